@@ -1,0 +1,77 @@
+//! MongoDB's error codes.
+
+use std::borrow::Cow;
+
+/// One of MongoDB's error codes, which drivers and programs branch on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Code(pub i32);
+
+macro_rules! codes {
+    ($($constant:ident = $number:literal, $name:literal;)*) => {
+        impl Code {
+            $(
+                #[doc = concat!("`", $name, "`, code ", $number, ".")]
+                pub const $constant: Self = Self($number);
+            )*
+
+            /// MongoDB's `codeName`. A code that has no name is `Location` and its number.
+            pub fn name(self) -> Cow<'static, str> {
+                match self.0 {
+                    $($number => $name.into(),)*
+                    number => format!("Location{number}").into(),
+                }
+            }
+        }
+    };
+}
+
+codes! {
+    INTERNAL_ERROR = 1, "InternalError";
+    BAD_VALUE = 2, "BadValue";
+    FAILED_TO_PARSE = 9, "FailedToParse";
+    UNSUPPORTED_FORMAT = 12, "UnsupportedFormat";
+    UNAUTHORIZED = 13, "Unauthorized";
+    TYPE_MISMATCH = 14, "TypeMismatch";
+    OVERFLOW = 15, "Overflow";
+    INVALID_LENGTH = 16, "InvalidLength";
+    AUTHENTICATION_FAILED = 18, "AuthenticationFailed";
+    ILLEGAL_OPERATION = 20, "IllegalOperation";
+    INVALID_BSON = 22, "InvalidBSON";
+    NAMESPACE_NOT_FOUND = 26, "NamespaceNotFound";
+    INDEX_NOT_FOUND = 27, "IndexNotFound";
+    PATH_NOT_VIABLE = 28, "PathNotViable";
+    INVALID_PATH = 30, "InvalidPath";
+    CONFLICTING_UPDATE_OPERATORS = 40, "ConflictingUpdateOperators";
+    CURSOR_NOT_FOUND = 43, "CursorNotFound";
+    NAMESPACE_EXISTS = 48, "NamespaceExists";
+    MAX_TIME_MS_EXPIRED = 50, "MaxTimeMSExpired";
+    DOLLAR_PREFIXED_FIELD_NAME = 52, "DollarPrefixedFieldName";
+    INVALID_ID_FIELD = 53, "InvalidIdField";
+    NOT_SINGLE_VALUE_FIELD = 54, "NotSingleValueField";
+    EMPTY_FIELD_NAME = 56, "EmptyFieldName";
+    DOTTED_FIELD_NAME = 57, "DottedFieldName";
+    COMMAND_NOT_FOUND = 59, "CommandNotFound";
+    IMMUTABLE_FIELD = 66, "ImmutableField";
+    CANNOT_CREATE_INDEX = 67, "CannotCreateIndex";
+    INVALID_OPTIONS = 72, "InvalidOptions";
+    INVALID_NAMESPACE = 73, "InvalidNamespace";
+    INDEX_OPTIONS_CONFLICT = 85, "IndexOptionsConflict";
+    INDEX_KEY_SPECS_CONFLICT = 86, "IndexKeySpecsConflict";
+    DB_PATH_IN_USE = 98, "DBPathInUse";
+    WRITE_CONFLICT = 112, "WriteConflict";
+    DOCUMENT_VALIDATION_FAILURE = 121, "DocumentValidationFailure";
+    EXCEEDED_MEMORY_LIMIT = 146, "ExceededMemoryLimit";
+    INVALID_PIPELINE_OPERATOR = 168, "InvalidPipelineOperator";
+    CANNOT_INDEX_PARALLEL_ARRAYS = 171, "CannotIndexParallelArrays";
+    QUERY_PLAN_KILLED = 175, "QueryPlanKilled";
+    AMBIGUOUS_INDEX_KEY_PATTERN = 181, "AmbiguousIndexKeyPattern";
+    INVALID_INDEX_SPECIFICATION_OPTION = 197, "InvalidIndexSpecificationOption";
+    NOT_IMPLEMENTED = 238, "NotImplemented";
+    INDEX_BUILD_ABORTED = 276, "IndexBuildAborted";
+    QUERY_EXCEEDED_MEMORY_LIMIT_NO_DISK_USE_ALLOWED = 292, "QueryExceededMemoryLimitNoDiskUseAllowed";
+    DATA_CORRUPTION_DETECTED = 368, "DataCorruptionDetected";
+    BSON_OBJECT_TOO_LARGE = 10334, "BSONObjectTooLarge";
+    DUPLICATE_KEY = 11000, "DuplicateKey";
+    OUT_OF_DISK_SPACE = 14031, "OutOfDiskSpace";
+    IDL_UNKNOWN_FIELD = 40415, "IDLUnknownField";
+}

@@ -1,0 +1,169 @@
+//! What can go wrong, and what to do about it.
+
+mod code;
+
+pub use code::Code;
+
+use bson::Document;
+use std::io;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+/// The result of any EbbDB call.
+pub type Result<T, E = Error> = std::result::Result<T, E>;
+
+/// Why a call failed. [`Error::code`] gives MongoDB's code for it.
+#[derive(Clone, Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// A live document already has this `_id` or unique key.
+    #[error(
+        "E11000 duplicate key error collection: {} index: {} dup key: {}",
+        .0.namespace, .0.index, .0.key_value
+    )]
+    DuplicateKey(Box<DuplicateKey>),
+
+    /// The request is wrong, or cannot be applied to the data that it met.
+    #[error("{message}")]
+    Refused {
+        /// MongoDB's code for the same mistake.
+        code: Code,
+        /// The cause.
+        message: String,
+    },
+
+    /// The request uses a part of MongoDB that EbbDB does not have.
+    #[error("EbbDB does not support {what}")]
+    Unsupported {
+        /// The operator, option or command.
+        what: String,
+    },
+
+    /// Another process, or another [`Store`](crate::Store) in this one, has the directory open.
+    #[error("{} is in use: close the program or the Store that has it open", .dir.display())]
+    InUse {
+        /// The store's directory.
+        dir: PathBuf,
+    },
+
+    /// The directory holds no store, and one cannot be made there.
+    #[error("{} is not an EbbDB store: {cause}", .dir.display())]
+    NotAStore {
+        /// The directory.
+        dir: PathBuf,
+        /// What is there instead, and what to do.
+        cause: String,
+    },
+
+    /// A newer release wrote the file.
+    #[error(
+        "{} has format version {found}, and this release reads version {supported}: upgrade EbbDB",
+        .file.display()
+    )]
+    NewerFormat {
+        /// The file.
+        file: PathBuf,
+        /// Its format version.
+        found: u32,
+        /// The newest version that this release reads.
+        supported: u32,
+    },
+
+    /// A file is missing, cut short or changed.
+    #[error(
+        "{} is damaged at byte {offset}: {cause}. Restore a backup, or salvage the store with \
+         `ebb repair DIR --to NEW`",
+        .file.display()
+    )]
+    Damaged {
+        /// The file.
+        file: PathBuf,
+        /// Where the damaged part begins.
+        offset: u64,
+        /// What is wrong there.
+        cause: String,
+    },
+
+    /// The disk is full. Nothing of the write was stored, and the store stays usable.
+    #[error(
+        "no space is left for {}: writes resume once documents expire or space is freed",
+        .file.display()
+    )]
+    DiskFull {
+        /// The file that could not grow.
+        file: PathBuf,
+    },
+
+    /// The operating system refused a call.
+    #[error("cannot {action} {}: {cause}", .file.display())]
+    Io {
+        /// What was tried.
+        action: &'static str,
+        /// The file or directory.
+        file: PathBuf,
+        /// The system's answer.
+        cause: Arc<io::Error>,
+    },
+
+    /// The store was opened read-only.
+    #[error("the store is open read-only: reopen it without `read_only` to write")]
+    ReadOnly,
+
+    /// A sync failed, so the store cannot know what the disk holds and takes no more writes.
+    #[error("the store takes no more writes until it is reopened: {cause}")]
+    Halted {
+        /// The first failure.
+        cause: String,
+    },
+
+    /// Flushing, sweeping or compacting failed in the background. This call did nothing.
+    #[error("background work failed, and will be tried again: {0}")]
+    Background(Box<Error>),
+}
+
+/// The collision behind [`Error::DuplicateKey`].
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct DuplicateKey {
+    /// The collection, as `database.collection`.
+    pub namespace: String,
+    /// The name of the unique index.
+    pub index: String,
+    /// The index's fields and directions.
+    pub key_pattern: Document,
+    /// The values that are taken.
+    pub key_value: Document,
+}
+
+impl Error {
+    /// The code that MongoDB gives for the same failure.
+    pub fn code(&self) -> Code {
+        match self {
+            Self::DuplicateKey(_) => Code::DUPLICATE_KEY,
+            Self::Refused { code, .. } => *code,
+            Self::Unsupported { .. } => Code::NOT_IMPLEMENTED,
+            Self::InUse { .. } => Code::DB_PATH_IN_USE,
+            Self::NotAStore { .. } => Code::INVALID_PATH,
+            Self::NewerFormat { .. } => Code::UNSUPPORTED_FORMAT,
+            Self::Damaged { .. } => Code::DATA_CORRUPTION_DETECTED,
+            Self::DiskFull { .. } => Code::OUT_OF_DISK_SPACE,
+            Self::Io { .. } | Self::Halted { .. } => Code::INTERNAL_ERROR,
+            Self::ReadOnly => Code::ILLEGAL_OPERATION,
+            Self::Background(cause) => cause.code(),
+        }
+    }
+
+    pub(crate) fn refused(code: Code, message: impl Into<String>) -> Self {
+        Self::Refused { code, message: message.into() }
+    }
+
+    pub(crate) fn unsupported(what: impl Into<String>) -> Self {
+        Self::Unsupported { what: what.into() }
+    }
+}
+
+impl From<bson::error::Error> for Error {
+    fn from(error: bson::error::Error) -> Self {
+        Self::refused(Code::INVALID_BSON, error.to_string())
+    }
+}

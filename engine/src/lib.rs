@@ -1,0 +1,8 @@
+//! An embedded document store for data that expires.
+
+mod clock;
+mod error;
+
+pub use bson;
+pub use clock::{Clock, ManualClock};
+pub use error::{Code, DuplicateKey, Error, Result};

@@ -1,0 +1,106 @@
+//! The seam through which every file is reached, so that tests can lose power.
+
+use std::any::Any;
+use std::fmt::Debug;
+use std::io;
+use std::path::PathBuf;
+
+/// One flat directory. Names never hold a separator.
+///
+/// A file's bytes are durable after [`VfsFile::sync`]. Its name, and any rename or removal, is
+/// durable after [`Vfs::sync_dir`]. A full disk is [`io::ErrorKind::StorageFull`].
+pub trait Vfs: Debug + Send + Sync {
+    /// Where `name` is, for messages. The empty name gives the directory.
+    fn path(&self, name: &str) -> PathBuf;
+
+    /// Creates the directory, durably and private to its owner, unless it exists.
+    fn create_dir(&self) -> io::Result<()>;
+
+    /// The names in the directory, in no particular order.
+    fn list(&self) -> io::Result<Vec<String>>;
+
+    /// Locks the directory through the file `name` until the result is dropped.
+    ///
+    /// A conflict is [`io::ErrorKind::WouldBlock`]. An exclusive lock creates the file. A shared
+    /// lock changes nothing, and succeeds if the file is missing.
+    fn lock(&self, name: &str, mode: LockMode) -> io::Result<Box<dyn Any + Send + Sync>>;
+
+    /// Creates an empty file that is private to its owner, emptying any file of that name.
+    fn create(&self, name: &str) -> io::Result<Box<dyn VfsFile>>;
+
+    /// Opens an existing file for writing.
+    fn open(&self, name: &str) -> io::Result<Box<dyn VfsFile>>;
+
+    /// Reads a whole file.
+    fn read(&self, name: &str) -> io::Result<Vec<u8>>;
+
+    /// Maps a file that will never be written again.
+    fn map(&self, name: &str) -> io::Result<Mapping>;
+
+    /// The length of a file in bytes.
+    fn len(&self, name: &str) -> io::Result<u64>;
+
+    /// Renames a file atomically, replacing any file named `to`.
+    fn rename(&self, from: &str, to: &str) -> io::Result<()>;
+
+    /// Removes a file. Some systems refuse while it is mapped.
+    fn remove(&self, name: &str) -> io::Result<()>;
+
+    /// Makes every creation, rename and removal so far durable.
+    fn sync_dir(&self) -> io::Result<()>;
+}
+
+/// A file that is open for writing. One thread may sync it while another writes.
+pub trait VfsFile: Send + Sync {
+    /// Writes all of `bytes` at `offset`. After a failure, any part of them may have been written.
+    fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()>;
+
+    /// Cuts the file down to `len` bytes.
+    fn truncate(&self, len: u64) -> io::Result<()>;
+
+    /// Grows the file to at least `len` bytes that really occupy the disk.
+    fn allocate(&self, len: u64) -> io::Result<()>;
+
+    /// Makes the file's bytes and length durable.
+    ///
+    /// After a failure the unsynced bytes may be lost although reads still show them and a second
+    /// sync succeeds, so callers never retry.
+    fn sync(&self) -> io::Result<()>;
+}
+
+/// Who else may hold the directory.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum LockMode {
+    /// Other readers, but no writer.
+    Shared,
+    /// Nobody.
+    Exclusive,
+}
+
+/// The bytes of a sealed file, readable in place.
+pub struct Mapping(Source);
+
+enum Source {
+    File(memmap2::Mmap),
+    Memory(Box<dyn AsRef<[u8]> + Send + Sync>),
+}
+
+impl Mapping {
+    /// A mapping for a disk that lives in memory. Dropping it drops `bytes`.
+    pub fn in_memory(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
+        Self(Source::Memory(Box::new(bytes)))
+    }
+
+    pub(crate) fn of_file(map: memmap2::Mmap) -> Self {
+        Self(Source::File(map))
+    }
+
+    /// The whole file.
+    #[inline]
+    pub fn bytes(&self) -> &[u8] {
+        match &self.0 {
+            Source::File(map) => map,
+            Source::Memory(bytes) => (**bytes).as_ref(),
+        }
+    }
+}
