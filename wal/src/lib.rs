@@ -1,7 +1,20 @@
 //! Durable bytes for EbbDB: the file-system seam and the write-ahead log.
+//!
+//! [`Log`] appends checksummed records and shares syncs among writers. [`Replay`] reads them back
+//! after a crash. Neither knows what a record means.
 
 mod disk;
+mod error;
+mod frame;
+mod header;
+mod log;
+mod replay;
 mod vfs;
 
 pub use disk::Disk;
+pub use error::{Error, Result};
+pub use frame::{Frame, LogNumber, Record};
+pub use header::{FORMAT_VERSION, Header};
+pub use log::{Log, NextFile, Position};
+pub use replay::Replay;
 pub use vfs::{LockMode, Mapping, Vfs, VfsFile};

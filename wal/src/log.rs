@@ -1,0 +1,262 @@
+//! Appending to the log, and sharing syncs among the writers that wait for them.
+
+use crate::frame::MAGIC;
+use crate::{Error, Header, LogNumber, Record, Replay, Result, Vfs, VfsFile};
+use parking_lot::{Condvar, Mutex, MutexGuard};
+use std::sync::Arc;
+
+/// Small synced records are written over zeros that were laid ahead of them, because a sync
+/// that need not also record a new file length is about a third faster.
+const ZEROS: &[u8] = &[0; 128 << 10];
+const SMALL_RECORD: u64 = 4 << 10;
+
+/// A place in the log. Later places compare greater.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Position {
+    /// The file.
+    pub file: LogNumber,
+    /// The byte within it.
+    pub offset: u64,
+}
+
+/// The write-ahead log. Any thread may append or sync.
+///
+/// An appended record survives the death of the process, and a synced one survives power loss.
+pub struct Log {
+    vfs: Arc<dyn Vfs>,
+    /// Held across a write. Taken before `progress`.
+    tail: Mutex<Tail>,
+    /// Never held across I/O.
+    progress: Mutex<Progress>,
+    sync_ended: Condvar,
+}
+
+/// An empty, durable file that the log can go on in.
+pub struct NextFile(Arc<OpenFile>);
+
+struct OpenFile {
+    number: LogNumber,
+    name: String,
+    handle: Box<dyn VfsFile>,
+}
+
+struct Tail {
+    file: Arc<OpenFile>,
+    end: u64,
+    zeroed_to: u64,
+    /// The end of the last record with a payload, unless a later record vouches for it.
+    unvouched: Option<u64>,
+}
+
+struct Progress {
+    written: Position,
+    synced: Position,
+    /// The files that `synced..written` lies in, oldest first.
+    files: Vec<Arc<OpenFile>>,
+    syncing: bool,
+    halted: Option<String>,
+}
+
+impl OpenFile {
+    fn create(vfs: &dyn Vfs, number: LogNumber) -> Result<Self> {
+        let name = number.file_name();
+        let handle = vfs.create(&name).map_err(Error::io("create", &name))?;
+        let file = Self { number, name, handle };
+        file.write(0, &Header { magic: MAGIC, flags: 0, number: number.0 }.encode())?;
+        file.sync()?;
+        vfs.sync_dir().map_err(Error::io("sync", ""))?;
+        Ok(file)
+    }
+
+    fn write(&self, offset: u64, bytes: &[u8]) -> Result<()> {
+        self.handle.write_at(offset, bytes).map_err(Error::io("write", &self.name))
+    }
+
+    fn truncate(&self, len: u64) -> Result<()> {
+        self.handle.truncate(len).map_err(Error::io("truncate", &self.name))
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.handle.sync().map_err(Error::io("sync", &self.name))
+    }
+}
+
+impl Tail {
+    fn new(file: Arc<OpenFile>, end: u64) -> Self {
+        Self { file, end, zeroed_to: end, unvouched: None }
+    }
+
+    fn position(&self) -> Position {
+        Position { file: self.file.number, offset: self.end }
+    }
+}
+
+impl Log {
+    /// Starts an empty log in the file `number`.
+    pub fn create(vfs: Arc<dyn Vfs>, number: LogNumber) -> Result<Self> {
+        let file = OpenFile::create(&*vfs, number)?;
+        Ok(Self::at(vfs, file, Header::LEN as u64))
+    }
+
+    /// Goes on where `replay` ended, after making all that it found durable. Needs no free space.
+    pub fn resume(vfs: Arc<dyn Vfs>, replay: &Replay) -> Result<Self> {
+        let settle = |found: &crate::replay::LogFile| {
+            let name = found.number.file_name();
+            let handle = vfs.open(&name).map_err(Error::io("open", &name))?;
+            let file = OpenFile { number: found.number, name, handle };
+            // After a failed sync the cache may hold bytes that it will never write unless they
+            // are written again.
+            file.write(found.synced as u64, &found.bytes[found.synced..])?;
+            file.truncate(found.bytes.len() as u64)?;
+            file.sync().map(|()| file)
+        };
+        replay.sealed.iter().try_for_each(|found| settle(found).map(drop))?;
+        let file = settle(&replay.last)?;
+        let end = replay.last.bytes.len() as u64;
+        let log = Self::at(vfs, file, end);
+        log.tail.lock().unvouched = (end > replay.last.synced as u64).then_some(end);
+        Ok(log)
+    }
+
+    fn at(vfs: Arc<dyn Vfs>, file: OpenFile, end: u64) -> Self {
+        let tail = Tail::new(Arc::new(file), end);
+        let progress = Progress {
+            written: tail.position(),
+            synced: tail.position(),
+            files: vec![Arc::clone(&tail.file)],
+            syncing: false,
+            halted: None,
+        };
+        Self { vfs, tail: tail.into(), progress: progress.into(), sync_ended: Condvar::new() }
+    }
+
+    /// Appends a record and returns the place after it. `sync_follows` is only a hint.
+    ///
+    /// After any error but [`Error::Halted`], the record is not in the log and the log is usable.
+    pub fn append(&self, record: &mut Record, sync_follows: bool) -> Result<Position> {
+        let mut tail = self.tail.lock();
+        let small = (record.payload().len() as u64) < SMALL_RECORD;
+        if sync_follows && small && tail.end + 2 * SMALL_RECORD > tail.zeroed_to {
+            let from = tail.zeroed_to.max(tail.end);
+            // On a full disk the record may fit although the zeros do not.
+            if tail.file.write(from, ZEROS).is_ok() {
+                tail.zeroed_to = from + ZEROS.len() as u64;
+            }
+        }
+        self.write(&mut tail, record, false)?;
+        tail.unvouched = Some(tail.end);
+        Ok(tail.position())
+    }
+
+    /// Records that the last commit is durable, if it is. Until some record says so, damage to
+    /// that commit cannot be told from a torn tail.
+    pub fn vouch(&self) -> Result<()> {
+        let mut tail = self.tail.lock();
+        let last = tail.unvouched.map(|offset| Position { file: tail.file.number, offset });
+        if last.is_some_and(|last| last <= self.progress.lock().synced) {
+            self.write(&mut tail, &mut Record::default(), false)?;
+            tail.unvouched = None;
+        }
+        Ok(())
+    }
+
+    /// Makes the file that [`Log::rotate`] needs. This is slow, and holds up no writer.
+    pub fn prepare_next(&self) -> Result<NextFile> {
+        let number = self.end().file.next();
+        Ok(NextFile(Arc::new(OpenFile::create(&*self.vfs, number)?)))
+    }
+
+    /// Seals the current file and goes on in `next`, without waiting for a sync.
+    pub fn rotate(&self, NextFile(next): NextFile) -> Result<LogNumber> {
+        let mut tail = self.tail.lock();
+        assert_eq!(next.number, tail.file.number.next(), "one rotation at a time");
+        self.write(&mut tail, &mut Record::default(), true)?;
+        *tail = Tail::new(Arc::clone(&next), Header::LEN as u64);
+        let mut progress = self.progress.lock();
+        progress.written = tail.position();
+        progress.files.push(next);
+        Ok(tail.file.number)
+    }
+
+    /// The place after the last record.
+    pub fn end(&self) -> Position {
+        self.progress.lock().written
+    }
+
+    /// Returns once everything before `through` is durable.
+    ///
+    /// One caller syncs on behalf of all who have appended by then, and the others wait for it.
+    pub fn sync(&self, through: Position) -> Result<()> {
+        let mut progress = self.progress.lock();
+        while progress.synced < through {
+            self.sync_or_wait(&mut progress)?;
+        }
+        Ok(())
+    }
+
+    /// Refuses all further records, because the caller no longer knows what the disk holds.
+    pub fn halt(&self, cause: String) {
+        self.progress.lock().halted.get_or_insert(cause);
+    }
+
+    /// Fails if the log has halted.
+    pub fn check(&self) -> Result<()> {
+        self.progress.lock().check()
+    }
+
+    fn write(&self, tail: &mut Tail, record: &mut Record, seal: bool) -> Result<()> {
+        let number = tail.file.number;
+        let synced = {
+            let progress = self.progress.lock();
+            progress.check()?;
+            if progress.synced.file == number { progress.synced.offset } else { 0 }
+        };
+        let bytes = record.framed(number, tail.end, synced, seal);
+        if let Err(error) = tail.file.write(tail.end, bytes) {
+            self.discard_partial_write(tail)?;
+            return Err(error);
+        }
+        tail.end += bytes.len() as u64;
+        self.progress.lock().written = tail.position();
+        Ok(())
+    }
+
+    /// A write that failed may still have left all its bytes, which recovery would replay.
+    fn discard_partial_write(&self, tail: &mut Tail) -> Result<()> {
+        tail.zeroed_to = tail.end;
+        if let Err(error) = tail.file.truncate(tail.end) {
+            self.halt(error.to_string());
+        }
+        let mut progress = self.progress.lock();
+        while !self.sync_or_wait(&mut progress)? {}
+        Ok(())
+    }
+
+    /// Syncs and returns true, or waits for the sync that is under way and returns false.
+    fn sync_or_wait(&self, progress: &mut MutexGuard<'_, Progress>) -> Result<bool> {
+        progress.check()?;
+        if progress.syncing {
+            self.sync_ended.wait(progress);
+            return Ok(false);
+        }
+        progress.syncing = true;
+        let (goal, files) = (progress.written, progress.files.clone());
+        let synced = MutexGuard::unlocked(progress, || files.iter().try_for_each(|f| f.sync()));
+        progress.syncing = false;
+        self.sync_ended.notify_all();
+        if let Err(error) = synced {
+            // The system may have dropped the pages, and would report success next time.
+            let cause = progress.halted.get_or_insert(error.to_string());
+            return Err(Error::Halted(cause.clone()));
+        }
+        progress.synced = goal;
+        progress.files.retain(|file| file.number >= goal.file);
+        Ok(true)
+    }
+}
+
+impl Progress {
+    fn check(&self) -> Result<()> {
+        self.halted.clone().map_or(Ok(()), |cause| Err(Error::Halted(cause)))
+    }
+}
