@@ -1,0 +1,108 @@
+//! Ranges of keys, and how bounds on values become them.
+
+use super::{Direction, put_value, tag};
+use crate::Value;
+use std::ops::Bound;
+
+/// The keys with `start <= key < end`.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KeyRange {
+    /// The least key in the range.
+    pub start: Vec<u8>,
+    /// The least key above the range, if there is one.
+    pub end: Option<Vec<u8>>,
+}
+
+impl KeyRange {
+    /// Every key.
+    pub fn all() -> Self {
+        Self { start: Vec::new(), end: None }
+    }
+
+    /// Every key that begins with `prefix`.
+    pub fn prefix(prefix: &[u8]) -> Self {
+        Self { start: prefix.to_vec(), end: after_prefix(prefix.to_vec()) }
+    }
+
+    /// The keys that begin with `prefix` and go on with a value from `low` to `high`. The bounds are
+    /// in the order of values, whatever the direction.
+    ///
+    /// An unbounded side stops at the edge of the other bound's type, as MongoDB's comparisons do.
+    /// For them NaN is a type of its own, and MinKey and MaxKey belong to every type.
+    pub fn between(
+        prefix: &[u8],
+        low: Bound<Value<'_>>,
+        high: Bound<Value<'_>>,
+        direction: Direction,
+    ) -> Self {
+        let (low, high) = match (Edge::of(low), Edge::of(high)) {
+            (Some(low), Some(high)) => (low, high),
+            (Some(low), None) => {
+                let (_, last) = tag::comparable_with(low.bytes[0]);
+                (low, Edge::at_tag(last))
+            }
+            (None, Some(high)) => (Edge::at_tag(tag::comparable_with(high.bytes[0]).0), high),
+            (None, None) => return Self::prefix(prefix),
+        };
+        let (first, last) =
+            if direction == Direction::Ascending { (low, high) } else { (high, low) };
+        let (start, end) = (first.key(prefix, direction), last.key(prefix, direction));
+        Self {
+            // No tag is `FF`, so something always comes after an edge.
+            start: if first.included { start } else { after_prefix(start).unwrap_or_default() },
+            end: if last.included { after_prefix(end) } else { Some(end) },
+        }
+    }
+
+    /// Whether `key` is in the range.
+    #[inline]
+    pub fn contains(&self, key: &[u8]) -> bool {
+        *self.start <= *key && self.end.as_deref().is_none_or(|end| key < end)
+    }
+
+    /// Whether no bytes are in the range.
+    pub fn is_empty(&self) -> bool {
+        !self.contains(&self.start)
+    }
+
+    /// The keys that are in both ranges.
+    pub fn intersect(&self, other: &Self) -> Self {
+        Self {
+            start: (&self.start).max(&other.start).clone(),
+            end: self.end.iter().chain(&other.end).min().cloned(),
+        }
+    }
+}
+
+/// One side of a range: the keys that begin with `bytes`, in or out.
+struct Edge {
+    bytes: Vec<u8>,
+    included: bool,
+}
+
+impl Edge {
+    fn of(bound: Bound<Value<'_>>) -> Option<Self> {
+        let (Bound::Included(value) | Bound::Excluded(value)) = bound else { return None };
+        let mut bytes = Vec::with_capacity(value.payload().len() + 2);
+        put_value(value, &mut bytes);
+        Some(Self { bytes, included: matches!(bound, Bound::Included(_)) })
+    }
+
+    fn at_tag(tag: u8) -> Self {
+        Self { bytes: vec![tag], included: true }
+    }
+
+    fn key(&self, prefix: &[u8], direction: Direction) -> Vec<u8> {
+        let mut key = [prefix, &self.bytes].concat();
+        direction.apply(&mut key[prefix.len()..]);
+        key
+    }
+}
+
+/// The least bytes above everything that begins with `prefix`.
+fn after_prefix(mut prefix: Vec<u8>) -> Option<Vec<u8>> {
+    let last = prefix.iter().rposition(|&byte| byte != u8::MAX)?;
+    prefix.truncate(last + 1);
+    prefix[last] += 1;
+    Some(prefix)
+}

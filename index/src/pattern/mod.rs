@@ -1,0 +1,210 @@
+//! The keys that a document has in an index.
+
+mod walk;
+
+use crate::{Direction, Value, encode_key};
+use bson::{Document, RawDocument};
+use std::ops::Range;
+use walk::{Reached, Walk, follow};
+
+/// The most memory that the keys of one document in one index may take. A compound key repeats its
+/// other fields for every element of an array, so keys can far outgrow their document.
+const MAX_KEY_BYTES: usize = 64 << 20;
+
+/// Why a document cannot be indexed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum KeyError {
+    /// Two fields of a compound index lead through different arrays.
+    #[error(
+        "cannot index parallel arrays {first:?} and {second:?}; keep an array in only one of \
+         them, or index them separately"
+    )]
+    ParallelArrays {
+        /// The path of one.
+        first: String,
+        /// The path of the other.
+        second: String,
+    },
+    /// A number in a path is both a position in an array and a field of one of its elements.
+    #[error(
+        "cannot index {path:?}: a number in it names both an element of an array and a field \
+         inside that array; rename the field"
+    )]
+    AmbiguousPath {
+        /// The indexed path.
+        path: String,
+    },
+    /// The keys together are over the limit.
+    #[error(
+        "the document's keys in one index take more than {limit} bytes; shorten the indexed array \
+         or the fields that are indexed with it"
+    )]
+    TooLarge {
+        /// The limit in bytes.
+        limit: usize,
+    },
+}
+
+/// The dotted paths that an index covers, each with its direction.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct KeyPattern {
+    fields: Vec<(String, Direction)>,
+}
+
+impl KeyPattern {
+    /// A pattern of these paths, in order.
+    pub fn new(fields: impl IntoIterator<Item = (String, Direction)>) -> Self {
+        Self { fields: fields.into_iter().collect() }
+    }
+
+    /// The paths and their directions.
+    pub fn fields(&self) -> &[(String, Direction)] {
+        &self.fields
+    }
+
+    /// Replaces `out` with the keys of `document`, as MongoDB makes them.
+    ///
+    /// An array gives a key for each element, and an empty one gives undefined. A missing field
+    /// gives null, except that a `sparse` index has no key whose fields are all missing.
+    pub fn keys(
+        &self,
+        document: &RawDocument,
+        sparse: bool,
+        out: &mut Keys,
+    ) -> Result<(), KeyError> {
+        out.clear();
+        if self.put_plain_key(document, sparse, out) {
+            return Ok(());
+        }
+        out.clear();
+        out.is_multikey = true;
+        Walk::run(&self.fields, document, |values| {
+            if !sparse || values.iter().any(Option::is_some) {
+                self.encode(values, &mut out.bytes);
+                out.end_key();
+            }
+            let size = out.bytes.len() + size_of_val(out.spans.as_slice());
+            if size > MAX_KEY_BYTES {
+                Err(KeyError::TooLarge { limit: MAX_KEY_BYTES })
+            } else {
+                Ok(())
+            }
+        })?;
+        out.sort();
+        Ok(())
+    }
+
+    /// The paths and values behind `key`, for messages. Empty unless it is a key of `document`.
+    pub fn values_of(&self, document: &RawDocument, key: &[u8]) -> Document {
+        let (mut found, mut candidate) = (Document::new(), Vec::new());
+        // A document that cannot be indexed has no keys, so there is nothing to find after an error.
+        let _ = Walk::run(&self.fields, document, |values| {
+            candidate.clear();
+            self.encode(values, &mut candidate);
+            if found.is_empty() && candidate == key {
+                let values = values.iter().map(|value| value.unwrap_or(Value::NULL).to_bson());
+                found.extend(self.fields.iter().map(|(path, _)| path.clone()).zip(values));
+            }
+            Ok(())
+        });
+        found
+    }
+
+    /// The least date among the keys of `document`, for a pattern of one field.
+    #[inline]
+    pub fn earliest_date(&self, document: &RawDocument) -> Option<i64> {
+        let [(path, _)] = self.fields.as_slice() else { return None };
+        match follow(document, path) {
+            Reached::End(value) => value?.as_date(),
+            Reached::Array(..) => self.earliest_date_in_arrays(document),
+        }
+    }
+
+    fn earliest_date_in_arrays(&self, document: &RawDocument) -> Option<i64> {
+        let mut earliest = None;
+        let walked = Walk::run(&self.fields, document, |values| {
+            let dates = values.iter().flatten().filter_map(|value| value.as_date());
+            earliest = dates.chain(earliest).min();
+            Ok(())
+        });
+        walked.ok().and(earliest)
+    }
+
+    /// The common case: writes the only key, or returns false on meeting an array.
+    #[inline]
+    fn put_plain_key(&self, document: &RawDocument, sparse: bool, out: &mut Keys) -> bool {
+        let mut is_indexed = !sparse;
+        for (path, direction) in &self.fields {
+            let Reached::End(value) = follow(document, path) else { return false };
+            is_indexed |= value.is_some();
+            encode_key(value.unwrap_or(Value::NULL), *direction, &mut out.bytes);
+        }
+        if is_indexed {
+            out.end_key();
+        }
+        true
+    }
+
+    fn encode(&self, values: &[Option<Value<'_>>], out: &mut Vec<u8>) {
+        for (value, (_, direction)) in values.iter().zip(&self.fields) {
+            encode_key(value.unwrap_or(Value::NULL), *direction, out);
+        }
+    }
+}
+
+/// The keys of one document in one index. Reusing it for the next document saves allocating.
+#[derive(Clone, Debug, Default)]
+pub struct Keys {
+    bytes: Vec<u8>,
+    spans: Vec<Range<u32>>,
+    is_multikey: bool,
+}
+
+impl Keys {
+    /// Forgets the keys.
+    #[inline]
+    pub fn clear(&mut self) {
+        self.bytes.clear();
+        self.spans.clear();
+        self.is_multikey = false;
+    }
+
+    /// How many keys there are.
+    pub fn len(&self) -> usize {
+        self.spans.len()
+    }
+
+    /// Whether there are none, as for a document that a sparse index leaves out.
+    pub fn is_empty(&self) -> bool {
+        self.spans.is_empty()
+    }
+
+    /// The keys in ascending order, each once.
+    #[inline]
+    pub fn iter(&self) -> impl DoubleEndedIterator<Item = &[u8]> + ExactSizeIterator + Clone {
+        self.spans.iter().map(|span| slice(&self.bytes, span))
+    }
+
+    /// Whether a path met an array, even if that gave only one key.
+    pub fn is_multikey(&self) -> bool {
+        self.is_multikey
+    }
+
+    /// Makes a key of the bytes since the last one.
+    #[inline]
+    fn end_key(&mut self) {
+        let start = self.spans.last().map_or(0, |span| span.end);
+        self.spans.push(start..self.bytes.len() as u32);
+    }
+
+    fn sort(&mut self) {
+        let bytes = &self.bytes;
+        self.spans.sort_unstable_by_key(|span| slice(bytes, span));
+        self.spans.dedup_by_key(|span| slice(bytes, span));
+    }
+}
+
+#[inline]
+fn slice<'a>(bytes: &'a [u8], span: &Range<u32>) -> &'a [u8] {
+    &bytes[span.start as usize..span.end as usize]
+}

@@ -1,0 +1,234 @@
+//! A borrowed view of BSON that has passed [`validate`](crate::validate).
+//!
+//! The `bson` crate checks every name and string each time it reads one. Stored documents were
+//! checked on entry, so this view skips that work. Malformed bytes end an iteration or give `None`.
+
+use crate::{DocumentBuilder, Number, OwnedValue};
+use bson::spec::ElementType;
+use bson::{Bson, Decimal128, RawDocument};
+
+/// One BSON value: its type, and the bytes that follow its name in a document.
+#[derive(Clone, Copy, Debug)]
+pub struct Value<'a> {
+    kind: ElementType,
+    payload: &'a [u8],
+}
+
+impl<'a> Value<'a> {
+    /// BSON's null.
+    pub const NULL: Self = Self::new(ElementType::Null, &[]);
+    /// BSON's deprecated undefined, which is also the index key of an empty array.
+    pub const UNDEFINED: Self = Self::new(ElementType::Undefined, &[]);
+    /// The value below all others.
+    pub const MIN_KEY: Self = Self::new(ElementType::MinKey, &[]);
+    /// The value above all others.
+    pub const MAX_KEY: Self = Self::new(ElementType::MaxKey, &[]);
+
+    /// A value from its bytes as a document holds them, any length prefix and terminator included.
+    #[inline]
+    pub const fn new(kind: ElementType, payload: &'a [u8]) -> Self {
+        Self { kind, payload }
+    }
+
+    /// A document as a value.
+    #[inline]
+    pub fn of_document(document: &'a RawDocument) -> Self {
+        Self::new(ElementType::EmbeddedDocument, document.as_bytes())
+    }
+
+    /// The BSON type.
+    #[inline]
+    pub fn kind(self) -> ElementType {
+        self.kind
+    }
+
+    /// The bytes as a document holds them.
+    #[inline]
+    pub fn payload(self) -> &'a [u8] {
+        self.payload
+    }
+
+    /// The embedded document. An array gives `None`.
+    #[inline]
+    pub fn as_document(self) -> Option<&'a RawDocument> {
+        RawDocument::from_bytes(self.payload_of(ElementType::EmbeddedDocument)?).ok()
+    }
+
+    /// The elements of an array, each with its position as a name.
+    #[inline]
+    pub fn as_array(self) -> Option<Fields<'a>> {
+        self.payload_of(ElementType::Array).map(Fields::of_bytes)
+    }
+
+    /// The text of a string. A symbol gives `None`.
+    #[inline]
+    pub fn as_str(self) -> Option<&'a str> {
+        str::from_utf8(text_of(self.payload_of(ElementType::String)?)).ok()
+    }
+
+    /// The bytes of a string or a symbol, without the cost of checking their UTF-8 again.
+    #[inline]
+    pub fn as_text(self) -> Option<&'a [u8]> {
+        matches!(self.kind, ElementType::String | ElementType::Symbol)
+            .then(|| text_of(self.payload))
+    }
+
+    /// The boolean.
+    #[inline]
+    pub fn as_bool(self) -> Option<bool> {
+        Some(*self.payload_of(ElementType::Boolean)?.first()? != 0)
+    }
+
+    /// The date, in milliseconds since the Unix epoch.
+    #[inline]
+    pub fn as_date(self) -> Option<i64> {
+        Some(i64::from_le_bytes(*self.payload_of(ElementType::DateTime)?.first_chunk()?))
+    }
+
+    /// The number, of any of the four numeric types.
+    #[inline]
+    pub fn as_number(self) -> Option<Number> {
+        let bytes = self.payload;
+        Some(match self.kind {
+            ElementType::Int32 => Number::Int(i32::from_le_bytes(*bytes.first_chunk()?)),
+            ElementType::Int64 => Number::Long(i64::from_le_bytes(*bytes.first_chunk()?)),
+            ElementType::Double => Number::Double(f64::from_le_bytes(*bytes.first_chunk()?)),
+            ElementType::Decimal128 => {
+                Number::Decimal(Decimal128::from_bytes(*bytes.first_chunk()?))
+            }
+            _ => return None,
+        })
+    }
+
+    /// A copy that owns its bytes.
+    pub fn to_owned(self) -> OwnedValue {
+        OwnedValue::from(self)
+    }
+
+    /// The decoded value. Malformed bytes give null.
+    pub fn to_bson(self) -> Bson {
+        let mut holder = DocumentBuilder::with_capacity(self.payload.len() + 8);
+        holder.append("", self);
+        let holder = holder.finish();
+        let raw = holder.get("").ok().flatten();
+        raw.and_then(|raw| Bson::try_from(raw).ok()).unwrap_or(Bson::Null)
+    }
+
+    /// A timestamp as the number that orders it: seconds, then increment.
+    pub(crate) fn timestamp_order(self) -> u64 {
+        self.payload.first_chunk().map_or(0, |bytes| u64::from_le_bytes(*bytes))
+    }
+
+    /// The text and the scope document of JavaScript code with a scope.
+    pub(crate) fn code_and_scope(self) -> (&'a [u8], &'a [u8]) {
+        let parts = self.payload.get(4..).and_then(|rest| {
+            let (code, scope) = rest.split_at_checked(length_prefix(rest)? + 4)?;
+            Some((text_of(code), scope))
+        });
+        parts.unwrap_or_default()
+    }
+
+    #[inline]
+    fn payload_of(self, kind: ElementType) -> Option<&'a [u8]> {
+        (self.kind == kind).then_some(self.payload)
+    }
+}
+
+/// The names and values of a document or an array, in order.
+#[derive(Clone, Debug, Default)]
+pub struct Fields<'a> {
+    rest: &'a [u8],
+}
+
+impl<'a> Fields<'a> {
+    #[inline]
+    pub(crate) fn of_bytes(document: &'a [u8]) -> Self {
+        Self { rest: document.get(4..).unwrap_or_default() }
+    }
+}
+
+impl<'a> Iterator for Fields<'a> {
+    type Item = (&'a [u8], Value<'a>);
+
+    #[inline]
+    fn next(&mut self) -> Option<Self::Item> {
+        let (name, value, rest) = split_element(self.rest)?;
+        self.rest = rest;
+        Some((name, value))
+    }
+}
+
+/// The fields of `document`, in order.
+#[inline]
+pub fn fields(document: &RawDocument) -> Fields<'_> {
+    Fields::of_bytes(document.as_bytes())
+}
+
+/// The field of `document` that is called `name`. A dot in the name is an ordinary character.
+#[inline]
+pub fn field(document: &RawDocument, name: impl AsRef<[u8]>) -> Option<Value<'_>> {
+    let wanted = name.as_ref();
+    fields(document).find(|(name, _)| same_name(name, wanted)).map(|(_, value)| value)
+}
+
+/// Equality that settles most unequal names without calling `memcmp`.
+#[inline]
+pub(crate) fn same_name(a: &[u8], b: &[u8]) -> bool {
+    a.len() == b.len() && a.last() == b.last() && a == b
+}
+
+/// The first element of `bytes` as its name and value, and the bytes after it.
+#[inline(always)]
+pub(crate) fn split_element(bytes: &[u8]) -> Option<(&[u8], Value<'_>, &[u8])> {
+    let (&tag, rest) = bytes.split_first()?;
+    let kind = ElementType::from(tag)?;
+    let (name, rest) = split_c_string(rest)?;
+    let (payload, rest) = rest.split_at_checked(payload_len(kind, rest)?)?;
+    Some((name, Value::new(kind, payload), rest))
+}
+
+#[inline(always)]
+fn payload_len(kind: ElementType, bytes: &[u8]) -> Option<usize> {
+    use ElementType::*;
+    Some(match kind {
+        Null | Undefined | MinKey | MaxKey => 0,
+        Boolean => 1,
+        Int32 => 4,
+        Double | DateTime | Timestamp | Int64 => 8,
+        ObjectId => 12,
+        Decimal128 => 16,
+        EmbeddedDocument | Array | JavaScriptCodeWithScope => length_prefix(bytes)?,
+        String | Symbol | JavaScriptCode => length_prefix(bytes)? + 4,
+        Binary => length_prefix(bytes)? + 5,
+        DbPointer => length_prefix(bytes)? + 16,
+        RegularExpression => {
+            let (_pattern, rest) = split_c_string(bytes)?;
+            let (_options, rest) = split_c_string(rest)?;
+            bytes.len() - rest.len()
+        }
+    })
+}
+
+#[inline(always)]
+fn split_c_string(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
+    let mut end = 0;
+    while *bytes.get(end)? != 0 {
+        end += 1;
+    }
+    Some((&bytes[..end], &bytes[end + 1..]))
+}
+
+/// The length at the front of `bytes`, unless it is negative.
+#[inline(always)]
+pub(crate) fn length_prefix(bytes: &[u8]) -> Option<usize> {
+    usize::try_from(i32::from_le_bytes(*bytes.first_chunk()?)).ok()
+}
+
+/// A string's payload without its length and terminator.
+#[inline]
+pub(crate) fn text_of(payload: &[u8]) -> &[u8] {
+    match payload {
+        [_, _, _, _, text @ .., _] => text,
+        _ => &[],
+    }
+}
