@@ -1,1 +1,7 @@
-//! Support for the tests of EbbDB.
+//! Support for the tests of EbbDB: a simulated disk, a store on it, and the conformance runner.
+
+pub mod conformance;
+pub mod disk;
+mod rng;
+
+pub use rng::Rng;
