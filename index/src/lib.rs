@@ -1,20 +1,30 @@
-//! Ordered keys for EbbDB.
+//! Ordered keys for EbbDB, with no I/O.
+//!
+//! [`Value`] reads BSON in place, [`encode_key`] turns values into bytes that sort as MongoDB sorts
+//! them, and [`KeyPattern`] gives a document's keys for one index. [`MutableTree`] holds keys in
+//! memory; [`FrozenTree`] and [`KeyFilter`] are read from a file's bytes through [`Blocks`].
 
+mod blocks;
 mod builder;
 mod compare;
 mod decimal;
+mod filter;
 mod key;
 mod number;
 mod pattern;
+mod tree;
 mod validate;
 mod value;
 
+pub use blocks::{Blocks, Checked, Damage};
 pub use builder::{DocumentBuilder, OwnedValue};
 pub use compare::{compare, type_rank};
 pub use decimal::Decimal;
+pub use filter::{KeyFilter, Probe};
 pub use key::{Direction, KeyRange, decode_date, encode_key};
 pub use number::Number;
 pub use pattern::{KeyError, KeyPattern, Keys};
+pub use tree::{Entry, FrozenTree, MutableTree, Position, TreeCursor};
 pub use validate::{
     Invalid, MAX_DEPTH, MAX_DOCUMENT_BYTES, check_depth, validate, validate_within,
 };

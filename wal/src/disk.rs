@@ -49,7 +49,15 @@ impl Vfs for Disk {
     }
 
     fn create_dir(&self) -> io::Result<()> {
-        create_private_dir(&self.dir)
+        create_private_dir(&self.dir)?;
+        #[cfg(unix)]
+        if self.list()?.is_empty() {
+            // An empty directory that was made for the store. If it is someone else's, its mode
+            // is theirs to choose, and the files are private all the same.
+            let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+            let _ = fs::set_permissions(&self.dir, private);
+        }
+        Ok(())
     }
 
     fn list(&self) -> io::Result<Vec<String>> {

@@ -6,7 +6,8 @@ use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::sync::Arc;
 
 /// Small synced records are written over zeros that were laid ahead of them, because a sync
-/// that need not also record a new file length is about a third faster.
+/// that need not also record a new file length is about a third faster. Each helping doubles
+/// the file, up to this much.
 const ZEROS: &[u8] = &[0; 128 << 10];
 const SMALL_RECORD: u64 = 4 << 10;
 
@@ -135,12 +136,13 @@ impl Log {
     /// After any error but [`Error::Halted`], the record is not in the log and the log is usable.
     pub fn append(&self, record: &mut Record, sync_follows: bool) -> Result<Position> {
         let mut tail = self.tail.lock();
-        let small = (record.payload().len() as u64) < SMALL_RECORD;
-        if sync_follows && small && tail.end + 2 * SMALL_RECORD > tail.zeroed_to {
+        let len = record.payload().len() as u64;
+        if sync_follows && len < SMALL_RECORD && tail.end + len > tail.zeroed_to {
             let from = tail.zeroed_to.max(tail.end);
+            let zeros = &ZEROS[..ZEROS.len().min(from as usize)];
             // On a full disk the record may fit although the zeros do not.
-            if tail.file.write(from, ZEROS).is_ok() {
-                tail.zeroed_to = from + ZEROS.len() as u64;
+            if tail.file.write(from, zeros).is_ok() {
+                tail.zeroed_to = from + zeros.len() as u64;
             }
         }
         self.write(&mut tail, record, false)?;
