@@ -1,0 +1,59 @@
+//! Reading and building BSON gives the same bytes and values as the `bson` crate.
+
+use crate::arbitrary::{decimal, seeded, value};
+use crate::owned;
+use bson::oid::ObjectId;
+use bson::{Bson, DateTime, RawDocumentBuf, bson, doc, rawdoc};
+use ebbdb_index::{DocumentBuilder, Number, OwnedValue, field, fields};
+use proptest::collection::vec;
+use proptest::prelude::*;
+
+proptest! {
+    #![proptest_config(seeded(200))]
+
+    #[test]
+    fn a_document_is_rebuilt_byte_for_byte(values in vec(value(), 0..13)) {
+        let original = RawDocumentBuf::try_from(doc! { "list": &values, "end": 1 }).unwrap();
+
+        let (mut list, mut copy) = (DocumentBuilder::new(), DocumentBuilder::new());
+        for (_, element) in field(&original, "list").unwrap().as_array().unwrap() {
+            list.push(owned(element.to_bson()).as_value());
+        }
+        copy.append("list", list.finish_array().as_value());
+        fields(&original).skip(1).for_each(|(name, value)| copy.append(name, value));
+
+        prop_assert_eq!(copy.len(), original.as_bytes().len());
+        prop_assert_eq!(copy.finish(), original);
+    }
+}
+
+#[test]
+fn rust_values_become_their_bson() {
+    let (id, date) = (ObjectId::from_bytes([7; 12]), DateTime::from_millis(-5));
+    let examples: [(OwnedValue, Bson); _] = [
+        (1.into(), bson!(1)),
+        (1i64.into(), bson!(1i64)),
+        (1.5.into(), bson!(1.5)),
+        (Number::Decimal("1.50".parse().unwrap()).into(), decimal("1.50")),
+        (true.into(), bson!(true)),
+        ("a\0é".into(), bson!("a\0é")),
+        (id.into(), bson!(id)),
+        (date.into(), bson!(date)),
+        (rawdoc! { "a": 1 }.into(), bson!({ "a": 1 })),
+    ];
+    for (value, expected) in examples {
+        assert_eq!(value.as_value().to_bson(), expected);
+    }
+}
+
+#[test]
+fn an_accessor_answers_only_for_its_own_type() {
+    let (string, symbol, array) = (owned("é"), owned(Bson::Symbol("s".into())), owned(bson!([])));
+
+    assert_eq!(string.as_value().as_str(), Some("é"));
+    assert_eq!(symbol.as_value().as_str(), None);
+    assert_eq!(symbol.as_value().as_text(), Some(&b"s"[..]));
+    assert_eq!(array.as_value().as_document(), None);
+    assert_eq!(owned(5i64).as_value().as_date(), None);
+    assert_eq!(owned(DateTime::MAX).as_value().as_number(), None);
+}
