@@ -180,10 +180,26 @@ fn check_string(payload: &[u8]) -> Result<(), Problem> {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn check_utf8(text: &[u8]) -> Result<(), Problem> {
-    // `is_ascii` is several times faster on short text, and nearly always settles it.
-    if text.is_ascii() || str::from_utf8(text).is_ok() { Ok(()) } else { Err("text is not UTF-8") }
+    if is_ascii(text) || str::from_utf8(text).is_ok() { Ok(()) } else { Err("text is not UTF-8") }
+}
+
+/// Settles nearly all text. The standard library goes byte by byte through the ends of short text;
+/// overlapping words need no such loop.
+#[inline(always)]
+fn is_ascii(text: &[u8]) -> bool {
+    let bits = match (text.last_chunk::<8>(), text.first_chunk(), text.last_chunk()) {
+        (Some(last), ..) => {
+            let words = text.as_chunks().0.iter().chain([last]);
+            words.fold(0, |bits, word| bits | u64::from_ne_bytes(*word))
+        }
+        (_, Some(first), Some(last)) => {
+            (u32::from_ne_bytes(*first) | u32::from_ne_bytes(*last)).into()
+        }
+        _ => return text.is_ascii(),
+    };
+    bits & 0x8080_8080_8080_8080 == 0
 }
 
 #[inline]

@@ -211,11 +211,24 @@ fn payload_len(kind: ElementType, bytes: &[u8]) -> Option<usize> {
 
 #[inline(always)]
 fn split_c_string(bytes: &[u8]) -> Option<(&[u8], &[u8])> {
-    let mut end = 0;
-    while *bytes.get(end)? != 0 {
-        end += 1;
+    let end = first_zero(bytes)?;
+    Some((bytes.get(..end)?, bytes.get(end + 1..)?))
+}
+
+/// Looks at eight bytes at a time. Names are too short to repay a call of `memchr`.
+#[inline(always)]
+fn first_zero(bytes: &[u8]) -> Option<usize> {
+    const ONES: u64 = u64::MAX / 0xFF;
+    let (words, tail) = bytes.as_chunks();
+    for (index, word) in words.iter().enumerate() {
+        let word = u64::from_le_bytes(*word);
+        // The lowest bit that is left belongs to the first byte that borrowed, which is a zero.
+        let zeros = word.wrapping_sub(ONES) & !word & (ONES << 7);
+        if zeros != 0 {
+            return Some(index * 8 + zeros.trailing_zeros() as usize / 8);
+        }
     }
-    Some((&bytes[..end], &bytes[end + 1..]))
+    Some(words.len() * 8 + tail.iter().position(|&byte| byte == 0)?)
 }
 
 /// The length at the front of `bytes`, unless it is negative.

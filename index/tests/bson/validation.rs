@@ -106,6 +106,18 @@ fn malformed_values_are_refused_with_their_place() {
     }
 }
 
+#[test]
+fn one_bad_byte_is_found_at_any_place_in_text_of_any_length() {
+    for len in 1..30 {
+        assert!(validate(&with_names(["é".repeat(len), "\u{1}".repeat(len)])).is_ok());
+        for place in 0..len {
+            let mut name = vec![b'a'; len];
+            name[place] = 0x80;
+            assert!(validate(&with_names([name])).is_err(), "byte {place} of {len}");
+        }
+    }
+}
+
 proptest! {
     #![proptest_config(seeded(300))]
 
