@@ -1,4 +1,5 @@
 //! Values, their order and their keys, checked against plain code that shares nothing with them.
+#![cfg(test)]
 
 mod arbitrary;
 mod index_keys;
