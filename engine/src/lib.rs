@@ -2,6 +2,7 @@
 
 mod clock;
 mod error;
+mod query;
 
 pub use bson;
 pub use clock::{Clock, ManualClock};

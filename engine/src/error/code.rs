@@ -41,6 +41,7 @@ codes! {
     INDEX_NOT_FOUND = 27, "IndexNotFound";
     PATH_NOT_VIABLE = 28, "PathNotViable";
     INVALID_PATH = 30, "InvalidPath";
+    CANNOT_BACKFILL_ARRAY = 34, "CannotBackfillArray";
     CONFLICTING_UPDATE_OPERATORS = 40, "ConflictingUpdateOperators";
     CURSOR_NOT_FOUND = 43, "CursorNotFound";
     NAMESPACE_EXISTS = 48, "NamespaceExists";
@@ -58,6 +59,7 @@ codes! {
     INDEX_OPTIONS_CONFLICT = 85, "IndexOptionsConflict";
     INDEX_KEY_SPECS_CONFLICT = 86, "IndexKeySpecsConflict";
     DB_PATH_IN_USE = 98, "DBPathInUse";
+    NOT_EXACT_VALUE_FIELD = 111, "NotExactValueField";
     WRITE_CONFLICT = 112, "WriteConflict";
     DOCUMENT_VALIDATION_FAILURE = 121, "DocumentValidationFailure";
     EXCEEDED_MEMORY_LIMIT = 146, "ExceededMemoryLimit";
@@ -66,12 +68,15 @@ codes! {
     QUERY_PLAN_KILLED = 175, "QueryPlanKilled";
     AMBIGUOUS_INDEX_KEY_PATTERN = 181, "AmbiguousIndexKeyPattern";
     INVALID_INDEX_SPECIFICATION_OPTION = 197, "InvalidIndexSpecificationOption";
+    QUERY_FEATURE_NOT_ALLOWED = 224, "QueryFeatureNotAllowed";
     NOT_IMPLEMENTED = 238, "NotImplemented";
+    CONVERSION_FAILURE = 241, "ConversionFailure";
     INDEX_BUILD_ABORTED = 276, "IndexBuildAborted";
     QUERY_EXCEEDED_MEMORY_LIMIT_NO_DISK_USE_ALLOWED = 292, "QueryExceededMemoryLimitNoDiskUseAllowed";
     DATA_CORRUPTION_DETECTED = 368, "DataCorruptionDetected";
     BSON_OBJECT_TOO_LARGE = 10334, "BSONObjectTooLarge";
     DUPLICATE_KEY = 11000, "DuplicateKey";
     OUT_OF_DISK_SPACE = 14031, "OutOfDiskSpace";
+    IDL_FAILED_TO_PARSE = 40414, "IDLFailedToParse";
     IDL_UNKNOWN_FIELD = 40415, "IDLUnknownField";
 }

@@ -1,0 +1,138 @@
+//! Arithmetic on numbers and dates. A null or missing operand makes the result null.
+
+use super::array::for_each_operand;
+use super::call::{Call, or_return_null};
+use crate::query::number::{self, Operation, Rounding, Sum};
+use crate::query::value::{Datum, whole_number};
+use crate::{Code, Result};
+use bson::DateTime;
+use ebbdb_index::Number;
+
+const NOT_A_NUMBER: Code = Code(28765);
+
+pub(super) fn add(call: Call<'_>) -> Result<Datum<'_>> {
+    let mut total = Number::Int(0);
+    let mut date = None;
+    for operand in call.each() {
+        let operand = operand?;
+        let value = or_return_null!(operand);
+        match (value.as_date(), date) {
+            (Some(_), Some(_)) => return Err(call.fail(Code(16612), "takes at most one date")),
+            (Some(millis), None) => date = Some(move_date(call, millis, Operation::Add, total)?),
+            (None, Some(millis)) => {
+                let span = call.number(value, Code::TYPE_MISMATCH)?;
+                date = Some(move_date(call, millis, Operation::Add, span)?);
+            }
+            (None, None) => {
+                total = Operation::Add.widening(total, call.number(value, Code::TYPE_MISMATCH)?);
+            }
+        }
+    }
+    Ok(date.map_or_else(|| Datum::new(total), |millis| Datum::new(DateTime::from_millis(millis))))
+}
+
+pub(super) fn subtract(call: Call<'_>) -> Result<Datum<'_>> {
+    let (left, right) = (call.argument(0)?, call.argument(1)?);
+    let (left, right) = (or_return_null!(left), or_return_null!(right));
+    let number = |value| call.number(value, Code::TYPE_MISMATCH);
+    Ok(match (left.as_date(), right.as_date()) {
+        (Some(later), Some(earlier)) => Datum::new(later.wrapping_sub(earlier)),
+        (Some(millis), None) => {
+            let moved = move_date(call, millis, Operation::Subtract, number(right)?)?;
+            Datum::new(DateTime::from_millis(moved))
+        }
+        (None, _) => Datum::new(Operation::Subtract.widening(number(left)?, number(right)?)),
+    })
+}
+
+fn move_date(call: Call, millis: i64, operation: Operation, span: Number) -> Result<i64> {
+    let whole_span = match span {
+        // Half a millisecond goes away from zero for a double, and to even for a decimal.
+        Number::Double(span) => Some(Number::Double(span.round())),
+        span => number::round(span, 0, Rounding::Nearest),
+    };
+    whole_span
+        .and_then(number::truncate)
+        .and_then(|span| operation.checked(Number::Long(millis), Number::Long(span)))
+        .and_then(number::as_integer)
+        .ok_or_else(|| call.fail(Code::OVERFLOW, "gives a date that is out of range"))
+}
+
+pub(super) fn multiply(call: Call<'_>) -> Result<Datum<'_>> {
+    let mut product = Number::Int(1);
+    for operand in call.each() {
+        let operand = operand?;
+        let factor = call.number(or_return_null!(operand), Code::TYPE_MISMATCH)?;
+        product = Operation::Multiply.widening(product, factor);
+    }
+    Ok(Datum::new(product))
+}
+
+pub(super) fn divide(call: Call<'_>) -> Result<Datum<'_>> {
+    division(call, Code::TYPE_MISMATCH, Code::BAD_VALUE, number::divide)
+}
+
+pub(super) fn remainder(call: Call<'_>) -> Result<Datum<'_>> {
+    division(call, Code(16611), Code(16610), |a, b| Operation::Remainder.widening(a, b))
+}
+
+fn division(
+    call: Call<'_>,
+    not_number: Code,
+    by_zero: Code,
+    operate: fn(Number, Number) -> Number,
+) -> Result<Datum<'_>> {
+    let (left, right) = (call.argument(0)?, call.argument(1)?);
+    let (left, right) = (or_return_null!(left), or_return_null!(right));
+    let (dividend, divisor) = (call.number(left, not_number)?, call.number(right, not_number)?);
+    if number::is_zero(divisor) {
+        return Err(call.fail(by_zero, "cannot divide by zero"));
+    }
+    Ok(Datum::new(operate(dividend, divisor)))
+}
+
+pub(super) fn abs(call: Call<'_>) -> Result<Datum<'_>> {
+    let operand = call.argument(0)?;
+    let absolute = number::absolute(call.number(or_return_null!(operand), NOT_A_NUMBER)?);
+    absolute.map(Datum::new).ok_or_else(|| call.fail(Code(28680), "overflows a long"))
+}
+
+pub(super) fn to_whole(call: Call<'_>, rounding: Rounding) -> Result<Datum<'_>> {
+    let operand = call.argument(0)?;
+    rounded(call, call.number(or_return_null!(operand), NOT_A_NUMBER)?, 0, rounding)
+}
+
+pub(super) fn to_place(call: Call<'_>, rounding: Rounding) -> Result<Datum<'_>> {
+    let operand = call.argument(0)?;
+    let number = call.number(or_return_null!(operand), Code(51081))?;
+    if call.arguments.len() == 1 {
+        return rounded(call, number, 0, rounding);
+    }
+    let place = call.argument(1)?;
+    let place = or_return_null!(place);
+    call.number(place, Code(16004))?;
+    match whole_number(place) {
+        Some(places @ -20..=100) => rounded(call, number, places as i32, rounding),
+        Some(_) => Err(call.fail(Code(51083), "needs a place from -20 to 100")),
+        None => Err(call.fail(Code(51082), "needs a whole number for the place")),
+    }
+}
+
+fn rounded(call: Call<'_>, number: Number, places: i32, rounding: Rounding) -> Result<Datum<'_>> {
+    let rounded = number::round(number, places, rounding);
+    rounded.map(Datum::new).ok_or_else(|| call.fail(Code(51080), "overflows a long"))
+}
+
+pub(super) fn sum(call: Call<'_>) -> Result<Datum<'_>> {
+    Ok(Datum::new(sum_of_numbers(call)?.total()))
+}
+
+pub(super) fn average(call: Call<'_>) -> Result<Datum<'_>> {
+    Ok(sum_of_numbers(call)?.average().map_or(Datum::NULL, Datum::new))
+}
+
+fn sum_of_numbers(call: Call) -> Result<Sum> {
+    let mut sum = Sum::default();
+    for_each_operand(call, |value| value.as_number().into_iter().for_each(|n| sum.add(n)))?;
+    Ok(sum)
+}

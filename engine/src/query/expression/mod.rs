@@ -1,0 +1,164 @@
+//! Expressions: the values that `$expr`, projections and pipeline stages compute.
+//!
+//! `operators.rs` lists every operator with the shape of its arguments. To add one, give it a line
+//! there and a function in the file for its kind.
+
+mod arithmetic;
+mod array;
+mod call;
+mod convert;
+mod date;
+mod document;
+mod logic;
+mod operators;
+mod parse;
+mod string;
+
+pub(super) use operators::exists as is_operator;
+
+use super::Context;
+use super::output::{Output, check_size};
+use super::path::Path;
+use super::value::{Datum, elements};
+use crate::Result;
+use bson::{DateTime, RawDocument};
+use call::Call;
+use ebbdb_index::{OwnedValue, Value, field};
+use operators::Operator;
+
+/// A parsed expression.
+#[derive(Clone, Debug)]
+pub(crate) struct Expression(Term);
+
+#[derive(Clone, Debug)]
+enum Term {
+    Constant(OwnedValue),
+    /// `$$REMOVE`, or an optional argument that was left out.
+    Missing,
+    Now,
+    /// A path from a variable; `$a.b` is one from the document.
+    Path(Variable, Path),
+    Array(Vec<Term>),
+    Document(Vec<(String, Term)>),
+    Let(Vec<Term>, Box<Term>),
+    Call(&'static Operator, Vec<Term>),
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Variable {
+    Root,
+    /// The value at `index` in the frame that is `up` frames out from the innermost.
+    Bound {
+        up: usize,
+        index: usize,
+    },
+}
+
+/// What variables stand for during one evaluation.
+#[derive(Clone, Copy)]
+struct Scope<'a> {
+    root: &'a RawDocument,
+    now: DateTime,
+    frame: &'a [Datum<'a>],
+    outer: Option<&'a Scope<'a>>,
+}
+
+impl Expression {
+    pub(super) fn parse(expression: Value) -> Result<Self> {
+        parse::Parser::default().term(expression).map(Self)
+    }
+
+    pub(super) fn constant(value: impl Into<OwnedValue>) -> Self {
+        Self(Term::Constant(value.into()))
+    }
+
+    pub(super) fn evaluate<'a>(
+        &'a self,
+        root: &'a RawDocument,
+        context: &Context,
+    ) -> Result<Datum<'a>> {
+        self.0.evaluate(Scope { root, now: context.now, frame: &[], outer: None })
+    }
+}
+
+impl Term {
+    fn evaluate<'a>(&'a self, scope: Scope<'a>) -> Result<Datum<'a>> {
+        match self {
+            Self::Constant(value) => Ok(Datum::Borrowed(value.as_value())),
+            Self::Missing => Ok(Datum::Missing),
+            Self::Now => Ok(Datum::new(scope.now)),
+            Self::Path(variable, path) => follow(scope.lookup(*variable), path.parts()),
+            Self::Array(terms) => build_array(terms, scope),
+            Self::Document(terms) => build_document(terms, scope),
+            Self::Let(variables, body) => bind(variables, body, scope),
+            Self::Call(operator, arguments) => {
+                (operator.evaluate)(Call { name: operator.name, arguments, scope })
+            }
+        }
+    }
+
+    /// Evaluates with one more frame of variables.
+    fn evaluate_with(&self, frame: &[Datum], outer: Scope) -> Result<Datum<'static>> {
+        self.evaluate(Scope { frame, outer: Some(&outer), ..outer }).map(Datum::into_owned)
+    }
+}
+
+impl<'a> Scope<'a> {
+    fn lookup(self, variable: Variable) -> Option<Value<'a>> {
+        let Variable::Bound { up, index } = variable else {
+            return Some(Value::of_document(self.root));
+        };
+        let scope = std::iter::successors(Some(self), |scope| scope.outer.copied()).nth(up)?;
+        scope.frame.get(index)?.value()
+    }
+}
+
+/// A path through an array gives the array of what it finds in each document there.
+fn follow<'a>(value: Option<Value<'a>>, parts: &[String]) -> Result<Datum<'a>> {
+    let (Some(value), Some((part, rest))) = (value, parts.split_first()) else {
+        return Ok(value.into());
+    };
+    let Some(elements) = elements(value) else {
+        return follow(value.as_document().and_then(|document| field(document, part)), rest);
+    };
+    let mut found = Output::new();
+    for element in elements.filter(|element| element.as_document().is_some()) {
+        if let Some(value) = follow(Some(element), parts)?.value() {
+            found.push(value)?;
+        }
+    }
+    Ok(Datum::Owned(found.into_array()))
+}
+
+fn build_array<'a>(terms: &[Term], scope: Scope) -> Result<Datum<'a>> {
+    let mut array = Output::new();
+    for term in terms {
+        array.push(term.evaluate(scope)?.or_null())?;
+    }
+    Ok(Datum::Owned(array.into_array()))
+}
+
+fn build_document<'a>(terms: &[(String, Term)], scope: Scope) -> Result<Datum<'a>> {
+    let mut document = Output::new();
+    for (name, term) in terms {
+        document.append(name, term.evaluate(scope)?.value())?;
+    }
+    Ok(Datum::new(document.into_document()))
+}
+
+fn bind<'a>(variables: &[Term], body: &Term, scope: Scope) -> Result<Datum<'a>> {
+    body.evaluate_with(&evaluate_all(variables, scope)?, scope)
+}
+
+/// The values of several terms, which together must stay within the size of one.
+fn evaluate_all<'a>(terms: &'a [Term], scope: Scope<'a>) -> Result<Vec<Datum<'a>>> {
+    let mut values = Vec::with_capacity(terms.len());
+    let mut bytes = 0;
+    for term in terms {
+        let value = term.evaluate(scope)?;
+        bytes += value.or_null().payload().len();
+        check_size(bytes)?;
+        values.push(value);
+    }
+    Ok(values)
+}

@@ -1,0 +1,178 @@
+//! Filters: which documents a query selects.
+//!
+//! A filter is a tree of [`Node`]s whose leaves apply one [`Test`] to the values at one path. To
+//! add an operator, give it a `Test` in `test.rs` and a line in `parse.rs`.
+
+mod implies;
+mod matching;
+mod parse;
+mod partial;
+mod pattern;
+mod test;
+mod walk;
+
+pub(super) use matching::ElementFilter;
+pub(crate) use test::{Comparison, Test};
+
+use super::Context;
+use super::expression::Expression;
+use super::path::Path;
+use crate::Result;
+use bson::RawDocument;
+use ebbdb_index::Value;
+use parse::Parser;
+use walk::Subject;
+
+/// A parsed query filter. The default one matches every document.
+#[derive(Clone, Debug)]
+pub(crate) struct Filter {
+    root: Node,
+}
+
+/// A part of a filter. An empty `And` matches everything, and an empty `Or` nothing.
+#[derive(Clone, Debug)]
+pub(crate) enum Node {
+    And(Vec<Node>),
+    Or(Vec<Node>),
+    Not(Box<Node>),
+    /// Some value at the path passes the test.
+    Path(Path, Test),
+    Expr(Expression),
+}
+
+impl Default for Filter {
+    fn default() -> Self {
+        Self { root: Node::And(Vec::new()) }
+    }
+}
+
+impl Filter {
+    pub(crate) fn parse(filter: &RawDocument) -> Result<Self> {
+        Ok(Self { root: Parser::for_documents().filter(filter)?.simplified() })
+    }
+
+    /// Parses a `partialFilterExpression`, which may use only a few operators.
+    pub(crate) fn parse_partial(filter: &RawDocument) -> Result<Self> {
+        let root = Parser::without_expressions().filter(filter)?;
+        partial::check(&root)?;
+        Ok(Self { root: root.simplified() })
+    }
+
+    pub(crate) fn matches(&self, document: &RawDocument, context: &Context) -> Result<bool> {
+        self.root.matches_document(document, context)
+    }
+
+    /// Whether it matches every document without looking.
+    pub(crate) fn is_empty(&self) -> bool {
+        self.conjuncts().is_empty()
+    }
+
+    pub(crate) fn root(&self) -> &Node {
+        &self.root
+    }
+
+    /// The tests of one path each that every matching document passes.
+    pub(crate) fn conditions(&self) -> impl Iterator<Item = (&str, &Test)> {
+        self.conjuncts().iter().filter_map(|node| match node {
+            Node::Path(path, test) => Some((path.as_str(), test)),
+            _ => None,
+        })
+    }
+
+    /// The `_id` that a matching document must have.
+    pub(crate) fn id_equality(&self) -> Option<Value<'_>> {
+        self.equalities().find(|(path, _)| *path == "_id").map(|(_, id)| id)
+    }
+
+    /// True only if every document that matches `self` also matches `other`. It may miss cases.
+    pub(crate) fn implies(&self, other: &Self) -> bool {
+        implies::implies(&self.root, &other.root)
+    }
+
+    /// Refuses a filter that an upsert cannot have, whether or not it comes to insert.
+    pub(crate) fn check_upsert(&self) -> Result<()> {
+        if self.root.has_expression() {
+            return Err(parse::expression_refused("the filter of an upsert"));
+        }
+        Ok(())
+    }
+
+    /// The filter that matches what both do.
+    pub(super) fn and(self, other: Self) -> Self {
+        Self { root: Node::And(vec![self.root, other.root]).simplified() }
+    }
+
+    pub(super) fn equalities(&self) -> impl Iterator<Item = (&str, Value<'_>)> {
+        self.conditions().filter_map(|(path, test)| match test {
+            Test::Compare(Comparison::Eq, value) => Some((path, value.as_value())),
+            _ => None,
+        })
+    }
+
+    /// The array position that `$` stands for in a document that matches.
+    pub(super) fn matched_position(&self, document: &RawDocument) -> Option<usize> {
+        let subject = Subject::Fields(Value::of_document(document));
+        let positions = self.conjuncts().iter().filter_map(|node| {
+            let Node::Path(path, test) = node else { return None };
+            let position = test.find(subject, path)?.position?;
+            Some(((test.precedence(), path.as_str()), position))
+        });
+        positions.max_by_key(|(precedence, _)| *precedence).map(|(_, position)| position)
+    }
+
+    fn conjuncts(&self) -> &[Node] {
+        match &self.root {
+            Node::And(nodes) => nodes,
+            node => std::slice::from_ref(node),
+        }
+    }
+}
+
+impl Node {
+    fn negated(self) -> Self {
+        Self::Not(Box::new(self))
+    }
+
+    /// The one node, or else `combine` of them all.
+    fn one_or(combine: fn(Vec<Self>) -> Self, nodes: Vec<Self>) -> Self {
+        <[Self; 1]>::try_from(nodes).map_or_else(combine, |[node]| node)
+    }
+
+    /// The same filter with nested conjunctions lifted, so that the planner and upserts see them.
+    fn simplified(self) -> Self {
+        match self {
+            Self::And(nodes) => {
+                let mut flat = Vec::with_capacity(nodes.len());
+                for node in nodes {
+                    match node.simplified() {
+                        Self::And(nested) => flat.extend(nested),
+                        node => flat.push(node),
+                    }
+                }
+                Self::one_or(Self::And, flat)
+            }
+            Self::Or(nodes) => {
+                Self::one_or(Self::Or, nodes.into_iter().map(Self::simplified).collect())
+            }
+            Self::Path(path, test) => Self::Path(path, test.simplified()),
+            node => node,
+        }
+    }
+
+    /// Calls `each` with every node that combines no others.
+    fn for_each_leaf<'a>(&'a self, each: &mut impl FnMut(&'a Self)) {
+        match self {
+            Self::And(nodes) | Self::Or(nodes) => {
+                nodes.iter().for_each(|node| node.for_each_leaf(each));
+            }
+            Self::Not(node) => node.for_each_leaf(each),
+            leaf => each(leaf),
+        }
+    }
+
+    fn has_expression(&self) -> bool {
+        let mut found = false;
+        self.for_each_leaf(&mut |leaf| found |= matches!(leaf, Self::Expr(_)));
+        found
+    }
+}

@@ -1,0 +1,40 @@
+//! MongoDB's language of filters, updates, projections, sorts and pipelines, as pure functions
+//! over raw BSON. Nothing here knows of storage.
+//!
+//! Everything is parsed once from validated BSON and then applied to many documents. Mistakes get
+//! MongoDB's error codes; most of those in pipelines have no name there, and are numbers here.
+
+mod distinct;
+mod expression;
+mod filter;
+mod limits;
+mod number;
+mod output;
+mod path;
+mod set;
+mod value;
+
+pub(crate) use distinct::distinct_values;
+pub(crate) use filter::{Comparison, Filter, Node, Test};
+pub(crate) use set::ValueSet;
+
+use crate::{Code, Error};
+
+/// What an operation knows besides the document.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Context {
+    /// The value of `$$NOW` and `$currentDate`.
+    pub now: bson::DateTime,
+}
+
+/// A hash map that remembers the order of insertion, as a document does.
+type OrderedMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
+
+/// The error for a name that EbbDB lacks. `unsupported` lists, between spaces, those that MongoDB
+/// has; any other is a mistake, and gets MongoDB's code.
+fn unknown_name(kind: &str, name: &str, unsupported: &str, code: Code) -> Error {
+    if unsupported.split(' ').any(|known| known == name) {
+        return Error::unsupported(format!("the {kind} {name}"));
+    }
+    Error::refused(code, format!("unknown {kind} {name:?}"))
+}

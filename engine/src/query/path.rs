@@ -1,0 +1,69 @@
+//! Dotted paths.
+
+use super::limits::MAX_PATH_PARTS;
+use crate::{Code, Error, Result};
+
+/// The fields of a reference to another document: the only `$` names that are not operators.
+pub(super) const REFERENCE_FIELDS: [&str; 3] = ["$ref", "$id", "$db"];
+
+/// A dotted path, split once.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub(crate) struct Path {
+    dotted: String,
+    parts: Vec<String>,
+}
+
+impl Path {
+    /// A path in a filter or an update, where a part may be any text.
+    pub(super) fn new(dotted: &str) -> Result<Self> {
+        let parts: Vec<_> = dotted.split('.').take(MAX_PATH_PARTS + 1).map(String::from).collect();
+        check_length(parts.len())?;
+        Ok(Self { dotted: dotted.into(), parts })
+    }
+
+    /// A path in an expression, a projection or a sort, where no part is empty or an operator.
+    pub(super) fn strict(dotted: &str) -> Result<Self> {
+        if dotted.is_empty() {
+            return Err(Error::refused(Code(40352), "a field path cannot be empty"));
+        }
+        if dotted.ends_with('.') {
+            return Err(Error::refused(Code(40353), format!("the path {dotted:?} ends in a dot")));
+        }
+        let path = Self::new(dotted)?;
+        path.parts.iter().try_for_each(|part| check_name(part))?;
+        Ok(path)
+    }
+
+    pub(crate) fn as_str(&self) -> &str {
+        &self.dotted
+    }
+
+    pub(super) fn parts(&self) -> &[String] {
+        &self.parts
+    }
+}
+
+pub(super) fn check_length(parts: usize) -> Result<()> {
+    if parts > MAX_PATH_PARTS {
+        let message = format!("a path has more than {MAX_PATH_PARTS} parts");
+        return Err(Error::refused(Code::OVERFLOW, message));
+    }
+    Ok(())
+}
+
+/// Checks one part of a strict path, or the name of a computed field.
+pub(super) fn check_name(name: &str) -> Result<()> {
+    let (code, problem) = match name {
+        "" => (15998, "is empty"),
+        _ if name.starts_with('$') && !REFERENCE_FIELDS.contains(&name) => (16410, "begins with $"),
+        _ if name.contains('.') => (16412, "holds a dot"),
+        _ => return Ok(()),
+    };
+    let advice = "$getField and $setField reach such fields";
+    Err(Error::refused(Code(code), format!("the field name {name:?} {problem}; {advice}")))
+}
+
+/// The array position that a part names, if it is all digits.
+pub(super) fn position(part: &str) -> Option<usize> {
+    part.bytes().all(|byte| byte.is_ascii_digit()).then(|| part.parse().ok())?
+}
