@@ -11,12 +11,20 @@ mod limits;
 mod number;
 mod output;
 mod path;
+mod pipeline;
+mod projection;
 mod set;
+mod sort;
+mod update;
 mod value;
 
 pub(crate) use distinct::distinct_values;
 pub(crate) use filter::{Comparison, Filter, Node, Test};
+pub(crate) use pipeline::{Documents, Pipeline, Source};
+pub(crate) use projection::Projection;
 pub(crate) use set::ValueSet;
+pub(crate) use sort::{Sort, Sorter};
+pub(crate) use update::Update;
 
 use crate::{Code, Error};
 
@@ -30,10 +38,15 @@ pub(crate) struct Context {
 /// A hash map that remembers the order of insertion, as a document does.
 type OrderedMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 
+/// A mistake whose code has no name in MongoDB.
+fn refused(code: i32, message: impl Into<String>) -> Error {
+    Error::refused(Code(code), message)
+}
+
 /// The error for a name that EbbDB lacks. `unsupported` lists, between spaces, those that MongoDB
 /// has; any other is a mistake, and gets MongoDB's code.
 fn unknown_name(kind: &str, name: &str, unsupported: &str, code: Code) -> Error {
-    if unsupported.split(' ').any(|known| known == name) {
+    if unsupported.split_whitespace().any(|known| known == name) {
         return Error::unsupported(format!("the {kind} {name}"));
     }
     Error::refused(code, format!("unknown {kind} {name:?}"))

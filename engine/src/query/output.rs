@@ -4,7 +4,7 @@ use super::limits::{MAX_VALUE_BYTES, MAX_VALUE_DEPTH};
 use super::value::children;
 use crate::{Code, Error, Result};
 use bson::{RawDocument, RawDocumentBuf};
-use ebbdb_index::{DocumentBuilder, OwnedValue, Value, fields};
+use ebbdb_index::{DocumentBuilder, MAX_DOCUMENT_BYTES, OwnedValue, Value, fields};
 
 /// The least that one level of nesting takes: a type, an empty name, a length and a terminator.
 const LEVEL_BYTES: usize = 7;
@@ -31,6 +31,16 @@ impl Output {
         Ok(array.into_array())
     }
 
+    pub fn document_of<'a>(
+        fields: impl IntoIterator<Item = (&'a [u8], Value<'a>)>,
+    ) -> Result<RawDocumentBuf> {
+        let mut document = Self::new();
+        for (name, value) in fields {
+            document.append(name, Some(value))?;
+        }
+        Ok(document.into_document())
+    }
+
     /// Adds a field, unless its value is missing.
     pub fn append(&mut self, name: impl AsRef<[u8]>, value: Option<Value>) -> Result<()> {
         if let Some(value) = value {
@@ -40,9 +50,14 @@ impl Output {
         Ok(())
     }
 
-    /// Adds a field that keeps its place in the document being rewritten, so it needs no check.
-    pub fn keep(&mut self, name: &[u8], value: Value) {
+    /// Adds a field that keeps its place in the document being rewritten, and so its depth.
+    pub fn keep(&mut self, name: &[u8], value: Value) -> Result<()> {
         self.0.append(name, value);
+        check_size(self.bytes())
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.0.len()
     }
 
     pub fn push(&mut self, element: Value) -> Result<()> {
@@ -80,11 +95,22 @@ pub(super) fn with_field(
         if other == name.as_bytes() {
             copy.append(name, value.take())?;
         } else {
-            copy.keep(other, old);
+            copy.keep(other, old)?;
         }
     }
     copy.append(name, value)?;
     Ok(copy.into_document())
+}
+
+/// Refuses a result that is too large to be a document.
+pub(super) fn check_document_size(document: RawDocumentBuf) -> Result<RawDocumentBuf> {
+    let bytes = document.as_bytes().len();
+    if bytes > MAX_DOCUMENT_BYTES {
+        let limit = MAX_DOCUMENT_BYTES >> 20;
+        let message = format!("the result has {bytes} bytes, and a document may have {limit} MiB");
+        return Err(Error::refused(Code::BSON_OBJECT_TOO_LARGE, message));
+    }
+    Ok(document)
 }
 
 pub(super) fn check_size(bytes: usize) -> Result<()> {

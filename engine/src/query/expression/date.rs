@@ -15,6 +15,9 @@ pub(super) const SHIFT: Named = Named::new(
     &[("startDate", REQUIRED), ("unit", REQUIRED), ("amount", REQUIRED), ("timezone", None)],
 );
 
+/// Adds to a time so many milliseconds, or so many months.
+type Add = fn(i64, i64) -> Option<i64>;
+
 const DAY_MILLIS: i64 = 86_400_000;
 
 /// `$dateAdd` with a sign of 1, or `$dateSubtract` with -1.
@@ -27,7 +30,7 @@ pub(super) fn shift(call: Call<'_>, sign: i64) -> Result<Datum<'_>> {
         return Err(Error::unsupported(format!("a timezone other than UTC in {}", call.name)));
     }
     let unit = unit.as_str().ok_or_else(|| call.wrong_type(Code(5439013), "a unit", Some(unit)))?;
-    let (add, size): (fn(i64, i64) -> Option<i64>, i64) = match unit {
+    let (add, size): (Add, i64) = match unit {
         "millisecond" => (i64::checked_add, 1),
         "second" => (i64::checked_add, 1_000),
         "minute" => (i64::checked_add, 60_000),

@@ -69,7 +69,5 @@ pub(super) fn merge(call: Call<'_>) -> Result<Datum<'_>> {
         let not_document = || call.wrong_type(Code(40400), "documents", Some(input));
         latest.extend(fields(input.as_document().ok_or_else(not_document)?));
     }
-    let mut merged = Output::new();
-    latest.into_iter().try_for_each(|(name, value)| merged.append(name, Some(value)))?;
-    Ok(Datum::new(merged.into_document()))
+    Output::document_of(latest).map(Datum::new)
 }

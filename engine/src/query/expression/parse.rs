@@ -3,8 +3,8 @@
 use super::operators::{self, Named, Operator, Shape};
 use super::{Term, Variable, document, logic};
 use crate::query::path::{Path, check_name};
-use crate::query::unknown_name;
 use crate::query::value::{document_for, elements, leading_operator, text};
+use crate::query::{refused, unknown_name};
 use crate::{Code, Error, Result};
 use bson::RawDocument;
 use ebbdb_index::{Value, field, fields};
@@ -174,10 +174,6 @@ impl Parser {
         self.frames.pop();
         body
     }
-}
-
-fn refused(code: i32, message: impl Into<String>) -> Error {
-    Error::refused(Code(code), message)
 }
 
 fn check_count(

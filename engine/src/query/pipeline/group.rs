@@ -1,0 +1,155 @@
+//! `$group`, and `$count` and `$sortByCount`, which are groups too.
+
+use super::Documents;
+use super::accumulator::{Accumulator, Kind};
+use crate::query::expression::Expression;
+use crate::query::limits::MAX_GROUP_BYTES;
+use crate::query::output::Output;
+use crate::query::value::{Datum, is_array, leading_operator, text};
+use crate::query::{Context, OrderedMap, refused};
+use crate::{Code, Error, Result};
+use bson::{RawDocument, RawDocumentBuf};
+use ebbdb_index::{Direction, OwnedValue, Value, encode_key, field, fields};
+
+#[derive(Clone, Debug)]
+pub(super) struct Group {
+    /// `None` puts everything in one group, which has no `_id`.
+    id: Option<Expression>,
+    /// Stands in for an `_id` of one field whose value is missing, which MongoDB takes for null.
+    null_id: Option<OwnedValue>,
+    columns: Vec<Column>,
+}
+
+/// One accumulated field.
+#[derive(Clone, Debug)]
+struct Column {
+    name: String,
+    kind: Kind,
+    input: Expression,
+}
+
+struct Bucket {
+    id: OwnedValue,
+    accumulators: Vec<Accumulator>,
+}
+
+impl Group {
+    pub fn parse(specification: &RawDocument) -> Result<Self> {
+        let columns = fields(specification).filter(|(name, _)| *name != b"_id");
+        let columns = columns.map(|(name, value)| Column::parse(&text(name), value));
+        let columns = columns.collect::<Result<_>>()?;
+        let id = field(specification, "_id")
+            .ok_or_else(|| refused(15955, "$group needs an _id: null makes one group of all"))?;
+        let parts = id.as_document().filter(|_| leading_operator(id).is_none());
+        let parts: Vec<_> = parts.map(fields).unwrap_or_default().collect();
+        if parts.iter().any(|(_, part)| part.as_number().is_some() || part.as_bool().is_some()) {
+            return Err(refused(17390, "a part of $group's _id needs a \"$path\" or a $literal"));
+        }
+        let null_id = match parts[..] {
+            [(name, _)] => Some(Output::document_of([(name, Value::NULL)])?.into()),
+            _ => None,
+        };
+        Ok(Self { id: Some(Expression::parse(id)?), null_id, columns })
+    }
+
+    pub fn counting(id: Option<Expression>, name: &str) -> Self {
+        Self { id, null_id: None, columns: vec![Column::count(name)] }
+    }
+
+    /// Groups come out in the order in which they were first seen.
+    pub fn run(self, input: Documents, context: &Context) -> Result<Documents> {
+        let mut buckets = OrderedMap::<Box<[u8]>, Bucket>::default();
+        let (mut key, mut bytes) = (Vec::new(), 0);
+        for document in input {
+            let document = document?;
+            let id = self.id_of(&document, context)?;
+            key.clear();
+            encode_key(id.or_null(), Direction::Ascending, &mut key);
+            let index = buckets.get_index_of(key.as_slice()).unwrap_or_else(|| {
+                let bucket = self.bucket(id.or_null());
+                bytes += key.len() + bucket.bytes();
+                buckets.insert_full(key.as_slice().into(), bucket).0
+            });
+            check_memory(bytes)?;
+            for (column, accumulator) in self.columns.iter().zip(&mut buckets[index].accumulators) {
+                bytes -= accumulator.bytes();
+                accumulator.add(column.input.evaluate(&document, context)?.value())?;
+                bytes += accumulator.bytes();
+                check_memory(bytes)?;
+            }
+        }
+        Ok(Box::new(buckets.into_values().map(move |bucket| self.finish(bucket))))
+    }
+
+    fn id_of<'a>(&'a self, document: &'a RawDocument, context: &Context) -> Result<Datum<'a>> {
+        let Some(expression) = &self.id else { return Ok(Datum::Missing) };
+        let id = expression.evaluate(document, context)?;
+        Ok(match &self.null_id {
+            Some(null_id) if id.or_null().as_document().is_some_and(RawDocument::is_empty) => {
+                Datum::Borrowed(null_id.as_value())
+            }
+            _ => id,
+        })
+    }
+
+    fn bucket(&self, id: Value) -> Bucket {
+        let accumulators =
+            self.columns.iter().map(|column| Accumulator::new(column.kind)).collect();
+        Bucket { id: id.to_owned(), accumulators }
+    }
+
+    fn finish(&self, bucket: Bucket) -> Result<RawDocumentBuf> {
+        let mut output = Output::new();
+        output.append("_id", self.id.as_ref().map(|_| bucket.id.as_value()))?;
+        for (column, accumulator) in self.columns.iter().zip(bucket.accumulators) {
+            output.append(&column.name, Some(accumulator.finish()?.or_null()))?;
+        }
+        Ok(output.into_document())
+    }
+}
+
+impl Bucket {
+    fn bytes(&self) -> usize {
+        let accumulators: usize = self.accumulators.iter().map(Accumulator::bytes).sum();
+        size_of::<Self>() + self.id.as_value().payload().len() + accumulators
+    }
+}
+
+impl Column {
+    fn count(name: &str) -> Self {
+        Self { name: name.into(), kind: Kind::Sum, input: Expression::constant(1) }
+    }
+
+    fn parse(name: &str, value: Value) -> Result<Self> {
+        let fail = |code, problem| Err(refused(code, format!("$group's field {name:?} {problem}")));
+        let Some((operator, operand)) = leading_operator(value) else {
+            return fail(40234, "needs an accumulator, such as {$first: ...}");
+        };
+        match &*text(operator) {
+            _ if name.is_empty() => fail(40352, "needs a name"),
+            _ if name.contains('.') => fail(40235, "cannot hold a dot"),
+            _ if name.starts_with('$') => fail(40236, "cannot begin with $"),
+            _ if value.as_document().is_some_and(|all| fields(all).count() > 1) => {
+                fail(40238, "can have only one accumulator")
+            }
+            _ if is_array(operand) => fail(40237, "needs one expression, not an array of them"),
+            "$count" if operand.as_document().is_some_and(RawDocument::is_empty) => {
+                Ok(Self::count(name))
+            }
+            "$count" => fail(Code::TYPE_MISMATCH.0, "must be {$count: {}}"),
+            operator => {
+                let kind = Kind::parse(operator)?;
+                Ok(Self { name: name.into(), kind, input: Expression::parse(operand)? })
+            }
+        }
+    }
+}
+
+fn check_memory(bytes: usize) -> Result<()> {
+    if bytes > MAX_GROUP_BYTES {
+        let limit = MAX_GROUP_BYTES >> 20;
+        let message = format!("$group needs more than {limit} MiB: $match fewer documents first");
+        return Err(Error::refused(Code::QUERY_EXCEEDED_MEMORY_LIMIT_NO_DISK_USE_ALLOWED, message));
+    }
+    Ok(())
+}

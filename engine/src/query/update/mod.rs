@@ -1,0 +1,163 @@
+//! Updates: a replacement, a pipeline, or operators such as `$set`.
+//!
+//! Operators become one tree of paths (`tree.rs`), which `apply.rs` runs over a document's bytes.
+//! To add an operator, give it a `Modifier` in `modifier.rs`.
+
+mod apply;
+mod array;
+mod modifier;
+mod parse;
+mod tree;
+
+use super::filter::ElementFilter;
+use super::output::{Output, check_document_size};
+use super::path::Path;
+use super::pipeline::{Transform, update_stages};
+use super::value::{identical, is_array, leading_operator, text, wrong_type};
+use super::{Context, Filter};
+use crate::{Code, Error, Result};
+use apply::Pass;
+use bson::{RawDocument, RawDocumentBuf};
+use ebbdb_index::{Value, compare, field, fields};
+use modifier::Modifier;
+use tree::Tree;
+
+/// A parsed update.
+#[derive(Clone, Debug)]
+pub(crate) struct Update(Form);
+
+#[derive(Clone, Debug)]
+enum Form {
+    Replacement(RawDocumentBuf),
+    Pipeline(Vec<Transform>),
+    Operators(Operators),
+}
+
+#[derive(Clone, Debug, Default)]
+struct Operators {
+    tree: Tree,
+    array_filters: Vec<ElementFilter>,
+    /// Whether a path holds `$`, whose position takes a second run of the filter to find.
+    is_positional: bool,
+}
+
+impl Update {
+    pub(crate) fn parse(update: Value, array_filters: Option<Value>) -> Result<Self> {
+        let array_filters = parse::array_filters(array_filters)?;
+        if is_array(update) {
+            if !array_filters.is_empty() {
+                let message = "a pipeline update takes no arrayFilters: use $map or $filter";
+                return Err(Error::refused(Code::FAILED_TO_PARSE, message));
+            }
+            return Ok(Self(Form::Pipeline(update_stages(update)?)));
+        }
+        let document = update.as_document().ok_or_else(|| {
+            wrong_type(Code::FAILED_TO_PARSE, "an update", "a document or an array", Some(update))
+        })?;
+        Ok(Self(match leading_operator(update) {
+            Some(_) => Form::Operators(parse::operators(document, array_filters)?),
+            None => Form::Replacement(document.to_owned()),
+        }))
+    }
+
+    pub(crate) fn is_replacement(&self) -> bool {
+        matches!(self.0, Form::Replacement(_))
+    }
+
+    /// The new version of a document that `filter` matched.
+    pub(crate) fn apply(
+        &self,
+        document: &RawDocument,
+        filter: &Filter,
+        context: &Context,
+    ) -> Result<RawDocumentBuf> {
+        self.rewrite(document, Some(filter), context)
+    }
+
+    /// The document to insert when `filter` matched none. It may lack an `_id`.
+    pub(crate) fn upsert(&self, filter: &Filter, context: &Context) -> Result<RawDocumentBuf> {
+        filter.check_upsert()?;
+        self.rewrite(&self.seed(filter, context)?, None, context)
+    }
+
+    /// The document that an upsert starts from: the filter's equalities, or only its `_id`.
+    fn seed(&self, filter: &Filter, context: &Context) -> Result<RawDocumentBuf> {
+        let mut seed = Operators::default();
+        for (path, value) in filter.equalities() {
+            if self.is_replacement() && path.starts_with("_id.") {
+                let message = "to upsert a replacement, the filter must give the whole _id";
+                return Err(Error::refused(Code::NOT_EXACT_VALUE_FIELD, message));
+            }
+            if !self.is_replacement() || path == "_id" {
+                let set = Modifier::Set(value.to_owned());
+                seed.tree.insert_literal(&Path::new(path)?, set).map_err(|_| {
+                    let message = format!("an upsert cannot tell which value to give {path:?}");
+                    Error::refused(Code::NOT_SINGLE_VALUE_FIELD, message)
+                })?;
+            }
+        }
+        Pass::new(&seed, &RawDocumentBuf::new(), None, context).run()
+    }
+
+    /// `matched_by` is `None` for an insert.
+    fn rewrite(
+        &self,
+        old: &RawDocument,
+        matched_by: Option<&Filter>,
+        context: &Context,
+    ) -> Result<RawDocumentBuf> {
+        let old_id = field(old, "_id");
+        let new = match &self.0 {
+            Form::Replacement(new) => {
+                fields(new).try_for_each(|(name, _)| check_top_level_name(name))?;
+                with_id(new, old_id)?
+            }
+            Form::Pipeline(stages) => {
+                let run =
+                    |document: RawDocumentBuf, stage: &Transform| stage.apply(&document, context);
+                with_id(&stages.iter().try_fold(old.to_owned(), run)?, old_id)?
+            }
+            Form::Operators(operators) => {
+                let new = Pass::new(operators, old, matched_by, context).run()?;
+                let is_kept = |old| field(&new, "_id").is_some_and(|new| identical(old, new));
+                if !old_id.is_none_or(is_kept) {
+                    return Err(id_changed());
+                }
+                new
+            }
+        };
+        check_document_size(new)
+    }
+}
+
+/// The new document with `_id` first: its own, which must equal the old one, or else the old one.
+fn with_id(new: &RawDocument, old_id: Option<Value>) -> Result<RawDocumentBuf> {
+    let id = field(new, "_id").or(old_id);
+    if id.zip(old_id).is_some_and(|(id, old_id)| compare(id, old_id).is_ne()) {
+        return Err(id_changed());
+    }
+    let mut output = Output::like(Value::of_document(new));
+    output.append("_id", id)?;
+    for (name, value) in fields(new).filter(|(name, _)| *name != b"_id") {
+        output.keep(name, value)?;
+    }
+    Ok(output.into_document())
+}
+
+fn id_changed() -> Error {
+    let message = "an update cannot change _id: insert a new document and delete the old one";
+    Error::refused(Code::IMMUTABLE_FIELD, message)
+}
+
+/// At the top level, such a name is most likely an operator in the wrong place.
+fn check_top_level_name(name: &[u8]) -> Result<()> {
+    if name.starts_with(b"$") {
+        let message = format!(
+            "an update cannot write the top-level field {:?}: use only operators or only plain \
+             fields, or a pipeline with $setField",
+            text(name)
+        );
+        return Err(Error::refused(Code::DOLLAR_PREFIXED_FIELD_NAME, message));
+    }
+    Ok(())
+}
