@@ -109,6 +109,10 @@ pub enum Error {
     #[error("the store is open read-only: reopen it without `read_only` to write")]
     ReadOnly,
 
+    /// [`Store::close`](crate::Store::close) has been called.
+    #[error("the store is closed: open it again to use it")]
+    Closed,
+
     /// A sync failed, so the store cannot know what the disk holds and takes no more writes.
     #[error("the store takes no more writes until it is reopened: {cause}")]
     Halted {
@@ -148,7 +152,7 @@ impl Error {
             Self::Damaged { .. } => Code::DATA_CORRUPTION_DETECTED,
             Self::DiskFull { .. } => Code::OUT_OF_DISK_SPACE,
             Self::Io { .. } | Self::Halted { .. } => Code::INTERNAL_ERROR,
-            Self::ReadOnly => Code::ILLEGAL_OPERATION,
+            Self::ReadOnly | Self::Closed => Code::ILLEGAL_OPERATION,
             Self::Background(cause) => cause.code(),
         }
     }

@@ -1,0 +1,95 @@
+//! The choices that are made when a store is opened.
+
+use crate::clock::SystemClock;
+use crate::storage::{Config, Predicate, Tuning};
+use crate::{Clock, Code, Error, Result, query};
+use bson::{DateTime, RawDocument};
+use ebbdb_wal::Vfs;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// What a write has survived by the time that it returns. Either way it is all or nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Durability {
+    /// It survives power loss. Concurrent writers share their syncs.
+    #[default]
+    Sync,
+    /// It survives the death of the process, and is synced within 100 ms. Power loss takes away
+    /// only the latest commits.
+    Buffered,
+}
+
+/// How [`Store::open_with`](crate::Store::open_with) opens a store. None of it is stored.
+#[derive(Clone, Debug)]
+pub struct Options {
+    durability: Durability,
+    erase_within: Duration,
+    clock: Arc<dyn Clock>,
+    read_only: bool,
+    create: bool,
+}
+
+impl Default for Options {
+    fn default() -> Self {
+        Self {
+            durability: Durability::default(),
+            erase_within: Duration::from_secs(60),
+            clock: Arc::new(SystemClock),
+            read_only: false,
+            create: true,
+        }
+    }
+}
+
+impl Options {
+    /// How durable a write is when it returns. The default is [`Durability::Sync`].
+    #[must_use]
+    pub fn durability(self, durability: Durability) -> Self {
+        Self { durability, ..self }
+    }
+
+    /// How long after its deadline a document's bytes may stay in the directory: 60 s by default,
+    /// and at least 1 s. A shorter time costs more rewriting.
+    #[must_use]
+    pub fn erase_within(self, erase_within: Duration) -> Self {
+        Self { erase_within, ..self }
+    }
+
+    /// The clock that deadlines are compared with, instead of the system's.
+    #[must_use]
+    pub fn clock(self, clock: impl Clock) -> Self {
+        Self { clock: Arc::new(clock), ..self }
+    }
+
+    /// Opens the store without changing any file. Other readers may have it open, but no writer.
+    /// Expired documents are hidden, and not erased.
+    #[must_use]
+    pub fn read_only(self, read_only: bool) -> Self {
+        Self { read_only, ..self }
+    }
+
+    /// Whether a store is made where there is none. By default it is.
+    #[must_use]
+    pub fn create(self, create: bool) -> Self {
+        Self { create, ..self }
+    }
+
+    pub(crate) fn into_config(self, vfs: Arc<dyn Vfs>, tuning: Tuning) -> Result<Config> {
+        let Self { durability, erase_within, clock, read_only, create } = self;
+        if erase_within < Duration::from_secs(1) {
+            let message = format!("erase_within is {erase_within:?}, and must be at least 1s");
+            return Err(Error::refused(Code::INVALID_OPTIONS, message));
+        }
+        let compile = |filter: &RawDocument| {
+            Ok(Arc::new(query::Filter::parse_partial(filter)?) as Arc<dyn Predicate>)
+        };
+        Ok(Config { vfs, clock, durability, erase_within, read_only, create, compile, tuning })
+    }
+}
+
+impl Predicate for query::Filter {
+    fn accepts(&self, document: &RawDocument) -> bool {
+        // A partial filter has no `$expr`, which alone can read the time or fail.
+        matches!(self.matches(document, &query::Context { now: DateTime::MIN }), Ok(true))
+    }
+}

@@ -1,0 +1,72 @@
+//! The seams that crash tests need: another disk, no threads, and maintenance one step at a time.
+//!
+//! Only the feature `simulation` has this module, and it may change in any release.
+
+pub use crate::storage::{Pause, Tuning};
+
+use crate::storage::Engine;
+use crate::{Options, Result, Store};
+use ebbdb_wal::Vfs;
+use std::sync::Arc;
+
+/// Opens a store on `vfs` and starts no thread, so nothing happens but through [`Steps`].
+pub fn open(vfs: Arc<dyn Vfs>, options: Options, tuning: Tuning) -> Result<Store> {
+    Store::without_threads(options.into_config(vfs, tuning)?)
+}
+
+/// What the background threads do.
+pub trait Steps {
+    /// Records what is due in the log, and reclaims nothing.
+    fn expire(&self) -> Result<()>;
+    /// Moves the memtables into segments, and removes the log behind them.
+    fn flush(&self) -> Result<()>;
+    /// Flushes, unlinks, erases and merges, as far as any of that is due.
+    fn reclaim(&self) -> Result<()>;
+    /// Makes buffered commits durable.
+    fn sync(&self) -> Result<()>;
+    /// Finishes the background index builds that were interrupted.
+    fn resume_builds(&self) -> Result<()>;
+    /// Reclaims as a background thread does: a failure goes to the next caller.
+    fn reclaim_in_background(&self);
+    /// Starts the real threads.
+    fn start_threads(&self) -> Result<()>;
+    /// Ends the store as the death of its process would: nothing more is written.
+    fn abandon(self);
+}
+
+impl Steps for Store {
+    fn expire(&self) -> Result<()> {
+        self.engine().expire()
+    }
+
+    fn flush(&self) -> Result<()> {
+        self.engine().flush()
+    }
+
+    fn reclaim(&self) -> Result<()> {
+        self.engine().reclaim()
+    }
+
+    fn sync(&self) -> Result<()> {
+        self.engine().sync()
+    }
+
+    fn resume_builds(&self) -> Result<()> {
+        self.engine().resume_builds()
+    }
+
+    fn reclaim_in_background(&self) {
+        self.engine().run_reporting(Engine::reclaim);
+    }
+
+    fn start_threads(&self) -> Result<()> {
+        Self::start_threads(self)
+    }
+
+    fn abandon(self) {
+        let _ = self.end(|engine| {
+            engine.release();
+            Ok(())
+        });
+    }
+}

@@ -1,0 +1,56 @@
+//! A set of positions within one segment or memtable.
+
+use ebbdb_index::Position;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Bitmap {
+    words: Vec<u64>,
+}
+
+impl Bitmap {
+    /// An empty set with room for `len` positions.
+    pub fn empty(len: u32) -> Self {
+        Self { words: vec![0; len.div_ceil(64) as usize] }
+    }
+
+    /// The first `len` positions.
+    pub fn full(len: u32) -> Self {
+        let words = (0..len).step_by(64).map(|first| u64::MAX >> 64u32.saturating_sub(len - first));
+        Self { words: words.collect() }
+    }
+
+    pub fn from_words(words: Vec<u64>) -> Self {
+        Self { words }
+    }
+
+    pub fn words(&self) -> &[u64] {
+        &self.words
+    }
+
+    pub fn contains(&self, position: Position) -> bool {
+        self.words.get(position.index() / 64).is_some_and(|word| word >> (position.0 % 64) & 1 == 1)
+    }
+
+    /// Ignores a position that there is no room for, which is one written after the set was sized.
+    pub fn set(&mut self, position: Position, member: bool) {
+        if let Some(word) = self.words.get_mut(position.index() / 64) {
+            *word = *word & !(1 << (position.0 % 64)) | u64::from(member) << (position.0 % 64);
+        }
+    }
+
+    pub fn count(&self) -> u32 {
+        self.words.iter().map(|word| word.count_ones()).sum()
+    }
+
+    /// The members that `other` lacks, ascending.
+    pub fn without<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Position> + 'a {
+        (0..).zip(self.words.iter().zip(&other.words)).flat_map(|(index, (word, other))| {
+            let mut rest = word & !other;
+            std::iter::from_fn(move || {
+                let bit = (rest != 0).then(|| rest.trailing_zeros())?;
+                rest &= rest - 1;
+                Some(Position(64 * index + bit))
+            })
+        })
+    }
+}

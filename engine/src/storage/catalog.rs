@@ -1,0 +1,307 @@
+//! What collections and indexes there are.
+//!
+//! Options and index specifications are kept as the documents that `listCollections` and
+//! `listIndexes` show. The layer above has checked them; here they are only interpreted.
+
+use super::ids::{CollectionId, IndexId};
+use super::time::{Lifetime, UnixMillis};
+use crate::{Code, Error, Result};
+use bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
+use ebbdb_index::{Direction, KeyError, KeyPattern, KeyRange, Keys, Number, OwnedValue};
+use std::any::Any;
+use std::fmt;
+use std::ops::Bound;
+use std::sync::Arc;
+
+/// A collection's full name.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Namespace {
+    full: Arc<str>,
+    dot: usize,
+}
+
+impl Namespace {
+    /// Joins two names that the caller has checked.
+    pub fn new(database: &str, collection: &str) -> Self {
+        Self { full: [database, ".", collection].concat().into(), dot: database.len() }
+    }
+
+    pub fn database(&self) -> &str {
+        &self.full[..self.dot]
+    }
+
+    pub fn collection(&self) -> &str {
+        &self.full[self.dot + 1..]
+    }
+}
+
+impl fmt::Display for Namespace {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.full)
+    }
+}
+
+/// A compiled `partialFilterExpression`. Its answer depends on the document alone.
+pub trait Predicate: Any + Send + Sync {
+    fn accepts(&self, document: &RawDocument) -> bool;
+}
+
+/// Turns a `partialFilterExpression` into its [`Predicate`].
+pub type Compile = fn(&RawDocument) -> Result<Arc<dyn Predicate>>;
+
+/// The limits of a capped collection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cap {
+    pub bytes: u64,
+    pub documents: u64,
+}
+
+#[derive(Clone)]
+pub struct CollectionDef {
+    pub id: CollectionId,
+    pub namespace: Namespace,
+    pub options: Document,
+    pub cap: Option<Cap>,
+    /// `_id_` comes first.
+    pub indexes: Vec<Arc<IndexDef>>,
+}
+
+/// How far an index's build has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum BuildState {
+    /// Some segments may lack its tree.
+    Building = 0,
+    /// All have it. New writes are checked for duplicates while the old ones are searched.
+    Checking = 1,
+    Ready = 2,
+}
+
+#[derive(Clone)]
+pub struct IndexDef {
+    pub id: IndexId,
+    pub spec: Document,
+    pub name: String,
+    pub pattern: KeyPattern,
+    pub unique: bool,
+    pub sparse: bool,
+    pub hidden: bool,
+    pub ttl: Option<Lifetime>,
+    pub(super) background: bool,
+    pub(super) state: BuildState,
+    key: Document,
+    filter: Option<Arc<dyn Predicate>>,
+}
+
+fn malformed(what: &str) -> Error {
+    Error::refused(Code::BAD_VALUE, format!("a catalog entry has a malformed {what}"))
+}
+
+fn whole_number(value: Option<&Bson>) -> Option<u64> {
+    let value = value?;
+    u64::try_from(value.as_i64().or(value.as_i32().map(i64::from))?).ok()
+}
+
+impl CollectionDef {
+    pub(super) fn new(id: CollectionId, namespace: Namespace, options: Document) -> Result<Self> {
+        let spec = doc! { "v": 2, "key": { "_id": 1 }, "name": "_id_" };
+        let primary = IndexDef::unfiltered(IndexId::PRIMARY, spec, BuildState::Ready)?;
+        let indexes = vec![Arc::new(primary)];
+        Ok(Self { id, namespace, cap: Cap::of(&options), options, indexes })
+    }
+
+    pub fn index(&self, id: IndexId) -> Option<&Arc<IndexDef>> {
+        self.indexes.iter().find(|index| index.id == id)
+    }
+
+    /// The indexes besides `_id_`.
+    pub(super) fn secondary(&self) -> &[Arc<IndexDef>] {
+        &self.indexes[1..]
+    }
+
+    /// The TTL indexes that are in force.
+    pub fn expiring(&self) -> impl Iterator<Item = (&IndexDef, Lifetime)> {
+        self.secondary().iter().filter_map(|index| Some((&**index, index.lifetime_in_force()?)))
+    }
+
+    /// When `document` expires: the earliest of its deadlines.
+    pub fn deadline(&self, document: &RawDocument) -> UnixMillis {
+        let deadlines =
+            self.expiring().filter_map(|(index, ttl)| Some(ttl.deadline(index.date(document)?)));
+        deadlines.min().unwrap_or(UnixMillis::NEVER)
+    }
+
+    /// The form that the log, the manifest and segments hold.
+    pub(super) fn encode(&self) -> Result<RawDocumentBuf> {
+        let indexes = self.secondary().iter().map(|index| {
+            doc! { "id": i64::from(index.id.0), "state": index.state as i32, "spec": &index.spec }
+        });
+        Ok(RawDocumentBuf::try_from(&doc! {
+            "id": i64::from(self.id.0),
+            "database": self.namespace.database(),
+            "collection": self.namespace.collection(),
+            "options": &self.options,
+            "indexes": indexes.collect::<Vec<_>>(),
+        })?)
+    }
+
+    pub(super) fn decode(bytes: &[u8], compile: Compile) -> Result<Self> {
+        // A filter may be as deep as a document, and lies a few levels down.
+        let raw = ebbdb_index::validate_within(bytes, usize::MAX, ebbdb_index::MAX_DEPTH + 8)?;
+        let entry = Document::try_from(raw)?;
+        let id = |entry: &Document| {
+            let id = whole_number(entry.get("id")).and_then(|id| u32::try_from(id).ok());
+            id.filter(|&id| id >= super::ids::FIRST_CATALOG_ID).ok_or_else(|| malformed("id"))
+        };
+        let namespace = Namespace::new(entry.get_str("database")?, entry.get_str("collection")?);
+        let options = entry.get_document("options")?.clone();
+        let mut def = Self::new(CollectionId(id(&entry)?), namespace, options)?;
+        for index in entry.get_array("indexes")? {
+            let index = index.as_document().ok_or_else(|| malformed("index"))?;
+            let states = [BuildState::Building, BuildState::Checking, BuildState::Ready];
+            let state = whole_number(index.get("state")).and_then(|n| states.get(n as usize));
+            let state = *state.ok_or_else(|| malformed("build state"))?;
+            let spec = index.get_document("spec")?.clone();
+            def.indexes.push(Arc::new(IndexDef::new(IndexId(id(index)?), spec, state, compile)?));
+        }
+        Ok(def)
+    }
+}
+
+impl Cap {
+    pub(super) fn of(options: &Document) -> Option<Self> {
+        let limit = |name| whole_number(options.get(name)).filter(|&n| n > 0).unwrap_or(u64::MAX);
+        let capped = options.get_bool("capped").unwrap_or(false);
+        capped.then(|| Self { bytes: limit("size"), documents: limit("max") })
+    }
+}
+
+impl IndexDef {
+    pub(super) fn new(
+        id: IndexId,
+        spec: Document,
+        state: BuildState,
+        compile: Compile,
+    ) -> Result<Self> {
+        let mut index = Self::unfiltered(id, spec, state)?;
+        if let Some(filter) = index.partial() {
+            index.filter = Some(compile(&RawDocumentBuf::try_from(filter)?)?);
+        }
+        Ok(index)
+    }
+
+    fn unfiltered(id: IndexId, spec: Document, state: BuildState) -> Result<Self> {
+        let key = spec.get_document("key")?.clone();
+        let fields = key.iter().map(|(path, direction)| {
+            let number = OwnedValue::from_bson(direction)?.as_value().as_number();
+            let negative = number.ok_or_else(|| malformed("key"))?.compare(Number::Int(0)).is_lt();
+            Ok((path.clone(), if negative { Direction::Descending } else { Direction::Ascending }))
+        });
+        let pattern = KeyPattern::new(fields.collect::<Result<Vec<_>>>()?);
+        let seconds = whole_number(spec.get("expireAfterSeconds")).and_then(|n| n.try_into().ok());
+        if key.is_empty() || (seconds.is_some() && key.len() > 1) {
+            return Err(malformed("key"));
+        }
+        let flag = |name| spec.get_bool(name).unwrap_or(false);
+        Ok(Self {
+            id,
+            name: spec.get_str("name")?.to_owned(),
+            pattern,
+            unique: flag("unique") || id == IndexId::PRIMARY,
+            sparse: flag("sparse"),
+            hidden: flag("hidden"),
+            ttl: seconds.map(Lifetime),
+            background: flag("background"),
+            state,
+            key,
+            filter: None,
+            spec,
+        })
+    }
+
+    /// Whether the index is complete, so that it may be scanned.
+    pub fn is_ready(&self) -> bool {
+        self.state == BuildState::Ready
+    }
+
+    /// The fields and directions, as the user gave them.
+    pub fn key(&self) -> &Document {
+        &self.key
+    }
+
+    pub fn partial(&self) -> Option<&Document> {
+        self.spec.get_document("partialFilterExpression").ok()
+    }
+
+    /// What [`Compile`] made of the partial filter.
+    pub fn filter(&self) -> Option<&dyn Any> {
+        self.filter.as_deref().map(|filter| filter as &dyn Any)
+    }
+
+    /// Whether `document` passes the partial filter, if there is one.
+    pub fn covers(&self, document: &RawDocument) -> bool {
+        self.filter.as_ref().is_none_or(|filter| filter.accepts(document))
+    }
+
+    /// TTL rule 6: a build that may still fail on a duplicate must not have deleted anything.
+    pub(super) fn lifetime_in_force(&self) -> Option<Lifetime> {
+        self.ttl.filter(|_| self.is_ready() || (self.background && !self.unique))
+    }
+
+    /// The date that the index counts `document`'s lifetime from.
+    pub fn date(&self, document: &RawDocument) -> Option<UnixMillis> {
+        self.pattern.earliest_date(document).filter(|_| self.covers(document)).map(UnixMillis)
+    }
+
+    /// The direction of the only field; `None` for a compound index, which can have no TTL.
+    pub(super) fn single_direction(&self) -> Option<Direction> {
+        match self.pattern.fields() {
+            [(_, direction)] => Some(*direction),
+            _ => None,
+        }
+    }
+
+    /// The keys that are dates later than `after`, up to and including `through`.
+    pub(super) fn date_range(&self, after: Option<UnixMillis>, through: UnixMillis) -> KeyRange {
+        let value = |date: UnixMillis| OwnedValue::from(bson::DateTime::from(date));
+        let (after, through) = (after.map(value), value(through));
+        let low = after.as_ref().map_or(Bound::Unbounded, |date| Bound::Excluded(date.as_value()));
+        let direction = self.single_direction().unwrap_or(Direction::Ascending);
+        KeyRange::between(&[], low, Bound::Included(through.as_value()), direction)
+    }
+
+    /// Puts `document`'s keys into `out`.
+    pub(super) fn keys(&self, document: &RawDocument, out: &mut Keys) -> Result<()> {
+        out.clear();
+        if !self.covers(document) {
+            return Ok(());
+        }
+        self.pattern.keys(document, self.sparse, out).map_err(|error| {
+            let code = match error {
+                KeyError::ParallelArrays { .. } => Code::CANNOT_INDEX_PARALLEL_ARRAYS,
+                KeyError::AmbiguousPath { .. } => Code(16746),
+                KeyError::TooLarge { .. } => Code::EXCEEDED_MEMORY_LIMIT,
+            };
+            Error::refused(code, format!("index {}: {error}", self.name))
+        })
+    }
+
+    /// Whether there are documents that [`IndexDef::keys`] refuses.
+    pub(super) fn can_refuse(&self) -> bool {
+        !matches!(self.pattern.fields(), [(path, _)] if !path.contains('.'))
+    }
+
+    /// The error for `document`, whose `key` another one has.
+    pub(super) fn duplicate(
+        &self,
+        namespace: &Namespace,
+        document: &RawDocument,
+        key: &[u8],
+    ) -> Error {
+        Error::DuplicateKey(Box::new(crate::DuplicateKey {
+            namespace: namespace.to_string(),
+            index: self.name.clone(),
+            key_pattern: self.key.clone(),
+            key_value: self.pattern.values_of(document, key),
+        }))
+    }
+}

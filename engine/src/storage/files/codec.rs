@@ -1,0 +1,84 @@
+//! Little-endian fields, for the manifest, segment footers and log records.
+
+use crate::storage::UnixMillis;
+
+/// Appends fields to a buffer.
+pub trait Encoder {
+    fn bytes(&mut self, bytes: &[u8]);
+
+    fn u8(&mut self, value: u8) {
+        self.bytes(&[value]);
+    }
+
+    fn u32(&mut self, value: u32) {
+        self.bytes(&value.to_le_bytes());
+    }
+
+    fn u64(&mut self, value: u64) {
+        self.bytes(&value.to_le_bytes());
+    }
+
+    fn time(&mut self, time: UnixMillis) {
+        self.bytes(&time.0.to_le_bytes());
+    }
+
+    /// A count, and then each item.
+    fn list<T>(&mut self, items: &[T], mut each: impl FnMut(&mut Self, &T)) {
+        self.u32(items.len() as u32);
+        items.iter().for_each(|item| each(self, item));
+    }
+}
+
+impl Encoder for Vec<u8> {
+    fn bytes(&mut self, bytes: &[u8]) {
+        self.extend_from_slice(bytes);
+    }
+}
+
+impl Encoder for ebbdb_wal::Record {
+    fn bytes(&mut self, bytes: &[u8]) {
+        self.extend(bytes);
+    }
+}
+
+/// Takes fields off the front of some bytes. Each method gives `None` if too few are left.
+pub struct Decoder<'a>(pub &'a [u8]);
+
+impl<'a> Decoder<'a> {
+    pub fn array<const N: usize>(&mut self) -> Option<[u8; N]> {
+        let (field, rest) = self.0.split_first_chunk()?;
+        self.0 = rest;
+        Some(*field)
+    }
+
+    pub fn u8(&mut self) -> Option<u8> {
+        self.array().map(u8::from_le_bytes)
+    }
+
+    pub fn u32(&mut self) -> Option<u32> {
+        self.array().map(u32::from_le_bytes)
+    }
+
+    pub fn u64(&mut self) -> Option<u64> {
+        self.array().map(u64::from_le_bytes)
+    }
+
+    pub fn offset(&mut self) -> Option<usize> {
+        self.u64()?.try_into().ok()
+    }
+
+    pub fn time(&mut self) -> Option<UnixMillis> {
+        self.array().map(i64::from_le_bytes).map(UnixMillis)
+    }
+
+    /// The bytes of a BSON document, which begins with its own length. They are not validated.
+    pub fn document(&mut self) -> Option<&'a [u8]> {
+        let len = u32::from_le_bytes(*self.0.first_chunk()?);
+        self.0.split_off(..(len as usize).max(5))
+    }
+
+    /// What [`Encoder::list`] wrote. Memory grows with the items found, not with the count.
+    pub fn list<T>(&mut self, mut each: impl FnMut(&mut Self) -> Option<T>) -> Option<Vec<T>> {
+        (0..self.u32()?).map(|_| each(self)).collect()
+    }
+}

@@ -1,0 +1,165 @@
+//! The names in a store's directory, who may have it, and errors that name its files.
+
+use super::Manifest;
+use crate::storage::ids::SegmentId;
+use crate::{Error, Result};
+use ebbdb_wal::{Header, LockMode, LogNumber, Vfs};
+use std::any::Any;
+use std::io::{self, ErrorKind};
+use std::sync::Arc;
+
+const LOCK: &str = "ebb.lock";
+
+/// What a name in the directory stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FileKind {
+    Manifest,
+    NextManifest,
+    Lock,
+    Reserve,
+    Log(LogNumber),
+    Segment(SegmentId),
+    /// Dotfiles and `lost+found`, which systems put into directories unasked.
+    Incidental,
+    Foreign,
+}
+
+impl FileKind {
+    fn of(name: &str) -> Self {
+        match name {
+            Manifest::FILE => Self::Manifest,
+            Manifest::NEXT_FILE => Self::NextManifest,
+            LOCK => Self::Lock,
+            super::Reserve::FILE => Self::Reserve,
+            _ if name.starts_with('.') || name == "lost+found" => Self::Incidental,
+            _ => (LogNumber::of_file(name).map(Self::Log))
+                .or(SegmentId::of_file(name).map(Self::Segment))
+                .unwrap_or(Self::Foreign),
+        }
+    }
+}
+
+#[derive(Clone)]
+pub struct Directory {
+    pub vfs: Arc<dyn Vfs>,
+}
+
+impl Directory {
+    /// The log file of a new store.
+    pub const FIRST_LOG: LogNumber = LogNumber(1);
+
+    /// Every name and what it stands for, in the order of the names.
+    pub fn list(&self) -> Result<Vec<(String, FileKind)>> {
+        let mut names = self.vfs.list().map_err(|cause| match cause.kind() {
+            ErrorKind::NotFound => self.not_a_store("it does not exist; check the path"),
+            ErrorKind::NotADirectory => self.not_a_store("it is a file; name a directory"),
+            _ => self.io("list", "")(cause),
+        })?;
+        names.sort();
+        Ok(names.into_iter().map(|name| (FileKind::of(&name), name)).map(|(k, n)| (n, k)).collect())
+    }
+
+    /// True if there is a store here, false if one may be made, and otherwise an error.
+    pub fn holds_store(&self) -> Result<bool> {
+        let files = self.list()?;
+        let any = |wanted: fn(FileKind) -> bool| files.iter().find(|(_, kind)| wanted(*kind));
+        if any(|kind| kind == FileKind::Manifest).is_some() {
+            return Ok(true);
+        }
+        let foreign = any(|kind| kind == FileKind::Foreign);
+        if let (Some((name, _)), None) = (foreign, any(|k| matches!(k, FileKind::Segment(_)))) {
+            let cause =
+                format!("it holds other files, such as {name:?}; name a new or empty directory");
+            return Err(self.not_a_store(&cause));
+        }
+        for (name, kind) in &files {
+            let holds_data = match kind {
+                // All that a crash during the making of a store leaves is an empty first log.
+                FileKind::Log(Self::FIRST_LOG) => {
+                    self.vfs.len(name).map_err(self.io("read", name))? > Header::LEN as u64
+                }
+                FileKind::Log(_) | FileKind::Segment(_) | FileKind::Reserve => true,
+                _ => false,
+            };
+            if holds_data {
+                return Err(self.damaged(Manifest::FILE, 0, "the file is missing"));
+            }
+        }
+        Ok(false)
+    }
+
+    /// Creates the directory unless it exists.
+    pub fn create(&self) -> Result<()> {
+        self.vfs.create_dir().map_err(|cause| match cause.kind() {
+            ErrorKind::AlreadyExists | ErrorKind::NotADirectory => {
+                self.not_a_store("a file is in the way; name a directory")
+            }
+            _ => self.io("create", "")(cause),
+        })
+    }
+
+    /// Holds the directory until the result is dropped.
+    pub fn lock(&self, mode: LockMode) -> Result<Box<dyn Any + Send + Sync>> {
+        self.vfs.lock(LOCK, mode).map_err(|cause| match cause.kind() {
+            ErrorKind::WouldBlock => Error::InUse { dir: self.vfs.path("") },
+            _ => self.io("lock", LOCK)(cause),
+        })
+    }
+
+    pub fn sync(&self) -> Result<()> {
+        self.vfs.sync_dir().map_err(self.io("sync", ""))
+    }
+
+    /// Removes a file unless it is gone already.
+    pub fn remove(&self, name: &str) -> Result<()> {
+        match self.vfs.remove(name) {
+            Err(cause) if cause.kind() != ErrorKind::NotFound => {
+                Err(self.io("remove", name)(cause))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn not_a_store(&self, cause: &str) -> Error {
+        Error::NotAStore { dir: self.vfs.path(""), cause: cause.to_owned() }
+    }
+
+    pub fn damaged(&self, name: &str, offset: usize, cause: impl Into<String>) -> Error {
+        self.explain(ebbdb_wal::Error::damaged(name, offset, cause))
+    }
+
+    /// Wraps the system's answer to `action` on the file `name`; for `map_err`.
+    pub fn io(&self, action: &'static str, name: &str) -> impl FnOnce(io::Error) -> Error {
+        move |cause| self.explain(ebbdb_wal::Error::io(action, name)(cause))
+    }
+
+    /// As [`Directory::io`], for a file that has to exist.
+    pub fn reading(&self, name: &str) -> impl FnOnce(io::Error) -> Error {
+        move |cause| self.explain(ebbdb_wal::Error::reading(name)(cause))
+    }
+
+    /// Gives an error the full path of its file.
+    pub fn explain(&self, error: ebbdb_wal::Error) -> Error {
+        use ebbdb_wal::Error as Wal;
+        match error {
+            Wal::Io { action, file, cause } => {
+                let file = self.vfs.path(&file);
+                let full =
+                    matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
+                // A sync that fails has lost pages, whatever the reason that it gives.
+                if full && action != "sync" {
+                    return Error::DiskFull { file };
+                }
+                Error::Io { action, file, cause: Arc::new(cause) }
+            }
+            Wal::Damaged { file, offset, cause } => {
+                Error::Damaged { file: self.vfs.path(&file), offset, cause }
+            }
+            Wal::NewerFormat { file, found } => {
+                let supported = ebbdb_wal::FORMAT_VERSION;
+                Error::NewerFormat { file: self.vfs.path(&file), found, supported }
+            }
+            Wal::Halted(cause) => Error::Halted { cause },
+        }
+    }
+}

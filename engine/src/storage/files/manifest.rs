@@ -1,0 +1,130 @@
+//! The manifest: which segments there are, what is dead in them, and where the log begins.
+//!
+//! Its catalog is the one at the start of that log, since replay repeats every later change. Its
+//! dead sets and marks may be newer, because killing or expiring a version twice does no harm.
+
+use super::{Decoder, Directory, Encoder};
+use crate::Result;
+use crate::storage::bitmap::Bitmap;
+use crate::storage::catalog::{CollectionDef, Compile};
+use crate::storage::ids::{IndexId, SegmentId};
+use crate::storage::part::{Expiry, Mark};
+use crate::storage::segment::{Dead, MAX_DOCUMENTS};
+use crate::storage::time::UnixMillis;
+use ebbdb_wal::{Header, LogNumber};
+use std::sync::Arc;
+
+const MAGIC: [u8; 8] = *b"EBBDBMAN";
+
+pub struct Manifest {
+    pub first_log: LogNumber,
+    pub next_segment: SegmentId,
+    pub next_catalog_id: u32,
+    pub collections: Vec<(Arc<CollectionDef>, Vec<SegmentEntry>)>,
+}
+
+pub struct SegmentEntry {
+    pub id: SegmentId,
+    pub file_len: u64,
+    pub documents: u32,
+    pub dead: Dead,
+    pub expiry: Expiry,
+}
+
+impl Manifest {
+    pub const FILE: &str = "manifest";
+    pub const NEXT_FILE: &str = "manifest.next";
+
+    /// Replaces the manifest, atomically and durably, and gives its length.
+    pub fn write(&self, dir: &Directory) -> Result<u64> {
+        let bytes = self.encode()?;
+        let next = Self::NEXT_FILE;
+        let file = dir.vfs.create(next).map_err(dir.io("create", next))?;
+        file.write_at(0, &bytes).map_err(dir.io("write", next))?;
+        file.sync().map_err(dir.io("sync", next))?;
+        drop(file);
+        // Names reach the disk in any order, and the new segments' must be there before this one.
+        dir.sync()?;
+        dir.vfs.rename(next, Self::FILE).map_err(dir.io("rename", next))?;
+        // Until this returns, a power cut can bring back the old manifest and its need for its files.
+        dir.sync()?;
+        Ok(bytes.len() as u64)
+    }
+
+    pub fn read(dir: &Directory, compile: Compile) -> Result<Self> {
+        let bytes = dir.vfs.read(Self::FILE).map_err(dir.reading(Self::FILE))?;
+        Header::check(Self::FILE, &bytes, MAGIC, 0).map_err(|error| dir.explain(error))?;
+        let damaged = |cause| dir.damaged(Self::FILE, Header::LEN, cause);
+        let (body, _) = (bytes[Header::LEN..].split_last_chunk())
+            .filter(|(body, sum)| crc32fast::hash(body).to_le_bytes() == **sum)
+            .ok_or_else(|| damaged("it fails its checksum"))?;
+        Self::decode(&mut Decoder(body), compile)
+            .ok_or_else(|| damaged("its contents are malformed"))
+    }
+
+    fn encode(&self) -> Result<Vec<u8>> {
+        let mut out = Header { magic: MAGIC, flags: 0, number: 0 }.encode().to_vec();
+        out.u64(self.first_log.0);
+        out.u64(self.next_segment.0);
+        out.u32(self.next_catalog_id);
+        out.u32(self.collections.len() as u32);
+        for (def, segments) in &self.collections {
+            out.bytes(def.encode()?.as_bytes());
+            out.list(segments, |out, segment| segment.encode(out));
+        }
+        let sum = crc32fast::hash(&out[Header::LEN..]);
+        out.u32(sum);
+        Ok(out)
+    }
+
+    fn decode(from: &mut Decoder<'_>, compile: Compile) -> Option<Self> {
+        // Far from overflowing, whatever is added to them in the life of a store.
+        let counter = |number: u64| (number < 1 << 62).then_some(number);
+        let manifest = Self {
+            first_log: LogNumber(counter(from.u64()?)?),
+            next_segment: SegmentId(counter(from.u64()?)?),
+            next_catalog_id: from.u32()?,
+            collections: from.list(|from| {
+                let def = CollectionDef::decode(from.document()?, compile).ok()?;
+                Some((Arc::new(def), from.list(SegmentEntry::decode)?))
+            })?,
+        };
+        from.0.is_empty().then_some(manifest)
+    }
+}
+
+impl SegmentEntry {
+    fn encode(&self, out: &mut Vec<u8>) {
+        out.u64(self.id.0);
+        out.u64(self.file_len);
+        out.u32(self.documents);
+        out.time(self.expiry.since.unwrap_or(UnixMillis::NEVER));
+        out.list(&self.expiry.marks, |out, mark| {
+            out.u32(mark.index.0);
+            out.time(mark.through);
+        });
+        out.u64(self.dead.bytes);
+        // For each 64 words of the dead set, a mask of those that are not zero, and then those.
+        for words in self.dead.positions.words().chunks(64) {
+            out.u64(words.iter().rev().fold(0, |mask, &word| mask << 1 | u64::from(word != 0)));
+            words.iter().filter(|&&word| word != 0).for_each(|&word| out.u64(word));
+        }
+    }
+
+    fn decode(from: &mut Decoder<'_>) -> Option<Self> {
+        let (id, file_len) = (SegmentId(from.u64()?), from.u64()?);
+        let documents = from.u32().filter(|&documents| documents <= MAX_DOCUMENTS)?;
+        let since = Some(from.time()?).filter(|&since| since != UnixMillis::NEVER);
+        let marks = from.list(|from| Some(Mark::over_all(IndexId(from.u32()?), from.time()?)))?;
+        let bytes = from.u64().filter(|&bytes| bytes <= file_len)?;
+        let mut words = Bitmap::full(documents).words().to_vec();
+        for words in words.chunks_mut(64) {
+            let mask = from.u64()?;
+            for (index, word) in words.iter_mut().enumerate() {
+                *word &= if mask >> index & 1 == 1 { from.u64()? } else { 0 };
+            }
+        }
+        let dead = Dead { positions: Bitmap::from_words(words), bytes };
+        Some(Self { id, file_len, documents, dead, expiry: Expiry { marks, since } })
+    }
+}

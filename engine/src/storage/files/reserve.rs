@@ -1,0 +1,130 @@
+//! Disk space that is set aside, because freeing space takes some: a log record, a manifest, and
+//! the survivors of a segment.
+//!
+//! Users' writes are refused while the reserve is short. Work that frees space may borrow it.
+
+use super::Directory;
+use crate::{Error, Result};
+use ebbdb_wal::{Header, VfsFile};
+use parking_lot::Mutex;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
+
+const MAGIC: [u8; 8] = *b"EBBDBRSV";
+
+pub struct Reserve {
+    dir: Directory,
+    /// What the store needs for all but flushing the log.
+    base: AtomicU64,
+    /// What the file occupies. Changes only under the lock on `state`.
+    held: AtomicU64,
+    /// Whether the last attempt to take space failed.
+    full: AtomicBool,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    file: Option<Box<dyn VfsFile>>,
+    borrowers: usize,
+}
+
+impl Reserve {
+    pub const FILE: &str = "reserve";
+
+    /// The reserve as the last run left it. Nothing is written yet.
+    pub fn new(dir: Directory) -> Self {
+        let held = dir.vfs.len(Self::FILE).unwrap_or(0).into();
+        Self { dir, base: 0.into(), held, full: false.into(), state: Mutex::default() }
+    }
+
+    /// Whether space is so short that whatever can be freed should be, at any price.
+    pub fn disk_is_full(&self) -> bool {
+        self.full.load(Relaxed)
+    }
+
+    /// Notes whether a user's write found room.
+    pub fn note_write<T>(&self, outcome: &Result<T>) {
+        let full = matches!(outcome, Err(Error::DiskFull { .. }));
+        if full != self.disk_is_full() {
+            self.full.store(full, Relaxed);
+        }
+    }
+
+    /// Lets a user's write through if the reserve is whole, with `flush_bytes` more in it.
+    pub fn admit(&self, flush_bytes: u64) -> Result<()> {
+        let needed = self.base.load(Relaxed) + flush_bytes;
+        if self.held.load(Relaxed) >= needed {
+            return Ok(());
+        }
+        let mut state = self.state.lock();
+        if state.borrowers > 0 {
+            return Err(Error::DiskFull { file: self.dir.vfs.path(Self::FILE) });
+        }
+        // Ahead of need, so that a growing log seldom comes here.
+        self.grow(&mut state, needed + flush_bytes / 2).or_else(|_| self.grow(&mut state, needed))
+    }
+
+    /// Sets what the store needs from now on, and gives back what is far beyond that.
+    pub fn resize(&self, base: u64, flush_bytes: u64) -> Result<()> {
+        self.base.store(base, Relaxed);
+        let mut state = self.state.lock();
+        if self.held.load(Relaxed) / 2 > base + flush_bytes {
+            self.shrink(&mut state, base + flush_bytes)?;
+        }
+        Ok(())
+    }
+
+    /// Runs `work`, and runs it again with the reserve given up if the disk was full.
+    pub fn lend<T>(&self, mut work: impl FnMut() -> Result<T>) -> Result<T> {
+        match work() {
+            Err(Error::DiskFull { .. }) => self.full.store(true, Relaxed),
+            outcome => return outcome,
+        }
+        {
+            let mut state = self.state.lock();
+            self.shrink(&mut state, Header::LEN as u64)?;
+            state.borrowers += 1;
+        }
+        let outcome = work();
+        let mut state = self.state.lock();
+        state.borrowers -= 1;
+        if state.borrowers == 0 {
+            // Before another program takes the space. If it fails, the next write tries again.
+            let _ = self.grow(&mut state, self.base.load(Relaxed));
+        }
+        outcome
+    }
+
+    fn grow(&self, state: &mut State, len: u64) -> Result<()> {
+        if self.held.load(Relaxed) < len {
+            let file = self.file(state)?;
+            let header = Header { magic: MAGIC, flags: 0, number: 0 }.encode();
+            (file.write_at(0, &header).and_then(|()| file.allocate(len)))
+                .map_err(self.dir.io("grow", Self::FILE))?;
+            self.held.store(len, Relaxed);
+        }
+        Ok(())
+    }
+
+    fn shrink(&self, state: &mut State, len: u64) -> Result<()> {
+        // Not `held`: an allocation that failed may have taken a part of what it asked for.
+        if self.dir.vfs.len(Self::FILE).is_ok_and(|actual| actual > len) {
+            self.file(state)?.truncate(len).map_err(self.dir.io("truncate", Self::FILE))?;
+        }
+        self.held.fetch_min(len, Relaxed);
+        Ok(())
+    }
+
+    fn file<'a>(&self, state: &'a mut State) -> Result<&'a dyn VfsFile> {
+        let file = match state.file.take() {
+            Some(file) => file,
+            None => (self.dir.vfs.open(Self::FILE))
+                .or_else(|_| {
+                    self.held.store(0, Relaxed);
+                    self.dir.vfs.create(Self::FILE)
+                })
+                .map_err(self.dir.io("create", Self::FILE))?,
+        };
+        Ok(&**state.file.insert(file))
+    }
+}

@@ -1,0 +1,158 @@
+//! Building indexes while reads and writes go on.
+//!
+//! From the commit that adds an index, every new segment gets its tree. The build rewrites the
+//! older ones, looks for duplicates across all of them, and then commits the index as ready.
+
+use crate::storage::catalog::{BuildState, IndexDef};
+use crate::storage::engine::Engine;
+use crate::storage::ids::{CollectionId, IndexId};
+use crate::storage::part::Part;
+use crate::storage::tuning::Pause;
+use crate::storage::view::Table;
+use crate::storage::write::{Batch, Caller};
+use crate::{Code, Error, Result};
+use ebbdb_index::{Direction, KeyRange};
+use std::sync::Arc;
+
+impl Engine {
+    /// Builds those of `indexes` that are not ready. All become ready, or all are dropped.
+    pub fn finish_indexes(&self, collection: CollectionId, indexes: &[IndexId]) -> Result<()> {
+        self.build(collection, indexes).inspect_err(|error| {
+            // What this cannot drop, and what closing interrupts, the next opening sees to.
+            if !matches!(error, Error::Closed) {
+                let _ = self.commit(Caller::Maintenance, |batch| {
+                    drop_unfinished(batch, collection, indexes)
+                });
+            }
+        })
+    }
+
+    /// Finishes the builds that were under way when the store was opened.
+    pub fn resume_builds(&self) -> Result<()> {
+        let builds = self.unfinished(|index| index.background);
+        builds
+            .into_iter()
+            .try_for_each(|(collection, index)| self.finish_indexes(collection, &[index]))
+    }
+
+    /// Drops the indexes whose foreground build was interrupted. No caller was told that they exist.
+    pub(super) fn abandon_builds(&self) -> Result<()> {
+        self.unfinished(|index| !index.background).into_iter().try_for_each(
+            |(collection, index)| {
+                self.commit(Caller::Maintenance, |batch| batch.drop_index(collection, index))
+            },
+        )
+    }
+
+    pub(super) fn unfinished(
+        &self,
+        wanted: impl Fn(&IndexDef) -> bool,
+    ) -> Vec<(CollectionId, IndexId)> {
+        let view = self.timeline.view();
+        let indexes = view
+            .tables
+            .values()
+            .flat_map(|table| table.def.indexes.iter().map(|i| (table.def.id, i)));
+        indexes
+            .filter(|(_, index)| !index.is_ready() && wanted(index))
+            .map(|(id, index)| (id, index.id))
+            .collect()
+    }
+
+    fn build(&self, collection: CollectionId, ids: &[IndexId]) -> Result<()> {
+        if self.pending(collection, ids)?.is_empty() {
+            return Ok(());
+        }
+        // Documents in the memtables were never checked against the new indexes.
+        self.flush()?;
+        let lacks_tree = |table: &Table, part: &Part, _| {
+            let lacks = |&id: &IndexId| {
+                table.def.index(id).is_some()
+                    && part.as_segment().is_some_and(|f| f.tree(id).is_none())
+            };
+            Ok(ids.iter().any(lacks))
+        };
+        loop {
+            self.config.tuning.at(Pause::Building);
+            self.pending(collection, ids)?;
+            // A document that has expired must not fail the build.
+            self.expire()?;
+            let Some(refusals) = self.rewrite_first(collection, lacks_tree)? else { break };
+            if let Some((_, refusal)) = refusals.into_iter().find(|(id, _)| ids.contains(id)) {
+                return Err(refusal);
+            }
+        }
+        let unique: Vec<_> =
+            self.pending(collection, ids)?.into_iter().filter(|index| index.unique).collect();
+        if !unique.is_empty() {
+            self.advance(collection, unique.iter().map(|index| index.id), BuildState::Checking)?;
+            self.config.tuning.at(Pause::Validating);
+            unique.iter().try_for_each(|index| self.check_unique(collection, index))?;
+        }
+        self.advance(collection, ids.iter().copied(), BuildState::Ready)
+    }
+
+    fn pending(&self, collection: CollectionId, ids: &[IndexId]) -> Result<Vec<Arc<IndexDef>>> {
+        let view = self.timeline.view();
+        let indexes = ids.iter().map(|&id| view.tables.get(&collection)?.def.index(id).cloned());
+        let mut indexes = indexes.collect::<Option<Vec<_>>>().ok_or_else(aborted)?;
+        indexes.retain(|index| !index.is_ready());
+        Ok(indexes)
+    }
+
+    fn advance(
+        &self,
+        collection: CollectionId,
+        mut ids: impl Iterator<Item = IndexId>,
+        state: BuildState,
+    ) -> Result<()> {
+        self.commit(Caller::Maintenance, |batch| {
+            ids.try_for_each(|id| {
+                if id == IndexId::PRIMARY {
+                    Ok(())
+                } else {
+                    batch.advance_build(collection, id, state)
+                }
+            })
+        })
+    }
+
+    /// Each tree is sorted by itself, so only their merge brings equal keys together.
+    fn check_unique(&self, collection: CollectionId, index: &IndexDef) -> Result<()> {
+        // Not by the clock: the index may rely only on expiries that the log holds.
+        let snapshot = self.timeless();
+        let reader = snapshot.table_by_id(collection).ok_or_else(aborted)?;
+        let everything = [KeyRange::all()];
+        let mut scan = reader.scan(index.id, &everything, Direction::Ascending, None)?;
+        let mut last_key = Vec::new();
+        while let Some(hit) = scan.next_entry()? {
+            if reader.fate(hit.part, hit.position, hit.record).live().is_some() {
+                if scan.key() == last_key {
+                    return Err(index.duplicate(
+                        &reader.def().namespace,
+                        hit.record.document,
+                        &last_key,
+                    ));
+                }
+                scan.key().clone_into(&mut last_key);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn drop_unfinished(batch: &mut Batch, collection: CollectionId, ids: &[IndexId]) -> Result<()> {
+    let snapshot = batch.snapshot();
+    let indexes =
+        snapshot.table_by_id(collection).into_iter().flat_map(|reader| &reader.def().indexes);
+    indexes
+        .filter(|index| !index.is_ready() && ids.contains(&index.id))
+        .try_for_each(|index| batch.drop_index(collection, index.id))
+}
+
+fn aborted() -> Error {
+    Error::refused(
+        Code::INDEX_BUILD_ABORTED,
+        "the index or its collection was dropped during the build",
+    )
+}

@@ -1,0 +1,64 @@
+//! The maintenance that opening and closing do.
+
+use crate::storage::engine::Engine;
+use crate::storage::files::Manifest;
+use crate::{Error, Result};
+
+impl Engine {
+    pub(in crate::storage) fn after_recovery(&self) -> Result<()> {
+        self.note_load(self.writer.lock().unflushed.load);
+        let view = self.timeline.view();
+        if view.log_start.catalog.iter().any(|def| !view.tables.contains_key(&def.id)) {
+            self.note_stale_manifest();
+        }
+        self.size_reserve(
+            self.dir.vfs.len(Manifest::FILE).map_err(self.dir.reading(Manifest::FILE))?,
+        )?;
+        despite_full_disk(self.abandon_builds())
+    }
+
+    /// Leaves an empty log and nothing overdue, so that a program which opens the store only for
+    /// moments has its data reclaimed too. Callers have been refused and the threads have ended.
+    pub fn close(&self) -> Result<()> {
+        // A write that came in before callers were refused ends first.
+        drop(self.writer.lock());
+        let closed = if self.log.is_some() {
+            let tidied = self.expire().and_then(|()| self.reclaim_and_flush());
+            // If the log could not be emptied, a last record vouches for the others.
+            let sealed = self.sync().and_then(|()| self.vouch()).and_then(|()| self.sync());
+            despite_full_disk(tidied).and(sealed)
+        } else {
+            Ok(())
+        };
+        self.release();
+        self.take_failure().and(closed)
+    }
+
+    /// Stops all writing, and gives up the directory.
+    pub fn release(&self) {
+        self.halt(Error::Closed.to_string());
+        // Steps that other threads' callers began see the halt and end.
+        let maintenance = &self.maintenance;
+        let _idle = (maintenance.rewriting.lock(), maintenance.flushing.lock());
+        self.lock.lock().take();
+    }
+
+    /// Lets recovery tell damage to the last commit from a torn tail.
+    pub(super) fn vouch(&self) -> Result<()> {
+        despite_full_disk(self.log()?.vouch().map_err(|error| self.dir.explain(error)))
+    }
+
+    fn reclaim_and_flush(&self) -> Result<()> {
+        let flushed = self.flush();
+        self.reclaim()?;
+        flushed.or_else(|_| self.flush())
+    }
+}
+
+/// For work that can wait until there is room.
+fn despite_full_disk(outcome: Result<()>) -> Result<()> {
+    match outcome {
+        Err(Error::DiskFull { .. }) => Ok(()),
+        outcome => outcome,
+    }
+}

@@ -1,0 +1,69 @@
+//! The work that keeps a store small and its promises kept.
+//!
+//! | Step | File | Holds |
+//! | --- | --- | --- |
+//! | record what is due | `sweeper` | the writer lock, for one small commit |
+//! | memtables to segments | `flush` | `flushing` |
+//! | unlink, erase, merge | `compactor`, by `policy` | `rewriting` |
+//! | give segments a new tree | `build` | `rewriting`, one segment at a time |
+//! | write the manifest, remove files | `checkpoint` | `checkpointing` |
+//!
+//! Each is a plain call; `workers` runs them on threads. Locks are taken in the order `rewriting`,
+//! `flushing`, `checkpointing`, writer.
+
+mod build;
+mod checkpoint;
+mod compactor;
+mod flush;
+mod lifecycle;
+mod pace;
+mod policy;
+mod rewrite;
+mod schedule;
+mod sweeper;
+mod workers;
+
+pub use workers::Workers;
+
+use super::ids::SegmentId;
+use super::view::View;
+use checkpoint::Files;
+use pace::Pace;
+use parking_lot::Mutex;
+use schedule::Schedule;
+use std::collections::BTreeSet;
+use std::sync::atomic::AtomicU64;
+use std::time::Duration;
+
+pub struct Maintenance {
+    schedule: Schedule,
+    flushing: Mutex<()>,
+    /// Holds the segments that a rewrite found damaged, which are not tried again.
+    rewriting: Mutex<BTreeSet<SegmentId>>,
+    checkpointing: Mutex<()>,
+    removing: Mutex<()>,
+    files: Mutex<Files>,
+    next_segment: AtomicU64,
+    pace: Pace,
+}
+
+impl Maintenance {
+    /// `view` is the manifest's, before the log is applied.
+    pub fn new(view: &View, next_segment: SegmentId, erase_within: Duration) -> Self {
+        Self {
+            schedule: Schedule::new(erase_within),
+            flushing: Mutex::default(),
+            rewriting: Mutex::default(),
+            checkpointing: Mutex::default(),
+            removing: Mutex::default(),
+            files: Files::new(view).into(),
+            next_segment: next_segment.0.into(),
+            pace: Pace::default(),
+        }
+    }
+
+    /// The segments whose files must be kept.
+    pub fn segment_ids(&self) -> BTreeSet<SegmentId> {
+        self.files.lock().segments.keys().copied().collect()
+    }
+}

@@ -1,0 +1,218 @@
+//! Copying the survivors of some parts into new segments, and putting those in their place.
+//!
+//! Flushes, erasure, merges and index builds are all this. Writers go on meanwhile, so publishing
+//! carries over every death and `Expire` that the copy has missed.
+
+use super::policy::Cut;
+use crate::storage::bitmap::Bitmap;
+use crate::storage::catalog::CollectionDef;
+use crate::storage::engine::Engine;
+use crate::storage::ids::{IndexId, SegmentId, Seq};
+use crate::storage::part::{Body, Expiry, Mark, Part};
+use crate::storage::segment::{Dead, Record, Segment, SegmentWriter};
+use crate::storage::time::UnixMillis;
+use crate::storage::timeline::Moment;
+use crate::storage::tuning::Pause;
+use crate::storage::view::Table;
+use crate::{Error, Result};
+use ebbdb_index::Position;
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
+
+/// Some parts of one collection, as of one commit. It keeps no other part's file mapped.
+pub struct Job {
+    def: Arc<CollectionDef>,
+    pub inputs: Vec<Part>,
+    seq: Seq,
+    now: UnixMillis,
+    cut: Cut,
+}
+
+/// A job whose segments are written.
+struct Copied {
+    job: Job,
+    /// For each input, what was left behind, and where the rest went.
+    trails: Vec<(Bitmap, Vec<Option<Moved>>)>,
+    outputs: Vec<Arc<Segment>>,
+}
+
+#[derive(Clone, Copy)]
+struct Moved {
+    output: u32,
+    position: Position,
+    bytes: u32,
+}
+
+struct Survivor<'a> {
+    deadline: UnixMillis,
+    record: Record<'a>,
+    input: u32,
+    position: Position,
+}
+
+/// What a rewrite leaves besides its segments.
+#[derive(Default)]
+struct Litter {
+    created: Vec<SegmentId>,
+    refusals: Vec<(IndexId, Error)>,
+}
+
+impl Job {
+    pub fn new(table: &Table, inputs: Vec<Part>, moment: &Moment, cut: Cut) -> Self {
+        Self { def: Arc::clone(&table.def), inputs, seq: moment.seq, now: moment.now, cut }
+    }
+}
+
+impl Engine {
+    /// Carries out `jobs` and publishes them together. The manifest is not written yet.
+    ///
+    /// Gives the indexes that got no tree because they refused a document.
+    pub(super) fn rewrite(
+        &self,
+        jobs: Vec<Job>,
+        ends_flush: bool,
+    ) -> Result<Vec<(IndexId, Error)>> {
+        let mut litter = Litter::default();
+        let copies: Result<Vec<_>> =
+            jobs.into_iter().map(|job| self.copy(job, &mut litter)).collect();
+        let published = copies.and_then(|copies| {
+            self.config.tuning.at(Pause::Written);
+            self.publish(&copies, ends_flush)
+        });
+        if let Err(error) = published {
+            self.discard(&litter.created);
+            return Err(error);
+        }
+        self.config.tuning.at(Pause::Published);
+        Ok(litter.refusals)
+    }
+
+    fn copy(&self, job: Job, litter: &mut Litter) -> Result<Copied> {
+        let (mut trails, mut survivors) = (Vec::new(), Vec::new());
+        for (input, part) in (0..).zip(&job.inputs) {
+            // By the marks and not the clock: only what the log has expired may be dropped.
+            let (gone, len) = part.gone(&job.def, job.seq, UnixMillis::DAWN)?;
+            let first = survivors.len();
+            for position in Bitmap::full(len).without(&gone) {
+                let record = part.record(position)?;
+                survivors.push(Survivor {
+                    deadline: job.def.deadline(record.document),
+                    record,
+                    input,
+                    position,
+                });
+            }
+            trails.push((gone, vec![None; if survivors.len() > first { len as usize } else { 0 }]));
+        }
+        survivors.sort_by_key(|survivor| (survivor.deadline, survivor.record.order));
+
+        let size = |survivor: &Survivor<'_>| survivor.record.document.as_bytes().len() as u64;
+        let cut = job.cut.for_bytes(survivors.iter().map(size).sum());
+        let (mut outputs, mut rest) = (Vec::new(), survivors.iter().peekable());
+        while let Some(first) = rest.peek().map(|survivor| survivor.deadline) {
+            self.check_log()?;
+            let id = SegmentId(self.maintenance.next_segment.fetch_add(1, SeqCst));
+            litter.created.push(id);
+            let mut writer = SegmentWriter::create(&self.dir, id, &job.def)?;
+            let (mut count, mut bytes) = (0, 0);
+            while let Some(survivor) = rest.next_if(|next| {
+                count == 0 || !(cut.ends(first, bytes, next.deadline) || writer.is_full())
+            }) {
+                writer.add(survivor.record)?;
+                let moved = Moved {
+                    output: outputs.len() as u32,
+                    position: Position(count),
+                    bytes: size(survivor) as u32,
+                };
+                trails[survivor.input as usize].1[survivor.position.index()] = Some(moved);
+                (count, bytes) = (count + 1, bytes + size(survivor));
+            }
+            litter.refusals.append(&mut writer.refusals);
+            outputs.push(Arc::new(writer.finish()?));
+        }
+        tracing::debug!(
+            collection = %job.def.namespace,
+            inputs = job.inputs.len(),
+            outputs = outputs.len(),
+            documents = survivors.len(),
+            "rewrote"
+        );
+        Ok(Copied { job, trails, outputs })
+    }
+
+    fn publish(&self, copies: &[Copied], ends_flush: bool) -> Result<()> {
+        self.rearrange(|view, _| {
+            for copied in copies {
+                // If the collection is gone, the next checkpoint removes the outputs.
+                if view.tables.contains_key(&copied.job.def.id) {
+                    view.edit(copied.job.def.id, |table| copied.install(table))?;
+                }
+            }
+            if let Some(start) = view.frozen.take_if(|_| ends_flush) {
+                view.log_start = start;
+            }
+            Ok(())
+        })?;
+        self.adopt(copies.iter().flat_map(|copied| &copied.outputs));
+        self.note_crowding();
+        Ok(())
+    }
+}
+
+impl Copied {
+    fn install(&self, table: &mut Table) {
+        let mut dead: Vec<_> = self.outputs.iter().map(|file| Dead::none(file.len())).collect();
+        let mut inputs = Vec::new();
+        for (then, (gone, trail)) in self.job.inputs.iter().zip(&self.trails) {
+            let at = table.parts.iter().position(|part| part.is(then));
+            let now =
+                table.parts.remove(at.unwrap_or_else(|| unreachable!("a part has one rewriter")));
+            let mut carry = |position: Position| {
+                if let Some(Some(moved)) = trail.get(position.index()) {
+                    let dead = &mut dead[moved.output as usize];
+                    dead.positions.set(moved.position, true);
+                    dead.bytes += u64::from(moved.bytes);
+                }
+            };
+            match &now.body {
+                Body::Segment { dead, .. } => {
+                    dead.as_of(Seq::LATEST).positions.without(gone).for_each(carry)
+                }
+                Body::Memory(memtable) => memtable.deaths_after(self.job.seq).for_each(&mut carry),
+            }
+            inputs.push(now);
+        }
+        let parts = self.outputs.iter().zip(&dead).map(|(file, dead)| {
+            Part::segment(Arc::clone(file), dead, self.expiry_of(file, dead, &inputs, &table.def))
+        });
+        let (parts, end) = (parts.collect::<Vec<_>>(), table.segments().len());
+        table.parts.splice(end..end, parts);
+    }
+
+    fn expiry_of(
+        &self,
+        output: &Segment,
+        dead: &Dead,
+        inputs: &[Part],
+        def: &Arc<CollectionDef>,
+    ) -> Expiry {
+        let mut expiry = Expiry::default();
+        for (index, ttl) in def.expiring() {
+            // An `Expire` since the snapshot has marked every input. A higher mark that only some
+            // have is older: it has done its work, and must not touch the others' documents.
+            let last = |part: &Part| Position(part.len().saturating_sub(1));
+            let marks = inputs.iter().map(|part| part.expiry.through(index.id, last(part)));
+            let Some(through) = marks.min().flatten() else { continue };
+            expiry.add(Mark::over_all(index.id, through));
+            let earliest = output.tree(index.id).map_or(through, |tree| tree.dates.earliest);
+            if earliest <= through {
+                expiry.note_swept(ttl.deadline(earliest).min(self.job.now));
+            }
+        }
+        // The deaths may be what a TTL index had swept before it was dropped.
+        if dead.bytes > 0 && !Arc::ptr_eq(def, &self.job.def) {
+            expiry.note_swept(self.job.now);
+        }
+        expiry
+    }
+}

@@ -1,0 +1,31 @@
+//! How the allowance `erase_within` is spent.
+
+use crate::storage::time::UnixMillis;
+use std::time::Duration;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Schedule {
+    /// The time between two sweeps.
+    pub tick: Duration,
+    /// How long expired bytes may wait when erasing them is quick: a flush, or an unlink.
+    pub grace: Duration,
+    /// How long they may wait when a segment has to be rewritten, which leaves that as long again.
+    pub rewrite_after: Duration,
+    /// Deadlines this close together are all swept within the grace of the first, so a segment
+    /// that holds no others dies whole.
+    pub span: Duration,
+}
+
+impl Schedule {
+    pub fn new(erase_within: Duration) -> Self {
+        let tick = (erase_within / 8).min(Duration::from_secs(1));
+        let grace = erase_within / 4 * 3;
+        Self { tick, grace, rewrite_after: erase_within / 2, span: grace - 2 * tick }
+    }
+}
+
+/// Whether `wait` has passed since `since`. A start in the future means that the clock has stepped
+/// back, and then nothing is waited for.
+pub fn is_over(wait: Duration, since: UnixMillis, now: UnixMillis) -> bool {
+    now < since || now >= since.plus(wait)
+}

@@ -1,0 +1,124 @@
+//! A memtable's trees and dates, which whoever needs one brings up to date.
+//!
+//! So a write pays nothing for an index that nobody scans before the next flush, and a new index
+//! needs no change to the memtable.
+
+use super::Memtable;
+use crate::storage::catalog::IndexDef;
+use crate::storage::ids::{IndexId, Seq};
+use crate::storage::time::UnixMillis;
+use ebbdb_index::{Entry, Keys, MutableTree, Position};
+use parking_lot::Mutex;
+use std::sync::Arc;
+
+#[derive(Default)]
+pub(super) struct Derived {
+    trees: PerIndex<LazyTree>,
+    /// Each version's date, by position; `NEVER` where it has none.
+    dates: PerIndex<Vec<UnixMillis>>,
+}
+
+/// One lock for each index, so that catching up on one holds up no user of another.
+#[derive(Default)]
+struct PerIndex<T>(Mutex<Vec<(IndexId, Arc<Mutex<T>>)>>);
+
+impl<T: Default> PerIndex<T> {
+    fn get(&self, index: IndexId) -> Arc<Mutex<T>> {
+        let mut all = self.0.lock();
+        let known = all.iter().position(|(other, _)| *other == index);
+        let at = known.unwrap_or_else(|| {
+            all.push((index, Arc::default()));
+            all.len() - 1
+        });
+        Arc::clone(&all[at].1)
+    }
+}
+
+#[derive(Default)]
+struct LazyTree {
+    current: TreeAt,
+    versions_seen: u32,
+    deaths_seen: usize,
+    /// The commit of the last death seen.
+    pruned_through: Seq,
+}
+
+/// An index's entries for at least the versions that are alive at some commit.
+#[derive(Clone, Default)]
+pub struct TreeAt {
+    pub tree: MutableTree,
+    pub multikey: bool,
+}
+
+impl Memtable {
+    /// The tree of index `id` for a snapshot at commit `seq`. `index` is `None` for `NATURAL`.
+    ///
+    /// Dead versions leave the tree, or every use of a hot key would pass over all its past.
+    pub fn tree(&self, id: IndexId, index: Option<&IndexDef>, seq: Seq) -> TreeAt {
+        let shared = self.derived.trees.get(id);
+        let (mut lazy, keys) = (shared.lock(), &mut Keys::default());
+        while let Some(&(died, position)) = self.deaths.get(lazy.deaths_seen).filter(|d| d.0 <= seq)
+        {
+            if position.0 < lazy.versions_seen {
+                self.entries(index, position, keys, |entry| lazy.current.tree.remove(&entry));
+            }
+            (lazy.deaths_seen, lazy.pruned_through) = (lazy.deaths_seen + 1, died);
+        }
+        let len = self.len();
+        for position in (lazy.versions_seen..len).map(Position) {
+            if self.version(position).died.get() > lazy.pruned_through {
+                self.insert_into(&mut lazy.current, index, position, keys);
+            }
+        }
+        lazy.versions_seen = len;
+
+        // Another snapshot may have pruned versions that this older one still sees.
+        let mut at = lazy.current.clone();
+        for position in self.deaths_within(lazy.deaths_seen, seq) {
+            self.insert_into(&mut at, index, position, keys);
+        }
+        at
+    }
+
+    /// Calls `read` with each version's date under `index`: `NEVER` where it has none.
+    pub fn with_dates<T>(&self, index: &IndexDef, read: impl FnOnce(&[UnixMillis]) -> T) -> T {
+        let shared = self.derived.dates.get(index.id);
+        let mut dates = shared.lock();
+        for position in (dates.len() as u32..self.len()).map(Position) {
+            dates.push(index.date(self.record(position).document).unwrap_or(UnixMillis::NEVER));
+        }
+        read(&dates)
+    }
+
+    fn insert_into(
+        &self,
+        at: &mut TreeAt,
+        index: Option<&IndexDef>,
+        position: Position,
+        keys: &mut Keys,
+    ) {
+        self.entries(index, position, keys, |entry| at.tree.insert(entry));
+        at.multikey |= keys.is_multikey();
+    }
+
+    fn entries(
+        &self,
+        index: Option<&IndexDef>,
+        position: Position,
+        keys: &mut Keys,
+        mut each: impl FnMut(Entry),
+    ) {
+        let version = self.version(position);
+        let id_key = &version.stored.id_key;
+        match index {
+            None => each(Entry::new(&version.order.key(), &[], position)),
+            Some(index) if index.id == IndexId::PRIMARY => each(Entry::new(id_key, &[], position)),
+            // A version that the index refuses died before the index was complete.
+            Some(index) => {
+                if index.keys(version.stored.document(), keys).is_ok() {
+                    keys.iter().for_each(|key| each(Entry::new(key, id_key, position)));
+                }
+            }
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! The versions that one collection has gained since the last flush.
+//!
+//! Versions are only appended, and each knows the commits of its birth and death, so readers need
+//! no lock and a commit appears to them all at once. Only the holder of the writer lock changes a
+//! memtable. All that it keeps up is a hash table of `_id`s; see [`derived`] for the rest.
+
+mod derived;
+
+pub use derived::TreeAt;
+
+use super::bitmap::Bitmap;
+use super::ids::{Order, Seq, SharedSeq};
+use super::segment::Record;
+use super::stored::Stored;
+use ebbdb_index::{Position, Probe};
+use parking_lot::RwLock;
+
+#[derive(Default)]
+pub struct Memtable {
+    versions: boxcar::Vec<Version>,
+    /// The deaths that can no longer be undone, in the order of their commits.
+    deaths: boxcar::Vec<(Seq, Position)>,
+    latest: RwLock<Latest>,
+    derived: derived::Derived,
+}
+
+/// The state that includes the commit being planned.
+#[derive(Default)]
+struct Latest {
+    /// The newest version for each hash of an `_id`.
+    by_id: foldhash::HashMap<u64, Position>,
+    living: u32,
+    living_bytes: u64,
+    last_order: Order,
+}
+
+struct Version {
+    stored: Stored,
+    order: Order,
+    born: Seq,
+    died: SharedSeq,
+    /// The version before it whose `_id` has the same hash.
+    older: Option<Position>,
+}
+
+impl Version {
+    fn bytes(&self) -> u64 {
+        self.stored.document().as_bytes().len() as u64
+    }
+}
+
+impl Memtable {
+    /// The memory that a version takes besides its document.
+    pub const OVERHEAD_BYTES: u64 = size_of::<Version>() as u64 + 80;
+
+    /// The number of versions, dead and unpublished ones included.
+    pub fn len(&self) -> u32 {
+        self.versions.count() as u32
+    }
+
+    #[inline]
+    pub fn record(&self, position: Position) -> Record<'_> {
+        let version = self.version(position);
+        Record { document: version.stored.document(), order: version.order }
+    }
+
+    /// Whether the version is dead, or not yet born, as of commit `seq`.
+    #[inline]
+    pub fn is_dead(&self, position: Position, seq: Seq) -> bool {
+        let version = self.version(position);
+        seq < version.born || version.died.get() <= seq
+    }
+
+    /// Those of the first `len` versions for which [`Memtable::is_dead`] holds.
+    pub fn dead(&self, len: u32, seq: Seq) -> Bitmap {
+        let mut dead = Bitmap::empty(len);
+        (0..len).map(Position).for_each(|position| dead.set(position, self.is_dead(position, seq)));
+        dead
+    }
+
+    /// The deaths that commits after `seq` caused, latest first.
+    pub fn deaths_after(&self, seq: Seq) -> impl Iterator<Item = Position> {
+        self.deaths_within(self.deaths.count(), seq)
+    }
+
+    /// The newest version with this `_id` as of commit `seq`, dead or not.
+    #[inline]
+    pub fn find(&self, id_key: &[u8], probe: &Probe, seq: Seq) -> Option<Position> {
+        if self.versions.is_empty() {
+            return None;
+        }
+        let newest = self.latest.read().by_id.get(&probe.hash()).copied();
+        std::iter::successors(newest, |&position| self.version(position).older).find(|&position| {
+            let version = self.version(position);
+            version.born <= seq && version.stored.id_key == id_key
+        })
+    }
+
+    /// How many documents and bytes are not dead, counting the commit being planned.
+    pub fn living(&self) -> (u32, u64) {
+        let latest = self.latest.read();
+        (latest.living, latest.living_bytes)
+    }
+
+    pub fn last_order(&self) -> Order {
+        self.latest.read().last_order
+    }
+
+    /// Appends a version that commit `seq` is about to create.
+    pub fn add(&self, stored: Stored, order: Order, seq: Seq) -> Position {
+        let position = Position(self.len());
+        let mut latest = self.latest.write();
+        let older = latest.by_id.insert(stored.probe.hash(), position);
+        let version = Version { stored, order, born: seq, died: SharedSeq::new(Seq::NEVER), older };
+        latest.count(&version, true);
+        latest.last_order = latest.last_order.max(order);
+        self.versions.push(version);
+        position
+    }
+
+    /// Undoes the last [`Memtable::add`] that still stands. `committed` is the last real commit.
+    pub fn retract(&self, position: Position, committed: Seq) {
+        let version = self.version(position);
+        let (mut latest, hash) = (self.latest.write(), version.stored.probe.hash());
+        match version.older {
+            Some(older) => latest.by_id.insert(hash, older),
+            None => latest.by_id.remove(&hash),
+        };
+        latest.count(version, false);
+        version.died.set(Seq::default());
+        self.confirm_death(position, committed);
+    }
+
+    /// Marks a living version dead from commit `seq` on.
+    pub fn kill(&self, position: Position, seq: Seq) {
+        self.version(position).died.set(seq);
+        self.latest.write().count(self.version(position), false);
+    }
+
+    /// Undoes a [`Memtable::kill`] whose commit is not made after all.
+    pub fn revive(&self, position: Position) {
+        self.version(position).died.set(Seq::NEVER);
+        self.latest.write().count(self.version(position), true);
+    }
+
+    /// Notes that a [`Memtable::kill`] stands. This must come before its commit is published.
+    pub fn confirm_death(&self, position: Position, seq: Seq) {
+        self.deaths.push((seq, position));
+    }
+
+    /// Those of the first `count` deaths that came after `seq`, latest first.
+    fn deaths_within(&self, count: usize, seq: Seq) -> impl Iterator<Item = Position> {
+        let deaths = (0..count).rev().map(|index| self.deaths[index]);
+        deaths.take_while(move |(died, _)| *died > seq).map(|(_, position)| position)
+    }
+
+    #[inline]
+    fn version(&self, position: Position) -> &Version {
+        &self.versions[position.index()]
+    }
+}
+
+impl Latest {
+    fn count(&mut self, version: &Version, living: bool) {
+        if living {
+            (self.living, self.living_bytes) =
+                (self.living + 1, self.living_bytes + version.bytes());
+        } else {
+            (self.living, self.living_bytes) =
+                (self.living - 1, self.living_bytes - version.bytes());
+        }
+    }
+}

@@ -1,0 +1,39 @@
+//! The storage engine. It knows documents, keys and deadlines, and nothing of query operators.
+//!
+//! | Place | Job |
+//! | --- | --- |
+//! | `view`, `part`, `catalog` | what the store holds at one moment |
+//! | `memtable/`, `segment/` | the two places where documents lie |
+//! | `read/` | snapshots, lookups and scans |
+//! | `write/` | planning, logging and publishing a commit |
+//! | `timeline` | the order of commits and deadlines, as readers see it |
+//! | `maintenance/` | the sweeper, flushes, compaction and index builds |
+//! | `files/`, `recovery` | the directory, the manifest, the reserve, and opening them |
+
+mod bitmap;
+mod catalog;
+mod engine;
+mod files;
+mod ids;
+mod maintenance;
+mod memtable;
+mod part;
+mod read;
+mod recovery;
+mod segment;
+mod stored;
+mod time;
+mod timeline;
+mod tuning;
+mod view;
+mod write;
+
+pub use catalog::{CollectionDef, IndexDef, Namespace, Predicate};
+pub use engine::{Config, Engine};
+pub use ids::{CollectionId, IndexId};
+pub use maintenance::Workers;
+pub use read::{Found, Reader, Resume, Snapshot, Stamp};
+pub use stored::{Stored, id_key};
+pub use time::UnixMillis;
+pub use tuning::{Pause, Tuning};
+pub use write::Batch;

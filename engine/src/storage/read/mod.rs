@@ -1,0 +1,10 @@
+//! Reading: a snapshot of the store, and lookups and scans in one of its collections.
+
+mod reader;
+mod scan;
+mod snapshot;
+mod source;
+
+pub use reader::{Fate, Found, Reader};
+pub use scan::{Resume, Scan};
+pub use snapshot::{Snapshot, Stamp, Watch};

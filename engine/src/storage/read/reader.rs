@@ -1,0 +1,200 @@
+//! One collection within a snapshot. This is where expired documents are hidden.
+
+use super::{Resume, Scan, Snapshot};
+use crate::storage::catalog::{CollectionDef, IndexDef};
+use crate::storage::ids::IndexId;
+use crate::storage::memtable::{Memtable, TreeAt};
+use crate::storage::part::{Body, Part};
+use crate::storage::segment::Record;
+use crate::storage::time::UnixMillis;
+use crate::storage::view::Table;
+use crate::{Code, Error, Result};
+use bson::RawDocument;
+use ebbdb_index::{Direction, KeyRange, Position, Probe};
+use std::sync::Arc;
+
+/// An estimate counts no more than this many entries of a memtable, where it has to walk them.
+const ESTIMATE_WALK: usize = 256;
+
+#[derive(Clone, Copy)]
+pub struct Reader<'a> {
+    pub(super) snapshot: &'a Snapshot,
+    pub(in crate::storage) table: &'a Table,
+}
+
+/// A live document.
+#[derive(Clone, Copy)]
+pub struct Found<'a> {
+    pub document: &'a RawDocument,
+    /// No later than its deadline. From then on it must be looked up again before it is shown.
+    pub deadline: UnixMillis,
+}
+
+/// What has become of a version that is not dead.
+pub enum Fate<'a> {
+    Live(Found<'a>),
+    /// Past its deadline, with no record of that in the log.
+    Due,
+    Swept,
+}
+
+impl<'a> Fate<'a> {
+    pub fn live(self) -> Option<Found<'a>> {
+        match self {
+            Self::Live(found) => Some(found),
+            Self::Due | Self::Swept => None,
+        }
+    }
+}
+
+impl<'a> Reader<'a> {
+    pub fn def(&self) -> &'a Arc<CollectionDef> {
+        &self.table.def
+    }
+
+    /// The document whose `_id` has this key.
+    #[inline]
+    pub fn get(&self, id_key: &[u8]) -> Result<Option<Found<'a>>> {
+        match self.table.locate(id_key, &Probe::new(id_key), self.snapshot.seq)? {
+            Some((part, position)) => Ok(self.fate(part, position, part.record(position)?).live()),
+            None => Ok(None),
+        }
+    }
+
+    /// The number of documents, from footers, dead sets and TTL trees.
+    pub fn count(&self) -> Result<u64> {
+        if self.snapshot.watch.is_some() && self.table.def.expiring().next().is_some() {
+            let mut count = 0;
+            return self
+                .for_each(|_| {
+                    count += 1;
+                    Ok(true)
+                })
+                .map(|()| count);
+        }
+        let count_at = |now| {
+            let counts =
+                self.table.parts.iter().map(|part| part.count(self.def(), self.snapshot.seq, now));
+            counts.map(|count| count.map(u64::from)).sum::<Result<u64>>()
+        };
+        let count = count_at(self.snapshot.now)?;
+        self.snapshot.confirm(&count, count_at)?;
+        Ok(count)
+    }
+
+    /// Calls `each` with every document, in the order that they lie in, until it returns false.
+    pub fn for_each(&self, mut each: impl FnMut(Found<'a>) -> Result<bool>) -> Result<()> {
+        for part in self.parts() {
+            for position in (0..part.len()).map(Position) {
+                if !part.is_dead(position, self.snapshot.seq)
+                    && let Fate::Live(found) = self.fate(part, position, part.record(position)?)
+                    && !each(found)?
+                {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The documents that have a key in `ranges`, which ascend and are disjoint. Each comes once,
+    /// in the order of key and `_id` or its reverse, starting `after` an earlier scan's place.
+    pub fn scan(
+        &self,
+        index: IndexId,
+        ranges: &'a [KeyRange],
+        direction: Direction,
+        after: Option<&Resume>,
+    ) -> Result<Scan<'a>> {
+        Scan::new(*self, index, ranges, direction, after)
+    }
+
+    /// Whether the index met an array in any document that may still be live.
+    pub fn is_multikey(&self, index: IndexId) -> Result<bool> {
+        let def = self.index(index)?;
+        let multikey = |part: &Part| match &part.body {
+            Body::Segment { file, .. } => file.tree(index).is_some_and(|tree| tree.multikey),
+            Body::Memory(memtable) => self.memory_tree(memtable, index, def).multikey,
+        };
+        Ok(index > IndexId::NATURAL && self.table.parts.iter().any(multikey))
+    }
+
+    /// Roughly how many entries a scan of `ranges` would pass.
+    pub fn estimate(&self, index: IndexId, ranges: &[KeyRange]) -> Result<u64> {
+        let (def, mut entries) = (self.index(index)?, 0);
+        for part in &self.table.parts {
+            match &part.body {
+                Body::Segment { file, .. } => {
+                    let Some(tree) = file.tree(index) else { continue };
+                    for range in ranges {
+                        entries += file.ranks(tree, range)?.len();
+                    }
+                }
+                Body::Memory(memtable) => {
+                    let tree = self.memory_tree(memtable, index, def).tree;
+                    let within = ranges.iter().flat_map(|range| {
+                        let mut cursor =
+                            tree.seek(|e| *e.key() < *range.start, Direction::Ascending);
+                        std::iter::from_fn(move || {
+                            range.contains(cursor.entry()?.key()).then(|| cursor.advance())
+                        })
+                    });
+                    entries += within.take(ESTIMATE_WALK).count();
+                }
+            }
+        }
+        Ok(entries as u64)
+    }
+
+    /// The rule of expiry: a version is gone from the millisecond of its deadline.
+    #[inline]
+    pub(in crate::storage) fn fate(
+        &self,
+        part: &Part,
+        position: Position,
+        record: Record<'a>,
+    ) -> Fate<'a> {
+        let (snapshot, document) = (self.snapshot, record.document);
+        if snapshot.now < part.safe_until && snapshot.watch.is_none() {
+            return Fate::Live(Found { document, deadline: part.safe_until });
+        }
+        match part.deadline(self.def(), position, record) {
+            None => Fate::Swept,
+            Some(deadline) if deadline != UnixMillis::NEVER && snapshot.has_passed(deadline) => {
+                Fate::Due
+            }
+            Some(deadline) => {
+                snapshot.watch.iter().for_each(|watch| watch.saw(deadline));
+                Fate::Live(Found { document, deadline })
+            }
+        }
+    }
+
+    /// The parts, less those that have plainly expired as a whole.
+    pub(super) fn parts(&self) -> impl Iterator<Item = &'a Part> + use<'a> {
+        let Self { snapshot, table } = *self;
+        table.parts.iter().filter(move |part| {
+            snapshot.now < part.safe_until || !snapshot.has_passed(part.last_deadline(&table.def))
+        })
+    }
+
+    /// The definition of an index; `None` for `NATURAL`, which has none.
+    pub(super) fn index(&self, id: IndexId) -> Result<Option<&'a IndexDef>> {
+        match self.table.def.index(id) {
+            None if id == IndexId::NATURAL && self.table.def.cap.is_some() => Ok(None),
+            None => {
+                Err(Error::refused(Code::QUERY_PLAN_KILLED, "the query's index has been dropped"))
+            }
+            Some(index) => Ok(Some(index)),
+        }
+    }
+
+    pub(super) fn memory_tree(
+        &self,
+        memtable: &Memtable,
+        id: IndexId,
+        def: Option<&IndexDef>,
+    ) -> TreeAt {
+        memtable.tree(id, def, self.snapshot.seq)
+    }
+}

@@ -1,0 +1,270 @@
+//! A range scan: the merge of every part's tree for one index.
+
+use super::source::{Source, Start};
+use super::{Fate, Found, Reader};
+use crate::Result;
+use crate::storage::catalog::IndexDef;
+use crate::storage::ids::IndexId;
+use crate::storage::memtable::TreeAt;
+use crate::storage::part::{Body, Part};
+use crate::storage::segment::{DeadSet, Record, Segment, Tree, key_head};
+use crate::storage::stored::{id_key, id_of};
+use crate::storage::time::UnixMillis;
+use bson::RawDocument;
+use ebbdb_index::{Direction, KeyRange, Keys, Position, Probe};
+use std::cmp::Ordering;
+
+/// A document with more keys than this has its first one remembered, or a scan would work them
+/// all out again at each.
+const MANY_KEYS: usize = 16;
+const MAX_REMEMBERED: usize = 1 << 16;
+
+/// A place in a scan. It names no file or position, so it holds across flushes and rewrites.
+#[derive(Clone, Debug)]
+pub struct Resume {
+    pub(super) key: Vec<u8>,
+    /// Empty in `_id_` and `NATURAL`, where keys do not repeat.
+    pub(super) id: Vec<u8>,
+}
+
+/// One index entry whose version is not dead.
+pub struct Hit<'a> {
+    pub part: &'a Part,
+    pub position: Position,
+    pub record: Record<'a>,
+    multikey: bool,
+}
+
+enum Input<'a> {
+    Frozen((&'a Segment, &'a DeadSet, &'a Tree)),
+    Mutable(TreeAt),
+}
+
+pub struct Scan<'a> {
+    reader: Reader<'a>,
+    index: Option<&'a IndexDef>,
+    ranges: &'a [KeyRange],
+    direction: Direction,
+    inputs: Vec<(&'a Part, Input<'a>)>,
+    /// The ranges not yet begun.
+    pending: std::slice::Iter<'a, KeyRange>,
+    after: Option<Resume>,
+    sources: Vec<Source<'a>>,
+    /// The sources that have entries left, with the next one last.
+    order: Vec<usize>,
+    /// Whether the last of `order` stands on the entry that was just given out.
+    given: bool,
+    last_key: Vec<u8>,
+    last_document: Option<&'a RawDocument>,
+    keys: Keys,
+    first_keys: foldhash::HashMap<usize, Vec<u8>>,
+}
+
+impl<'a> Scan<'a> {
+    pub(super) fn new(
+        reader: Reader<'a>,
+        id: IndexId,
+        ranges: &'a [KeyRange],
+        direction: Direction,
+        after: Option<&Resume>,
+    ) -> Result<Self> {
+        Self::over(reader, reader.parts(), id, ranges, direction, after)
+    }
+
+    /// The entries whose key is exactly `key`, due ones included. `range` is that key's.
+    pub(in crate::storage) fn of_key(
+        reader: Reader<'a>,
+        id: IndexId,
+        range: &'a KeyRange,
+    ) -> Result<Self> {
+        let (head, probe) = (key_head(&range.start), Probe::new(&range.start));
+        // A filter that is damaged or missing lets the part through, and the scan reports it.
+        let parts = reader.table.parts.iter().filter(|part| {
+            let tree = part.as_segment().and_then(|file| Some((file, file.tree(id)?)));
+            tree.is_none_or(|(file, tree)| file.may_hold(tree, head, &probe).unwrap_or(true))
+        });
+        Self::over(reader, parts, id, std::slice::from_ref(range), Direction::Ascending, None)
+    }
+
+    fn over(
+        reader: Reader<'a>,
+        parts: impl Iterator<Item = &'a Part>,
+        id: IndexId,
+        ranges: &'a [KeyRange],
+        direction: Direction,
+        after: Option<&Resume>,
+    ) -> Result<Self> {
+        let index = reader.index(id)?;
+        let mut inputs = Vec::new();
+        for part in parts.filter(|part| part.len() > 0) {
+            let input = match &part.body {
+                Body::Memory(memtable) => Input::Mutable(reader.memory_tree(memtable, id, index)),
+                Body::Segment { file, dead } => match file.built_tree(id) {
+                    Ok(tree) => Input::Frozen((file, dead, tree)),
+                    // A crash can bring back a spent segment that the build never had to see.
+                    Err(_)
+                        if part.count(reader.def(), reader.snapshot.seq, UnixMillis::DAWN)?
+                            == 0 =>
+                    {
+                        continue;
+                    }
+                    Err(error) => return Err(error),
+                },
+            };
+            inputs.push((part, input));
+        }
+        let pending = match (after, direction) {
+            (None, _) => ranges,
+            (Some(after), Direction::Ascending) => &ranges[ranges_below(ranges, &after.key)..],
+            (Some(after), Direction::Descending) => {
+                &ranges[..ranges.partition_point(|range| range.start <= after.key)]
+            }
+        };
+        Ok(Self {
+            reader,
+            index,
+            ranges,
+            direction,
+            inputs,
+            pending: pending.iter(),
+            after: after.cloned(),
+            sources: Vec::new(),
+            order: Vec::new(),
+            given: false,
+            last_key: Vec::new(),
+            last_document: None,
+            keys: Keys::default(),
+            first_keys: foldhash::HashMap::default(),
+        })
+    }
+
+    /// The next live document.
+    pub fn next(&mut self) -> Result<Option<Found<'a>>> {
+        while let Some(hit) = self.next_entry()? {
+            if let Fate::Live(found) = self.reader.fate(hit.part, hit.position, hit.record)
+                && (!hit.multikey || self.is_first_key(found.document)?)
+            {
+                return Ok(Some(found));
+            }
+        }
+        Ok(None)
+    }
+
+    /// The place after the last document given, or where the scan began.
+    pub fn resume(&self) -> Option<Resume> {
+        let Some(document) = self.last_document else { return self.after.clone() };
+        let repeats = self.index.is_some_and(|index| index.id != IndexId::PRIMARY);
+        let id = if repeats { id_key(id_of(document)) } else { Vec::new() };
+        Some(Resume { key: self.last_key.clone(), id })
+    }
+
+    /// The key of the entry last given.
+    pub(in crate::storage) fn key(&self) -> &[u8] {
+        &self.last_key
+    }
+
+    /// The next entry, whether or not its document has expired or has come before.
+    #[inline]
+    pub(in crate::storage) fn next_entry(&mut self) -> Result<Option<Hit<'a>>> {
+        if std::mem::take(&mut self.given)
+            && let Some(source) = self.order.pop()
+            && self.sources[source].advance(self.reader.snapshot)?
+        {
+            self.enqueue(source)?;
+        }
+        let source = loop {
+            if let Some(&source) = self.order.last() {
+                break &self.sources[source];
+            }
+            if !self.begin_range()? {
+                return Ok(None);
+            }
+        };
+        let Source { part, position, multikey, .. } = *source;
+        let record = part.record(position)?;
+        self.last_key.clear();
+        self.last_key.extend_from_slice(source.key());
+        (self.given, self.last_document) = (true, Some(record.document));
+        Ok(Some(Hit { part, position, record, multikey }))
+    }
+
+    fn begin_range(&mut self) -> Result<bool> {
+        let range = match self.direction {
+            Direction::Ascending => self.pending.next(),
+            Direction::Descending => self.pending.next_back(),
+        };
+        let Some(range) = range else { return Ok(false) };
+        let after = self.after.as_ref().filter(|after| range.contains(&after.key));
+        let start =
+            Start { snapshot: self.reader.snapshot, range, direction: self.direction, after };
+        self.sources.clear();
+        for (part, input) in &self.inputs {
+            self.sources.extend(match input {
+                Input::Frozen(frozen) => Source::frozen(part, *frozen, start)?,
+                Input::Mutable(at) => Source::mutable(part, &at.tree, at.multikey, start)?,
+            });
+        }
+        (0..self.sources.len()).try_for_each(|source| self.enqueue(source))?;
+        Ok(true)
+    }
+
+    #[inline]
+    fn enqueue(&mut self, source: usize) -> Result<()> {
+        let (mut low, mut high) = (0, self.order.len());
+        // The back is tried first: where parts do not overlap, one source leads for a long time.
+        let mut middle = high.saturating_sub(1);
+        while low < high {
+            if self.precedes(source, self.order[middle])? {
+                low = middle + 1
+            } else {
+                high = middle
+            }
+            middle = low.midpoint(high);
+        }
+        self.order.insert(low, source);
+        Ok(())
+    }
+
+    #[inline]
+    fn precedes(&mut self, a: usize, b: usize) -> Result<bool> {
+        let mut ordering = self.sources[a].key().cmp(self.sources[b].key());
+        if ordering == Ordering::Equal {
+            self.sources[a].load_id()?;
+            self.sources[b].load_id()?;
+            ordering = self.sources[a].id().cmp(self.sources[b].id());
+        }
+        Ok(ordering.is_lt() == (self.direction == Direction::Ascending))
+    }
+
+    /// Whether the scan meets `document` here for the first time. Deciding that from its keys
+    /// needs no memory of what was given, so it also holds for a scan that was resumed.
+    fn is_first_key(&mut self, document: &RawDocument) -> Result<bool> {
+        let address = document.as_bytes().as_ptr().addr();
+        if let Some(first) = self.first_keys.get(&address) {
+            return Ok(*first == self.last_key);
+        }
+        let Some(index) = self.index else { return Ok(true) };
+        index.keys(document, &mut self.keys)?;
+        let ranges = self.ranges;
+        let mut scanned = self.keys.iter().filter(|key| {
+            ranges.get(ranges_below(ranges, key)).is_some_and(|range| range.contains(key))
+        });
+        let first = match self.direction {
+            Direction::Ascending => scanned.next(),
+            Direction::Descending => scanned.next_back(),
+        };
+        let first = first.unwrap_or_default();
+        if self.keys.len() > MANY_KEYS {
+            if self.first_keys.len() == MAX_REMEMBERED {
+                self.first_keys.clear();
+            }
+            self.first_keys.insert(address, first.to_vec());
+        }
+        Ok(first == self.last_key)
+    }
+}
+
+/// How many of `ranges` lie wholly below `key`.
+fn ranges_below(ranges: &[KeyRange], key: &[u8]) -> usize {
+    ranges.partition_point(|range| range.end.as_deref().is_some_and(|end| end <= key))
+}

@@ -1,0 +1,159 @@
+//! The store as of one commit and one time.
+
+use super::Reader;
+use crate::Result;
+use crate::storage::catalog::{CollectionDef, Namespace};
+use crate::storage::engine::Engine;
+use crate::storage::ids::{CollectionId, Seq};
+use crate::storage::time::UnixMillis;
+use crate::storage::timeline::Moment;
+use crate::storage::view::View;
+use arc_swap::Guard;
+use parking_lot::Mutex;
+use std::cell::Cell;
+use std::sync::Arc;
+
+/// A consistent state to read from. It keeps that state's files mapped, so it is short-lived.
+pub struct Snapshot {
+    pub(super) view: Guard<Arc<View>>,
+    pub(super) seq: Seq,
+    /// The last commit in it that can no longer be undone.
+    pub(super) committed: Seq,
+    pub(super) now: UnixMillis,
+    settled: UnixMillis,
+    /// Whether something was hidden that a commit in flight may still extend.
+    unsure: Cell<bool>,
+    pub(super) watch: Option<Watch>,
+    /// How much its batch had written when it was taken.
+    staged: usize,
+}
+
+/// Identifies a snapshot's contents: if two stamps are equal, nothing was written in between.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Stamp(u64, Seq, usize);
+
+/// The earliest deadline among the documents that a transaction has seen.
+#[derive(Clone)]
+pub struct Watch(Arc<Mutex<UnixMillis>>);
+
+impl Watch {
+    pub fn new() -> Self {
+        Self(Arc::new(Mutex::new(UnixMillis::NEVER)))
+    }
+
+    pub fn earliest(&self) -> UnixMillis {
+        *self.0.lock()
+    }
+
+    pub(super) fn saw(&self, deadline: UnixMillis) {
+        let mut earliest = self.0.lock();
+        *earliest = deadline.min(*earliest);
+    }
+}
+
+impl Engine {
+    /// Runs `read` on the present state, without the writer lock.
+    ///
+    /// It runs a second time if the first met a deadline that a commit in flight may extend, so it
+    /// must change nothing outside itself.
+    #[inline]
+    pub fn read<T>(&self, mut read: impl FnMut(&Snapshot) -> Result<T>) -> Result<T> {
+        self.check_in()?;
+        let mut moment = self.timeline.moment();
+        loop {
+            let snapshot = Snapshot::at(moment);
+            let outcome = read(&snapshot);
+            if !snapshot.unsure.get() {
+                return outcome;
+            }
+            drop(snapshot);
+            moment = self.timeline.settle();
+        }
+    }
+
+    /// A snapshot that ignores the clock: it also shows what is due but not yet swept.
+    pub fn candidates(&self) -> Result<Snapshot> {
+        self.check_in()?;
+        Ok(self.timeless())
+    }
+
+    pub(in crate::storage) fn timeless(&self) -> Snapshot {
+        let view = self.timeline.view();
+        let (seq, now) = (view.published.get(), UnixMillis::DAWN);
+        Snapshot::at(Moment { view: Guard::from_inner(view), seq, now, settled: now })
+    }
+}
+
+impl Snapshot {
+    #[inline]
+    fn at(Moment { view, seq, now, settled }: Moment) -> Self {
+        Self {
+            view,
+            seq,
+            committed: seq,
+            now,
+            settled,
+            unsure: false.into(),
+            watch: None,
+            staged: 0,
+        }
+    }
+
+    /// The snapshot of the writer that is planning the commit after `committed`.
+    pub(in crate::storage) fn planning(
+        view: Arc<View>,
+        committed: Seq,
+        now: UnixMillis,
+        watch: Option<Watch>,
+        staged: usize,
+    ) -> Self {
+        let moment =
+            Moment { view: Guard::from_inner(view), seq: committed.next(), now, settled: now };
+        Self { committed, watch, staged, ..Self::at(moment) }
+    }
+
+    pub fn now(&self) -> UnixMillis {
+        self.now
+    }
+
+    pub fn stamp(&self) -> Stamp {
+        Stamp(self.view.generation, self.seq, self.staged)
+    }
+
+    #[inline]
+    pub fn table(&self, namespace: &Namespace) -> Option<Reader<'_>> {
+        self.table_by_id(*self.view.names.get(namespace)?)
+    }
+
+    #[inline]
+    pub fn table_by_id(&self, id: CollectionId) -> Option<Reader<'_>> {
+        Some(Reader { snapshot: self, table: self.view.tables.get(&id)? })
+    }
+
+    /// Every collection, oldest first.
+    pub fn collections(&self) -> impl Iterator<Item = &Arc<CollectionDef>> {
+        self.view.tables.values().map(|table| &table.def)
+    }
+
+    /// Whether a version with this deadline has expired.
+    #[inline]
+    pub(super) fn has_passed(&self, deadline: UnixMillis) -> bool {
+        let passed = deadline <= self.now;
+        if passed && deadline > self.settled {
+            self.unsure.set(true);
+        }
+        passed
+    }
+
+    /// Makes sure that an answer stands which came out so at `now`, and `otherwise` at an earlier time.
+    pub(super) fn confirm<T: PartialEq>(
+        &self,
+        answer: &T,
+        otherwise: impl FnOnce(UnixMillis) -> Result<T>,
+    ) -> Result<()> {
+        if self.settled < self.now && otherwise(self.settled)? != *answer {
+            self.unsure.set(true);
+        }
+        Ok(())
+    }
+}

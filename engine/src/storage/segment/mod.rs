@@ -1,0 +1,184 @@
+//! A segment: one collection's documents and their index entries, in a file that never changes.
+//!
+//! ```text
+//! header | collection | records | offsets, trees and filters | block checksums | footer
+//! ```
+//!
+//! Opening reads the header and the footer. A record's CRC is checked at every read, and the
+//! blocks of the index stretch when each is first used.
+
+mod dead_set;
+mod footer;
+mod writer;
+
+pub use dead_set::{Dead, DeadSet};
+pub use footer::{Tree, key_head};
+pub use writer::SegmentWriter;
+
+use super::files::{Decoder, Directory};
+use super::ids::{IndexId, Order, SegmentId};
+use crate::{Error, Result};
+use bson::RawDocument;
+use ebbdb_index::{Blocks, Checked, Damage, KeyRange, Position, Probe};
+use ebbdb_wal::{Header, Mapping};
+use footer::Footer;
+use std::ops::Range;
+
+/// The most documents in one segment. It bounds the memory that writing one takes.
+pub const MAX_DOCUMENTS: u32 = 1 << 20;
+
+const MAGIC: [u8; 8] = *b"EBBDBSEG";
+/// The low byte of the header's flags names a compression codec. Only 0, none, exists so far.
+const CODEC_MASK: u32 = 0xff;
+/// Records carry an insertion number.
+const ORDERED: u32 = 1 << 8;
+
+/// One version of a document, where it lies.
+#[derive(Clone, Copy)]
+pub struct Record<'a> {
+    pub document: &'a RawDocument,
+    pub order: Order,
+}
+
+impl<'a> Record<'a> {
+    /// The intact record that `bytes` begin with, and its length.
+    #[inline]
+    fn parse(bytes: &'a [u8], ordered: bool) -> Option<(Self, usize)> {
+        let mut from = Decoder(bytes);
+        let sum = from.u32()?;
+        let order = if ordered { Order(from.u64()?) } else { Order::default() };
+        let document = RawDocument::from_bytes(from.document()?).ok()?;
+        let len = bytes.len() - from.0.len();
+        (crc32fast::hash(&bytes[4..len]) == sum).then_some((Self { document, order }, len))
+    }
+}
+
+pub struct Segment {
+    pub id: SegmentId,
+    map: Mapping,
+    blocks: Blocks,
+    footer: Footer,
+    ordered: bool,
+    dir: Directory,
+}
+
+impl Segment {
+    /// Maps the file, which should be `file_len` bytes long.
+    pub fn open(dir: &Directory, id: SegmentId, file_len: u64) -> Result<Self> {
+        let name = id.file_name();
+        let map = dir.vfs.map(&name).map_err(dir.reading(&name))?;
+        let bytes = map.bytes();
+        let flags = Header::check(&name, bytes, MAGIC, id.0).map_err(|e| dir.explain(e))?;
+        if flags & CODEC_MASK != 0 {
+            let codec = flags & CODEC_MASK;
+            return Err(Error::unsupported(format!(
+                "compression codec {codec}, which {name} uses"
+            )));
+        }
+        if bytes.len() as u64 != file_len {
+            let cause = format!("it is {} bytes long instead of {file_len}", bytes.len());
+            return Err(dir.damaged(&name, bytes.len().min(file_len as usize), cause));
+        }
+        let (footer, blocks) = Footer::decode(bytes).ok_or_else(|| {
+            dir.damaged(&name, bytes.len().saturating_sub(8), "its footer fails its checksum")
+        })?;
+        Ok(Self { id, map, blocks, footer, ordered: flags & ORDERED != 0, dir: dir.clone() })
+    }
+
+    pub fn len(&self) -> u32 {
+        self.footer.documents
+    }
+
+    pub fn file_len(&self) -> u64 {
+        self.map.bytes().len() as u64
+    }
+
+    /// The size of all its documents.
+    pub fn document_bytes(&self) -> u64 {
+        self.footer.document_bytes
+    }
+
+    pub fn last_order(&self) -> Order {
+        self.footer.last_order
+    }
+
+    pub fn trees(&self) -> &[Tree] {
+        &self.footer.trees
+    }
+
+    /// `None` while the index is being built.
+    #[inline]
+    pub fn tree(&self, index: IndexId) -> Option<&Tree> {
+        self.footer.trees.iter().find(|tree| tree.index == index)
+    }
+
+    /// The tree of an index that is past being built.
+    pub fn built_tree(&self, index: IndexId) -> Result<&Tree> {
+        let missing = || self.damaged(self.footer.index.start, "it lacks the tree of an index");
+        self.tree(index).ok_or_else(missing)
+    }
+
+    #[inline]
+    pub fn record(&self, position: Position) -> Result<Record<'_>> {
+        if position.0 >= self.len() {
+            return Err(self.damaged(self.footer.index.start, "an index names no document"));
+        }
+        let at = self.checked(|bytes| bytes.u32(4 * position.index()))? as usize;
+        let bytes = self.map.bytes().get(at..self.footer.index.start).unwrap_or_default();
+        match Record::parse(bytes, self.ordered) {
+            Some((record, _)) => Ok(record),
+            None => Err(self.damaged(at, "a document fails its checksum")),
+        }
+    }
+
+    /// The key and position that have `rank` entries before them in `tree`.
+    #[inline]
+    pub fn entry(&self, tree: &Tree, rank: usize) -> Result<(&[u8], Position)> {
+        self.checked(|bytes| tree.entries.entry(bytes, rank))
+    }
+
+    /// How many of `tree`'s entries have a key below `key`.
+    pub fn rank(&self, tree: &Tree, key: &[u8]) -> Result<usize> {
+        self.checked(|bytes| tree.entries.rank(bytes, key))
+    }
+
+    /// The ranks of `tree`'s entries in `range`.
+    pub fn ranks(&self, tree: &Tree, range: &KeyRange) -> Result<Range<usize>> {
+        if !tree.may_overlap(range) {
+            return Ok(0..0);
+        }
+        self.checked(|bytes| tree.entries.ranks(bytes, range))
+    }
+
+    /// False only if `tree` lacks the key that has this `head` and `probe`.
+    #[inline]
+    pub fn may_hold(&self, tree: &Tree, head: u128, probe: &Probe) -> Result<bool> {
+        Ok(tree.heads.contains(&head) && self.checked(|b| tree.filter.may_contain(b, probe))?)
+    }
+
+    /// The position of the document whose `_id` has this key, dead or not.
+    #[inline]
+    pub fn find(&self, id_key: &[u8], head: u128, probe: &Probe) -> Result<Option<Position>> {
+        let tree = &self.footer.trees[0];
+        if !self.may_hold(tree, head, probe)? {
+            return Ok(None);
+        }
+        let rank = self.rank(tree, id_key)?;
+        if rank == tree.entries.len() {
+            return Ok(None);
+        }
+        let (key, position) = self.entry(tree, rank)?;
+        Ok((key == id_key).then_some(position))
+    }
+
+    #[inline]
+    fn checked<'a, T>(&'a self, read: impl FnOnce(Checked<'a>) -> Result<T, Damage>) -> Result<T> {
+        read(self.blocks.over(self.map.bytes()))
+            .map_err(|damage| self.damaged(damage.offset, "an index block fails its checksum"))
+    }
+
+    #[cold]
+    fn damaged(&self, offset: usize, cause: &str) -> Error {
+        self.dir.damaged(&self.id.file_name(), offset, cause)
+    }
+}

@@ -1,0 +1,206 @@
+//! Writing a segment from front to back. Documents stream out; their keys wait in memory.
+
+use super::footer::{Dates, Footer, Tree, key_head};
+use super::{MAGIC, MAX_DOCUMENTS, ORDERED, Record, Segment};
+use crate::storage::catalog::{CollectionDef, IndexDef};
+use crate::storage::files::{Directory, Encoder};
+use crate::storage::ids::{IndexId, Order, SegmentId};
+use crate::storage::stored::id_of;
+use crate::storage::time::UnixMillis;
+use crate::{Error, Result};
+use ebbdb_index::{Blocks, Direction, FrozenTree, KeyFilter, Keys, Position, encode_key};
+use ebbdb_wal::{Header, VfsFile};
+
+const WRITE_BYTES: usize = 1 << 20;
+/// A segment takes no more documents once their keys need this much memory.
+const MAX_KEY_BYTES: usize = 128 << 20;
+
+pub struct SegmentWriter<'a> {
+    dir: &'a Directory,
+    id: SegmentId,
+    name: String,
+    file: Box<dyn VfsFile>,
+    written: usize,
+    buffer: Vec<u8>,
+    offsets: Vec<u32>,
+    document_bytes: u64,
+    last_order: Order,
+    primary: TreeBuilder,
+    natural: Option<TreeBuilder>,
+    secondary: Vec<(&'a IndexDef, TreeBuilder)>,
+    keys: Keys,
+    /// Why the indexes that get no tree get none. Only one that is being built can refuse a
+    /// stored document, and that must fail the build but not a flush.
+    pub refusals: Vec<(IndexId, Error)>,
+}
+
+impl<'a> SegmentWriter<'a> {
+    pub fn create(dir: &'a Directory, id: SegmentId, def: &'a CollectionDef) -> Result<Self> {
+        let flags = if def.cap.is_some() { ORDERED } else { 0 };
+        let mut buffer = Header { magic: MAGIC, flags, number: id.0 }.encode().to_vec();
+        // Only a repair reads this, to learn whose documents these are when the manifest is lost.
+        let collection = def.encode()?;
+        buffer.u32(crc32fast::hash(collection.as_bytes()));
+        buffer.bytes(collection.as_bytes());
+        let name = id.file_name();
+        Ok(Self {
+            dir,
+            id,
+            file: dir.vfs.create(&name).map_err(dir.io("create", &name))?,
+            name,
+            written: 0,
+            buffer,
+            offsets: Vec::new(),
+            document_bytes: 0,
+            last_order: Order::default(),
+            primary: TreeBuilder::new(IndexId::PRIMARY),
+            natural: def.cap.map(|_| TreeBuilder::new(IndexId::NATURAL)),
+            secondary: def.secondary().iter().map(|i| (&**i, TreeBuilder::new(i.id))).collect(),
+            keys: Keys::default(),
+            refusals: Vec::new(),
+        })
+    }
+
+    /// Whether the next document belongs in another segment.
+    pub fn is_full(&self) -> bool {
+        let trees = self.secondary.iter().map(|(_, tree)| tree).chain([&self.primary]);
+        self.offsets.len() == MAX_DOCUMENTS as usize
+            || self.written > (u32::MAX / 2) as usize
+            || trees.map(TreeBuilder::memory).sum::<usize>() > MAX_KEY_BYTES
+    }
+
+    pub fn add(&mut self, Record { document, order }: Record<'_>) -> Result<()> {
+        let position = Position(self.offsets.len() as u32);
+        let start = self.buffer.len();
+        self.offsets.push((self.written + start) as u32);
+        self.buffer.u32(0);
+        if let Some(natural) = &mut self.natural {
+            self.buffer.u64(order.0);
+            natural.add(position, |out| out.bytes(&order.key()));
+        }
+        self.buffer.bytes(document.as_bytes());
+        let sum = crc32fast::hash(&self.buffer[start + 4..]);
+        self.buffer[start..start + 4].copy_from_slice(&sum.to_le_bytes());
+        self.document_bytes += document.as_bytes().len() as u64;
+        self.last_order = self.last_order.max(order);
+
+        self.primary.add(position, |out| encode_key(id_of(document), Direction::Ascending, out));
+        self.secondary.retain_mut(|(index, tree)| {
+            let keyed = index.keys(document, &mut self.keys);
+            let keyed =
+                keyed.map(|()| tree.add_all(position, &self.keys, index.single_direction()));
+            keyed.map_err(|error| self.refusals.push((index.id, error))).is_ok()
+        });
+        if self.buffer.len() >= WRITE_BYTES { self.write_buffer() } else { Ok(()) }
+    }
+
+    /// Writes the trees and the footer, syncs the file and opens it for reading.
+    pub fn finish(mut self) -> Result<Segment> {
+        let start = (self.written + self.buffer.len()).next_multiple_of(64);
+        self.buffer.resize(start - self.written, 0);
+        self.write_buffer()?;
+
+        let stretch = &mut self.buffer;
+        stretch.extend(self.offsets.iter().flat_map(|offset| offset.to_le_bytes()));
+        self.primary.sort(&[]);
+        let mut id_ranks = vec![0; self.offsets.len()];
+        for (rank, entry) in (0..).zip(&self.primary.entries) {
+            id_ranks[entry.position.index()] = rank;
+        }
+        let mut trees = vec![self.primary.write(stretch)];
+        for mut tree in self.natural.take().into_iter().chain(self.secondary.drain(..).map(|s| s.1))
+        {
+            tree.sort(&id_ranks);
+            trees.push(tree.write(stretch));
+        }
+        let footer = Footer {
+            documents: self.offsets.len() as u32,
+            document_bytes: self.document_bytes,
+            last_order: self.last_order,
+            index: start..start + stretch.len(),
+            trees,
+        };
+        Blocks::seal(stretch);
+        stretch.extend(footer.encode());
+        self.write_buffer()?;
+        self.file.sync().map_err(self.dir.io("sync", &self.name))?;
+        drop(self.file);
+        Segment::open(self.dir, self.id, self.written as u64)
+    }
+
+    fn write_buffer(&mut self) -> Result<()> {
+        let written = self.file.write_at(self.written as u64, &self.buffer);
+        written.map_err(self.dir.io("write", &self.name))?;
+        self.written += self.buffer.len();
+        self.buffer.clear();
+        Ok(())
+    }
+}
+
+struct TreeBuilder {
+    index: IndexId,
+    keys: Vec<u8>,
+    entries: Vec<Unsorted>,
+    multikey: bool,
+    dates: Dates,
+}
+
+struct Unsorted {
+    /// The start of the key, which settles most comparisons without a look at `keys`.
+    head: u128,
+    start: u32,
+    end: u32,
+    position: Position,
+}
+
+impl Unsorted {
+    fn key<'k>(&self, keys: &'k [u8]) -> &'k [u8] {
+        &keys[self.start as usize..self.end as usize]
+    }
+}
+
+impl TreeBuilder {
+    fn new(index: IndexId) -> Self {
+        Self { index, keys: Vec::new(), entries: Vec::new(), multikey: false, dates: Dates::NONE }
+    }
+
+    fn memory(&self) -> usize {
+        self.keys.len() + self.entries.len() * size_of::<Unsorted>()
+    }
+
+    fn add(&mut self, position: Position, write_key: impl FnOnce(&mut Vec<u8>)) {
+        let start = self.keys.len();
+        write_key(&mut self.keys);
+        let (head, end) = (key_head(&self.keys[start..]), self.keys.len() as u32);
+        self.entries.push(Unsorted { head, start: start as u32, end, position });
+    }
+
+    fn add_all(&mut self, position: Position, keys: &Keys, single: Option<Direction>) {
+        keys.iter().for_each(|key| self.add(position, |out| out.bytes(key)));
+        self.multikey |= keys.is_multikey();
+        let dates = keys.iter().filter_map(|key| ebbdb_index::decode_date(key, single?));
+        if let Some(date) = dates.min() {
+            self.dates.add(UnixMillis(date));
+        }
+    }
+
+    /// Equal keys go in `_id` order, which a scan can resume in after the documents have moved.
+    fn sort(&mut self, id_ranks: &[u32]) {
+        let rest = |entry: &Unsorted| (entry.key(&self.keys), id_ranks.get(entry.position.index()));
+        self.entries
+            .sort_unstable_by(|a, b| a.head.cmp(&b.head).then_with(|| rest(a).cmp(&rest(b))));
+    }
+
+    fn write(&self, out: &mut Vec<u8>) -> Tree {
+        let entries = self.entries.iter().map(|entry| (entry.key(&self.keys), entry.position));
+        let head = |entry: Option<&Unsorted>| entry.map_or(0, |entry| entry.head);
+        Tree {
+            index: self.index,
+            heads: head(self.entries.first())..=head(self.entries.last()),
+            filter: KeyFilter::write(entries.clone().map(|(key, _)| key), out),
+            entries: FrozenTree::write(entries, out),
+            multikey: self.multikey,
+            dates: self.dates,
+        }
+    }
+}

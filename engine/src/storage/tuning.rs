@@ -1,0 +1,72 @@
+//! The sizes that maintenance works with, and the points at which a test can interrupt it.
+
+use std::sync::Arc;
+
+/// Sizes that trade memory, disk and speed. None affects what a store holds or shows.
+#[derive(Clone)]
+pub struct Tuning {
+    /// The memtables are flushed when together they take about this much memory.
+    pub memtable_bytes: u64,
+    /// Segments below this size are not worth a file each.
+    pub small_segment_bytes: u64,
+    /// No segment grows much beyond this size, and no rewrite reads much more.
+    pub max_segment_bytes: u64,
+    /// How many segments a large collection keeps before they are merged.
+    pub segments_per_collection: usize,
+    /// The reserve of an empty store.
+    pub reserve_bytes: u64,
+    /// Called at each [`Pause`], on the thread that does the work.
+    pub pause: Option<Arc<dyn Fn(Pause) + Send + Sync>>,
+}
+
+impl Tuning {
+    /// The sizes of a real store.
+    pub const FULL_SIZE: Self = Self {
+        memtable_bytes: 32 << 20,
+        small_segment_bytes: 256 << 10,
+        max_segment_bytes: 128 << 20,
+        segments_per_collection: 64,
+        reserve_bytes: 256 << 10,
+        pause: None,
+    };
+
+    pub(super) fn at(&self, point: Pause) {
+        if let Some(pause) = &self.pause {
+            pause(point);
+        }
+    }
+}
+
+/// Sizes so small that a few dozen documents meet every kind of maintenance.
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            memtable_bytes: 16 << 10,
+            small_segment_bytes: 512,
+            max_segment_bytes: 64 << 10,
+            segments_per_collection: 8,
+            reserve_bytes: 4 << 10,
+            pause: None,
+        }
+    }
+}
+
+/// A point in the middle of a step. Except at `Planned` the writer lock is free, so a test may
+/// read, write and expire there. It may also flush, unless a flush is what it interrupts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Pause {
+    /// A commit has read the clock and is about to be logged. The writer lock is held.
+    Planned,
+    /// A flush has set the memtables aside and begun a new log file.
+    Frozen,
+    /// A flush or rewrite has written its segments, and nobody uses them yet.
+    Written,
+    /// Readers use the new segments, and the manifest does not name them yet.
+    Published,
+    /// The new manifest is durable, and the files that it replaced are still there.
+    Checkpointed,
+    /// An index build is about to give one more segment its tree.
+    Building,
+    /// An index build is about to look for duplicates.
+    Validating,
+}

@@ -1,0 +1,125 @@
+//! What the store holds: its collections, and the parts of each.
+//!
+//! Writing documents changes the memtables and dead sets inside a view. Anything else makes a new
+//! view, and only once every commit so far is published, so an old view stays right for those
+//! who hold it.
+
+use super::catalog::{CollectionDef, Namespace};
+use super::ids::{CollectionId, Seq, SharedSeq};
+use super::memtable::Memtable;
+use super::part::{Body, Part};
+use super::segment::key_head;
+use super::time::RisingTime;
+use crate::{Code, Error, Result};
+use ebbdb_index::{Position, Probe};
+use ebbdb_wal::LogNumber;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub struct View {
+    pub tables: BTreeMap<CollectionId, Arc<Table>>,
+    pub names: Arc<foldhash::HashMap<Namespace, CollectionId>>,
+    pub next_catalog_id: u32,
+    /// Where the log that holds everything outside the segments begins.
+    pub log_start: Arc<LogStart>,
+    /// Where it will begin when the frozen memtables have been flushed.
+    pub frozen: Option<Arc<LogStart>>,
+    /// How many views came before.
+    pub generation: u64,
+    /// The last commit that readers see.
+    pub published: SharedSeq,
+    /// The highest time seen. Readers use it while the clock stands lower.
+    pub highest: RisingTime,
+    /// Every commit that was planned before this time is published.
+    pub settled: RisingTime,
+}
+
+/// A log file, and the catalog at its first record.
+pub struct LogStart {
+    pub file: LogNumber,
+    pub catalog: Vec<Arc<CollectionDef>>,
+}
+
+#[derive(Clone)]
+pub struct Table {
+    pub def: Arc<CollectionDef>,
+    /// Segments, then a frozen memtable during a flush, then the memtable that takes writes.
+    /// Among them, at most one version of an `_id` is not dead.
+    pub parts: Vec<Part>,
+}
+
+impl View {
+    pub fn table(&self, id: CollectionId) -> Result<&Arc<Table>> {
+        self.tables.get(&id).ok_or_else(dropped)
+    }
+
+    /// Changes one table, and then works out what its parts derive from the catalog.
+    pub fn edit<T>(&mut self, id: CollectionId, edit: impl FnOnce(&mut Table) -> T) -> Result<T> {
+        let table = Arc::make_mut(self.tables.get_mut(&id).ok_or_else(dropped)?);
+        let outcome = edit(table);
+        table.parts.iter_mut().for_each(|part| part.refresh(&table.def));
+        Ok(outcome)
+    }
+
+    /// Adds a collection, or gives one a new definition.
+    pub fn define(&mut self, def: Arc<CollectionDef>) -> Result<()> {
+        let ids = def.indexes.iter().map(|index| index.id.0).chain([def.id.0]);
+        self.next_catalog_id =
+            ids.fold(self.next_catalog_id, |next, id| next.max(id.saturating_add(1)));
+        let new = || Arc::new(Table { def: Arc::clone(&def), parts: vec![Part::memory()] });
+        let old_name = &self.tables.entry(def.id).or_insert_with(new).def.namespace;
+        if self.names.get(&def.namespace) != Some(&def.id) {
+            let names = Arc::make_mut(&mut self.names);
+            names.remove(old_name);
+            names.insert(def.namespace.clone(), def.id);
+        }
+        self.edit(def.id, |table| table.def = def)
+    }
+
+    pub fn remove(&mut self, id: CollectionId) -> Result<()> {
+        let table = self.tables.remove(&id).ok_or_else(dropped)?;
+        Arc::make_mut(&mut self.names).remove(&table.def.namespace);
+        Ok(())
+    }
+}
+
+/// The error for a collection that is no longer there.
+pub fn dropped() -> Error {
+    Error::refused(Code::NAMESPACE_NOT_FOUND, "the collection has been dropped")
+}
+
+impl Table {
+    /// The memtable that takes writes.
+    pub fn memtable(&self) -> &Arc<Memtable> {
+        match self.parts.last().map(|part| &part.body) {
+            Some(Body::Memory(memtable)) => memtable,
+            _ => unreachable!("a table's last part is a memtable"),
+        }
+    }
+
+    pub fn segments(&self) -> &[Part] {
+        &self.parts[..self.parts.partition_point(|part| part.as_segment().is_some())]
+    }
+
+    pub fn memtables(&self) -> &[Part] {
+        &self.parts[self.segments().len()..]
+    }
+
+    /// The version with this `_id` that is not dead at `seq`. It may have expired.
+    #[inline]
+    pub fn locate(
+        &self,
+        id_key: &[u8],
+        probe: &Probe,
+        seq: Seq,
+    ) -> Result<Option<(&Part, Position)>> {
+        let head = key_head(id_key);
+        for part in self.parts.iter().rev() {
+            if let Some(position) = part.find(id_key, head, probe, seq)? {
+                return Ok(Some((part, position)));
+            }
+        }
+        Ok(None)
+    }
+}

@@ -1,0 +1,199 @@
+//! What each effect does. Nothing here reads the clock or checks a constraint, so planning,
+//! recovery and a replica all come to the same state.
+
+use super::batch::{Batch, Staged, Undo};
+use super::effect::Effect;
+use crate::storage::catalog::{CollectionDef, IndexDef};
+use crate::storage::ids::{CollectionId, IndexId, Order, Seq};
+use crate::storage::memtable::Memtable;
+use crate::storage::part::{Body, Mark, Part};
+use crate::storage::segment::DeadSet;
+use crate::storage::stored::{Stored, id_of};
+use crate::storage::time::UnixMillis;
+use crate::storage::view::Table;
+use crate::{Code, Error, Result};
+use bson::RawDocumentBuf;
+use ebbdb_index::{DocumentBuilder, Position};
+use ebbdb_wal::Record;
+use std::sync::Arc;
+
+/// The memory that a death takes until the next flush.
+const DEATH_BYTES: u64 = 48;
+
+impl Staged {
+    /// `old` is the version that has this `_id` now, as [`Table::locate`] finds it.
+    pub fn put(
+        &mut self,
+        table: &Table,
+        stored: Stored,
+        order: Order,
+        old: Option<(&Part, Position)>,
+    ) -> Result<()> {
+        let document = stored.document().as_bytes();
+        self.make_room(document.len())?;
+        if let Some((part, position)) = old {
+            self.kill(part, position)?;
+        }
+        Effect::Put { collection: table.def.id, order, document }.encode(&mut self.record);
+        self.tally.load += document.len() as u64 + Memtable::OVERHEAD_BYTES;
+        self.tally.grows = true;
+        let memtable = table.memtable();
+        let position = memtable.add(stored, order, self.seq());
+        self.undo.push(Undo::Added(Arc::clone(memtable), position));
+        Ok(())
+    }
+
+    pub fn delete(&mut self, table: &Table, part: &Part, position: Position) -> Result<()> {
+        let mut id = DocumentBuilder::new();
+        id.append("_id", id_of(part.record(position)?.document));
+        let id = id.finish();
+        self.make_room(id.as_bytes().len())?;
+        self.kill(part, position)?;
+        Effect::Delete { collection: table.def.id, id: id.as_bytes() }.encode(&mut self.record);
+        self.tally.load += id.as_bytes().len() as u64;
+        self.tally.deletes = true;
+        Ok(())
+    }
+
+    /// Marks a version dead where it lies, so that no tombstone has to outlive it.
+    fn kill(&mut self, part: &Part, position: Position) -> Result<()> {
+        self.undo.push(match &part.body {
+            Body::Segment { file, dead } => {
+                let bytes = file.record(position)?.document.as_bytes().len();
+                dead.kill(position, bytes as u32, self.seq());
+                Undo::KilledInSegment(Arc::clone(dead), position)
+            }
+            Body::Memory(memtable) => {
+                memtable.kill(position, self.seq());
+                Undo::Killed(Arc::clone(memtable), position)
+            }
+        });
+        self.tally.load += DEATH_BYTES;
+        Ok(())
+    }
+
+    fn log(&mut self, effect: Effect<'_>, bytes: usize) -> Result<()> {
+        self.make_room(bytes)?;
+        effect.encode(&mut self.record);
+        self.tally.load += bytes as u64 + DEATH_BYTES;
+        Ok(())
+    }
+
+    fn make_room(&self, bytes: usize) -> Result<()> {
+        if self.record.payload().len() + bytes + 32 > Record::MAX_LEN {
+            let message = "one commit can write at most 1 GiB: split the write into several";
+            return Err(Error::refused(Code::EXCEEDED_MEMORY_LIMIT, message));
+        }
+        Ok(())
+    }
+}
+
+impl Batch {
+    /// Applies a record that was planned in an earlier run.
+    pub(in crate::storage) fn replay(&mut self, payload: &[u8]) -> Result<()> {
+        for effect in Effect::all(payload) {
+            match effect.ok_or_else(|| Error::refused(Code::BAD_VALUE, "an effect is malformed"))? {
+                Effect::Put { collection, order, document } => {
+                    let stored = Stored::new(RawDocumentBuf::from_bytes(document.to_vec())?)?;
+                    let table = self.view.table(collection)?;
+                    let old = table.locate(&stored.id_key, &stored.probe, Seq::LATEST)?;
+                    self.staged.put(table, stored, order, old)?;
+                }
+                Effect::Delete { collection, id } => {
+                    let id = Stored::new(RawDocumentBuf::from_bytes(id.to_vec())?)?;
+                    let table = self.view.table(collection)?;
+                    // The manifest may know of the death already. The `_id` is in the log all the same.
+                    self.staged.tally.deletes = true;
+                    if let Some((part, position)) =
+                        table.locate(&id.id_key, &id.probe, Seq::LATEST)?
+                    {
+                        self.staged.delete(table, part, position)?;
+                    }
+                }
+                Effect::Expire { collection, index, through } => {
+                    self.expire(collection, index, through)?
+                }
+                Effect::Define { entry } => {
+                    self.define(CollectionDef::decode(entry, self.compile)?)?
+                }
+                Effect::Drop { collection } => self.drop_collection(collection)?,
+            }
+        }
+        Ok(())
+    }
+
+    /// Costs a search of each part's tree, however many documents expire.
+    pub(super) fn expire(
+        &mut self,
+        collection: CollectionId,
+        index: IndexId,
+        through: UnixMillis,
+    ) -> Result<()> {
+        let def = Arc::clone(&self.view.table(collection)?.def);
+        let Some((index, ttl)) = def.expiring().find(|(other, _)| other.id == index) else {
+            return Err(Error::refused(Code::INDEX_NOT_FOUND, "an expiry names no TTL index"));
+        };
+        self.staged.log(Effect::Expire { collection, index: index.id, through }, 0)?;
+        self.edit_view().edit(collection, |table| {
+            for part in &mut table.parts {
+                if let Some(date) = part.first_newly_due(index, through) {
+                    part.expiry.note_swept(ttl.deadline(date));
+                }
+                // On every part, so that a rewrite under way can tell what its output has missed.
+                let mut mark = Mark::over_all(index.id, through);
+                if let Body::Memory(memtable) = &part.body {
+                    mark.before = Position(memtable.len());
+                }
+                part.expiry.add(mark);
+            }
+        })
+    }
+
+    pub(super) fn define(&mut self, def: CollectionDef) -> Result<()> {
+        if let Ok(old) = self.view.table(def.id).map(|table| Arc::clone(&table.def)) {
+            let ends = |index: &IndexDef| def.expiring().all(|(kept, _)| kept.id != index.id);
+            for (index, _) in old.expiring().filter(|(index, _)| ends(index)) {
+                self.bury_swept(def.id, index)?;
+            }
+        }
+        let entry = def.encode()?;
+        self.staged.log(Effect::Define { entry: entry.as_bytes() }, entry.as_bytes().len())?;
+        self.edit_view().define(Arc::new(def))
+    }
+
+    /// Drops a collection with its documents and indexes.
+    pub fn drop_collection(&mut self, collection: CollectionId) -> Result<()> {
+        self.staged.log(Effect::Drop { collection }, 0)?;
+        self.staged.tally.drops = true;
+        self.edit_view().remove(collection)
+    }
+
+    /// Turns `index`'s marks into deaths, since they mean nothing once the index is gone.
+    fn bury_swept(&mut self, collection: CollectionId, index: &IndexDef) -> Result<()> {
+        let staged = &mut self.staged;
+        Arc::make_mut(&mut self.view).edit(collection, |table| {
+            table.parts.iter_mut().try_for_each(|part| {
+                if let Body::Segment { file, dead } = &part.body {
+                    let mut all = dead.as_of(Seq::LATEST);
+                    let before = all.positions.count();
+                    part.each_expired(index, None, |position| all.positions.set(position, true))?;
+                    // An average will do: only a capped collection needs the exact size.
+                    let average = file.document_bytes() / u64::from(file.len().max(1));
+                    all.bytes += u64::from(all.positions.count() - before) * average;
+                    all.bytes = all.bytes.min(file.document_bytes());
+                    part.body = Body::Segment {
+                        file: Arc::clone(file),
+                        dead: Arc::new(DeadSet::new(&all)),
+                    };
+                } else {
+                    let mut swept = Vec::new();
+                    part.each_expired(index, None, |position| swept.push(position))?;
+                    swept.retain(|&position| !part.is_dead(position, Seq::LATEST));
+                    swept.into_iter().try_for_each(|position| staged.kill(part, position))?;
+                }
+                part.expiry.marks.retain(|mark| mark.index != index.id);
+                Ok(())
+            })
+        })?
+    }
+}

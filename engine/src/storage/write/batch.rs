@@ -1,0 +1,133 @@
+//! A commit in the making.
+//!
+//! Effects are applied as they are planned, under a commit number that no reader has reached. So a
+//! batch reads its own writes through the ordinary read path, and what is not logged is undone.
+
+use crate::Result;
+use crate::storage::catalog::Compile;
+use crate::storage::ids::{CollectionId, Seq};
+use crate::storage::memtable::Memtable;
+use crate::storage::read::{Resume, Snapshot, Watch};
+use crate::storage::segment::DeadSet;
+use crate::storage::time::UnixMillis;
+use crate::storage::view::View;
+use ebbdb_index::{Keys, Position};
+use ebbdb_wal::Record;
+use std::sync::Arc;
+
+pub struct Batch {
+    /// The published view, or a private copy once an effect has changed it.
+    pub(super) view: Arc<View>,
+    pub(super) now: UnixMillis,
+    pub(super) watch: Option<Watch>,
+    pub(super) compile: Compile,
+    pub(super) staged: Box<Staged>,
+}
+
+/// What a batch has done so far. Its buffers are handed on from one commit to the next.
+#[derive(Default)]
+pub struct Staged {
+    /// The last commit before this one.
+    pub committed: Seq,
+    pub record: Record,
+    pub undo: Vec<Undo>,
+    pub tally: Tally,
+    pub keys: Keys,
+    /// How far eviction from a capped collection has come.
+    pub evicted: Option<(CollectionId, Resume)>,
+}
+
+/// What maintenance needs to know of a commit.
+#[derive(Clone, Copy, Default)]
+pub struct Tally {
+    /// The memory that it ties up until the next flush.
+    pub load: u64,
+    /// Whether it adds to the store, so that it must not use the reserve.
+    pub grows: bool,
+    pub deletes: bool,
+    pub drops: bool,
+}
+
+pub enum Undo {
+    Added(Arc<Memtable>, Position),
+    Killed(Arc<Memtable>, Position),
+    KilledInSegment(Arc<DeadSet>, Position),
+}
+
+impl Batch {
+    /// The time that the commit is planned at.
+    pub fn now(&self) -> UnixMillis {
+        self.now
+    }
+
+    /// The size of the log record so far.
+    pub fn bytes(&self) -> usize {
+        self.staged.record.payload().len()
+    }
+
+    /// The store with this batch's writes, later ones included, but not its later catalog changes.
+    pub fn snapshot(&self) -> Snapshot {
+        let view = Arc::clone(&self.view);
+        Snapshot::planning(view, self.staged.committed, self.now, self.watch.clone(), self.bytes())
+    }
+
+    /// Runs `work`, and undoes what it did if it fails.
+    pub fn attempt<T, E>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<T, E> {
+        let (view, tally) = (Arc::clone(&self.view), self.staged.tally);
+        let (bytes, steps) = (self.bytes(), self.staged.undo.len());
+        work(self).inspect_err(|_| {
+            self.staged.undo_to(steps);
+            self.staged.record.truncate(bytes);
+            // Undone versions stay in memory until the flush.
+            self.staged.tally = Tally { load: self.staged.tally.load, ..tally };
+            self.view = view;
+        })
+    }
+
+    pub(super) fn edit_view(&mut self) -> &mut View {
+        Arc::make_mut(&mut self.view)
+    }
+}
+
+impl Staged {
+    /// The commit being planned.
+    pub fn seq(&self) -> Seq {
+        self.committed.next()
+    }
+
+    /// Lets everything stand, now that it is in the log.
+    pub fn confirm(&mut self) {
+        self.committed = self.seq();
+        for step in self.undo.drain(..) {
+            if let Undo::Killed(memtable, position) = step {
+                memtable.confirm_death(position, self.committed);
+            }
+        }
+    }
+
+    /// Undoes whatever was not confirmed, and makes ready for the next commit.
+    pub fn reset(&mut self) {
+        self.undo_to(0);
+        self.undo.shrink_to(1 << 14);
+        self.record.clear();
+        self.tally = Tally::default();
+    }
+
+    fn undo_to(&mut self, steps: usize) {
+        self.evicted = None;
+        for step in self.undo.drain(steps..).rev() {
+            match step {
+                Undo::Added(memtable, position) => memtable.retract(position, self.committed),
+                Undo::Killed(memtable, position) => memtable.revive(position),
+                Undo::KilledInSegment(dead, position) => dead.revive(position),
+            }
+        }
+    }
+}
+
+/// A panic in a user's transaction must leave nothing for the next commit to publish.
+impl Drop for Staged {
+    fn drop(&mut self) {
+        self.undo_to(0);
+    }
+}

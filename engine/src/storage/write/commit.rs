@@ -1,0 +1,249 @@
+//! The life of a commit: lock, announce, plan, log, unlock, sync, publish.
+
+use super::batch::{Batch, Staged, Tally};
+use crate::storage::catalog::Compile;
+use crate::storage::engine::Engine;
+use crate::storage::ids::Seq;
+use crate::storage::read::Watch;
+use crate::storage::time::UnixMillis;
+use crate::storage::timeline::Flight;
+use crate::storage::tuning::Pause;
+use crate::storage::view::View;
+use crate::{Code, Durability, Error, Result};
+use parking_lot::MutexGuard;
+use std::sync::Arc;
+
+/// What the writer lock guards.
+#[derive(Default)]
+pub struct Writer {
+    /// The last commit. Readers may not see it yet.
+    seq: Seq,
+    /// Where its record ends, if this run wrote one.
+    logged_to: Option<ebbdb_wal::Position>,
+    spare: Option<Box<Staged>>,
+    pub unflushed: Unflushed,
+}
+
+/// What the log has gained since the memtables were last frozen.
+#[derive(Clone, Copy, Default)]
+pub struct Unflushed {
+    /// The memory that it ties up.
+    pub load: u64,
+    pub first_write: Option<UnixMillis>,
+    /// Since when it has held bytes of documents that no memtable keeps a deadline for.
+    pub deleted_since: Option<UnixMillis>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Caller {
+    User,
+    /// Goes on while the store closes.
+    Maintenance,
+}
+
+impl Writer {
+    fn begin(&mut self, view: Arc<View>, now: UnixMillis, compile: Compile) -> Batch {
+        let mut staged = self.spare.take().unwrap_or_default();
+        staged.committed = self.seq;
+        Batch { view, now, watch: None, compile, staged }
+    }
+
+    /// Takes a batch back, undoing it unless it is `logged`, and gives its view.
+    fn end(&mut self, Batch { view, now, mut staged, .. }: Batch, logged: bool) -> Arc<View> {
+        let Tally { load, deletes, drops, .. } = staged.tally;
+        let unflushed = &mut self.unflushed;
+        unflushed.load += load;
+        if logged {
+            staged.confirm();
+            self.seq = staged.committed;
+            let first_write = *unflushed.first_write.get_or_insert(now);
+            if drops {
+                unflushed.deleted_since = Some(first_write);
+            } else if deletes {
+                unflushed.deleted_since.get_or_insert(now);
+            }
+        }
+        staged.reset();
+        self.spare = Some(staged);
+        view
+    }
+
+    /// Applies one record of the log during recovery, and gives the view after it.
+    pub fn replay(
+        &mut self,
+        view: Arc<View>,
+        payload: &[u8],
+        now: UnixMillis,
+        compile: Compile,
+    ) -> Result<Arc<View>> {
+        let mut batch = self.begin(view, now, compile);
+        batch.replay(payload)?;
+        let view = self.end(batch, true);
+        view.published.set(self.seq);
+        Ok(view)
+    }
+}
+
+impl Engine {
+    /// Makes one commit of what `plan` does, or none if it fails.
+    ///
+    /// Either way it returns only when all that `plan` saw is as durable as the store was asked to be.
+    #[inline]
+    pub fn write<T>(&self, plan: impl FnOnce(&mut Batch) -> Result<T>) -> Result<T> {
+        self.commit(Caller::User, plan)
+    }
+
+    pub(in crate::storage) fn commit<T>(
+        &self,
+        caller: Caller,
+        plan: impl FnOnce(&mut Batch) -> Result<T>,
+    ) -> Result<T> {
+        let (mut writer, flight) = self.enter(caller)?;
+        let mut batch = writer.begin(self.timeline.view(), flight.now, self.config.compile);
+        let outcome = batch.attempt(plan);
+        self.conclude(writer, flight, batch)?;
+        outcome
+    }
+
+    /// As [`Engine::write`], for code that may take long: no reader waits for it. In exchange it
+    /// fails if a document that it saw has expired by the time that it ends.
+    pub fn transact<T, E: From<Error>>(
+        &self,
+        plan: impl FnOnce(&mut Batch) -> Result<T, E>,
+    ) -> Result<T, E> {
+        let (mut writer, flight) = self.enter(Caller::User)?;
+        let mut batch = writer.begin(self.timeline.view(), flight.now, self.config.compile);
+        drop(flight);
+        let watch = batch.watch.insert(Watch::new()).clone();
+        let mut flight = None;
+        let outcome = batch.attempt(|batch| {
+            let value = plan(batch)?;
+            let now = flight.insert(self.timeline.announce()).now;
+            if batch.bytes() > 0 && watch.earliest() <= now {
+                let message = "a document that the transaction read expired before its commit, so \
+                               nothing was stored: run it again";
+                return Err(Error::refused(Code::WRITE_CONFLICT, message).into());
+            }
+            Ok(value)
+        });
+        self.conclude(writer, flight.unwrap_or_else(|| self.timeline.announce()), batch)?;
+        outcome
+    }
+
+    /// Moves parts around without changing what the store holds, so nothing is logged.
+    pub(in crate::storage) fn rearrange(
+        &self,
+        change: impl FnOnce(&mut View, &mut Writer) -> Result<()>,
+    ) -> Result<()> {
+        let mut writer = self.writer.lock();
+        self.check_log()?;
+        self.await_durable(writer.logged_to)?;
+        let mut view = View::clone(&self.timeline.view());
+        change(&mut view, &mut writer)?;
+        self.timeline.replace(view, writer.seq, None);
+        Ok(())
+    }
+
+    fn enter(&self, caller: Caller) -> Result<(MutexGuard<'_, Writer>, Flight<'_>)> {
+        self.log()?;
+        if caller == Caller::User {
+            self.check_in()?;
+            self.keep_pace()?;
+        }
+        let mut writer = self.writer.lock();
+        if caller == Caller::User {
+            self.check_open()?;
+        }
+        let flight = self.timeline.announce();
+        let Some(clock) = flight.stepped_back_to else { return Ok((writer, flight)) };
+        self.restart_time(&mut writer, flight, clock)?;
+        Ok((writer, self.timeline.announce()))
+    }
+
+    /// After a step back of the clock: records what had expired, and then believes the clock, so
+    /// that a time that was wrong does not kill later writes.
+    #[cold]
+    fn restart_time(
+        &self,
+        writer: &mut Writer,
+        flight: Flight<'_>,
+        clock: UnixMillis,
+    ) -> Result<()> {
+        let mut batch = writer.begin(self.timeline.view(), flight.now, self.config.compile);
+        let collections: Vec<_> = batch.view.tables.keys().copied().collect();
+        collections.iter().try_for_each(|&id| batch.expire_due(id))?;
+        let mut view = Arc::unwrap_or_clone(self.log_batch(writer, batch)?);
+        // The allowances for erasure were counted on the old clock, so none of them is waited out.
+        let at_once = |since: &mut Option<UnixMillis>| *since = since.and(Some(UnixMillis::DAWN));
+        for id in collections {
+            view.edit(id, |table| {
+                table.parts.iter_mut().for_each(|p| at_once(&mut p.expiry.since))
+            })?;
+        }
+        at_once(&mut writer.unflushed.deleted_since);
+        writer.unflushed.first_write = writer.unflushed.first_write.map(|first| first.min(clock));
+        self.await_durable(writer.logged_to)?;
+        self.timeline.replace(view, writer.seq, Some(clock));
+        tracing::warn!(by = ?flight.now.since(clock), "the clock stepped back");
+        Ok(())
+    }
+
+    fn conclude(
+        &self,
+        mut writer: MutexGuard<'_, Writer>,
+        flight: Flight<'_>,
+        batch: Batch,
+    ) -> Result<()> {
+        self.config.tuning.at(Pause::Planned);
+        let drops = batch.staged.tally.drops;
+        let view = self.log_batch(&mut writer, batch)?;
+        let (seq, logged_to) = (writer.seq, writer.logged_to);
+        if !self.timeline.is_current(&view) {
+            // The next commit must be planned on the new view, so the lock is kept through the sync.
+            self.await_durable(logged_to)?;
+            self.timeline.replace(Arc::unwrap_or_clone(view), seq, None);
+            if drops {
+                self.note_stale_manifest();
+            }
+            return Ok(());
+        }
+        drop(view);
+        if self.config.durability == Durability::Sync {
+            // Others plan and append meanwhile, and the next sync serves them all.
+            drop(writer);
+            self.await_durable(logged_to)?;
+        }
+        flight.land(seq);
+        Ok(())
+    }
+
+    fn log_batch(&self, writer: &mut Writer, mut batch: Batch) -> Result<Arc<View>> {
+        let appended =
+            (batch.bytes() > 0).then(|| self.append(&mut batch.staged, writer)).transpose();
+        let logged_to = appended.as_ref().ok().copied().flatten();
+        writer.logged_to = logged_to.or(writer.logged_to);
+        let view = writer.end(batch, logged_to.is_some());
+        self.note_load(writer.unflushed.load);
+        appended.map(|_| view)
+    }
+
+    fn append(&self, staged: &mut Staged, writer: &Writer) -> Result<ebbdb_wal::Position> {
+        let (log, sync_follows) = (self.log()?, self.config.durability == Durability::Sync);
+        let Tally { load, grows, .. } = staged.tally;
+        let mut append =
+            || log.append(&mut staged.record, sync_follows).map_err(|e| self.dir.explain(e));
+        if !grows {
+            return self.reserve.lend(append);
+        }
+        let appended = self.reserve.admit(writer.unflushed.load + load).and_then(|()| append());
+        self.reserve.note_write(&appended);
+        appended
+    }
+
+    fn await_durable(&self, logged_to: Option<ebbdb_wal::Position>) -> Result<()> {
+        match (self.config.durability, logged_to) {
+            (Durability::Sync, Some(end)) => self.log()?.sync(end).map_err(|e| self.dir.explain(e)),
+            _ => Ok(()),
+        }
+    }
+}

@@ -1,0 +1,152 @@
+//! Planning changes to the catalog, and expiry.
+
+use super::batch::Batch;
+use crate::storage::catalog::{BuildState, Cap, CollectionDef, IndexDef, Namespace};
+use crate::storage::ids::{CollectionId, IndexId};
+use crate::storage::time::UnixMillis;
+use crate::storage::view::Table;
+use crate::{Code, Error, Result};
+use bson::Document;
+use std::sync::Arc;
+
+impl Table {
+    /// For each TTL index that has something new to expire at `now`, the date to expire through.
+    pub fn newly_due(&self, now: UnixMillis) -> impl Iterator<Item = (IndexId, UnixMillis)> {
+        self.def.expiring().filter_map(move |(index, ttl)| {
+            let through = ttl.due_through(now);
+            let mut parts = self.parts.iter().filter(|part| part.safe_until <= now);
+            parts
+                .any(|part| part.first_newly_due(index, through).is_some())
+                .then_some((index.id, through))
+        })
+    }
+}
+
+impl Batch {
+    pub fn collection(&self, namespace: &Namespace) -> Option<Arc<CollectionDef>> {
+        Some(Arc::clone(&self.view.tables.get(self.view.names.get(namespace)?)?.def))
+    }
+
+    /// Creates a collection under a name that is free.
+    pub fn create_collection(
+        &mut self,
+        namespace: Namespace,
+        options: Document,
+    ) -> Result<Arc<CollectionDef>> {
+        self.check_free(&namespace)?;
+        let id = CollectionId(self.fresh_id()?);
+        self.define(CollectionDef::new(id, namespace, options)?)?;
+        Ok(Arc::clone(&self.view.table(id)?.def))
+    }
+
+    /// Gives a collection a name that is free.
+    pub fn rename_collection(
+        &mut self,
+        collection: CollectionId,
+        namespace: Namespace,
+    ) -> Result<()> {
+        self.check_free(&namespace)?;
+        self.redefine(collection, |def| def.namespace = namespace)
+    }
+
+    /// Replaces a collection's options. They cannot make it capped, or no longer capped.
+    pub fn set_options(&mut self, collection: CollectionId, options: Document) -> Result<()> {
+        self.redefine(collection, |def| {
+            def.cap = def.cap.and(Cap::of(&options).or(def.cap));
+            def.options = options;
+        })
+    }
+
+    /// Adds an index, for `Engine::finish_indexes` to build once this commit is made.
+    pub fn begin_index(&mut self, collection: CollectionId, spec: Document) -> Result<IndexId> {
+        let empty = self.view.table(collection)?.parts.iter().all(|part| part.len() == 0);
+        let state = if empty { BuildState::Ready } else { BuildState::Building };
+        let id = IndexId(self.fresh_id()?);
+        let index = Arc::new(IndexDef::new(id, spec, state, self.compile)?);
+        self.redefine(collection, |def| def.indexes.push(index)).map(|()| id)
+    }
+
+    /// Changes an index's lifetime or whether it is hidden.
+    pub fn alter_index(
+        &mut self,
+        collection: CollectionId,
+        index: IndexId,
+        spec: Document,
+    ) -> Result<()> {
+        let state = self.index(collection, index)?.state;
+        self.replace_index(collection, IndexDef::new(index, spec, state, self.compile)?)
+    }
+
+    pub fn drop_index(&mut self, collection: CollectionId, index: IndexId) -> Result<()> {
+        self.index(collection, index)?;
+        self.redefine(collection, |def| def.indexes.retain(|other| other.id != index))
+    }
+
+    /// Takes a build on to `state`, unless it has come further.
+    pub(in crate::storage) fn advance_build(
+        &mut self,
+        collection: CollectionId,
+        index: IndexId,
+        state: BuildState,
+    ) -> Result<()> {
+        let mut index = self.index(collection, index)?.clone();
+        if index.state >= state {
+            return Ok(());
+        }
+        index.state = state;
+        self.replace_index(collection, index)
+    }
+
+    /// Records the expiry of all that is due in one collection.
+    pub(in crate::storage) fn expire_due(&mut self, collection: CollectionId) -> Result<()> {
+        let Some(table) = self.view.tables.get(&collection) else { return Ok(()) };
+        let due: Vec<_> = table.newly_due(self.now).collect();
+        due.into_iter().try_for_each(|(index, through)| self.expire(collection, index, through))
+    }
+
+    fn redefine(
+        &mut self,
+        collection: CollectionId,
+        change: impl FnOnce(&mut CollectionDef),
+    ) -> Result<()> {
+        self.attempt(|batch| {
+            // First, so that no longer lifetime and no dropped index brings anything back.
+            batch.expire_due(collection)?;
+            let mut def = CollectionDef::clone(&batch.view.table(collection)?.def);
+            change(&mut def);
+            batch.define(def)
+        })
+    }
+
+    fn replace_index(&mut self, collection: CollectionId, new: IndexDef) -> Result<()> {
+        self.redefine(collection, |def| {
+            if let Some(old) = def.indexes.iter_mut().find(|old| old.id == new.id) {
+                *old = Arc::new(new);
+            }
+        })
+    }
+
+    fn index(&self, collection: CollectionId, id: IndexId) -> Result<&IndexDef> {
+        let index =
+            self.view.table(collection)?.def.secondary().iter().find(|index| index.id == id);
+        let dropped = || Error::refused(Code::INDEX_NOT_FOUND, "the index has been dropped");
+        index.map(|index| &**index).ok_or_else(dropped)
+    }
+
+    fn check_free(&self, namespace: &Namespace) -> Result<()> {
+        if self.view.names.contains_key(namespace) {
+            return Err(Error::refused(
+                Code::NAMESPACE_EXISTS,
+                format!("{namespace} exists already"),
+            ));
+        }
+        Ok(())
+    }
+
+    fn fresh_id(&mut self) -> Result<u32> {
+        self.staged.tally.grows = true;
+        let message = "the store has made 4 billion collections and indexes: dump and restore it";
+        let id = Some(self.view.next_catalog_id).filter(|&id| id < u32::MAX);
+        id.ok_or_else(|| Error::refused(Code::OVERFLOW, message))
+    }
+}

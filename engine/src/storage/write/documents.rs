@@ -1,0 +1,161 @@
+//! Planning writes of documents: unique keys, expired rivals and capped collections.
+
+use super::batch::Batch;
+use crate::storage::catalog::{BuildState, IndexDef};
+use crate::storage::ids::{CollectionId, IndexId, Order, Seq};
+use crate::storage::part::Part;
+use crate::storage::read::{Fate, Reader, Scan, Snapshot};
+use crate::storage::stored::{Stored, id_key};
+use crate::storage::view::Table;
+use crate::{Code, Error, Result};
+use ebbdb_index::{Direction, KeyRange, Keys, Position, Probe, Value};
+
+impl Batch {
+    /// Adds a document. If that fails, the batch is as it was.
+    pub fn insert(&mut self, collection: CollectionId, stored: Stored) -> Result<()> {
+        let table = self.view.table(collection)?;
+        let old = table.locate(&stored.id_key, &stored.probe, Seq::LATEST)?;
+        if old.is_none() && !is_constrained(table) {
+            return self.staged.put(table, stored, Order::default(), None);
+        }
+        self.attempt(|batch| batch.write(collection, stored, false))
+    }
+
+    /// Replaces the live document that has this `_id`. If that fails, the batch is as it was.
+    pub fn replace(&mut self, collection: CollectionId, stored: Stored) -> Result<()> {
+        self.attempt(|batch| batch.write(collection, stored, true))
+    }
+
+    /// Deletes the live document with this `_id`, and says whether there was one.
+    pub fn delete(&mut self, collection: CollectionId, id: Value<'_>) -> Result<bool> {
+        let (snapshot, key) = (self.snapshot(), id_key(id));
+        let reader = reader(&snapshot, collection)?;
+        match reader.table.locate(&key, &Probe::new(&key), Seq::LATEST)? {
+            Some((part, position)) if is_live(reader, part, position)? => {
+                self.staged.delete(reader.table, part, position).map(|()| true)
+            }
+            _ => Ok(false),
+        }
+    }
+
+    fn write(&mut self, collection: CollectionId, stored: Stored, replaces: bool) -> Result<()> {
+        let snapshot = self.snapshot();
+        let reader = reader(&snapshot, collection)?;
+        let (table, def) = (reader.table, reader.def());
+        let old = table.locate(&stored.id_key, &stored.probe, Seq::LATEST)?;
+        let old_record = old.map(|(part, position)| part.record(position)).transpose()?;
+        let live = old
+            .zip(old_record)
+            .and_then(|((part, at), record)| reader.fate(part, at, record).live());
+        if live.is_some() && !replaces {
+            return Err(def.indexes[0].duplicate(
+                &def.namespace,
+                stored.document(),
+                &stored.id_key,
+            ));
+        } else if live.is_none() && replaces {
+            return Err(Error::refused(Code::WRITE_CONFLICT, "the document to replace is gone"));
+        }
+
+        let mut keys = std::mem::take(&mut self.staged.keys);
+        for index in def.secondary().iter().filter(|index| constrains(index)) {
+            index.keys(stored.document(), &mut keys)?;
+            if index.unique && index.state >= BuildState::Checking {
+                self.claim(reader, index, &keys, &stored, old)?;
+            }
+        }
+        self.staged.keys = keys;
+
+        let order = match (def.cap, old_record) {
+            (None, _) => Order::default(),
+            (Some(_), Some(record)) => record.order,
+            (Some(_), None) => {
+                self.evict_for(reader, stored.document().as_bytes().len() as u64)?;
+                let last = table.parts.iter().map(Part::last_order).max().unwrap_or_default();
+                Order(last.0.saturating_add(1))
+            }
+        };
+        // An expired `old` dies with this commit, so an earlier clock cannot bring it back.
+        self.staged.put(table, stored, order, old)
+    }
+
+    /// Makes sure that no document but `own` holds any of `keys`.
+    fn claim(
+        &mut self,
+        reader: Reader<'_>,
+        index: &IndexDef,
+        keys: &Keys,
+        stored: &Stored,
+        own: Option<(&Part, Position)>,
+    ) -> Result<()> {
+        for key in keys.iter() {
+            let range = KeyRange::prefix(key);
+            let mut holders = Scan::of_key(reader, index.id, &range)?;
+            while let Some(hit) = holders.next_entry()? {
+                if own.is_some_and(|(part, position)| part.is(hit.part) && position == hit.position)
+                {
+                    continue;
+                }
+                match reader.fate(hit.part, hit.position, hit.record) {
+                    Fate::Live(_) => {
+                        return Err(index.duplicate(
+                            &reader.def().namespace,
+                            stored.document(),
+                            key,
+                        ));
+                    }
+                    // This commit relies on the expiry, so it carries it. Otherwise a crash and
+                    // an earlier clock would leave two live holders.
+                    Fate::Due | Fate::Swept => {
+                        self.staged.delete(reader.table, hit.part, hit.position)?
+                    }
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Deletes a capped collection's oldest documents until one more of `incoming` bytes fits.
+    fn evict_for(&mut self, reader: Reader<'_>, incoming: u64) -> Result<()> {
+        let (table, id) = (reader.table, reader.def().id);
+        let Some(cap) = table.def.cap else { return Ok(()) };
+        let (mut documents, mut bytes) = (table.parts.iter().map(Part::living))
+            .fold((1, incoming), |(documents, bytes), part| {
+                (documents + u64::from(part.0), bytes + part.1)
+            });
+        let fits = |documents, bytes| documents <= cap.documents && bytes <= cap.bytes;
+        if fits(documents, bytes) {
+            return Ok(());
+        }
+        let everything = [KeyRange::all()];
+        let after = self.staged.evicted.take().filter(|(other, _)| *other == id).map(|(_, at)| at);
+        let mut oldest =
+            reader.scan(IndexId::NATURAL, &everything, Direction::Ascending, after.as_ref())?;
+        while !fits(documents, bytes)
+            && let Some(hit) = oldest.next_entry()?
+        {
+            self.staged.delete(table, hit.part, hit.position)?;
+            documents -= 1;
+            bytes = bytes.saturating_sub(hit.record.document.as_bytes().len() as u64);
+        }
+        self.staged.evicted = oldest.resume().map(|at| (id, at));
+        Ok(())
+    }
+}
+
+fn reader(snapshot: &Snapshot, collection: CollectionId) -> Result<Reader<'_>> {
+    snapshot.table_by_id(collection).ok_or_else(crate::storage::view::dropped)
+}
+
+fn is_live(reader: Reader<'_>, part: &Part, position: Position) -> Result<bool> {
+    Ok(reader.fate(part, position, part.record(position)?).live().is_some())
+}
+
+/// Whether a write has to look at a document's keys for this index.
+fn constrains(index: &IndexDef) -> bool {
+    index.unique || index.can_refuse()
+}
+
+fn is_constrained(table: &Table) -> bool {
+    table.def.cap.is_some() || table.def.secondary().iter().any(|index| constrains(index))
+}

@@ -1,0 +1,12 @@
+//! Writing. One writer at a time plans an operation into plain effects, which go to the log as one
+//! record. Recovery applies the same effects with the same code.
+
+mod apply;
+mod batch;
+mod commit;
+mod definitions;
+mod documents;
+mod effect;
+
+pub use batch::Batch;
+pub use commit::{Caller, Writer};

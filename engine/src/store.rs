@@ -1,0 +1,113 @@
+//! The handle to an open store.
+
+use crate::storage::{Config, Engine, Tuning, Workers};
+use crate::{Error, Options, Result};
+use bson::DateTime;
+use ebbdb_wal::Disk;
+use parking_lot::Mutex;
+use std::fmt;
+use std::path::Path;
+use std::sync::Arc;
+
+/// An open store: one directory of databases.
+///
+/// Clones share the store and may be used from any thread. Background threads sweep, flush and
+/// compact until it is closed, which dropping the last clone or collection also does.
+#[derive(Clone)]
+pub struct Store(Arc<Shared>);
+
+struct Shared {
+    engine: Arc<Engine>,
+    workers: Mutex<Workers>,
+}
+
+impl Store {
+    /// Opens the store in `dir`, or makes one if `dir` is missing or empty.
+    pub fn open(dir: impl AsRef<Path>) -> Result<Self> {
+        Self::open_with(dir, Options::default())
+    }
+
+    /// As [`Store::open`], with other options than the default ones.
+    pub fn open_with(dir: impl AsRef<Path>, options: Options) -> Result<Self> {
+        let dir = dir.as_ref();
+        let disk = Disk::new(dir).map_err(|cause| Error::Io {
+            action: "open",
+            file: dir.into(),
+            cause: cause.into(),
+        })?;
+        let store = Self::without_threads(options.into_config(Arc::new(disk), Tuning::FULL_SIZE)?)?;
+        store.start_threads()?;
+        Ok(store)
+    }
+
+    pub(crate) fn without_threads(config: Config) -> Result<Self> {
+        let engine = Arc::new(Engine::open(config)?);
+        Ok(Self(Arc::new(Shared { engine, workers: Mutex::default() })))
+    }
+
+    pub(crate) fn start_threads(&self) -> Result<()> {
+        self.0.workers.lock().start(&self.0.engine)
+    }
+
+    /// The time on the store's clock.
+    pub fn now(&self) -> DateTime {
+        self.engine().clock().now()
+    }
+
+    /// Runs one sweep and the reclaiming after it now, instead of within the next second.
+    ///
+    /// Expired documents are hidden without this. It serves tests that move a
+    /// [`ManualClock`](crate::ManualClock) and then look at the files.
+    pub fn sweep(&self) -> Result<()> {
+        self.engine().sweep()
+    }
+
+    /// Erases every expired, deleted and overwritten version now, and gives back its space.
+    ///
+    /// Reads and writes go on meanwhile.
+    pub fn compact(&self) -> Result<()> {
+        self.engine().compact()
+    }
+
+    /// Closes the store for all its clones, and frees the directory for others.
+    ///
+    /// No commit depends on closing. Unlike dropping, it tells of a failure.
+    pub fn close(self) -> Result<()> {
+        self.0.end(Engine::close)
+    }
+
+    pub(crate) fn engine(&self) -> &Arc<Engine> {
+        &self.0.engine
+    }
+
+    /// Stops the threads and then calls `finish`, unless the store has ended already.
+    #[cfg(feature = "simulation")]
+    pub(crate) fn end(&self, finish: fn(&Engine) -> Result<()>) -> Result<()> {
+        self.0.end(finish)
+    }
+}
+
+impl Shared {
+    fn end(&self, finish: fn(&Engine) -> Result<()>) -> Result<()> {
+        let mut workers = self.workers.lock();
+        if !self.engine.refuse_callers() {
+            return Ok(());
+        }
+        workers.join(&self.engine);
+        finish(&self.engine)
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        if let Err(error) = self.end(Engine::close) {
+            tracing::error!(%error, "closing the store failed");
+        }
+    }
+}
+
+impl fmt::Debug for Store {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Store").finish_non_exhaustive()
+    }
+}
