@@ -3,6 +3,9 @@
 /// The most parts in a dotted path. No stored document nests deeper.
 pub(crate) const MAX_PATH_PARTS: usize = ebbdb_index::MAX_DEPTH;
 
+/// The total length of the names in a path.
+pub(crate) const MAX_PATH_BYTES: usize = 4 << 10;
+
 /// The most nulls that an update may add to reach a position past the end of an array.
 pub(crate) const MAX_ARRAY_PADDING: usize = 1_500_000;
 

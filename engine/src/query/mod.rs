@@ -15,6 +15,8 @@ mod pipeline;
 mod projection;
 mod set;
 mod sort;
+#[cfg(test)]
+mod tests;
 mod update;
 mod value;
 

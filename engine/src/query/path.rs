@@ -1,23 +1,25 @@
 //! Dotted paths.
 
-use super::limits::MAX_PATH_PARTS;
+use super::limits::{MAX_PATH_BYTES, MAX_PATH_PARTS};
 use crate::{Code, Error, Result};
+use std::sync::Arc;
 
 /// The fields of a reference to another document: the only `$` names that are not operators.
 pub(super) const REFERENCE_FIELDS: [&str; 3] = ["$ref", "$id", "$db"];
 
-/// A dotted path, split once.
+/// A dotted path, split once, and cheap to clone.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Path {
-    dotted: String,
-    parts: Vec<String>,
+    dotted: Arc<str>,
+    parts: Arc<[String]>,
 }
 
 impl Path {
     /// A path in a filter or an update, where a part may be any text.
     pub(super) fn new(dotted: &str) -> Result<Self> {
-        let parts: Vec<_> = dotted.split('.').take(MAX_PATH_PARTS + 1).map(String::from).collect();
-        check_length(parts.len())?;
+        let parts: Arc<[_]> =
+            dotted.split('.').take(MAX_PATH_PARTS + 1).map(String::from).collect();
+        check_length(&parts)?;
         Ok(Self { dotted: dotted.into(), parts })
     }
 
@@ -43,9 +45,10 @@ impl Path {
     }
 }
 
-pub(super) fn check_length(parts: usize) -> Result<()> {
-    if parts > MAX_PATH_PARTS {
-        let message = format!("a path has more than {MAX_PATH_PARTS} parts");
+pub(super) fn check_length(parts: &[String]) -> Result<()> {
+    if parts.len() > MAX_PATH_PARTS || parts.iter().map(String::len).sum::<usize>() > MAX_PATH_BYTES
+    {
+        let message = format!("a path may have {MAX_PATH_PARTS} parts and {MAX_PATH_BYTES} bytes");
         return Err(Error::refused(Code::OVERFLOW, message));
     }
     Ok(())

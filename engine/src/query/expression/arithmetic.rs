@@ -69,24 +69,29 @@ pub(super) fn multiply(call: Call<'_>) -> Result<Datum<'_>> {
 }
 
 pub(super) fn divide(call: Call<'_>) -> Result<Datum<'_>> {
-    division(call, Code::TYPE_MISMATCH, Code::BAD_VALUE, number::divide)
+    division(call, Code::TYPE_MISMATCH, [Code::BAD_VALUE; 2], number::divide)
 }
 
 pub(super) fn remainder(call: Call<'_>) -> Result<Datum<'_>> {
-    division(call, Code(16611), Code(16610), |a, b| Operation::Remainder.widening(a, b))
+    division(call, Code(16611), [Code(16610), Code(5733415)], |a, b| {
+        Operation::Remainder.widening(a, b)
+    })
 }
 
+/// `by_zero` has a second code for decimals.
 fn division(
     call: Call<'_>,
     not_number: Code,
-    by_zero: Code,
+    by_zero: [Code; 2],
     operate: fn(Number, Number) -> Number,
 ) -> Result<Datum<'_>> {
     let (left, right) = (call.argument(0)?, call.argument(1)?);
     let (left, right) = (or_return_null!(left), or_return_null!(right));
     let (dividend, divisor) = (call.number(left, not_number)?, call.number(right, not_number)?);
     if number::is_zero(divisor) {
-        return Err(call.fail(by_zero, "cannot divide by zero"));
+        let is_decimal = |number| matches!(number, Number::Decimal(_));
+        let code = by_zero[usize::from(is_decimal(dividend) || is_decimal(divisor))];
+        return Err(call.fail(code, "cannot divide by zero"));
     }
     Ok(Datum::new(operate(dividend, divisor)))
 }

@@ -33,11 +33,13 @@ pub(super) fn to_long(value: Value) -> Converted {
 
 pub(super) fn to_double(value: Value) -> Converted {
     let double = match value.as_str() {
-        Some(text) => text.parse().ok(),
-        None => number_of(value)?.map(number::to_double),
+        // Digits that parse to infinity have overflowed.
+        Some(text) => text.parse().ok().filter(|double: &f64| {
+            !double.is_infinite() || !text.contains(|c: char| c.is_ascii_digit())
+        }),
+        None => number_of(value)?.and_then(number::to_double_in_range),
     };
-    let is_infinite = || text_of(value).is_some_and(|text| text.to_lowercase().contains("inf"));
-    Ok(double.filter(|double: &f64| !double.is_infinite() || is_infinite()).map(Into::into))
+    Ok(double.map(Into::into))
 }
 
 pub(super) fn to_date(value: Value) -> Converted {

@@ -2,10 +2,10 @@
 
 use super::call::Call;
 use super::{arithmetic, array, convert, date, document, logic, string};
-use crate::Result;
 use crate::query::filter::Comparison;
 use crate::query::number::Rounding;
 use crate::query::value::Datum;
+use crate::{Code, Result};
 use std::cmp::Ordering;
 
 type Evaluate = for<'a> fn(Call<'a>) -> Result<Datum<'a>>;
@@ -73,6 +73,7 @@ const fn op(name: &'static str, shape: Shape, evaluate: Evaluate) -> Operator {
 }
 
 static OPERATORS: &[Operator] = &[
+    // Arithmetic
     op("$abs", ONE, arithmetic::abs),
     op("$add", ANY, arithmetic::add),
     op("$avg", ANY, arithmetic::average),
@@ -85,7 +86,7 @@ static OPERATORS: &[Operator] = &[
     op("$subtract", TWO, arithmetic::subtract),
     op("$sum", ANY, arithmetic::sum),
     op("$trunc", between(1, 2), |call| arithmetic::to_place(call, Rounding::TowardZero)),
-    //
+    // Comparison and choice
     op("$and", ANY, |call| logic::any_is(call, false)),
     op("$cmp", TWO, |call| Ok(Datum::new(logic::order(call)? as i32))),
     op("$cond", exactly(3), logic::cond),
@@ -101,9 +102,9 @@ static OPERATORS: &[Operator] = &[
     op("$not", ONE, |call| Ok(Datum::new(!call.argument(0)?.is_true()))),
     op("$or", ANY, |call| logic::any_is(call, true)),
     op("$switch", Shape::Named(logic::SWITCH), logic::switch),
-    //
+    // Arrays
     op("$arrayElemAt", TWO, array::element_at),
-    op("$concatArrays", ANY, |call| array::concatenate(call, crate::Code(28664))),
+    op("$concatArrays", ANY, |call| array::concatenate(call, Code(28664))),
     op("$filter", Shape::Named(array::FILTER), array::filter),
     op("$first", ONE, |call| array::end(call, 0)),
     op("$in", TWO, array::contains),
@@ -115,21 +116,21 @@ static OPERATORS: &[Operator] = &[
     op("$setUnion", ANY, array::union),
     op("$size", ONE, array::size),
     op("$slice", between(2, 3), array::slice),
-    //
+    // Documents
     op("$getField", Shape::Named(document::GET_FIELD), document::get_field),
     op("$mergeObjects", ANY, document::merge),
     op("$setField", Shape::Named(document::SET_FIELD), document::set_field),
     op("$unsetField", Shape::Named(document::UNSET_FIELD), document::set_field),
-    //
+    // Strings
     op("$concat", ANY, string::concatenate),
-    op("$strLenBytes", ONE, |call| string::length(call, crate::Code(34473), str::len)),
-    op("$strLenCP", ONE, |call| string::length(call, crate::Code(34471), |s| s.chars().count())),
+    op("$strLenBytes", ONE, |call| string::length(call, Code(34473), str::len)),
+    op("$strLenCP", ONE, |call| string::length(call, Code(34471), |s| s.chars().count())),
     op("$toLower", ONE, |call| string::recase(call, str::to_ascii_lowercase)),
     op("$toUpper", ONE, |call| string::recase(call, str::to_ascii_uppercase)),
-    //
+    // Dates
     op("$dateAdd", Shape::Named(date::SHIFT), |call| date::shift(call, 1)),
     op("$dateSubtract", Shape::Named(date::SHIFT), |call| date::shift(call, -1)),
-    //
+    // Types
     op("$isNumber", ONE, |call| Ok(Datum::new(call.argument(0)?.or_null().as_number().is_some()))),
     op("$toBool", CONVERSION, |call| convert::with(call, convert::to_bool)),
     op("$toDate", CONVERSION, |call| convert::with(call, convert::to_date)),

@@ -2,6 +2,7 @@
 
 use super::operators::{self, Named, Operator, Shape};
 use super::{Term, Variable, document, logic};
+use crate::query::output::Output;
 use crate::query::path::{Path, check_name};
 use crate::query::value::{document_for, elements, leading_operator, text};
 use crate::query::{refused, unknown_name};
@@ -25,7 +26,7 @@ impl Parser {
             return self.reference(reference);
         }
         if let Some(elements) = elements(value) {
-            return self.terms(elements).map(Term::Array);
+            return self.terms(elements).and_then(array_term);
         }
         match (value.as_document(), leading_operator(value)) {
             (Some(document), Some(_)) if fields(document).nth(1).is_some() => {
@@ -173,6 +174,18 @@ impl Parser {
         let body = self.term(body);
         self.frames.pop();
         body
+    }
+}
+
+/// An array of constants is built once, not for each document.
+fn array_term(terms: Vec<Term>) -> Result<Term> {
+    let constants = terms.iter().map(|term| match term {
+        Term::Constant(value) => Some(value.as_value()),
+        _ => None,
+    });
+    match constants.collect::<Option<Vec<_>>>() {
+        Some(constants) => Output::array_of(constants).map(Term::Constant),
+        None => Ok(Term::Array(terms)),
     }
 }
 

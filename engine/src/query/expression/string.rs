@@ -4,7 +4,8 @@ use super::call::{Call, or_return_null};
 use super::convert;
 use crate::query::output::check_size;
 use crate::query::value::Datum;
-use crate::{Code, Result};
+use crate::{Code, Error, Result};
+use ebbdb_index::Number;
 
 pub(super) fn concatenate(call: Call<'_>) -> Result<Datum<'_>> {
     let mut joined = String::new();
@@ -29,6 +30,12 @@ pub(super) fn length(call: Call<'_>, code: Code, measure: fn(&str) -> usize) -> 
 /// `$toLower` or `$toUpper`. They take numbers and dates as text, and null as the empty string.
 pub(super) fn recase(call: Call<'_>, change: fn(&str) -> String) -> Result<Datum<'_>> {
     let operand = call.argument(0)?;
+    if let Some(Number::Double(_)) = operand.or_null().as_number() {
+        return Err(Error::unsupported(format!(
+            "{} of a double, unless through $toString",
+            call.name
+        )));
+    }
     let text = operand.non_null().map_or(Some(String::new()), convert::text_of);
     let text = text.ok_or_else(|| call.wrong_type(Code(16007), "a string", operand.value()))?;
     Ok(Datum::new(change(&text).as_str()))

@@ -5,7 +5,7 @@ use super::parse::{self, Parser};
 use super::walk::Subject;
 use crate::query::Context;
 use crate::query::path::Path;
-use crate::query::value::bad_value;
+use crate::query::value::{bad_value, leading_operator};
 use crate::{Code, Error, Result};
 use bson::RawDocument;
 use bson::spec::ElementType;
@@ -60,6 +60,9 @@ impl ElementFilter {
     /// The operand of `$pull`: a value, operators for the element, or a filter for its fields.
     pub fn for_pull(operand: Value) -> Result<Self> {
         let mut parser = Parser::without_expressions();
+        if let Some((b"$not", _)) = leading_operator(operand) {
+            return Err(bad_value("$pull cannot begin with $not: use $ne, $nin or $nor"));
+        }
         if parse::holds_value_operators(operand) || operand.kind() == ElementType::RegularExpression
         {
             let mut nodes = Vec::new();

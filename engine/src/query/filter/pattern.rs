@@ -73,22 +73,21 @@ fn compile(pattern: &str, flags: &str) -> Result<Regex> {
         let message = format!("{flag:?} is no regular expression flag: use i, m, s, u or x");
         return Err(Error::refused(Code(51108), message));
     }
-    let extended = flags.contains('x');
-    RegexBuilder::new(&Rewriter { rest: pattern, out: String::new(), extended }.rewrite()?)
-        .case_insensitive(flags.contains('i'))
-        .multi_line(flags.contains('m'))
-        .dot_matches_new_line(flags.contains('s'))
-        .ignore_whitespace(extended)
-        .build()
-        .map_err(|error| {
-            // The lines before the last quote the rewritten pattern, which the user never saw.
-            let report = error.to_string();
-            let cause = report.lines().last().unwrap_or_default().trim_start_matches("error: ");
-            Error::refused(
-                INVALID_PATTERN,
-                format!("invalid regular expression {pattern:?}: {cause}"),
-            )
-        })
+    let (extended, multi_line) = (flags.contains('x'), flags.contains('m'));
+    RegexBuilder::new(
+        &Rewriter { rest: pattern, out: String::new(), extended, multi_line }.rewrite()?,
+    )
+    .case_insensitive(flags.contains('i'))
+    .multi_line(multi_line)
+    .dot_matches_new_line(flags.contains('s'))
+    .ignore_whitespace(extended)
+    .build()
+    .map_err(|error| {
+        // The lines before the last quote the rewritten pattern, which the user never saw.
+        let report = error.to_string();
+        let cause = report.lines().last().unwrap_or_default().trim_start_matches("error: ");
+        Error::refused(INVALID_PATTERN, format!("invalid regular expression {pattern:?}: {cause}"))
+    })
 }
 
 fn unsupported(feature: &str) -> Error {
@@ -100,6 +99,7 @@ struct Rewriter<'a> {
     rest: &'a str,
     out: String,
     extended: bool,
+    multi_line: bool,
 }
 
 impl<'a> Rewriter<'a> {
@@ -108,8 +108,9 @@ impl<'a> Rewriter<'a> {
             match next {
                 '\\' => self.escape(false)?,
                 '[' => self.class()?,
-                // PCRE's `$` also matches before a final newline.
-                '$' => self.out.push_str(r"(?:$|\n\z)"),
+                // PCRE's `$` also matches before a final newline. Taking the newline gives the
+                // same answer, unless the pattern goes on to match it again.
+                '$' if !self.multi_line => self.out.push_str(r"(?:$|\n\z)"),
                 '#' if self.extended => _ = self.take_until("\n"),
                 '(' if self.take("?#") => _ = self.take_until(")"),
                 '(' => self.group()?,

@@ -150,6 +150,14 @@ pub(super) fn to_double(number: Number) -> f64 {
     }
 }
 
+/// `None` for a decimal that is too large or too small to be a double.
+pub(super) fn to_double_in_range(number: Number) -> Option<f64> {
+    let double = to_double(number);
+    let vanished_or_overflowed =
+        (double == 0.0 || double.is_infinite()) && Number::Double(double).compare(number).is_ne();
+    (!vanished_or_overflowed).then_some(double)
+}
+
 /// An int if that is wanted and the value fits one, or else a long.
 pub(super) fn integer(value: i64, prefer_int: bool) -> Number {
     i32::try_from(value).ok().filter(|_| prefer_int).map_or(Number::Long(value), Number::Int)

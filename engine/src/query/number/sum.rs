@@ -47,20 +47,17 @@ impl Sum {
     }
 
     pub fn total(&self) -> Number {
-        let mut doubles = self.doubles.unwrap_or_default();
-        if let Some(decimals) = self.decimals {
-            let doubles = [doubles.sum, doubles.lost].map(decimal::from_double_exactly);
-            let others =
-                doubles.into_iter().fold(decimal::from_integer(self.integers), decimal::add);
-            return from_decimal(decimal::add(decimals, others));
-        }
-        if let (None, Ok(total)) = (self.doubles, i64::try_from(self.integers)) {
+        let whole = i64::try_from(self.integers).ok().filter(|_| self.doubles.is_none());
+        if let (Some(total), None) = (whole, self.decimals) {
             return integer(total, !self.has_long);
         }
+        let mut binary = self.doubles.unwrap_or_default();
         let nearest = self.integers as f64;
-        doubles.add(nearest);
-        doubles.add((self.integers - nearest as i128) as f64);
-        Number::Double(doubles.sum + doubles.lost)
+        binary.add(nearest);
+        binary.add((self.integers - nearest as i128) as f64);
+        let Some(decimals) = self.decimals else { return Number::Double(binary.sum + binary.lost) };
+        let [sum, lost] = [binary.sum, binary.lost].map(decimal::from_double_exactly);
+        from_decimal(decimal::add(decimals, decimal::add(sum, lost)))
     }
 
     /// `None` if nothing was added.

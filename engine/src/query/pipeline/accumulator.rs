@@ -104,7 +104,7 @@ impl Accumulator {
                 }
             }
             Self::MergeObjects { latest, bytes } => {
-                for (name, value) in fields(document_for("$mergeObjects", value, Code(40400))?) {
+                for (name, value) in fields(document_for("$mergeObjects", value, Code(5911200))?) {
                     let size = |value: Value| ENTRY_BYTES + name.len() + value.payload().len();
                     *bytes += size(value);
                     let old = latest.insert(name.into(), value.to_owned());

@@ -73,11 +73,11 @@ fn keep_position(
     let unmatched = |code| {
         Error::refused(Code(code), "projecting `.$` needs a filter that matches in that array")
     };
-    let found = position.ok_or_else(|| unmatched(51246))?;
     let Some((part, rest)) = parts.split_first() else { return Ok(document.to_owned()) };
     let child = field(document, part).unwrap_or(Value::NULL);
     let cut: OwnedValue = match (elements(child), child.as_document()) {
         (Some(mut array), _) => {
+            let found = position.ok_or_else(|| unmatched(51246))?;
             Output::array_of([array.nth(found).ok_or_else(|| unmatched(51247))?])?
         }
         (_, Some(nested)) => keep_position(nested, rest, position)?.into(),

@@ -26,17 +26,26 @@ pub(super) struct Parser {
     keeps_id: Option<bool>,
     positional: Option<Path>,
     has_elem_match: bool,
+    has_slice: bool,
 }
 
 impl Parser {
     pub fn new(dialect: Dialect) -> Self {
         let tree = Tree::default();
-        Self { dialect, tree, mode: None, keeps_id: None, positional: None, has_elem_match: false }
+        Self {
+            dialect,
+            tree,
+            mode: None,
+            keeps_id: None,
+            positional: None,
+            has_elem_match: false,
+            has_slice: false,
+        }
     }
 
     pub fn projection(mut self, specification: &RawDocument) -> Result<Projection> {
         self.fields(&[], specification)?;
-        let implied = self.keeps_id == Some(true) || self.has_elem_match;
+        let implied = self.keeps_id == Some(true) || (self.has_elem_match && !self.has_slice);
         let mode = self.mode.unwrap_or(if implied { Mode::Include } else { Mode::Exclude });
         let id = b"_id".as_slice();
         match self.keeps_id {
@@ -90,7 +99,10 @@ impl Parser {
 
     fn operator(&mut self, name: &str, operand: Value, whole: Value, nested: bool) -> Result<Rule> {
         match (name, self.dialect) {
-            ("$slice", Dialect::Find) if let Some(rule) = slice(operand) => return Ok(rule),
+            ("$slice", Dialect::Find) if let Some(rule) = slice(operand) => {
+                self.has_slice = true;
+                return Ok(rule);
+            }
             ("$elemMatch", Dialect::Find) => return self.elem_match(operand, nested),
             ("$elemMatch", Dialect::Stage) | ("$meta", _) => {}
             _ if !is_operator(name) => {
@@ -215,7 +227,7 @@ fn slice(operand: Value) -> Option<Rule> {
 
 fn joined(prefix: &[String], dotted: &str) -> Result<Vec<String>> {
     let parts = [prefix, Path::strict(dotted)?.parts()].concat();
-    path::check_length(parts.len())?;
+    path::check_length(&parts)?;
     Ok(parts)
 }
 

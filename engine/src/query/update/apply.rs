@@ -5,7 +5,7 @@ use super::modifier::{Change, Place};
 use super::tree::{self, Name, Node, Step, Tree};
 use super::{Operators, check_top_level_name};
 use crate::query::limits::MAX_ARRAY_PADDING;
-use crate::query::output::Output;
+use crate::query::output::{Output, check_size};
 use crate::query::path::position;
 use crate::query::value::bad_value;
 use crate::query::{Context, Filter};
@@ -111,8 +111,11 @@ impl<'a> Pass<'a> {
                 slots[index].old = Some(value);
             }
         }
+        let mut new_bytes = 0;
         for slot in &mut slots {
             slot.change = self.node(slot.node, slot.old.map_or(Place::Absent, Place::Holds))?;
+            new_bytes += slot.change.new_value().map_or(0, |value| value.payload().len());
+            check_size(new_bytes)?;
             if is_root && matches!(slot.change, Change::Set(_)) {
                 check_top_level_name(slot.name)?;
             }

@@ -2,6 +2,7 @@
 
 use crate::query::ValueSet;
 use crate::query::filter::ElementFilter;
+use crate::query::limits::MAX_SORT_FIELDS;
 use crate::query::output::Output;
 use crate::query::path::Path;
 use crate::query::set::SortedValues;
@@ -41,7 +42,8 @@ impl Push {
                 "$position" => push.position = Some(whole()?),
                 "$slice" => push.slice = Some(whole()?),
                 "$sort" => {
-                    let usage = "$push's $sort takes 1, -1, or fields with 1 or -1";
+                    let usage =
+                        format!("$sort takes 1, -1, or up to {MAX_SORT_FIELDS} fields with those");
                     push.sort = sort_order(value).ok_or_else(|| bad_value(usage))?;
                 }
                 _ => return Err(bad_value(format!("$push has no option {name:?}"))),
@@ -98,7 +100,8 @@ fn sort_order(order: Value) -> Option<Vec<(Path, Direction)>> {
         let path = Path::new(&text(name)).ok()?;
         path.parts().iter().all(|part| !part.is_empty()).then_some((path, direction(value)?))
     };
-    fields(order).map(by_field).collect()
+    let order: Vec<_> = fields(order).map(by_field).collect::<Option<_>>()?;
+    (order.len() <= MAX_SORT_FIELDS).then_some(order)
 }
 
 fn each(operand: Value<'_>, code: Code) -> Result<impl Iterator<Item = Value<'_>>> {

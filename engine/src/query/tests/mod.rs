@@ -1,0 +1,58 @@
+//! Where the language stops: its limits, its refusals and its clock. What it shares with MongoDB
+//! is checked by the conformance cases.
+
+mod implication;
+mod limits;
+mod refusals;
+
+use super::*;
+use crate::Result;
+use bson::{Bson, DateTime, Document, RawDocumentBuf, doc};
+use ebbdb_index::OwnedValue;
+
+const CONTEXT: Context = Context { now: DateTime::from_millis(1_700_000_000_123) };
+
+fn raw(document: &Document) -> RawDocumentBuf {
+    RawDocumentBuf::try_from(document).unwrap()
+}
+
+fn owned(value: impl Into<Bson>) -> OwnedValue {
+    OwnedValue::from_bson(&value.into()).unwrap()
+}
+
+fn matches(filter: Document, document: &Document) -> Result<bool> {
+    Filter::parse(&raw(&filter))?.matches(&raw(document), &CONTEXT)
+}
+
+fn update(update: impl Into<Bson>, document: &Document) -> Result<RawDocumentBuf> {
+    let update = Update::parse(owned(update).as_value(), None)?;
+    update.apply(&raw(document), &Filter::default(), &CONTEXT)
+}
+
+/// The pipeline's output for so many copies of a document.
+fn aggregate(
+    stages: Vec<Document>,
+    document: &Document,
+    copies: usize,
+) -> Result<Vec<RawDocumentBuf>> {
+    let input = std::iter::repeat_n(Ok(raw(document)), copies);
+    Pipeline::parse(owned(stages).as_value())?.run(Box::new(input), CONTEXT).collect()
+}
+
+fn evaluate(expression: impl Into<Bson>, document: &Document) -> Result<Vec<RawDocumentBuf>> {
+    aggregate(vec![doc! { "$replaceWith": { "v": expression.into() } }], document, 1)
+}
+
+#[track_caller]
+fn code<T>(result: Result<T>) -> i32 {
+    result.err().expect("it should be refused").code().0
+}
+
+#[test]
+fn the_current_time_comes_from_the_context_alone() {
+    let stamp = bson::Timestamp { time: 1_700_000_000, increment: 124 };
+    let dated =
+        update(doc! { "$currentDate": { "a": true, "b": { "$type": "timestamp" } } }, &doc! {});
+    assert_eq!(dated.unwrap(), raw(&doc! { "a": CONTEXT.now, "b": stamp }));
+    assert_eq!(evaluate("$$NOW", &doc! {}).unwrap(), [raw(&doc! { "v": CONTEXT.now })]);
+}

@@ -1,0 +1,59 @@
+//! What MongoDB has and EbbDB lacks is refused by name; what neither has gets MongoDB's code.
+
+use super::*;
+use bson::doc;
+
+#[track_caller]
+fn assert_unsupported<T>(result: Result<T>, name: &str) {
+    match result.err() {
+        Some(Error::Unsupported { what }) => assert!(what.contains(name), "{what}"),
+        other => panic!("{name} gave {other:?}"),
+    }
+}
+
+#[test]
+fn a_missing_feature_is_named() {
+    let none = &doc! {};
+    assert_unsupported(matches(doc! { "$where": "true" }, none), "$where");
+    assert_unsupported(matches(doc! { "a": { "$not": { "$near": [0, 0] } } }, none), "$near");
+    assert_unsupported(evaluate(doc! { "$cond": [true, 1, { "$zip": {} }] }, none), "$zip");
+    assert_unsupported(evaluate("$$CLUSTER_TIME", none), "$$CLUSTER_TIME");
+    assert_unsupported(aggregate(vec![doc! { "$lookup": {} }], none, 0), "$lookup");
+    let group = doc! { "$group": { "_id": 1, "a": { "$stdDevPop": "$a" } } };
+    assert_unsupported(aggregate(vec![group], none, 0), "$stdDevPop");
+    let score = raw(&doc! { "a": { "$meta": "textScore" } });
+    assert_unsupported(Sort::parse(&score), "$meta");
+    assert_unsupported(Projection::parse(&score), "$meta");
+    let shift = doc! { "startDate": "$$NOW", "unit": "day", "amount": 1, "timezone": "Asia/Tokyo" };
+    assert_unsupported(evaluate(doc! { "$dateAdd": shift }, none), "timezone");
+}
+
+#[test]
+fn regular_expressions_that_need_backtracking_are_refused() {
+    for (pattern, feature) in [
+        ("a(?=b)", "lookaround"),
+        ("(?<!a)b", "lookaround"),
+        (r"(a)\1", "backreferences"),
+        (r"(?<x>a)\k<x>", "backreferences"),
+        ("(?>a)", "atomic groups"),
+        ("a*+a", "possessive"),
+        ("a{1,2}+a", "possessive"),
+    ] {
+        assert_unsupported(matches(doc! { "a": { "$regex": pattern } }, &doc! {}), feature);
+    }
+    for lookalike in [r"\(?=", "[(?=]", r"\\1", r"\++", r"\Q(?=\E"] {
+        assert!(matches(doc! { "a": { "$regex": lookalike } }, &doc! { "a": r"(?=\1+" }).unwrap());
+    }
+}
+
+#[test]
+fn a_partial_index_takes_only_simple_filters() {
+    let parse = |filter| Filter::parse_partial(&raw(&filter));
+    assert!(
+        parse(doc! { "a": { "$gt": 1, "$type": "int" }, "$or": [{ "b": 1 }, { "c": null }] })
+            .is_ok()
+    );
+    assert_eq!(code(parse(doc! { "a": { "$ne": 1 } })), 67);
+    assert_eq!(code(parse(doc! { "$or": [{ "a": { "$regex": "x" } }] })), 67);
+    assert_eq!(code(parse(doc! { "$expr": { "$lt": ["$a", "$$NOW"] } })), 224);
+}
