@@ -1,7 +1,45 @@
 //! An embedded document store for data that expires.
+//!
+//! EbbDB has MongoDB's documents, queries and TTL indexes, and keeps them in a directory. A
+//! document is gone from the millisecond of its deadline, stays gone, and is erased from every
+//! file soon after.
+//!
+//! ```
+//! use ebbdb::{Index, ManualClock, Options, Store, bson::{DateTime, Document, doc}};
+//! use std::time::Duration;
+//!
+//! # let dir = tempfile::tempdir()?;
+//! // `Store::open(dir)` uses the system's clock. This one lets a test skip the waiting.
+//! let clock = ManualClock::new(DateTime::now());
+//! let store = Store::open_with(&dir, Options::default().clock(clock.clone()))?;
+//!
+//! let tokens = store.database("app").collection::<Document>("tokens");
+//! tokens.create_index(Index::new(doc! { "issued": 1 }).expire_after(Duration::from_secs(600)))?;
+//! tokens.insert_one(&doc! { "_id": "k7", "issued": clock.now() })?;
+//! assert!(tokens.get("k7")?.is_some());
+//!
+//! clock.advance(Duration::from_secs(600));
+//! assert_eq!(tokens.get("k7")?, None);
+//! # Ok::<(), Box<dyn std::error::Error>>(())
+//! ```
+//!
+//! | To | See |
+//! | --- | --- |
+//! | open a store, and choose durability and how soon to erase | [`Store`], [`Options`] |
+//! | read and write documents or serde types | [`Collection`], [`Cursor`] |
+//! | make documents expire, or index them | [`Index`] |
+//! | change several documents as one commit | [`Store::transaction`] |
+//! | send a MongoDB command | [`Database::run_command`] |
+//! | tell failures apart | [`Error`], [`Code`] |
+//!
+//! Calls block, and need no async runtime. By default a write that has returned survives a power
+//! cut. Reads take no lock, and any number of threads may share a store.
 
+mod api;
 mod clock;
+mod commands;
 mod error;
+mod operations;
 mod options;
 mod query;
 #[cfg(feature = "simulation")]
@@ -9,6 +47,7 @@ pub mod simulation;
 mod storage;
 mod store;
 
+pub use api::*;
 pub use bson;
 pub use clock::{Clock, ManualClock};
 pub use error::{Code, DuplicateKey, Error, Result};

@@ -1,5 +1,6 @@
 //! The handle to an open store.
 
+use crate::commands::CursorRegistry;
 use crate::storage::{Config, Engine, Tuning, Workers};
 use crate::{Error, Options, Result};
 use bson::DateTime;
@@ -19,6 +20,7 @@ pub struct Store(Arc<Shared>);
 struct Shared {
     engine: Arc<Engine>,
     workers: Mutex<Workers>,
+    cursors: CursorRegistry,
 }
 
 impl Store {
@@ -42,7 +44,11 @@ impl Store {
 
     pub(crate) fn without_threads(config: Config) -> Result<Self> {
         let engine = Arc::new(Engine::open(config)?);
-        Ok(Self(Arc::new(Shared { engine, workers: Mutex::default() })))
+        Ok(Self(Arc::new(Shared {
+            engine,
+            workers: Mutex::default(),
+            cursors: CursorRegistry::default(),
+        })))
     }
 
     pub(crate) fn start_threads(&self) -> Result<()> {
@@ -78,6 +84,10 @@ impl Store {
 
     pub(crate) fn engine(&self) -> &Arc<Engine> {
         &self.0.engine
+    }
+
+    pub(crate) fn cursors(&self) -> &CursorRegistry {
+        &self.0.cursors
     }
 
     /// Stops the threads and then calls `finish`, unless the store has ended already.

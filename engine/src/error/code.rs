@@ -58,6 +58,7 @@ codes! {
     INVALID_NAMESPACE = 73, "InvalidNamespace";
     INDEX_OPTIONS_CONFLICT = 85, "IndexOptionsConflict";
     INDEX_KEY_SPECS_CONFLICT = 86, "IndexKeySpecsConflict";
+    OPERATION_FAILED = 96, "OperationFailed";
     DB_PATH_IN_USE = 98, "DBPathInUse";
     NOT_EXACT_VALUE_FIELD = 111, "NotExactValueField";
     WRITE_CONFLICT = 112, "WriteConflict";
@@ -76,6 +77,7 @@ codes! {
     DATA_CORRUPTION_DETECTED = 368, "DataCorruptionDetected";
     BSON_OBJECT_TOO_LARGE = 10334, "BSONObjectTooLarge";
     DUPLICATE_KEY = 11000, "DuplicateKey";
+    BACKGROUND_OPERATION_IN_PROGRESS_FOR_NAMESPACE = 12587, "BackgroundOperationInProgressForNamespace";
     OUT_OF_DISK_SPACE = 14031, "OutOfDiskSpace";
     IDL_FAILED_TO_PARSE = 40414, "IDLFailedToParse";
     IDL_UNKNOWN_FIELD = 40415, "IDLUnknownField";

@@ -21,8 +21,8 @@ mod update;
 mod value;
 
 pub(crate) use distinct::distinct_values;
-pub(crate) use filter::{Comparison, Filter, Node, Test};
-pub(crate) use pipeline::{Documents, Pipeline, Source};
+pub(crate) use filter::{Comparison, Filter, Test};
+pub(crate) use pipeline::{Pipeline, Row, Rows, Source};
 pub(crate) use projection::Projection;
 pub(crate) use set::ValueSet;
 pub(crate) use sort::{Sort, Sorter};

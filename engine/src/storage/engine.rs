@@ -53,6 +53,10 @@ impl Engine {
         self.timeline.clock()
     }
 
+    pub fn is_read_only(&self) -> bool {
+        self.config.read_only
+    }
+
     /// Fails if the store is closed, or once for each failure in the background.
     #[inline]
     pub(super) fn check_in(&self) -> Result<()> {

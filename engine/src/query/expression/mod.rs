@@ -72,6 +72,13 @@ impl Expression {
         Self(Term::Constant(value.into()))
     }
 
+    pub(super) fn as_constant(&self) -> Option<Value<'_>> {
+        match &self.0 {
+            Term::Constant(value) => Some(value.as_value()),
+            _ => None,
+        }
+    }
+
     pub(super) fn evaluate<'a>(
         &'a self,
         root: &'a RawDocument,

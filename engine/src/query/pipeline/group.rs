@@ -1,7 +1,7 @@
 //! `$group`, and `$count` and `$sortByCount`, which are groups too.
 
-use super::Documents;
 use super::accumulator::{Accumulator, Kind};
+use super::{Origin, Row, Rows};
 use crate::query::expression::Expression;
 use crate::query::limits::MAX_GROUP_BYTES;
 use crate::query::output::Output;
@@ -9,7 +9,7 @@ use crate::query::value::{Datum, is_array, leading_operator, text};
 use crate::query::{Context, OrderedMap, refused};
 use crate::{Code, Error, Result};
 use bson::{RawDocument, RawDocumentBuf};
-use ebbdb_index::{Direction, OwnedValue, Value, encode_key, field, fields};
+use ebbdb_index::{Direction, Number, OwnedValue, Value, encode_key, field, fields};
 
 #[derive(Clone, Debug)]
 pub(super) struct Group {
@@ -57,11 +57,11 @@ impl Group {
     }
 
     /// Groups come out in the order in which they were first seen.
-    pub fn run(self, input: Documents, context: &Context) -> Result<Documents> {
+    pub fn run<O: Origin>(self, input: Rows<O>, context: &Context) -> Result<Rows<O>> {
         let mut buckets = OrderedMap::<Box<[u8]>, Bucket>::default();
         let (mut key, mut bytes) = (Vec::new(), 0);
-        for document in input {
-            let document = document?;
+        for row in input {
+            let document = row?.document;
             let id = self.id_of(&document, context)?;
             key.clear();
             encode_key(id.or_null(), Direction::Ascending, &mut key);
@@ -78,7 +78,19 @@ impl Group {
                 check_memory(bytes)?;
             }
         }
-        Ok(Box::new(buckets.into_values().map(move |bucket| self.finish(bucket))))
+        let finish = move |bucket| Ok(Row { document: self.finish(bucket)?, origin: None });
+        Ok(Box::new(buckets.into_values().map(finish)))
+    }
+
+    /// If there is one group and its columns all count: its output, given the count.
+    pub fn as_count(&self) -> Option<impl FnOnce(u64) -> Result<RawDocumentBuf>> {
+        let id = self.id.as_ref().map_or(Some(Value::NULL), Expression::as_constant)?;
+        self.columns.iter().all(Column::counts).then_some(move |count: u64| {
+            let count = i32::try_from(count).map_or(count.cast_signed().into(), OwnedValue::from);
+            let mut bucket = self.bucket(id);
+            bucket.accumulators.iter_mut().try_for_each(|sum| sum.add(Some(count.as_value())))?;
+            self.finish(bucket)
+        })
     }
 
     fn id_of<'a>(&'a self, document: &'a RawDocument, context: &Context) -> Result<Datum<'a>> {
@@ -118,6 +130,11 @@ impl Bucket {
 impl Column {
     fn count(name: &str) -> Self {
         Self { name: name.into(), kind: Kind::Sum, input: Expression::constant(1) }
+    }
+
+    fn counts(&self) -> bool {
+        let step = self.input.as_constant().and_then(Value::as_number);
+        matches!((self.kind, step), (Kind::Sum, Some(Number::Int(1))))
     }
 
     fn parse(name: &str, value: Value) -> Result<Self> {

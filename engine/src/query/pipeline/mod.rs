@@ -21,8 +21,26 @@ use unwind::Unwind;
 
 pub(super) use parse::update_stages;
 
-/// A stream of documents. It means nothing after its first error.
-pub(crate) type Documents = Box<dyn Iterator<Item = Result<RawDocumentBuf>> + Send>;
+/// A document on its way through a pipeline.
+pub(crate) struct Row<O> {
+    pub document: RawDocumentBuf,
+    /// The caller's mark on the input that it was made from. A group has none.
+    pub origin: Option<O>,
+}
+
+/// A stream of rows. It means nothing after its first error.
+pub(crate) type Rows<O> = Box<dyn Iterator<Item = Result<Row<O>>> + Send>;
+
+/// What a [`Row`]'s origin can be.
+pub(crate) trait Origin: Clone + Send + 'static {}
+
+impl<O: Clone + Send + 'static> Origin for O {}
+
+impl<O> Row<O> {
+    fn try_map(self, f: impl FnOnce(RawDocumentBuf) -> Result<RawDocumentBuf>) -> Result<Self> {
+        Ok(Self { document: f(self.document)?, origin: self.origin })
+    }
+}
 
 /// A parsed pipeline.
 #[derive(Clone, Debug)]
@@ -80,11 +98,50 @@ impl Pipeline {
     }
 
     /// Nothing is read until the result is.
-    pub(crate) fn run(mut self, mut documents: Documents, context: Context) -> Documents {
+    pub(crate) fn run<O: Origin>(mut self, mut rows: Rows<O>, context: Context) -> Rows<O> {
         while let Some(stage) = self.stages.pop_front() {
-            documents = stage.run(documents, self.documents_wanted(), context);
+            rows = stage.run(rows, self.documents_wanted(), context);
         }
-        Box::new(documents.map(|document| check_document_size(document?)))
+        Box::new(rows.map(|row| row?.try_map(check_document_size)))
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.stages.is_empty()
+    }
+
+    /// Whether each row of the output comes from one row of the input.
+    pub(crate) fn keeps_origins(&self) -> bool {
+        !self.stages.iter().any(|stage| matches!(stage, Stage::Group(_)))
+    }
+
+    /// Whether one row of the input can give several.
+    pub(crate) fn multiplies_rows(&self) -> bool {
+        self.stages.iter().any(|stage| matches!(stage, Stage::Unwind(_)))
+    }
+
+    /// What the stages that look at one document at a time make of `document`.
+    pub(crate) fn reshape(
+        &self,
+        mut document: RawDocumentBuf,
+        context: &Context,
+    ) -> Result<Option<RawDocumentBuf>> {
+        for stage in &self.stages {
+            match stage {
+                Stage::Match(filter) if !filter.matches(&document, context)? => return Ok(None),
+                Stage::Transform(transform) => document = transform.apply(&document, context)?,
+                _ => {}
+            }
+        }
+        check_document_size(document).map(Some)
+    }
+
+    /// If the pipeline does nothing but count its input, as drivers' `countDocuments` does: its
+    /// output for a count that is not zero.
+    pub(crate) fn as_count(&self) -> Option<impl FnOnce(u64) -> Result<RawDocumentBuf>> {
+        match self.stages.front() {
+            Some(Stage::Group(group)) if self.stages.len() == 1 => group.as_count(),
+            _ => None,
+        }
     }
 
     /// How many documents the stages will read at most, if they begin with a limit.
@@ -117,25 +174,24 @@ impl Source {
 
 impl Stage {
     /// `wanted` is the most documents that later stages will take from this one.
-    fn run(self, input: Documents, wanted: Option<usize>, context: Context) -> Documents {
+    fn run<O: Origin>(self, input: Rows<O>, wanted: Option<usize>, context: Context) -> Rows<O> {
         match self {
-            Self::Match(filter) => Box::new(input.filter_map(move |document| {
-                let keep = |document: RawDocumentBuf| {
-                    Ok(filter.matches(&document, &context)?.then_some(document))
-                };
-                document.and_then(keep).transpose()
+            Self::Match(filter) => Box::new(input.filter_map(move |row| {
+                let keep =
+                    |row: Row<O>| Ok(filter.matches(&row.document, &context)?.then_some(row));
+                row.and_then(keep).transpose()
             })),
             Self::Sort(order) => deferred(move || sort(&order, input, wanted)),
             // Not `Iterator::skip`, which would skip errors too.
-            Self::Skip(mut left) => Box::new(input.filter(move |document| {
-                let passes = left == 0 || document.is_err();
+            Self::Skip(mut left) => Box::new(input.filter(move |row| {
+                let passes = left == 0 || row.is_err();
                 left = left.saturating_sub(1);
                 passes
             })),
             Self::Limit(limit) => Box::new(input.take(limit.try_into().unwrap_or(usize::MAX))),
-            Self::Transform(transform) => {
-                Box::new(input.map(move |document| transform.apply(&document?, &context)))
-            }
+            Self::Transform(transform) => Box::new(
+                input.map(move |row| row?.try_map(|document| transform.apply(&document, &context))),
+            ),
             Self::Unwind(unwind) => unwind.run(input),
             Self::Group(group) => deferred(move || group.run(input, &context)),
         }
@@ -157,12 +213,12 @@ impl Transform {
 }
 
 /// The output of a stage that reads all of its input first, which it does when first asked.
-fn deferred(run: impl FnOnce() -> Result<Documents> + Send + 'static) -> Documents {
+fn deferred<O: Origin>(run: impl FnOnce() -> Result<Rows<O>> + Send + 'static) -> Rows<O> {
     let mut run = Some(run);
-    let mut output: Documents = Box::new(iter::empty());
+    let mut output: Rows<O> = Box::new(iter::empty());
     Box::new(iter::from_fn(move || {
         match run.take().map(|run| run()) {
-            Some(Ok(documents)) => output = documents,
+            Some(Ok(rows)) => output = rows,
             Some(Err(error)) => return Some(Err(error)),
             None => {}
         }
@@ -170,13 +226,13 @@ fn deferred(run: impl FnOnce() -> Result<Documents> + Send + 'static) -> Documen
     }))
 }
 
-fn sort(order: &Sort, input: Documents, wanted: Option<usize>) -> Result<Documents> {
+fn sort<O: Origin>(order: &Sort, input: Rows<O>, wanted: Option<usize>) -> Result<Rows<O>> {
     let mut sorter = Sorter::new(wanted);
-    for document in input {
-        let document = document?;
-        let (mut key, bytes) = (Vec::new(), document.as_bytes().len());
-        order.key(&document, &mut key)?;
-        sorter.push(key, document, bytes)?;
+    for row in input {
+        let row = row?;
+        let (mut key, bytes) = (Vec::new(), row.document.as_bytes().len());
+        order.key(&row.document, &mut key)?;
+        sorter.push(key, row, bytes)?;
     }
     Ok(Box::new(sorter.finish().into_iter().map(Ok)))
 }

@@ -1,6 +1,6 @@
 //! `$unwind`: one document for each element of an array.
 
-use super::Documents;
+use super::{Origin, Row, Rows};
 use crate::query::output::with_field;
 use crate::query::path::Path;
 use crate::query::refused;
@@ -18,8 +18,8 @@ pub(super) struct Unwind {
 }
 
 /// A document whose array is part way through.
-struct Unwinding {
-    document: RawDocumentBuf,
+struct Unwinding<O> {
+    row: Row<O>,
     left: iter::Enumerate<vec::IntoIter<OwnedValue>>,
 }
 
@@ -58,24 +58,25 @@ impl Unwind {
         Ok(Self { path: Path::strict(path)?, index_path, keeps_empty })
     }
 
-    pub fn run(self, mut input: Documents) -> Documents {
+    pub fn run<O: Origin>(self, mut input: Rows<O>) -> Rows<O> {
         let mut current = None;
         Box::new(iter::from_fn(move || self.next(&mut input, &mut current).transpose()))
     }
 
-    fn next(
+    fn next<O: Origin>(
         &self,
-        input: &mut Documents,
-        current: &mut Option<Unwinding>,
-    ) -> Result<Option<RawDocumentBuf>> {
+        input: &mut Rows<O>,
+        current: &mut Option<Unwinding<O>>,
+    ) -> Result<Option<Row<O>>> {
         loop {
-            if let Some(Unwinding { document, left }) = current
+            if let Some(Unwinding { row: Row { document, origin }, left }) = current
                 && let Some((index, element)) = left.next()
             {
                 let unwound = with_path(document, self.path.parts(), Some(element.as_value()))?;
-                return self.indexed(unwound, OwnedValue::from(index as i64).as_value()).map(Some);
+                let index = OwnedValue::from(index as i64);
+                return self.indexed(unwound, index.as_value(), origin.clone()).map(Some);
             }
-            let Some(document) = input.next().transpose()? else { return Ok(None) };
+            let Some(Row { document, origin }) = input.next().transpose()? else { return Ok(None) };
             let found =
                 self.path.parts().iter().try_fold(Value::of_document(&document), |value, part| {
                     field(value.as_document()?, part)
@@ -84,25 +85,31 @@ impl Unwind {
                 found.and_then(elements).map(|all| all.map(Value::to_owned).collect::<Vec<_>>());
             match left {
                 None if self.keeps_empty || found.is_some_and(|found| !is_null(found)) => {
-                    return self.indexed(document, Value::NULL).map(Some);
+                    return self.indexed(document, Value::NULL, origin).map(Some);
                 }
                 Some(left) if left.is_empty() && self.keeps_empty => {
                     let emptied = with_path(&document, self.path.parts(), None)?;
-                    return self.indexed(emptied, Value::NULL).map(Some);
+                    return self.indexed(emptied, Value::NULL, origin).map(Some);
                 }
                 left => {
                     let left = left.unwrap_or_default().into_iter().enumerate();
-                    *current = Some(Unwinding { document, left });
+                    *current = Some(Unwinding { row: Row { document, origin }, left });
                 }
             }
         }
     }
 
-    fn indexed(&self, document: RawDocumentBuf, index: Value) -> Result<RawDocumentBuf> {
-        match &self.index_path {
-            Some(path) => with_path(&document, path.parts(), Some(index)),
-            None => Ok(document),
-        }
+    fn indexed<O>(
+        &self,
+        document: RawDocumentBuf,
+        index: Value,
+        origin: Option<O>,
+    ) -> Result<Row<O>> {
+        let document = match &self.index_path {
+            Some(path) => with_path(&document, path.parts(), Some(index))?,
+            None => document,
+        };
+        Ok(Row { document, origin })
     }
 }
 

@@ -64,6 +64,11 @@ impl Update {
         matches!(self.0, Form::Replacement(_))
     }
 
+    /// MongoDB counts a replacement that has no `_id` as a change even when it makes none.
+    pub(crate) fn always_counts_as_change(&self) -> bool {
+        matches!(&self.0, Form::Replacement(new) if field(new, "_id").is_none())
+    }
+
     /// The new version of a document that `filter` matched.
     pub(crate) fn apply(
         &self,

@@ -82,6 +82,13 @@ impl<'a> Reader<'a> {
         Ok(count)
     }
 
+    /// The size of its segments, and of the documents that are so far only in the log.
+    pub fn bytes(&self) -> u64 {
+        let bytes =
+            |part: &Part| part.as_segment().map_or_else(|| part.living().1, |file| file.file_len());
+        self.table.parts.iter().map(bytes).sum()
+    }
+
     /// Calls `each` with every document, in the order that they lie in, until it returns false.
     pub fn for_each(&self, mut each: impl FnMut(Found<'a>) -> Result<bool>) -> Result<()> {
         for part in self.parts() {

@@ -1,0 +1,108 @@
+//! Between callers' types and BSON bytes.
+//!
+//! `Document` and `RawDocumentBuf` do not go through serde, which is slower for them and would
+//! read a stored `{"$numberLong": "5"}` as the number 5.
+
+use super::depth_limit::DepthLimited;
+use crate::error::{Code, Error, Result};
+use crate::operations::values::encode_request;
+use crate::operations::write::DateGuard;
+use bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
+use ebbdb_index::{MAX_DEPTH, OwnedValue, Value, check_depth, fields};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::any::{Any, TypeId, type_name};
+use std::borrow::Cow;
+
+/// In a debug build serde takes up to 30 kB of stack a level. Documents that are nested deeper
+/// than this are decoded on a thread with room for all 100 levels.
+const SHALLOW_LEVELS: usize = 24;
+const DEEP_STACK_BYTES: usize = 32 << 20;
+
+/// The bytes of `value`, which are still to be validated.
+pub(super) fn encode<T: Serialize + 'static>(value: &T) -> Result<RawDocumentBuf> {
+    let any: &dyn Any = value;
+    if let Some(raw) = any.downcast_ref::<RawDocumentBuf>() {
+        return Ok(raw.clone());
+    }
+    if let Some(document) = any.downcast_ref::<Document>() {
+        check_depth(document, MAX_DEPTH)?;
+        return Ok(RawDocumentBuf::try_from(document)?);
+    }
+    let mut bytes = Vec::with_capacity(256);
+    DepthLimited::serialize_with(value, |limited| {
+        bson::ser::serialize_to_buffer(limited, &mut bytes)
+    })?
+    .and_then(|()| RawDocumentBuf::from_bytes(bytes))
+    .map_err(|cause| {
+        let message = format!("a `{}` cannot be stored as a document: {cause}", type_name::<T>());
+        Error::refused(Code::INVALID_BSON, message)
+    })
+}
+
+pub(super) fn date_guard<T: 'static>() -> DateGuard {
+    let untyped = [TypeId::of::<Document>(), TypeId::of::<RawDocumentBuf>()];
+    if untyped.contains(&TypeId::of::<T>()) {
+        DateGuard::default()
+    } else {
+        DateGuard::for_type::<T>()
+    }
+}
+
+pub(super) fn decode<T: DeserializeOwned + Send + 'static>(stored: Cow<RawDocument>) -> Result<T> {
+    let mut decoded: Option<T> = None;
+    let slot: &mut dyn Any = &mut decoded;
+    if let Some(raw) = slot.downcast_mut::<Option<RawDocumentBuf>>() {
+        *raw = Some(stored.into_owned());
+    } else if let Some(document) = slot.downcast_mut::<Option<Document>>() {
+        *document = Some(Document::try_from(&*stored)?);
+    } else {
+        return deserialize(&stored);
+    }
+    Ok(decoded.unwrap_or_else(|| unreachable!("a branch above filled the slot")))
+}
+
+fn deserialize<T: DeserializeOwned + Send>(stored: &RawDocument) -> Result<T> {
+    let run = || {
+        bson::deserialize_from_slice(stored.as_bytes()).map_err(|cause| {
+            let message = format!("a stored document is not a `{}`: {cause}", type_name::<T>());
+            Error::refused(Code::TYPE_MISMATCH, message)
+        })
+    };
+    if !nests_deeper(Value::of_document(stored), SHALLOW_LEVELS) {
+        return run();
+    }
+    std::thread::scope(|scope| {
+        let thread = std::thread::Builder::new().stack_size(DEEP_STACK_BYTES);
+        let thread = thread.spawn_scoped(scope, run).map_err(|cause| {
+            let message = format!("cannot start a thread to decode a deep document: {cause}");
+            Error::refused(Code::INTERNAL_ERROR, message)
+        })?;
+        thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    })
+}
+
+fn nests_deeper(value: Value, levels: usize) -> bool {
+    // A level takes at least a type, an empty name, a length and a terminator.
+    const LEVEL_BYTES: usize = 7;
+    value.payload().len() >= levels * LEVEL_BYTES
+        && value.as_document().map(fields).or_else(|| value.as_array()).is_some_and(|mut inner| {
+            levels == 0 || inner.any(|(_, value)| nests_deeper(value, levels - 1))
+        })
+}
+
+/// The validated bytes of any value. The usual kinds of `_id` take no allocation.
+pub(super) fn encode_value(value: Bson) -> Result<OwnedValue> {
+    Ok(match value {
+        Bson::String(text) => text.as_str().into(),
+        Bson::ObjectId(id) => id.into(),
+        Bson::Int32(number) => number.into(),
+        Bson::Int64(number) => number.into(),
+        Bson::Document(document) => encode_request(document)?.into(),
+        other => {
+            let mut holder = doc! {};
+            holder.insert("", other);
+            ebbdb_index::field(&encode_request(holder)?, "").unwrap_or(Value::NULL).to_owned()
+        }
+    })
+}

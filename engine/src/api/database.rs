@@ -1,0 +1,102 @@
+//! A named group of collections.
+
+use super::Collection;
+use crate::error::Result;
+use crate::operations::collections::{self, CapLimits};
+use crate::operations::values::{check_request, encode_request};
+use crate::operations::{Access, names};
+use crate::{Store, commands};
+use bson::{Document, RawDocument, RawDocumentBuf};
+use std::fmt;
+
+impl Store {
+    /// The database of this name. It comes to exist with its first collection.
+    ///
+    /// A name that MongoDB would refuse is reported by the first call that uses it.
+    pub fn database(&self, name: &str) -> Database {
+        Database { store: self.clone(), name: name.to_owned() }
+    }
+
+    /// The names of the databases that have a collection, in order.
+    pub fn list_database_names(&self) -> Result<Vec<String>> {
+        Ok(collections::database_sizes(Access::direct(self.engine()))?.into_keys().collect())
+    }
+}
+
+/// A named group of collections. It keeps the store open, and is cheap to clone and share.
+#[derive(Clone)]
+pub struct Database {
+    store: Store,
+    name: String,
+}
+
+impl Database {
+    /// The database's name.
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    /// The collection of this name, read and written as `T`. The first write creates it.
+    pub fn collection<T>(&self, name: &str) -> Collection<T> {
+        Collection::new(self.store.clone(), &self.name, name)
+    }
+
+    /// Creates an empty collection. Does nothing if it exists and is not capped.
+    pub fn create_collection(&self, name: &str) -> Result<()> {
+        collections::create(self.collection::<()>(name).target()?, false, CapLimits::default())
+    }
+
+    /// Creates a collection that keeps insertion order, and evicts its oldest documents to stay
+    /// within `max_bytes` and `max_documents`. It cannot have a TTL index.
+    pub fn create_capped_collection(
+        &self,
+        name: &str,
+        max_bytes: u64,
+        max_documents: Option<u32>,
+    ) -> Result<()> {
+        let bytes = Some(max_bytes.try_into().unwrap_or(i64::MAX));
+        let limits = CapLimits { bytes, documents: max_documents.map(i64::from) };
+        collections::create(self.collection::<()>(name).target()?, true, limits)
+    }
+
+    /// The names of the collections, in order.
+    pub fn list_collection_names(&self) -> Result<Vec<String>> {
+        let collections = collections::list(self.access()?, &self.name)?;
+        Ok(collections.iter().map(|each| each.namespace.collection().to_owned()).collect())
+    }
+
+    /// Drops every collection, in one commit.
+    pub fn drop(&self) -> Result<()> {
+        collections::drop_database(self.access()?, &self.name)
+    }
+
+    /// Runs a MongoDB command of up to 64 MiB, and gives MongoDB's reply.
+    ///
+    /// A command that fails is an `Err` with MongoDB's [code](crate::Error::code). As in MongoDB,
+    /// `insert`, `update` and `delete` succeed and list the statements that failed in
+    /// `writeErrors`.
+    ///
+    /// `find` and `aggregate` reply with a first batch and a cursor id for `getMore`. A store keeps
+    /// up to 1,000 such cursors, and closes one that has been idle for 10 minutes.
+    pub fn run_command(&self, command: Document) -> Result<Document> {
+        let reply = commands::run(&self.store, &self.name, &encode_request(command)?)?;
+        Ok(Document::try_from(&reply)?)
+    }
+
+    /// [`run_command`](Self::run_command) without encoding or decoding.
+    pub fn run_raw_command(&self, command: &RawDocument) -> Result<RawDocumentBuf> {
+        check_request(command)?;
+        commands::run(&self.store, &self.name, command)
+    }
+
+    fn access(&self) -> Result<Access<'_>> {
+        names::check_database(&self.name)?;
+        Ok(Access::direct(self.store.engine()))
+    }
+}
+
+impl fmt::Debug for Database {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_tuple("Database").field(&self.name).finish()
+    }
+}

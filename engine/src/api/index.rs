@@ -1,0 +1,99 @@
+//! Describing an index to create.
+
+use crate::error::{Code, Error, Result};
+use crate::operations::indexes::{IndexSpec, UnknownOptions};
+use crate::operations::values::encode_request;
+use bson::{Document, doc};
+use std::time::Duration;
+
+/// An index for [`Collection::create_index`](super::Collection::create_index).
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Index {
+    /// As `createIndexes` takes it.
+    spec: Document,
+    lifetime: Option<Duration>,
+}
+
+impl Index {
+    /// An index of the fields in `key`, each with 1 for ascending or -1 for descending.
+    ///
+    /// Its name is MongoDB's default: `user_1_seen_-1` for `doc! { "user": 1, "seen": -1 }`.
+    pub fn new(key: Document) -> Self {
+        let part = |(path, direction): (&String, &bson::Bson)| match direction {
+            bson::Bson::Int32(_) | bson::Bson::Int64(_) | bson::Bson::Double(_) => {
+                format!("{path}_{direction}")
+            }
+            _ => path.clone(),
+        };
+        let name = key.iter().map(part).collect::<Vec<_>>().join("_");
+        Self { spec: doc! {}, lifetime: None }.with("key", key).with("name", name)
+    }
+
+    /// Makes it a TTL index: a document is gone `lifetime` after the date in the indexed field.
+    ///
+    /// The lifetime is whole seconds, and zero means "at that date". Of an array the earliest date
+    /// counts, and a document with no BSON date in the field never expires. The index must have
+    /// one field, not `_id`, which has no other index of its own, in a collection that is not
+    /// capped.
+    pub fn expire_after(self, lifetime: Duration) -> Self {
+        Self { lifetime: Some(lifetime), ..self }
+    }
+
+    /// Names the index.
+    pub fn name(self, name: &str) -> Self {
+        self.with("name", name)
+    }
+
+    /// Refuses a write that would give two live documents the same key.
+    pub fn unique(self, unique: bool) -> Self {
+        self.with("unique", unique)
+    }
+
+    /// Leaves out documents that have none of the indexed fields.
+    pub fn sparse(self, sparse: bool) -> Self {
+        self.with("sparse", sparse)
+    }
+
+    /// Covers only the documents that match `filter`. Only those expire, or must be unique.
+    pub fn partial_filter(self, filter: Document) -> Self {
+        self.with("partialFilterExpression", filter)
+    }
+
+    /// Keeps the index from queries. It still expires documents and enforces uniqueness.
+    pub fn hidden(self, hidden: bool) -> Self {
+        self.with("hidden", hidden)
+    }
+
+    /// Lets expiry begin while the index is still being built, unless it is unique, and restarts
+    /// a build that a crash interrupts. Either way a build blocks no reads or writes, and the call
+    /// returns when it is complete.
+    pub fn background(self, background: bool) -> Self {
+        self.with("background", background)
+    }
+
+    fn with(mut self, option: &str, value: impl Into<bson::Bson>) -> Self {
+        self.spec.insert(option, value);
+        self
+    }
+
+    pub(super) fn into_spec(mut self) -> Result<IndexSpec> {
+        if let Some(lifetime) = self.lifetime {
+            self = self.with("expireAfterSeconds", whole_seconds(lifetime)?);
+        }
+        IndexSpec::parse(&encode_request(self.spec)?, UnknownOptions::Refuse)
+    }
+}
+
+/// Rounding would make documents go earlier or later than the caller asked.
+pub(super) fn whole_seconds(lifetime: Duration) -> Result<i32> {
+    i32::try_from(lifetime.as_secs()).ok().filter(|_| lifetime.subsec_nanos() == 0).ok_or_else(|| {
+        Error::refused(
+            Code::CANNOT_CREATE_INDEX,
+            format!(
+                "a TTL is 0 to 2147483647 whole seconds, not {lifetime:?}. For other deadlines, \
+                 store the deadline itself in the field and use a TTL of zero"
+            ),
+        )
+    })
+}

@@ -1,0 +1,26 @@
+//! The typed Rust API. It converts arguments and results, and leaves the work to `operations`.
+
+mod codec;
+mod collection;
+mod cursor;
+mod database;
+mod depth_limit;
+mod index;
+mod manage;
+mod options;
+mod read;
+mod results;
+mod transaction;
+mod write;
+
+pub use collection::Collection;
+pub use cursor::Cursor;
+pub use database::Database;
+pub use index::Index;
+pub use options::{
+    AggregateOptions, CountOptions, DeleteOptions, DistinctOptions, FindOneAndDeleteOptions,
+    FindOneAndUpdateOptions, FindOptions, ReturnDocument, UpdateOptions,
+};
+pub use results::{DeleteResult, InsertManyResult, InsertOneResult, UpdateResult};
+pub use transaction::{Scope, Transaction};
+pub use write::UpdateModifications;

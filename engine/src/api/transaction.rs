@@ -1,0 +1,104 @@
+//! Several reads and writes as one commit.
+
+use super::Collection;
+use crate::Store;
+use crate::error::{Code, Error, Result};
+use crate::operations::{Access, OpenBatch, transact};
+use std::fmt;
+use std::sync::Arc;
+
+impl Store {
+    /// Runs `body` as one commit: all of its writes take effect if it returns `Ok`, and none if it
+    /// returns `Err` or panics.
+    ///
+    /// Transactions are serializable, may span collections and databases, and read their own
+    /// writes. Other writers wait until `body` returns and its writes are held in memory, so keep
+    /// it short. Readers do not wait. A call that fails inside changes nothing, except that
+    /// `update_many` keeps what it had changed, and `body` may go on.
+    ///
+    /// If a document that `body` read has expired by the commit, nothing is written and the error
+    /// has [`Code::WRITE_CONFLICT`]: run the transaction again.
+    ///
+    /// ```
+    /// use ebbdb::{Error, Store, bson::{Document, doc}};
+    ///
+    /// # let dir = tempfile::tempdir()?;
+    /// let store = Store::open(dir.path())?;
+    /// let invites = store.database("app").collection::<Document>("invites");
+    /// let members = store.database("app").collection::<Document>("members");
+    /// invites.insert_one(doc! { "_id": "k7", "name": "Ada" })?;
+    ///
+    /// store.transaction(|tx| {
+    ///     if let Some(invite) = tx.collection(&invites).find_one_and_delete(doc! { "_id": "k7" })? {
+    ///         tx.collection(&members).insert_one(invite)?;
+    ///     }
+    ///     Ok::<_, Error>(())
+    /// })?;
+    /// assert_eq!(members.count_documents(doc! {})?, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn transaction<T, E: From<Error>>(
+        &self,
+        body: impl FnOnce(Transaction<'_>) -> Result<T, E>,
+    ) -> Result<T, E> {
+        transact(self.engine(), |batch| body(Transaction { store: self, batch }))
+    }
+}
+
+/// An open [transaction](Store::transaction).
+#[derive(Clone, Copy)]
+pub struct Transaction<'a> {
+    store: &'a Store,
+    batch: &'a dyn OpenBatch,
+}
+
+impl Transaction<'_> {
+    /// `collection`, read and written inside this transaction.
+    ///
+    /// The handle that was passed in stays outside: its reads do not see the transaction's writes,
+    /// and its writes are refused on this thread until the transaction ends.
+    pub fn collection<T>(self, collection: &Collection<T>) -> Collection<T, Self> {
+        let mut inside = collection.in_scope(self);
+        if !Arc::ptr_eq(collection.scope.engine(), self.store.engine()) {
+            let message = "the collection belongs to another store than the transaction";
+            inside.fault = Some(Box::new(Error::refused(Code::ILLEGAL_OPERATION, message)));
+        }
+        inside
+    }
+}
+
+impl fmt::Debug for Transaction<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        f.debug_struct("Transaction").finish_non_exhaustive()
+    }
+}
+
+/// Where a [`Collection`]'s calls run: on a [`Store`], or in a [`Transaction`].
+///
+/// A function that takes `&Collection<T, impl Scope>` works in both.
+pub trait Scope: Clone + sealed::Sealed {}
+
+impl Scope for Store {}
+impl Scope for Transaction<'_> {}
+
+mod sealed {
+    use super::{Access, Store, Transaction};
+
+    pub struct Route<'a>(pub(crate) Access<'a>);
+
+    pub trait Sealed {
+        fn route(&self) -> Route<'_>;
+    }
+
+    impl Sealed for Store {
+        fn route(&self) -> Route<'_> {
+            Route(Access::direct(self.engine()))
+        }
+    }
+
+    impl Sealed for Transaction<'_> {
+        fn route(&self) -> Route<'_> {
+            Route(Access { engine: self.store.engine(), transaction: Some(self.batch) })
+        }
+    }
+}

@@ -1,0 +1,297 @@
+//! A collection's writing methods. Each encodes and validates before it takes the writer lock.
+
+use super::codec::{date_guard, decode, encode, encode_value};
+use super::options::Settings;
+use super::{
+    Collection, DeleteOptions, DeleteResult, FindOneAndDeleteOptions, FindOneAndUpdateOptions,
+    InsertManyResult, InsertOneResult, ReturnDocument, Scope, UpdateOptions, UpdateResult,
+};
+use crate::error::{Code, Error, Result};
+use crate::operations::write::{self, Action, Change, DateGuard, Image, Outcome};
+use crate::query::Update;
+use crate::storage::Stored;
+use bson::Document;
+use ebbdb_index::{OwnedValue, Value};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use std::borrow::Borrow;
+
+/// How an update changes a document. A `Document` or a list of them converts into this.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub enum UpdateModifications {
+    /// Operators, such as `doc! { "$inc": { "hits": 1 } }`.
+    Document(Document),
+    /// Aggregation stages, which can compute from the document's fields and `$$NOW`.
+    Pipeline(Vec<Document>),
+}
+
+impl From<Document> for UpdateModifications {
+    fn from(operators: Document) -> Self {
+        Self::Document(operators)
+    }
+}
+
+impl From<Vec<Document>> for UpdateModifications {
+    fn from(stages: Vec<Document>) -> Self {
+        Self::Pipeline(stages)
+    }
+}
+
+impl<const N: usize> From<[Document; N]> for UpdateModifications {
+    fn from(stages: [Document; N]) -> Self {
+        Self::Pipeline(stages.into())
+    }
+}
+
+fn parse_update(given: Value, settings: &Settings) -> Result<Update> {
+    Update::parse(given, settings.array_filters()?.map(OwnedValue::as_value))
+}
+
+fn updating(modifications: UpdateModifications, settings: &Settings) -> Result<Action> {
+    let encoded = encode_value(match modifications {
+        UpdateModifications::Document(operators) => operators.into(),
+        UpdateModifications::Pipeline(stages) => stages.into(),
+    })?;
+    let update = parse_update(encoded.as_value(), settings)?;
+    if update.is_replacement() {
+        return Err(Error::refused(
+            Code::FAILED_TO_PARSE,
+            "an update needs operators such as `$set`: to replace a document, use `replace_one`",
+        ));
+    }
+    Ok(Action::Update { update, upsert: settings.upsert, guard: DateGuard::default() })
+}
+
+fn replacing<T: Serialize + 'static>(replacement: &T, settings: &Settings) -> Result<Action> {
+    let encoded = encode(replacement)?;
+    let valid = ebbdb_index::validate(encoded.as_bytes())?;
+    let update = parse_update(Value::of_document(valid), settings)?;
+    if !update.is_replacement() {
+        return Err(Error::refused(
+            Code::FAILED_TO_PARSE,
+            "a replacement cannot hold operators such as `$set`: use `update_one` for those",
+        ));
+    }
+    Ok(Action::Update { update, upsert: settings.upsert, guard: date_guard::<T>() })
+}
+
+fn update_result(outcome: Outcome) -> UpdateResult {
+    UpdateResult {
+        matched_count: outcome.matched,
+        modified_count: outcome.modified,
+        upserted_id: outcome.upserted_id.map(|id| id.as_value().to_bson()),
+    }
+}
+
+fn delete_result(outcome: Outcome) -> DeleteResult {
+    DeleteResult { deleted_count: outcome.matched }
+}
+
+impl<T: Serialize + 'static, S: Scope> Collection<T, S> {
+    /// Inserts a document of up to 16 MiB and 100 levels, and gives it an `_id` if it has none.
+    ///
+    /// A serde type is refused if a field that has a TTL index serializes as anything but a BSON
+    /// date, an array of them or null, because it would never expire. chrono, time and
+    /// `SystemTime` values do so by default: use [`bson::DateTime`].
+    pub fn insert_one(&self, document: impl Borrow<T>) -> Result<InsertOneResult> {
+        let stored = Stored::new(encode(document.borrow())?)?;
+        let inserted_id = stored.id().to_bson();
+        write::insert(self.target()?, [stored], date_guard::<T>())?;
+        Ok(InsertOneResult { inserted_id })
+    }
+
+    /// Inserts all of `documents` in one commit, or none of them if any is refused.
+    pub fn insert_many(
+        &self,
+        documents: impl IntoIterator<Item = impl Borrow<T>>,
+    ) -> Result<InsertManyResult> {
+        let target = self.target()?;
+        let documents = documents.into_iter();
+        let mut stored = Vec::with_capacity(documents.size_hint().0);
+        for document in documents {
+            stored.push(Stored::new(encode(document.borrow())?)?);
+        }
+        let inserted_ids = stored.iter().map(|document| document.id().to_bson()).collect();
+        if !stored.is_empty() {
+            write::insert(target, stored, date_guard::<T>())?;
+        }
+        Ok(InsertManyResult { inserted_ids })
+    }
+
+    /// Replaces one document that matches `filter`, and keeps its `_id`. The replacement is
+    /// checked as in [`insert_one`](Self::insert_one).
+    pub fn replace_one(&self, filter: Document, with: impl Borrow<T>) -> Result<UpdateResult> {
+        self.replace_one_with(filter, with, UpdateOptions::default())
+    }
+
+    /// [`replace_one`](Self::replace_one) with options.
+    pub fn replace_one_with(
+        &self,
+        filter: Document,
+        with: impl Borrow<T>,
+        options: UpdateOptions,
+    ) -> Result<UpdateResult> {
+        let action = replacing(with.borrow(), &options.0)?;
+        self.modify(filter, action, false, &options.0).map(update_result)
+    }
+}
+
+impl<T, S: Scope> Collection<T, S> {
+    /// Updates one document that matches `filter`, atomically.
+    ///
+    /// Other writers wait while it is searched for, so let the filter use `_id` or an index.
+    pub fn update_one(
+        &self,
+        filter: Document,
+        update: impl Into<UpdateModifications>,
+    ) -> Result<UpdateResult> {
+        self.update_one_with(filter, update, UpdateOptions::default())
+    }
+
+    /// [`update_one`](Self::update_one) with options.
+    pub fn update_one_with(
+        &self,
+        filter: Document,
+        update: impl Into<UpdateModifications>,
+        options: UpdateOptions,
+    ) -> Result<UpdateResult> {
+        let action = updating(update.into(), &options.0)?;
+        self.modify(filter, action, false, &options.0).map(update_result)
+    }
+
+    /// Updates every document that matches `filter`, in bounded memory.
+    ///
+    /// Each document is updated atomically, but a large update takes several commits, and an error
+    /// leaves the documents before it updated. A [transaction](crate::Store::transaction) makes
+    /// it all or nothing.
+    pub fn update_many(
+        &self,
+        filter: Document,
+        update: impl Into<UpdateModifications>,
+    ) -> Result<UpdateResult> {
+        self.update_many_with(filter, update, UpdateOptions::default())
+    }
+
+    /// [`update_many`](Self::update_many) with options.
+    pub fn update_many_with(
+        &self,
+        filter: Document,
+        update: impl Into<UpdateModifications>,
+        options: UpdateOptions,
+    ) -> Result<UpdateResult> {
+        let action = updating(update.into(), &options.0)?;
+        self.modify(filter, action, true, &options.0).map(update_result)
+    }
+
+    /// Deletes one document that matches `filter`.
+    pub fn delete_one(&self, filter: Document) -> Result<DeleteResult> {
+        self.delete_one_with(filter, DeleteOptions::default())
+    }
+
+    /// [`delete_one`](Self::delete_one) with options.
+    pub fn delete_one_with(
+        &self,
+        filter: Document,
+        options: DeleteOptions,
+    ) -> Result<DeleteResult> {
+        self.modify(filter, Action::Delete, false, &options.0).map(delete_result)
+    }
+
+    /// Deletes every document that matches `filter`, in bounded memory and so in several commits
+    /// if there are many.
+    pub fn delete_many(&self, filter: Document) -> Result<DeleteResult> {
+        self.delete_many_with(filter, DeleteOptions::default())
+    }
+
+    /// [`delete_many`](Self::delete_many) with options.
+    pub fn delete_many_with(
+        &self,
+        filter: Document,
+        options: DeleteOptions,
+    ) -> Result<DeleteResult> {
+        self.modify(filter, Action::Delete, true, &options.0).map(delete_result)
+    }
+
+    fn modify(
+        &self,
+        filter: Document,
+        action: Action,
+        many: bool,
+        settings: &Settings,
+    ) -> Result<Outcome> {
+        let target = self.target()?;
+        write::modify(target, &Change::new(settings.select(target.access, filter)?, action, many)?)
+    }
+}
+
+/// The returned document is decoded after the commit, so the change stands even if it is no `T`.
+impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
+    /// Updates one document that matches `filter`, and returns it as it was, atomically.
+    pub fn find_one_and_update(
+        &self,
+        filter: Document,
+        update: impl Into<UpdateModifications>,
+    ) -> Result<Option<T>> {
+        self.find_one_and_update_with(filter, update, FindOneAndUpdateOptions::default())
+    }
+
+    /// [`find_one_and_update`](Self::find_one_and_update) with options.
+    pub fn find_one_and_update_with(
+        &self,
+        filter: Document,
+        update: impl Into<UpdateModifications>,
+        options: FindOneAndUpdateOptions,
+    ) -> Result<Option<T>> {
+        self.find_and_modify(filter, updating(update.into(), &options.0)?, &options.0)
+    }
+
+    /// Replaces one document that matches `filter`, and returns it as it was, atomically.
+    pub fn find_one_and_replace(&self, filter: Document, with: impl Borrow<T>) -> Result<Option<T>>
+    where
+        T: Serialize,
+    {
+        self.find_one_and_replace_with(filter, with, FindOneAndUpdateOptions::default())
+    }
+
+    /// [`find_one_and_replace`](Self::find_one_and_replace) with options.
+    pub fn find_one_and_replace_with(
+        &self,
+        filter: Document,
+        with: impl Borrow<T>,
+        options: FindOneAndUpdateOptions,
+    ) -> Result<Option<T>>
+    where
+        T: Serialize,
+    {
+        self.find_and_modify(filter, replacing(with.borrow(), &options.0)?, &options.0)
+    }
+
+    /// Deletes one document that matches `filter` and returns it. Of several callers, one gets it.
+    pub fn find_one_and_delete(&self, filter: Document) -> Result<Option<T>> {
+        self.find_one_and_delete_with(filter, FindOneAndDeleteOptions::default())
+    }
+
+    /// [`find_one_and_delete`](Self::find_one_and_delete) with options.
+    pub fn find_one_and_delete_with(
+        &self,
+        filter: Document,
+        options: FindOneAndDeleteOptions,
+    ) -> Result<Option<T>> {
+        self.find_and_modify(filter, Action::Delete, &options.0)
+    }
+
+    fn find_and_modify(
+        &self,
+        filter: Document,
+        action: Action,
+        settings: &Settings,
+    ) -> Result<Option<T>> {
+        let target = self.target()?;
+        let change = Change::new(settings.select(target.access, filter)?, action, false)?;
+        let after = settings.return_document == ReturnDocument::After;
+        let image = Image { after, projection: settings.projection()? };
+        let outcome = write::find_and_modify(target, &change, &image)?;
+        outcome.image.map(|document| decode(document.into())).transpose()
+    }
+}

@@ -1,0 +1,149 @@
+//! The fields of a command, or of a document inside one, read with MongoDB's type errors.
+
+use super::table::{Command, GENERIC};
+use crate::error::{Code, Error, Result};
+use crate::operations::values::{flag, integer, is_simple_collation, wrong_type};
+use bson::RawDocument;
+use bson::spec::ElementType;
+use ebbdb_index::{Fields, Value, field, fields};
+
+/// The fields that a document may have.
+pub(super) struct Shape {
+    pub takes: &'static [&'static str],
+    /// MongoDB has these. They pass only with a value that asks for nothing.
+    pub refuses: &'static [&'static str],
+}
+
+/// A field that is null counts as absent.
+#[derive(Clone, Copy)]
+pub(super) struct Arguments<'a> {
+    /// Where the document is, for messages.
+    place: &'static str,
+    document: &'a RawDocument,
+}
+
+impl<'a> Arguments<'a> {
+    pub fn of_command(command: &Command, document: &'a RawDocument) -> Result<Self> {
+        let place = command.name();
+        for (name, value) in fields(document).skip(1) {
+            check_field(place, &[&command.shape, &GENERIC], name, value)?;
+        }
+        let arguments = Self { place, document };
+        let level = arguments.document("readConcern")?.and_then(|concern| field(concern, "level"));
+        if level.and_then(Value::as_str) == Some("snapshot") {
+            return Err(Error::unsupported("the read concern `snapshot`"));
+        }
+        Ok(arguments)
+    }
+
+    pub fn nested(place: &'static str, shape: &Shape, document: &'a RawDocument) -> Result<Self> {
+        fields(document).try_for_each(|(name, value)| check_field(place, &[shape], name, value))?;
+        Ok(Self { place, document })
+    }
+
+    pub fn get(self, name: &str) -> Option<Value<'a>> {
+        field(self.document, name).filter(|value| value.kind() != ElementType::Null)
+    }
+
+    /// The field `name`, read with one of the methods below.
+    pub fn required<T>(self, name: &str, read: fn(Self, &str) -> Result<Option<T>>) -> Result<T> {
+        read(self, name)?.ok_or_else(|| {
+            let message = format!("`{}` needs the field `{name}`", self.place);
+            Error::refused(Code::IDL_FAILED_TO_PARSE, message)
+        })
+    }
+
+    fn typed<T>(
+        self,
+        name: &str,
+        expected: &str,
+        convert: impl FnOnce(Value<'a>) -> Option<T>,
+    ) -> Result<Option<T>> {
+        let convert = |value| convert(value).ok_or_else(|| self.wrong_type(name, expected, value));
+        self.get(name).map(convert).transpose()
+    }
+
+    pub fn wrong_type(self, name: &str, expected: &str, found: Value) -> Error {
+        wrong_type(&format!("{}.{name}", self.place), expected, found)
+    }
+
+    pub fn any(self, name: &str) -> Result<Option<Value<'a>>> {
+        Ok(self.get(name))
+    }
+
+    pub fn document(self, name: &str) -> Result<Option<&'a RawDocument>> {
+        self.typed(name, "a document", Value::as_document)
+    }
+
+    /// As `document`, but null is an error. A filter that is null by mistake must not match all.
+    pub fn document_not_null(self, name: &str) -> Result<Option<&'a RawDocument>> {
+        match field(self.document, name) {
+            Some(null) if null.kind() == ElementType::Null => {
+                Err(self.wrong_type(name, "a document", null))
+            }
+            _ => self.document(name),
+        }
+    }
+
+    pub fn array(self, name: &str) -> Result<Option<Fields<'a>>> {
+        self.typed(name, "an array", Value::as_array)
+    }
+
+    pub fn documents(self, name: &str) -> Result<Option<Vec<&'a RawDocument>>> {
+        self.typed(name, "an array of documents", |array| {
+            array.as_array()?.map(|(_, element)| element.as_document()).collect()
+        })
+    }
+
+    pub fn string(self, name: &str) -> Result<Option<&'a str>> {
+        self.typed(name, "a string", Value::as_str)
+    }
+
+    pub fn boolean(self, name: &str) -> Result<Option<bool>> {
+        self.typed(name, "a boolean", Value::as_bool)
+    }
+
+    /// A boolean, or a number in its place.
+    pub fn flag(self, name: &str) -> Result<Option<bool>> {
+        self.typed(name, "a boolean", flag)
+    }
+
+    pub fn integer(self, name: &str) -> Result<Option<i64>> {
+        let Some(number) =
+            self.typed(name, "a number", |value| value.as_number().map(|_| value))?
+        else {
+            return Ok(None);
+        };
+        let message = || format!("`{}.{name}` cannot be NaN", self.place);
+        integer(number).map(Some).ok_or_else(|| Error::refused(Code::INVALID_OPTIONS, message()))
+    }
+
+    /// An integer that is not negative.
+    pub fn count(self, name: &str) -> Result<Option<u64>> {
+        let negative = |_| {
+            Error::refused(Code::BAD_VALUE, format!("`{}.{name}` cannot be negative", self.place))
+        };
+        self.integer(name)?.map(|number| u64::try_from(number).map_err(negative)).transpose()
+    }
+}
+
+fn check_field(place: &str, shapes: &[&Shape], name: &[u8], value: Value) -> Result<()> {
+    let lists = |names: &[&str]| names.iter().any(|listed| listed.as_bytes() == name);
+    if shapes.iter().any(|shape| lists(shape.takes)) {
+        return Ok(());
+    }
+    let shown = String::from_utf8_lossy(name);
+    if !shapes.iter().any(|shape| lists(shape.refuses)) {
+        let message = format!("{shown:?} is not a field of `{place}`: check its spelling");
+        return Err(Error::refused(Code::IDL_UNKNOWN_FIELD, message));
+    }
+    let asks_for_nothing = value.kind() == ElementType::Null
+        || value.as_bool() == Some(false)
+        || value.as_document().is_some_and(RawDocument::is_empty)
+        || (name == b"collation" && is_simple_collation(value));
+    if asks_for_nothing {
+        Ok(())
+    } else {
+        Err(Error::unsupported(format!("`{shown}` in `{place}`")))
+    }
+}

@@ -1,0 +1,113 @@
+//! Commands about collections and databases.
+
+use super::Request;
+use super::arguments::Arguments;
+use super::cursors::{self, BatchSize};
+use super::reply::Reply;
+use crate::error::{Code, Error, Result};
+use crate::operations::collections::{self, CapLimits};
+use crate::operations::cursor::Results;
+use crate::operations::indexes::{IndexSpec, UnknownOptions};
+use crate::operations::names;
+use crate::operations::values::{integer, wrong_type};
+use crate::query::{Context, Filter};
+use crate::storage::CollectionDef;
+use bson::{Document, RawDocumentBuf, doc};
+
+const DROP_DATABASE_TAKES_ONE: Code = Code(5_255_100);
+
+pub(super) fn create(request: &Request) -> Result<Reply> {
+    let (namespace, arguments) = (request.namespace()?, request.arguments);
+    if let Some(spec) = arguments.document("idIndex")?
+        && !IndexSpec::parse(spec, UnknownOptions::Refuse)?.is_primary()
+    {
+        return Err(Error::refused(Code::BAD_VALUE, "the key of `idIndex` is `{_id: 1}`"));
+    }
+    let limits =
+        CapLimits { bytes: arguments.integer("size")?, documents: arguments.integer("max")? };
+    let capped = arguments.flag("capped")?.unwrap_or(false);
+    collections::create(request.target(&namespace), capped, limits)?;
+    Ok(Reply::new())
+}
+
+pub(super) fn drop(request: &Request) -> Result<Reply> {
+    let namespace = request.namespace()?;
+    Ok(match collections::drop_collection(request.target(&namespace))? {
+        Some(dropped) => Reply::new()
+            .with_count("nIndexesWas", dropped.indexes.len())
+            .with("ns", &*namespace.to_string()),
+        None => Reply::new(),
+    })
+}
+
+pub(super) fn drop_database(request: &Request) -> Result<Reply> {
+    // `{dropDatabase: "other"}` must not drop the current database.
+    if integer(request.subject) != Some(1) {
+        let message = "write `{dropDatabase: 1}`, which drops the database that it is run on";
+        return Err(Error::refused(DROP_DATABASE_TAKES_ONE, message));
+    }
+    collections::drop_database(request.access(), request.database)?;
+    Ok(Reply::new())
+}
+
+pub(super) fn rename(request: &Request) -> Result<Reply> {
+    request.require_admin()?;
+    let (subject, arguments) = (request.subject, request.arguments);
+    let from = subject.as_str().ok_or_else(|| wrong_type("renameCollection", "a string", subject));
+    let from = names::full_namespace(from?)?;
+    let to = names::full_namespace(arguments.required("to", Arguments::string)?)?;
+    let drop_target = arguments.flag("dropTarget")?.unwrap_or(false);
+    collections::rename(request.target(&from), to, drop_target)?;
+    Ok(Reply::new())
+}
+
+/// The `entries` that pass the request's `filter`, cut down to `name_fields` if it says `nameOnly`.
+fn listing(
+    request: &Request,
+    entries: impl Iterator<Item = Document>,
+    name_fields: &[&str],
+) -> Result<Vec<RawDocumentBuf>> {
+    let filter = request.arguments.document("filter")?.map(Filter::parse).transpose()?;
+    let (filter, context) = (filter.unwrap_or_default(), Context { now: request.store.now() });
+    let name_only = request.arguments.flag("nameOnly")?.unwrap_or(false);
+    let mut listed = Vec::new();
+    for entry in entries {
+        if filter.matches(&RawDocumentBuf::try_from(&entry)?, &context)? {
+            let is_shown = |(name, _): &(String, _)| !name_only || name_fields.contains(&&**name);
+            listed.push(entry.into_iter().filter(is_shown).collect::<Document>().try_into()?);
+        }
+    }
+    Ok(listed)
+}
+
+pub(super) fn list_collections(request: &Request) -> Result<Reply> {
+    let size = BatchSize::read_nested(request.arguments)?.unwrap_or(BatchSize::UNLIMITED);
+    let describe = |collection: &CollectionDef| {
+        doc! {
+            "name": collection.namespace.collection(),
+            "type": "collection",
+            "options": &collection.options,
+            "info": { "readOnly": request.store.engine().is_read_only() },
+            "idIndex": collection.indexes.first().map(|index| &index.spec),
+        }
+    };
+    let collections = collections::list(request.access(), request.database)?;
+    let entries = collections.iter().map(|collection| describe(collection));
+    let results = Results::listing(listing(request, entries, &["name", "type"])?);
+    cursors::open(request, &format!("{}.$cmd.listCollections", request.database), results, size)
+}
+
+pub(super) fn list_databases(request: &Request) -> Result<Reply> {
+    request.require_admin()?;
+    let sizes = collections::database_sizes(request.access())?;
+    let entries = sizes.iter().map(|(name, bytes)| {
+        doc! { "name": name, "sizeOnDisk": bytes.cast_signed(), "empty": *bytes == 0 }
+    });
+    let listed = listing(request, entries, &["name"])?;
+    let total: i64 = listed.iter().filter_map(|entry| entry.get_i64("sizeOnDisk").ok()).sum();
+    let reply = Reply::new().with_array("databases", listed);
+    Ok(match request.arguments.flag("nameOnly")? {
+        Some(true) => reply,
+        _ => reply.with("totalSize", total).with("totalSizeMb", total >> 20),
+    })
+}

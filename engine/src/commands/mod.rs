@@ -1,0 +1,96 @@
+//! MongoDB's commands: their fields in, their reply shapes out.
+//!
+//! The work itself is in `operations`. To add a command, write its handler and list it in `table`.
+
+mod arguments;
+mod catalog;
+mod cursors;
+mod explain;
+mod indexes;
+mod reads;
+mod registry;
+mod reply;
+mod table;
+mod writes;
+
+pub(crate) use registry::CursorRegistry;
+
+use crate::Store;
+use crate::error::{Code, Error, Result};
+use crate::operations::{Access, Selection, Target, TimeLimit, names};
+use crate::query::Filter;
+use crate::storage::Namespace;
+use arguments::Arguments;
+use bson::{RawDocument, RawDocumentBuf};
+use ebbdb_index::{Value, fields};
+use std::time::Duration;
+use table::Command;
+
+/// One command, as its handler sees it.
+struct Request<'a> {
+    store: &'a Store,
+    database: &'a str,
+    command: &'static Command,
+    /// The value of the first field, which is usually a collection's name.
+    subject: Value<'a>,
+    arguments: Arguments<'a>,
+    time_limit: TimeLimit,
+}
+
+/// Runs a command whose BSON has been validated.
+pub(crate) fn run(store: &Store, database: &str, command: &RawDocument) -> Result<RawDocumentBuf> {
+    names::check_database(database)?;
+    let request = Request::parse(store, database, command)?;
+    if let Some(comment) = request.arguments.get("comment") {
+        tracing::debug!(command = request.command.name(), comment = %comment.to_bson());
+    }
+    Ok((request.command.run)(&request)?.finish())
+}
+
+impl<'a> Request<'a> {
+    fn parse(store: &'a Store, database: &'a str, document: &'a RawDocument) -> Result<Self> {
+        let (name, subject) = fields(document).next().unwrap_or((b"", Value::NULL));
+        let command = table::find(name)?;
+        let arguments = Arguments::of_command(command, document)?;
+        let limit_ms = arguments.count("maxTimeMS")?.unwrap_or(0);
+        if i32::try_from(limit_ms).is_err() {
+            return Err(Error::refused(Code::BAD_VALUE, "`maxTimeMS` is at most 2147483647"));
+        }
+        let time_limit = TimeLimit::start(store.engine().clock(), Duration::from_millis(limit_ms));
+        Ok(Self { store, database, command, subject, arguments, time_limit })
+    }
+
+    fn access(&self) -> Access<'a> {
+        Access::direct(self.store.engine())
+    }
+
+    /// The collection that the command's first field names.
+    fn namespace(&self) -> Result<Namespace> {
+        let name = self.subject.as_str().ok_or_else(|| {
+            let message = format!("`{}` takes the name of a collection", self.command.name());
+            Error::refused(Code::INVALID_NAMESPACE, message)
+        })?;
+        names::namespace(self.database, name)
+    }
+
+    fn target<'b>(&'b self, namespace: &'b Namespace) -> Target<'b> {
+        Target { access: self.access(), namespace }
+    }
+
+    /// The selection of `filter`, with the `sort` and `hint` that `arguments` may hold.
+    fn selection(&self, filter: Option<&RawDocument>, arguments: Arguments) -> Result<Selection> {
+        let filter = filter.map(Filter::parse).transpose()?.unwrap_or_default();
+        let mut selection = Selection::new(filter);
+        selection.time_limit = self.time_limit.clone();
+        selection.set_order(arguments.document("sort")?, arguments.get("hint"))?;
+        Ok(selection)
+    }
+
+    fn require_admin(&self) -> Result<()> {
+        if self.database != "admin" {
+            let message = format!("run `{}` on the `admin` database", self.command.name());
+            return Err(Error::refused(Code::UNAUTHORIZED, message));
+        }
+        Ok(())
+    }
+}

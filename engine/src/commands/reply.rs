@@ -1,0 +1,54 @@
+//! Building the reply to a command that succeeded.
+
+use crate::error::Result;
+use bson::{Document, RawDocumentBuf};
+use ebbdb_index::{DocumentBuilder, OwnedValue, Value, fields};
+
+pub(super) struct Reply(DocumentBuilder);
+
+impl Reply {
+    pub fn new() -> Self {
+        Self(DocumentBuilder::new())
+    }
+
+    pub fn of(document: &Document) -> Result<Self> {
+        let encoded = RawDocumentBuf::try_from(document)?;
+        let mut reply = Self::new();
+        fields(&encoded).for_each(|(name, value)| reply.0.append(name, value));
+        Ok(reply)
+    }
+
+    pub fn with(self, name: &str, value: impl Into<OwnedValue>) -> Self {
+        self.with_value(name, value.into().as_value())
+    }
+
+    pub fn with_value(mut self, name: &str, value: Value) -> Self {
+        self.0.append(name, value);
+        self
+    }
+
+    /// MongoDB writes a count as an int32 when it fits.
+    pub fn with_count(self, name: &str, count: impl TryInto<i64>) -> Self {
+        let count = count.try_into().unwrap_or(i64::MAX);
+        self.with(name, i32::try_from(count).map_or(OwnedValue::from(count), OwnedValue::from))
+    }
+
+    pub fn with_array(
+        self,
+        name: &str,
+        elements: impl IntoIterator<Item: Into<OwnedValue>>,
+    ) -> Self {
+        let mut array = DocumentBuilder::new();
+        elements.into_iter().for_each(|element| array.push(element.into().as_value()));
+        self.with(name, array.finish_array())
+    }
+
+    /// The fields so far, as a part of another reply.
+    pub fn into_part(self) -> RawDocumentBuf {
+        self.0.finish()
+    }
+
+    pub fn finish(self) -> RawDocumentBuf {
+        self.with("ok", 1.0).into_part()
+    }
+}

@@ -1,0 +1,138 @@
+//! Every command, with the fields that it takes and the fields of MongoDB's that it refuses.
+
+use super::arguments::Shape;
+use super::reply::Reply;
+use super::{Request, catalog, cursors, explain, indexes, reads, writes};
+use crate::error::{Code, Error, Result};
+use crate::operations::Selection;
+
+pub(super) struct Command {
+    /// The name, then other spellings.
+    names: &'static [&'static str],
+    pub shape: Shape,
+    pub run: fn(&Request) -> Result<Reply>,
+    /// What the command searches for, if `explain` can show that.
+    pub selection: Option<fn(&Request) -> Result<Selection>>,
+}
+
+impl Command {
+    const fn new(names: &'static [&'static str], run: fn(&Request) -> Result<Reply>) -> Self {
+        Self { names, shape: Shape { takes: &[], refuses: &[] }, run, selection: None }
+    }
+
+    const fn takes(mut self, fields: &'static [&'static str]) -> Self {
+        self.shape.takes = fields;
+        self
+    }
+
+    const fn refuses(mut self, fields: &'static [&'static str]) -> Self {
+        self.shape.refuses = fields;
+        self
+    }
+
+    const fn explained_by(mut self, selection: fn(&Request) -> Result<Selection>) -> Self {
+        self.selection = Some(selection);
+        self
+    }
+
+    pub fn name(&self) -> &'static str {
+        self.names[0]
+    }
+}
+
+/// What drivers add to any command. One store has one copy of the data and no sessions, so only
+/// `comment` and `maxTimeMS` change anything.
+pub(super) const GENERIC: Shape = Shape {
+    takes: &[
+        "$clusterTime",
+        "$db",
+        "$readPreference",
+        "apiDeprecationErrors",
+        "apiStrict",
+        "apiVersion",
+        "comment",
+        "lsid",
+        "maxTimeMS",
+        "readConcern",
+        "writeConcern",
+    ],
+    refuses: &["autocommit", "rawData", "startTransaction", "txnNumber"],
+};
+
+// `bypassDocumentValidation` and `bypassEmptyTsReplacement` are taken because EbbDB does neither
+// of the things that they turn off. `allowDiskUse` permits and does not demand.
+#[rustfmt::skip]
+static COMMANDS: &[Command] = &[
+    Command::new(&["find"], reads::find)
+        .takes(&["filter", "sort", "projection", "hint", "skip", "limit", "batchSize",
+            "singleBatch", "allowDiskUse", "allowPartialResults"])
+        .refuses(&["collation", "let", "min", "max", "returnKey", "showRecordId", "tailable",
+            "awaitData", "oplogReplay", "noCursorTimeout"])
+        .explained_by(reads::find_selection),
+    Command::new(&["insert"], writes::insert)
+        .takes(&["documents", "ordered", "bypassDocumentValidation", "bypassEmptyTsReplacement"]),
+    Command::new(&["update"], writes::update)
+        .takes(&["updates", "ordered", "bypassDocumentValidation", "bypassEmptyTsReplacement"])
+        .refuses(&["let"])
+        .explained_by(writes::update_selection),
+    Command::new(&["delete"], writes::delete)
+        .takes(&["deletes", "ordered", "bypassDocumentValidation", "bypassEmptyTsReplacement"])
+        .refuses(&["let"])
+        .explained_by(writes::delete_selection),
+    Command::new(&["findAndModify", "findandmodify"], writes::find_and_modify)
+        .takes(&["query", "sort", "hint", "update", "arrayFilters", "upsert", "remove", "new",
+            "fields", "bypassDocumentValidation", "bypassEmptyTsReplacement"])
+        .refuses(&["collation", "let"])
+        .explained_by(writes::find_and_modify_selection),
+    Command::new(&["getMore"], cursors::get_more).takes(&["collection", "batchSize"]),
+    Command::new(&["killCursors"], cursors::kill).takes(&["cursors"]),
+    Command::new(&["count"], reads::count)
+        .takes(&["query", "hint", "skip", "limit"])
+        .refuses(&["collation", "fields"])
+        .explained_by(reads::count_selection),
+    Command::new(&["distinct"], reads::distinct)
+        .takes(&["key", "query", "hint"])
+        .refuses(&["collation"])
+        .explained_by(reads::query_selection),
+    Command::new(&["aggregate"], reads::aggregate)
+        .takes(&["pipeline", "cursor", "hint", "explain", "allowDiskUse",
+            "bypassDocumentValidation"])
+        .refuses(&["collation", "let"])
+        .explained_by(reads::aggregate_selection),
+    Command::new(&["explain"], explain::explain).takes(&["verbosity"]),
+    Command::new(&["create"], catalog::create)
+        .takes(&["capped", "size", "max", "idIndex"])
+        .refuses(&["changeStreamPreAndPostImages", "clusteredIndex", "collation",
+            "encryptedFields", "expireAfterSeconds", "indexOptionDefaults", "pipeline",
+            "storageEngine", "timeseries", "validationAction", "validationLevel", "validator",
+            "viewOn"]),
+    Command::new(&["drop"], catalog::drop),
+    Command::new(&["dropDatabase"], catalog::drop_database),
+    Command::new(&["renameCollection"], catalog::rename)
+        .takes(&["to", "dropTarget"])
+        .refuses(&["stayTemp"]),
+    Command::new(&["listCollections"], catalog::list_collections)
+        .takes(&["filter", "nameOnly", "authorizedCollections", "cursor"]),
+    Command::new(&["listDatabases"], catalog::list_databases)
+        .takes(&["filter", "nameOnly", "authorizedDatabases"]),
+    Command::new(&["createIndexes"], indexes::create)
+        .takes(&["indexes", "ignoreUnknownIndexOptions"])
+        .refuses(&["commitQuorum"]),
+    Command::new(&["dropIndexes", "deleteIndexes"], indexes::drop).takes(&["index"]),
+    Command::new(&["listIndexes"], indexes::list)
+        .takes(&["cursor"])
+        .refuses(&["includeBuildUUIDs", "includeIndexBuildInfo"]),
+    Command::new(&["collMod"], indexes::coll_mod)
+        .takes(&["index", "cappedSize", "cappedMax"])
+        .refuses(&["changeStreamPreAndPostImages", "dryRun", "expireAfterSeconds", "pipeline",
+            "timeseries", "validationAction", "validationLevel", "validator", "viewOn"]),
+    Command::new(&["ping"], |_| Ok(Reply::new())),
+];
+
+pub(super) fn find(name: &[u8]) -> Result<&'static Command> {
+    let is_named = |command: &&Command| command.names.iter().any(|own| own.as_bytes() == name);
+    COMMANDS.iter().find(is_named).ok_or_else(|| {
+        let message = format!("no such command: {:?}", String::from_utf8_lossy(name));
+        Error::refused(Code::COMMAND_NOT_FOUND, message)
+    })
+}

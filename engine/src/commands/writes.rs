@@ -1,0 +1,200 @@
+//! `insert`, `update`, `delete` and `findAndModify`.
+//!
+//! A statement of the wrong shape fails the whole command before anything is written. One whose
+//! filter or update is wrong fails alone, in `writeErrors`.
+
+use super::Request;
+use super::arguments::{Arguments, Shape};
+use super::reads::query_selection;
+use super::reply::Reply;
+use crate::error::{Code, Error, Result};
+use crate::operations::values::parse_projection;
+use crate::operations::write::{self, Action, Change, DateGuard, Image, Report, Statement};
+use crate::operations::{Selection, names};
+use crate::query::Update;
+use crate::storage::Stored;
+use bson::spec::ElementType;
+use bson::{RawDocument, RawDocumentBuf};
+use ebbdb_index::Value;
+
+const MAX_STATEMENTS: usize = 100_000;
+
+/// Past this size `writeErrors` gives only codes, so that 100,000 of them fit in one reply.
+const DETAILED_ERROR_BYTES: usize = 1 << 20;
+
+const UPDATE_SHAPE: Shape = Shape {
+    takes: &["q", "u", "upsert", "multi", "arrayFilters", "hint", "sort"],
+    refuses: &["collation", "c"],
+};
+const DELETE_SHAPE: Shape = Shape { takes: &["q", "limit", "hint"], refuses: &["collation"] };
+
+/// The outer error fails the command, and the inner one the statement.
+type Parser = fn(&Request, &RawDocument) -> Result<Result<Change>>;
+
+fn malformed(message: &str) -> Error {
+    Error::refused(Code::FAILED_TO_PARSE, message)
+}
+
+fn statements<'a>(request: &Request<'a>, name: &str) -> Result<Vec<&'a RawDocument>> {
+    let statements = request.arguments.required(name, Arguments::documents)?;
+    if !(1..=MAX_STATEMENTS).contains(&statements.len()) {
+        let message = format!("`{name}` holds 1 to {MAX_STATEMENTS}, not {}", statements.len());
+        return Err(Error::refused(Code::INVALID_LENGTH, message));
+    }
+    Ok(statements)
+}
+
+fn run(request: &Request, statements: impl Iterator<Item = Result<Statement>>) -> Result<Report> {
+    let namespace = request.namespace()?;
+    names::check_creatable(&namespace)?;
+    let ordered = request.arguments.boolean("ordered")?.unwrap_or(true);
+    write::bulk(request.target(&namespace), statements, ordered, &request.time_limit)
+}
+
+fn run_changes(request: &Request, name: &str, parse: Parser) -> Result<Report> {
+    let parsed = statements(request, name)?.into_iter().map(|statement| {
+        Ok(parse(request, statement)?.map(|change| Statement::Change(Box::new(change))))
+    });
+    run(request, parsed.collect::<Result<Vec<_>>>()?.into_iter())
+}
+
+pub(super) fn insert(request: &Request) -> Result<Reply> {
+    let documents = statements(request, "documents")?.into_iter();
+    let stored = documents.map(|document| Stored::new(document.to_owned()).map(Statement::Insert));
+    write_reply(run(request, stored)?)
+}
+
+pub(super) fn update(request: &Request) -> Result<Reply> {
+    let report = run_changes(request, "updates", parse_update)?;
+    let modified = report.modified;
+    Ok(write_reply(report)?.with_count("nModified", modified))
+}
+
+pub(super) fn delete(request: &Request) -> Result<Reply> {
+    write_reply(run_changes(request, "deletes", parse_delete)?)
+}
+
+fn parse_update(request: &Request, statement: &RawDocument) -> Result<Result<Change>> {
+    let arguments = Arguments::nested("update.updates", &UPDATE_SHAPE, statement)?;
+    let filter = arguments.required("q", Arguments::document)?;
+    let modification = modification(arguments.required("u", Arguments::any)?)?;
+    let upsert = arguments.boolean("upsert")?.unwrap_or(false);
+    let multi = arguments.boolean("multi")?.unwrap_or(false);
+    arguments.documents("arrayFilters")?;
+    if multi && arguments.document("sort")?.is_some() {
+        return Err(malformed("`sort` picks one document, and cannot go with `multi`"));
+    }
+    Ok(request.selection(Some(filter), arguments).and_then(|selection| {
+        Change::new(selection, update_action(modification, arguments, upsert)?, multi)
+    }))
+}
+
+fn modification(update: Value) -> Result<Value> {
+    match update.kind() {
+        ElementType::EmbeddedDocument | ElementType::Array => Ok(update),
+        _ => Err(malformed("an update is a document, or an array of stages")),
+    }
+}
+
+fn update_action(modification: Value, arguments: Arguments, upsert: bool) -> Result<Action> {
+    let update = Update::parse(modification, arguments.get("arrayFilters"))?;
+    Ok(Action::Update { update, upsert, guard: DateGuard::default() })
+}
+
+fn parse_delete(request: &Request, statement: &RawDocument) -> Result<Result<Change>> {
+    let arguments = Arguments::nested("delete.deletes", &DELETE_SHAPE, statement)?;
+    let filter = arguments.required("q", Arguments::document)?;
+    // Truncating 0.5 to 0 would delete everything.
+    let many = match (arguments.required("limit", Arguments::integer)?, arguments.flag("limit")?) {
+        (0, Some(false)) => true,
+        (1, _) => false,
+        _ => return Err(malformed("a delete's `limit` is 1 for one document, or 0 for all")),
+    };
+    let selection = request.selection(Some(filter), arguments);
+    Ok(selection.and_then(|selection| Change::new(selection, Action::Delete, many)))
+}
+
+fn only_selection(request: &Request, name: &str, parse: Parser) -> Result<Selection> {
+    match statements(request, name)?[..] {
+        [statement] => Ok(parse(request, statement)??.into_selection()),
+        _ => Err(Error::refused(Code::INVALID_LENGTH, "explain one statement at a time")),
+    }
+}
+
+pub(super) fn update_selection(request: &Request) -> Result<Selection> {
+    only_selection(request, "updates", parse_update)
+}
+
+pub(super) fn delete_selection(request: &Request) -> Result<Selection> {
+    only_selection(request, "deletes", parse_delete)
+}
+
+fn write_reply(report: Report) -> Result<Reply> {
+    let mut reply = Reply::new().with_count("n", report.affected);
+    if !report.upserted.is_empty() {
+        let entries = report.upserted.into_iter().map(|(position, id)| {
+            Reply::new().with_count("index", position).with("_id", id).into_part()
+        });
+        reply = reply.with_array("upserted", entries);
+    }
+    if !report.failures.is_empty() {
+        let (mut entries, mut bytes) = (Vec::new(), 0);
+        for (position, failure) in &report.failures {
+            let entry =
+                write_error(*position, failure, DETAILED_ERROR_BYTES.saturating_sub(bytes))?;
+            bytes += entry.as_bytes().len();
+            entries.push(entry);
+        }
+        reply = reply.with_array("writeErrors", entries);
+    }
+    Ok(reply)
+}
+
+fn write_error(position: usize, failure: &Error, room: usize) -> Result<RawDocumentBuf> {
+    let entry = Reply::new().with_count("index", position).with("code", failure.code().0);
+    let message = if room > 0 { failure.to_string() } else { String::new() };
+    let entry = entry.with("errmsg", &message[..message.floor_char_boundary(room)]);
+    Ok(match failure {
+        Error::DuplicateKey(duplicate) if message.len() < room => entry
+            .with("keyPattern", RawDocumentBuf::try_from(&duplicate.key_pattern)?)
+            .with("keyValue", RawDocumentBuf::try_from(&duplicate.key_value)?),
+        _ => entry,
+    }
+    .into_part())
+}
+
+fn parse_find_and_modify(request: &Request) -> Result<(Change, Image)> {
+    let arguments = request.arguments;
+    let is_set = |name| arguments.flag(name).map(|flag| flag == Some(true));
+    let (remove, upsert, after) = (is_set("remove")?, is_set("upsert")?, is_set("new")?);
+    let action = match arguments.get("update") {
+        Some(update) if !remove => update_action(modification(update)?, arguments, upsert)?,
+        None if remove && !upsert && !after && arguments.get("arrayFilters").is_none() => {
+            Action::Delete
+        }
+        None if !remove => return Err(malformed("give an `update`, or `remove: true`")),
+        _ => return Err(malformed("`remove` cannot go with update, upsert, new or arrayFilters")),
+    };
+    let projection = parse_projection(arguments.document("fields")?)?;
+    Ok((Change::new(query_selection(request)?, action, false)?, Image { after, projection }))
+}
+
+pub(super) fn find_and_modify_selection(request: &Request) -> Result<Selection> {
+    Ok(parse_find_and_modify(request)?.0.into_selection())
+}
+
+pub(super) fn find_and_modify(request: &Request) -> Result<Reply> {
+    let namespace = request.namespace()?;
+    let (change, image) = parse_find_and_modify(request)?;
+    let outcome = write::find_and_modify(request.target(&namespace), &change, &image)?;
+    let affected = outcome.matched + u64::from(outcome.upserted_id.is_some());
+    let mut summary = Reply::new().with_count("n", affected);
+    if request.arguments.get("update").is_some() {
+        summary = summary.with("updatedExisting", outcome.matched > 0);
+    }
+    if let Some(id) = outcome.upserted_id {
+        summary = summary.with("upserted", id);
+    }
+    let value = outcome.image.as_deref().map_or(Value::NULL, Value::of_document);
+    Ok(Reply::new().with("lastErrorObject", summary.into_part()).with_value("value", value))
+}

@@ -1,0 +1,111 @@
+//! The two ways to reach stored documents: through the engine, or through an open transaction.
+
+use crate::error::{Code, Error, Result};
+use crate::storage::{Batch, Engine, Namespace, Snapshot};
+use std::cell::{RefCell, RefMut};
+use std::sync::Arc;
+
+/// A collection, which need not exist, and the way to it.
+#[derive(Clone, Copy)]
+pub(crate) struct Target<'a> {
+    pub access: Access<'a>,
+    pub namespace: &'a Namespace,
+}
+
+/// The batch of a transaction, which all of the transaction's handles share.
+///
+/// As a trait object it hides the lifetime of the `&mut`, which the public handles would show.
+pub(crate) trait OpenBatch {
+    fn batch(&self) -> RefMut<'_, Batch>;
+}
+
+impl OpenBatch for RefCell<&mut Batch> {
+    fn batch(&self) -> RefMut<'_, Batch> {
+        RefMut::map(self.borrow_mut(), |batch| &mut **batch)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Access<'a> {
+    pub engine: &'a Arc<Engine>,
+    pub transaction: Option<&'a dyn OpenBatch>,
+}
+
+impl<'a> Access<'a> {
+    pub fn direct(engine: &'a Arc<Engine>) -> Self {
+        Self { engine, transaction: None }
+    }
+
+    /// `look` may run more than once, so it must change nothing outside itself.
+    pub fn read<T>(self, mut look: impl FnMut(&Snapshot) -> Result<T>) -> Result<T> {
+        match self.transaction_snapshot() {
+            Some(snapshot) => look(&snapshot),
+            None => self.engine.read(look),
+        }
+    }
+
+    /// All of `change` takes effect, or none.
+    pub fn write<T>(self, change: impl FnOnce(&mut Batch) -> Result<T>) -> Result<T> {
+        match self.transaction {
+            Some(open) => open.batch().attempt(change),
+            None => {
+                refuse_inside_transaction(self.engine)?;
+                self.engine.write(change)
+            }
+        }
+    }
+
+    /// A snapshot to keep during a long write. What it shows must be checked again in the write.
+    pub fn candidates(self) -> Result<Snapshot> {
+        self.transaction_snapshot().map_or_else(|| self.engine.candidates(), Ok)
+    }
+
+    pub fn transaction_snapshot(self) -> Option<Snapshot> {
+        self.transaction.map(|open| open.batch().snapshot())
+    }
+}
+
+thread_local! {
+    /// The engines whose writer lock this thread holds while it runs a user's code.
+    static TRANSACTING: RefCell<Vec<*const Engine>> = const { RefCell::new(Vec::new()) };
+}
+
+/// A write through an ordinary handle would wait for ever for the lock that its own thread holds.
+fn refuse_inside_transaction(engine: &Engine) -> Result<()> {
+    // While the thread is ending the list is gone, and so is any transaction.
+    let inside = TRANSACTING.try_with(|held| held.borrow().contains(&std::ptr::from_ref(engine)));
+    if inside == Ok(true) {
+        return Err(Error::refused(
+            Code::ILLEGAL_OPERATION,
+            "this thread has a transaction open on the store: write through \
+             `tx.collection(&collection)`, or after the transaction ends",
+        ));
+    }
+    Ok(())
+}
+
+/// Marks the thread as inside a transaction until it is dropped, by a panic too.
+struct Transacting;
+
+impl Transacting {
+    fn enter(engine: &Engine) -> Self {
+        let _ = TRANSACTING.try_with(|held| held.borrow_mut().push(engine));
+        Self
+    }
+}
+
+impl Drop for Transacting {
+    fn drop(&mut self) {
+        let _ = TRANSACTING.try_with(|held| held.borrow_mut().pop());
+    }
+}
+
+/// Runs `body` on one batch, and commits it if `body` succeeds.
+pub(crate) fn transact<T, E: From<Error>>(
+    engine: &Engine,
+    body: impl FnOnce(&dyn OpenBatch) -> Result<T, E>,
+) -> Result<T, E> {
+    refuse_inside_transaction(engine)?;
+    let _inside = Transacting::enter(engine);
+    engine.transact(|batch| body(&RefCell::new(batch)))
+}

@@ -1,0 +1,71 @@
+//! The cursor of a `find`.
+
+use super::Stream;
+use super::source::{Since, Source};
+use crate::error::Result;
+use crate::operations::Access;
+use crate::operations::values::id_of;
+use crate::query::Projection;
+use bson::RawDocumentBuf;
+use std::sync::Arc;
+
+pub(super) struct Matched {
+    source: Source,
+    projection: Option<Projection>,
+    /// The projection of the document that `peek` showed last.
+    projected: Option<RawDocumentBuf>,
+    /// The source's buffer was filled during this call, and needs no second look.
+    is_fresh: bool,
+}
+
+impl Matched {
+    pub fn new(source: Source, projection: Option<Projection>) -> Self {
+        Self { source, projection, projected: None, is_fresh: true }
+    }
+
+    /// Leaves the current version of the next match, if any, at the front of the source.
+    fn settle(&mut self, access: Access, read_ahead: usize) -> Result<()> {
+        let subject = Arc::clone(&self.source.subject);
+        loop {
+            if self.source.needs_chunk() {
+                let chunk = access.read(|snapshot| self.source.next_chunk(snapshot, read_ahead))?;
+                self.source.accept(chunk);
+                self.is_fresh = true;
+            }
+            let Some(front) = self.source.front().filter(|_| !self.is_fresh) else { return Ok(()) };
+            match subject.recheck(access, id_of(&front.document), front.seen)? {
+                Since::Untouched => return Ok(()),
+                Since::Present(current, _) => {
+                    *front = current;
+                    return Ok(());
+                }
+                Since::Gone => self.source.discard(),
+            }
+        }
+    }
+}
+
+impl Stream for Matched {
+    fn peek(&mut self, access: Access, read_ahead: usize) -> Result<Option<&RawDocumentBuf>> {
+        self.settle(access, read_ahead)?;
+        let subject = Arc::clone(&self.source.subject);
+        let Some(front) = self.source.front() else { return Ok(None) };
+        let Some(projection) = &self.projection else { return Ok(Some(&front.document)) };
+        let shaped = projection.apply(&front.document, &subject.selection.filter, &subject.context);
+        Ok(Some(self.projected.insert(shaped?)))
+    }
+
+    fn take(&mut self) -> Option<RawDocumentBuf> {
+        let whole = self.source.take()?.document;
+        self.projected.take().or(Some(whole))
+    }
+
+    fn end_call(&mut self) {
+        self.projected = None;
+        self.is_fresh = false;
+    }
+
+    fn has_ended(&self) -> bool {
+        self.source.has_ended()
+    }
+}

@@ -1,0 +1,147 @@
+//! Results that are handed out over several calls.
+//!
+//! Between calls a cursor holds a bookmark and a bounded buffer, and pins no file. Whatever it
+//! buffered in an earlier call is checked against the store again before it is handed out.
+
+mod aggregated;
+mod matched;
+mod source;
+
+use super::values::ELEMENT_OVERHEAD_BYTES;
+use super::{Access, Selection, Target, TimeLimit, read};
+use crate::error::Result;
+use crate::query::{Pipeline, Projection};
+use aggregated::Aggregated;
+use bson::RawDocumentBuf;
+use matched::Matched;
+use source::Source;
+use std::collections::VecDeque;
+
+/// How many results a caller takes at once, and how far it is worth reading ahead for it.
+#[derive(Clone, Copy)]
+pub(crate) struct Demand {
+    pub documents: usize,
+    /// The first result is given whatever its size, so that a cursor always advances.
+    pub bytes: usize,
+    pub read_ahead: usize,
+}
+
+/// One kind of cursor.
+trait Stream: Send {
+    /// The result that comes next, as the store has it during this call.
+    fn peek(&mut self, access: Access, read_ahead: usize) -> Result<Option<&RawDocumentBuf>>;
+
+    /// Takes the result that `peek` has just shown.
+    fn take(&mut self) -> Option<RawDocumentBuf>;
+
+    /// Time passes from here until the next `peek`.
+    fn end_call(&mut self);
+
+    /// May be false although no result is left, if finding that out would take work.
+    fn has_ended(&self) -> bool;
+}
+
+/// Results in which nothing expires: a listing of the catalog, or a count.
+impl Stream for VecDeque<RawDocumentBuf> {
+    fn peek(&mut self, _: Access, _: usize) -> Result<Option<&RawDocumentBuf>> {
+        Ok(self.front())
+    }
+
+    fn take(&mut self) -> Option<RawDocumentBuf> {
+        self.pop_front()
+    }
+
+    fn end_call(&mut self) {}
+
+    fn has_ended(&self) -> bool {
+        self.is_empty()
+    }
+}
+
+pub(crate) struct Results {
+    /// `None` after the end or a failure.
+    stream: Option<Box<dyn Stream>>,
+    time_limit: TimeLimit,
+}
+
+impl Results {
+    fn new(stream: Option<impl Stream + 'static>, time_limit: TimeLimit) -> Self {
+        time_limit.pause();
+        Self { stream: stream.map(|stream| Box::new(stream) as _), time_limit }
+    }
+
+    pub fn listing(entries: Vec<RawDocumentBuf>) -> Self {
+        Self::new(Some(VecDeque::from(entries)), TimeLimit::default())
+    }
+
+    pub fn find(
+        target: Target,
+        selection: Selection,
+        projection: Option<Projection>,
+        read_ahead: usize,
+    ) -> Result<Self> {
+        let time_limit = selection.time_limit.clone();
+        let source = Source::open(target, selection, read_ahead)?;
+        Ok(Self::new(source.map(|source| Matched::new(source, projection)), time_limit))
+    }
+
+    /// Runs `pipeline` over the documents of `selection`.
+    pub fn aggregate(target: Target, selection: Selection, pipeline: Pipeline) -> Result<Self> {
+        if pipeline.is_empty() {
+            return Self::find(target, selection, None, aggregated::FIRST_READ_AHEAD);
+        }
+        if let Some(output) = pipeline.as_count() {
+            let count = read::count(target, &selection)?;
+            return Ok(Self::listing(Vec::from_iter(
+                (count > 0).then(|| output(count)).transpose()?,
+            )));
+        }
+        let time_limit = selection.time_limit.clone();
+        let source = Source::open(target, selection, aggregated::FIRST_READ_AHEAD)?;
+        let stream = source.map(|source| Aggregated::new(target.access, source, pipeline));
+        Ok(Self::new(stream, time_limit))
+    }
+
+    pub fn has_ended(&self) -> bool {
+        self.stream.is_none()
+    }
+
+    /// For a reader that does not take its first results in the call that opened the cursor.
+    pub fn end_call(&mut self) {
+        if let Some(stream) = &mut self.stream {
+            stream.end_call();
+        }
+    }
+
+    /// Gives `receive` the next results. A failure ends the cursor.
+    pub fn deliver(
+        &mut self,
+        access: Access,
+        demand: Demand,
+        mut receive: impl FnMut(RawDocumentBuf),
+    ) -> Result<()> {
+        let Some(mut stream) = self.stream.take() else { return Ok(()) };
+        self.time_limit.resume();
+        let mut bytes = 0;
+        for delivered in 0..demand.documents {
+            let read_ahead = demand.read_ahead.saturating_sub(delivered);
+            let Some(next) = stream.peek(access, read_ahead)? else { return Ok(()) };
+            bytes += next.as_bytes().len() + ELEMENT_OVERHEAD_BYTES;
+            if delivered > 0 && bytes > demand.bytes {
+                break;
+            }
+            stream.take().map(&mut receive);
+        }
+        stream.end_call();
+        self.time_limit.pause();
+        self.stream = Some(stream).filter(|stream| !stream.has_ended());
+        Ok(())
+    }
+}
+
+/// Splits off the leading stages that the planner can serve.
+pub(crate) fn split_pipeline(pipeline: Pipeline) -> (Selection, Pipeline) {
+    let (source, rest) = pipeline.split_source();
+    let crate::query::Source { filter, sort, skip, limit } = source;
+    (Selection { sort, skip, limit, ..Selection::new(filter) }, rest)
+}

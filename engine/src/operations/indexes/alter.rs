@@ -1,0 +1,91 @@
+//! `collMod`: changing an index's TTL or visibility, or a capped collection's limits.
+
+use super::create::{check_field_is_free, check_not_capped};
+use super::{IndexRef, IndexSpec};
+use crate::error::{Code, Error, Result};
+use crate::operations::Target;
+use crate::operations::collections::{CapLimits, change_cap, existing};
+use crate::storage::{Batch, CollectionDef, IndexDef};
+use bson::Document;
+
+#[derive(Clone, Copy)]
+pub(crate) struct IndexChange<'a> {
+    pub index: IndexRef<'a>,
+    /// More than 2147483647 is taken as that.
+    pub expire_after_secs: Option<i64>,
+    pub hidden: Option<bool>,
+}
+
+/// Makes the changes in one commit, and gives the old and new values as `collMod` reports them.
+pub(crate) fn alter(
+    target: Target,
+    index: Option<IndexChange>,
+    limits: CapLimits,
+) -> Result<Document> {
+    target.access.write(|batch| {
+        let collection = existing(batch, target.namespace)?;
+        if !limits.is_empty() {
+            change_cap(batch, &collection, limits)?;
+        }
+        index.map_or(Ok(Document::new()), |change| alter_index(batch, &collection, change))
+    })
+}
+
+fn alter_index(
+    batch: &mut Batch,
+    collection: &CollectionDef,
+    change: IndexChange,
+) -> Result<Document> {
+    let index = change.index.find(collection)?.ok_or_else(|| {
+        Error::refused(Code::INDEX_NOT_FOUND, "the collection has no index of that name or key")
+    })?;
+    if !index.is_ready() {
+        return Err(Error::refused(
+            Code::BACKGROUND_OPERATION_IN_PROGRESS_FOR_NAMESPACE,
+            format!("the index {:?} is still being built: try again when it is ready", index.name),
+        ));
+    }
+    let (mut spec, mut report) = (IndexSpec::of(index)?, Document::new());
+    if let Some(seconds) = change.expire_after_secs {
+        check_may_expire(collection, index, &spec, seconds)?;
+        let seconds = i32::try_from(seconds).unwrap_or(i32::MAX);
+        if let Some(old) = spec.expire_after_secs.replace(seconds) {
+            report.insert("expireAfterSeconds_old", i64::from(old));
+        }
+        report.insert("expireAfterSeconds_new", i64::from(seconds));
+    }
+    if let Some(hidden) = change.hidden.filter(|hidden| *hidden != spec.hidden) {
+        if spec.is_primary() {
+            return Err(Error::refused(Code::BAD_VALUE, "the `_id` index cannot be hidden"));
+        }
+        report.insert("hidden_old", std::mem::replace(&mut spec.hidden, hidden));
+        report.insert("hidden_new", hidden);
+    }
+    let altered = spec.to_document()?;
+    if altered != index.spec {
+        batch.alter_index(collection.id, index.id, altered)?;
+    }
+    Ok(report)
+}
+
+fn check_may_expire(
+    collection: &CollectionDef,
+    index: &IndexDef,
+    spec: &IndexSpec,
+    seconds: i64,
+) -> Result<()> {
+    let invalid = |message| Err(Error::refused(Code::INVALID_OPTIONS, message));
+    if seconds < 0 {
+        return invalid("`expireAfterSeconds` cannot be negative");
+    }
+    if spec.is_primary() || spec.single_field().is_none() {
+        return invalid("only an index of one field, other than `_id`, can have a TTL");
+    }
+    if spec.expire_after_secs.is_some() {
+        return Ok(());
+    }
+    check_not_capped(collection, Code::INVALID_OPTIONS)?;
+    let others = collection.indexes.iter().filter(|other| other.id != index.id);
+    let others = others.map(|other| IndexSpec::of(other)).collect::<Result<Vec<_>>>()?;
+    check_field_is_free(spec, others.iter())
+}

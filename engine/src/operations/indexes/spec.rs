@@ -1,0 +1,235 @@
+//! An index specification: what may be in one, and its normal form.
+
+use crate::error::{Code, Error, Result};
+use crate::operations::values::{flag, integer, same_document, wrong_type, zero};
+use crate::query::Filter;
+use crate::storage::IndexDef;
+use bson::{Document, RawDocument, RawDocumentBuf, doc};
+use ebbdb_index::{Value, field, fields};
+
+const MAX_KEY_FIELDS: usize = 32;
+const TOO_MANY_KEY_FIELDS: Code = Code(13103);
+const PRIMARY_NAME: &str = "_id_";
+
+/// Options that MongoDB has and EbbDB does not.
+const UNSUPPORTED_OPTIONS: &[&str] = &[
+    "2dsphereIndexVersion",
+    "bits",
+    "bucketSize",
+    "clustered",
+    "collation",
+    "default_language",
+    "language_override",
+    "max",
+    "min",
+    "prepareUnique",
+    "storageEngine",
+    "textIndexVersion",
+    "weights",
+    "wildcardProjection",
+];
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum UnknownOptions {
+    Refuse,
+    Ignore,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct IndexSpec {
+    pub(super) key: RawDocumentBuf,
+    pub name: String,
+    unique: bool,
+    /// MongoDB lists `sparse` and `background` even when they were given as false.
+    sparse: Option<bool>,
+    background: Option<bool>,
+    pub(super) hidden: bool,
+    partial: Option<RawDocumentBuf>,
+    pub(super) expire_after_secs: Option<i32>,
+}
+
+fn cannot_create(message: impl Into<String>) -> Error {
+    Error::refused(Code::CANNOT_CREATE_INDEX, message)
+}
+
+fn invalid_option(message: String) -> Error {
+    Error::refused(Code::INVALID_INDEX_SPECIFICATION_OPTION, message)
+}
+
+impl IndexSpec {
+    pub fn parse(given: &RawDocument, unknown: UnknownOptions) -> Result<Self> {
+        let required = |name: &str| {
+            field(given, name).ok_or_else(|| {
+                Error::refused(Code::FAILED_TO_PARSE, format!("an index needs a `{name}`"))
+            })
+        };
+        let (key, name) = (required("key")?, required("name")?);
+        let mut spec = Self {
+            key: key.as_document().ok_or_else(|| wrong_type("key", "a document", key))?.to_owned(),
+            name: name.as_str().ok_or_else(|| wrong_type("name", "a string", name))?.to_owned(),
+            ..Self::default()
+        };
+        check_key(&spec.key)?;
+        for (option, value) in fields(given) {
+            let option = String::from_utf8_lossy(option);
+            if matches!(&*option, "key" | "name" | "ns") || is_default_collation(&option, value) {
+                continue;
+            }
+            if spec.is_primary() && option != "v" {
+                return Err(invalid_option(format!(
+                    "the `_id` index takes no options, so remove {option:?}{}",
+                    if option == "expireAfterSeconds" { " and index a date field" } else { "" }
+                )));
+            }
+            spec.set(&option, value, unknown)?;
+        }
+        spec.check_as_a_whole()?;
+        Ok(spec)
+    }
+
+    pub(super) fn of(index: &IndexDef) -> Result<Self> {
+        Self::parse(&RawDocumentBuf::try_from(&index.spec)?, UnknownOptions::Refuse)
+    }
+
+    fn set(&mut self, option: &str, value: Value, unknown: UnknownOptions) -> Result<()> {
+        let as_flag = || flag(value).ok_or_else(|| wrong_type(option, "a boolean", value));
+        match option {
+            "unique" => self.unique = as_flag()?,
+            "sparse" => self.sparse = Some(as_flag()?),
+            "background" => self.background = Some(as_flag()?),
+            "hidden" => {
+                self.hidden =
+                    value.as_bool().ok_or_else(|| wrong_type(option, "a boolean", value))?;
+            }
+            "partialFilterExpression" => {
+                let filter =
+                    value.as_document().ok_or_else(|| wrong_type(option, "a document", value))?;
+                Filter::parse_partial(filter)?;
+                self.partial = Some(filter.to_owned());
+            }
+            "expireAfterSeconds" => {
+                let seconds = integer(value).and_then(|seconds| i32::try_from(seconds).ok());
+                self.expire_after_secs =
+                    Some(seconds.filter(|seconds| *seconds >= 0).ok_or_else(|| {
+                        cannot_create("`expireAfterSeconds` must be a number from 0 to 2147483647")
+                    })?);
+            }
+            "v" if matches!(integer(value), Some(1 | 2)) => {}
+            "v" => return Err(cannot_create("an index's `v` is 1 or 2: leave it out")),
+            // Old dumps carry it, and MongoDB has ignored it since 3.0.
+            "dropDups" => {}
+            _ if UNSUPPORTED_OPTIONS.contains(&option) => {
+                return Err(Error::unsupported(format!("the index option `{option}`")));
+            }
+            _ if unknown == UnknownOptions::Ignore => {}
+            _ => return Err(invalid_option(format!("{option:?} is not an index option"))),
+        }
+        Ok(())
+    }
+
+    fn check_as_a_whole(&self) -> Result<()> {
+        let bad_value = |message| Err(Error::refused(Code::BAD_VALUE, message));
+        if self.is_primary() {
+            let is_ascending = field(&self.key, "_id").and_then(integer) == Some(1);
+            return if is_ascending { Ok(()) } else { bad_value("the `_id` index is `{_id: 1}`") };
+        }
+        if self.name.is_empty() || self.name.contains('\0') {
+            return Err(cannot_create("an index's name may not be empty or contain NUL"));
+        }
+        if self.name == "*" || self.name == PRIMARY_NAME {
+            return bad_value("the index names `*` and `_id_` are reserved: choose another");
+        }
+        if self.sparse == Some(true) && self.partial.is_some() {
+            return Err(cannot_create(
+                "an index cannot be both sparse and partial: put `$exists: true` in its filter",
+            ));
+        }
+        if self.expire_after_secs.is_some() && self.single_field().is_none() {
+            return Err(cannot_create(
+                "a TTL index has one field: give the date field an index of its own",
+            ));
+        }
+        Ok(())
+    }
+
+    pub fn is_primary(&self) -> bool {
+        self.single_field() == Some(b"_id")
+    }
+
+    pub(super) fn single_field(&self) -> Option<&[u8]> {
+        let mut paths = fields(&self.key).map(|(path, _)| path);
+        paths.next().filter(|_| paths.next().is_none())
+    }
+
+    /// Both would hold the same entries and refuse the same writes.
+    pub(super) fn is_equivalent_to(&self, other: &Self) -> bool {
+        same_document(&self.key, &other.key)
+            && self.unique == other.unique
+            && (self.sparse == Some(true)) == (other.sparse == Some(true))
+            && match (&self.partial, &other.partial) {
+                (Some(own), Some(others)) => same_document(own, others),
+                (own, others) => own.is_none() && others.is_none(),
+            }
+    }
+
+    /// The form that is stored, and that `listIndexes` shows.
+    pub(super) fn to_document(&self) -> Result<Document> {
+        let mut spec = doc! { "v": 2, "key": Document::try_from(&self.key)?, "name": &self.name };
+        let partial = self.partial.as_ref().map(Document::try_from).transpose()?;
+        let options = [
+            ("background", self.background.map(Into::into)),
+            ("unique", self.unique.then(|| true.into())),
+            ("sparse", self.sparse.map(Into::into)),
+            ("hidden", self.hidden.then(|| true.into())),
+            ("partialFilterExpression", partial.map(Into::into)),
+            ("expireAfterSeconds", self.expire_after_secs.map(Into::into)),
+        ];
+        spec.extend(options.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
+        Ok(spec)
+    }
+}
+
+fn is_default_collation(option: &str, value: Value) -> bool {
+    option == "collation" && crate::operations::values::is_simple_collation(value)
+}
+
+fn check_key(key: &RawDocument) -> Result<()> {
+    match fields(key).count() {
+        0 => return Err(cannot_create("an index's key needs at least one field")),
+        1..=MAX_KEY_FIELDS => {}
+        _ => {
+            let message = format!("an index's key has at most {MAX_KEY_FIELDS} fields");
+            return Err(Error::refused(TOO_MANY_KEY_FIELDS, message));
+        }
+    }
+    fields(key).try_for_each(|(path, direction)| {
+        let path = String::from_utf8_lossy(path);
+        check_direction(&path, direction)?;
+        check_path(&path)
+    })
+}
+
+fn check_direction(path: &str, direction: Value) -> Result<()> {
+    if let Some(kind @ ("text" | "hashed" | "2d" | "2dsphere")) = direction.as_str() {
+        return Err(Error::unsupported(format!("`{kind}` indexes")));
+    }
+    if integer(direction).is_none() || ebbdb_index::compare(direction, zero()).is_eq() {
+        return Err(cannot_create(format!("the direction of {path:?} must be 1 or -1")));
+    }
+    Ok(())
+}
+
+fn check_path(path: &str) -> Result<()> {
+    for (depth, part) in path.split('.').enumerate() {
+        let is_reference = depth > 0 && matches!(part, "$id" | "$ref" | "$db");
+        if part == "$**" {
+            return Err(Error::unsupported("wildcard indexes (`$**`)"));
+        }
+        if part.is_empty() || (part.starts_with('$') && !is_reference) {
+            return Err(cannot_create(format!(
+                "{path:?} cannot be indexed: no part of a path may be empty or begin with '$'"
+            )));
+        }
+    }
+    Ok(())
+}

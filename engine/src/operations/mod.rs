@@ -1,0 +1,23 @@
+//! One implementation of each operation, shared by the typed API and the commands.
+//!
+//! An operation takes a [`Target`], which names a collection and says whether to reach it through
+//! the engine or through an open transaction. Callers parse and validate their input first, so
+//! that little but the change itself happens under the writer lock.
+
+mod access;
+pub(crate) mod collections;
+pub(crate) mod cursor;
+pub(crate) mod indexes;
+pub(crate) mod names;
+mod plan;
+pub(crate) mod read;
+mod search;
+mod selection;
+mod time_limit;
+pub(crate) mod values;
+pub(crate) mod write;
+
+pub(crate) use access::{Access, OpenBatch, Target, transact};
+pub(crate) use plan::{Verbosity, explain};
+pub(crate) use selection::Selection;
+pub(crate) use time_limit::TimeLimit;

@@ -1,0 +1,90 @@
+//! Reads that give their whole answer from one snapshot.
+
+use super::search::{Search, context_at};
+use super::values::ELEMENT_OVERHEAD_BYTES;
+use super::{Selection, Target};
+use crate::error::{Code, Error, Result};
+use crate::query::{Projection, ValueSet, distinct_values};
+use crate::storage::id_key;
+use bson::RawDocument;
+use ebbdb_index::{MAX_DOCUMENT_BYTES, OwnedValue, Value, compare};
+
+const DISTINCT_TOO_LARGE: Code = Code(17217);
+
+/// Gives `decode` the document with this `_id`, where it lies.
+pub(crate) fn get<T>(
+    target: Target,
+    id: Value,
+    decode: impl Fn(&RawDocument) -> Result<T>,
+) -> Result<Option<T>> {
+    let key = id_key(id);
+    target.access.read(|snapshot| {
+        let Some(reader) = snapshot.table(target.namespace) else { return Ok(None) };
+        reader.get(&key)?.map(|found| decode(found.document)).transpose()
+    })
+}
+
+pub(crate) fn find_one<T>(
+    target: Target,
+    selection: &Selection,
+    projection: Option<&Projection>,
+    decode: impl Fn(&RawDocument) -> Result<T>,
+) -> Result<Option<T>> {
+    target.access.read(|snapshot| {
+        let Some(reader) = snapshot.table(target.namespace) else { return Ok(None) };
+        let context = context_at(snapshot.now());
+        Search::new(reader, selection, context).first(|found| match projection {
+            Some(shape) => decode(&shape.apply(found.document, &selection.filter, &context)?),
+            None => decode(found.document),
+        })
+    })
+}
+
+pub(crate) fn count(target: Target, selection: &Selection) -> Result<u64> {
+    let needed = selection.needed().unwrap_or(u64::MAX);
+    let matches = target.access.read(|snapshot| {
+        let Some(reader) = snapshot.table(target.namespace) else { return Ok(0) };
+        // A hinted index may be sparse or partial, and then only its documents count.
+        if selection.filter.is_empty() && selection.hint.is_none() {
+            return reader.count();
+        }
+        let search = Search::new(reader, selection, context_at(snapshot.now()));
+        let mut matches = 0;
+        search.in_any_order(&search.plan()?.path, |_| {
+            matches += 1;
+            Ok(matches < needed)
+        })?;
+        Ok(matches)
+    })?;
+    Ok(matches.min(needed).saturating_sub(selection.skip))
+}
+
+/// The different values at `path`, in ascending order.
+pub(crate) fn distinct(
+    target: Target,
+    path: &str,
+    selection: &Selection,
+) -> Result<Vec<OwnedValue>> {
+    target.access.read(|snapshot| {
+        let Some(reader) = snapshot.table(target.namespace) else { return Ok(Vec::new()) };
+        let search = Search::new(reader, selection, context_at(snapshot.now()));
+        let (mut values, mut seen, mut bytes) = (Vec::new(), ValueSet::default(), 0);
+        search.in_any_order(&search.plan()?.path, |found| {
+            distinct_values(found.document, path, &mut |value| {
+                if seen.insert(value) {
+                    bytes += value.payload().len() + ELEMENT_OVERHEAD_BYTES;
+                    values.push(value.to_owned());
+                }
+            });
+            if bytes > MAX_DOCUMENT_BYTES {
+                return Err(Error::refused(
+                    DISTINCT_TOO_LARGE,
+                    "the distinct values take more than 16 MiB: narrow the filter, or use `$group`",
+                ));
+            }
+            Ok(true)
+        })?;
+        values.sort_unstable_by(|a, b| compare(a.as_value(), b.as_value()));
+        Ok(values)
+    })
+}

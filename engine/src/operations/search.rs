@@ -1,0 +1,186 @@
+//! Following a plan through one snapshot, to the documents that match.
+
+use super::Selection;
+use super::plan::{self, Path, Plan};
+use super::values::id_of;
+use crate::error::Result;
+use crate::query::{Context, Sort, Sorter};
+use crate::storage::{Found, Reader, Resume, UnixMillis};
+use ebbdb_index::{Direction, encode_key};
+use std::cell::Cell;
+
+/// The clock is read once for this many documents.
+const DOCUMENTS_PER_TIME_CHECK: u64 = 64;
+
+/// The way to a selection's documents, in the order that it asks for.
+pub(super) enum Route {
+    Planned(Path),
+    /// The `_id` keys that a sort put in order. Holding keys rather than documents lets far larger
+    /// sorts fit in memory, and each document is read as it is when its turn comes.
+    Sorted(Vec<Box<[u8]>>),
+}
+
+/// Where a walk stopped. It pins nothing, so the walk can go on in a later snapshot.
+pub(super) enum Bookmark {
+    After(Resume),
+    Passed(usize),
+}
+
+pub(super) struct Search<'a> {
+    reader: Reader<'a>,
+    selection: &'a Selection,
+    context: Context,
+    examined: Cell<u64>,
+    defers_errors: bool,
+}
+
+impl<'a> Search<'a> {
+    pub fn new(reader: Reader<'a>, selection: &'a Selection, context: Context) -> Self {
+        Self { reader, selection, context, examined: Cell::new(0), defers_errors: false }
+    }
+
+    /// Takes a document on which the filter fails as a match. Among candidates it may have
+    /// expired, and then it must not fail the operation; the second look tells.
+    pub fn for_candidates(self) -> Self {
+        Self { defers_errors: true, ..self }
+    }
+
+    /// How many documents have been tested against the filter.
+    pub fn examined(&self) -> u64 {
+        self.examined.get()
+    }
+
+    pub fn plan(&self) -> Result<Plan> {
+        plan::choose(self.reader, self.selection)
+    }
+
+    /// Plans, and sorts the first `needed` matches if no index gives their order.
+    pub fn route(&self, needed: Option<u64>) -> Result<Route> {
+        let plan = self.plan()?;
+        match &self.selection.sort {
+            Some(sort) if !plan.gives_order => self.sorted(&plan.path, sort, needed),
+            _ => Ok(Route::Planned(plan.path)),
+        }
+    }
+
+    fn sorted(&self, path: &Path, sort: &Sort, needed: Option<u64>) -> Result<Route> {
+        let mut sorter = Sorter::new(needed.and_then(|needed| usize::try_from(needed).ok()));
+        let mut key = Vec::new();
+        self.in_any_order(path, |found| {
+            key.clear();
+            sort.key(found.document, &mut key)?;
+            // Storage order changes at each compaction, and pages of ties must not.
+            let id_start = key.len();
+            encode_key(id_of(found.document), Direction::Ascending, &mut key);
+            if sorter.wants(&key) {
+                sorter.push(key.clone(), key[id_start..].into(), key.len() - id_start)?;
+            }
+            Ok(true)
+        })?;
+        Ok(Route::Sorted(sorter.finish()))
+    }
+
+    /// Shows `visit` each match in the fastest order, until it returns false.
+    pub fn in_any_order(
+        &self,
+        path: &Path,
+        mut visit: impl FnMut(Found) -> Result<bool>,
+    ) -> Result<()> {
+        match path {
+            Path::Everything => self.reader.for_each(|found| self.offer(found, &mut visit)),
+            _ => self.along_path(path, None, visit).map(drop),
+        }
+    }
+
+    /// Shows `visit` each match in order, until it returns false. `None` means the route has ended.
+    pub fn walk(
+        &self,
+        route: &Route,
+        from: Option<&Bookmark>,
+        visit: impl FnMut(Found) -> Result<bool>,
+    ) -> Result<Option<Bookmark>> {
+        match (route, from) {
+            (Route::Planned(path), Some(Bookmark::After(key))) => {
+                self.along_path(path, Some(key), visit)
+            }
+            (Route::Planned(path), _) => self.along_path(path, None, visit),
+            (Route::Sorted(ids), Some(Bookmark::Passed(passed))) => self.by_id(ids, *passed, visit),
+            (Route::Sorted(ids), _) => self.by_id(ids, 0, visit),
+        }
+    }
+
+    /// Gives `take` the first match after the selection's skip.
+    pub fn first<T>(&self, take: impl FnOnce(Found) -> Result<T>) -> Result<Option<T>> {
+        let mut to_skip = self.selection.skip;
+        let route = self.route(Some(to_skip.saturating_add(1)))?;
+        let (mut take, mut taken) = (Some(take), None);
+        self.walk(&route, None, |found| {
+            if to_skip > 0 {
+                to_skip -= 1;
+                return Ok(true);
+            }
+            taken = take.take().map(|take| take(found)).transpose()?;
+            Ok(false)
+        })?;
+        Ok(taken)
+    }
+
+    fn along_path(
+        &self,
+        path: &Path,
+        after: Option<&Resume>,
+        mut visit: impl FnMut(Found) -> Result<bool>,
+    ) -> Result<Option<Bookmark>> {
+        let whole;
+        let scan = match path {
+            Path::Id(key) => return self.by_id(&[key], 0, visit),
+            Path::Index(scan) => scan,
+            Path::Everything => {
+                whole = plan::natural_scan(self.reader.def(), Direction::Ascending);
+                &whole
+            }
+        };
+        let mut documents = self.reader.scan(scan.index, &scan.ranges, scan.direction, after)?;
+        while let Some(found) = documents.next()? {
+            if !self.offer(found, &mut visit)? {
+                return Ok(documents.resume().map(Bookmark::After));
+            }
+        }
+        Ok(None)
+    }
+
+    fn by_id(
+        &self,
+        ids: &[impl AsRef<[u8]>],
+        passed: usize,
+        mut visit: impl FnMut(Found) -> Result<bool>,
+    ) -> Result<Option<Bookmark>> {
+        for (position, id) in ids.iter().enumerate().skip(passed) {
+            if let Some(found) = self.reader.get(id.as_ref())?
+                && !self.offer(found, &mut visit)?
+            {
+                let passed = position + 1;
+                return Ok((passed < ids.len()).then_some(Bookmark::Passed(passed)));
+            }
+        }
+        Ok(None)
+    }
+
+    /// Passes `found` on if it matches. False means stop.
+    fn offer(&self, found: Found, visit: &mut impl FnMut(Found) -> Result<bool>) -> Result<bool> {
+        let examined = self.examined.replace(self.examined.get() + 1);
+        if examined.is_multiple_of(DOCUMENTS_PER_TIME_CHECK) {
+            self.selection.time_limit.check()?;
+        }
+        match self.selection.filter.matches(found.document, &self.context) {
+            Ok(false) => Ok(true),
+            Err(failure) if !self.defers_errors => Err(failure),
+            _ => visit(found),
+        }
+    }
+}
+
+/// What `$$NOW` means in an operation that begins at `now`.
+pub(super) fn context_at(now: UnixMillis) -> Context {
+    Context { now: now.into() }
+}

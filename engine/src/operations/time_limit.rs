@@ -1,0 +1,62 @@
+//! `maxTimeMS`: how long an operation may work before it gives up.
+
+use crate::clock::Clock;
+use crate::error::{Code, Error, Result};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
+use std::time::Duration;
+
+/// Clones share one allowance. The default never runs out, and never reads the clock.
+#[derive(Clone, Default)]
+pub(crate) struct TimeLimit(Option<Arc<Allowance>>);
+
+struct Allowance {
+    clock: Arc<dyn Clock>,
+    ends_at_ms: AtomicI64,
+    paused_at_ms: AtomicI64,
+}
+
+impl Allowance {
+    fn now_ms(&self) -> i64 {
+        self.clock.now().timestamp_millis()
+    }
+}
+
+impl TimeLimit {
+    /// Zero means no limit, as in MongoDB.
+    pub fn start(clock: &Arc<dyn Clock>, limit: Duration) -> Self {
+        Self((!limit.is_zero()).then(|| {
+            let now_ms = clock.now().timestamp_millis();
+            let limit_ms = i64::try_from(limit.as_millis()).unwrap_or(i64::MAX);
+            Arc::new(Allowance {
+                clock: Arc::clone(clock),
+                ends_at_ms: now_ms.saturating_add(limit_ms).into(),
+                paused_at_ms: now_ms.into(),
+            })
+        }))
+    }
+
+    pub fn check(&self) -> Result<()> {
+        match &self.0 {
+            Some(time) if time.now_ms() > time.ends_at_ms.load(Relaxed) => Err(Error::refused(
+                Code::MAX_TIME_MS_EXPIRED,
+                "the operation exceeded its time limit: raise the limit, or add an index",
+            )),
+            _ => Ok(()),
+        }
+    }
+
+    /// The time that a cursor waits for its reader, from here to `resume`, does not count.
+    pub fn pause(&self) {
+        if let Some(time) = &self.0 {
+            time.paused_at_ms.store(time.now_ms(), Relaxed);
+        }
+    }
+
+    pub fn resume(&self) {
+        if let Some(time) = &self.0 {
+            let waited_ms = time.now_ms().saturating_sub(time.paused_at_ms.load(Relaxed));
+            time.ends_at_ms.store(time.ends_at_ms.load(Relaxed).saturating_add(waited_ms), Relaxed);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! A list of statements that succeed or fail one by one, as in MongoDB's write commands.
+//!
+//! Neighbouring statements share a commit, so a thousand of them cost one sync.
+
+use super::{COMMIT_BYTES, Change, Outcome, modify_counting};
+use crate::error::{Error, Result};
+use crate::operations::collections::existing_or_new;
+use crate::operations::{Target, TimeLimit};
+use crate::storage::{Batch, Namespace, Stored};
+use ebbdb_index::OwnedValue;
+use std::collections::VecDeque;
+
+/// Statements that scan give up the writer lock after about this many documents.
+const EXAMINED_PER_COMMIT: u64 = 10_000;
+
+pub(crate) enum Statement {
+    Insert(Stored),
+    Change(Box<Change>),
+}
+
+/// Statements are known by their position in the list.
+#[derive(Default)]
+pub(crate) struct Report {
+    /// Documents inserted, matched, upserted or deleted.
+    pub affected: u64,
+    pub modified: u64,
+    pub upserted: Vec<(usize, OwnedValue)>,
+    pub failures: Vec<(usize, Error)>,
+}
+
+impl Report {
+    fn add(&mut self, position: usize, outcome: Outcome) {
+        self.affected += outcome.matched + u64::from(outcome.upserted_id.is_some());
+        self.modified += outcome.modified;
+        self.upserted.extend(outcome.upserted_id.map(|id| (position, id)));
+    }
+
+    fn absorb(&mut self, later: Self) {
+        self.affected += later.affected;
+        self.modified += later.modified;
+        self.upserted.extend(later.upserted);
+        self.failures.extend(later.failures);
+    }
+}
+
+/// A statement that could not be parsed fails when its turn comes.
+type Queue = VecDeque<(usize, Result<Statement>)>;
+
+/// Runs `statements`, stopping at the first failure if they are `ordered`.
+///
+/// A commit that fails stops the list in either case. That is an `Err` if nothing was written.
+pub(crate) fn bulk(
+    target: Target,
+    statements: impl Iterator<Item = Result<Statement>>,
+    ordered: bool,
+    time_limit: &TimeLimit,
+) -> Result<Report> {
+    let mut queue: Queue = statements.enumerate().collect();
+    let mut report = Report::default();
+    while let Some(&(position, ref next)) = queue.front()
+        && (!ordered || report.failures.is_empty())
+    {
+        if let Some(change) = needing_own_commits(next) {
+            let mut outcome = Outcome::default();
+            let result = modify_counting(target, change, &mut outcome);
+            report.add(position, outcome);
+            report.failures.extend(result.err().map(|failure| (position, failure)));
+            queue.pop_front();
+            continue;
+        }
+        let committed = time_limit.check().and_then(|()| {
+            target.access.write(|batch| Ok(fill(batch, target.namespace, &mut queue, ordered)))
+        });
+        match committed {
+            Ok(part) => report.absorb(part),
+            Err(failure) if position == 0 => return Err(failure),
+            Err(failure) => {
+                report.failures.push((position, failure));
+                break;
+            }
+        }
+    }
+    Ok(report)
+}
+
+fn needing_own_commits(statement: &Result<Statement>) -> Option<&Change> {
+    match statement {
+        Ok(Statement::Change(change)) if change.may_touch_many() => Some(change),
+        _ => None,
+    }
+}
+
+/// Applies statements from the front of `queue` until the commit is large enough.
+fn fill(batch: &mut Batch, namespace: &Namespace, queue: &mut Queue, ordered: bool) -> Report {
+    let (mut report, mut examined) = (Report::default(), 0);
+    while let Some((position, statement)) =
+        queue.pop_front_if(|(_, next)| needing_own_commits(next).is_none())
+    {
+        match statement.and_then(|statement| apply(batch, namespace, statement)) {
+            Ok(outcome) => {
+                examined += outcome.examined;
+                report.add(position, outcome);
+            }
+            Err(failure) => report.failures.push((position, failure)),
+        }
+        let stopped = ordered && !report.failures.is_empty();
+        if stopped || batch.bytes() >= COMMIT_BYTES || examined >= EXAMINED_PER_COMMIT {
+            break;
+        }
+    }
+    report
+}
+
+fn apply(batch: &mut Batch, namespace: &Namespace, statement: Statement) -> Result<Outcome> {
+    match statement {
+        Statement::Insert(document) => {
+            let collection = existing_or_new(batch, namespace)?;
+            batch.insert(collection.id, document)?;
+            Ok(Outcome { matched: 1, ..Outcome::default() })
+        }
+        Statement::Change(change) => change.apply_to_first(batch, namespace, None),
+    }
+}

@@ -1,0 +1,159 @@
+//! An update or a delete, and how it is applied to one document.
+//!
+//! Finding the document and changing it happen in one commit, under the writer lock.
+
+use super::DateGuard;
+use crate::error::{Code, Error, Result};
+use crate::operations::collections::existing_or_new;
+use crate::operations::search::{Search, context_at};
+use crate::operations::values::id_of;
+use crate::operations::{Selection, Target};
+use crate::query::{Context, Projection, Update};
+use crate::storage::{Batch, CollectionDef, Namespace, Stored};
+use bson::{RawDocument, RawDocumentBuf};
+use ebbdb_index::OwnedValue;
+
+pub(crate) struct Change {
+    pub(super) selection: Selection,
+    action: Action,
+    many: bool,
+}
+
+pub(crate) enum Action {
+    Update { update: Update, upsert: bool, guard: DateGuard },
+    Delete,
+}
+
+#[derive(Default)]
+pub(crate) struct Outcome {
+    /// Documents that were found, and for a delete removed.
+    pub matched: u64,
+    pub modified: u64,
+    pub upserted_id: Option<OwnedValue>,
+    /// The version that a find-and-modify asked for.
+    pub image: Option<RawDocumentBuf>,
+    pub(super) examined: u64,
+}
+
+/// Which version of the document a find-and-modify returns, and in what shape.
+pub(crate) struct Image {
+    pub after: bool,
+    pub projection: Option<Projection>,
+}
+
+pub(crate) fn find_and_modify(target: Target, change: &Change, image: &Image) -> Result<Outcome> {
+    target.access.write(|batch| change.apply_to_first(batch, target.namespace, Some(image)))
+}
+
+impl Change {
+    /// A change to the first match, or with `many` to every match.
+    pub fn new(mut selection: Selection, action: Action, many: bool) -> Result<Self> {
+        let refuse = |message| Err(Error::refused(Code::FAILED_TO_PARSE, message));
+        if let Action::Update { update, upsert, .. } = &action {
+            if many && update.is_replacement() {
+                return refuse("a replacement is for one document: use `$set` to change many");
+            }
+            if *upsert {
+                selection.filter.check_upsert()?;
+            }
+        }
+        if many && selection.sort.is_some() {
+            return refuse("a sort picks the one document to change: remove it to change many");
+        }
+        selection.limit = (!many).then_some(1);
+        Ok(Self { selection, action, many })
+    }
+
+    pub fn into_selection(self) -> Selection {
+        self.selection
+    }
+
+    pub(super) fn may_touch_many(&self) -> bool {
+        self.many && self.selection.filter.id_equality().is_none()
+    }
+
+    pub(super) fn upserts(&self) -> bool {
+        matches!(self.action, Action::Update { upsert: true, .. })
+    }
+
+    /// Changes the first match, or upserts. A failure changes no document.
+    pub(super) fn apply_to_first(
+        &self,
+        batch: &mut Batch,
+        namespace: &Namespace,
+        image: Option<&Image>,
+    ) -> Result<Outcome> {
+        let context = context_at(batch.now());
+        let snapshot = batch.snapshot();
+        let (mut changed, mut examined) = (None, 0);
+        if let Some(reader) = snapshot.table(namespace) {
+            let search = Search::new(reader, &self.selection, context);
+            changed = search
+                .first(|found| self.apply(batch, reader.def(), found.document, &context, image))?;
+            examined = search.examined();
+        }
+        let outcome = match changed {
+            Some(outcome) => outcome,
+            None => self.upsert(batch, namespace, &context, image)?,
+        };
+        Ok(Outcome { examined, ..outcome })
+    }
+
+    /// Changes `current`, which is live and matches. A failure changes nothing.
+    pub(super) fn apply(
+        &self,
+        batch: &mut Batch,
+        collection: &CollectionDef,
+        current: &RawDocument,
+        context: &Context,
+        image: Option<&Image>,
+    ) -> Result<Outcome> {
+        let Action::Update { update, guard, .. } = &self.action else {
+            let image = self.shape(image, current, context)?;
+            batch.delete(collection.id, id_of(current))?;
+            return Ok(Outcome { matched: 1, image, ..Outcome::default() });
+        };
+        let updated = Stored::new(update.apply(current, &self.selection.filter, context)?)?;
+        guard.check(collection, updated.document())?;
+        let after = image.is_some_and(|image| image.after);
+        let image = self.shape(image, if after { updated.document() } else { current }, context)?;
+        let differs = updated.document().as_bytes() != current.as_bytes();
+        if differs {
+            batch.replace(collection.id, updated)?;
+        }
+        let modified = differs || update.always_counts_as_change();
+        Ok(Outcome { matched: 1, modified: modified.into(), image, ..Outcome::default() })
+    }
+
+    fn upsert(
+        &self,
+        batch: &mut Batch,
+        namespace: &Namespace,
+        context: &Context,
+        image: Option<&Image>,
+    ) -> Result<Outcome> {
+        let Action::Update { update, upsert: true, guard } = &self.action else {
+            return Ok(Outcome::default());
+        };
+        let new = Stored::new(update.upsert(&self.selection.filter, context)?)?;
+        let image = self.shape(image.filter(|image| image.after), new.document(), context)?;
+        let upserted_id = Some(new.id().to_owned());
+        let collection = existing_or_new(batch, namespace)?;
+        guard.check(&collection, new.document())?;
+        batch.insert(collection.id, new)?;
+        Ok(Outcome { upserted_id, image, ..Outcome::default() })
+    }
+
+    fn shape(
+        &self,
+        image: Option<&Image>,
+        version: &RawDocument,
+        context: &Context,
+    ) -> Result<Option<RawDocumentBuf>> {
+        let shape = |image: &Image| match &image.projection {
+            Some(projection) => projection.apply(version, &self.selection.filter, context),
+            None => Ok(version.to_owned()),
+        };
+        image.map(shape).transpose()
+    }
+}

@@ -1,0 +1,106 @@
+//! Updating or deleting any number of documents in bounded memory.
+//!
+//! The matches come from one snapshot, outside the writer lock, so an update that moves a document
+//! along an index cannot meet it again. They are changed a group at a time, and each is read and
+//! matched again under the lock, because it may have changed or expired since the snapshot.
+
+use super::{COMMIT_BYTES, Change, Outcome};
+use crate::error::{Code, Error, Result};
+use crate::operations::Target;
+use crate::operations::search::{Search, context_at};
+use crate::operations::values::id_of;
+use crate::query::Context;
+use crate::storage::{Batch, CollectionId, Reader, id_key};
+
+const GROUP_DOCUMENTS: usize = 4096;
+
+/// A failure stops the work. What was changed before it stays, and is counted in `outcome`.
+pub(super) fn modify_all(target: Target, change: &Change, outcome: &mut Outcome) -> Result<()> {
+    let snapshot = target.access.candidates()?;
+    let Some(reader) = snapshot.table(target.namespace) else { return Ok(()) };
+    let context = target.access.read(|present| Ok(context_at(present.now())))?;
+    let mut group =
+        Group { target, change, collection: reader.def().id, context, ids: Vec::new(), bytes: 0 };
+    let search = Search::new(reader, &change.selection, context).for_candidates();
+    search.in_any_order(&search.plan()?.path, |found| {
+        let id = id_key(id_of(found.document));
+        group.bytes += id.len();
+        group.ids.push(id);
+        let is_full = group.ids.len() >= GROUP_DOCUMENTS || group.bytes >= COMMIT_BYTES;
+        // A transaction's snapshot shows its later writes too, so it finds every match first.
+        if is_full && target.access.transaction.is_none() {
+            group.commit(outcome)?;
+        }
+        Ok(true)
+    })?;
+    group.commit(outcome)
+}
+
+/// Matches that wait to be changed.
+struct Group<'a> {
+    target: Target<'a>,
+    change: &'a Change,
+    collection: CollectionId,
+    context: Context,
+    ids: Vec<Vec<u8>>,
+    bytes: usize,
+}
+
+/// What one commit did.
+#[derive(Default)]
+struct Progress {
+    ids: usize,
+    matched: u64,
+    modified: u64,
+    failure: Option<Error>,
+}
+
+impl Group<'_> {
+    fn commit(&mut self, outcome: &mut Outcome) -> Result<()> {
+        let mut waiting = &self.ids[..];
+        while !waiting.is_empty() {
+            self.change.selection.time_limit.check()?;
+            let progress = self.target.access.write(|batch| self.fill(batch, waiting))?;
+            outcome.matched += progress.matched;
+            outcome.modified += progress.modified;
+            progress.failure.map_or(Ok(()), Err)?;
+            waiting = &waiting[progress.ids..];
+        }
+        self.ids.clear();
+        self.bytes = 0;
+        Ok(())
+    }
+
+    fn fill(&self, batch: &mut Batch, ids: &[Vec<u8>]) -> Result<Progress> {
+        let snapshot = batch.snapshot();
+        let reader = snapshot.table_by_id(self.collection).ok_or_else(|| {
+            Error::refused(Code::QUERY_PLAN_KILLED, "the collection was dropped during the write")
+        })?;
+        let full = batch.bytes() + COMMIT_BYTES;
+        let mut progress = Progress::default();
+        for id in ids {
+            match self.apply(batch, reader, id) {
+                Ok(outcome) => {
+                    progress.ids += 1;
+                    progress.matched += outcome.matched;
+                    progress.modified += outcome.modified;
+                }
+                Err(failure) => progress.failure = Some(failure),
+            }
+            if progress.failure.is_some() || batch.bytes() >= full {
+                break;
+            }
+        }
+        Ok(progress)
+    }
+
+    fn apply(&self, batch: &mut Batch, reader: Reader, id: &[u8]) -> Result<Outcome> {
+        let Self { change, context, .. } = self;
+        match reader.get(id)? {
+            Some(found) if change.selection.filter.matches(found.document, context)? => {
+                change.apply(batch, reader.def(), found.document, context, None)
+            }
+            _ => Ok(Outcome::default()),
+        }
+    }
+}

@@ -1,0 +1,54 @@
+//! Inserts, updates and deletes.
+
+mod bulk;
+mod change;
+mod date_guard;
+mod many;
+
+pub(crate) use bulk::{Report, Statement, bulk};
+pub(crate) use change::{Action, Change, Image, Outcome, find_and_modify};
+pub(crate) use date_guard::DateGuard;
+
+use super::Target;
+use super::collections::existing_or_new;
+use crate::error::Result;
+use crate::storage::Stored;
+
+/// Work that may be split is committed at about this size, which bounds memory and lets other
+/// writers and the sweeper in between.
+const COMMIT_BYTES: usize = 4 << 20;
+
+/// Inserts all of `documents` in one commit, or none of them.
+pub(crate) fn insert(
+    target: Target,
+    documents: impl IntoIterator<Item = Stored>,
+    guard: DateGuard,
+) -> Result<()> {
+    target.access.write(|batch| {
+        let collection = existing_or_new(batch, target.namespace)?;
+        documents.into_iter().try_for_each(|document| {
+            guard.check(&collection, document.document())?;
+            batch.insert(collection.id, document)
+        })
+    })
+}
+
+/// Updates or deletes what `change` selects.
+pub(crate) fn modify(target: Target, change: &Change) -> Result<Outcome> {
+    let mut outcome = Outcome::default();
+    modify_counting(target, change, &mut outcome)?;
+    Ok(outcome)
+}
+
+/// After a failure, `outcome` tells what was done before it.
+fn modify_counting(target: Target, change: &Change, outcome: &mut Outcome) -> Result<()> {
+    if change.may_touch_many() {
+        many::modify_all(target, change, outcome)?;
+        if outcome.matched > 0 || !change.upserts() {
+            return Ok(());
+        }
+    }
+    // An upsert looks for a match under the lock, or two at once would both insert.
+    *outcome = target.access.write(|batch| change.apply_to_first(batch, target.namespace, None))?;
+    Ok(())
+}

@@ -1,0 +1,201 @@
+//! What the conformance cases do not show of commands: cursors, limits and whole replies.
+
+use crate::fixture::{Fixture, START, assert_refused, at_ms, code, open};
+use ebbdb::bson::{Bson, Document, doc, rawdoc};
+use ebbdb::{Code, ManualClock};
+
+const MAX_REPLY_BYTES: usize = 16 << 20;
+
+/// The cursor's id, and the `_id`s in its batch.
+fn batch(f: &Fixture, command: Document) -> ebbdb::Result<(i64, Vec<i32>)> {
+    let reply = f.db.run_command(command)?;
+    assert!(reply.to_vec().unwrap().len() <= MAX_REPLY_BYTES);
+    let cursor = reply.get_document("cursor").unwrap();
+    let documents = cursor.get_array("firstBatch").or(cursor.get_array("nextBatch")).unwrap();
+    let id_of = |document: &Bson| document.as_document().unwrap().get_i32("_id").unwrap();
+    Ok((cursor.get_i64("id").unwrap(), documents.iter().map(id_of).collect()))
+}
+
+fn open_cursor(f: &Fixture) -> ebbdb::Result<i64> {
+    Ok(batch(f, doc! { "find": "items", "batchSize": 1 })?.0)
+}
+
+fn get_more(f: &Fixture, id: i64, size: i32) -> ebbdb::Result<(i64, Vec<i32>)> {
+    batch(f, doc! { "getMore": id, "collection": "items", "batchSize": size })
+}
+
+#[test]
+fn a_cursor_lasts_until_its_end_or_until_it_is_killed() {
+    let f = Fixture::new();
+    f.fill(200, |id| doc! { "_id": id });
+    let (id, first) = batch(&f, doc! { "find": "items" }).unwrap();
+    assert_eq!(first.len(), 101);
+    assert_eq!(get_more(&f, id, 2).unwrap(), (id, vec![101, 102]));
+    let elsewhere = f.db.run_command(doc! { "getMore": id, "collection": "other" });
+    assert_eq!(code(elsewhere), Code::UNAUTHORIZED);
+    assert_eq!(get_more(&f, id, 0).unwrap(), (0, Vec::from_iter(103..200)));
+    assert_eq!(code(get_more(&f, id, 1)), Code::CURSOR_NOT_FOUND);
+
+    let open = open_cursor(&f).unwrap();
+    let reply = f.db.run_command(doc! { "killCursors": "items", "cursors": [open, id] }).unwrap();
+    assert_eq!(reply.get_array("cursorsKilled").unwrap(), &[open.into()]);
+    assert_eq!(reply.get_array("cursorsNotFound").unwrap(), &[id.into()]);
+    assert_eq!(code(get_more(&f, open, 1)), Code::CURSOR_NOT_FOUND);
+}
+
+#[test]
+fn get_more_gives_nothing_that_has_expired_since_the_last_batch() {
+    let f = Fixture::expiring();
+    f.fill(4, |id| doc! { "_id": id, "until": at_ms(if id == 2 { 99 } else { 10 }) });
+    let stages = [doc! { "$set": { "n": "$_id" } }, doc! { "$sort": { "n": 1 } }];
+    let cursors = [
+        doc! { "find": "items", "batchSize": 0 },
+        doc! { "find": "items", "sort": { "n": 1 }, "batchSize": 1 },
+        doc! { "aggregate": "items", "pipeline": &stages[..], "cursor": { "batchSize": 1 } },
+    ];
+    let cursors = cursors.map(|command| batch(&f, command).unwrap().0);
+    f.advance_ms(10);
+    cursors.into_iter().for_each(|id| assert_eq!(get_more(&f, id, 0).unwrap(), (0, vec![2])));
+}
+
+#[test]
+fn open_cursors_are_limited_and_idle_ones_are_closed() {
+    let f = Fixture::new();
+    f.fill(9, |id| doc! { "_id": id });
+    let cursors: Vec<_> = (0..1000).map(|_| open_cursor(&f).unwrap()).collect();
+    assert_refused(open_cursor(&f), Code::OPERATION_FAILED, "1000 cursors");
+    assert_eq!(batch(&f, doc! { "find": "items" }).unwrap().0, 0, "one batch needs no cursor");
+
+    f.advance_ms(599_999);
+    get_more(&f, cursors[0], 1).unwrap();
+    f.advance_ms(1);
+    assert_refused(get_more(&f, cursors[1], 1), Code::CURSOR_NOT_FOUND, "10 minutes");
+    assert_eq!(get_more(&f, cursors[0], 1).unwrap().1, [2]);
+    open_cursor(&f).unwrap();
+}
+
+#[test]
+fn an_open_cursor_does_not_keep_the_store_open() {
+    let dir = tempfile::tempdir().unwrap();
+    let db = open(&dir, ManualClock::new(START)).database("app");
+    db.run_command(doc! { "insert": "items", "documents": [{}, {}] }).unwrap();
+    let stages = [doc! { "$set": { "n": 1 } }];
+    let aggregate =
+        doc! { "aggregate": "items", "pipeline": &stages[..], "cursor": { "batchSize": 1 } };
+    db.run_command(aggregate).unwrap();
+    drop(db);
+    assert_eq!(open(&dir, ManualClock::new(START)).list_database_names().unwrap(), ["app"]);
+}
+
+#[test]
+fn a_batch_stays_under_16_mib() {
+    let f = Fixture::new();
+    f.fill(3, |id| doc! { "_id": id, "text": "x".repeat(6 << 20) });
+    let (id, first) = batch(&f, doc! { "find": "items" }).unwrap();
+    assert_eq!(first, [0, 1]);
+    assert_eq!(get_more(&f, id, 0).unwrap(), (0, vec![2]));
+    let distinct = f.db.run_command(doc! { "distinct": "items", "key": "text" });
+    assert_eq!(distinct.unwrap().get_array("values").unwrap().len(), 1);
+    f.items
+        .update_many(doc! {}, [doc! { "$set": { "text": { "id": "$_id", "text": "$text" } } }])
+        .unwrap();
+    assert_refused(f.items.distinct("text", doc! {}), Code(17217), "16 MiB");
+}
+
+#[test]
+fn a_duplicate_key_is_described_for_drivers() {
+    let f = Fixture::new();
+    let insert = doc! { "insert": "items", "documents": [{ "_id": 1 }, { "_id": 1 }] };
+    let reply = f.db.run_command(insert).unwrap();
+    let failure = reply.get_array("writeErrors").unwrap()[0].as_document().unwrap();
+    assert_eq!(failure.get_document("keyPattern").unwrap(), &doc! { "_id": 1 });
+    assert_eq!(failure.get_document("keyValue").unwrap(), &doc! { "_id": 1 });
+    assert!(failure.get_str("errmsg").unwrap().starts_with("E11000 duplicate key"));
+}
+
+#[test]
+fn many_large_failures_still_fit_in_one_reply() {
+    let f = Fixture::new();
+    let documents = vec![doc! { "_id": "x".repeat(100_000) }; 100];
+    let reply =
+        f.db.run_command(doc! { "insert": "items", "documents": documents, "ordered": false });
+    let reply = reply.unwrap();
+    assert_eq!(reply.get_array("writeErrors").unwrap().len(), 99);
+    assert!(reply.to_vec().unwrap().len() <= MAX_REPLY_BYTES);
+}
+
+#[test]
+fn fields_are_taken_or_refused_but_never_passed_over() {
+    let f = Fixture::new();
+    let find_with = |fields: Document| {
+        f.db.run_command(doc! { "find": "items" }.into_iter().chain(fields).collect())
+    };
+    find_with(doc! {
+        "$db": "app", "lsid": { "id": 1 }, "readConcern": { "level": "local" }, "comment": null,
+        "$readPreference": { "mode": "primary" }, "tailable": false, "collation": { "locale": "simple" },
+    })
+    .unwrap();
+    assert_refused(find_with(doc! { "fliter": {} }), Code::IDL_UNKNOWN_FIELD, "fliter");
+    assert_refused(find_with(doc! { "filter": null }), Code::TYPE_MISMATCH, "filter");
+    for field in [
+        doc! { "collation": { "locale": "fr" } },
+        doc! { "tailable": true },
+        doc! { "txnNumber": 1 },
+    ] {
+        let name = field.keys().next().unwrap().clone();
+        assert_refused(find_with(field), Code::NOT_IMPLEMENTED, &name);
+    }
+}
+
+#[test]
+fn a_malformed_statement_fails_the_command_before_anything_is_written() {
+    let f = Fixture::new();
+    f.fill(2, |id| doc! { "_id": id });
+    for limit in [Bson::Double(0.5), Bson::from("1"), Bson::Null] {
+        let deletes = [doc! { "q": {}, "limit": 1 }, doc! { "q": {}, "limit": limit }];
+        assert!(f.db.run_command(doc! { "delete": "items", "deletes": &deletes[..] }).is_err());
+    }
+    let twice = rawdoc! { "insert": "items", "documents": [{}, { "a": 1, "a": 2 }] };
+    assert_eq!(code(f.db.run_raw_command(&twice)), Code::BAD_VALUE);
+    assert!(f.db.run_command(doc! { "dropDatabase": "other" }).is_err());
+    assert_eq!(f.all().len(), 2);
+}
+
+#[test]
+fn explain_describes_a_write_and_does_not_make_it() {
+    let f = Fixture::new();
+    f.fill(3, |id| doc! { "_id": id });
+    let delete =
+        doc! { "delete": "items", "deletes": [{ "q": { "_id": { "$gt": 0 } }, "limit": 0 }] };
+    let reply = f.db.run_command(doc! { "explain": delete }).unwrap();
+    assert_eq!(reply.get_document("executionStats").unwrap().get_i32("nReturned").unwrap(), 2);
+    assert_eq!(f.all().len(), 3);
+}
+
+#[test]
+fn counting_through_aggregate_agrees_with_a_real_group() {
+    let f = Fixture::new();
+    f.fill(5, |id| doc! { "_id": id, "one": 1 });
+    for skip in [2, 5] {
+        let count = |step: Bson| {
+            let group = doc! { "$group": { "_id": 1, "n": { "$sum": step } } };
+            let output = f.items.aggregate([doc! { "$skip": skip }, group]).unwrap();
+            output.map(Result::unwrap).collect::<Vec<_>>()
+        };
+        assert_eq!(count(1.into()), count("$one".into()));
+    }
+}
+
+#[test]
+fn coll_mod_changes_a_cap_and_list_databases_gives_sizes() {
+    let f = Fixture::new();
+    f.db.create_capped_collection("items", 1 << 20, None).unwrap();
+    f.db.run_command(doc! { "collMod": "items", "cappedMax": 2 }).unwrap();
+    f.fill(5, |id| doc! { "_id": id, "text": "x".repeat(1000) });
+    assert_eq!(f.all().len(), 2);
+
+    let reply = f.store.database("admin").run_command(doc! { "listDatabases": 1 }).unwrap();
+    let listed = reply.get_array("databases").unwrap()[0].as_document().unwrap();
+    assert_eq!(listed.get_str("name").unwrap(), "app");
+    assert!((2000..10_000).contains(&listed.get_i64("sizeOnDisk").unwrap()), "{listed}");
+}

@@ -1,0 +1,15 @@
+//! The typed API and the commands, as a program uses them.
+
+#![allow(clippy::unwrap_used, reason = "the helpers of tests may panic too")]
+
+mod commands;
+mod concurrency;
+mod cursors;
+mod date_guard;
+mod documents;
+mod fixture;
+mod indexes;
+mod planner;
+mod same_answer;
+mod transactions;
+mod writes;
