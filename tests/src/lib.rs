@@ -3,5 +3,7 @@
 pub mod conformance;
 pub mod disk;
 mod rng;
+mod store;
 
 pub use rng::Rng;
+pub use store::{TestStore, at};

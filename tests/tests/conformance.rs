@@ -1,0 +1,90 @@
+//! The recorded cases of `tests/conformance/cases`, run against a store in this process.
+
+use bson::{DateTime, Document};
+use ebbdb_tests::TestStore;
+use ebbdb_tests::conformance::{Refusal, Target, check_file};
+use std::time::Duration;
+
+struct InProcess {
+    db: TestStore,
+    between_steps: fn(&TestStore),
+}
+
+impl Target for InProcess {
+    fn database(&self) -> &str {
+        "conformance"
+    }
+
+    fn now(&self) -> DateTime {
+        self.db.clock().now()
+    }
+
+    fn sleep(&mut self, duration: Duration) {
+        self.db.clock().advance(duration);
+    }
+
+    fn run(&mut self, database: &str, command: Document) -> Result<Document, Refusal> {
+        self.db.store().database(database).run_command(command).map_err(|error| Refusal {
+            code: error.code().0,
+            code_name: error.code().name().into_owned(),
+            message: error.to_string(),
+        })
+    }
+
+    fn between_steps(&mut self) {
+        (self.between_steps)(&self.db);
+    }
+}
+
+fn check(file: &str, between_steps: fn(&TestStore)) {
+    check_file(file, || InProcess { db: TestStore::default(), between_steps });
+}
+
+fn maintain_and_reopen(db: &TestStore) {
+    db.flush();
+    db.sweep();
+    db.compact();
+    db.reopen();
+}
+
+macro_rules! case_files {
+    ($($module:ident: $file:literal,)*) => {
+        $(mod $module {
+            #[test]
+            fn from_memory() {
+                super::check($file, |_| {});
+            }
+
+            #[test]
+            fn from_disk() {
+                super::check($file, super::maintain_and_reopen);
+            }
+        })*
+
+        #[test]
+        fn every_case_file_is_listed() {
+            let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/conformance/cases");
+            for entry in std::fs::read_dir(folder).unwrap() {
+                let name = entry.unwrap().file_name();
+                assert!([$(concat!($file, ".jsonl")),*].iter().any(|file| name == *file), "{name:?}");
+            }
+        }
+    };
+}
+
+case_files! {
+    aggregate: "aggregate",
+    capped: "capped",
+    collections: "collections",
+    count: "count",
+    delete: "delete",
+    distinct: "distinct",
+    find: "find",
+    find_and_modify: "findAndModify",
+    indexes: "indexes",
+    insert: "insert",
+    query: "query",
+    rules: "rules",
+    ttl: "ttl",
+    update: "update",
+}
