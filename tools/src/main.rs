@@ -1,3 +1,5 @@
 //! The `ebb` program.
 
-fn main() {}
+fn main() -> std::process::ExitCode {
+    ebbdb_tools::cli::main()
+}

@@ -1,0 +1,43 @@
+//! `ebb compact`: reclaim and erase now.
+
+use super::with_store;
+use crate::render::{byte_size, printable, to_json};
+use crate::shell::Format;
+use crate::{Error, Result};
+use bson::bson;
+use ebbdb::Options;
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+/// Erase expired, deleted and overwritten documents now, and give their space back
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The store's directory
+    dir: PathBuf,
+}
+
+pub(super) fn run(Arguments { dir }: &Arguments, format: Format) -> Result<ExitCode> {
+    // Opening may reclaim already, so this comes first. Its failure is better named by the opening.
+    let before = directory_bytes(dir);
+    with_store(dir, Options::default().create(false), |store| Ok(store.compact()?))?;
+    let (before, after) = (before?, directory_bytes(dir)?);
+    let report = match format {
+        Format::Json => to_json(&bson!({ "bytesBefore": before, "bytesAfter": after })),
+        Format::Human => {
+            let (before, after) = (byte_size(before), byte_size(after));
+            format!("compacted {}: {before} before, {after} now", printable(&dir.to_string_lossy()))
+        }
+    };
+    writeln!(io::stdout(), "{report}").map_err(Error::output)?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn directory_bytes(dir: &Path) -> Result<i64> {
+    let sum = || -> io::Result<i64> {
+        dir.read_dir()?.map(|entry| Ok(entry?.metadata()?.len().cast_signed())).sum()
+    };
+    sum().map_err(|cause| {
+        Error::invalid(format!("cannot list the files: {cause}")).in_file(dir.display())
+    })
+}

@@ -1,0 +1,68 @@
+//! The command line. Each subcommand has a file with its `Arguments` and its `run`.
+//!
+//! Data goes to standard output and messages to standard error. The exit status is 0 for success,
+//! 1 for a failure and 2 for wrong usage.
+
+mod compact;
+mod shell;
+
+use crate::Result;
+use crate::shell::Format;
+use clap::{Parser, Subcommand};
+use ebbdb::{Options, Store};
+use std::path::Path;
+use std::process::ExitCode;
+
+/// Works with EbbDB stores: documents that expire on time.
+#[derive(Parser)]
+#[command(name = "ebb", version)]
+struct Ebb {
+    #[command(subcommand)]
+    command: Command,
+
+    /// Print each result as one line of relaxed Extended JSON
+    #[arg(long, global = true)]
+    json: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    Shell(shell::Arguments),
+    Compact(compact::Arguments),
+}
+
+/// Runs the command that the process's arguments name.
+pub fn main() -> ExitCode {
+    let Ebb { command, json } = Ebb::parse();
+    let format = if json { Format::Json } else { Format::Human };
+    let result = match command {
+        Command::Shell(arguments) => shell::run(arguments, format),
+        Command::Compact(arguments) => compact::run(&arguments, format),
+    };
+    match result {
+        Ok(status) => status,
+        // The reader, such as `head`, has all that it wants.
+        Err(error) if error.is_closed_pipe() => ExitCode::SUCCESS,
+        Err(error) => {
+            error.report();
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// Opens the store for `work`, and closes it whatever happens. No failure hides another.
+fn with_store<T>(
+    dir: &Path,
+    options: Options,
+    work: impl FnOnce(&Store) -> Result<T>,
+) -> Result<T> {
+    let store = Store::open_with(dir, options)?;
+    let result = work(&store);
+    if let Err(close_error) = store.close() {
+        if let Err(error) = result {
+            error.report();
+        }
+        return Err(close_error.into());
+    }
+    result
+}

@@ -1,0 +1,13 @@
+//! The `ebb` program as a library, so that tests and fuzzers can call its parts.
+//!
+//! Text flows from `text` through [`literal`] and [`shell`] into the store's commands, and the
+//! replies flow out through [`render`]. [`cli`] holds one file for each subcommand.
+
+pub mod cli;
+mod error;
+pub mod literal;
+pub mod render;
+pub mod shell;
+mod text;
+
+pub use error::{Error, Position, Result};

@@ -1,0 +1,72 @@
+//! Extended JSON's wrappers, such as `{"$date": "..."}`, read as the values that they stand for.
+//!
+//! Left as a document, a pasted date would never expire. `$regex` and `$type` stay what they are,
+//! since they are query operators too.
+
+use super::date::parse_date;
+use super::number::as_integer;
+use crate::{Error, Result};
+use bson::{Bson, DateTime, Document, JavaScriptCodeWithScope, doc};
+
+const WRAPPERS: [&str; 16] = [
+    "$binary",
+    "$code",
+    "$date",
+    "$dbPointer",
+    "$maxKey",
+    "$minKey",
+    "$numberDecimal",
+    "$numberDouble",
+    "$numberInt",
+    "$numberLong",
+    "$oid",
+    "$regularExpression",
+    "$symbol",
+    "$timestamp",
+    "$undefined",
+    "$uuid",
+];
+
+/// The value of a document whose own fields have been unwrapped already.
+pub(super) fn unwrap(document: Document) -> Result<Bson> {
+    let wrapper = document
+        .keys()
+        .filter(|name| name.starts_with('$'))
+        .find_map(|name| WRAPPERS.into_iter().find(|wrapper| wrapper == name));
+    let Some(wrapper) = wrapper else { return Ok(document.into()) };
+    let mut rest = document;
+    let value = rest.remove(wrapper).unwrap_or(Bson::Null);
+    let companion = match wrapper {
+        "$code" => rest.remove("$scope"),
+        "$binary" => rest.remove("$type"),
+        _ => None,
+    };
+    if !rest.is_empty() {
+        return Err(Error::invalid(format!("`{wrapper}` must be the only field of its document")));
+    }
+    let unwrapped = match (wrapper, value, companion) {
+        ("$date", Bson::String(text), _) => Some(parse_date(&text)?.into()),
+        ("$date", millis, _) => {
+            as_integer(&millis).map(|millis| DateTime::from_millis(millis).into())
+        }
+        ("$code", Bson::String(code), Some(Bson::Document(scope))) => {
+            Some(JavaScriptCodeWithScope { code, scope }.into())
+        }
+        ("$binary", base64, Some(subtype)) => {
+            by_library(wrapper, doc! { "base64": base64, "subType": subtype }.into())
+        }
+        ("$timestamp", Bson::Document(parts), _) => {
+            // The shell reads a time past 2038 as a double.
+            let whole = |(name, part)| (name, as_integer(&part).map_or(part, Bson::Int64));
+            by_library(wrapper, parts.into_iter().map(whole).collect::<Document>().into())
+        }
+        (_, value, None) => by_library(wrapper, value),
+        _ => None,
+    };
+    unwrapped.ok_or_else(|| Error::invalid(format!("this `{wrapper}` is not valid Extended JSON")))
+}
+
+fn by_library(wrapper: &str, value: Bson) -> Option<Bson> {
+    let json = serde_json::Map::from_iter([(wrapper.to_owned(), value.into_relaxed_extjson())]);
+    Bson::try_from(json).ok()
+}

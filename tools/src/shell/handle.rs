@@ -1,0 +1,79 @@
+//! A database and a collection by name, and the commands sent to them.
+
+use crate::error::excerpt;
+use crate::{Error, Result};
+use bson::{Document, RawDocument, doc};
+use ebbdb::Store;
+
+#[derive(Clone)]
+pub(super) struct Database {
+    pub store: Store,
+    pub name: String,
+}
+
+impl Database {
+    pub(super) fn new(store: &Store, name: &str) -> Self {
+        Self { store: store.clone(), name: name.into() }
+    }
+
+    pub(super) fn sibling(&self, name: &str) -> Self {
+        Self::new(&self.store, name)
+    }
+
+    pub(super) fn admin(&self) -> Self {
+        self.sibling("admin")
+    }
+
+    pub(super) fn collection(&self, name: String) -> Collection {
+        Collection { database: self.clone(), name }
+    }
+
+    pub(super) fn run(&self, command: Document) -> Result<Document> {
+        let mut reply = self.store.database(&self.name).run_command(command)?;
+        // The double 1.0 would be shown as `Double(1)`.
+        if let Some(ok) = reply.get_mut("ok") {
+            *ok = 1.into();
+        }
+        Ok(reply)
+    }
+
+    pub(super) fn run_raw(&self, command: &RawDocument) -> Result<Document> {
+        Ok(self.store.database(&self.name).run_raw_command(command)?.try_into()?)
+    }
+}
+
+#[derive(Clone)]
+pub(super) struct Collection {
+    pub database: Database,
+    pub name: String,
+}
+
+impl Collection {
+    pub(super) fn namespace(&self) -> String {
+        format!("{}.{}", self.database.name, self.name)
+    }
+
+    /// `{ verb: <this collection>, ...fields }`.
+    pub(super) fn command(&self, verb: &str, fields: Document) -> Result<Document> {
+        joined(doc! { verb: &self.name }, fields)
+    }
+
+    pub(super) fn run(&self, verb: &str, fields: Document) -> Result<Document> {
+        self.database.run(self.command(verb, fields)?)
+    }
+}
+
+/// Moves those of `names` that `from` has into a document of their own.
+pub(super) fn split_off(from: &mut Document, names: &[&str]) -> Document {
+    names.iter().filter_map(|&name| Some((name.to_owned(), from.remove(name)?))).collect()
+}
+
+/// Adds options to what the arguments have set. Neither may silently override the other.
+pub(super) fn joined(mut fields: Document, options: Document) -> Result<Document> {
+    if let Some(name) = options.keys().find(|name| fields.contains_key(name)) {
+        let message = format!("the option {} repeats an argument: leave it out", excerpt(name));
+        return Err(Error::invalid(message));
+    }
+    fields.extend(options);
+    Ok(fields)
+}

@@ -1,0 +1,85 @@
+//! Replays sessions at the prompt: those in `transcripts/` and the examples of the manual.
+//!
+//! `name> ` begins what is typed and `... ` continues it. The other lines are what must be printed,
+//! where ` ... ` stands for any text.
+
+use crate::support::{TestStore, assert_holds};
+
+const MANUAL: &str = include_str!("../../../docs/shell.md");
+
+fn typed(line: &str) -> Option<&str> {
+    let (database, statement) = line.split_once("> ")?;
+    database.chars().all(|next| next.is_alphanumeric() || next == '-').then_some(statement)
+}
+
+fn matches(printed: &str, expected: &str) -> bool {
+    match expected.split_once(" ... ") {
+        Some((start, end)) => printed.starts_with(start) && printed.ends_with(end),
+        None => printed == expected,
+    }
+}
+
+fn replay(transcript: &str) {
+    let store = TestStore::new();
+    let mut shell = store.shell().page_size(20);
+    let mut lines = transcript.lines().filter(|line| !line.is_empty()).peekable();
+    let mut differences = String::new();
+    while let Some(first) = lines.next() {
+        let mut entry = typed(first).expect(first).to_owned();
+        while let Some(line) = lines.next_if(|line| line.starts_with("... ")) {
+            entry.extend(["\n", &line[4..]]);
+        }
+        let expected: Vec<_> =
+            std::iter::from_fn(|| lines.next_if(|line| typed(line).is_none())).collect();
+        let error = shell.run(entry.as_bytes()).err().map(|error| format!("error: {error}"));
+        let printed = store.printed.take() + &error.unwrap_or_default();
+        if !matches(printed.trim_end(), &expected.join("\n")) {
+            differences +=
+                &format!("\n> {entry}\n{printed}\n-- expected:\n{}\n", expected.join("\n"));
+        }
+    }
+    assert!(differences.is_empty(), "{differences}");
+}
+
+#[test]
+fn statements() {
+    replay(include_str!("transcripts/statements.txt"));
+}
+
+#[test]
+fn reading() {
+    replay(include_str!("transcripts/reading.txt"));
+}
+
+#[test]
+fn writing() {
+    replay(include_str!("transcripts/writing.txt"));
+}
+
+#[test]
+fn indexes_and_collections() {
+    replay(include_str!("transcripts/catalog.txt"));
+}
+
+#[test]
+fn the_manuals_examples() {
+    let examples: Vec<_> =
+        MANUAL.split("```").filter_map(|block| block.strip_prefix("console")).collect();
+    assert!(!examples.is_empty());
+    examples.into_iter().for_each(replay);
+}
+
+#[test]
+fn the_manual_names_every_method() {
+    let store = TestStore::new();
+    store.shell().run(&b"db.help(); db.c.help(); db.c.find().help()"[..]).unwrap();
+    let help = store.printed.take();
+    assert_holds(&help, "\n  findOne(");
+    for usage in help.lines().filter_map(|line| line.strip_prefix("  ")) {
+        let name = usage.split('(').next().unwrap();
+        assert!(
+            MANUAL.contains(&format!("`{name}`")) || MANUAL.contains(&format!("`{usage}`")),
+            "{name}"
+        );
+    }
+}
