@@ -83,6 +83,7 @@ case_files! {
     find_and_modify: "findAndModify",
     indexes: "indexes",
     insert: "insert",
+    language: "language",
     query: "query",
     rules: "rules",
     ttl: "ttl",
