@@ -117,7 +117,8 @@ impl Shell<'_> {
             (subject, StepKind::Index(index)) => match evaluate(*index, self)? {
                 Bson::String(name) => descend(subject, name),
                 _ => Err(Error::invalid(
-                    "expected a collection's name. For one document of a cursor, write `.toArray()[0]`",
+                    "expected a collection's name. For one document of a cursor, write \
+                     `.toArray()[0]`",
                 )),
             },
         }

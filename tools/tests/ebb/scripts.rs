@@ -124,6 +124,15 @@ fn a_script_prints_a_whole_cursor() {
 }
 
 #[test]
+fn writes_keep_their_numbers_across_commands() {
+    let store = TestStore::new();
+    let large = |id| format!("{{ _id: {id}, text: '{}' }}", "x".repeat(9 << 20));
+    let script = format!("db.c.insertMany([{}, {}, {{ _id: 1 }}])", large(1), large(2));
+    let message = "write 3 of 3, and none after it was tried: 2 inserted";
+    assert_holds(store.json(script).unwrap_err(), message);
+}
+
+#[test]
 fn a_later_page_never_shows_what_has_expired_since_the_first() {
     let store = TestStore::new();
     insert_numbered(&store, 5);

@@ -72,6 +72,7 @@ fn the_manuals_examples() {
 #[test]
 fn the_manual_names_every_method() {
     let store = TestStore::new();
+    assert_holds(store.json("help").unwrap(), "show collections");
     store.shell().run(&b"db.help(); db.c.help(); db.c.find().help()"[..]).unwrap();
     let help = store.printed.take();
     assert_holds(&help, "\n  findOne(");

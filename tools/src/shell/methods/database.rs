@@ -25,8 +25,6 @@ pub(in crate::shell) const METHODS: Table<Method<Database>> = &[
     ("runCommand(command)", run_command),
     ("adminCommand(command)", |database, arguments| run_command(database.admin(), arguments)),
     ("dropDatabase()", drop_database),
-    ("stats()", |database, _| reply_to(&database, doc! { "dbStats": 1 })),
-    ("serverStatus()", |database, _| reply_to(&database.admin(), doc! { "serverStatus": 1 })),
     ("version()", |_, _| Subject::value(env!("CARGO_PKG_VERSION"))),
 ];
 

@@ -61,7 +61,6 @@ pub(super) const COLLECTION: Table<Method<Collection>> = &[
     ("drop(options?)", collection::drop),
     ("renameCollection(name, dropTarget?)", collection::rename),
     ("isCapped()", collection::is_capped),
-    ("stats()", |collection, _| Subject::value(collection.run("collStats", Document::new())?)),
     ("runCommand(name, fields?)", collection::run_command),
     ("getName()", |collection, _| Subject::value(collection.name)),
     ("getFullName()", |collection, _| Subject::value(collection.namespace())),
