@@ -1,0 +1,14 @@
+//! What EbbDB promises, as examples. Times are milliseconds from the start of each test.
+
+mod background_failures;
+mod bad_input;
+mod directory;
+mod erased;
+mod exact;
+mod finality;
+mod index_builds;
+mod real_directory;
+mod traps;
+
+/// No documents, in a form that `assert_eq!` can compare with a list of `_id`s.
+const NONE: [i32; 0] = [];
