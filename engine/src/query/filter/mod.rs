@@ -67,10 +67,6 @@ impl Filter {
         self.conjuncts().is_empty()
     }
 
-    pub(crate) fn root(&self) -> &Node {
-        &self.root
-    }
-
     /// The tests of one path each that every matching document passes.
     pub(crate) fn conditions(&self) -> impl Iterator<Item = (&str, &Test)> {
         self.conjuncts().iter().filter_map(|node| match node {

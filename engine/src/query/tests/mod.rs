@@ -35,8 +35,10 @@ fn aggregate(
     document: &Document,
     copies: usize,
 ) -> Result<Vec<RawDocumentBuf>> {
-    let input = std::iter::repeat_n(Ok(raw(document)), copies);
-    Pipeline::parse(owned(stages).as_value())?.run(Box::new(input), CONTEXT).collect()
+    let row = |document| Ok(Row::<()> { document, origin: None });
+    let input = std::iter::repeat_n(raw(document), copies).map(row);
+    let output = Pipeline::parse(owned(stages).as_value())?.run(Box::new(input), CONTEXT);
+    output.map(|row| Ok(row?.document)).collect()
 }
 
 fn evaluate(expression: impl Into<Bson>, document: &Document) -> Result<Vec<RawDocumentBuf>> {
