@@ -139,15 +139,12 @@ fn remove_leftovers(
     // A killed process may have renamed the manifest without syncing. Power loss could then
     // bring back the one before, which needs the files that are about to go.
     dir.sync()?;
-    for (name, kind) in dir.list()? {
-        let leftover = match kind {
-            FileKind::Segment(id) => !segments.contains(&id),
-            FileKind::Log(number) => !logs.contains(&number),
-            kind => kind == FileKind::NextManifest,
-        };
-        if leftover {
-            dir.remove(&name)?;
-        }
-    }
-    Ok(())
+    let mut leftovers = dir.list()?;
+    leftovers.retain(|(_, kind)| match kind {
+        FileKind::Segment(id) => !segments.contains(id),
+        FileKind::Log(number) => !logs.contains(number),
+        kind => *kind == FileKind::NextManifest,
+    });
+    leftovers.iter().try_for_each(|(name, _)| dir.remove(name))?;
+    if leftovers.is_empty() { Ok(()) } else { dir.sync() }
 }

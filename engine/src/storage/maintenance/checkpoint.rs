@@ -132,6 +132,7 @@ impl Engine {
         // Unmapping comes first, since some systems refuse to remove a mapped file.
         mapped.retain(|file| Arc::strong_count(file) > 1);
         let (mut left, mut outcome) = (Vec::new(), Ok(()));
+        let listed = obsolete.len();
         for name in obsolete {
             if let Err(error) = self.dir.remove(&name) {
                 if mapped.iter().all(|file| file.id.file_name() != name) {
@@ -139,6 +140,10 @@ impl Engine {
                 }
                 left.push(name);
             }
+        }
+        if left.len() < listed {
+            // Or power loss would bring the erased bytes back.
+            outcome = self.halt_on_failed_sync(self.dir.sync()).and(outcome);
         }
         let mut files = self.maintenance.files.lock();
         files.obsolete.append(&mut left);
