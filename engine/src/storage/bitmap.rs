@@ -27,10 +27,6 @@ impl Bitmap {
         &self.words
     }
 
-    pub fn contains(&self, position: Position) -> bool {
-        self.words.get(position.index() / 64).is_some_and(|word| word >> (position.0 % 64) & 1 == 1)
-    }
-
     /// Ignores a position that there is no room for, which is one written after the set was sized.
     pub fn set(&mut self, position: Position, member: bool) {
         if let Some(word) = self.words.get_mut(position.index() / 64) {

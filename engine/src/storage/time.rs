@@ -42,11 +42,6 @@ impl From<UnixMillis> for DateTime {
 pub struct Lifetime(pub u32);
 
 impl Lifetime {
-    /// The lifetime in seconds.
-    pub fn seconds(self) -> u32 {
-        self.0
-    }
-
     /// When a document with this date in its field expires.
     pub fn deadline(self, date: UnixMillis) -> UnixMillis {
         UnixMillis(date.0.saturating_add(i64::from(self.0) * 1000).max(UnixMillis::DAWN.0 + 1))
