@@ -1,4 +1,5 @@
-//! Dates in the spellings of ISO 8601. A date without a zone is in UTC, wherever it is read.
+//! Dates in the spellings of ISO 8601, or with an English month name. A date without a zone is in
+//! UTC, wherever it is read.
 
 use crate::error::excerpt;
 use crate::{Error, Result};
@@ -8,12 +9,13 @@ use time::{Date, Month, Weekday};
 const DAY_MILLIS: i64 = 86_400_000;
 const DAYS_IN_400_YEARS: i64 = 146_097;
 const UNIX_EPOCH_JULIAN_DAY: i64 = 2_440_588;
+const BETWEEN_WORDS: [char; 3] = [' ', ',', '.'];
 const EXAMPLE: &str = "write it like 2031-04-26T20:00:00Z";
 
 /// A value, or the reason that the text holds none.
 type Reading<T> = Result<T, String>;
 
-/// Reads an ISO 8601 date, with or without a time and a zone. Digits past the millisecond are cut.
+/// Reads a date, with or without a time and a zone. Digits past the millisecond are cut.
 pub fn parse_date(text: &str) -> Result<DateTime> {
     let upper = text.trim().to_ascii_uppercase().replace('\u{2212}', "-");
     Rest(&upper)
@@ -55,8 +57,44 @@ impl<'a> Rest<'a> {
         }
     }
 
+    /// Takes the next word, and the punctuation after it, if it begins one of `names` with three
+    /// letters or more. Gives that name's position.
+    fn name(&mut self, mut names: impl Iterator<Item = impl ToString>) -> Option<usize> {
+        let rest = self.0.trim_start_matches(|next: char| next.is_ascii_alphabetic());
+        let word = self.0.strip_suffix(rest).filter(|word| word.len() >= 3)?;
+        let position = names.position(|name| name.to_string().to_uppercase().starts_with(word))?;
+        self.0 = rest.trim_start_matches(BETWEEN_WORDS);
+        Some(position)
+    }
+
+    fn month_name(&mut self) -> Option<i64> {
+        self.name((0..12).map(|n| Month::January.nth_next(n))).map(|position| position as i64 + 1)
+    }
+
+    fn digits_as_word(&mut self) -> &'a str {
+        let digits = self.digits();
+        self.0 = self.0.trim_start_matches(BETWEEN_WORDS);
+        digits
+    }
+
+    /// Days since 1970 of `July 22, 2013` or `Mon, 22 Jul 2013`. `None` if no month is named.
+    fn named_day(&mut self) -> Reading<Option<i64>> {
+        let mut rest = Rest(self.0);
+        rest.name((0..7).map(|n| Weekday::Monday.nth_next(n)));
+        let (month, day) = (rest.month_name(), rest.digits_as_word());
+        let Some(month) = month.or_else(|| rest.month_name()) else { return Ok(None) };
+        let year = rest.digits_as_word();
+        if !matches!(day.len(), 1 | 2) || year.len() != 4 {
+            return Err(
+                "a day and a four-digit year go with the month, as in April 26, 2031".into()
+            );
+        }
+        *self = rest;
+        calendar_day(number(year), month, number(day)).map(Some)
+    }
+
     fn instant(&mut self) -> Reading<i64> {
-        let day = self.day()?;
+        let day = self.named_day()?.map_or_else(|| self.day(), Ok)?;
         let has_time = self.eat("T") || {
             self.0 = self.0.trim_start();
             self.0.starts_with(|next: char| next.is_ascii_digit())

@@ -40,6 +40,11 @@ fn spellings_of_one_instant_agree() {
             "2031-W17-6T20:00",
             "2031W176T20",
             "+002031-04-26T20:00:00Z",
+            "April 26, 2031 20:00:00",
+            "apr. 26 2031, 20:00",
+            "26 April 2031 20:00",
+            "Sat, 26 Apr 2031 20:00:00 GMT",
+            "Saturday April 26 2031 22:00:00 GMT+0200",
         ],
         0,
     );
@@ -51,7 +56,7 @@ fn a_day_alone_is_its_midnight_in_utc() {
         &["2031-04-26", "20310426", "2031.04.26", "2031-04-26Z", "2031-04-25T24:00"],
         -20 * HOUR,
     );
-    assert_all(&["2031-05"], (4 + 4 * 24) * HOUR);
+    assert_all(&["2031-05", "May 1, 2031", "1 May 2031"], (4 + 4 * 24) * HOUR);
 }
 
 #[test]
@@ -82,7 +87,11 @@ fn ambiguous_and_impossible_dates_are_refused_with_the_cause() {
         ("04/05/2031", "ambiguous"),
         ("31-04-26", "ambiguous"),
         ("1935000000", "seconds or milliseconds"),
-        ("April 26, 2031", "four-digit year"),
+        ("April 26, 31", "a day and a four-digit year"),
+        ("April 2031", "a day and a four-digit year"),
+        ("Ju 4, 2031", "four-digit year"),
+        ("April 31, 2031", "April 2031 has no day 31"),
+        ("April 26, 2031 8:00 PM", "24-hour clock"),
         ("", "four-digit year"),
         ("2031-02-29", "February 2031 has no day 29"),
         ("2100-02-29", "February 2100 has no day 29"),
