@@ -42,6 +42,12 @@ enum Input {
 }
 
 pub(super) fn run(Arguments { dir, file, eval }: Arguments, format: Format) -> Result<ExitCode> {
+    // The mongo shell takes a server's address here, and it would become a new, empty directory.
+    if dir.to_string_lossy().contains("://") {
+        return Err(Error::invalid(
+            "the shell opens a store's directory, and connects to no server: write `ebb shell DIR`",
+        ));
+    }
     let mut inputs: Vec<_> = eval.into_iter().map(Input::Text).collect();
     match file {
         Some(path) if path == Path::new("-") => inputs.push(Input::Pipe),

@@ -97,6 +97,7 @@ fn a_mistyped_name_creates_nothing() {
     for (arguments, message) in [
         (&["shell", "data", "missing.js"][..], "missing.js: cannot open the script"),
         (&["shell", "data", "."], "not a script"),
+        (&["shell", "mongodb://example.invalid/app"], "connects to no server"),
         (&["compact", "data"], "not an EbbDB store"),
         (&["compact", "."], "not an EbbDB store"),
     ] {
@@ -108,7 +109,7 @@ fn a_mistyped_name_creates_nothing() {
 }
 
 #[test]
-fn piped_statements_run_as_they_arrive_while_the_store_is_locked() {
+fn piped_statements_run_as_they_arrive() {
     let folder = Folder::new();
     let mut child = folder.start(&["shell", "data", "--json"]);
     let mut lines = BufReader::new(child.stdout.take().unwrap()).lines();
@@ -120,10 +121,25 @@ fn piped_statements_run_as_they_arrive_while_the_store_is_locked() {
         send(&mut child, statement);
         assert_eq!(lines.next().unwrap().unwrap(), answer);
     }
-    let (status, _, stderr) = folder.run(&["compact", "data"]);
-    assert_eq!(status, 1);
-    assert_holds(stderr, "is in use");
     assert_eq!(finish(child), success(""));
+}
+
+#[test]
+fn a_second_process_is_told_that_the_store_is_in_use_until_the_first_is_killed() {
+    let folder = Folder::new();
+    let mut first = folder.start(&["shell", "data"]);
+    send(&mut first, "db.c.insertOne({_id: 1}).acknowledged;\n");
+    let mut lines = BufReader::new(first.stdout.take().unwrap()).lines();
+    assert_eq!(lines.next().unwrap().unwrap(), "true");
+
+    for (status, stdout, stderr) in [folder.eval("db.c.drop()"), folder.run(&["compact", "data"])] {
+        assert_eq!((status, stdout.as_str()), (1, ""));
+        assert_holds(stderr, "data is in use");
+    }
+
+    first.kill().unwrap();
+    first.wait().unwrap();
+    assert_eq!(folder.eval("db.c.find()"), success("{\"_id\":1}\n"));
 }
 
 #[test]

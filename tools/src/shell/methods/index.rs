@@ -1,12 +1,13 @@
 //! The methods of a collection that make, list, hide and drop indexes.
 
 use super::WRITING;
-use crate::Result;
 use crate::literal::call::Arguments;
+use crate::literal::number::as_integer;
 use crate::render::plain_text;
 use crate::shell::cursor::Cursor;
 use crate::shell::handle::{Collection, joined, split_off};
 use crate::shell::subject::Subject;
+use crate::{Error, Result};
 use bson::{Bson, Document, doc};
 
 pub(super) fn create_one(collection: Collection, arguments: &mut Arguments) -> Result<Subject> {
@@ -24,6 +25,7 @@ fn create(
     keys: Vec<Document>,
     arguments: &mut Arguments,
 ) -> Result<Vec<Bson>> {
+    keys.iter().try_for_each(refuse_misplaced_ttl)?;
     let mut options = arguments.document_or_empty()?;
     let mut fields = split_off(&mut options, WRITING);
     let given_name = options.remove("name");
@@ -36,6 +38,17 @@ fn create(
     fields.insert("indexes", specs.collect::<Result<Vec<_>>>()?);
     collection.run("createIndexes", fields)?;
     Ok(names)
+}
+
+/// The command would take the seconds for a direction, and build an index that expires nothing.
+fn refuse_misplaced_ttl(key: &Document) -> Result<()> {
+    match key.get("expireAfterSeconds") {
+        Some(value) if !matches!(as_integer(value), Some(1 | -1)) => Err(Error::invalid(
+            "`expireAfterSeconds` is an option, not a key: write \
+             createIndex({ at: 1 }, { expireAfterSeconds: 60 })",
+        )),
+        _ => Ok(()),
+    }
 }
 
 /// Like `user_1_at_-1`.
