@@ -1,6 +1,7 @@
 //! The handle to an open store.
 
 use crate::commands::CursorRegistry;
+use crate::operations::refuse_inside_transaction;
 use crate::storage::{Config, Engine, Tuning, Workers};
 use crate::{Error, Options, Result};
 use bson::DateTime;
@@ -65,6 +66,7 @@ impl Store {
     /// Expired documents are hidden without this. It serves tests that move a
     /// [`ManualClock`](crate::ManualClock) and then look at the files.
     pub fn sweep(&self) -> Result<()> {
+        refuse_inside_transaction(self.engine())?;
         self.engine().sweep()
     }
 
@@ -72,6 +74,7 @@ impl Store {
     ///
     /// Reads and writes go on meanwhile.
     pub fn compact(&self) -> Result<()> {
+        refuse_inside_transaction(self.engine())?;
         self.engine().compact()
     }
 
@@ -79,6 +82,7 @@ impl Store {
     ///
     /// No commit depends on closing. Unlike dropping, it tells of a failure.
     pub fn close(self) -> Result<()> {
+        refuse_inside_transaction(self.engine())?;
         self.0.end(Engine::close)
     }
 

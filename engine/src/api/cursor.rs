@@ -16,8 +16,9 @@ pub(super) const FIRST_READ_AHEAD: usize = 32;
 ///
 /// A cursor blocks nothing and may stay open for any time. It is not a snapshot: each document
 /// comes as it is at that moment, and one that has expired or been deleted does not come. A
-/// document whose indexed field changes meanwhile may be missed or come twice. The output of
-/// `$group` and `$count` describes the documents as they were when the first result was taken.
+/// document whose indexed or sorted field changes meanwhile may be missed, come twice or come out
+/// of order. The output of `$group` and `$count` describes the documents as they were when the
+/// aggregation was called.
 ///
 /// A document that is not a `T` gives an error and the cursor goes on. Any other error ends it.
 pub struct Cursor<T, S = Store> {

@@ -28,12 +28,7 @@ impl<'a> Arguments<'a> {
         for (name, value) in fields(document).skip(1) {
             check_field(place, &[&command.shape, &GENERIC], name, value)?;
         }
-        let arguments = Self { place, document };
-        let level = arguments.document("readConcern")?.and_then(|concern| field(concern, "level"));
-        if level.and_then(Value::as_str) == Some("snapshot") {
-            return Err(Error::unsupported("the read concern `snapshot`"));
-        }
-        Ok(arguments)
+        Ok(Self { place, document })
     }
 
     pub fn nested(place: &'static str, shape: &Shape, document: &'a RawDocument) -> Result<Self> {

@@ -4,6 +4,7 @@
 
 mod arguments;
 mod catalog;
+mod concern;
 mod cursors;
 mod explain;
 mod indexes;
@@ -44,7 +45,12 @@ pub(crate) fn run(store: &Store, database: &str, command: &RawDocument) -> Resul
     if let Some(comment) = request.arguments.get("comment") {
         tracing::debug!(command = request.command.name(), comment = %comment.to_bson());
     }
-    Ok((request.command.run)(&request)?.finish())
+    let must_sync = concern::check(request.arguments)? && !store.engine().is_read_only();
+    let reply = (request.command.run)(&request)?;
+    if must_sync {
+        store.engine().sync()?;
+    }
+    Ok(reply.finish())
 }
 
 impl<'a> Request<'a> {

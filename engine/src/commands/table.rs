@@ -40,8 +40,8 @@ impl Command {
     }
 }
 
-/// What drivers add to any command. One store has one copy of the data and no sessions, so only
-/// `comment` and `maxTimeMS` change anything.
+/// What drivers add to any command. One store has one copy of the data and no sessions, so most of
+/// them change nothing.
 pub(super) const GENERIC: Shape = Shape {
     takes: &[
         "$clusterTime",

@@ -71,14 +71,14 @@ thread_local! {
 }
 
 /// A write through an ordinary handle would wait for ever for the lock that its own thread holds.
-fn refuse_inside_transaction(engine: &Engine) -> Result<()> {
+pub(crate) fn refuse_inside_transaction(engine: &Engine) -> Result<()> {
     // While the thread is ending the list is gone, and so is any transaction.
     let inside = TRANSACTING.try_with(|held| held.borrow().contains(&std::ptr::from_ref(engine)));
     if inside == Ok(true) {
         return Err(Error::refused(
             Code::ILLEGAL_OPERATION,
             "this thread has a transaction open on the store: write through \
-             `tx.collection(&collection)`, or after the transaction ends",
+             `tx.collection(&collection)`, and do anything else after the transaction ends",
         ));
     }
     Ok(())

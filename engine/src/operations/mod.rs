@@ -17,7 +17,7 @@ mod time_limit;
 pub(crate) mod values;
 pub(crate) mod write;
 
-pub(crate) use access::{Access, OpenBatch, Target, transact};
+pub(crate) use access::{Access, OpenBatch, Target, refuse_inside_transaction, transact};
 pub(crate) use plan::{Verbosity, explain};
 pub(crate) use selection::Selection;
 pub(crate) use time_limit::TimeLimit;

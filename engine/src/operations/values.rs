@@ -26,7 +26,10 @@ pub(crate) fn encode_request(request: Document) -> Result<RawDocumentBuf> {
         return Err(too_deep.into());
     }
     let encoded = RawDocumentBuf::try_from(&request)?;
-    check_request(&encoded)?;
+    // What the encoder writes is well formed, so only its size is left to check.
+    if encoded.as_bytes().len() > MAX_REQUEST_BYTES {
+        check_request(&encoded)?;
+    }
     Ok(encoded)
 }
 

@@ -79,6 +79,16 @@ fn a_longer_ttl_keeps_buffered_documents() {
 }
 
 #[test]
+fn a_group_describes_the_moment_of_the_call() {
+    let f = Fixture::expiring();
+    f.fill(100, |id| doc! { "_id": id, "one": 1, "until": at_ms(10) });
+    let mut total =
+        f.items.aggregate([doc! { "$group": { "_id": 0, "n": { "$sum": "$one" } } }]).unwrap();
+    f.advance_ms(10);
+    assert_eq!(total.next().unwrap().unwrap(), doc! { "_id": 0, "n": 100 });
+}
+
+#[test]
 fn a_document_that_no_longer_matches_does_not_count_towards_the_limit() {
     let f = five();
     let cursor = f.items.find_with(doc! { "rank": { "$gte": 0 } }, FindOptions::default().limit(2));

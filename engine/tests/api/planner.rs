@@ -104,6 +104,17 @@ fn a_multikey_index_neither_intersects_ranges_nor_gives_order() {
 }
 
 #[test]
+fn paths_into_one_array_are_not_bounded_together_or_by_position() {
+    let f = Fixture::new();
+    let keys = [doc! { "a.x": 1, "a.y": 1 }, doc! { "b.0": 1 }];
+    f.items.create_indexes(keys.map(Index::new)).unwrap();
+    let item = doc! { "a": [{ "x": 1, "y": 1 }, { "x": 2, "y": 2 }], "b": [[1, 2]] };
+    f.items.insert_one(item).unwrap();
+    assert_eq!(plan(&f, doc! { "a.x": 1, "a.y": 2 }), "a.x_1_a.y_1 reads 1");
+    assert_eq!(plan(&f, doc! { "b.0": 1 }), "COLLSCAN reads 1");
+}
+
+#[test]
 fn hints_are_obeyed_and_hidden_indexes_are_not_read() {
     let f = indexed([Index::new(doc! { "user": 1 }), Index::new(doc! { "at": 1 })]);
     let filter = || doc! { "user": 3, "at": 3 };

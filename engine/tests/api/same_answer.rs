@@ -54,7 +54,13 @@ fn value(with_arrays: bool) -> BoxedStrategy<Bson> {
         let array = vec(inner, 0..3).prop_map(Bson::Array);
         if with_arrays { prop_oneof![document, array].boxed() } else { document.boxed() }
     });
-    prop_oneof![scalar(), nested].boxed()
+    let pairs = vec(fields(&["x", "y"], scalar()), 0..4).prop_map(Bson::from);
+    let lists = prop_oneof![pairs, vec(scalar(), 0..4).prop_map(Bson::Array)];
+    if with_arrays {
+        prop_oneof![2 => scalar(), 1 => nested, 2 => lists].boxed()
+    } else {
+        prop_oneof![scalar(), nested].boxed()
+    }
 }
 
 fn test() -> impl Strategy<Value = Document> {
@@ -69,27 +75,31 @@ fn test() -> impl Strategy<Value = Document> {
     ]
 }
 
-fn filter() -> impl Strategy<Value = Document> {
-    let path = prop_oneof![9 => select(&PATHS[..]), 1 => Just("_id")];
+type Paths = Vec<&'static str>;
+
+/// Mostly on the paths of one index, or the planner would seldom have anything to get wrong.
+fn filter(indexed: Paths) -> impl Strategy<Value = Document> {
+    let path = prop_oneof![12 => select(indexed), 2 => select(&PATHS[..]), 1 => Just("_id")];
     let condition = (path, test()).prop_map(|(path, test)| doc! { path: test });
-    (select(&["$and", "$and", "$and", "$or"][..]), vec(condition, 0..3)).prop_map(|(joint, all)| {
-        if all.is_empty() {
-            doc! {}
-        } else {
-            doc! { joint: all }
-        }
-    })
+    (select(&["$and", "$and", "$and", "$and", "$or"][..]), vec(condition, 0..3)).prop_map(
+        |(joint, all)| {
+            if all.is_empty() {
+                doc! {}
+            } else {
+                doc! { joint: all }
+            }
+        },
+    )
 }
 
-fn key() -> impl Strategy<Value = Document> {
-    let paths = subsequence(&PATHS[..], 1..3).prop_shuffle();
-    (paths, vec(select(&[1, -1][..]), 2)).prop_map(|(paths, directions)| {
+fn key(paths: Paths) -> impl Strategy<Value = Document> {
+    vec(select(&[1, -1][..]), paths.len()).prop_map(move |directions| {
         paths.iter().zip(directions).map(|(path, way)| (path.to_string(), way.into())).collect()
     })
 }
 
-fn index() -> impl Strategy<Value = Index> {
-    (key(), 0..6).prop_map(|(key, kind)| match kind {
+fn index(paths: Paths) -> impl Strategy<Value = Index> {
+    (key(paths), 0..6).prop_map(|(key, kind)| match kind {
         0 | 1 => Index::new(key).sparse(true),
         2 => Index::new(key).partial_filter(doc! { "c": { "$gte": 1 } }),
         _ => Index::new(key),
@@ -105,17 +115,19 @@ struct Query {
     limit: u64,
 }
 
-fn query() -> impl Strategy<Value = Query> {
-    let sort = (key(), select(&[1, -1][..])).prop_map(|(mut key, direction)| {
-        key.insert("_id", direction);
-        key
-    });
-    (filter(), option::of(sort), 0..3_u64, 0..6_u64).prop_map(|(filter, sort, skip, limit)| Query {
-        filter,
-        sort,
-        skip,
-        limit,
-    })
+fn query(indexed: Paths) -> impl Strategy<Value = Query> {
+    let paths = subsequence(indexed.clone(), 0..=indexed.len());
+    let sort = paths.prop_flat_map(|paths| key([paths, vec!["_id"]].concat()));
+    (filter(indexed), option::of(sort), 0..3_u64, 0..6_u64)
+        .prop_map(|(filter, sort, skip, limit)| Query { filter, sort, skip, limit })
+}
+
+fn index_and_queries() -> impl Strategy<Value = (Index, Vec<Query>)> {
+    let paths = prop_oneof![
+        4 => subsequence(&PATHS[..], 1..3).prop_shuffle(),
+        1 => Just(vec!["a.x", "a.y"]),
+    ];
+    paths.prop_flat_map(|paths| (index(paths.clone()), vec(query(paths), 20)))
 }
 
 /// The `_id`s and the count. `None` if the sort met parallel arrays.
@@ -144,7 +156,7 @@ fn put(indexed: &Collection<Document>, plain: &Collection<Document>, id: i32, mu
 }
 
 fn documents() -> impl Strategy<Value = Vec<(i32, Document)>> {
-    any::<bool>()
+    proptest::bool::weighted(0.7)
         .prop_flat_map(|with_arrays| vec((0..40, fields(&["a", "b", "c"], value(with_arrays))), 60))
 }
 
@@ -159,10 +171,11 @@ proptest! {
 
     #[test]
     fn indexes_flushes_and_compactions_change_no_answer(
-        indexes in vec(index(), 1..6),
+        indexed in vec(index_and_queries(), 1..4),
         documents in documents(),
-        queries in vec(query(), 40),
     ) {
+        let (indexes, queries): (Vec<_>, Vec<_>) = indexed.into_iter().unzip();
+        let queries = queries.concat();
         let f = Fixture::expiring();
         let plain = f.db.collection::<Document>("plain");
         plain.create_index(Index::new(doc! { "until": 1 }).expire_after(Duration::ZERO)).unwrap();

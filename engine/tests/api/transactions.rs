@@ -99,6 +99,7 @@ fn a_write_that_would_wait_for_its_own_transaction_is_refused() {
     let checked = f.store.transaction(|tx| {
         assert_refused(f.items.insert_one(doc! {}), Code::ILLEGAL_OPERATION, "tx.collection");
         assert_eq!(code(f.store.transaction(|_| Ok(()))), Code::ILLEGAL_OPERATION);
+        assert_eq!(code(f.store.compact()), Code::ILLEGAL_OPERATION);
         assert_refused(tx.collection(&other.items).get(1), Code(20), "another store");
         other.items.insert_one(doc! {})
     });

@@ -16,7 +16,7 @@ fn insert_many_is_all_or_nothing() {
     assert_eq!(f.db.list_collection_names().unwrap(), [""; 0]);
 
     assert_eq!(f.items.insert_many(items(&[2, 1])).unwrap().inserted_ids, [2.into(), 1.into()]);
-    let Err(Error::DuplicateKey(duplicate)) = f.items.insert_many(&items(&[3, 2])) else {
+    let Err(Error::DuplicateKey(duplicate)) = f.items.insert_many(items(&[3, 2]).iter()) else {
         panic!("2 is taken");
     };
     assert_eq!(duplicate.key_value, doc! { "_id": 2 });

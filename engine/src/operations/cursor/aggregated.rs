@@ -67,7 +67,9 @@ pub(super) struct Aggregated {
 }
 
 impl Aggregated {
-    pub fn new(access: Access, source: Source, pipeline: Pipeline) -> Self {
+    /// Runs as far as the first row. Otherwise a `$group` would take in the source's first chunk
+    /// however much later the reader came, when some of it may have expired.
+    pub fn start(access: Access, source: Source, pipeline: Pipeline) -> Result<Self> {
         let subject = Arc::clone(&source.subject);
         let mut feed = Feed {
             source,
@@ -77,8 +79,9 @@ impl Aggregated {
             traces_origins: pipeline.keeps_origins(),
         };
         let input = Box::new(std::iter::from_fn(move || feed.next_row().transpose()));
-        let rows = pipeline.clone().run(input, subject.context);
-        Self { subject, pipeline, rows, next: None }
+        let mut rows = pipeline.clone().run(input, subject.context);
+        let next = rows.next().transpose()?;
+        Ok(Self { subject, pipeline, rows, next })
     }
 
     /// The row as the present version of its origin gives it.

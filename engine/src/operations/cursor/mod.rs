@@ -98,8 +98,8 @@ impl Results {
         }
         let time_limit = selection.time_limit.clone();
         let source = Source::open(target, selection, aggregated::FIRST_READ_AHEAD)?;
-        let stream = source.map(|source| Aggregated::new(target.access, source, pipeline));
-        Ok(Self::new(stream, time_limit))
+        let stream = source.map(|source| Aggregated::start(target.access, source, pipeline));
+        Ok(Self::new(stream.transpose()?, time_limit))
     }
 
     pub fn has_ended(&self) -> bool {
