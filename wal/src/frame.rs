@@ -31,6 +31,16 @@ impl LogNumber {
         (number.file_name() == name).then_some(number)
     }
 
+    /// Whether `bytes` are no more than this file's header, or what a crash left of it.
+    pub fn is_blank(self, bytes: &[u8]) -> bool {
+        let ours = |(byte, written): (&u8, u8)| *byte == 0 || *byte == written;
+        bytes.len() <= Header::LEN && bytes.iter().zip(self.header()).all(ours)
+    }
+
+    pub(crate) fn header(self) -> [u8; Header::LEN] {
+        Header { magic: MAGIC, flags: 0, number: self.0 }.encode()
+    }
+
     pub(crate) fn next(self) -> Self {
         Self(self.0.wrapping_add(1))
     }

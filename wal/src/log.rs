@@ -1,6 +1,5 @@
 //! Appending to the log, and sharing syncs among the writers that wait for them.
 
-use crate::frame::MAGIC;
 use crate::{Error, Header, LogNumber, Record, Replay, Result, Vfs, VfsFile};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::sync::Arc;
@@ -63,7 +62,7 @@ impl OpenFile {
         let name = number.file_name();
         let handle = vfs.create(&name).map_err(Error::io("create", &name))?;
         let file = Self { number, name, handle };
-        file.write(0, &Header { magic: MAGIC, flags: 0, number: number.0 }.encode())?;
+        file.write(0, &number.header())?;
         file.sync()?;
         vfs.sync_dir().map_err(Error::io("sync", ""))?;
         Ok(file)

@@ -133,7 +133,7 @@ fn check_field(place: &str, shapes: &[&Shape], name: &[u8], value: Value) -> Res
         return Err(Error::refused(Code::IDL_UNKNOWN_FIELD, message));
     }
     let asks_for_nothing = value.kind() == ElementType::Null
-        || value.as_bool() == Some(false)
+        || (value.as_bool() == Some(false) && !matches!(name, b"validator" | b"collation"))
         || value.as_document().is_some_and(RawDocument::is_empty)
         || (name == b"collation" && is_simple_collation(value));
     if asks_for_nothing {

@@ -35,5 +35,7 @@ pub use maintenance::Workers;
 pub use read::{Found, Reader, Resume, Snapshot, Stamp};
 pub use stored::{Stored, id_key};
 pub use time::UnixMillis;
-pub use tuning::{Pause, Tuning};
+#[cfg(feature = "simulation")]
+pub use tuning::Pause;
+pub use tuning::Tuning;
 pub use write::Batch;

@@ -36,6 +36,17 @@ fn a_directory_of_other_files_is_refused_and_left_as_it_was() {
 }
 
 #[test]
+fn other_files_that_are_named_like_a_stores_are_refused_and_left_too() {
+    for name in ["manifest", "manifest.next", "reserve", "00000001.log", "00000001.seg"] {
+        let disk = SimDisk::new(0);
+        disk.put(name, b"not ours");
+
+        assert!(open(&disk).is_err(), "{name}");
+        assert_eq!(files(&disk), [(b"not ours".to_vec(), name.to_owned())]);
+    }
+}
+
+#[test]
 fn dotfiles_and_lost_and_found_are_no_obstacle_and_are_kept() {
     let disk = SimDisk::new(0);
     disk.put(".DS_Store", b"kept");

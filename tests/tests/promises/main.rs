@@ -2,6 +2,7 @@
 
 mod background_failures;
 mod bad_input;
+mod concerns;
 mod directory;
 mod erased;
 mod exact;

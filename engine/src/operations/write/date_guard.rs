@@ -58,8 +58,9 @@ fn never_expires(type_name: &str, path: &str, index: &str, kind: ElementType) ->
         format!(
             "this `{type_name}` would never expire: the TTL index {index:?} needs a BSON date in \
              {path:?}, and that field serializes as {kind:?}. Declare it as `bson::DateTime` \
-             (chrono, time and `SystemTime` values convert with `.into()`), or serialize it with \
-             a converter from `bson::serde_helpers::datetime`"
+             (`DateTime::from_system_time(value.into())` converts chrono, time and `SystemTime` \
+             values), or serialize it with a converter from `bson::serde_helpers::datetime` (for \
+             chrono and time, enable ebbdb's feature `chrono` or `time`)"
         ),
     )
 }

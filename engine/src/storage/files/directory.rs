@@ -3,7 +3,7 @@
 use super::Manifest;
 use crate::storage::ids::SegmentId;
 use crate::{Error, Result};
-use ebbdb_wal::{Header, LockMode, LogNumber, Vfs};
+use ebbdb_wal::{LockMode, LogNumber, Vfs};
 use std::any::Any;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
@@ -61,31 +61,36 @@ impl Directory {
 
     /// True if there is a store here, false if one may be made, and otherwise an error.
     pub fn holds_store(&self) -> Result<bool> {
-        let files = self.list()?;
-        let any = |wanted: fn(FileKind) -> bool| files.iter().find(|(_, kind)| wanted(*kind));
-        if any(|kind| kind == FileKind::Manifest).is_some() {
+        let mut files = self.list()?;
+        files.retain(|(_, kind)| !matches!(kind, FileKind::Incidental | FileKind::Lock));
+        let has = |wanted: fn(&FileKind) -> bool| files.iter().any(|(_, kind)| wanted(kind));
+        let numbered = has(|kind| matches!(kind, FileKind::Log(_) | FileKind::Segment(_)));
+        let read = |name: &str| self.vfs.read(name).map_err(self.io("read", name));
+        if has(|kind| *kind == FileKind::Manifest)
+            && (numbered || read(Manifest::FILE)?.starts_with(&Manifest::MAGIC))
+        {
             return Ok(true);
         }
-        let foreign = any(|kind| kind == FileKind::Foreign);
-        if let (Some((name, _)), None) = (foreign, any(|k| matches!(k, FileKind::Segment(_)))) {
-            let cause =
-                format!("it holds other files, such as {name:?}; name a new or empty directory");
-            return Err(self.not_a_store(&cause));
-        }
-        for (name, kind) in &files {
-            let holds_data = match kind {
-                // All that a crash during the making of a store leaves is an empty first log.
-                FileKind::Log(Self::FIRST_LOG) => {
-                    self.vfs.len(name).map_err(self.io("read", name))? > Header::LEN as u64
-                }
-                FileKind::Log(_) | FileKind::Segment(_) | FileKind::Reserve => true,
-                _ => false,
-            };
-            if holds_data {
-                return Err(self.damaged(Manifest::FILE, 0, "the file is missing"));
+        let first_log = Self::FIRST_LOG.file_name();
+        let unfinished = match &files[..] {
+            [] => true,
+            // All that a crash during the making of a store can leave.
+            [(log, _)] | [(log, _), (_, FileKind::NextManifest)] if *log == first_log => {
+                Self::FIRST_LOG.is_blank(&read(log)?)
             }
+            _ => false,
+        };
+        let foreign = files.iter().find(|(_, kind)| !numbered || *kind == FileKind::Foreign);
+        match foreign {
+            _ if unfinished => Ok(false),
+            Some((name, _)) if !has(|kind| matches!(kind, FileKind::Segment(_))) => {
+                let cause = format!(
+                    "it holds other files, such as {name:?}; name a new or empty directory"
+                );
+                Err(self.not_a_store(&cause))
+            }
+            _ => Err(self.damaged(Manifest::FILE, 0, "the file is missing")),
         }
-        Ok(false)
     }
 
     /// Creates the directory unless it exists.

@@ -14,8 +14,6 @@ use crate::storage::time::UnixMillis;
 use ebbdb_wal::{Header, LogNumber};
 use std::sync::Arc;
 
-const MAGIC: [u8; 8] = *b"EBBDBMAN";
-
 pub struct Manifest {
     pub first_log: LogNumber,
     pub next_segment: SegmentId,
@@ -32,6 +30,7 @@ pub struct SegmentEntry {
 }
 
 impl Manifest {
+    pub const MAGIC: [u8; 8] = *b"EBBDBMAN";
     pub const FILE: &str = "manifest";
     pub const NEXT_FILE: &str = "manifest.next";
 
@@ -53,7 +52,7 @@ impl Manifest {
 
     pub fn read(dir: &Directory, compile: Compile) -> Result<Self> {
         let bytes = dir.vfs.read(Self::FILE).map_err(dir.reading(Self::FILE))?;
-        Header::check(Self::FILE, &bytes, MAGIC, 0).map_err(|error| dir.explain(error))?;
+        Header::check(Self::FILE, &bytes, Self::MAGIC, 0).map_err(|error| dir.explain(error))?;
         let damaged = |cause| dir.damaged(Self::FILE, Header::LEN, cause);
         let (body, _) = (bytes[Header::LEN..].split_last_chunk())
             .filter(|(body, sum)| crc32fast::hash(body).to_le_bytes() == **sum)
@@ -63,7 +62,7 @@ impl Manifest {
     }
 
     fn encode(&self) -> Result<Vec<u8>> {
-        let mut out = Header { magic: MAGIC, flags: 0, number: 0 }.encode().to_vec();
+        let mut out = Header { magic: Self::MAGIC, flags: 0, number: 0 }.encode().to_vec();
         out.u64(self.first_log.0);
         out.u64(self.next_segment.0);
         out.u32(self.next_catalog_id);
