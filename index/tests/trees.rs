@@ -69,7 +69,7 @@ proptest! {
         removed in (0..4000u16, 0..4000u16),
         probes in vec(0..4000u16, 4),
     ) {
-        let entry = |n: u16| Entry::new(&(n / 3).to_be_bytes(), &[(n % 3) as u8], Position(0));
+        let entry = |n: u16| Entry::new(&(n / 3).to_be_bytes(), [(n % 3) as u8].into(), Position(0));
         let (mut tree, mut model) = (MutableTree::default(), BTreeSet::new());
         let mut states = Vec::new();
         for half in inserted.chunks(1500) {

@@ -9,12 +9,17 @@ use ebbdb_index::{Value, field};
 /// under `Durability::Buffered`.
 pub(super) fn check(arguments: Arguments) -> Result<bool> {
     let level = arguments.document("readConcern")?.and_then(|concern| field(concern, "level"));
-    if level.and_then(Value::as_str) == Some("snapshot") {
-        return Err(Error::unsupported("the read concern `snapshot`"));
+    match level.map(|level| (level, level.as_str())) {
+        None | Some((_, Some("local" | "available" | "majority" | "linearizable"))) => {}
+        Some((level, _)) => {
+            return Err(Error::unsupported(format!("the read concern {}", level.to_bson())));
+        }
     }
     let Some(concern) = arguments.document("writeConcern")? else { return Ok(false) };
-    if field(concern, "w").and_then(integer).is_some_and(|copies| copies > 1) {
-        let message = "the store has one copy of its data: use `w: 1` or `w: \"majority\"`";
+    let met = |w: &Value| w.as_str() == Some("majority") || matches!(integer(*w), Some(0 | 1));
+    if let Some(w) = field(concern, "w").filter(|w| !met(w)) {
+        let message =
+            format!("the write concern `w: {}` cannot be met: use 1 or \"majority\"", w.to_bson());
         return Err(Error::refused(Code::BAD_VALUE, message));
     }
     Ok(["j", "fsync"].iter().any(|name| field(concern, name).and_then(flag) == Some(true)))

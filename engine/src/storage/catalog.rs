@@ -285,9 +285,11 @@ impl IndexDef {
         })
     }
 
-    /// Whether there are documents that [`IndexDef::keys`] refuses.
-    pub(super) fn can_refuse(&self) -> bool {
-        !matches!(self.pattern.fields(), [(path, _)] if !path.contains('.'))
+    /// Whether [`IndexDef::keys`] might refuse `document`.
+    pub(super) fn might_refuse(&self, document: &RawDocument) -> bool {
+        // One top-level field's keys are at most a few times as long as the document.
+        document.as_bytes().len() > 1 << 20
+            || !matches!(self.pattern.fields(), [(path, _)] if !path.contains('.'))
     }
 
     /// The error for `document`, whose `key` another one has.

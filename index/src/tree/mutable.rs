@@ -13,26 +13,26 @@ const NODE_ENTRIES: usize = 32;
 /// One key of one document. Entries are ordered by key, then `_id`, then position.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Entry {
-    /// The key and then the `_id`. No key is a prefix of another, so this orders by both.
-    bytes: Arc<[u8]>,
+    key: Arc<[u8]>,
+    /// Shared by all the entries of a document, of which an array can give it very many.
+    id: Arc<[u8]>,
     position: Position,
-    key_len: u32,
 }
 
 impl Entry {
     /// An entry for the document at `position`, whose encoded `_id` is `id`.
-    pub fn new(key: &[u8], id: &[u8], position: Position) -> Self {
-        Self { bytes: [key, id].concat().into(), position, key_len: key.len() as u32 }
+    pub fn new(key: &[u8], id: Arc<[u8]>, position: Position) -> Self {
+        Self { key: key.into(), id, position }
     }
 
     /// The index key.
     pub fn key(&self) -> &[u8] {
-        &self.bytes[..self.key_len as usize]
+        &self.key
     }
 
     /// The document's encoded `_id`.
     pub fn id(&self) -> &[u8] {
-        &self.bytes[self.key_len as usize..]
+        &self.id
     }
 
     /// Where the document is.

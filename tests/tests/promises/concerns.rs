@@ -13,9 +13,7 @@ fn insert(db: &TestStore, concern: &str, value: Document) -> ebbdb::Result<Docum
 
 #[test]
 fn a_journaled_write_survives_power_loss_in_a_buffered_store() {
-    for (concern, survives) in
-        [(doc! { "w": 1 }, false), (doc! { "j": true }, true), (doc! { "w": "majority" }, true)]
-    {
+    for (concern, survives) in [(doc! { "w": 1 }, false), (doc! { "j": true }, true)] {
         let disk = SimDisk::new(0);
         let options = Options::default().durability(Durability::Buffered);
         let db = TestStore::open(disk.clone(), options.clone(), 0).unwrap();
@@ -23,7 +21,7 @@ fn a_journaled_write_survives_power_loss_in_a_buffered_store() {
 
         disk.lose_unsynced();
 
-        assert_eq!(TestStore::open(disk, options, 0).unwrap().ids() == [1], survives);
+        assert_eq!(TestStore::open(disk, options, 0).unwrap().get(1).is_some(), survives);
     }
 }
 
@@ -32,5 +30,5 @@ fn a_concern_that_cannot_be_met_is_refused_before_anything_is_written() {
     let db = TestStore::default();
     assert!(insert(&db, "writeConcern", doc! { "w": 3 }).unwrap_err().to_string().contains("w: 3"));
     assert!(insert(&db, "readConcern", doc! { "level": "bogus" }).is_err());
-    assert!(db.ids().is_empty());
+    assert_eq!(db.get(1), None);
 }

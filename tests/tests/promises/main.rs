@@ -3,6 +3,7 @@
 mod background_failures;
 mod bad_input;
 mod concerns;
+mod corners;
 mod directory;
 mod erased;
 mod exact;

@@ -42,17 +42,37 @@ impl Reserve {
         self.full.load(Relaxed)
     }
 
-    /// Notes whether a user's write found room.
-    pub fn note_write<T>(&self, outcome: &Result<T>) {
-        let full = matches!(outcome, Err(Error::DiskFull { .. }));
+    /// Runs a user's `write` if the reserve can be made whole first, with room to flush both the
+    /// `unflushed` bytes and those that the write is `adding`.
+    #[inline]
+    pub fn guard<T>(
+        &self,
+        unflushed: u64,
+        adding: u64,
+        mut write: impl FnMut() -> Result<T>,
+    ) -> Result<T> {
+        let before = self.base.load(Relaxed) + unflushed;
+        let needed = before + adding;
+        // Ahead of need, so that a growing log seldom has to wait for the file to grow.
+        let mut outcome = self.secure(needed, needed + unflushed / 2).and_then(|()| write());
+        if is_full(&outcome) {
+            self.shrink(&mut self.state.lock(), needed)?;
+            outcome = self.secure(needed, needed).and_then(|()| write());
+        }
+        let full = is_full(&outcome);
+        if full {
+            // A write that was too large must leave room for smaller ones.
+            self.shrink(&mut self.state.lock(), before)?;
+        }
         if full != self.disk_is_full() {
             self.full.store(full, Relaxed);
         }
+        outcome
     }
 
-    /// Lets a user's write through if the reserve is whole, with `flush_bytes` more in it.
-    pub fn admit(&self, flush_bytes: u64) -> Result<()> {
-        let needed = self.base.load(Relaxed) + flush_bytes;
+    /// Grows the file to `wanted` bytes if it holds less than `needed`.
+    #[inline]
+    fn secure(&self, needed: u64, wanted: u64) -> Result<()> {
         if self.held.load(Relaxed) >= needed {
             return Ok(());
         }
@@ -60,8 +80,7 @@ impl Reserve {
         if state.borrowers > 0 {
             return Err(Error::DiskFull { file: self.dir.vfs.path(Self::FILE) });
         }
-        // Ahead of need, so that a growing log seldom comes here.
-        self.grow(&mut state, needed + flush_bytes / 2).or_else(|_| self.grow(&mut state, needed))
+        self.grow(&mut state, wanted)
     }
 
     /// Sets what the store needs from now on, and gives back what is far beyond that.
@@ -127,4 +146,8 @@ impl Reserve {
         };
         Ok(&**state.file.insert(file))
     }
+}
+
+fn is_full<T>(outcome: &Result<T>) -> bool {
+    matches!(outcome, Err(Error::DiskFull { .. }))
 }

@@ -29,10 +29,21 @@ impl Engine {
 
     /// Finishes the builds that were under way when the store was opened.
     pub fn resume_builds(&self) -> Result<()> {
-        let builds = self.unfinished(|index| index.background);
-        builds
-            .into_iter()
-            .try_for_each(|(collection, index)| self.finish_indexes(collection, &[index]))
+        let outcomes =
+            self.unfinished(|index| index.background).into_iter().map(|(collection, index)| {
+                match self.build(collection, &[index]) {
+                    Err(error) if error.code() == Code::INDEX_BUILD_ABORTED => Ok(()),
+                    // Only the documents can doom it. After trouble with the disk it is tried again.
+                    Err(error @ (Error::Refused { .. } | Error::DuplicateKey(_))) => {
+                        self.commit(Caller::Maintenance, |batch| {
+                            drop_unfinished(batch, collection, &[index])
+                        })?;
+                        Err(error)
+                    }
+                    outcome => outcome,
+                }
+            });
+        outcomes.collect::<Vec<_>>().into_iter().collect()
     }
 
     /// Drops the indexes whose foreground build was interrupted. No caller was told that they exist.

@@ -80,7 +80,10 @@ impl Engine {
             drop(checkpointing);
             self.config.tuning.at(Pause::Checkpointed);
         }
-        self.remove_obsolete()
+        // One file that cannot be removed must not hold up the erasure of others. Whoever ends a
+        // run of steps tries again and reports it.
+        let _ = self.remove_obsolete();
+        self.check_log()
     }
 
     /// Sizes the reserve for rewriting any one segment and recording the result.
@@ -122,7 +125,7 @@ impl Engine {
         }
     }
 
-    fn remove_obsolete(&self) -> Result<()> {
+    pub(super) fn remove_obsolete(&self) -> Result<()> {
         // Held throughout, so that whoever returns from here knows that the files are gone.
         let _removing = self.maintenance.removing.lock();
         let (obsolete, mut mapped) = {

@@ -27,9 +27,10 @@ impl Engine {
         let flushed = self.flush_if_due();
         while self.compact_once()? {}
         match flushed {
-            Err(Error::DiskFull { .. }) => self.flush_if_due(),
-            flushed => flushed,
+            Err(Error::DiskFull { .. }) => self.flush_if_due()?,
+            flushed => flushed?,
         }
+        self.remove_obsolete()
     }
 
     /// Erases every version that is dead or expired by now, and the trees of dropped indexes.

@@ -39,7 +39,7 @@ impl Engine {
         self.halt(Error::Closed.to_string());
         // Steps that other threads' callers began see the halt and end.
         let maintenance = &self.maintenance;
-        let _idle = (maintenance.rewriting.lock(), maintenance.flushing.lock());
+        let _idle = (maintenance.rewriting.lock(), maintenance.flushing.lock(), self.writer.lock());
         self.lock.lock().take();
     }
 

@@ -18,6 +18,7 @@ pub struct Pace {
     pub flusher: Signal,
     pub compactor: Signal,
     pub syncer: Signal,
+    pub builder: Signal,
 }
 
 /// Wakes one thread, now or at its next wait.

@@ -92,9 +92,19 @@ impl Policy<'_> {
         if !unlinks.is_empty() {
             return unlinks;
         }
+        // A round is limited in size, so those whose erasure has waited longest come first.
+        let mut by_urgency: Vec<_> = tables().collect();
+        by_urgency.sort_by_cached_key(|table| {
+            table
+                .segments()
+                .iter()
+                .filter_map(|part| part.expiry.since)
+                .min()
+                .unwrap_or(UnixMillis::NEVER)
+        });
         for choose in [Self::to_erase, Self::to_shrink, Self::to_merge] {
             let (mut round, mut weight) = (Vec::new(), 0);
-            for table in tables() {
+            for table in &by_urgency {
                 let sound = |part: &&Part| {
                     part.as_segment().is_some_and(|file| !damaged.contains(&file.id))
                 };

@@ -43,7 +43,7 @@ impl Workers {
             |pace| &pace.compactor,
             |engine| {
                 while engine.check_open().is_ok() && engine.compact_once()? {}
-                Ok(())
+                engine.remove_obsolete()
             },
         )?;
         if engine.config.durability == Durability::Buffered {
@@ -51,7 +51,21 @@ impl Workers {
         }
         if !engine.unfinished(|index| index.background).is_empty() {
             self.spawn(engine, "ebbdb-builder", |engine| {
-                engine.run_reporting(Engine::resume_builds)
+                engine.run_reporting(|engine| {
+                    loop {
+                        match engine.resume_builds() {
+                            Err(Error::DiskFull { .. }) => {
+                                engine
+                                    .maintenance
+                                    .pace
+                                    .builder
+                                    .wait(engine.maintenance.schedule.tick);
+                                engine.check_open()?;
+                            }
+                            outcome => return outcome,
+                        }
+                    }
+                });
             })?;
         }
         Ok(())
@@ -59,8 +73,12 @@ impl Workers {
 
     /// Waits for the threads, once the engine refuses callers.
     pub fn join(&mut self, engine: &Engine) {
-        let Pace { sweeper, flusher, compactor, syncer, .. } = &engine.maintenance.pace;
-        [sweeper, flusher, compactor, syncer].into_iter().for_each(Signal::wake);
+        let Pace { sweeper, flusher, compactor, syncer, builder, .. } = &engine.maintenance.pace;
+        [sweeper, flusher, compactor, syncer, builder].into_iter().for_each(Signal::wake);
+        // The syncer has gone, and a rewrite may take long to end. Closing meets any failure again.
+        if !self.0.is_empty() {
+            let _ = engine.sync();
+        }
         // Their panics have been caught and reported.
         self.0.drain(..).for_each(|thread| drop(thread.join()));
     }

@@ -111,12 +111,15 @@ impl Memtable {
         let version = self.version(position);
         let id_key = &version.stored.id_key;
         match index {
-            None => each(Entry::new(&version.order.key(), &[], position)),
-            Some(index) if index.id == IndexId::PRIMARY => each(Entry::new(id_key, &[], position)),
+            None => each(Entry::new(&version.order.key(), Arc::default(), position)),
+            Some(index) if index.id == IndexId::PRIMARY => {
+                each(Entry::new(id_key, Arc::default(), position))
+            }
             // A version that the index refuses died before the index was complete.
             Some(index) => {
                 if index.keys(version.stored.document(), keys).is_ok() {
-                    keys.iter().for_each(|key| each(Entry::new(key, id_key, position)));
+                    let id: Arc<[u8]> = id_key[..].into();
+                    keys.iter().for_each(|key| each(Entry::new(key, Arc::clone(&id), position)));
                 }
             }
         }

@@ -12,7 +12,9 @@ use crate::storage::stored::{id_key, id_of};
 use crate::storage::time::UnixMillis;
 use bson::RawDocument;
 use ebbdb_index::{Direction, KeyRange, Keys, Position, Probe};
+use std::borrow::Cow;
 use std::cmp::Ordering;
+use std::ops::Range;
 
 /// A document with more keys than this has its first one remembered, or a scan would work them
 /// all out again at each.
@@ -43,11 +45,11 @@ enum Input<'a> {
 pub struct Scan<'a> {
     reader: Reader<'a>,
     index: Option<&'a IndexDef>,
-    ranges: &'a [KeyRange],
+    ranges: Cow<'a, [KeyRange]>,
     direction: Direction,
     inputs: Vec<(&'a Part, Input<'a>)>,
     /// The ranges not yet begun.
-    pending: std::slice::Iter<'a, KeyRange>,
+    pending: Range<usize>,
     after: Option<Resume>,
     sources: Vec<Source<'a>>,
     /// The sources that have entries left, with the next one last.
@@ -68,6 +70,14 @@ impl<'a> Scan<'a> {
         direction: Direction,
         after: Option<&Resume>,
     ) -> Result<Self> {
+        let ranges = match reader.def().expiring().find(|(index, _)| index.id == id) {
+            // Expired entries stay in the trees until their segments go, and none need be visited.
+            Some((index, ttl)) if reader.snapshot.settled > UnixMillis::DAWN => {
+                let expired = index.date_range(None, ttl.due_through(reader.snapshot.settled));
+                ranges.iter().flat_map(|range| without(range, &expired)).collect()
+            }
+            _ => Cow::Borrowed(ranges),
+        };
         Self::over(reader, reader.parts(), id, ranges, direction, after)
     }
 
@@ -83,14 +93,21 @@ impl<'a> Scan<'a> {
             let tree = part.as_segment().and_then(|file| Some((file, file.tree(id)?)));
             tree.is_none_or(|(file, tree)| file.may_hold(tree, head, &probe).unwrap_or(true))
         });
-        Self::over(reader, parts, id, std::slice::from_ref(range), Direction::Ascending, None)
+        Self::over(
+            reader,
+            parts,
+            id,
+            std::slice::from_ref(range).into(),
+            Direction::Ascending,
+            None,
+        )
     }
 
     fn over(
         reader: Reader<'a>,
         parts: impl Iterator<Item = &'a Part>,
         id: IndexId,
-        ranges: &'a [KeyRange],
+        ranges: Cow<'a, [KeyRange]>,
         direction: Direction,
         after: Option<&Resume>,
     ) -> Result<Self> {
@@ -114,10 +131,10 @@ impl<'a> Scan<'a> {
             inputs.push((part, input));
         }
         let pending = match (after, direction) {
-            (None, _) => ranges,
-            (Some(after), Direction::Ascending) => &ranges[ranges_below(ranges, &after.key)..],
+            (None, _) => 0..ranges.len(),
+            (Some(after), Direction::Ascending) => ranges_below(&ranges, &after.key)..ranges.len(),
             (Some(after), Direction::Descending) => {
-                &ranges[..ranges.partition_point(|range| range.start <= after.key)]
+                0..ranges.partition_point(|range| range.start <= after.key)
             }
         };
         Ok(Self {
@@ -126,7 +143,7 @@ impl<'a> Scan<'a> {
             ranges,
             direction,
             inputs,
-            pending: pending.iter(),
+            pending,
             after: after.cloned(),
             sources: Vec::new(),
             order: Vec::new(),
@@ -193,7 +210,7 @@ impl<'a> Scan<'a> {
             Direction::Ascending => self.pending.next(),
             Direction::Descending => self.pending.next_back(),
         };
-        let Some(range) = range else { return Ok(false) };
+        let Some(range) = range.map(|at| &self.ranges[at]) else { return Ok(false) };
         let after = self.after.as_ref().filter(|after| range.contains(&after.key));
         let start =
             Start { snapshot: self.reader.snapshot, range, direction: self.direction, after };
@@ -245,7 +262,7 @@ impl<'a> Scan<'a> {
         }
         let Some(index) = self.index else { return Ok(true) };
         index.keys(document, &mut self.keys)?;
-        let ranges = self.ranges;
+        let ranges = &self.ranges;
         let mut scanned = self.keys.iter().filter(|key| {
             ranges.get(ranges_below(ranges, key)).is_some_and(|range| range.contains(key))
         });
@@ -267,4 +284,12 @@ impl<'a> Scan<'a> {
 /// How many of `ranges` lie wholly below `key`.
 fn ranges_below(ranges: &[KeyRange], key: &[u8]) -> usize {
     ranges.partition_point(|range| range.end.as_deref().is_some_and(|end| end <= key))
+}
+
+/// What is left of `range` below and above `hole`.
+fn without(range: &KeyRange, hole: &KeyRange) -> impl Iterator<Item = KeyRange> {
+    let below = KeyRange { start: Vec::new(), end: Some(hole.start.clone()) };
+    let above = hole.end.clone().map(|start| KeyRange { start, end: None });
+    let sides = [below].into_iter().chain(above);
+    sides.map(|side| range.intersect(&side)).filter(|left| !left.is_empty())
 }

@@ -1,13 +1,13 @@
 //! The store as of one commit and one time.
 
 use super::Reader;
-use crate::Result;
 use crate::storage::catalog::{CollectionDef, Namespace};
 use crate::storage::engine::Engine;
 use crate::storage::ids::{CollectionId, Seq};
 use crate::storage::time::UnixMillis;
 use crate::storage::timeline::Moment;
 use crate::storage::view::View;
+use crate::{Clock, Result};
 use arc_swap::Guard;
 use parking_lot::Mutex;
 use std::cell::Cell;
@@ -20,10 +20,10 @@ pub struct Snapshot {
     /// The last commit in it that can no longer be undone.
     pub(super) committed: Seq,
     pub(super) now: UnixMillis,
-    settled: UnixMillis,
+    pub(super) settled: UnixMillis,
     /// Whether something was hidden that a commit in flight may still extend.
     unsure: Cell<bool>,
-    pub(super) watch: Option<Watch>,
+    pub(super) watch: Option<Arc<Watch>>,
     /// How much its batch had written when it was taken.
     staged: usize,
 }
@@ -32,21 +32,30 @@ pub struct Snapshot {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Stamp(u64, Seq, usize);
 
-/// The earliest deadline among the documents that a transaction has seen.
-#[derive(Clone)]
-pub struct Watch(Arc<Mutex<UnixMillis>>);
+/// A transaction's view of time: it reads the clock at each step, and keeps the earliest deadline
+/// among the documents that it has seen.
+pub struct Watch {
+    clock: Arc<dyn Clock>,
+    /// The published view, which stays so while the transaction holds the writer lock.
+    view: Arc<View>,
+    earliest: Mutex<UnixMillis>,
+}
 
 impl Watch {
-    pub fn new() -> Self {
-        Self(Arc::new(Mutex::new(UnixMillis::NEVER)))
+    pub fn new(clock: Arc<dyn Clock>, view: Arc<View>) -> Self {
+        Self { clock, view, earliest: Mutex::new(UnixMillis::NEVER) }
+    }
+
+    pub fn now(&self) -> UnixMillis {
+        self.view.highest.raise(self.clock.now().into())
     }
 
     pub fn earliest(&self) -> UnixMillis {
-        *self.0.lock()
+        *self.earliest.lock()
     }
 
     pub(super) fn saw(&self, deadline: UnixMillis) {
-        let mut earliest = self.0.lock();
+        let mut earliest = self.earliest.lock();
         *earliest = deadline.min(*earliest);
     }
 }
@@ -104,7 +113,7 @@ impl Snapshot {
         view: Arc<View>,
         committed: Seq,
         now: UnixMillis,
-        watch: Option<Watch>,
+        watch: Option<Arc<Watch>>,
         staged: usize,
     ) -> Self {
         let moment =

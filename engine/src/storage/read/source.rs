@@ -22,7 +22,7 @@ pub struct Source<'a> {
 
 enum Walk<'a> {
     Frozen(Frozen<'a>),
-    Mutable { cursor: TreeCursor, range: &'a KeyRange },
+    Mutable { cursor: TreeCursor, range: KeyRange },
 }
 
 struct Frozen<'a> {
@@ -41,7 +41,7 @@ struct Frozen<'a> {
 #[derive(Clone, Copy)]
 pub struct Start<'a, 'r> {
     pub snapshot: &'a Snapshot,
-    pub range: &'a KeyRange,
+    pub range: &'r KeyRange,
     pub direction: Direction,
     /// A place within `range`.
     pub after: Option<&'r Resume>,
@@ -88,7 +88,7 @@ impl<'a> Source<'a> {
             }
         };
         let cursor = tree.seek(below, start.direction);
-        Self::start(part, multikey, Walk::Mutable { cursor, range }, start.snapshot)
+        Self::start(part, multikey, Walk::Mutable { cursor, range: range.clone() }, start.snapshot)
     }
 
     fn start(

@@ -19,6 +19,8 @@ use std::sync::Arc;
 
 /// The memory that a death takes until the next flush.
 const DEATH_BYTES: u64 = 48;
+/// Replaying an effect that makes a new view takes about as long as this many bytes of documents.
+const NEW_VIEW_BYTES: u64 = 4 << 10;
 
 impl Staged {
     /// `old` is the version that has this `_id` now, as [`Table::locate`] finds it.
@@ -75,7 +77,7 @@ impl Staged {
     fn log(&mut self, effect: Effect<'_>, bytes: usize) -> Result<()> {
         self.make_room(bytes)?;
         effect.encode(&mut self.record);
-        self.tally.load += bytes as u64 + DEATH_BYTES;
+        self.tally.load += bytes as u64 + NEW_VIEW_BYTES;
         Ok(())
     }
 

@@ -19,7 +19,7 @@ pub struct Batch {
     /// The published view, or a private copy once an effect has changed it.
     pub(super) view: Arc<View>,
     pub(super) now: UnixMillis,
-    pub(super) watch: Option<Watch>,
+    pub(super) watch: Option<Arc<Watch>>,
     pub(super) compile: Compile,
     pub(super) staged: Box<Staged>,
 }
@@ -55,9 +55,9 @@ pub enum Undo {
 }
 
 impl Batch {
-    /// The time that the commit is planned at.
+    /// The time that the commit is planned at, which in a transaction moves on.
     pub fn now(&self) -> UnixMillis {
-        self.now
+        self.watch.as_ref().map_or(self.now, |watch| watch.now())
     }
 
     /// The size of the log record so far.
@@ -68,7 +68,13 @@ impl Batch {
     /// The store with this batch's writes, later ones included, but not its later catalog changes.
     pub fn snapshot(&self) -> Snapshot {
         let view = Arc::clone(&self.view);
-        Snapshot::planning(view, self.staged.committed, self.now, self.watch.clone(), self.bytes())
+        Snapshot::planning(
+            view,
+            self.staged.committed,
+            self.now(),
+            self.watch.clone(),
+            self.bytes(),
+        )
     }
 
     /// Runs `work`, and undoes what it did if it fails.

@@ -29,6 +29,8 @@ pub struct Writer {
 pub struct Unflushed {
     /// The memory that it ties up.
     pub load: u64,
+    /// The part of that which was committed, and so needs room on disk when it is flushed.
+    pub kept: u64,
     pub first_write: Option<UnixMillis>,
     /// Since when it has held bytes of documents that no memtable keeps a deadline for.
     pub deleted_since: Option<UnixMillis>,
@@ -55,6 +57,7 @@ impl Writer {
         unflushed.load += load;
         if logged {
             staged.confirm();
+            unflushed.kept += load;
             self.seq = staged.committed;
             let first_write = *unflushed.first_write.get_or_insert(now);
             if drops {
@@ -78,6 +81,8 @@ impl Writer {
     ) -> Result<Arc<View>> {
         let mut batch = self.begin(view, now, compile);
         batch.replay(payload)?;
+        // Even a record whose effects the manifest had already must be flushed out of the log.
+        batch.staged.tally.load = batch.staged.tally.load.max(payload.len() as u64);
         let view = self.end(batch, true);
         view.published.set(self.seq);
         Ok(view)
@@ -114,12 +119,13 @@ impl Engine {
         let (mut writer, flight) = self.enter(Caller::User)?;
         let mut batch = writer.begin(self.timeline.view(), flight.now, self.config.compile);
         drop(flight);
-        let watch = batch.watch.insert(Watch::new()).clone();
+        let watch = Arc::new(Watch::new(Arc::clone(self.clock()), self.timeline.view()));
+        batch.watch = Some(Arc::clone(&watch));
         let mut flight = None;
         let outcome = batch.attempt(|batch| {
             let value = plan(batch)?;
             let now = flight.insert(self.timeline.announce()).now;
-            if batch.bytes() > 0 && watch.earliest() <= now {
+            if watch.earliest() <= now {
                 let message = "a document that the transaction read expired before its commit, so \
                                nothing was stored: run it again";
                 return Err(Error::refused(Code::WRITE_CONFLICT, message).into());
@@ -173,18 +179,17 @@ impl Engine {
         let collections: Vec<_> = batch.view.tables.keys().copied().collect();
         collections.iter().try_for_each(|&id| batch.expire_due(id))?;
         let mut view = Arc::unwrap_or_clone(self.log_batch(writer, batch)?);
-        // The allowances for erasure were counted on the old clock, so none of them is waited out.
-        let at_once = |since: &mut Option<UnixMillis>| *since = since.and(Some(UnixMillis::DAWN));
+        // The allowances for erasure were counted on the old clock, and must not grow by the step.
+        let step = flight.now.since(clock);
+        let shift = |since: &mut Option<UnixMillis>| *since = since.map(|since| since.minus(step));
         for id in collections {
-            view.edit(id, |table| {
-                table.parts.iter_mut().for_each(|p| at_once(&mut p.expiry.since))
-            })?;
+            view.edit(id, |table| table.parts.iter_mut().for_each(|p| shift(&mut p.expiry.since)))?;
         }
-        at_once(&mut writer.unflushed.deleted_since);
-        writer.unflushed.first_write = writer.unflushed.first_write.map(|first| first.min(clock));
+        shift(&mut writer.unflushed.deleted_since);
+        shift(&mut writer.unflushed.first_write);
         self.await_durable(writer.logged_to)?;
         self.timeline.replace(view, writer.seq, Some(clock));
-        tracing::warn!(by = ?flight.now.since(clock), "the clock stepped back");
+        tracing::warn!(?step, "the clock stepped back");
         Ok(())
     }
 
@@ -230,14 +235,13 @@ impl Engine {
     fn append(&self, staged: &mut Staged, writer: &Writer) -> Result<ebbdb_wal::Position> {
         let (log, sync_follows) = (self.log()?, self.config.durability == Durability::Sync);
         let Tally { load, grows, .. } = staged.tally;
-        let mut append =
+        let append =
             || log.append(&mut staged.record, sync_follows).map_err(|e| self.dir.explain(e));
-        if !grows {
-            return self.reserve.lend(append);
+        if grows {
+            self.reserve.guard(writer.unflushed.kept, load, append)
+        } else {
+            self.reserve.lend(append)
         }
-        let appended = self.reserve.admit(writer.unflushed.load + load).and_then(|()| append());
-        self.reserve.note_write(&appended);
-        appended
     }
 
     fn await_durable(&self, logged_to: Option<ebbdb_wal::Position>) -> Result<()> {

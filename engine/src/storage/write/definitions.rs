@@ -100,7 +100,7 @@ impl Batch {
     /// Records the expiry of all that is due in one collection.
     pub(in crate::storage) fn expire_due(&mut self, collection: CollectionId) -> Result<()> {
         let Some(table) = self.view.tables.get(&collection) else { return Ok(()) };
-        let due: Vec<_> = table.newly_due(self.now).collect();
+        let due: Vec<_> = table.newly_due(self.now()).collect();
         due.into_iter().try_for_each(|(index, through)| self.expire(collection, index, through))
     }
 

@@ -15,7 +15,7 @@ impl Batch {
     pub fn insert(&mut self, collection: CollectionId, stored: Stored) -> Result<()> {
         let table = self.view.table(collection)?;
         let old = table.locate(&stored.id_key, &stored.probe, Seq::LATEST)?;
-        if old.is_none() && !is_constrained(table) {
+        if old.is_none() && !is_constrained(table, &stored) {
             return self.staged.put(table, stored, Order::default(), None);
         }
         self.attempt(|batch| batch.write(collection, stored, false))
@@ -58,7 +58,7 @@ impl Batch {
         }
 
         let mut keys = std::mem::take(&mut self.staged.keys);
-        for index in def.secondary().iter().filter(|index| constrains(index)) {
+        for index in def.secondary().iter().filter(|index| constrains(index, &stored)) {
             index.keys(stored.document(), &mut keys)?;
             if index.unique && index.state >= BuildState::Checking {
                 self.claim(reader, index, &keys, &stored, old)?;
@@ -152,10 +152,10 @@ fn is_live(reader: Reader<'_>, part: &Part, position: Position) -> Result<bool> 
 }
 
 /// Whether a write has to look at a document's keys for this index.
-fn constrains(index: &IndexDef) -> bool {
-    index.unique || index.can_refuse()
+fn constrains(index: &IndexDef, stored: &Stored) -> bool {
+    index.unique || index.might_refuse(stored.document())
 }
 
-fn is_constrained(table: &Table) -> bool {
-    table.def.cap.is_some() || table.def.secondary().iter().any(|index| constrains(index))
+fn is_constrained(table: &Table, stored: &Stored) -> bool {
+    table.def.cap.is_some() || table.def.secondary().iter().any(|index| constrains(index, stored))
 }
