@@ -156,7 +156,7 @@ fn a_malformed_statement_fails_the_command_before_anything_is_written() {
         assert!(f.db.run_command(doc! { "delete": "items", "deletes": &deletes[..] }).is_err());
     }
     let two_copies = doc! { "drop": "items", "writeConcern": { "w": 2 } };
-    assert_refused(f.db.run_command(two_copies), Code::BAD_VALUE, "one copy");
+    assert_refused(f.db.run_command(two_copies), Code::BAD_VALUE, "w: 2");
     let twice = rawdoc! { "insert": "items", "documents": [{}, { "a": 1, "a": 2 }] };
     assert_eq!(code(f.db.run_raw_command(&twice)), Code::BAD_VALUE);
     assert!(f.db.run_command(doc! { "dropDatabase": "other" }).is_err());
