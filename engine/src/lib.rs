@@ -39,6 +39,7 @@ mod api;
 mod clock;
 mod commands;
 mod error;
+pub mod offline;
 mod operations;
 mod options;
 mod query;

@@ -1,6 +1,7 @@
 //! The handle to an open store.
 
 use crate::commands::CursorRegistry;
+use crate::offline::Progress;
 use crate::operations::refuse_inside_transaction;
 use crate::storage::{Config, Engine, Tuning, Workers};
 use crate::{Error, Options, Result};
@@ -74,8 +75,13 @@ impl Store {
     ///
     /// Reads and writes go on meanwhile.
     pub fn compact(&self) -> Result<()> {
+        self.compact_with_progress(|_| {})
+    }
+
+    /// As [`Store::compact`], calling `progress` after each segment that it rewrites.
+    pub fn compact_with_progress(&self, progress: impl FnMut(Progress)) -> Result<()> {
         refuse_inside_transaction(self.engine())?;
-        self.engine().compact()
+        self.engine().compact(progress)
     }
 
     /// Closes the store for all its clones, and frees the directory for others.

@@ -6,6 +6,7 @@
 pub mod cli;
 mod error;
 pub mod literal;
+mod progress;
 pub mod render;
 pub mod shell;
 mod text;

@@ -3,7 +3,7 @@
 use super::with_store;
 use crate::render::{byte_size, printable, to_json};
 use crate::shell::Format;
-use crate::{Error, Result};
+use crate::{Error, Result, progress};
 use bson::bson;
 use ebbdb::Options;
 use std::io::{self, Write};
@@ -20,7 +20,9 @@ pub(super) struct Arguments {
 pub(super) fn run(Arguments { dir }: &Arguments, format: Format) -> Result<ExitCode> {
     // Opening may reclaim already, so this comes first. Its failure is better named by the opening.
     let before = directory_bytes(dir);
-    with_store(dir, Options::default().create(false), |store| Ok(store.compact()?))?;
+    with_store(dir, Options::default().create(false), |store| {
+        Ok(store.compact_with_progress(progress::bar("compacting"))?)
+    })?;
     let (before, after) = (before?, directory_bytes(dir)?);
     let report = match format {
         Format::Json => to_json(&bson!({ "bytesBefore": before, "bytesAfter": after })),

@@ -2,6 +2,7 @@
 
 use super::policy::Cut;
 use super::rewrite::Job;
+use crate::offline::Progress;
 use crate::storage::engine::Engine;
 use crate::storage::ids::{CollectionId, IndexId, SegmentId};
 use crate::storage::part::Part;
@@ -34,7 +35,7 @@ impl Engine {
     }
 
     /// Erases every version that is dead or expired by now, and the trees of dropped indexes.
-    pub fn compact(&self) -> Result<()> {
+    pub fn compact(&self, mut progress: impl FnMut(Progress)) -> Result<()> {
         self.sweep()?;
         self.flush()?;
         // A rewrite that began before now may still be carrying dead versions into its outputs.
@@ -50,9 +51,20 @@ impl Engine {
             Ok(file.trees().iter().any(|tree| dropped(tree.index))
                 || part.count(&table.def, seq, UnixMillis::DAWN)? < part.len())
         };
-        let collections: Vec<_> = self.timeline.view().tables.keys().copied().collect();
+        let moment = self.timeline.moment();
+        let wasteful = |table: &Table| {
+            let parts = table.segments().iter();
+            parts.filter(|part| holds_waste(table, part, moment.seq).unwrap_or(true)).count() as u64
+        };
+        let (mut done, total) = (0, moment.view.tables.values().map(|t| wasteful(t)).sum::<u64>());
+        let collections: Vec<_> = moment.view.tables.keys().copied().collect();
+        drop(moment);
         for collection in collections {
-            while self.rewrite_first(collection, holds_waste)?.is_some() {}
+            while self.rewrite_first(collection, holds_waste)?.is_some() {
+                done += 1;
+                // Writers may have made more waste since it was counted.
+                progress(Progress { done, total: total.max(done) });
+            }
         }
         self.reclaim()
     }
