@@ -9,6 +9,8 @@
 use crate::frame::MAGIC;
 use crate::{Error, Frame, Header, LogNumber, Result, Vfs};
 
+type Fault<'a> = &'a mut dyn FnMut(Error) -> Result<()>;
+
 /// The log as it was found. Reading it changes nothing; [`Log::resume`](crate::Log::resume) does.
 #[derive(Debug)]
 pub struct Replay {
@@ -23,23 +25,31 @@ pub(crate) struct LogFile {
     pub bytes: Vec<u8>,
     /// How much of it some record vouches for.
     pub synced: usize,
-    has_seal: bool,
+    torn: bool,
+    /// The file in which the log goes on.
+    next: Option<LogNumber>,
 }
 
 impl Replay {
     /// Reads the log from the file `first` on.
     pub fn read(vfs: &dyn Vfs, first: LogNumber) -> Result<Self> {
+        Self::read_past(vfs, first, &mut Err)
+    }
+
+    /// As [`Replay::read`], but gives each fault to `fault`, and reads on past it if that returns
+    /// `Ok`. A log with a fault must not be resumed.
+    pub fn read_past(vfs: &dyn Vfs, first: LogNumber, fault: Fault<'_>) -> Result<Self> {
         let mut sealed = Vec::new();
-        let mut last = LogFile::read(vfs, first)?;
-        while last.has_seal {
-            let next = LogFile::read(vfs, last.number.next())?;
-            sealed.push(std::mem::replace(&mut last, next));
-        }
-        if was_ever_synced(vfs, last.number.next())? {
-            let cause = "the records stop here although the next log file continues them";
-            return Err(Error::damaged(&last.number.file_name(), last.bytes.len(), cause));
+        let mut last = LogFile::read(vfs, first, fault)?;
+        while let Some(next) = last.next {
+            sealed.push(std::mem::replace(&mut last, LogFile::read(vfs, next, fault)?));
         }
         Ok(Self { sealed, last })
+    }
+
+    /// Where a torn tail begins in the last file, if anything but zeros follows its records.
+    pub fn torn_tail(&self) -> Option<usize> {
+        self.last.torn.then_some(self.last.bytes.len())
     }
 
     /// The records that hold something, oldest first, each with its file.
@@ -60,24 +70,49 @@ impl Replay {
 }
 
 impl LogFile {
-    fn read(vfs: &dyn Vfs, number: LogNumber) -> Result<Self> {
+    fn read(vfs: &dyn Vfs, number: LogNumber, fault: Fault<'_>) -> Result<Self> {
         let name = number.file_name();
-        let mut bytes = vfs.read(&name).map_err(Error::reading(&name))?;
-        Header::check(&name, &bytes, MAGIC, number.0)?;
-        let (mut end, mut synced, mut has_seal) = (Header::LEN, Header::LEN, false);
-        for frame in Frame::all(number, &bytes) {
-            synced = synced.max(frame.synced as usize);
-            // Unsynced pages reach the disk in any order, so records after a gap do not count.
-            if frame.offset == end && !has_seal {
-                (end, has_seal) = (frame.end(), frame.seal);
+        let mut bytes = match vfs.read(&name) {
+            Ok(bytes) => bytes,
+            Err(cause) => {
+                fault(Error::reading(&name)(cause))?;
+                let next = first_after(vfs, number)?;
+                return Ok(Self { number, bytes: Vec::new(), synced: 0, torn: false, next });
+            }
+        };
+        Header::check(&name, &bytes, MAGIC, number.0).map(drop).or_else(&mut *fault)?;
+        let frames: Vec<_> = Frame::all(number, &bytes).collect();
+        let synced = frames.iter().map(|f| f.synced as usize).fold(Header::LEN, usize::max);
+        let continued = || was_ever_synced(vfs, number.next());
+        let (mut end, mut goes_on) = (Header::LEN, false);
+        for frame in frames {
+            if frame.offset != end {
+                // Unsynced pages reach the disk in any order, so records after a gap do not count.
+                if synced <= end && !continued()? {
+                    break;
+                }
+                fault(Error::damaged(&name, end, "a record that was synced fails its checksum"))?;
+            }
+            (end, goes_on) = (frame.end(), frame.seal);
+            if goes_on {
+                break;
             }
         }
-        if synced > end {
-            return Err(Error::damaged(&name, end, "a record that was synced fails its checksum"));
+        if !goes_on && continued()? {
+            let cause = "the records stop here although the next log file continues them";
+            fault(Error::damaged(&name, end, cause))?;
+            goes_on = true;
         }
+        let torn = bytes.iter().skip(end).any(|&byte| byte != 0);
         bytes.truncate(end);
-        Ok(Self { number, bytes, synced, has_seal })
+        Ok(Self { number, bytes, synced, torn, next: goes_on.then(|| number.next()) })
     }
+}
+
+/// The first log file in the directory that comes after `number`.
+fn first_after(vfs: &dyn Vfs, number: LogNumber) -> Result<Option<LogNumber>> {
+    let names = vfs.list().map_err(Error::io("list", ""))?;
+    Ok(names.iter().filter_map(|name| LogNumber::of_file(name)).filter(|&n| n > number).min())
 }
 
 /// Whether a record of this file was synced, which happens only after the file before it is.

@@ -3,6 +3,10 @@
 //! Each call takes a shared lock and changes nothing in the store, so it works on a read-only
 //! directory. The reports are plain data, and serialize with serde.
 
+mod damage;
+
+pub use damage::Damage;
+
 /// How far a long piece of work has come. Only the ratio of the two numbers has a meaning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Progress {

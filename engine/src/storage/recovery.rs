@@ -4,7 +4,7 @@
 //! point leaves the next opening the same work.
 
 use super::engine::{Config, Engine, Health};
-use super::files::{Directory, FileKind, Manifest, Reserve};
+use super::files::{Directory, FileKind, Manifest, Reserve, SegmentEntry};
 use super::ids::{FIRST_CATALOG_ID, SegmentId, SharedSeq};
 use super::maintenance::Maintenance;
 use super::part::Part;
@@ -15,34 +15,44 @@ use super::view::{LogStart, View};
 use super::write::Writer;
 use crate::{Error, Result};
 use ebbdb_wal::{LockMode, Log, LogNumber, Replay};
+use std::any::Any;
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
+/// Is told of each file or record that cannot be read. If it returns `Ok`, that one is left out.
+pub(super) type Fault<'a> = &'a mut dyn FnMut(Error) -> Result<()>;
+pub(super) type Lock = Box<dyn Any + Send + Sync>;
+
 impl Engine {
     /// Opens the store, or creates one. No thread is started.
     pub fn open(config: Config) -> Result<Self> {
-        let dir = Directory { vfs: Arc::clone(&config.vfs) };
-        let may_create = config.create && !config.read_only;
-        if may_create {
-            dir.create()?;
-        }
-        // Before locking, which would leave a file in a directory that is not ours.
-        if !dir.holds_store()? && !may_create {
-            return Err(dir.not_a_store("it is empty; check the path"));
-        }
-        let lock =
-            dir.lock(if config.read_only { LockMode::Shared } else { LockMode::Exclusive })?;
-        if may_create && !dir.holds_store()? {
-            create(&dir)?;
-        }
+        let lock = enter(&config)?;
+        Self::recover(config, lock, &mut Err)
+    }
 
+    /// Opens the store read-only, without the segments and log records that cannot be read, and
+    /// lists why each was left out. It still needs the manifest.
+    pub fn open_damaged(config: Config) -> Result<(Self, Vec<Error>)> {
+        let config = Config { read_only: true, ..config };
+        let lock = enter(&config)?;
+        let mut faults = Vec::new();
+        let engine = Self::recover(config, lock, &mut |error| {
+            faults.push(error);
+            Ok(())
+        })?;
+        Ok((engine, faults))
+    }
+
+    /// Reads the store in a directory that the caller has locked.
+    pub(super) fn recover(config: Config, lock: Lock, fault: Fault<'_>) -> Result<Self> {
+        let dir = Directory { vfs: Arc::clone(&config.vfs) };
         let manifest = Manifest::read(&dir, config.compile)?;
         let (first_log, next_segment) = (manifest.first_log, manifest.next_segment);
-        let view = load(&dir, manifest)?;
+        let view = load(&dir, manifest, fault)?;
         let maintenance = Maintenance::new(&view, next_segment, config.erase_within);
-        let replay = Replay::read(&*dir.vfs, first_log).map_err(|error| dir.explain(error))?;
-        let (view, writer) = apply(&dir, &config, view, &replay)?;
+        let replay = read_log(&dir, first_log, fault)?;
+        let (view, writer) = apply(&dir, &config, view, &replay, fault)?;
 
         let log = if config.read_only {
             None
@@ -69,7 +79,25 @@ impl Engine {
     }
 }
 
-fn create(dir: &Directory) -> Result<()> {
+/// Locks the directory, and makes a store in it if there is none and that is allowed.
+fn enter(config: &Config) -> Result<Lock> {
+    let dir = Directory { vfs: Arc::clone(&config.vfs) };
+    let may_create = config.create && !config.read_only;
+    if may_create {
+        dir.create()?;
+    }
+    // Before locking, which would leave a file in a directory that is not ours.
+    if !dir.holds_store()? && !may_create {
+        return Err(dir.not_a_store("it is empty; check the path"));
+    }
+    let lock = dir.lock(if config.read_only { LockMode::Shared } else { LockMode::Exclusive })?;
+    if may_create && !dir.holds_store()? {
+        create(&dir)?;
+    }
+    Ok(lock)
+}
+
+pub(super) fn create(dir: &Directory) -> Result<()> {
     let first_log = Directory::FIRST_LOG;
     Log::create(Arc::clone(&dir.vfs), first_log).map_err(|error| dir.explain(error))?;
     let (next_segment, next_catalog_id) = (SegmentId(1), FIRST_CATALOG_ID);
@@ -78,7 +106,7 @@ fn create(dir: &Directory) -> Result<()> {
         .map(drop)
 }
 
-fn load(dir: &Directory, manifest: Manifest) -> Result<View> {
+fn load(dir: &Directory, manifest: Manifest, fault: Fault<'_>) -> Result<View> {
     let catalog = manifest.collections.iter().map(|(def, _)| Arc::clone(def)).collect();
     let mut view = View {
         tables: Default::default(),
@@ -94,15 +122,10 @@ fn load(dir: &Directory, manifest: Manifest) -> Result<View> {
     for (def, entries) in manifest.collections {
         let mut parts = Vec::new();
         for entry in entries {
-            let file = Segment::open(dir, entry.id, entry.file_len)?;
-            if file.len() != entry.documents {
-                return Err(dir.damaged(
-                    &entry.id.file_name(),
-                    0,
-                    "it is not the manifest's segment",
-                ));
+            match open_segment(dir, &entry) {
+                Ok(file) => parts.push(Part::segment(Arc::new(file), &entry.dead, entry.expiry)),
+                Err(error) => fault(error)?,
             }
-            parts.push(Part::segment(Arc::new(file), &entry.dead, entry.expiry));
         }
         parts.push(Part::memory());
         let id = def.id;
@@ -112,20 +135,42 @@ fn load(dir: &Directory, manifest: Manifest) -> Result<View> {
     Ok(view)
 }
 
-fn apply(dir: &Directory, config: &Config, view: View, replay: &Replay) -> Result<(View, Writer)> {
+fn open_segment(dir: &Directory, entry: &SegmentEntry) -> Result<Segment> {
+    let file = Segment::open(dir, entry.id, entry.file_len)?;
+    if file.len() != entry.documents {
+        return Err(dir.damaged(&entry.id.file_name(), 0, "it is not the manifest's segment"));
+    }
+    Ok(file)
+}
+
+pub(super) fn read_log(dir: &Directory, first: LogNumber, fault: Fault<'_>) -> Result<Replay> {
+    let mut faults = Vec::new();
+    let replay = Replay::read_past(&*dir.vfs, first, &mut |error| {
+        faults.push(dir.explain(error));
+        Ok(())
+    });
+    faults.into_iter().try_for_each(fault)?;
+    replay.map_err(|error| dir.explain(error))
+}
+
+fn apply(
+    dir: &Directory,
+    config: &Config,
+    view: View,
+    replay: &Replay,
+    fault: Fault<'_>,
+) -> Result<(View, Writer)> {
     let (mut view, mut writer) = (Arc::new(view), Writer::default());
     let now = config.clock.now().into();
     for (file, record) in replay.records() {
-        view = writer.replay(view, record.payload, now, config.compile).map_err(
-            |error| match error {
-                Error::Damaged { .. } => error,
-                _ => dir.damaged(
-                    &file.file_name(),
-                    record.offset,
-                    format!("a record cannot be applied: {error}"),
-                ),
-            },
-        )?;
+        match writer.replay(Arc::clone(&view), record.payload, now, config.compile) {
+            Ok(next) => view = next,
+            Err(error @ Error::Damaged { .. }) => fault(error)?,
+            Err(error) => {
+                let cause = format!("a record cannot be applied: {error}");
+                fault(dir.damaged(&file.file_name(), record.offset, cause))?;
+            }
+        }
     }
     Ok((Arc::unwrap_or_clone(view), writer))
 }
