@@ -30,6 +30,8 @@
 //! | make documents expire, or index them | [`Index`] |
 //! | change several documents as one commit | [`Store::transaction`] |
 //! | send a MongoDB command | [`Database::run_command`] |
+//! | watch a store, or copy it | [`Store::stats`], [`Store::backup`] |
+//! | look into a store that is not in use | [`offline`] |
 //! | tell failures apart | [`Error`], [`Code`] |
 //!
 //! Calls block, and need no async runtime. By default a write that has returned survives a power
@@ -45,6 +47,7 @@ mod options;
 mod query;
 #[cfg(feature = "simulation")]
 pub mod simulation;
+pub mod stats;
 mod storage;
 mod store;
 

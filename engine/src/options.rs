@@ -4,7 +4,8 @@ use crate::clock::SystemClock;
 use crate::storage::{Config, Predicate, Tuning};
 use crate::{Clock, Code, Error, Result, query};
 use bson::{DateTime, RawDocument};
-use ebbdb_wal::Vfs;
+use ebbdb_wal::{Disk, Vfs};
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -74,6 +75,11 @@ impl Options {
         Self { create, ..self }
     }
 
+    /// For the store in a real directory.
+    pub(crate) fn on_disk(self, dir: &Path) -> Result<Config> {
+        self.into_config(disk(dir)?, Tuning::FULL_SIZE)
+    }
+
     pub(crate) fn into_config(self, vfs: Arc<dyn Vfs>, tuning: Tuning) -> Result<Config> {
         let Self { durability, erase_within, clock, read_only, create } = self;
         if erase_within < Duration::from_secs(1) {
@@ -84,6 +90,13 @@ impl Options {
             Ok(Arc::new(query::Filter::parse_partial(filter)?) as Arc<dyn Predicate>)
         };
         Ok(Config { vfs, clock, durability, erase_within, read_only, create, compile, tuning })
+    }
+}
+
+pub(crate) fn disk(dir: &Path) -> Result<Arc<dyn Vfs>> {
+    match Disk::new(dir) {
+        Ok(disk) => Ok(Arc::new(disk)),
+        Err(cause) => Err(Error::Io { action: "open", file: dir.into(), cause: cause.into() }),
     }
 }
 

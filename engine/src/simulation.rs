@@ -4,6 +4,7 @@
 
 pub use crate::storage::{Pause, Tuning};
 
+use crate::offline::{Backup, Progress};
 use crate::storage::Engine;
 use crate::{Options, Result, Store};
 use ebbdb_wal::Vfs;
@@ -28,6 +29,8 @@ pub trait Steps {
     fn resume_builds(&self) -> Result<()>;
     /// Reclaims as a background thread does: a failure goes to the next caller.
     fn reclaim_in_background(&self);
+    /// As [`Store::backup`], onto another disk. `progress` is called between its steps.
+    fn backup_to(&self, vfs: Arc<dyn Vfs>, progress: impl FnMut(Progress)) -> Result<Backup>;
     /// Starts the real threads.
     fn start_threads(&self) -> Result<()>;
     /// Ends the store as the death of its process would: nothing more is written.
@@ -57,6 +60,10 @@ impl Steps for Store {
 
     fn reclaim_in_background(&self) {
         self.engine().run_reporting(Engine::reclaim);
+    }
+
+    fn backup_to(&self, vfs: Arc<dyn Vfs>, progress: impl FnMut(Progress)) -> Result<Backup> {
+        self.engine().backup(vfs, progress)
     }
 
     fn start_threads(&self) -> Result<()> {

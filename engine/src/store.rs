@@ -1,12 +1,12 @@
 //! The handle to an open store.
 
 use crate::commands::CursorRegistry;
-use crate::offline::Progress;
+use crate::offline::{Backup, Progress, back_up};
 use crate::operations::refuse_inside_transaction;
-use crate::storage::{Config, Engine, Tuning, Workers};
-use crate::{Error, Options, Result};
+use crate::stats::Stats;
+use crate::storage::{Config, Engine, Workers};
+use crate::{Options, Result};
 use bson::DateTime;
-use ebbdb_wal::Disk;
 use parking_lot::Mutex;
 use std::fmt;
 use std::path::Path;
@@ -33,13 +33,7 @@ impl Store {
 
     /// As [`Store::open`], with other options than the default ones.
     pub fn open_with(dir: impl AsRef<Path>, options: Options) -> Result<Self> {
-        let dir = dir.as_ref();
-        let disk = Disk::new(dir).map_err(|cause| Error::Io {
-            action: "open",
-            file: dir.into(),
-            cause: cause.into(),
-        })?;
-        let store = Self::without_threads(options.into_config(Arc::new(disk), Tuning::FULL_SIZE)?)?;
+        let store = Self::without_threads(options.on_disk(dir.as_ref())?)?;
         store.start_threads()?;
         Ok(store)
     }
@@ -84,6 +78,24 @@ impl Store {
         self.engine().compact(progress)
     }
 
+    /// Counts what the store holds, how far erasure is behind, and what maintenance has done.
+    ///
+    /// It works from footers and TTL trees and waits for no writer, so it may be polled.
+    pub fn stats(&self) -> Result<Stats> {
+        self.engine().stats(&mut Err)
+    }
+
+    /// Copies the documents that are live now, with their indexes, into a new store in `dir`.
+    ///
+    /// Reads and writes go on meanwhile, and the copy has each commit in full or not at all. `dir`
+    /// must be missing or empty, and outside the store. When this returns the copy is durable; an
+    /// interrupted one refuses to open. It holds nothing that was deleted or had expired, but what
+    /// expires later stays in its files until it is opened for writing.
+    pub fn backup(&self, dir: impl AsRef<Path>) -> Result<Backup> {
+        refuse_inside_transaction(self.engine())?;
+        back_up(self.engine(), dir.as_ref(), |_| {})
+    }
+
     /// Closes the store for all its clones, and frees the directory for others.
     ///
     /// No commit depends on closing. Unlike dropping, it tells of a failure.
@@ -121,7 +133,7 @@ impl Shared {
 impl Drop for Shared {
     fn drop(&mut self) {
         if let Err(error) = self.end(Engine::close) {
-            tracing::error!(%error, "closing the store failed");
+            tracing::error!(error = error.for_log(), "closing the store failed");
         }
     }
 }

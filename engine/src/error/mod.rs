@@ -157,6 +157,18 @@ impl Error {
         }
     }
 
+    /// The message without anything from a document, which a log would keep past its deadline.
+    pub(crate) fn for_log(&self) -> String {
+        match self {
+            Self::DuplicateKey(key) => {
+                format!("{} has a duplicate key in the index {}", key.namespace, key.index)
+            }
+            Self::Refused { code, .. } => code.name().to_string(),
+            Self::Background(cause) => cause.for_log(),
+            other => other.to_string(),
+        }
+    }
+
     pub(crate) fn refused(code: Code, message: impl Into<String>) -> Self {
         Self::Refused { code, message: message.into() }
     }

@@ -3,9 +3,15 @@
 //! Each call takes a shared lock and changes nothing in the store, so it works on a read-only
 //! directory. The reports are plain data, and serialize with serde.
 
+mod backup;
 mod damage;
+mod inspect;
+mod target;
 
+pub(crate) use backup::back_up;
+pub use backup::{Backup, backup};
 pub use damage::Damage;
+pub use inspect::*;
 
 /// How far a long piece of work has come. Only the ratio of the two numbers has a meaning.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -38,15 +38,27 @@ impl Bitmap {
         self.words.iter().map(|word| word.count_ones()).sum()
     }
 
+    pub fn contains(&self, position: Position) -> bool {
+        self.words.get(position.index() / 64).is_some_and(|word| word >> (position.0 % 64) & 1 == 1)
+    }
+
+    /// The members, ascending.
+    pub fn members(&self) -> impl Iterator<Item = Position> {
+        positions(self.words.iter().copied())
+    }
+
     /// The members that `other` lacks, ascending.
     pub fn without<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Position> + 'a {
-        (0..).zip(self.words.iter().zip(&other.words)).flat_map(|(index, (word, other))| {
-            let mut rest = word & !other;
-            std::iter::from_fn(move || {
-                let bit = (rest != 0).then(|| rest.trailing_zeros())?;
-                rest &= rest - 1;
-                Some(Position(64 * index + bit))
-            })
-        })
+        positions(self.words.iter().zip(&other.words).map(|(word, other)| word & !other))
     }
+}
+
+fn positions(words: impl Iterator<Item = u64>) -> impl Iterator<Item = Position> {
+    (0..).zip(words).flat_map(|(index, mut rest)| {
+        std::iter::from_fn(move || {
+            let bit = (rest != 0).then(|| rest.trailing_zeros())?;
+            rest &= rest - 1;
+            Some(Position(64 * index + bit))
+        })
+    })
 }

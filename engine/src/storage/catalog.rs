@@ -247,6 +247,11 @@ impl IndexDef {
         self.ttl.filter(|_| self.is_ready() || (self.background && !self.unique))
     }
 
+    /// Whether it is a TTL index that expires documents.
+    pub fn is_in_force(&self) -> bool {
+        self.lifetime_in_force().is_some()
+    }
+
     /// The date that the index counts `document`'s lifetime from.
     pub fn date(&self, document: &RawDocument) -> Option<UnixMillis> {
         self.pattern.earliest_date(document).filter(|_| self.covers(document)).map(UnixMillis)

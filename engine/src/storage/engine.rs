@@ -10,11 +10,13 @@ use crate::{Clock, Durability, Error, Result};
 use ebbdb_wal::{Log, Vfs};
 use parking_lot::Mutex;
 use std::any::Any;
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 /// How a store is opened.
+#[derive(Clone)]
 pub struct Config {
     pub vfs: Arc<dyn Vfs>,
     pub clock: Arc<dyn Clock>,
@@ -51,6 +53,11 @@ pub struct Health {
 impl Engine {
     pub fn clock(&self) -> &Arc<dyn Clock> {
         self.timeline.clock()
+    }
+
+    /// The store's directory.
+    pub fn path(&self) -> PathBuf {
+        self.dir.vfs.path("")
     }
 
     pub fn is_read_only(&self) -> bool {
@@ -101,7 +108,7 @@ impl Engine {
 
     /// Keeps a failure of background work for the next caller.
     pub(super) fn report(&self, error: Error) {
-        tracing::error!(%error, "background work failed");
+        tracing::error!(error = error.for_log(), "background work failed");
         let mut failure = self.health.failure.lock();
         failure.get_or_insert(error);
         self.health.alert.store(true, SeqCst);

@@ -7,7 +7,8 @@
 //! | `read/` | snapshots, lookups and scans |
 //! | `write/` | planning, logging and publishing a commit |
 //! | `timeline` | the order of commits and deadlines, as readers see it |
-//! | `maintenance/` | the sweeper, flushes, compaction and index builds |
+//! | `maintenance/` | the sweeper, flushes, compaction, index builds and backups |
+//! | `survey/` | counts and descriptions of all that, for `Store::stats` and the tools |
 //! | `files/`, `recovery` | the directory, the manifest, the reserve, and opening them |
 
 mod bitmap;
@@ -22,6 +23,7 @@ mod read;
 mod recovery;
 mod segment;
 mod stored;
+mod survey;
 mod time;
 mod timeline;
 mod tuning;
@@ -33,7 +35,9 @@ pub use engine::{Config, Engine};
 pub use ids::{CollectionId, IndexId};
 pub use maintenance::Workers;
 pub use read::{Found, Reader, Resume, Snapshot, Stamp};
-pub use stored::{Stored, id_key};
+pub use recovery::Fault;
+pub use stored::{Stored, id_key, id_of};
+pub use survey::{Sighting, Survey};
 pub use time::UnixMillis;
 #[cfg(feature = "simulation")]
 pub use tuning::Pause;

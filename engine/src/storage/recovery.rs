@@ -21,7 +21,7 @@ use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 /// Is told of each file or record that cannot be read. If it returns `Ok`, that one is left out.
-pub(super) type Fault<'a> = &'a mut dyn FnMut(Error) -> Result<()>;
+pub type Fault<'a> = &'a mut dyn FnMut(Error) -> Result<()>;
 pub(super) type Lock = Box<dyn Any + Send + Sync>;
 
 impl Engine {
@@ -46,8 +46,17 @@ impl Engine {
 
     /// Reads the store in a directory that the caller has locked.
     pub(super) fn recover(config: Config, lock: Lock, fault: Fault<'_>) -> Result<Self> {
+        let manifest = Manifest::read(&Directory { vfs: Arc::clone(&config.vfs) }, config.compile)?;
+        Self::recover_from(config, lock, manifest, fault)
+    }
+
+    pub(super) fn recover_from(
+        config: Config,
+        lock: Lock,
+        manifest: Manifest,
+        fault: Fault<'_>,
+    ) -> Result<Self> {
         let dir = Directory { vfs: Arc::clone(&config.vfs) };
-        let manifest = Manifest::read(&dir, config.compile)?;
         let (first_log, next_segment) = (manifest.first_log, manifest.next_segment);
         let view = load(&dir, manifest, fault)?;
         let maintenance = Maintenance::new(&view, next_segment, config.erase_within);

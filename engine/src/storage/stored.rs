@@ -47,7 +47,7 @@ pub fn id_key(id: Value<'_>) -> Vec<u8> {
 }
 
 /// The `_id` of a stored document.
-pub(super) fn id_of(document: &RawDocument) -> Value<'_> {
+pub fn id_of(document: &RawDocument) -> Value<'_> {
     fields(document).next().map_or(Value::NULL, |(_, id)| id)
 }
 

@@ -2,7 +2,7 @@
 
 use super::Manifest;
 use crate::storage::ids::SegmentId;
-use crate::{Error, Result};
+use crate::{Code, Error, Result};
 use ebbdb_wal::{LockMode, LogNumber, Vfs};
 use std::any::Any;
 use std::io::{self, ErrorKind};
@@ -47,6 +47,8 @@ pub struct Directory {
 impl Directory {
     /// The log file of a new store.
     pub const FIRST_LOG: LogNumber = LogNumber(1);
+    /// An empty file that is there while a store is being copied into the directory.
+    pub const UNFINISHED: &str = "unfinished";
 
     /// Every name and what it stands for, in the order of the names.
     pub fn list(&self) -> Result<Vec<(String, FileKind)>> {
@@ -62,6 +64,10 @@ impl Directory {
     /// True if there is a store here, false if one may be made, and otherwise an error.
     pub fn holds_store(&self) -> Result<bool> {
         let mut files = self.list()?;
+        if files.iter().any(|(name, _)| name == Self::UNFINISHED) {
+            let cause = "it is a copy that was never finished; remove it and make the copy again";
+            return Err(self.not_a_store(cause));
+        }
         files.retain(|(_, kind)| !matches!(kind, FileKind::Incidental | FileKind::Lock));
         let has = |wanted: fn(&FileKind) -> bool| files.iter().any(|(_, kind)| wanted(kind));
         let numbered = has(|kind| matches!(kind, FileKind::Log(_) | FileKind::Segment(_)));
@@ -91,6 +97,20 @@ impl Directory {
             }
             _ => Err(self.damaged(Manifest::FILE, 0, "the file is missing")),
         }
+    }
+
+    /// Fails if anything is here but the lock, or what a new file system begins with.
+    pub fn refuse_unless_empty(&self) -> Result<()> {
+        let mut names = self.list()?.into_iter().map(|(name, _)| name);
+        let Some(name) = names.find(|name| name != LOCK && name != "lost+found") else {
+            return Ok(());
+        };
+        let dir = self.vfs.path("");
+        let message = format!(
+            "{} is not empty, but holds {name:?}: name a new or empty directory",
+            dir.display()
+        );
+        Err(Error::refused(Code::INVALID_PATH, message))
     }
 
     /// Creates the directory unless it exists.

@@ -9,7 +9,7 @@ use crate::storage::bitmap::Bitmap;
 use crate::storage::catalog::{CollectionDef, Compile};
 use crate::storage::ids::{IndexId, SegmentId};
 use crate::storage::part::{Expiry, Mark};
-use crate::storage::segment::{Dead, MAX_DOCUMENTS};
+use crate::storage::segment::{Dead, MAX_DOCUMENTS, Segment};
 use crate::storage::time::UnixMillis;
 use ebbdb_wal::{Header, LogNumber};
 use std::sync::Arc;
@@ -93,6 +93,12 @@ impl Manifest {
 }
 
 impl SegmentEntry {
+    /// For a segment in which nothing is gone.
+    pub fn fresh(file: &Segment) -> Self {
+        let (id, file_len, documents) = (file.id, file.file_len(), file.len());
+        Self { id, file_len, documents, dead: Dead::none(documents), expiry: Expiry::default() }
+    }
+
     fn encode(&self, out: &mut Vec<u8>) {
         out.u64(self.id.0);
         out.u64(self.file_len);

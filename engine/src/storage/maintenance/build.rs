@@ -100,7 +100,10 @@ impl Engine {
             self.config.tuning.at(Pause::Validating);
             unique.iter().try_for_each(|index| self.check_unique(collection, index))?;
         }
-        self.advance(collection, ids.iter().copied(), BuildState::Ready)
+        let built = self.pending(collection, ids)?;
+        self.advance(collection, ids.iter().copied(), BuildState::Ready)?;
+        built.iter().for_each(|index| tracing::info!(index = index.name, "built an index"));
+        Ok(())
     }
 
     fn pending(&self, collection: CollectionId, ids: &[IndexId]) -> Result<Vec<Arc<IndexDef>>> {

@@ -6,6 +6,7 @@ use crate::storage::files::{Manifest, SegmentEntry};
 use crate::storage::ids::{SegmentId, Seq};
 use crate::storage::part::{Body, Part};
 use crate::storage::segment::Segment;
+use crate::storage::time::UnixMillis;
 use crate::storage::tuning::Pause;
 use crate::storage::view::View;
 use ebbdb_wal::LogNumber;
@@ -25,6 +26,8 @@ pub struct Files {
     /// Obsolete segments that a reader still has mapped. Unmapping the last copy frees the file's
     /// pages, which takes long, so that is kept from falling to the reader.
     lingering: Vec<Arc<Segment>>,
+    /// The replaced files that hold expired bytes, and since when. Only `stats` asks.
+    pub waiting: BTreeMap<String, UnixMillis>,
 }
 
 fn segments(view: &View) -> impl Iterator<Item = &Arc<Segment>> {
@@ -39,6 +42,7 @@ impl Files {
             stale: false,
             obsolete: Vec::new(),
             lingering: Vec::new(),
+            waiting: BTreeMap::new(),
         }
     }
 
@@ -142,6 +146,9 @@ impl Engine {
                     outcome = Err(error);
                 }
                 left.push(name);
+            } else {
+                tracing::trace!(file = name, "removed a file");
+                self.maintenance.files.lock().waiting.remove(&name);
             }
         }
         if left.len() < listed {

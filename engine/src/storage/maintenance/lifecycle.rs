@@ -8,6 +8,8 @@ impl Engine {
     pub(in crate::storage) fn after_recovery(&self) -> Result<()> {
         self.note_load(self.writer.lock().unflushed.load);
         let view = self.timeline.view();
+        let (collections, replayed_commits) = (view.tables.len(), view.published.get().0);
+        tracing::info!(dir = ?self.path(), collections, replayed_commits, "opened the store");
         if view.log_start.catalog.iter().any(|def| !view.tables.contains_key(&def.id)) {
             self.note_stale_manifest();
         }
@@ -31,6 +33,7 @@ impl Engine {
             Ok(())
         };
         self.release();
+        tracing::debug!(dir = ?self.path(), "closed the store");
         self.take_failure().and(closed)
     }
 

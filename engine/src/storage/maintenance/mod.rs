@@ -7,10 +7,13 @@
 //! | unlink, erase, merge | `compactor`, by `policy` | `rewriting` |
 //! | give segments a new tree | `build` | `rewriting`, one segment at a time |
 //! | write the manifest, remove files | `checkpoint` | `checkpointing` |
+//! | copy the store elsewhere | `backup` | nothing |
 //!
 //! Each is a plain call; `workers` runs them on threads. Locks are taken in the order `rewriting`,
 //! `flushing`, `checkpointing`, writer.
 
+mod accounts;
+mod backup;
 mod build;
 mod checkpoint;
 mod compactor;
@@ -26,6 +29,8 @@ mod workers;
 pub use workers::Workers;
 
 use super::ids::SegmentId;
+use super::survey::Counters;
+use super::time::UnixMillis;
 use super::view::View;
 use checkpoint::Files;
 use pace::Pace;
@@ -45,6 +50,7 @@ pub struct Maintenance {
     files: Mutex<Files>,
     next_segment: AtomicU64,
     pace: Pace,
+    pub counters: Counters,
 }
 
 impl Maintenance {
@@ -59,7 +65,13 @@ impl Maintenance {
             files: Files::new(view).into(),
             next_segment: next_segment.0.into(),
             pace: Pace::default(),
+            counters: Counters::default(),
         }
+    }
+
+    /// Since when expired bytes have waited in files that are out of use and not yet removed.
+    pub fn oldest_unremoved(&self) -> UnixMillis {
+        self.files.lock().waiting.values().copied().min().unwrap_or(UnixMillis::NEVER)
     }
 
     /// The segments whose files must be kept.

@@ -7,6 +7,7 @@ use super::policy::Cut;
 use crate::storage::bitmap::Bitmap;
 use crate::storage::catalog::CollectionDef;
 use crate::storage::engine::Engine;
+use crate::storage::files::Directory;
 use crate::storage::ids::{IndexId, SegmentId, Seq};
 use crate::storage::part::{Body, Expiry, Mark, Part};
 use crate::storage::segment::{Dead, Record, Segment, SegmentWriter};
@@ -21,7 +22,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 /// Some parts of one collection, as of one commit. It keeps no other part's file mapped.
 pub struct Job {
-    def: Arc<CollectionDef>,
+    pub def: Arc<CollectionDef>,
     pub inputs: Vec<Part>,
     seq: Seq,
     now: UnixMillis,
@@ -29,11 +30,11 @@ pub struct Job {
 }
 
 /// A job whose segments are written.
-struct Copied {
+pub struct Copied {
     job: Job,
     /// For each input, what was left behind, and where the rest went.
     trails: Vec<(Bitmap, Vec<Option<Moved>>)>,
-    outputs: Vec<Arc<Segment>>,
+    pub outputs: Vec<Arc<Segment>>,
 }
 
 #[derive(Clone, Copy)]
@@ -50,53 +51,27 @@ struct Survivor<'a> {
     position: Position,
 }
 
-/// What a rewrite leaves besides its segments.
-#[derive(Default)]
-struct Litter {
-    created: Vec<SegmentId>,
-    refusals: Vec<(IndexId, Error)>,
-}
-
 impl Job {
     pub fn new(table: &Table, inputs: Vec<Part>, moment: &Moment, cut: Cut) -> Self {
         Self { def: Arc::clone(&table.def), inputs, seq: moment.seq, now: moment.now, cut }
     }
-}
 
-impl Engine {
-    /// Carries out `jobs` and publishes them together. The manifest is not written yet.
-    ///
-    /// Gives the indexes that got no tree because they refused a document.
-    pub(super) fn rewrite(
-        &self,
-        jobs: Vec<Job>,
-        ends_flush: bool,
-    ) -> Result<Vec<(IndexId, Error)>> {
-        let mut litter = Litter::default();
-        let copies: Result<Vec<_>> =
-            jobs.into_iter().map(|job| self.copy(job, &mut litter)).collect();
-        let published = copies.and_then(|copies| {
-            self.config.tuning.at(Pause::Written);
-            self.publish(&copies, ends_flush)
-        });
-        if let Err(error) = published {
-            self.discard(&litter.created);
-            return Err(error);
-        }
-        self.config.tuning.at(Pause::Published);
-        Ok(litter.refusals)
-    }
-
-    fn copy(&self, job: Job, litter: &mut Litter) -> Result<Copied> {
+    /// Writes the versions that are not dead, swept or `due` into segments that `name` numbers.
+    pub fn copy(
+        self,
+        due: UnixMillis,
+        dir: &Directory,
+        mut name: impl FnMut() -> Result<SegmentId>,
+        refusals: &mut Vec<(IndexId, Error)>,
+    ) -> Result<Copied> {
         let (mut trails, mut survivors) = (Vec::new(), Vec::new());
-        for (input, part) in (0..).zip(&job.inputs) {
-            // By the marks and not the clock: only what the log has expired may be dropped.
-            let (gone, len) = part.gone(&job.def, job.seq, UnixMillis::DAWN)?;
+        for (input, part) in (0..).zip(&self.inputs) {
+            let (gone, len) = part.gone(&self.def, self.seq, due)?;
             let first = survivors.len();
             for position in Bitmap::full(len).without(&gone) {
                 let record = part.record(position)?;
                 survivors.push(Survivor {
-                    deadline: job.def.deadline(record.document),
+                    deadline: self.def.deadline(record.document),
                     record,
                     input,
                     position,
@@ -107,13 +82,10 @@ impl Engine {
         survivors.sort_by_key(|survivor| (survivor.deadline, survivor.record.order));
 
         let size = |survivor: &Survivor<'_>| survivor.record.document.as_bytes().len() as u64;
-        let cut = job.cut.for_bytes(survivors.iter().map(size).sum());
+        let cut = self.cut.for_bytes(survivors.iter().map(size).sum());
         let (mut outputs, mut rest) = (Vec::new(), survivors.iter().peekable());
         while let Some(first) = rest.peek().map(|survivor| survivor.deadline) {
-            self.check_log()?;
-            let id = SegmentId(self.maintenance.next_segment.fetch_add(1, SeqCst));
-            litter.created.push(id);
-            let mut writer = SegmentWriter::create(&self.dir, id, &job.def)?;
+            let mut writer = SegmentWriter::create(dir, name()?, &self.def)?;
             let (mut count, mut bytes) = (0, 0);
             while let Some(survivor) = rest.next_if(|next| {
                 count == 0 || !(cut.ends(first, bytes, next.deadline) || writer.is_full())
@@ -127,25 +99,52 @@ impl Engine {
                 trails[survivor.input as usize].1[survivor.position.index()] = Some(moved);
                 (count, bytes) = (count + 1, bytes + size(survivor));
             }
-            litter.refusals.append(&mut writer.refusals);
+            refusals.append(&mut writer.refusals);
             outputs.push(Arc::new(writer.finish()?));
         }
-        tracing::debug!(
-            collection = %job.def.namespace,
-            inputs = job.inputs.len(),
-            outputs = outputs.len(),
-            documents = survivors.len(),
-            "rewrote"
-        );
-        Ok(Copied { job, trails, outputs })
+        Ok(Copied { job: self, trails, outputs })
+    }
+}
+
+impl Engine {
+    /// Carries out `jobs` and publishes them together. The manifest is not written yet.
+    ///
+    /// Gives the indexes that got no tree because they refused a document.
+    pub(super) fn rewrite(
+        &self,
+        jobs: Vec<Job>,
+        ends_flush: bool,
+    ) -> Result<Vec<(IndexId, Error)>> {
+        let (mut created, mut refusals) = (Vec::new(), Vec::new());
+        let mut name = || {
+            self.check_log()?;
+            let id = SegmentId(self.maintenance.next_segment.fetch_add(1, SeqCst));
+            created.push(id);
+            Ok(id)
+        };
+        // By the marks and not the clock: only what the log has expired may be dropped.
+        let copy = |job: Job| job.copy(UnixMillis::DAWN, &self.dir, &mut name, &mut refusals);
+        let copies: Result<Vec<_>> = jobs.into_iter().map(copy).collect();
+        let published = copies.and_then(|copies| {
+            self.config.tuning.at(Pause::Written);
+            self.publish(&copies, ends_flush)
+        });
+        if let Err(error) = published {
+            self.discard(&created);
+            return Err(error);
+        }
+        self.config.tuning.at(Pause::Published);
+        Ok(refusals)
     }
 
     fn publish(&self, copies: &[Copied], ends_flush: bool) -> Result<()> {
+        let mut expired = 0;
         self.rearrange(|view, _| {
             for copied in copies {
                 // If the collection is gone, the next checkpoint removes the outputs.
                 if view.tables.contains_key(&copied.job.def.id) {
-                    view.edit(copied.job.def.id, |table| copied.install(table))?;
+                    expired += view.edit(copied.job.def.id, |table| copied.install(table))?;
+                    self.note_waiting(&copied.job, view.log_start.file);
                 }
             }
             if let Some(start) = view.frozen.take_if(|_| ends_flush) {
@@ -153,6 +152,9 @@ impl Engine {
             }
             Ok(())
         })?;
+        self.maintenance.counters.expired_and_gone.add(expired);
+        self.maintenance.counters.flushes.add(ends_flush.into());
+        copies.iter().for_each(|copied| self.account(&copied.job, &copied.outputs, ends_flush));
         self.adopt(copies.iter().flat_map(|copied| &copied.outputs));
         self.note_crowding();
         Ok(())
@@ -160,7 +162,8 @@ impl Engine {
 }
 
 impl Copied {
-    fn install(&self, table: &mut Table) {
+    /// Gives the number of documents that were left behind because they had expired.
+    fn install(&self, table: &mut Table) -> u64 {
         let mut dead: Vec<_> = self.outputs.iter().map(|file| Dead::none(file.len())).collect();
         let mut inputs = Vec::new();
         for (then, (gone, trail)) in self.job.inputs.iter().zip(&self.trails) {
@@ -186,7 +189,10 @@ impl Copied {
             Part::segment(Arc::clone(file), dead, self.expiry_of(file, dead, &inputs, &table.def))
         });
         let (parts, end) = (parts.collect::<Vec<_>>(), table.segments().len());
+        let living = |parts: &[Part]| parts.iter().map(|p| u64::from(p.living().0)).sum::<u64>();
+        let expired = living(&inputs).saturating_sub(living(&parts));
         table.parts.splice(end..end, parts);
+        expired
     }
 
     fn expiry_of(

@@ -22,6 +22,8 @@ impl Engine {
         }
         self.commit(Caller::Maintenance, |batch| {
             due.iter().try_for_each(|&id| batch.expire_due(id))
-        })
+        })?;
+        tracing::trace!(collections = due.len(), "swept");
+        Ok(())
     }
 }

@@ -12,6 +12,7 @@ use super::bitmap::Bitmap;
 use super::ids::{Order, Seq, SharedSeq};
 use super::segment::Record;
 use super::stored::Stored;
+use super::time::UnixMillis;
 use ebbdb_index::{Position, Probe};
 use parking_lot::RwLock;
 
@@ -38,6 +39,7 @@ struct Version {
     stored: Stored,
     order: Order,
     born: Seq,
+    written: UnixMillis,
     died: SharedSeq,
     /// The version before it whose `_id` has the same hash.
     older: Option<Position>,
@@ -69,6 +71,13 @@ impl Memtable {
     pub fn is_dead(&self, position: Position, seq: Seq) -> bool {
         let version = self.version(position);
         seq < version.born || version.died.get() <= seq
+    }
+
+    /// When the version was written, if it is in the log as of commit `seq`.
+    pub fn written(&self, position: Position, seq: Seq) -> Option<UnixMillis> {
+        let version = self.version(position);
+        // One that was retracted died before it was born.
+        (version.born <= seq.min(version.died.get())).then_some(version.written)
     }
 
     /// Those of the first `len` versions for which [`Memtable::is_dead`] holds.
@@ -106,12 +115,13 @@ impl Memtable {
         self.latest.read().last_order
     }
 
-    /// Appends a version that commit `seq` is about to create.
-    pub fn add(&self, stored: Stored, order: Order, seq: Seq) -> Position {
+    /// Appends a version that commit `born` is about to create.
+    pub fn add(&self, stored: Stored, order: Order, born: Seq, written: UnixMillis) -> Position {
         let position = Position(self.len());
         let mut latest = self.latest.write();
         let older = latest.by_id.insert(stored.probe.hash(), position);
-        let version = Version { stored, order, born: seq, died: SharedSeq::new(Seq::NEVER), older };
+        let died = SharedSeq::new(Seq::NEVER);
+        let version = Version { stored, order, born, written, died, older };
         latest.count(&version, true);
         latest.last_order = latest.last_order.max(order);
         self.versions.push(version);

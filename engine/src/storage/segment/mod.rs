@@ -12,9 +12,10 @@ mod footer;
 mod writer;
 
 pub use dead_set::{Dead, DeadSet};
-pub use footer::{Tree, key_head};
+pub use footer::{Dates, Tree, key_head};
 pub use writer::SegmentWriter;
 
+use super::catalog::{CollectionDef, Compile};
 use super::files::{Decoder, Directory};
 use super::ids::{IndexId, Order, SegmentId};
 use crate::{Error, Result};
@@ -104,6 +105,33 @@ impl Segment {
 
     pub fn trees(&self) -> &[Tree] {
         &self.footer.trees
+    }
+
+    /// Each index, and the size of its filter and tree.
+    pub fn tree_sizes(&self) -> impl Iterator<Item = (IndexId, u64)> {
+        let ends = self.trees()[1..].iter().map(|next| next.filter.at);
+        let trees = self.trees().iter().zip(ends.chain([self.footer.index.len()]));
+        trees.map(|(tree, end)| (tree.index, end.saturating_sub(tree.filter.at) as u64))
+    }
+
+    /// The collection as it was defined when the segment was written.
+    pub fn collection(&self, compile: Compile) -> Result<CollectionDef> {
+        let entry = Record::parse(&self.map.bytes()[Header::LEN..], false);
+        let def =
+            entry.and_then(|(e, _)| CollectionDef::decode(e.document.as_bytes(), compile).ok());
+        def.ok_or_else(|| self.damaged(Header::LEN, "its catalog entry fails its checksum"))
+    }
+
+    /// The size of a document, from the records' offsets alone.
+    pub fn document_len(&self, position: Position) -> Result<u64> {
+        let offset = |at: usize| self.checked(|bytes| bytes.u32(4 * at)).map(u64::from);
+        let frame = if self.ordered { 12 } else { 4 };
+        let end = if position.0 + 1 < self.len() {
+            offset(position.index() + 1)?
+        } else {
+            offset(0)? + self.document_bytes() + frame * u64::from(self.len())
+        };
+        Ok(end.saturating_sub(offset(position.index())? + frame))
     }
 
     /// `None` while the index is being built.

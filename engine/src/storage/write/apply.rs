@@ -40,7 +40,8 @@ impl Staged {
         self.tally.load += document.len() as u64 + Memtable::OVERHEAD_BYTES;
         self.tally.grows = true;
         let memtable = table.memtable();
-        let position = memtable.add(stored, order, self.seq());
+        let position =
+            memtable.add(stored, order, self.seq(), self.planned.unwrap_or(UnixMillis::DAWN));
         self.undo.push(Undo::Added(Arc::clone(memtable), position));
         Ok(())
     }
@@ -179,6 +180,7 @@ impl Batch {
                     let mut all = dead.as_of(Seq::LATEST);
                     let before = all.positions.count();
                     part.each_expired(index, None, |position| all.positions.set(position, true))?;
+                    staged.tally.expired += u64::from(all.positions.count() - before);
                     // An average will do: only a capped collection needs the exact size.
                     let average = file.document_bytes() / u64::from(file.len().max(1));
                     all.bytes += u64::from(all.positions.count() - before) * average;
@@ -191,6 +193,7 @@ impl Batch {
                     let mut swept = Vec::new();
                     part.each_expired(index, None, |position| swept.push(position))?;
                     swept.retain(|&position| !part.is_dead(position, Seq::LATEST));
+                    staged.tally.expired += swept.len() as u64;
                     swept.into_iter().try_for_each(|position| staged.kill(part, position))?;
                 }
                 part.expiry.marks.retain(|mark| mark.index != index.id);

@@ -29,6 +29,8 @@ pub struct Batch {
 pub struct Staged {
     /// The last commit before this one.
     pub committed: Seq,
+    /// When it is planned. The log does not tell that of a commit which is replayed.
+    pub planned: Option<UnixMillis>,
     pub record: Record,
     pub undo: Vec<Undo>,
     pub tally: Tally,
@@ -46,6 +48,8 @@ pub struct Tally {
     pub grows: bool,
     pub deletes: bool,
     pub drops: bool,
+    /// How many expired versions it kills.
+    pub expired: u64,
 }
 
 pub enum Undo {

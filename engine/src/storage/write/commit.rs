@@ -46,7 +46,7 @@ pub enum Caller {
 impl Writer {
     fn begin(&mut self, view: Arc<View>, now: UnixMillis, compile: Compile) -> Batch {
         let mut staged = self.spare.take().unwrap_or_default();
-        staged.committed = self.seq;
+        (staged.committed, staged.planned) = (self.seq, Some(now));
         Batch { view, now, watch: None, compile, staged }
     }
 
@@ -80,6 +80,7 @@ impl Writer {
         compile: Compile,
     ) -> Result<Arc<View>> {
         let mut batch = self.begin(view, now, compile);
+        batch.staged.planned = None;
         batch.replay(payload)?;
         // Even a record whose effects the manifest had already must be flushed out of the log.
         batch.staged.tally.load = batch.staged.tally.load.max(payload.len() as u64);
@@ -200,7 +201,7 @@ impl Engine {
         batch: Batch,
     ) -> Result<()> {
         self.config.tuning.at(Pause::Planned);
-        let drops = batch.staged.tally.drops;
+        let Tally { drops, expired, .. } = batch.staged.tally;
         let view = self.log_batch(&mut writer, batch)?;
         let (seq, logged_to) = (writer.seq, writer.logged_to);
         if !self.timeline.is_current(&view) {
@@ -210,6 +211,7 @@ impl Engine {
             if drops {
                 self.note_stale_manifest();
             }
+            self.maintenance.counters.expired_and_gone.add(expired);
             return Ok(());
         }
         drop(view);
@@ -219,6 +221,7 @@ impl Engine {
             self.await_durable(logged_to)?;
         }
         flight.land(seq);
+        self.maintenance.counters.expired_and_gone.add(expired);
         Ok(())
     }
 
@@ -227,6 +230,7 @@ impl Engine {
             (batch.bytes() > 0).then(|| self.append(&mut batch.staged, writer)).transpose();
         let logged_to = appended.as_ref().ok().copied().flatten();
         writer.logged_to = logged_to.or(writer.logged_to);
+        self.maintenance.counters.log_bytes.add(logged_to.map_or(0, |_| batch.bytes() as u64));
         let view = writer.end(batch, logged_to.is_some());
         self.note_load(writer.unflushed.load);
         appended.map(|_| view)

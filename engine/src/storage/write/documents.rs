@@ -75,6 +75,7 @@ impl Batch {
                 Order(last.0.saturating_add(1))
             }
         };
+        self.staged.tally.expired += u64::from(old.is_some() && live.is_none());
         // An expired `old` dies with this commit, so an earlier clock cannot bring it back.
         self.staged.put(table, stored, order, old)
     }
@@ -107,6 +108,7 @@ impl Batch {
                     // This commit relies on the expiry, so it carries it. Otherwise a crash and
                     // an earlier clock would leave two live holders.
                     Fate::Due | Fate::Swept => {
+                        self.staged.tally.expired += 1;
                         self.staged.delete(reader.table, hit.part, hit.position)?
                     }
                 }

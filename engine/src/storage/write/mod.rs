@@ -10,3 +10,4 @@ mod effect;
 
 pub use batch::Batch;
 pub use commit::{Caller, Writer};
+pub use effect::Effect;

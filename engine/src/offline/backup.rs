@@ -1,0 +1,51 @@
+//! Copying a store into a new directory.
+
+use super::Progress;
+use super::target::outside;
+use crate::options::disk;
+use crate::storage::Engine;
+use crate::{Options, Result};
+use bson::DateTime;
+use serde::Serialize;
+use std::path::Path;
+
+/// A finished backup.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Backup {
+    /// It holds the documents that were live at this time.
+    pub as_of: DateTime,
+    /// The number of collections.
+    pub collections: u64,
+    /// The number of documents.
+    pub documents: u64,
+    /// The size of its segments and manifest.
+    pub bytes: u64,
+}
+
+/// As [`Store::backup`](crate::Store::backup), for the store in `dir`, which need not have been
+/// closed cleanly.
+pub fn backup(
+    dir: impl AsRef<Path>,
+    new: impl AsRef<Path>,
+    progress: impl FnMut(Progress),
+) -> Result<Backup> {
+    let engine = Engine::open(Options::default().read_only(true).on_disk(dir.as_ref())?)?;
+    back_up(&engine, new.as_ref(), progress)
+}
+
+pub(crate) fn back_up(
+    engine: &Engine,
+    new: &Path,
+    progress: impl FnMut(Progress),
+) -> Result<Backup> {
+    let new = outside(&engine.path(), new)?;
+    let existed = new.exists();
+    engine.backup(disk(&new)?, progress).inspect_err(|_| {
+        if !existed {
+            // An empty directory would open as an empty store. This removes no other kind.
+            let _ = std::fs::remove_dir(&new);
+        }
+    })
+}

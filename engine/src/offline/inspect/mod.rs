@@ -1,0 +1,100 @@
+//! What a store holds and when it expires. These show what they can of a damaged store.
+
+mod files;
+mod obstacle;
+mod ttl;
+mod why;
+
+pub use files::{
+    Log, LogEffect, LogFile, LogRecord, SegmentSummary, Segments, Standing, inspect_log,
+    inspect_segments,
+};
+pub use obstacle::{Cause, Fix, Obstacle};
+pub use ttl::{Bucket, CollectionExpiry, Expiries, Lifetime, NeverExpiring, inspect_ttl};
+pub use why::{Explanation, Explanations, Verdict, why};
+
+use super::Damage;
+use crate::stats::{CollectionStats, Usage};
+use crate::storage::{Engine, Fault, Survey};
+use crate::{Error, ManualClock, Options, Result};
+use bson::DateTime;
+use serde::Serialize;
+use std::collections::BTreeSet;
+use std::path::Path;
+
+const MAX_DAMAGE: usize = 100;
+
+/// What was found in a store, and the state that the store is in.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Inspection<T> {
+    /// The time that deadlines were compared with.
+    pub now: DateTime,
+    /// What was found, the log's commits included.
+    #[serde(flatten)]
+    pub found: T,
+    /// How many commits are in the log. Closing a store leaves none.
+    pub commits_in_log: u64,
+    /// The first hundred faults that were met. What they hide is left out of the findings. Only
+    /// what was read is checked, so a store can have faults that are not listed.
+    pub damage: Vec<Damage>,
+}
+
+/// What [`inspect`] finds.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Contents {
+    /// All collections together.
+    pub total: Usage,
+    /// Each collection, in the order of their names.
+    pub collections: Vec<CollectionStats>,
+    /// The size of the log files.
+    pub log_bytes: u64,
+    /// The size of all the store's files, the reserve included.
+    pub directory_bytes: u64,
+}
+
+/// Counts what the store in `dir` will hold at `now` if nothing more is written or erased.
+pub fn inspect(dir: impl AsRef<Path>, now: DateTime) -> Result<Inspection<Contents>> {
+    look(dir.as_ref(), now, |engine, _, fault| {
+        let (stats, (log_bytes, directory_bytes)) = (engine.stats(fault)?, engine.file_sizes()?);
+        Ok(Contents {
+            total: stats.total,
+            collections: stats.collections,
+            log_bytes,
+            directory_bytes,
+        })
+    })
+}
+
+/// Opens the store with its clock stopped at `now`, and notes the damage that `find` passes over.
+fn look<T>(
+    dir: &Path,
+    now: DateTime,
+    find: impl FnOnce(&Engine, &Survey, Fault<'_>) -> Result<T>,
+) -> Result<Inspection<T>> {
+    let options = Options::default().read_only(true).clock(ManualClock::new(now));
+    let (engine, faults) = Engine::open_for_survey(options.on_disk(dir)?)?;
+    let mut damage = BTreeSet::new();
+    let mut note = |error| match error {
+        // A file that may not be read, say, is a failure of this call and no fault of the store.
+        Error::Damaged { .. } | Error::NewerFormat { .. } => {
+            if damage.len() < MAX_DAMAGE {
+                damage.insert(Damage::from(error));
+            }
+            Ok(())
+        }
+        other => Err(other),
+    };
+    faults.into_iter().try_for_each(&mut note)?;
+    let survey = engine.survey()?;
+    let found = find(&engine, &survey, &mut note)?;
+    Ok(Inspection {
+        now,
+        found,
+        commits_in_log: survey.commits(),
+        damage: damage.into_iter().collect(),
+    })
+}

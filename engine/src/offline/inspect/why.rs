@@ -1,0 +1,144 @@
+//! When one document expires, or why it never will.
+
+use super::obstacle::Obstacle;
+use super::ttl::{Lifetime, ttl_indexes};
+use super::{Inspection, look};
+use crate::operations::names::full_namespace;
+use crate::storage::{
+    CollectionDef, IndexDef, Namespace, Sighting, Survey, UnixMillis, id_key, id_of,
+};
+use crate::{Code, Error, Result};
+use bson::{Bson, DateTime, RawDocument};
+use ebbdb_index::{OwnedValue, fields};
+use serde::Serialize;
+use std::collections::BTreeSet;
+use std::path::Path;
+
+/// How many collections an error names.
+const MAX_SUGGESTIONS: usize = 8;
+
+/// Explains the documents of `namespace`, which is `database.collection`, that have one of `ids`.
+///
+/// A document that has expired is found until it is erased. One that was deleted is not.
+pub fn why(
+    dir: impl AsRef<Path>,
+    namespace: &str,
+    ids: &[Bson],
+    now: DateTime,
+) -> Result<Inspection<Explanations>> {
+    let wanted = full_namespace(namespace)?;
+    let mut unknown = None;
+    let inspection = look(dir.as_ref(), now, |_, survey, fault| {
+        let (mut documents, mut keys) = (Vec::new(), BTreeSet::new());
+        match survey.collections().find(|def| def.namespace == wanted) {
+            None => unknown = Some(no_such_collection(survey, &wanted)),
+            Some(def) => {
+                for id in ids {
+                    let key = id_key(OwnedValue::from_bson(id)?.as_value());
+                    if keys.insert(key.clone()) {
+                        let seen = survey.sight(def, &key).or_else(|e| fault(e).map(|()| None));
+                        documents.extend(seen?.map(|seen| Explanation::of(def, seen)));
+                    }
+                }
+            }
+        }
+        Ok(Explanations { namespace: wanted.to_string(), tried: ids.to_vec(), documents })
+    })?;
+    // In a damaged store the collection may have been lost, and then the damage is the answer.
+    unknown.filter(|_| inspection.damage.is_empty()).map_or(Ok(inspection), Err)
+}
+
+fn no_such_collection(survey: &Survey, wanted: &Namespace) -> Error {
+    let mut names: Vec<_> = survey.collections().map(|def| &def.namespace).collect();
+    names.sort_by_key(|name| !name.collection().eq_ignore_ascii_case(wanted.collection()));
+    let listed: Vec<_> = names.iter().take(MAX_SUGGESTIONS).map(ToString::to_string).collect();
+    let known = match names.len() - listed.len() {
+        _ if names.is_empty() => "none".to_owned(),
+        0 => listed.join(", "),
+        more => format!("{} and {more} more", listed.join(", ")),
+    };
+    let message = format!("there is no collection {wanted}; the store has {known}");
+    Error::refused(Code::NAMESPACE_NOT_FOUND, message)
+}
+
+/// What [`why`] finds.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct Explanations {
+    /// The collection.
+    pub namespace: String,
+    /// The `_id`s that were looked for.
+    pub tried: Vec<Bson>,
+    /// The documents that have one of them, in that order.
+    pub documents: Vec<Explanation>,
+}
+
+/// One document's deadline, or the reasons that it has none.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Explanation {
+    /// Its `_id`, as it is stored.
+    pub id: Bson,
+    /// Whether it has expired and only waits to be erased. That is final, so it can be true although
+    /// the deadline lies ahead, after a lifetime was raised or the clock stepped back.
+    pub expired: bool,
+    /// Its deadline under the present lifetimes.
+    pub deadline: Option<DateTime>,
+    /// The name of the index that sets it.
+    pub index: Option<String>,
+    /// The segment that holds it, unless only the log does.
+    pub segment: Option<String>,
+    /// What each TTL index of the collection makes of it.
+    pub verdicts: Vec<Verdict>,
+    /// Its top-level fields that hold a date.
+    pub date_fields: Vec<String>,
+}
+
+/// What one TTL index makes of one document: a deadline, or an obstacle.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Verdict {
+    /// The index.
+    #[serde(flatten)]
+    pub lifetime: Lifetime,
+    /// The date that it counts from, which in an array is the earliest.
+    pub date: Option<DateTime>,
+    /// That date plus the lifetime.
+    pub deadline: Option<DateTime>,
+    /// Why there is no deadline.
+    pub obstacle: Option<Obstacle>,
+}
+
+impl Explanation {
+    fn of(def: &CollectionDef, Sighting { document, expired, file }: Sighting<'_>) -> Self {
+        let verdicts: Vec<_> = ttl_indexes(def).map(|index| Verdict::of(index, document)).collect();
+        let first = verdicts.iter().filter(|v| v.deadline.is_some()).min_by_key(|v| v.deadline);
+        let dates = fields(document).filter(|(name, v)| v.as_date().is_some() && *name != b"_id");
+        Self {
+            id: id_of(document).to_bson(),
+            expired,
+            deadline: first.and_then(|verdict| verdict.deadline),
+            index: first.map(|verdict| verdict.lifetime.index.clone()),
+            segment: file,
+            date_fields: dates.map(|(name, _)| String::from_utf8_lossy(name).into()).collect(),
+            verdicts,
+        }
+    }
+}
+
+impl Verdict {
+    fn of(index: &IndexDef, document: &RawDocument) -> Self {
+        let date = index.date(document);
+        let ttl = index.ttl.filter(|_| index.is_in_force());
+        let deadline = ttl.zip(date).map(|(ttl, date)| ttl.deadline(date));
+        let deadline = deadline.filter(|&deadline| deadline != UnixMillis::NEVER);
+        Self {
+            lifetime: Lifetime::of(index),
+            date: date.map(DateTime::from),
+            deadline: deadline.map(DateTime::from),
+            obstacle: deadline.is_none().then(|| Obstacle::of(index, document)),
+        }
+    }
+}

@@ -1,0 +1,31 @@
+//! Where a copy of a store may go.
+
+use crate::{Code, Error, Result};
+use std::path::{self, Component, Path, PathBuf};
+
+/// The place that `new` names, unless that is the store's directory `dir` or lies inside it.
+pub(super) fn outside(dir: &Path, new: &Path) -> Result<PathBuf> {
+    let target = resolve(new)?;
+    if target.starts_with(resolve(dir)?) {
+        let (new, dir) = (new.display(), dir.display());
+        let message = format!("{new} lies within the store {dir}: name a directory outside it");
+        return Err(Error::refused(Code::INVALID_PATH, message));
+    }
+    Ok(target)
+}
+
+/// The path without links and `..`. Unlike `canonicalize`, this takes one that does not exist yet.
+fn resolve(path: &Path) -> Result<PathBuf> {
+    let absolute = path::absolute(path).map_err(|cause| Error::Io {
+        action: "find",
+        file: path.into(),
+        cause: cause.into(),
+    })?;
+    Ok(absolute.components().fold(PathBuf::new(), |mut resolved, component| {
+        match component {
+            Component::ParentDir => drop(resolved.pop()),
+            other => resolved.push(other),
+        }
+        resolved.canonicalize().unwrap_or(resolved)
+    }))
+}

@@ -1,0 +1,152 @@
+//! What a store holds and what its maintenance has done, as [`Store::stats`] reports it.
+//!
+//! [`Store::stats`]: crate::Store::stats
+
+use bson::{DateTime, Document};
+use serde::{Serialize, Serializer};
+use std::ops::{Add, AddAssign, Sub};
+use std::time::Duration;
+
+/// A store at one moment.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Stats {
+    /// The time that deadlines were compared with.
+    pub now: DateTime,
+    /// All collections together. Its erasure lag also covers files that wait to be removed.
+    pub total: Usage,
+    /// Each collection, in the order of their names.
+    pub collections: Vec<CollectionStats>,
+    /// What has happened since the store was opened.
+    pub activity: Activity,
+}
+
+/// One collection.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct CollectionStats {
+    /// Its name, as `database.collection`.
+    pub namespace: String,
+    /// Whether it is capped.
+    pub capped: bool,
+    /// Its versions and files.
+    #[serde(flatten)]
+    pub usage: Usage,
+    /// Its indexes, `_id_` first.
+    pub indexes: Vec<IndexStats>,
+}
+
+/// The versions of documents in segments and in the log. Each is live, expired or dead.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Usage {
+    /// What reads see.
+    pub live: Amount,
+    /// Documents that have reached their deadline and are not yet erased.
+    pub expired: Amount,
+    /// Versions that were deleted or overwritten and are not yet erased.
+    pub dead: Amount,
+    /// What `erase_within` applies to: the expired, and those of the dead that are past their
+    /// deadline.
+    pub backlog: Amount,
+    /// How long the oldest version in the backlog has waited since its deadline, or since its
+    /// commit if it was written to the log after that. Zero if there is none.
+    #[serde(rename = "erasureLagMillis", serialize_with = "millis")]
+    pub erasure_lag: Duration,
+    /// The earliest deadline of a live document.
+    pub next_deadline: Option<DateTime>,
+    /// The number of segment files.
+    pub segments: u64,
+    /// Their size, index entries included.
+    pub segment_bytes: u64,
+    /// The share of that size which index entries take.
+    pub index_bytes: u64,
+}
+
+/// Some versions of documents.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+pub struct Amount {
+    /// How many there are.
+    pub count: u64,
+    /// Their size as BSON.
+    pub bytes: u64,
+}
+
+/// One index.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct IndexStats {
+    /// Its name.
+    pub name: String,
+    /// Its fields and options, as `listIndexes` shows them.
+    pub spec: Document,
+    /// False while it is being built.
+    pub ready: bool,
+    /// The size of its trees and filters in segments. Documents in the log take none.
+    pub bytes: u64,
+}
+
+/// Counters that start at zero when a store is opened, and never fall.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Activity {
+    /// Documents that have expired, those that were waiting for erasure at the opening included.
+    pub documents_expired: u64,
+    /// Times that the log was moved into segments.
+    pub flushes: u64,
+    /// Times that segments were copied, to erase, free space, merge or build an index.
+    pub rewrites: u64,
+    /// Segments that were removed without a copy, because nothing in them was left.
+    pub unlinks: u64,
+    /// The size of all commits.
+    pub log_bytes_written: u64,
+    /// The size of the segments that flushes and rewrites made.
+    pub segment_bytes_written: u64,
+}
+
+fn millis<S: Serializer>(span: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_i64(span.as_millis().try_into().unwrap_or(i64::MAX))
+}
+
+impl Add for Amount {
+    type Output = Self;
+
+    fn add(self, other: Self) -> Self {
+        Self { count: self.count + other.count, bytes: self.bytes + other.bytes }
+    }
+}
+
+impl AddAssign for Amount {
+    fn add_assign(&mut self, other: Self) {
+        *self = *self + other;
+    }
+}
+
+/// Stops at zero.
+impl Sub for Amount {
+    type Output = Self;
+
+    fn sub(self, other: Self) -> Self {
+        let count = self.count.saturating_sub(other.count);
+        Self { count, bytes: if count == 0 { 0 } else { self.bytes.saturating_sub(other.bytes) } }
+    }
+}
+
+impl Usage {
+    pub(crate) fn absorb(&mut self, other: &Self) {
+        self.live += other.live;
+        self.expired += other.expired;
+        self.dead += other.dead;
+        self.backlog += other.backlog;
+        self.erasure_lag = self.erasure_lag.max(other.erasure_lag);
+        self.next_deadline = self.next_deadline.into_iter().chain(other.next_deadline).min();
+        self.segments += other.segments;
+        self.segment_bytes += other.segment_bytes;
+        self.index_bytes += other.index_bytes;
+    }
+}

@@ -1,0 +1,96 @@
+//! A backup: the live documents of one moment, written into another directory as a new store.
+//!
+//! It is a rewrite whose output goes elsewhere. So every document's checksum is verified, the trees
+//! are built anew, and no dead or expired byte comes along, which matters because nothing ever
+//! sweeps a backup. It holds a view and no lock.
+
+use super::policy::Cut;
+use super::rewrite::Job;
+use crate::Result;
+use crate::offline::{Backup, Progress};
+use crate::storage::engine::Engine;
+use crate::storage::files::{Directory, FileKind, Manifest, SegmentEntry};
+use crate::storage::ids::SegmentId;
+use crate::storage::timeline::Moment;
+use arc_swap::Guard;
+use ebbdb_wal::{LockMode, Log, Vfs};
+use std::sync::Arc;
+
+impl Engine {
+    /// Copies the store into `target`, which must be missing or empty. A failure leaves it empty.
+    pub fn backup(&self, target: Arc<dyn Vfs>, progress: impl FnMut(Progress)) -> Result<Backup> {
+        self.check_open()?;
+        let target = Directory { vfs: target };
+        target.create()?;
+        // Before locking, which leaves a file, and again after it, since another may have won.
+        target.refuse_unless_empty()?;
+        let _lock = target.lock(LockMode::Exclusive)?;
+        target.refuse_unless_empty()?;
+        let backup = self.fill(&target, progress).inspect_err(|_| {
+            // If this fails too, the marker is still there to speak for the rest.
+            let _ = clear(&target);
+        })?;
+        tracing::info!(backup.documents, backup.bytes, "made a backup");
+        Ok(backup)
+    }
+
+    fn fill(&self, target: &Directory, mut progress: impl FnMut(Progress)) -> Result<Backup> {
+        let marker = Directory::UNFINISHED;
+        let file = target.vfs.create(marker).map_err(target.io("create", marker))?;
+        file.sync().map_err(target.io("sync", marker))?;
+        drop(file);
+        target.sync()?;
+
+        // Settled, or a document that a commit in flight extends would be left out as expired.
+        let moment = self.timeline.settle();
+        let moment = Moment { view: Guard::from_inner(Guard::into_inner(moment.view)), ..moment };
+        let (policy, tables) = (self.policy(moment.now), moment.view.tables.values());
+        let total = tables.clone().flat_map(|table| &table.parts).map(|p| u64::from(p.len())).sum();
+        let (mut done, mut last_segment, mut collections) = (0, SegmentId(0), Vec::new());
+        for table in tables {
+            let mut segments = Vec::new();
+            for part in &table.parts {
+                let job =
+                    Job::new(table, vec![part.clone()], &moment, Cut::of_flush(&policy, table));
+                let name = || {
+                    last_segment.0 += 1;
+                    self.check_open().map(|()| last_segment)
+                };
+                // Only an unfinished index can refuse a document, and its build meets that again.
+                let copied = job.copy(moment.now, target, name, &mut Vec::new())?;
+                segments.extend(copied.outputs.iter().map(|file| SegmentEntry::fresh(file)));
+                done = u64::min(done + u64::from(part.len()), total);
+                progress(Progress { done, total });
+            }
+            collections.push((Arc::clone(&table.def), segments));
+        }
+
+        let (first_log, next_catalog_id) = (Directory::FIRST_LOG, moment.view.next_catalog_id);
+        Log::create(Arc::clone(&target.vfs), first_log).map_err(|error| target.explain(error))?;
+        let next_segment = SegmentId(last_segment.0 + 1);
+        let manifest = Manifest { first_log, next_segment, next_catalog_id, collections };
+        let manifest_bytes = manifest.write(target)?;
+        target.remove(marker)?;
+        target.sync()?;
+
+        let segments = || manifest.collections.iter().flat_map(|(_, segments)| segments);
+        Ok(Backup {
+            as_of: moment.now.into(),
+            collections: manifest.collections.len() as u64,
+            documents: segments().map(|segment| u64::from(segment.documents)).sum(),
+            bytes: manifest_bytes + segments().map(|segment| segment.file_len).sum::<u64>(),
+        })
+    }
+}
+
+/// Removes what a backup has written: the manifest first, and the marker only when all else is gone.
+fn clear(target: &Directory) -> Result<()> {
+    target.remove(Manifest::FILE)?;
+    for (name, kind) in target.list()? {
+        if !matches!(kind, FileKind::Foreign | FileKind::Incidental) {
+            target.remove(&name)?;
+        }
+    }
+    target.sync()?;
+    target.remove(Directory::UNFINISHED)
+}

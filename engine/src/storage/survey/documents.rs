@@ -1,0 +1,61 @@
+//! Reading documents together with their deadlines.
+
+use super::{Fault, Survey};
+use crate::Result;
+use crate::storage::catalog::CollectionDef;
+use crate::storage::part::Part;
+use crate::storage::time::UnixMillis;
+use bson::RawDocument;
+use ebbdb_index::{Position, Probe};
+
+/// A version that is not dead.
+pub struct Sighting<'a> {
+    pub document: &'a RawDocument,
+    pub expired: bool,
+    /// The segment that holds it, unless only the log does.
+    pub file: Option<String>,
+}
+
+impl Survey {
+    /// Calls `each` with every live document of a collection, and its deadline.
+    pub fn each_live(
+        &self,
+        def: &CollectionDef,
+        fault: Fault<'_>,
+        mut each: impl FnMut(&RawDocument, UnixMillis),
+    ) -> Result<()> {
+        let parts = self.view.table(def.id)?.parts.iter();
+        for part in parts.filter(|part| !self.has_passed(part.last_deadline(def))) {
+            let positions = (0..part.len()).map(Position);
+            for position in positions.filter(|&position| !part.is_dead(position, self.seq)) {
+                match part.record(position) {
+                    Ok(record) => (part.deadline(def, position, record).into_iter())
+                        .filter(|&deadline| !self.has_passed(deadline))
+                        .for_each(|deadline| each(record.document, deadline)),
+                    Err(error) => fault(error)?,
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The document whose `_id` has this key, expired or not, unless it is erased or dead.
+    pub fn sight(&self, def: &CollectionDef, id_key: &[u8]) -> Result<Option<Sighting<'_>>> {
+        let found = self.view.table(def.id)?.locate(id_key, &Probe::new(id_key), self.seq)?;
+        found.map(|(part, position)| self.sighting(def, part, position)).transpose()
+    }
+
+    fn sighting<'a>(
+        &self,
+        def: &CollectionDef,
+        part: &'a Part,
+        position: Position,
+    ) -> Result<Sighting<'a>> {
+        let record = part.record(position)?;
+        Ok(Sighting {
+            document: record.document,
+            expired: part.deadline(def, position, record).is_none_or(|at| self.has_passed(at)),
+            file: part.as_segment().map(|file| file.id.file_name()),
+        })
+    }
+}
