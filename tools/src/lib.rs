@@ -8,6 +8,7 @@ mod error;
 pub mod literal;
 mod progress;
 pub mod render;
+mod report;
 pub mod shell;
 mod text;
 

@@ -3,8 +3,12 @@
 //! Data goes to standard output and messages to standard error. The exit status is 0 for success,
 //! 1 for a failure and 2 for wrong usage.
 
+mod backup;
 mod compact;
+mod inspect;
+mod now;
 mod shell;
+mod why;
 
 use crate::Result;
 use crate::shell::Format;
@@ -28,6 +32,9 @@ struct Ebb {
 #[derive(Subcommand)]
 enum Command {
     Shell(shell::Arguments),
+    Inspect(inspect::Arguments),
+    Why(why::Arguments),
+    Backup(backup::Arguments),
     Compact(compact::Arguments),
 }
 
@@ -37,6 +44,9 @@ pub fn main() -> ExitCode {
     let format = if json { Format::Json } else { Format::Human };
     let result = match command {
         Command::Shell(arguments) => shell::run(arguments, format),
+        Command::Inspect(arguments) => inspect::run(&arguments, format),
+        Command::Why(arguments) => why::run(&arguments, format),
+        Command::Backup(arguments) => backup::run(&arguments, format),
         Command::Compact(arguments) => compact::run(&arguments, format),
     };
     match result {

@@ -3,6 +3,7 @@
 mod escape;
 mod human;
 mod json;
+pub(crate) mod report;
 
 pub(crate) use escape::printable;
 pub use human::to_human;

@@ -1,0 +1,34 @@
+//! `ebb backup`: a consistent copy.
+
+use crate::render::report::{counted, instant, print_json, print_lines, size};
+use crate::shell::Format;
+use crate::{Result, progress};
+use ebbdb::offline;
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+/// Copy a store's live documents and its indexes into a new store
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The store's directory
+    dir: PathBuf,
+
+    /// Where the copy goes: a directory outside DIR that is missing or empty
+    new: PathBuf,
+}
+
+pub(super) fn run(Arguments { dir, new }: &Arguments, format: Format) -> Result<ExitCode> {
+    let backup = offline::backup(dir, new, progress::bar("copying"))?;
+    match format {
+        Format::Json => print_json(&backup)?,
+        Format::Human => print_lines([format!(
+            "copied {} in {} to {}: {}, as of {}",
+            counted(backup.documents, "document"),
+            counted(backup.collections, "collection"),
+            new.display(),
+            size(backup.bytes),
+            instant(backup.as_of)
+        )])?,
+    }
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,101 @@
+//! `ebb why`: one document's deadline, or the reason that it has none.
+
+use super::indented;
+use super::words::{self, FIX_WARNING, VALUE_WIDTH};
+use crate::render::report::{brief, instant, one_line};
+use bson::{Bson, DateTime, doc};
+use ebbdb::offline::{Explanation, Explanations, Inspection, Verdict};
+
+pub(crate) fn explanations(
+    Inspection { now, found, .. }: &Inspection<Explanations>,
+) -> Vec<String> {
+    let section = |document: &Explanation| {
+        let title = format!("{}, _id {}", found.namespace, typed(&document.id));
+        [title].into_iter().chain(indented(explain(&found.namespace, document, *now))).collect()
+    };
+    found.documents.iter().map(section).collect::<Vec<Vec<_>>>().join(&String::new())
+}
+
+pub(crate) fn not_found(found: &Explanations) -> String {
+    let tried: Vec<_> = found.tried.iter().map(typed).collect();
+    format!(
+        "{} has no document with the _id {}. If there was one, it was deleted, or it expired and \
+         has been erased",
+        found.namespace,
+        tried.join(" or ")
+    )
+}
+
+/// Like `'42' (a string)`, since the same text can name several `_id`s.
+fn typed(id: &Bson) -> String {
+    let kind = match id {
+        Bson::String(_) => " (a string)",
+        Bson::Int32(_) | Bson::Double(_) => " (a number)",
+        _ => "",
+    };
+    brief(id, VALUE_WIDTH) + kind
+}
+
+fn explain(namespace: &str, document: &Explanation, now: DateTime) -> Vec<String> {
+    let mut lines = fate(document, now);
+    for verdict in &document.verdicts {
+        lines.push(String::new());
+        lines.push(format!(
+            "Index {}: {}",
+            verdict.lifetime.index,
+            words::lifetime(&verdict.lifetime)
+        ));
+        lines.extend(indented(reasoning(namespace, verdict, document)));
+    }
+    let obstacles = document.verdicts.iter().filter_map(|verdict| verdict.obstacle.as_ref());
+    if document.deadline.is_none() && obstacles.into_iter().any(|obstacle| obstacle.fix.is_some()) {
+        lines.extend([String::new(), FIX_WARNING.into()]);
+    }
+    if let ([], [field, ..]) = (&document.verdicts[..], &document.date_fields[..]) {
+        let (collection, key) = (words::in_shell(namespace), one_line(doc! { field: 1 }));
+        lines.push(format!("This would expire documents a day after their `{field}`:"));
+        lines.push(format!("  {collection}.createIndex({key}, {{ expireAfterSeconds: 86400 }})"));
+    }
+    lines
+}
+
+fn fate(document: &Explanation, now: DateTime) -> Vec<String> {
+    let setter = document.index.as_deref().unwrap_or_default();
+    let verdict = match (document.expired, document.deadline) {
+        (false, Some(at)) => format!("Expires at {}, by the index {setter}.", words::when(at, now)),
+        (false, None) if document.verdicts.is_empty() => {
+            "Never expires: the collection has no TTL index.".into()
+        }
+        (false, None) => "Never expires.".into(),
+        (true, Some(at)) if at <= now => {
+            format!("Expired at {}, by the index {setter}.", words::when(at, now))
+        }
+        (true, _) => "Expired for good, under a shorter lifetime or a later clock.".into(),
+    };
+    let place = document.segment.as_deref().unwrap_or("the log");
+    let waiting = [
+        format!("No read sees it, but it is not yet erased from {place}."),
+        "That happens while the store is open for writing, or at once with `ebb compact`.".into(),
+    ];
+    [verdict].into_iter().chain(waiting.into_iter().filter(|_| document.expired)).collect()
+}
+
+fn reasoning(namespace: &str, verdict: &Verdict, document: &Explanation) -> Vec<String> {
+    let field = &verdict.lifetime.field;
+    if let Some((date, deadline)) = verdict.date.zip(verdict.deadline) {
+        let later = Some(deadline) > document.deadline;
+        let outcome = if later { ", but the earliest deadline wins" } else { "" };
+        return vec![format!(
+            "`{field}` is {}, which gives {}{outcome}.",
+            instant(date),
+            instant(deadline)
+        )];
+    }
+    let Some(obstacle) = &verdict.obstacle else { return Vec::new() };
+    let mut lines = vec![format!("No deadline: {}.", words::obstacle(obstacle))];
+    lines.extend(words::evidence(obstacle).map(|evidence| format!("It has {{ {evidence} }}")));
+    if document.deadline.is_none() {
+        lines.extend(words::fix(namespace, obstacle));
+    }
+    lines
+}

@@ -1,0 +1,39 @@
+//! What `ebb inspect` and `ebb why` find, as text for people. Each function gives lines, which
+//! whoever prints them escapes.
+
+mod contents;
+mod expiries;
+mod explanation;
+mod log;
+mod segments;
+mod words;
+
+pub(crate) use contents::contents;
+pub(crate) use expiries::expiries;
+pub(crate) use explanation::{explanations, not_found};
+pub(crate) use log::log;
+pub(crate) use segments::segments;
+
+use crate::render::report::{counted, instant};
+use ebbdb::offline::Inspection;
+use std::path::Path;
+
+/// Which store this is, as of when, and how it was left.
+pub(crate) fn heading<T>(dir: &Path, inspection: &Inspection<T>) -> Vec<String> {
+    let mut lines = vec![format!("{} at {}", dir.display(), instant(inspection.now))];
+    if inspection.commits_in_log > 0 {
+        let commits = counted(inspection.commits_in_log, "commit");
+        lines.push(format!("Not closed cleanly: the log holds {commits}, included here."));
+    }
+    if inspection.damage.iter().any(|damage| damage.file == "manifest") {
+        lines.push(
+            "Without the manifest, deleted and overwritten versions may pass for live.".into(),
+        );
+    }
+    lines.push(String::new());
+    lines
+}
+
+fn indented(lines: impl IntoIterator<Item = String>) -> impl Iterator<Item = String> {
+    lines.into_iter().map(|line| if line.is_empty() { line } else { format!("  {line}") })
+}

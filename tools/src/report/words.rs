@@ -1,0 +1,109 @@
+//! The phrases that several reports share: lifetimes, obstacles and their fixes.
+
+use crate::render::report::{brief, counted, in_words, instant, one_line, relative, roughly, size};
+use bson::DateTime;
+use ebbdb::offline::{Cause, Lifetime, Obstacle};
+use ebbdb::stats::Usage;
+use std::time::Duration;
+
+/// How much of an `_id` or another value is shown.
+pub(super) const VALUE_WIDTH: usize = 60;
+
+pub(super) const FIX_WARNING: &str =
+    "Run a fix in `ebb shell`. What it gives a deadline in the past is gone at once.";
+
+/// Like `30 minutes after the date in seen`.
+pub(super) fn lifetime(lifetime: &Lifetime) -> String {
+    let field = &lifetime.field;
+    let mut words = match lifetime.expire_after_seconds {
+        0 => format!("at the date in `{field}`"),
+        seconds => format!("{} after `{field}`", in_words(Duration::from_secs(seconds.into()))),
+    };
+    if let Some(filter) = &lifetime.filter {
+        words += &format!(" if {}", brief(filter, 2 * VALUE_WIDTH));
+    }
+    if !lifetime.in_force {
+        words += ", once the index is built";
+    }
+    words
+}
+
+/// Like `2031-04-26T20:05:00Z (in 5 min)`.
+pub(super) fn when(date: DateTime, now: DateTime) -> String {
+    format!("{} ({})", instant(date), relative(date, now))
+}
+
+pub(super) fn next_deadline(usage: &Usage, now: DateTime) -> String {
+    let next = usage.next_deadline.map_or_else(|| "none".into(), |next| when(next, now));
+    format!("Next deadline: {next}")
+}
+
+pub(super) fn backlog(usage: &Usage) -> String {
+    if usage.backlog.count == 0 {
+        return "Backlog:       none".into();
+    }
+    let (versions, bytes) = (counted(usage.backlog.count, "version"), size(usage.backlog.bytes));
+    let lag = roughly(usage.erasure_lag);
+    format!("Backlog:       {versions} ({bytes}) expired and not erased, the oldest for {lag}")
+}
+
+pub(super) fn obstacle(obstacle: &Obstacle) -> String {
+    let field = &obstacle.field;
+    let holds = match obstacle.cause {
+        Cause::IsoString => "a date written as a string",
+        Cause::DateLikeString => "a string that looks like a date",
+        Cause::EpochSeconds => "a number, probably seconds since 1970",
+        Cause::EpochMillis => "a number, probably milliseconds since 1970",
+        Cause::Timestamp => "a BSON timestamp, not a date",
+        Cause::String => "a string, not a date",
+        Cause::Number => "a number, not a date",
+        Cause::Array => "in or under an array that has no date for it",
+        Cause::Object => "a subdocument, not a date",
+        Cause::OtherType => "of another type than date",
+        Cause::Null => "null",
+        Cause::Missing => "missing",
+        Cause::EndOfTime => "a date that no clock reaches",
+        Cause::OtherCase => {
+            let spelled = obstacle.spelled.as_deref().unwrap_or_default();
+            return format!("`{field}` is missing, but `{spelled}` is there, and case matters");
+        }
+        Cause::Filtered => {
+            return format!("the partial filter of the index on `{field}` does not match");
+        }
+        Cause::Building => return format!("the index on `{field}` is still being built"),
+    };
+    format!("`{field}` is {holds}")
+}
+
+/// Like `seen: '2031-04-26'`, if the value has something to do with the obstacle.
+pub(super) fn evidence(obstacle: &Obstacle) -> Option<String> {
+    let telling = !matches!(obstacle.cause, Cause::Null | Cause::Filtered | Cause::Building);
+    let value = obstacle.value.as_ref().filter(|_| telling)?;
+    let field = obstacle.spelled.as_ref().unwrap_or(&obstacle.field);
+    Some(format!("{field}: {}", brief(value, VALUE_WIDTH)))
+}
+
+/// What to do about an obstacle that is plainly a mistake.
+pub(super) fn fix(namespace: &str, obstacle: &Obstacle) -> Vec<String> {
+    let Some(fix) = &obstacle.fix else {
+        let advice =
+            "Fix: write it as a date, such as ISODate('2031-04-26T20:00:00Z') or bson::DateTime.";
+        return (obstacle.cause == Cause::DateLikeString)
+            .then(|| advice.into())
+            .into_iter()
+            .collect();
+    };
+    let how = if obstacle.cause == Cause::OtherCase { "spell it so" } else { "write a date" };
+    vec![
+        format!("Fix: {how} from now on, and mend what is stored with"),
+        format!("  {}.updateMany(", in_shell(namespace)),
+        format!("    {},", one_line(&fix.filter)),
+        format!("    {})", one_line(&fix.update)),
+    ]
+}
+
+/// The collection as a shell statement names it, whatever database is in use.
+pub(super) fn in_shell(namespace: &str) -> String {
+    let (database, collection) = namespace.split_once('.').unwrap_or_default();
+    format!("db.getSiblingDB({}).getCollection({})", one_line(database), one_line(collection))
+}
