@@ -1,7 +1,8 @@
 //! The `ebb` program as a library, so that tests and fuzzers can call its parts.
 //!
 //! Text flows from `text` through [`literal`] and [`shell`] into the store's commands, and the
-//! replies flow out through [`render`]. [`cli`] holds one file for each subcommand.
+//! replies flow out through [`render`]. [`cli`] holds one file for each subcommand, and
+//! `report` the wording of what `inspect` and `why` find.
 
 pub mod cli;
 mod error;

@@ -1,6 +1,7 @@
 //! What EbbDB promises, as examples. Times are milliseconds from the start of each test.
 
 mod background_failures;
+mod backups;
 mod bad_input;
 mod concerns;
 mod corners;
@@ -10,6 +11,7 @@ mod exact;
 mod finality;
 mod index_builds;
 mod real_directory;
+mod stats;
 mod traps;
 
 /// No documents, in a form that `assert_eq!` can compare with a list of `_id`s.

@@ -17,7 +17,7 @@ pub(crate) fn expiries(Inspection { now, found, .. }: &Inspection<Expiries>) -> 
     if !plain.is_empty() {
         let line = |collection: &&CollectionExpiry| {
             let documents = counted(collection.never_expiring, "document");
-            format!("{}: no TTL index, so no deadline for its {documents}", collection.namespace)
+            format!("{}: {documents}, and no TTL index, so nothing expires", collection.namespace)
         };
         sections.push(plain.iter().map(line).collect());
     }

@@ -47,14 +47,15 @@ fn explain(namespace: &str, document: &Explanation, now: DateTime) -> Vec<String
         ));
         lines.extend(indented(reasoning(namespace, verdict, document)));
     }
-    let obstacles = document.verdicts.iter().filter_map(|verdict| verdict.obstacle.as_ref());
-    if document.deadline.is_none() && obstacles.into_iter().any(|obstacle| obstacle.fix.is_some()) {
+    let mut obstacles = document.verdicts.iter().filter_map(|verdict| verdict.obstacle.as_ref());
+    if document.deadline.is_none() && obstacles.any(|obstacle| obstacle.fix.is_some()) {
         lines.extend([String::new(), FIX_WARNING.into()]);
     }
     if let ([], [field, ..]) = (&document.verdicts[..], &document.date_fields[..]) {
         let (collection, key) = (words::in_shell(namespace), one_line(doc! { field: 1 }));
         lines.push(format!("This would expire documents a day after their `{field}`:"));
-        lines.push(format!("  {collection}.createIndex({key}, {{ expireAfterSeconds: 86400 }})"));
+        lines.push(format!("  {collection}.createIndex("));
+        lines.push(format!("    {key}, {{ expireAfterSeconds: 86400 }})"));
     }
     lines
 }
@@ -84,7 +85,7 @@ fn reasoning(namespace: &str, verdict: &Verdict, document: &Explanation) -> Vec<
     let field = &verdict.lifetime.field;
     if let Some((date, deadline)) = verdict.date.zip(verdict.deadline) {
         let later = Some(deadline) > document.deadline;
-        let outcome = if later { ", but the earliest deadline wins" } else { "" };
+        let outcome = if later { " (not the earliest)" } else { "" };
         return vec![format!(
             "`{field}` is {}, which gives {}{outcome}.",
             instant(date),

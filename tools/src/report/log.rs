@@ -5,7 +5,7 @@ use crate::render::report::{brief, counted, instant, size};
 use bson::{Document, RawDocument};
 use ebbdb::offline::{Inspection, Log, LogEffect, LogFile, LogRecord, Standing};
 
-const DOCUMENT_WIDTH: usize = 100;
+const DOCUMENT_WIDTH: usize = 80;
 
 pub(crate) fn log(inspection: &Inspection<Log>) -> Vec<String> {
     let sections: Vec<_> = inspection.found.files.iter().map(section).collect();

@@ -12,7 +12,7 @@ pub(super) const VALUE_WIDTH: usize = 60;
 pub(super) const FIX_WARNING: &str =
     "Run a fix in `ebb shell`. What it gives a deadline in the past is gone at once.";
 
-/// Like `30 minutes after the date in seen`.
+/// Like ``30 minutes after `seen` ``.
 pub(super) fn lifetime(lifetime: &Lifetime) -> String {
     let field = &lifetime.field;
     let mut words = match lifetime.expire_after_seconds {
@@ -57,9 +57,9 @@ pub(super) fn obstacle(obstacle: &Obstacle) -> String {
         Cause::Timestamp => "a BSON timestamp, not a date",
         Cause::String => "a string, not a date",
         Cause::Number => "a number, not a date",
-        Cause::Array => "in or under an array that has no date for it",
+        Cause::Array => "an array without a date, or lies under one",
         Cause::Object => "a subdocument, not a date",
-        Cause::OtherType => "of another type than date",
+        Cause::OtherType => "not a date",
         Cause::Null => "null",
         Cause::Missing => "missing",
         Cause::EndOfTime => "a date that no clock reaches",
@@ -93,7 +93,11 @@ pub(super) fn fix(namespace: &str, obstacle: &Obstacle) -> Vec<String> {
             .into_iter()
             .collect();
     };
-    let how = if obstacle.cause == Cause::OtherCase { "spell it so" } else { "write a date" };
+    let how = if obstacle.cause == Cause::OtherCase {
+        "write the index's spelling"
+    } else {
+        "write a date"
+    };
     vec![
         format!("Fix: {how} from now on, and mend what is stored with"),
         format!("  {}.updateMany(", in_shell(namespace)),

@@ -1,47 +1,10 @@
 //! The real program: arguments, streams and exit statuses.
 
+use crate::folder::{Folder, Outcome, finish};
 use crate::support::assert_holds;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
-use std::process::{Child, Command, Output, Stdio};
-use tempfile::TempDir;
-
-/// A working directory for `ebb`.
-struct Folder(TempDir);
-
-/// The exit status, standard output and standard error.
-type Outcome = (i32, String, String);
-
-impl Folder {
-    fn new() -> Self {
-        Self(TempDir::new().unwrap())
-    }
-
-    fn start(&self, arguments: &[&str]) -> Child {
-        let mut command = Command::new(env!("CARGO_BIN_EXE_ebb"));
-        command.args(arguments).current_dir(&self.0);
-        command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
-    }
-
-    fn run(&self, arguments: &[&str]) -> Outcome {
-        finish(self.start(arguments))
-    }
-
-    fn eval(&self, statements: &str) -> Outcome {
-        self.run(&["shell", "data", "--json", "--eval", statements])
-    }
-
-    fn store_holds(&self, marker: &str) -> bool {
-        fs::read_dir(self.0.path().join("data")).unwrap().any(|entry| {
-            String::from_utf8_lossy(&fs::read(entry.unwrap().path()).unwrap()).contains(marker)
-        })
-    }
-}
-
-fn finish(child: Child) -> Outcome {
-    let Output { status, stdout, stderr } = child.wait_with_output().unwrap();
-    (status.code().unwrap(), String::from_utf8(stdout).unwrap(), String::from_utf8(stderr).unwrap())
-}
+use std::process::Child;
 
 fn success(stdout: &str) -> Outcome {
     (0, stdout.into(), String::new())

@@ -2,10 +2,14 @@
 
 #![cfg(test)]
 
+mod backup;
 mod binary;
 mod dates;
+mod folder;
+mod inspect;
 mod literals;
 mod rendering;
 mod scripts;
 mod support;
 mod transcripts;
+mod why;

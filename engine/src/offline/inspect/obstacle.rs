@@ -14,8 +14,11 @@ const EPOCH_SECONDS: Range<i64> = 1_000_000_000..10_000_000_000;
 const EPOCH_MILLIS: Range<i64> = EPOCH_SECONDS.start * 1000..EPOCH_SECONDS.end * 1000;
 /// The strings that `$toDate` reads.
 const RFC_3339: &str = r"^\d{4}-\d\d-\d\dT.+(Z|[+-]\d\d:\d\d)$";
-/// Digits in the shape of a day, a month's name near a year, or the seconds or milliseconds of 1970.
-const DATE_LIKE: &str = r"(?i-u)^\s*(\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d{8}T|1\d{9}(\d{3})?$)|\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b[ -~]{1,20}\b\d{4}\b";
+/// Digits in the shape of a day, a month's name near a year, or seconds or milliseconds since 1970.
+const DATE_LIKE: &str = concat!(
+    r"(?i-u)^\s*(\d{1,4}[-/.]\d\d?[-/.]\d{2,4}|\d{8}T|1\d{9}(\d{3})?$)",
+    r"|\b(jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[a-z]*\b[ -~]{1,20}\b\d{4}\b",
+);
 /// Longer values are neither dates nor worth showing.
 const MAX_VALUE_BYTES: usize = 100;
 
@@ -93,7 +96,7 @@ pub(super) fn path_of(index: &IndexDef) -> &str {
 }
 
 impl Cause {
-    /// For a `document` that `index` gives no deadline. It allocates nothing.
+    /// For a `document` that `index` gives no deadline.
     pub(super) fn of(index: &IndexDef, document: &RawDocument) -> Self {
         if !index.covers(document) {
             return Self::Filtered;
@@ -159,11 +162,17 @@ impl Obstacle {
 
 impl Fix {
     fn of(cause: Cause, field: &str, spelled: Option<&str>) -> Option<Self> {
+        // In the types that a shell gives these numbers, so that it prints them bare.
+        let bare =
+            |number: i64| i32::try_from(number).map_or(Bson::Double(number as f64), Bson::Int32);
         let between =
-            |range: Range<i64>| bson!({ "$gte": range.start as f64, "$lt": range.end as f64 });
+            |range: Range<i64>| bson!({ "$gte": bare(range.start), "$lt": bare(range.end) });
         let old = Bson::from(format!("${field}"));
         let (test, millis) = match cause {
-            Cause::IsoString => (bson!({ "$regex": RFC_3339 }), old),
+            Cause::IsoString => {
+                let (pattern, options) = (RFC_3339.try_into().ok()?, "".try_into().ok()?);
+                (bson::Regex { pattern, options }.into(), old)
+            }
             Cause::EpochSeconds => (between(EPOCH_SECONDS), bson!({ "$multiply": [old, 1000] })),
             Cause::EpochMillis => (between(EPOCH_MILLIS), old),
             Cause::Timestamp => (bson!({ "$type": "timestamp" }), old),

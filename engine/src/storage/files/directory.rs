@@ -48,7 +48,7 @@ impl Directory {
     /// The log file of a new store.
     pub const FIRST_LOG: LogNumber = LogNumber(1);
     /// An empty file that is there while a store is being copied into the directory.
-    pub const UNFINISHED: &str = "unfinished";
+    pub const UNFINISHED: &str = "ebb.unfinished";
 
     /// Every name and what it stands for, in the order of the names.
     pub fn list(&self) -> Result<Vec<(String, FileKind)>> {

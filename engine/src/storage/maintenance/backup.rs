@@ -48,10 +48,9 @@ impl Engine {
         let total = tables.clone().flat_map(|table| &table.parts).map(|p| u64::from(p.len())).sum();
         let (mut done, mut last_segment, mut collections) = (0, SegmentId(0), Vec::new());
         for table in tables {
-            let mut segments = Vec::new();
+            let (mut segments, cut) = (Vec::new(), Cut::of_flush(&policy, table));
             for part in &table.parts {
-                let job =
-                    Job::new(table, vec![part.clone()], &moment, Cut::of_flush(&policy, table));
+                let job = Job::new(table, vec![part.clone()], &moment, cut);
                 let name = || {
                     last_segment.0 += 1;
                     self.check_open().map(|()| last_segment)
