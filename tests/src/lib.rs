@@ -2,6 +2,7 @@
 
 pub mod conformance;
 pub mod disk;
+pub mod fuzz;
 mod rng;
 mod store;
 

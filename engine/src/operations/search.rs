@@ -143,7 +143,7 @@ impl<'a> Search<'a> {
         let mut documents = self.reader.scan(scan.index, &scan.ranges, scan.direction, after)?;
         while let Some(found) = documents.next()? {
             if !self.offer(found, &mut visit)? {
-                return Ok(documents.resume().map(Bookmark::After));
+                return Ok(documents.resume()?.map(Bookmark::After));
             }
         }
         Ok(None)

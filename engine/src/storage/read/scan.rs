@@ -22,7 +22,7 @@ const MANY_KEYS: usize = 16;
 const MAX_REMEMBERED: usize = 1 << 16;
 
 /// A place in a scan. It names no file or position, so it holds across flushes and rewrites.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Resume {
     pub(super) key: Vec<u8>,
     /// Empty in `_id_` and `NATURAL`, where keys do not repeat.
@@ -57,7 +57,7 @@ pub struct Scan<'a> {
     /// Whether the last of `order` stands on the entry that was just given out.
     given: bool,
     last_key: Vec<u8>,
-    last_document: Option<&'a RawDocument>,
+    last_document: Option<(&'a Part, &'a RawDocument)>,
     keys: Keys,
     first_keys: foldhash::HashMap<usize, Vec<u8>>,
 }
@@ -168,11 +168,22 @@ impl<'a> Scan<'a> {
     }
 
     /// The place after the last document given, or where the scan began.
-    pub fn resume(&self) -> Option<Resume> {
-        let Some(document) = self.last_document else { return self.after.clone() };
+    pub fn resume(&self) -> Result<Option<Resume>> {
+        let Some((part, document)) = self.last_document else { return Ok(self.after.clone()) };
         let repeats = self.index.is_some_and(|index| index.id != IndexId::PRIMARY);
         let id = if repeats { id_key(id_of(document)) } else { Vec::new() };
-        Some(Resume { key: self.last_key.clone(), id })
+        let place = Resume { key: self.last_key.clone(), id };
+        let is_behind = |after: &Resume| match self.direction {
+            Direction::Ascending => place <= *after,
+            Direction::Descending => place >= *after,
+        };
+        match part.as_segment() {
+            // A cursor that went on from there would go round in circles.
+            Some(file) if self.after.as_ref().is_some_and(is_behind) => {
+                Err(file.damaged_index("an index is out of order"))
+            }
+            _ => Ok(Some(place)),
+        }
     }
 
     /// The key of the entry last given.
@@ -201,7 +212,7 @@ impl<'a> Scan<'a> {
         let record = part.record(position)?;
         self.last_key.clear();
         self.last_key.extend_from_slice(source.key());
-        (self.given, self.last_document) = (true, Some(record.document));
+        (self.given, self.last_document) = (true, Some((part, record.document)));
         Ok(Some(Hit { part, position, record, multikey }))
     }
 

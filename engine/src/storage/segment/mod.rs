@@ -142,14 +142,13 @@ impl Segment {
 
     /// The tree of an index that is past being built.
     pub fn built_tree(&self, index: IndexId) -> Result<&Tree> {
-        let missing = || self.damaged(self.footer.index.start, "it lacks the tree of an index");
-        self.tree(index).ok_or_else(missing)
+        self.tree(index).ok_or_else(|| self.damaged_index("it lacks the tree of an index"))
     }
 
     #[inline]
     pub fn record(&self, position: Position) -> Result<Record<'_>> {
         if position.0 >= self.len() {
-            return Err(self.damaged(self.footer.index.start, "an index names no document"));
+            return Err(self.damaged_index("an index names no document"));
         }
         let at = self.checked(|bytes| bytes.u32(4 * position.index()))? as usize;
         let bytes = self.map.bytes().get(at..self.footer.index.start).unwrap_or_default();
@@ -203,6 +202,12 @@ impl Segment {
     fn checked<'a, T>(&'a self, read: impl FnOnce(Checked<'a>) -> Result<T, Damage>) -> Result<T> {
         read(self.blocks.over(self.map.bytes()))
             .map_err(|damage| self.damaged(damage.offset, "an index block fails its checksum"))
+    }
+
+    /// An index that passes its checksums and makes no sense.
+    #[cold]
+    pub fn damaged_index(&self, cause: &str) -> Error {
+        self.damaged(self.footer.index.start, cause)
     }
 
     #[cold]

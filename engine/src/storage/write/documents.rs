@@ -140,7 +140,7 @@ impl Batch {
             documents -= 1;
             bytes = bytes.saturating_sub(hit.record.document.as_bytes().len() as u64);
         }
-        self.staged.evicted = oldest.resume().map(|at| (id, at));
+        self.staged.evicted = oldest.resume()?.map(|at| (id, at));
         Ok(())
     }
 }
