@@ -171,6 +171,8 @@ fn apply(
 ) -> Result<(View, Writer)> {
     let (mut view, mut writer) = (Arc::new(view), Writer::default());
     let now = config.clock.now().into();
+    // A flush was cut off. Even if its log file holds no commit, only another flush removes it.
+    writer.unflushed.load = u64::from(replay.last_file() > view.log_start.file);
     for (file, record) in replay.records() {
         match writer.replay(Arc::clone(&view), record.payload, now, config.compile) {
             Ok(next) => view = next,

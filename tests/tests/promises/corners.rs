@@ -1,6 +1,7 @@
 //! Corners in which a promise is easy to lose.
 
 use bson::{RawDocumentBuf, doc};
+use ebbdb::simulation::{Pause, Steps};
 use ebbdb::{Code, Error};
 use ebbdb_tests::{TestStore, at};
 
@@ -78,4 +79,20 @@ fn a_scan_of_a_ttl_index_passes_over_expired_dates_and_no_other_keys() {
         db.set_clock(100);
         assert_eq!(db.ids(), [1, 3, 4]);
     }
+}
+
+#[test]
+fn an_empty_log_file_that_an_interrupted_flush_left_is_removed() {
+    let db = TestStore::default();
+    db.insert(doc! { "_id": 1 });
+    db.flush();
+    // It logs nothing, and leaves a version in memory for the flush to clear away.
+    db.collection().insert_many([doc! { "_id": 2 }, doc! { "_id": 1 }]).unwrap_err();
+    let (flushed, ()) = db.interrupt(|db| db.store().flush(), Pause::Frozen, |db| db.disk.kill());
+    assert!(flushed.is_err());
+    db.kill_and_reopen();
+
+    db.close();
+
+    assert_eq!(db.disk.names().iter().filter(|name| name.ends_with(".log")).count(), 1);
 }
