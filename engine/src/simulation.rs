@@ -23,6 +23,12 @@ pub trait Steps {
     fn flush(&self) -> Result<()>;
     /// Flushes, unlinks, erases and merges, as far as any of that is due.
     fn reclaim(&self) -> Result<()>;
+    /// One round of the compactor, which never flushes. Says whether there was work.
+    fn compact_once(&self) -> Result<bool>;
+    /// Records in the log that its last commit is durable, if it is.
+    fn vouch(&self) -> Result<()>;
+    /// Whether the store refuses all writes, as it does after a failed sync.
+    fn is_halted(&self) -> bool;
     /// Makes buffered commits durable.
     fn sync(&self) -> Result<()>;
     /// Finishes the background index builds that were interrupted.
@@ -48,6 +54,18 @@ impl Steps for Store {
 
     fn reclaim(&self) -> Result<()> {
         self.engine().reclaim()
+    }
+
+    fn compact_once(&self) -> Result<bool> {
+        self.engine().compact_once()
+    }
+
+    fn vouch(&self) -> Result<()> {
+        self.engine().vouch()
+    }
+
+    fn is_halted(&self) -> bool {
+        self.engine().check_log().is_err()
     }
 
     fn sync(&self) -> Result<()> {

@@ -21,6 +21,11 @@ impl Rng {
         ((u128::from(self.next_u64()) * limit as u128) >> 64) as usize
     }
 
+    /// One of `items`, which must not be empty.
+    pub fn pick<T: Copy>(&mut self, items: &[T]) -> T {
+        items[self.below(items.len())]
+    }
+
     /// True once in `n` times, on average.
     pub fn one_in(&mut self, n: usize) -> bool {
         self.below(n) == 0

@@ -83,7 +83,7 @@ impl Engine {
     }
 
     /// Fails unless files may be changed.
-    pub(super) fn check_log(&self) -> Result<()> {
+    pub fn check_log(&self) -> Result<()> {
         self.log()?.check().map_err(|error| self.dir.explain(error))
     }
 

@@ -168,6 +168,16 @@ impl SimDisk {
         self.0.lock().directory.removed_files().filter(|file| file.is_mapped()).count()
     }
 
+    /// Whether a living process has the file mapped.
+    pub fn is_mapped(&self, name: &str) -> bool {
+        self.with_file(name, |file| file.is_mapped())
+    }
+
+    /// How often processes have been killed, by a fault or by the test.
+    pub fn deaths(&self) -> u64 {
+        self.0.lock().life
+    }
+
     /// How many calls living processes have made.
     pub fn calls(&self) -> u64 {
         self.0.lock().faults.calls

@@ -70,7 +70,7 @@ impl Engine {
     }
 
     /// Does the most urgent round of work, and says whether there was one.
-    pub(super) fn compact_once(&self) -> Result<bool> {
+    pub fn compact_once(&self) -> Result<bool> {
         let mut rewriting = self.maintenance.rewriting.lock();
         let worked = self.compact_holding(&mut rewriting);
         MutexGuard::unlock_fair(rewriting);

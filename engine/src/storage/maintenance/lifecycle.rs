@@ -47,7 +47,7 @@ impl Engine {
     }
 
     /// Lets recovery tell damage to the last commit from a torn tail.
-    pub(super) fn vouch(&self) -> Result<()> {
+    pub fn vouch(&self) -> Result<()> {
         despite_full_disk(self.log()?.vouch().map_err(|error| self.dir.explain(error)))
     }
 

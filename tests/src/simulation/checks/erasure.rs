@@ -1,0 +1,95 @@
+//! Whether expired versions leave the files in time, found by searching them for markers.
+//!
+//! A file may hold a version that is live, or dead and not yet due. Any other is *owed*: it has
+//! expired, its collection is dropped, or its commit failed or was lost. The clock jumps, so the
+//! allowance is counted from the first sweep that finds a version owed, less the one tick by which
+//! a running sweeper could have come late.
+
+use crate::at;
+use crate::disk::SimDisk;
+use crate::simulation::model::{State, markers_in};
+use crate::simulation::tally::Event;
+use crate::simulation::world::World;
+use ebbdb::ManualClock;
+use ebbdb::simulation::{self, Steps};
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+/// For each marker that is owed, since when.
+#[derive(Default)]
+pub struct Erasure(BTreeMap<u32, i64>);
+
+fn markers_on(disk: &SimDisk) -> BTreeSet<u32> {
+    let mut markers = BTreeSet::new();
+    for name in disk.names().iter().filter(|name| *name != "reserve") {
+        markers.extend(markers_in(&disk.contents(name)));
+    }
+    markers
+}
+
+fn owed(mut markers: BTreeSet<u32>, state: &State) -> BTreeSet<u32> {
+    for table in state.tables.values() {
+        for version in table.documents.iter().chain(&table.dead) {
+            if !table.is_due(version, state.now) {
+                markers.remove(&version.marker);
+            }
+        }
+    }
+    markers
+}
+
+impl World {
+    pub fn erasure_allowance(&self) -> i64 {
+        let within = self.mix.erase_within;
+        (within - (within / 8).min(Duration::from_secs(1))).as_millis() as i64
+    }
+
+    /// For the moment after a sweep that nothing disturbed.
+    pub fn check_erasure(&mut self) {
+        let (owed, allowance) =
+            (owed(markers_on(&self.disk), self.state()), self.erasure_allowance());
+        let Erasure(since) = &mut self.process.erasure;
+        let erased = since.extract_if(.., |marker, _| !owed.contains(marker)).count();
+        self.tally.note_many(Event::Erasure, erased);
+        for marker in owed {
+            let waited = self.elapsed - *since.entry(marker).or_insert(self.elapsed);
+            assert!(waited < allowance, "version {marker} is not erased after {waited} ms");
+        }
+    }
+
+    /// For the moment after `compact`, when only what is live may be left.
+    pub fn check_all_erased(&mut self) {
+        self.commit(|state| state.tables.values_mut().for_each(|table| table.dead.clear()));
+        let left = owed(markers_on(&self.disk), self.state());
+        assert!(left.is_empty(), "compaction has left the versions {left:?}");
+    }
+
+    /// A recovered store that is left alone erases what is owed, and so that power loss cannot
+    /// bring it back. This is tried on a copy, or no store would keep its garbage for long.
+    pub(super) fn check_erasure_after_recovery(&mut self) {
+        let markers = markers_on(&self.disk);
+        for table in self.history.current.tables.values_mut() {
+            table.dead.sort_by_key(|dead| (dead.marker, dead.until));
+            table.dead.dedup_by(|a, b| a.raw() == b.raw());
+            table.dead.retain(|dead| markers.contains(&dead.marker));
+        }
+        let owed = owed(markers, self.state());
+        if owed.is_empty() {
+            return;
+        }
+        let (disk, clock) = (self.disk.fork(), ManualClock::new(at(self.time)));
+        disk.set_capacity(usize::MAX);
+        let options = self.options().clock(clock.clone());
+        let store = simulation::open(disk.mount(), options, self.mix.tuning.clone());
+        let store = store.expect("a recovered store opens again");
+        for time in [self.time, self.time + self.erasure_allowance()] {
+            clock.set(at(time));
+            store.sweep().expect("a recovered store is swept");
+        }
+        disk.lose_unsynced();
+        store.abandon();
+        let left: Vec<_> = markers_on(&disk).intersection(&owed).copied().collect();
+        assert!(left.is_empty(), "the versions {left:?} are not erased in time after recovery");
+        self.tally.note_many(Event::Erasure, owed.len());
+    }
+}

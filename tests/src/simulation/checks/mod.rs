@@ -1,0 +1,8 @@
+//! Comparing the store and its files with the model. A check that fails panics.
+
+mod contents;
+mod erasure;
+mod leaks;
+
+pub use contents::{Contents, assert_same};
+pub use erasure::Erasure;

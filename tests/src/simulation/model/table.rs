@@ -1,0 +1,105 @@
+//! One collection.
+
+use super::{Field, Fields, Index, Stage, Version};
+
+#[derive(Clone, Debug, Default)]
+pub struct Table {
+    /// Tells it from another collection that has had its name.
+    pub serial: u64,
+    pub cap: Option<Cap>,
+    pub indexes: Vec<Index>,
+    /// In the order of insertion. One that is due stays until its expiry must be in the log.
+    pub documents: Vec<Version>,
+    /// Deleted and overwritten versions, which files may hold until they expire.
+    pub dead: Vec<Version>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Cap {
+    pub bytes: i32,
+    pub documents: i32,
+}
+
+/// A live document has the `_id` or a unique key already.
+#[derive(Debug, PartialEq, Eq)]
+pub struct Duplicate;
+
+impl Table {
+    pub fn index(&self, field: Field) -> Option<&Index> {
+        self.indexes.iter().find(|index| index.field == field)
+    }
+
+    pub fn deadline(&self, document: &Fields) -> Option<i64> {
+        self.indexes.iter().filter_map(|index| index.deadline(document)).min()
+    }
+
+    pub fn is_due(&self, document: &Fields, now: i64) -> bool {
+        self.deadline(document).is_some_and(|deadline| now >= deadline)
+    }
+
+    pub fn live(&self, now: i64) -> impl Iterator<Item = &Version> {
+        self.documents.iter().filter(move |document| !self.is_due(document, now))
+    }
+
+    pub fn get(&self, id: i32, now: i64) -> Option<&Version> {
+        self.documents.iter().find(|document| document.id == id && !self.is_due(document, now))
+    }
+
+    pub fn has_duplicates(&self, index: &Index, now: i64) -> bool {
+        index.unique && self.live(now).any(|a| self.live(now).any(|b| index.collide(a, b)))
+    }
+
+    /// Makes the expiry of all that is due final.
+    pub fn expire(&mut self, now: i64) {
+        self.documents = self.live(now).cloned().collect();
+        self.dead = self.dead.iter().filter(|dead| !self.is_due(dead, now)).cloned().collect();
+    }
+
+    /// Adds, changes or drops an index. What has expired stays so.
+    pub fn set_index(&mut self, field: Field, index: Option<Index>, now: i64) {
+        self.expire(now);
+        self.indexes.retain(|index| index.field != field);
+        self.indexes.extend(index);
+    }
+
+    pub fn insert(&mut self, new: &Version, now: i64) -> Result<(), Duplicate> {
+        if self.get(new.id, now).is_some() { Err(Duplicate) } else { self.put(new, now) }
+    }
+
+    /// Replaces the document with this `_id`, or inserts one.
+    pub fn put(&mut self, new: &Version, now: i64) -> Result<(), Duplicate> {
+        let checks = |index: &&Index| matches!(index.stage, Stage::Checking | Stage::Ready);
+        let rivals = self.documents.iter().filter(|other| {
+            self.indexes.iter().filter(checks).any(|index| index.collide(new, other))
+        });
+        // The write relies on the expiry of its rivals, so that is as durable as the write.
+        for rival in rivals.cloned().collect::<Vec<_>>() {
+            if !self.is_due(&rival, now) {
+                return Err(Duplicate);
+            }
+            self.remove(rival.id);
+        }
+        match self.documents.iter_mut().find(|old| old.id == new.id) {
+            Some(old) => self.dead.push(std::mem::replace(old, new.clone())),
+            None => {
+                while !self.documents.is_empty() && !self.has_room_for(new) {
+                    self.remove(self.documents[0].id);
+                }
+                self.documents.push(new.clone());
+            }
+        }
+        Ok(())
+    }
+
+    pub fn remove(&mut self, id: i32) {
+        self.dead.extend(self.documents.extract_if(.., |document| document.id == id));
+    }
+
+    pub fn has_room_for(&self, new: &Version) -> bool {
+        self.cap.is_none_or(|cap| {
+            let sizes = self.documents.iter().chain([new]).map(|d| d.raw().as_bytes().len());
+            self.documents.len() < cap.documents as usize
+                && sizes.sum::<usize>() <= cap.bytes as usize
+        })
+    }
+}

@@ -1,0 +1,67 @@
+//! What the background threads do, and what must hold of the files after it.
+
+use crate::simulation::model::State;
+use crate::simulation::world::{Outcome, World};
+use ebbdb::Store;
+use ebbdb::simulation::Steps;
+
+fn succeeded<T>(outcome: Outcome<T>) -> bool {
+    match outcome {
+        Outcome::Refused(error) => panic!("maintenance was refused: {error}"),
+        outcome => matches!(outcome, Outcome::Done(_)),
+    }
+}
+
+impl World {
+    pub fn expire(&mut self) {
+        succeeded(self.call_after(State::expire, |store| store.expire()));
+        if !self.has_ended() {
+            succeeded(self.call(Store::vouch));
+        }
+    }
+
+    pub fn sync(&mut self) {
+        if succeeded(self.call(Store::sync)) {
+            self.history.synced();
+        }
+    }
+
+    pub fn flush(&mut self) {
+        succeeded(self.call_after(State::expire, Store::flush));
+    }
+
+    pub fn compactor_round(&mut self) {
+        succeeded(self.call(Store::compact_once));
+    }
+
+    pub fn sweep(&mut self) {
+        if self.runs_undisturbed(Store::sweep) {
+            self.check_swept_files();
+            self.check_erasure();
+        }
+    }
+
+    /// Lets the whole allowance for erasure pass between two sweeps.
+    pub fn wait_for_erasure(&mut self) {
+        self.sweep();
+        if !self.has_ended() {
+            self.set_time(self.time + self.erasure_allowance());
+            self.sweep();
+        }
+    }
+
+    pub fn compact(&mut self) {
+        if self.runs_undisturbed(Store::compact) {
+            self.check_swept_files();
+            self.check_all_erased();
+        }
+    }
+
+    /// Runs a step that begins by expiring. True if it succeeded with nothing in the middle of it.
+    fn runs_undisturbed(&mut self, step: fn(&Store) -> ebbdb::Result<()>) -> bool {
+        let interruptions = self.process.interruptions;
+        succeeded(self.call_after(State::expire, step))
+            && self.process.interruptions == interruptions
+            && !self.has_ended()
+    }
+}

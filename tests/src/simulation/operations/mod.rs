@@ -1,0 +1,143 @@
+//! What can be done to the store, and how one of those things is chosen.
+//!
+//! To add an operation, write a method of `World` that makes the call with `World::call` and tells
+//! the model with `World::follow`, and give it a row in [`OPERATIONS`].
+
+mod builds;
+mod catalog;
+mod faults;
+mod maintenance;
+mod mix;
+mod reads;
+mod time;
+mod writes;
+
+pub use mix::Mix;
+pub use reads::OpenCursor;
+
+use super::tally::Event;
+use super::world::World;
+use ebbdb::simulation::Pause;
+
+pub struct Operation {
+    pub name: &'static str,
+    /// How often it is chosen, before a seed's [`Mix`] changes that.
+    weight: usize,
+    /// It can interrupt only the steps that take none of these locks.
+    needs: Busy,
+    run: fn(&mut World),
+}
+
+/// The engine's locks on maintenance.
+#[derive(Clone, Copy, Default)]
+pub struct Busy {
+    flushing: bool,
+    rewriting: bool,
+}
+
+const NOTHING: Busy = Busy { flushing: false, rewriting: false };
+const FLUSHER: Busy = Busy { flushing: true, rewriting: false };
+const COMPACTOR: Busy = Busy { flushing: false, rewriting: true };
+const BOTH: Busy = Busy { flushing: true, rewriting: true };
+
+const fn row(name: &'static str, weight: usize, needs: Busy, run: fn(&mut World)) -> Operation {
+    Operation { name, weight, needs, run }
+}
+
+pub const OPERATIONS: &[Operation] = &[
+    row("insert", 30, NOTHING, World::insert),
+    row("insert many", 30, NOTHING, World::insert_many),
+    row("replace", 50, NOTHING, World::replace),
+    row("extend", 20, NOTHING, World::extend),
+    row("update many", 8, NOTHING, World::update_many),
+    row("delete", 20, NOTHING, World::delete),
+    row("delete many", 5, NOTHING, World::delete_many),
+    row("transaction", 40, NOTHING, World::transaction),
+    row("query", 20, NOTHING, World::query),
+    row("read everything", 5, NOTHING, |world| world.check_contents()),
+    row("use a cursor", 30, NOTHING, World::use_cursor),
+    row("build a TTL index", 12, BOTH, World::build_ttl_index),
+    row("build another index", 12, BOTH, World::build_other_index),
+    row("drop an index", 8, NOTHING, World::drop_index),
+    row("change a lifetime", 8, NOTHING, World::change_lifetime),
+    row("create or change a cap", 3, NOTHING, World::set_cap),
+    row("rename", 2, NOTHING, World::rename),
+    row("drop", 1, NOTHING, World::drop_collection),
+    row("advance the clock", 25, NOTHING, World::advance_clock),
+    row("go to a deadline", 15, NOTHING, World::go_to_deadline),
+    row("step the clock back", 10, NOTHING, World::step_clock_back),
+    row("jump ahead and back", 8, NOTHING, World::jump_ahead_and_back),
+    row("expire", 15, NOTHING, World::expire),
+    row("sync", 8, NOTHING, World::sync),
+    row("flush", 25, FLUSHER, World::flush),
+    row("compactor round", 20, COMPACTOR, World::compactor_round),
+    row("sweep", 12, BOTH, World::sweep),
+    row("wait for erasure", 3, BOTH, World::wait_for_erasure),
+    row("compact", 4, BOTH, World::compact),
+    row("close", 4, BOTH, World::close),
+    row("kill", 10, NOTHING, |world| world.disk.kill()),
+    row("plan a crash", 60, NOTHING, World::plan_crash),
+    row("plan a fault", 25, NOTHING, World::plan_fault),
+    row("fill or free the disk", 8, NOTHING, World::fill_or_free_disk),
+];
+
+impl World {
+    /// Does one operation, of those that can be done now.
+    pub fn act(&mut self) {
+        let busy = self.process.busy;
+        let weight = |position: usize| {
+            let needs = OPERATIONS[position].needs;
+            let waits = (needs.flushing && busy.flushing) || (needs.rewriting && busy.rewriting);
+            if waits { 0 } else { self.mix.weights[position] }
+        };
+        let mut ticket = self.rng.below((0..OPERATIONS.len()).map(weight).sum());
+        let chosen = (0..OPERATIONS.len())
+            .find(|&position| ticket.checked_sub(weight(position)).map(|t| ticket = t).is_none());
+        self.run(chosen.expect("the ticket is below the sum"));
+    }
+
+    pub fn act_as(&mut self, name: &str) {
+        self.run(OPERATIONS.iter().position(|op| op.name == name).expect("a known operation"));
+    }
+
+    fn run(&mut self, position: usize) {
+        let (operation, outer) = (&OPERATIONS[position], self.process.busy);
+        self.say(format_args!("{}", operation.name));
+        self.tally.note_operation(position);
+        self.process.busy.flushing |= operation.needs.flushing;
+        self.process.busy.rewriting |= operation.needs.rewriting;
+        (operation.run)(self);
+        self.process.busy = outer;
+    }
+
+    /// Perhaps does what other threads might while one is at `pause`.
+    pub fn interrupt(&mut self, pause: Pause) {
+        if !self.mix.interrupts_one_in.is_some_and(|n| self.rng.one_in(n)) || self.has_ended() {
+            return;
+        }
+        if pause == Pause::Planned {
+            self.tally.note(Event::MidCommitRead);
+            return self.query();
+        }
+        let outer = self.process.busy;
+        if matches!(pause, Pause::Building | Pause::Validating) {
+            // A build holds no lock here. Flushes may come, but no second build and no closing.
+            self.process.busy = if self.rng.one_in(2) { FLUSHER } else { COMPACTOR };
+        }
+        if pause == Pause::Published && self.rng.one_in(8) {
+            self.plan_crash_in_checkpoint();
+        }
+        self.process.depth += 1;
+        for _ in 0..=self.rng.below(4) {
+            self.process.interruptions += 1;
+            self.tally.note(Event::MidStep);
+            self.act();
+            if self.has_ended() {
+                self.tally.note(Event::CrashInMidStep);
+                break;
+            }
+        }
+        self.process.depth -= 1;
+        self.process.busy = outer;
+    }
+}

@@ -1,0 +1,56 @@
+//! The crash simulation, for as long as a test may take. The program `simulate` runs it for longer.
+
+use ebbdb::Durability::{self, Buffered, Sync};
+use ebbdb_tests::disk::Fault;
+use ebbdb_tests::simulation::{Run, Tally, fail_every_call};
+
+fn simulate(seed: u64, crashes: u64, threads: usize) -> Tally {
+    let run = Run { seed, crashes, threads, trace: false };
+    run.simulate(|_| {}).unwrap_or_else(|failure| panic!("{failure}"))
+}
+
+#[test]
+fn every_promise_holds_through_two_thousand_crashes() {
+    let tally = simulate(0, 2_000, 2);
+
+    println!("{tally}");
+    assert!(tally.crashes() >= 2_000);
+    for (label, count) in tally.counts() {
+        assert!(count > 0, "the run had no {label}");
+    }
+}
+
+#[test]
+fn a_seed_replays_the_same_run() {
+    assert_eq!(simulate(1_000, 40, 1), simulate(1_000, 40, 1));
+    assert_ne!(simulate(1_000, 5, 1), simulate(1_001, 5, 1));
+}
+
+fn survives_at_every_call(fault: Fault, durability: Durability, loses_power: bool) {
+    let (calls, tally) = fail_every_call(fault, durability, loses_power);
+
+    println!("{calls} calls\n{tally}");
+    for wanted in ["flushes", "steps of index builds", "expired versions seen to be erased"] {
+        assert!(tally.counts().any(|(label, count)| label == wanted && count > 0), "no {wanted}");
+    }
+}
+
+#[test]
+fn power_may_fail_at_any_call() {
+    survives_at_every_call(Fault::Crash, Sync, true);
+}
+
+#[test]
+fn a_buffered_store_may_be_killed_at_any_call() {
+    survives_at_every_call(Fault::Crash, Buffered, false);
+}
+
+#[test]
+fn any_call_may_fail_with_an_io_error() {
+    survives_at_every_call(Fault::Io, Sync, true);
+}
+
+#[test]
+fn any_call_may_find_the_disk_full() {
+    survives_at_every_call(Fault::Full, Buffered, true);
+}
