@@ -4,7 +4,7 @@
 
 pub use crate::storage::{Pause, Tuning};
 
-use crate::offline::{Backup, Progress};
+use crate::offline::{Backup, Progress, Repair, Verification};
 use crate::storage::Engine;
 use crate::{Options, Result, Store};
 use ebbdb_wal::Vfs;
@@ -13,6 +13,21 @@ use std::sync::Arc;
 /// Opens a store on `vfs` and starts no thread, so nothing happens but through [`Steps`].
 pub fn open(vfs: Arc<dyn Vfs>, options: Options, tuning: Tuning) -> Result<Store> {
     Store::without_threads(options.into_config(vfs, tuning)?)
+}
+
+/// As [`offline::verify`](crate::offline::verify), on `vfs`.
+pub fn verify(vfs: Arc<dyn Vfs>, options: Options) -> Result<Verification> {
+    crate::storage::verify(options.into_config(vfs, Tuning::default())?, &mut drop)
+}
+
+/// As [`offline::repair`](crate::offline::repair), from `vfs` to `new`.
+pub fn repair(
+    vfs: Arc<dyn Vfs>,
+    new: Arc<dyn Vfs>,
+    options: Options,
+    tuning: Tuning,
+) -> Result<Repair> {
+    crate::storage::repair(options.into_config(vfs, tuning)?, new, &mut drop)
 }
 
 /// What the background threads do.

@@ -32,6 +32,12 @@ impl Header {
         bytes
     }
 
+    /// Whether `bytes` begin with a header that is as it was written, for whatever file or version.
+    pub fn passes_checksum(bytes: &[u8]) -> bool {
+        let header = bytes.first_chunk::<{ Self::LEN }>();
+        header.is_some_and(|header| header[28..] == crc32fast::hash(&header[..28]).to_le_bytes())
+    }
+
     /// Checks that `file` begins with a header of this `magic` and `number`, and gives its flags.
     pub fn check(file: &str, bytes: &[u8], magic: [u8; 8], number: u64) -> Result<u32> {
         let Some(bytes) = bytes.first_chunk::<{ Self::LEN }>() else {

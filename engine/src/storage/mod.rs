@@ -9,6 +9,7 @@
 //! | `timeline` | the order of commits and deadlines, as readers see it |
 //! | `maintenance/` | the sweeper, flushes, compaction, index builds and backups |
 //! | `survey/` | counts and descriptions of all that, for `Store::stats` and the tools |
+//! | `salvage/` | verifying a store, and repairing a damaged one |
 //! | `files/`, `recovery` | the directory, the manifest, the reserve, and opening them |
 
 mod bitmap;
@@ -21,6 +22,7 @@ mod memtable;
 mod part;
 mod read;
 mod recovery;
+mod salvage;
 mod segment;
 mod stored;
 mod survey;
@@ -36,6 +38,7 @@ pub use ids::{CollectionId, IndexId};
 pub use maintenance::Workers;
 pub use read::{Found, Reader, Resume, Snapshot, Stamp};
 pub use recovery::Fault;
+pub use salvage::{repair, verify};
 pub use stored::{Stored, id_key, id_of};
 pub use survey::{Sighting, Survey};
 pub use time::UnixMillis;

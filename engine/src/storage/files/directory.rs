@@ -99,8 +99,30 @@ impl Directory {
         }
     }
 
+    /// Creates the directory for a copy of a store unless it is there and empty, and locks it.
+    pub fn claim(&self) -> Result<Box<dyn Any + Send + Sync>> {
+        self.create()?;
+        // Before locking, which leaves a file, and again after it, since another may have won.
+        self.refuse_unless_empty()?;
+        let lock = self.lock(LockMode::Exclusive)?;
+        self.refuse_unless_empty().map(|()| lock)
+    }
+
+    /// Keeps the directory from being opened until [`Directory::end_copy`].
+    pub fn begin_copy(&self) -> Result<()> {
+        let marker = Self::UNFINISHED;
+        let file = self.vfs.create(marker).map_err(self.io("create", marker))?;
+        file.sync().map_err(self.io("sync", marker))?;
+        self.sync()
+    }
+
+    pub fn end_copy(&self) -> Result<()> {
+        self.remove(Self::UNFINISHED)?;
+        self.sync()
+    }
+
     /// Fails if anything is here but the lock, or what a new file system begins with.
-    pub fn refuse_unless_empty(&self) -> Result<()> {
+    fn refuse_unless_empty(&self) -> Result<()> {
         let mut names = self.list()?.into_iter().map(|(name, _)| name);
         let Some(name) = names.find(|name| name != LOCK && name != "lost+found") else {
             return Ok(());

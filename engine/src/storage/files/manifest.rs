@@ -53,12 +53,27 @@ impl Manifest {
     pub fn read(dir: &Directory, compile: Compile) -> Result<Self> {
         let bytes = dir.vfs.read(Self::FILE).map_err(dir.reading(Self::FILE))?;
         Header::check(Self::FILE, &bytes, Self::MAGIC, 0).map_err(|error| dir.explain(error))?;
-        let damaged = |cause| dir.damaged(Self::FILE, Header::LEN, cause);
-        let (body, _) = (bytes[Header::LEN..].split_last_chunk())
+        Self::after_header(&bytes, compile)
+            .map_err(|cause| dir.damaged(Self::FILE, Header::LEN, cause))
+    }
+
+    /// For a manifest that cannot be read: its contents if only the header is damaged, or else its
+    /// successor, whose files are durable before it is written.
+    pub fn salvage(dir: &Directory, compile: Compile) -> Option<Self> {
+        let mut files = [Self::FILE, Self::NEXT_FILE].into_iter();
+        files.find_map(|name| Self::after_header(&dir.vfs.read(name).ok()?, compile).ok())
+    }
+
+    /// Whether what the header says can be believed.
+    pub fn has_sound_header(dir: &Directory) -> bool {
+        dir.vfs.read(Self::FILE).is_ok_and(|bytes| Header::passes_checksum(&bytes))
+    }
+
+    fn after_header(bytes: &[u8], compile: Compile) -> Result<Self, &'static str> {
+        let (body, _) = (bytes.get(Header::LEN..).and_then(<[u8]>::split_last_chunk))
             .filter(|(body, sum)| crc32fast::hash(body).to_le_bytes() == **sum)
-            .ok_or_else(|| damaged("it fails its checksum"))?;
-        Self::decode(&mut Decoder(body), compile)
-            .ok_or_else(|| damaged("its contents are malformed"))
+            .ok_or("it fails its checksum")?;
+        Self::decode(&mut Decoder(body), compile).ok_or("its contents are malformed")
     }
 
     fn encode(&self) -> Result<Vec<u8>> {

@@ -37,6 +37,13 @@ impl Reserve {
         Self { dir, base: 0.into(), held, full: false.into(), state: Mutex::default() }
     }
 
+    /// Whether the file begins as it should. Nothing depends on that, and a crash can undo it.
+    pub fn has_header(dir: &Directory) -> bool {
+        dir.vfs
+            .map(Self::FILE)
+            .is_ok_and(|map| Header::check(Self::FILE, map.bytes(), MAGIC, 0).is_ok())
+    }
+
     /// Whether space is so short that whatever can be freed should be, at any price.
     pub fn disk_is_full(&self) -> bool {
         self.full.load(Relaxed)

@@ -13,7 +13,7 @@ use crate::storage::files::{Directory, FileKind, Manifest, SegmentEntry};
 use crate::storage::ids::SegmentId;
 use crate::storage::timeline::Moment;
 use arc_swap::Guard;
-use ebbdb_wal::{LockMode, Log, Vfs};
+use ebbdb_wal::{Log, Vfs};
 use std::sync::Arc;
 
 impl Engine {
@@ -21,11 +21,7 @@ impl Engine {
     pub fn backup(&self, target: Arc<dyn Vfs>, progress: impl FnMut(Progress)) -> Result<Backup> {
         self.check_open()?;
         let target = Directory { vfs: target };
-        target.create()?;
-        // Before locking, which leaves a file, and again after it, since another may have won.
-        target.refuse_unless_empty()?;
-        let _lock = target.lock(LockMode::Exclusive)?;
-        target.refuse_unless_empty()?;
+        let _lock = target.claim()?;
         let backup = self.fill(&target, progress).inspect_err(|_| {
             // If this fails too, the marker is still there to speak for the rest.
             let _ = clear(&target);
@@ -35,11 +31,7 @@ impl Engine {
     }
 
     fn fill(&self, target: &Directory, mut progress: impl FnMut(Progress)) -> Result<Backup> {
-        let marker = Directory::UNFINISHED;
-        let file = target.vfs.create(marker).map_err(target.io("create", marker))?;
-        file.sync().map_err(target.io("sync", marker))?;
-        drop(file);
-        target.sync()?;
+        target.begin_copy()?;
 
         // Settled, or a document that a commit in flight extends would be left out as expired.
         let moment = self.timeline.settle();
@@ -69,8 +61,7 @@ impl Engine {
         let next_segment = SegmentId(last_segment.0 + 1);
         let manifest = Manifest { first_log, next_segment, next_catalog_id, collections };
         let manifest_bytes = manifest.write(target)?;
-        target.remove(marker)?;
-        target.sync()?;
+        target.end_copy()?;
 
         let segments = || manifest.collections.iter().flat_map(|(_, segments)| segments);
         Ok(Backup {

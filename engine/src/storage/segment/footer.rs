@@ -31,7 +31,7 @@ pub struct Tree {
 ///
 /// They are not deadlines, which `collMod` can change, and they are kept for indexes without a
 /// TTL too, since `collMod` can give them one.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub struct Dates {
     /// How many documents have a date.
     pub documents: u32,

@@ -9,10 +9,12 @@
 
 mod dead_set;
 mod footer;
+mod remains;
 mod writer;
 
 pub use dead_set::{Dead, DeadSet};
 pub use footer::{Dates, Tree, key_head};
+pub use remains::{Piece, Remains};
 pub use writer::SegmentWriter;
 
 use super::catalog::{CollectionDef, Compile};
@@ -33,6 +35,8 @@ const MAGIC: [u8; 8] = *b"EBBDBSEG";
 const CODEC_MASK: u32 = 0xff;
 /// Records carry an insertion number.
 const ORDERED: u32 = 1 << 8;
+/// The length and the CRC that a footer ends with.
+const FOOTER_END_BYTES: usize = 8;
 
 /// One version of a document, where it lies.
 #[derive(Clone, Copy)]
@@ -69,20 +73,9 @@ impl Segment {
         let name = id.file_name();
         let map = dir.vfs.map(&name).map_err(dir.reading(&name))?;
         let bytes = map.bytes();
-        let flags = Header::check(&name, bytes, MAGIC, id.0).map_err(|e| dir.explain(e))?;
-        if flags & CODEC_MASK != 0 {
-            let codec = flags & CODEC_MASK;
-            return Err(Error::unsupported(format!(
-                "compression codec {codec}, which {name} uses"
-            )));
-        }
-        if bytes.len() as u64 != file_len {
-            let cause = format!("it is {} bytes long instead of {file_len}", bytes.len());
-            return Err(dir.damaged(&name, bytes.len().min(file_len as usize), cause));
-        }
-        let (footer, blocks) = Footer::decode(bytes).ok_or_else(|| {
-            dir.damaged(&name, bytes.len().saturating_sub(8), "its footer fails its checksum")
-        })?;
+        let flags = check_header(dir, id, bytes)?;
+        check_len(dir, id, bytes, file_len)?;
+        let (footer, blocks) = footer_of(dir, id, bytes)?;
         Ok(Self { id, map, blocks, footer, ordered: flags & ORDERED != 0, dir: dir.clone() })
     }
 
@@ -116,10 +109,7 @@ impl Segment {
 
     /// The collection as it was defined when the segment was written.
     pub fn collection(&self, compile: Compile) -> Result<CollectionDef> {
-        let entry = Record::parse(&self.map.bytes()[Header::LEN..], false);
-        let def =
-            entry.and_then(|(e, _)| CollectionDef::decode(e.document.as_bytes(), compile).ok());
-        def.ok_or_else(|| self.damaged(Header::LEN, "its catalog entry fails its checksum"))
+        collection_of(&self.dir, self.id, self.map.bytes(), compile)
     }
 
     /// The size of a document, from the records' offsets alone.
@@ -210,8 +200,62 @@ impl Segment {
         self.damaged(self.footer.index.start, cause)
     }
 
+    /// The error for the record at `position`.
+    pub fn damaged_record(&self, position: Position, cause: &str) -> Error {
+        match self.checked(|bytes| bytes.u32(4 * position.index())) {
+            Ok(offset) => self.damaged(offset as usize, cause),
+            Err(error) => error,
+        }
+    }
+
+    /// The error for one of its trees.
+    pub fn damaged_tree(&self, tree: &Tree, cause: &str) -> Error {
+        self.damaged(self.footer.index.start.saturating_add(tree.filter.at), cause)
+    }
+
+    pub fn damaged_footer(&self, cause: &str) -> Error {
+        self.damaged(self.map.bytes().len() - FOOTER_END_BYTES, cause)
+    }
+
     #[cold]
     fn damaged(&self, offset: usize, cause: &str) -> Error {
         self.dir.damaged(&self.id.file_name(), offset, cause)
     }
+}
+
+/// Gives the header's flags.
+fn check_header(dir: &Directory, id: SegmentId, bytes: &[u8]) -> Result<u32> {
+    let name = id.file_name();
+    let flags = Header::check(&name, bytes, MAGIC, id.0).map_err(|e| dir.explain(e))?;
+    match flags & CODEC_MASK {
+        0 => Ok(flags),
+        codec => Err(Error::unsupported(format!("compression codec {codec}, which {name} uses"))),
+    }
+}
+
+fn check_len(dir: &Directory, id: SegmentId, bytes: &[u8], file_len: u64) -> Result<()> {
+    if bytes.len() as u64 == file_len {
+        return Ok(());
+    }
+    let cause = format!("it is {} bytes long instead of {file_len}", bytes.len());
+    Err(dir.damaged(&id.file_name(), bytes.len().min(file_len as usize), cause))
+}
+
+fn footer_of(dir: &Directory, id: SegmentId, bytes: &[u8]) -> Result<(Footer, Blocks)> {
+    let offset = bytes.len().saturating_sub(FOOTER_END_BYTES);
+    Footer::decode(bytes)
+        .ok_or_else(|| dir.damaged(&id.file_name(), offset, "its footer fails its checksum"))
+}
+
+fn collection_of(
+    dir: &Directory,
+    id: SegmentId,
+    bytes: &[u8],
+    compile: Compile,
+) -> Result<CollectionDef> {
+    let entry = Record::parse(bytes.get(Header::LEN..).unwrap_or_default(), false);
+    let def = entry.and_then(|(e, _)| CollectionDef::decode(e.document.as_bytes(), compile).ok());
+    def.ok_or_else(|| {
+        dir.damaged(&id.file_name(), Header::LEN, "its catalog entry fails its checksum")
+    })
 }

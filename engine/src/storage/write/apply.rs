@@ -98,9 +98,7 @@ impl Batch {
             match effect.ok_or_else(|| Error::refused(Code::BAD_VALUE, "an effect is malformed"))? {
                 Effect::Put { collection, order, document } => {
                     let stored = Stored::new(RawDocumentBuf::from_bytes(document.to_vec())?)?;
-                    let table = self.view.table(collection)?;
-                    let old = table.locate(&stored.id_key, &stored.probe, Seq::LATEST)?;
-                    self.staged.put(table, stored, order, old)?;
+                    self.restore(collection, stored, order)?;
                 }
                 Effect::Delete { collection, id } => {
                     let id = Stored::new(RawDocumentBuf::from_bytes(id.to_vec())?)?;
@@ -123,6 +121,18 @@ impl Batch {
             }
         }
         Ok(())
+    }
+
+    /// Stores a version in the place of any other with its `_id`, and checks nothing.
+    pub(in crate::storage) fn restore(
+        &mut self,
+        collection: CollectionId,
+        stored: Stored,
+        order: Order,
+    ) -> Result<()> {
+        let table = self.view.table(collection)?;
+        let old = table.locate(&stored.id_key, &stored.probe, Seq::LATEST)?;
+        self.staged.put(table, stored, order, old)
     }
 
     /// Costs a search of each part's tree, however many documents expire.
@@ -152,7 +162,7 @@ impl Batch {
         })
     }
 
-    pub(super) fn define(&mut self, def: CollectionDef) -> Result<()> {
+    pub(in crate::storage) fn define(&mut self, def: CollectionDef) -> Result<()> {
         if let Ok(old) = self.view.table(def.id).map(|table| Arc::clone(&table.def)) {
             let ends = |index: &IndexDef| def.expiring().all(|(kept, _)| kept.id != index.id);
             for (index, _) in old.expiring().filter(|(index, _)| ends(index)) {

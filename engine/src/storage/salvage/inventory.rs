@@ -1,0 +1,173 @@
+//! The files that a store has and should have, and what has been found wrong with them.
+
+use crate::offline::{Damage, Progress};
+use crate::storage::catalog::Compile;
+use crate::storage::engine::Config;
+use crate::storage::files::{Directory, FileKind, Manifest, SegmentEntry};
+use crate::storage::ids::{CollectionId, SegmentId};
+use crate::storage::recovery::{Lock, read_log};
+use crate::storage::segment::Remains;
+use crate::{Error, Result};
+use ebbdb_wal::{LockMode, LogNumber, Replay};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// A file with more damaged places than this has only so many listed, which bounds the memory.
+const MAX_PLACES: usize = 1000;
+
+/// A store that is held under a shared lock.
+pub struct Inventory {
+    pub dir: Directory,
+    pub files: Vec<(String, FileKind)>,
+    /// What is left of it, whether or not the store would open with it.
+    pub manifest: Option<Manifest>,
+    pub compile: Compile,
+    _lock: Lock,
+}
+
+/// A segment to read, and its collection and entry if the manifest lists it.
+#[derive(Clone, Copy)]
+pub struct Source<'a> {
+    pub id: SegmentId,
+    pub listed: Option<(CollectionId, &'a SegmentEntry)>,
+}
+
+/// Damage, once for each place however often it is met, and remarks on what is no damage.
+#[derive(Default)]
+pub struct Findings {
+    places: BTreeMap<String, BTreeMap<u64, Damage>>,
+    pub notes: Vec<String>,
+}
+
+impl Findings {
+    pub fn add(&mut self, error: Error) {
+        let damage = Damage::from(error);
+        let places = self.places.entry(damage.file.clone()).or_default();
+        if places.len() < MAX_PLACES {
+            places.entry(damage.offset).or_insert(damage);
+        }
+    }
+
+    /// The value of `outcome`, or `None` once its error has been added.
+    pub fn check<T>(&mut self, outcome: Result<T>) -> Option<T> {
+        outcome.map_err(|error| self.add(error)).ok()
+    }
+
+    pub fn has_damage_in(&self, name: &str) -> bool {
+        self.places.contains_key(name)
+    }
+
+    pub fn has_log_damage(&self) -> bool {
+        self.places.keys().any(|name| LogNumber::of_file(name).is_some())
+    }
+
+    /// The damage in the order of file and offset, and the notes.
+    pub fn finish(mut self) -> (Vec<Damage>, Vec<String>) {
+        for (name, _) in self.places.iter().filter(|(_, places)| places.len() == MAX_PLACES) {
+            self.notes.push(format!("no more than {MAX_PLACES} places in {name} are listed"));
+        }
+        (self.places.into_values().flat_map(BTreeMap::into_values).collect(), self.notes)
+    }
+}
+
+impl Inventory {
+    /// Fails if the directory is no store, is in use, or was written by a newer release.
+    pub fn begin(config: &Config, findings: &mut Findings) -> Result<Self> {
+        let (dir, compile) = (Directory { vfs: Arc::clone(&config.vfs) }, config.compile);
+        match dir.holds_store() {
+            Ok(true) | Err(Error::Damaged { .. }) => {}
+            Ok(false) => return Err(dir.not_a_store("it is empty; check the path")),
+            Err(error) => return Err(error),
+        }
+        let lock = dir.lock(LockMode::Shared)?;
+        let manifest = match Manifest::read(&dir, compile) {
+            Err(newer @ Error::NewerFormat { .. }) if Manifest::has_sound_header(&dir) => {
+                return Err(newer);
+            }
+            read => findings.check(read).or_else(|| Manifest::salvage(&dir, compile)),
+        };
+        Ok(Self { files: dir.list()?, dir, manifest, compile, _lock: lock })
+    }
+
+    /// The manifest's segments, or without one all that there are, oldest first.
+    pub fn sources(&self) -> Vec<Source<'_>> {
+        let Some(manifest) = &self.manifest else { return self.segments_from(SegmentId(0)) };
+        let listed = manifest.collections.iter().flat_map(|(def, entries)| {
+            entries.iter().map(|entry| Source { id: entry.id, listed: Some((def.id, entry)) })
+        });
+        let mut sources: Vec<_> = listed.collect();
+        sources.sort_by_key(|source| source.id);
+        sources
+    }
+
+    /// The segment files from the number `first` on, oldest first, as if no manifest listed them.
+    pub fn segments_from(&self, first: SegmentId) -> Vec<Source<'_>> {
+        let ids = self.files.iter().filter_map(|(name, _)| SegmentId::of_file(name));
+        let mut sources: Vec<_> =
+            ids.filter(|&id| id >= first).map(|id| Source { id, listed: None }).collect();
+        sources.sort_by_key(|source| source.id);
+        sources
+    }
+
+    /// The log files in the directory that the manifest has not left behind, oldest first.
+    pub fn logs(&self) -> Vec<LogNumber> {
+        let first = self.manifest.as_ref().map(|manifest| manifest.first_log);
+        let numbers = self.files.iter().filter_map(|(name, _)| LogNumber::of_file(name));
+        let mut logs: Vec<_> = numbers.filter(|&number| Some(number) >= first).collect();
+        logs.sort();
+        logs
+    }
+
+    /// The log as opening would find it. `None` if nothing tells where it begins.
+    pub fn read_log(&self, findings: &mut Findings) -> Option<Replay> {
+        let first = self.manifest.as_ref().map(|manifest| manifest.first_log);
+        let first = first.or_else(|| self.logs().first().copied())?;
+        let replay = read_log(&self.dir, first, &mut |error| {
+            findings.add(error);
+            Ok(())
+        });
+        findings.check(replay)
+    }
+
+    /// What is left of a segment, unless nothing is.
+    pub fn open(&self, source: Source<'_>, findings: &mut Findings) -> Option<Remains> {
+        let entry = source.listed.map(|(_, entry)| entry);
+        let mut remains =
+            findings.check(Remains::open(&self.dir, source.id, entry, self.compile))?;
+        remains.faults.drain(..).for_each(|fault| findings.add(fault));
+        if let Some(((collection, _), def)) = source.listed.zip(remains.def.as_ref())
+            && def.id != collection
+        {
+            let cause = "it holds another collection than the manifest says";
+            findings.add(self.dir.damaged(&source.id.file_name(), 0, cause));
+            return None;
+        }
+        Some(remains)
+    }
+
+    /// The length of a file, or 0 if it is missing.
+    pub fn bytes_of(&self, name: &str) -> u64 {
+        self.dir.vfs.len(name).unwrap_or(0)
+    }
+}
+
+/// Tells a caller how far the work has come.
+pub struct Meter<'a> {
+    progress: Progress,
+    tell: &'a mut dyn FnMut(Progress),
+}
+
+impl<'a> Meter<'a> {
+    pub fn new(total: u64, tell: &'a mut dyn FnMut(Progress)) -> Self {
+        Self { progress: Progress { done: 0, total }, tell }
+    }
+
+    pub fn advance(&mut self, by: u64) {
+        self.progress.done = self.progress.done.saturating_add(by).min(self.progress.total);
+        (self.tell)(self.progress);
+    }
+
+    pub fn finish(mut self) {
+        self.advance(self.progress.total);
+    }
+}

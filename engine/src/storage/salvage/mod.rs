@@ -1,0 +1,22 @@
+//! Finding all the damage in a store, and copying what is left of it into a new one.
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | `inventory` | the files that a store has and should have, and what was found wrong with them |
+//! | `verify`, `trees` | checking every file, and each segment's trees against its documents |
+//! | `repair` | choosing the versions that a repair keeps |
+//! | `definitions`, `logged` | what a repair learns of the catalog, and from the log |
+//! | `target` | writing the new store |
+//!
+//! Memory holds the manifest, the log and the keys of one segment at a time.
+
+mod definitions;
+mod inventory;
+mod logged;
+mod repair;
+mod target;
+mod trees;
+mod verify;
+
+pub use repair::repair;
+pub use verify::verify;

@@ -1,0 +1,286 @@
+//! Choosing the versions that a repair keeps.
+//!
+//! | Evidence | Says that a version is gone if |
+//! | --- | --- |
+//! | the manifest | its position is dead, or a mark covers its date |
+//! | the log | a later record overwrites, deletes or expires it, or drops its collection |
+//! | a newer segment | it has the same `_id` |
+//! | the clock | its deadline has passed |
+//!
+//! Where evidence is lost the version is kept, and the report says that it may have come back.
+
+use super::definitions::Definitions;
+use super::inventory::{Findings, Inventory, Meter, Source};
+use super::logged::Logged;
+use super::target::{Target, Version};
+use crate::offline::{Progress, Repair, RepairedCollection, SetAside};
+use crate::storage::catalog::{CollectionDef, Namespace};
+use crate::storage::engine::Config;
+use crate::storage::files::SegmentEntry;
+use crate::storage::ids::{CollectionId, Order, SegmentId};
+use crate::storage::part::Expiry;
+use crate::storage::segment::Piece;
+use crate::storage::stored::Stored;
+use crate::storage::time::UnixMillis;
+use crate::{Durability, ManualClock, Result};
+use ebbdb_wal::Vfs;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// Copies what is left of the store that `config` names into the directory `to`.
+pub fn repair(
+    config: Config,
+    to: Arc<dyn Vfs>,
+    progress: &mut dyn FnMut(Progress),
+) -> Result<Repair> {
+    let mut findings = Findings::default();
+    let inventory = Inventory::begin(&config, &mut findings)?;
+    let (definitions, logged, homes) = gather(&inventory, &mut findings)?;
+
+    // The clock stands still, so that nothing expires between being chosen and being counted.
+    let now = config.clock.now();
+    let (clock, durability) = (Arc::new(ManualClock::new(now)), Durability::Buffered);
+    let config = Config { vfs: to, clock, durability, read_only: false, ..config };
+    let target = Target::create(config, definitions.collections.values())?;
+    let mut copier =
+        Copier { definitions: &definitions, target, now: now.into(), tallies: BTreeMap::new() };
+
+    let bytes_of = |source: &Source<'_>| inventory.bytes_of(&source.id.file_name());
+    let bytes: u64 = homes.iter().map(|(source, _)| bytes_of(source)).sum();
+    // A tenth is for the log, and for tidying the new store.
+    let mut meter = Meter::new(bytes + bytes / 10 + 1, progress);
+    for (source, home) in &homes {
+        if let Some(def) = definitions.collections.get(home) {
+            copier.copy_segment(&inventory, *source, def, &logged, &mut findings)?;
+        }
+        meter.advance(bytes_of(source));
+    }
+    let log_has_gaps = logged.has_gaps;
+    copier.copy_log(logged)?;
+    let collections = copier.finish(log_has_gaps || inventory.manifest.is_none())?;
+    meter.finish();
+
+    if inventory.manifest.is_none() {
+        findings.notes.insert(0, WITHOUT_MANIFEST.to_owned());
+    }
+    if findings.has_log_damage() {
+        findings.notes.insert(0, WITHOUT_LOG.to_owned());
+    }
+    let (damage, notes) = findings.finish();
+    Ok(Repair { collections, damage, notes })
+}
+
+const WITHOUT_MANIFEST: &str = "the manifest is lost, and with it the record of what was deleted \
+    and overwritten: the newest file's version of each document is kept, and nothing tells \
+    whether a segment or an empty collection is missing";
+const WITHOUT_LOG: &str = "the damaged part of the log may have held commits: their inserts are \
+    lost, and what they deleted, overwrote or redefined is as it was before";
+
+/// A segment, and the collection that its documents go to.
+type Home<'a> = (Source<'a>, CollectionId);
+
+/// Reads all but the segments' documents.
+fn gather<'a>(
+    inventory: &'a Inventory,
+    findings: &mut Findings,
+) -> Result<(Definitions, Logged, Vec<Home<'a>>)> {
+    let mut definitions = Definitions::default();
+    for (def, _) in inventory.manifest.iter().flat_map(|manifest| &manifest.collections) {
+        definitions.define(CollectionDef::clone(def));
+    }
+    let mut found = Vec::new();
+    for source in sources(inventory) {
+        let Some(remains) = inventory.open(source, findings) else {
+            found.extend(source.listed.map(|(id, _)| (source, Some(id), Vec::new())));
+            continue;
+        };
+        let home = source.listed.map(|(id, _)| id).or(remains.def.as_ref().map(|def| def.id));
+        let mut has_records = home.is_some();
+        if !has_records {
+            remains.walk(drop, |piece| {
+                has_records |= piece.record.is_some();
+                Ok(())
+            })?;
+        }
+        found.extend(has_records.then(|| (source, home, remains.indexes().collect())));
+        match remains.def {
+            Some(def) if source.listed.is_none() => definitions.guess(def),
+            def => def.iter().for_each(|def| definitions.hear_of(def)),
+        }
+    }
+
+    let logged = Logged::read(inventory, &mut definitions, findings);
+    for (id, _) in logged.collections.iter().filter(|(_, changes)| changes.has_documents()) {
+        definitions.provide(*id, &format!("collection_{}", id.0), &mut findings.notes)?;
+    }
+    let mut homes = Vec::new();
+    for (source, home, indexes) in found {
+        let by_index = || indexes.iter().find_map(|&index| definitions.owner_of(index));
+        let beyond_log =
+            logged.collections.keys().last().map(|id| CollectionId(id.0.saturating_add(1)));
+        let unused = || definitions.unused_id().max(beyond_log.unwrap_or(CollectionId(0)));
+        let home = home.or_else(by_index).unwrap_or_else(unused);
+        definitions.provide(home, &format!("segment_{}", source.id.0), &mut findings.notes)?;
+        homes.push((source, home));
+    }
+    definitions.settle(&mut findings.notes);
+    Ok((definitions, logged, homes))
+}
+
+/// If a file that the manifest names is missing, the manifest may be out of date, as in a copy
+/// that was taken of a running store. Then newer segments may hold what that file did.
+fn sources(inventory: &Inventory) -> Vec<Source<'_>> {
+    let mut sources = inventory.sources();
+    if let Some(manifest) = &inventory.manifest {
+        let present: Vec<_> = inventory.segments_from(SegmentId(0)).iter().map(|s| s.id).collect();
+        if inventory.logs().first() != Some(&manifest.first_log)
+            || sources.iter().any(|source| present.binary_search(&source.id).is_err())
+        {
+            sources.extend(inventory.segments_from(manifest.next_segment));
+        }
+    }
+    sources
+}
+
+struct Copier<'a> {
+    definitions: &'a Definitions,
+    target: Target,
+    now: UnixMillis,
+    tallies: BTreeMap<CollectionId, Tally>,
+}
+
+#[derive(Clone, Copy, Default)]
+struct Tally {
+    lost: u64,
+    expired: u64,
+    /// Whether a version was kept that the manifest may have had as dead.
+    unsure: bool,
+}
+
+impl Copier<'_> {
+    fn copy_segment(
+        &mut self,
+        inventory: &Inventory,
+        source: Source<'_>,
+        def: &CollectionDef,
+        logged: &Logged,
+        findings: &mut Findings,
+    ) -> Result<()> {
+        let entry = source.listed.map(|(_, entry)| entry);
+        let changes = logged.collections.get(&def.id);
+        let mut expiry = entry.map_or_else(Expiry::default, |entry| entry.expiry.clone());
+        changes.iter().for_each(|changes| changes.mark(&mut expiry));
+        let remains = inventory.open(source, findings);
+
+        let mut census = Census::default();
+        let mut copy = |piece: Piece<'_>| {
+            let Some(record) = piece.record else {
+                census.damaged += 1;
+                return Ok(());
+            };
+            let dead = is_dead(entry, &piece);
+            if dead == Some(true) {
+                return Ok(());
+            }
+            // It passed its checksum, but that does not make it fit to store.
+            let Ok(stored) = Stored::new(record.document.to_owned()) else {
+                census.damaged += 1;
+                return Ok(());
+            };
+            *if dead.is_some() { &mut census.living } else { &mut census.unsure } += 1;
+            if changes.is_some_and(|changes| changes.touches(&stored.id_key)) {
+                return Ok(());
+            }
+            let swept = self.definitions.is_swept(record.document, &expiry.marks);
+            self.add(def, stored, record.order, swept)
+        };
+        if let Some(remains) = &remains {
+            remains.walk(|fault| findings.add(fault), &mut copy)?;
+        }
+
+        let tally = self.tallies.entry(def.id).or_default();
+        tally.lost += census.lost(entry, remains.and_then(|remains| remains.documents()));
+        tally.unsure |= census.unsure > 0;
+        Ok(())
+    }
+
+    fn copy_log(&mut self, logged: Logged) -> Result<()> {
+        let definitions = self.definitions;
+        for (id, changes) in logged.collections {
+            let Some(def) = definitions.collections.get(&id) else { continue };
+            let puts =
+                changes.into_puts(|stored, marks| definitions.is_swept(stored.document(), marks));
+            puts.into_iter()
+                .try_for_each(|(put, swept)| self.add(def, put.stored, put.order, swept))?;
+        }
+        self.target.commit()
+    }
+
+    fn add(
+        &mut self,
+        def: &CollectionDef,
+        stored: Stored,
+        order: Order,
+        swept: bool,
+    ) -> Result<()> {
+        let lives = !swept && def.deadline(stored.document()) > self.now;
+        self.tallies.entry(def.id).or_default().expired += u64::from(!lives);
+        self.target.add(Version { collection: def.id, stored, order, lives })
+    }
+
+    /// `all_unsure` says that a delete in any collection may have been lost.
+    fn finish(mut self, all_unsure: bool) -> Result<Vec<RepairedCollection>> {
+        let mut collections = Vec::new();
+        for (&id, def) in &self.definitions.collections {
+            let Tally { lost, expired, unsure } = self.tallies.remove(&id).unwrap_or_default();
+            let unsure = unsure || all_unsure;
+            let evicted = if unsure { self.target.trim(id)? } else { 0 };
+            let documents = self.target.count(id)?;
+            let asides = self.target.set_aside(id)?.into_iter().filter(|(_, count)| *count > 0);
+            let aside = |(name, documents): (Namespace, u64)| SetAside {
+                namespace: name.to_string(),
+                documents,
+            };
+            collections.push(RepairedCollection {
+                namespace: def.namespace.to_string(),
+                documents,
+                lost,
+                expired,
+                evicted,
+                may_have_come_back: unsure && documents > 0,
+                set_aside: asides.map(aside).collect(),
+            });
+        }
+        self.target.finish()?;
+        collections.sort_by(|a, b| a.namespace.cmp(&b.namespace));
+        Ok(collections)
+    }
+}
+
+/// What the manifest says of a record. `None` if nothing tells.
+fn is_dead(entry: Option<&SegmentEntry>, piece: &Piece<'_>) -> Option<bool> {
+    let (dead, documents) = (&entry?.dead, entry?.documents);
+    match piece.position {
+        Some(position) => Some(dead.positions.contains(position)),
+        None if dead.bytes == 0 => Some(false),
+        None => (dead.positions.count() == documents).then_some(true),
+    }
+}
+
+/// The records of one segment that were not passed over as dead.
+#[derive(Default)]
+struct Census {
+    living: u64,
+    unsure: u64,
+    /// Places with damage, each of at least one record.
+    damaged: u64,
+}
+
+impl Census {
+    /// How many versions are lost that were not known to be dead, at the least.
+    fn lost(&self, entry: Option<&SegmentEntry>, documents: Option<u32>) -> u64 {
+        let undead =
+            entry.map(|entry| entry.documents - entry.dead.positions.count()).or(documents);
+        undead.map_or(self.damaged, |all| u64::from(all).saturating_sub(self.living + self.unsure))
+    }
+}

@@ -1,0 +1,220 @@
+//! The store that a repair writes.
+//!
+//! Versions come oldest first and go through the ordinary write path, so the new store's own files
+//! tell which `_id`s and keys are taken, and memory does not have to. A marker file keeps the
+//! store from being opened until it is finished.
+
+use super::definitions::beside;
+use crate::Result;
+use crate::storage::catalog::{CollectionDef, Namespace};
+use crate::storage::engine::{Config, Engine};
+use crate::storage::files::Directory;
+use crate::storage::ids::{CollectionId, IndexId, Order};
+use crate::storage::part::Part;
+use crate::storage::read::{Reader, Scan};
+use crate::storage::recovery::create;
+use crate::storage::stored::{Stored, id_key, id_of};
+use crate::storage::view::dropped;
+use crate::storage::write::Batch;
+use bson::Document;
+use ebbdb_index::{Direction, KeyRange, Keys};
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+/// One commit takes about this many bytes of documents.
+const COMMIT_BYTES: usize = 1 << 20;
+
+pub struct Target {
+    engine: Engine,
+    pending: Vec<Version>,
+    pending_bytes: usize,
+    asides: Asides,
+}
+
+/// A version that takes the place of any earlier one with its `_id`.
+pub struct Version {
+    pub collection: CollectionId,
+    pub stored: Stored,
+    pub order: Order,
+    /// False if it has expired, so that it only does away with the earlier one.
+    pub lives: bool,
+}
+
+/// Why a document cannot stay in its collection.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Misfit {
+    /// A newer document has one of its unique keys.
+    Conflict,
+    /// An index refuses it.
+    Unindexable,
+}
+
+/// The collections that take the misfits of others.
+#[derive(Default)]
+struct Asides(BTreeMap<(CollectionId, Misfit), CollectionId>);
+
+impl Target {
+    /// Makes a store with these collections, in a directory that must be missing or empty.
+    pub fn create<'a>(
+        config: Config,
+        mut collections: impl Iterator<Item = &'a CollectionDef>,
+    ) -> Result<Self> {
+        let dir = Directory { vfs: Arc::clone(&config.vfs) };
+        let lock = dir.claim()?;
+        dir.begin_copy()?;
+        create(&dir)?;
+        let engine = Engine::recover(config, lock, &mut Err)?;
+        engine.write(|batch| collections.try_for_each(|def| batch.define(def.clone())))?;
+        Ok(Self { engine, pending: Vec::new(), pending_bytes: 0, asides: Asides::default() })
+    }
+
+    pub fn add(&mut self, version: Version) -> Result<()> {
+        self.pending_bytes += version.stored.document().as_bytes().len();
+        self.pending.push(version);
+        if self.pending_bytes >= COMMIT_BYTES { self.commit() } else { Ok(()) }
+    }
+
+    pub fn commit(&mut self) -> Result<()> {
+        self.pending_bytes = 0;
+        self.engine.write(|batch| {
+            self.pending.drain(..).try_for_each(|version| place(batch, version, &mut self.asides))
+        })?;
+        self.engine.reclaim()
+    }
+
+    /// Evicts the oldest documents until a capped collection is within its limits, and counts them.
+    pub fn trim(&mut self, collection: CollectionId) -> Result<u64> {
+        let mut evicted = 0;
+        loop {
+            let oldest = self.read(collection, oldest_over_cap)?;
+            if oldest.is_empty() {
+                return Ok(evicted);
+            }
+            evicted += oldest.len() as u64;
+            let gone = |stored| Version { collection, stored, order: Order(0), lives: false };
+            self.pending.extend(oldest.into_iter().map(gone));
+            self.commit()?;
+        }
+    }
+
+    pub fn count(&self, collection: CollectionId) -> Result<u64> {
+        self.read(collection, |reader| reader.count())
+    }
+
+    /// The collections that hold `collection`'s misfits, and how many each has.
+    pub fn set_aside(&self, collection: CollectionId) -> Result<Vec<(Namespace, u64)>> {
+        let describe = |reader: Reader<'_>| Ok((reader.def().namespace.clone(), reader.count()?));
+        self.asides.of(collection).map(|aside| self.read(aside, describe)).collect()
+    }
+
+    /// Erases the versions that later ones replaced, and only then lets the store be opened.
+    pub fn finish(self) -> Result<()> {
+        self.engine.compact(|_| {})?;
+        self.engine.close()?;
+        self.engine.dir.end_copy()
+    }
+
+    fn read<T>(&self, id: CollectionId, read: impl Fn(Reader<'_>) -> Result<T>) -> Result<T> {
+        self.engine.read(|snapshot| read(snapshot.table_by_id(id).ok_or_else(dropped)?))
+    }
+}
+
+fn place(batch: &mut Batch, version: Version, asides: &mut Asides) -> Result<()> {
+    let Version { collection, stored, order, lives } = version;
+    for aside in asides.of(collection) {
+        batch.delete(aside, stored.id())?;
+    }
+    if !lives {
+        return batch.delete(collection, stored.id()).map(drop);
+    }
+    let snapshot = batch.snapshot();
+    let reader = snapshot.table_by_id(collection).ok_or_else(dropped)?;
+    let def = reader.def();
+    let Some(rivals) = rivals(reader, &stored)? else {
+        batch.delete(collection, stored.id())?;
+        return asides.put(batch, def, Misfit::Unindexable, stored);
+    };
+    for rival in rivals {
+        batch.delete(collection, rival.id())?;
+        asides.put(batch, def, Misfit::Conflict, rival)?;
+    }
+    batch.restore(collection, stored, def.cap.map_or(Order(0), |_| order))
+}
+
+/// The other documents that have one of `stored`'s unique keys. `None` if an index refuses it.
+fn rivals(reader: Reader<'_>, stored: &Stored) -> Result<Option<Vec<Stored>>> {
+    let (mut rivals, mut keys) = (BTreeMap::new(), Keys::default());
+    let indexes = reader.def().secondary().iter();
+    for index in indexes.filter(|index| index.unique || index.might_refuse(stored.document())) {
+        if index.keys(stored.document(), &mut keys).is_err() {
+            return Ok(None);
+        }
+        for range in keys.iter().filter(|_| index.unique).map(KeyRange::prefix) {
+            let mut holders = Scan::of_key(reader, index.id, &range)?;
+            while let Some(hit) = holders.next_entry()? {
+                let id_key = id_key(id_of(hit.record.document));
+                if id_key != stored.id_key {
+                    rivals.insert(id_key, Stored::new(hit.record.document.to_owned())?);
+                }
+            }
+        }
+    }
+    Ok(Some(rivals.into_values().collect()))
+}
+
+/// The first commit's worth of the documents that a capped collection has no room for.
+fn oldest_over_cap(reader: Reader<'_>) -> Result<Vec<Stored>> {
+    let Some(cap) = reader.def().cap else { return Ok(Vec::new()) };
+    let living = reader.table.parts.iter().map(Part::living);
+    let (mut documents, mut bytes) =
+        living.fold((0, 0), |sum, part| (sum.0 + u64::from(part.0), sum.1 + part.1));
+    let everything = [KeyRange::all()];
+    let mut scan = reader.scan(IndexId::NATURAL, &everything, Direction::Ascending, None)?;
+    let (mut oldest, least_bytes) = (Vec::new(), bytes.saturating_sub(COMMIT_BYTES as u64));
+    // The newest document stays, however large it is.
+    while documents > 1
+        && (documents > cap.documents || bytes > cap.bytes)
+        && bytes > least_bytes
+        && let Some(found) = scan.next()?
+    {
+        oldest.push(Stored::new(found.document.to_owned())?);
+        documents -= 1;
+        bytes -= found.document.as_bytes().len() as u64;
+    }
+    Ok(oldest)
+}
+
+impl Asides {
+    fn of(&self, collection: CollectionId) -> impl Iterator<Item = CollectionId> {
+        let both = (collection, Misfit::Conflict)..=(collection, Misfit::Unindexable);
+        self.0.range(both).map(|(_, aside)| *aside)
+    }
+
+    fn put(
+        &mut self,
+        batch: &mut Batch,
+        from: &CollectionDef,
+        why: Misfit,
+        stored: Stored,
+    ) -> Result<()> {
+        let aside = match self.0.get(&(from.id, why)) {
+            Some(aside) => *aside,
+            None => create_aside(batch, from, why)?,
+        };
+        self.0.insert((from.id, why), aside);
+        batch.restore(aside, stored, Order(0))
+    }
+}
+
+fn create_aside(batch: &mut Batch, from: &CollectionDef, why: Misfit) -> Result<CollectionId> {
+    let suffix = if why == Misfit::Conflict { "conflicts" } else { "unindexable" };
+    let name = beside(&from.namespace, suffix, |name| batch.collection(name).is_some());
+    let aside = batch.create_collection(name, Document::new())?.id;
+    // Being set aside must not lengthen a document's life.
+    for (index, _) in from.expiring().filter(|_| why == Misfit::Conflict) {
+        let mut spec = index.spec.clone();
+        spec.remove("unique");
+        batch.begin_index(aside, spec)?;
+    }
+    Ok(aside)
+}

@@ -1,0 +1,182 @@
+//! Checking a store: each file by itself, and then what must hold across them.
+
+use super::inventory::{Findings, Inventory, Meter, Source};
+use super::trees::Audit;
+use crate::Result;
+use crate::offline::{Progress, Verification};
+use crate::storage::catalog::{BuildState, IndexDef};
+use crate::storage::engine::{Config, Engine};
+use crate::storage::files::{FileKind, Manifest, Reserve};
+use crate::storage::ids::{IndexId, Seq};
+use crate::storage::read::Reader;
+use crate::storage::segment::Segment;
+use crate::storage::stored::id_of;
+use crate::storage::time::UnixMillis;
+use ebbdb_index::{Direction, KeyRange};
+use ebbdb_wal::Replay;
+use std::collections::BTreeSet;
+
+pub fn verify(config: Config, progress: &mut dyn FnMut(Progress)) -> Result<Verification> {
+    let mut findings = Findings::default();
+    let inventory = Inventory::begin(&config, &mut findings)?;
+    let sources = inventory.sources();
+    let bytes_of = |source: &Source<'_>| inventory.bytes_of(&source.id.file_name());
+    let segment_bytes: u64 = sources.iter().map(bytes_of).sum();
+    // The search for duplicates reads each document once more, which is about a quarter of the work.
+    let mut meter = Meter::new(4 * segment_bytes, progress);
+
+    let mut versions = 0;
+    for source in &sources {
+        versions += check_segment(&inventory, *source, &mut findings)?;
+        meter.advance(3 * bytes_of(source));
+    }
+    let replay = inventory.read_log(&mut findings);
+    let commits = replay.iter().flat_map(Replay::records).count() as u64;
+    note_leftovers(&inventory, replay, &mut findings);
+    if !findings.has_damage_in(Manifest::FILE) {
+        check_numbers(&inventory, &mut findings);
+        check_collections(config, &mut findings, &mut meter)?;
+    }
+    meter.finish();
+    let (damage, notes) = findings.finish();
+    Ok(Verification { segments: sources.len() as u64, versions, commits, damage, notes })
+}
+
+/// Gives the number of intact records.
+fn check_segment(
+    inventory: &Inventory,
+    source: Source<'_>,
+    findings: &mut Findings,
+) -> Result<u64> {
+    let Some(remains) = inventory.open(source, findings) else { return Ok(0) };
+    let mut intact = 0;
+    remains.walk(
+        |fault| findings.add(fault),
+        |piece| {
+            intact += u64::from(piece.record.is_some());
+            Ok(())
+        },
+    )?;
+    // What keeps it from opening has been found above.
+    let file_len = inventory.bytes_of(&source.id.file_name());
+    let Ok(file) = Segment::open(&inventory.dir, source.id, file_len) else { return Ok(intact) };
+    let audit = Audit::new(&file, |fault| findings.add(fault));
+    findings.check(audit.check_footer());
+
+    // Reads go by the manifest's definition. The segment's own knows indexes that came or went.
+    let collections = inventory.manifest.iter().flat_map(|manifest| &manifest.collections);
+    let mut listed = collections.map(|(def, _)| &**def);
+    let listed = source.listed.and_then(|(id, _)| listed.find(|def| def.id == id));
+    for tree in file.trees() {
+        let index = listed.into_iter().chain(&remains.def).find_map(|def| def.index(tree.index));
+        if tree.index <= IndexId::NATURAL {
+            findings.check(audit.check_tree(tree, None));
+        } else if let Some(index) = index {
+            findings.check(audit.check_tree(tree, Some(index)));
+        }
+    }
+    Ok(intact)
+}
+
+fn note_leftovers(inventory: &Inventory, replay: Option<Replay>, findings: &mut Findings) {
+    let last_log = replay.as_ref().map(Replay::last_file);
+    if let Some((log, offset)) = last_log.zip(replay.and_then(|replay| replay.torn_tail())) {
+        findings.notes.push(format!(
+            "{} has a torn tail from byte {offset}, as a crash leaves one: opening drops it",
+            log.file_name()
+        ));
+    }
+    let segments: BTreeSet<_> = inventory.sources().iter().map(|source| source.id).collect();
+    let logs = inventory.logs();
+    for (name, kind) in &inventory.files {
+        let unlisted = "is not in use: opening removes it, unless the store is too damaged to open";
+        let note = match kind {
+            FileKind::Segment(id) if !segments.contains(id) => unlisted,
+            FileKind::Log(n) if !logs.contains(n) || Some(*n) > last_log => unlisted,
+            FileKind::NextManifest => unlisted,
+            FileKind::Foreign => "is not one of the store's files",
+            FileKind::Reserve if !Reserve::has_header(&inventory.dir) => {
+                "lacks its header, which does no harm: it holds no data"
+            }
+            _ => continue,
+        };
+        findings.notes.push(format!("{name} {note}"));
+    }
+}
+
+/// A number that is given out twice would make a later flush overwrite a segment.
+fn check_numbers(inventory: &Inventory, findings: &mut Findings) {
+    let mut ids: Vec<_> = inventory.sources().iter().map(|source| source.id).collect();
+    ids.extend(inventory.manifest.as_ref().map(|manifest| manifest.next_segment));
+    if !ids.is_sorted_by(|a, b| a < b) {
+        findings.add(inventory.dir.damaged(Manifest::FILE, 0, "it uses a segment's number twice"));
+    }
+}
+
+/// Checks the store as opening leaves it, with the log applied.
+fn check_collections(config: Config, findings: &mut Findings, meter: &mut Meter<'_>) -> Result<()> {
+    // After a lost record, others that rest on it fail, and a key may seem to be taken twice.
+    let log_is_whole = !findings.has_log_damage();
+    let (engine, faults) = Engine::open_damaged(config)?;
+    faults.into_iter().filter(|_| log_is_whole).for_each(|fault| findings.add(fault));
+    let snapshot = engine.timeless();
+    for reader in snapshot.collections().filter_map(|def| snapshot.table_by_id(def.id)) {
+        let indexes = reader.def().indexes.iter();
+        check_trees_exist(reader, findings);
+        for index in indexes.filter(|index| index.unique && index.is_ready() && log_is_whole) {
+            let searched = find_duplicates(&engine, reader, index, findings);
+            findings.check(searched);
+        }
+        meter.advance(reader.bytes());
+    }
+    Ok(())
+}
+
+fn check_trees_exist(reader: Reader<'_>, findings: &mut Findings) {
+    let def = reader.def();
+    let built = def.secondary().iter().filter(|index| index.state > BuildState::Building);
+    let built: Vec<_> =
+        built.map(|index| index.id).chain(def.cap.map(|_| IndexId::NATURAL)).collect();
+    for part in reader.table.segments() {
+        // A build passes over a segment in which nothing lives.
+        let living = findings.check(part.count(def, Seq::LATEST, UnixMillis::DAWN));
+        if let Some(file) = part.as_segment().filter(|_| living > Some(0)) {
+            findings.check(built.iter().try_for_each(|&index| file.built_tree(index).map(drop)));
+        }
+    }
+}
+
+fn find_duplicates(
+    engine: &Engine,
+    reader: Reader<'_>,
+    index: &IndexDef,
+    findings: &mut Findings,
+) -> Result<()> {
+    let everything = [KeyRange::all()];
+    let mut scan = reader.scan(index.id, &everything, Direction::Ascending, None)?;
+    let mut last_key = Vec::new();
+    while let Some(hit) = scan.next_entry()? {
+        // A lookup stops at the first version that is not dead, so even a swept one hides another.
+        let primary = index.id == IndexId::PRIMARY;
+        if !primary && reader.fate(hit.part, hit.position, hit.record).live().is_none() {
+            continue;
+        }
+        if scan.key() == last_key {
+            let id = id_of(hit.record.document).to_bson();
+            let cause = format!(
+                "the document {id} of {} shares its key in the unique index {} with another",
+                reader.def().namespace,
+                index.name
+            );
+            findings.add(match hit.part.as_segment() {
+                Some(file) => file.damaged_record(hit.position, &cause),
+                None => {
+                    let log = engine.timeline.view().log_start.file;
+                    engine.dir.damaged(&log.file_name(), 0, cause)
+                }
+            });
+        }
+        scan.key().clone_into(&mut last_key);
+    }
+    Ok(())
+}

@@ -1,0 +1,152 @@
+//! A flipped bit, a cut or a missing file, at every place in a store.
+
+use crate::answers::{Answers, answers, are_same, documents};
+use crate::harm::{Harm, is_exhaustive};
+use crate::sample::{Sample, files, open, repair, verify};
+use bson::{Document, doc};
+use ebbdb::Error;
+use ebbdb::simulation::Pause;
+use ebbdb_tests::disk::SimDisk;
+use ebbdb_tests::{TestStore, at};
+use std::collections::BTreeMap;
+
+/// One case in this many is repaired, unless all are.
+const REPAIR_EVERY: usize = 11;
+
+struct Trial {
+    disk: SimDisk,
+    written: Vec<Document>,
+    right: Answers,
+    documents: BTreeMap<String, Vec<Document>>,
+    /// The last log file, and the answers after each commit in it. Its end cannot be told from a
+    /// torn tail, so harm there may give one of those.
+    tail: Option<(String, Vec<Answers>)>,
+}
+
+impl Trial {
+    fn new(disk: SimDisk, written: Vec<Document>) -> Self {
+        let right = answers(&disk);
+        assert!(right.iter().all(Result::is_ok), "{right:?}");
+        assert_eq!(verify(&disk).damage, []);
+        Self { documents: documents(&open(&disk).unwrap()), disk, written, right, tail: None }
+    }
+
+    fn harm_files(&self, wanted: impl Fn(&str) -> bool) {
+        for name in self.disk.names().iter().filter(|name| wanted(name)) {
+            for (number, harm) in Harm::all(&self.disk, name).into_iter().enumerate() {
+                let disk = harm.done_to(&self.disk, name);
+                let in_silence = self.check_reads(&disk, name, harm);
+                if number % REPAIR_EVERY == 0 || is_exhaustive() {
+                    self.check_repair(&disk, name, harm, in_silence);
+                }
+            }
+        }
+    }
+
+    /// True if the harm passes for a torn tail that took commits with it.
+    fn check_reads(&self, disk: &SimDisk, name: &str, harm: Harm) -> bool {
+        let (answers, report) = (answers(disk), verify(disk));
+        let case = format!("{harm:?} in {name}, where verify found {:?}", report.damage);
+        assert!(report.damage.iter().all(|damage| damage.file == name), "{case}");
+        if let Some((_, earlier)) = self.tail.as_ref().filter(|(last, _)| last == name) {
+            // One flip can take only the last commit: the record after any other vouches for it.
+            let lost = if let Harm::Flip { .. } = harm { 1 } else { earlier.len() };
+            if earlier.iter().rev().take(lost).any(|earlier| are_same(&answers, earlier)) {
+                let noted = report.notes.iter().any(|note| note.contains("torn tail"));
+                assert!(noted || matches!(harm, Harm::Truncate { .. }), "{case}");
+                return true;
+            }
+        }
+        for (answer, right) in answers.iter().zip(&self.right) {
+            match answer {
+                Ok(answer) => assert_eq!(Some(answer), right.as_ref().ok(), "{case}"),
+                Err(Error::Damaged { file, .. } | Error::NewerFormat { file, .. }) => {
+                    assert!(file.ends_with(name) && !report.damage.is_empty(), "{file:?}: {case}");
+                }
+                Err(error) => panic!("{error}: {case}"),
+            }
+        }
+        // In these files every byte counts, whether or not a read comes across it.
+        assert!(
+            !report.damage.is_empty() || !(name == "manifest" || name.ends_with(".seg")),
+            "{case}"
+        );
+        false
+    }
+
+    fn check_repair(&self, disk: &SimDisk, name: &str, harm: Harm, in_silence: bool) {
+        let (new, report) = repair(disk);
+        let (salvaged, case) = (documents(&new), format!("{harm:?} in {name}: {report:?}"));
+        assert!(salvaged.values().flatten().all(|kept| self.written.contains(kept)), "{case}");
+        if in_silence {
+            return;
+        }
+        for (namespace, right) in &self.documents {
+            let kept = salvaged.get(namespace).cloned().unwrap_or_default();
+            let told = report.collections.iter().find(|told| told.namespace == *namespace);
+            let (lost, unsure) =
+                told.map_or((0, false), |c| (c.lost as usize, c.may_have_come_back));
+            let missing = right.iter().filter(|document| !kept.contains(document)).count();
+            assert_eq!(told.map_or(0, |told| told.documents as usize), kept.len(), "{case}");
+            assert!(unsure || kept.iter().all(|kept| right.contains(kept)), "{case}");
+            if name.ends_with(".log") {
+                assert!(missing == 0 || !report.notes.is_empty(), "{case}");
+            } else if name.ends_with(".seg") {
+                assert!(missing <= lost && !unsure, "{case}");
+                assert!(lost <= 1 || !matches!(harm, Harm::Flip { .. }), "{case}");
+                let survivors = right.iter().filter(|document| kept.contains(document));
+                assert!(survivors.eq(&kept), "the order has changed: {case}");
+            } else {
+                assert_eq!(missing, 0, "{case}");
+            }
+        }
+    }
+}
+
+fn closed() -> Trial {
+    let Sample { db, written } = Sample::closed();
+    Trial::new(db.disk, written)
+}
+
+#[test]
+fn the_sample_has_dead_and_expired_versions_in_its_segments() {
+    let trial = closed();
+    let live = trial.documents.values().flatten().count();
+    assert_eq!((live, verify(&trial.disk).versions), (13, 18));
+}
+
+#[test]
+fn harm_to_a_segment_of_a_closed_store_is_never_a_wrong_answer() {
+    closed().harm_files(|name| name.ends_with(".seg"));
+}
+
+#[test]
+fn harm_to_any_other_file_of_a_closed_store_is_never_a_wrong_answer() {
+    closed().harm_files(|name| !name.ends_with(".seg"));
+}
+
+#[test]
+fn harm_to_a_store_that_was_killed_in_a_flush_is_reported_or_passes_for_a_torn_tail() {
+    let mut sample = Sample::flushed();
+    sample.put("c", doc! { "_id": 5, "u": 50, "t": at(2_500) });
+    sample.put("ring", doc! { "_id": 2 });
+    sample.db.set_clock(2_600);
+    sample.db.expire();
+    sample.db.delete(6);
+    let last = [doc! { "_id": 11, "u": 6 }, doc! { "_id": 12, "u": 12 }];
+    sample.written.extend(last.clone());
+    let (_, (disk, earlier)) = sample.db.interrupt(TestStore::flush, Pause::Frozen, |db| {
+        let earlier = last.map(|document| {
+            let before = answers(&db.disk);
+            db.insert(document);
+            before
+        });
+        (db.disk.fork(), earlier.to_vec())
+    });
+    let logs = files(&disk, ".log");
+    assert_eq!(logs.len(), 2);
+
+    let mut trial = Trial::new(disk, sample.written);
+    trial.tail = Some((logs[1].clone(), earlier));
+    trial.harm_files(|name| name.ends_with(".log") || is_exhaustive());
+}
