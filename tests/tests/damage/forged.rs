@@ -26,22 +26,22 @@ fn summed_parts(bytes: &[u8]) -> [Range<usize>; 2] {
 #[test]
 fn a_wrong_tree_filter_or_footer_that_changes_an_answer_is_found() {
     let disk = Sample::closed().db.disk;
-    let (right, mut changed) = (answers(&disk), 0);
+    let (right, mut found) = (answers(&disk), 0);
     for name in files(&disk, ".seg") {
         for part in summed_parts(&disk.contents(&name)) {
             for bit in part.clone().step_by(if is_exhaustive() { 1 } else { 3 }).flat_map(bits_of) {
                 let disk = disk.fork();
                 disk.flip_bit(&name, bit);
                 disk.edit(&name, |bytes| seal(bytes, part.clone()));
-                let found = verify(&disk).damage;
-                if !are_same(&answers(&disk), &right) {
-                    changed += 1;
-                    assert!(found.iter().any(|damage| damage.file == name), "bit {bit} of {name}");
+                if verify(&disk).damage.iter().any(|damage| damage.file == name) {
+                    found += 1;
+                } else {
+                    assert!(are_same(&answers(&disk), &right), "bit {bit} of {name}");
                 }
             }
         }
     }
-    assert!(changed > 100, "only {changed} forgeries changed an answer");
+    assert!(found > 100, "only {found} forgeries were found");
 }
 
 /// A closed store with two segments, whose manifest has forgotten what `change` killed in the first.

@@ -7,7 +7,9 @@ mod backup;
 mod compact;
 mod inspect;
 mod now;
+mod repair;
 mod shell;
+mod verify;
 mod why;
 
 use crate::Result;
@@ -34,6 +36,8 @@ enum Command {
     Shell(shell::Arguments),
     Inspect(inspect::Arguments),
     Why(why::Arguments),
+    Verify(verify::Arguments),
+    Repair(repair::Arguments),
     Backup(backup::Arguments),
     Compact(compact::Arguments),
 }
@@ -46,6 +50,8 @@ pub fn main() -> ExitCode {
         Command::Shell(arguments) => shell::run(arguments, format),
         Command::Inspect(arguments) => inspect::run(&arguments, format),
         Command::Why(arguments) => why::run(&arguments, format),
+        Command::Verify(arguments) => verify::run(&arguments, format),
+        Command::Repair(arguments) => repair::run(&arguments, format),
         Command::Backup(arguments) => backup::run(&arguments, format),
         Command::Compact(arguments) => compact::run(&arguments, format),
     };

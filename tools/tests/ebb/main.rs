@@ -9,6 +9,7 @@ mod folder;
 mod inspect;
 mod literals;
 mod rendering;
+mod salvage;
 mod scripts;
 mod support;
 mod transcripts;

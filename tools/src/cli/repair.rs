@@ -1,0 +1,67 @@
+//! `ebb repair`: salvage a damaged store into a new directory.
+
+use super::verify::findings;
+use crate::render::report::{count, counted, print_json, print_lines, table};
+use crate::shell::Format;
+use crate::{Result, progress};
+use ebbdb::Options;
+use ebbdb::offline::{self, Repair, RepairedCollection};
+use std::path::{Path, PathBuf};
+use std::process::ExitCode;
+
+/// Copy all that can be read of a damaged store into a new one, and say what was lost
+#[derive(clap::Args)]
+pub(super) struct Arguments {
+    /// The store's directory, which is left as it is
+    dir: PathBuf,
+
+    /// Where the new store goes: a directory outside DIR that is missing or empty
+    #[arg(long, value_name = "NEW")]
+    to: PathBuf,
+}
+
+pub(super) fn run(Arguments { dir, to }: &Arguments, format: Format) -> Result<ExitCode> {
+    let repair = offline::repair(dir, to, Options::default(), progress::bar("salvaging"))?;
+    match format {
+        Format::Json => print_json(&repair)?,
+        Format::Human => print_lines(describe(&repair, to))?,
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+fn describe(Repair { collections, damage, notes, .. }: &Repair, new: &Path) -> Vec<String> {
+    let mut lines: Vec<_> = findings(damage, notes).collect();
+    if !lines.is_empty() {
+        lines.push(String::new());
+    }
+    let row = |collection: &RepairedCollection| {
+        let RepairedCollection { namespace, documents, lost, expired, .. } = collection;
+        let came_back = if collection.may_have_come_back { "may be back" } else { "stay gone" };
+        [namespace.clone(), count(*documents), count(*lost), count(*expired), came_back.into()]
+    };
+    let titles = ["collection", ">salvaged", ">lost", ">expired", "deleted and overwritten"];
+    lines.extend(table(titles, collections.iter().map(row)));
+    lines.push(String::new());
+    lines.extend(collections.iter().flat_map(remarks));
+    let documents = collections.iter().map(|collection| collection.documents).sum();
+    lines.push(format!("salvaged {} into {}", counted(documents, "document"), new.display()));
+    lines
+}
+
+fn remarks(collection: &RepairedCollection) -> impl Iterator<Item = String> {
+    let RepairedCollection { namespace, evicted, set_aside, .. } = collection;
+    let evicted = (*evicted > 0).then(|| {
+        format!(
+            "{namespace} is capped, and had no room for {}",
+            counted(*evicted, "older document")
+        )
+    });
+    let set_aside = set_aside.iter().map(move |aside| {
+        let documents = counted(aside.documents, "document");
+        format!(
+            "{} holds {documents} that the indexes of {namespace} do not allow",
+            aside.namespace
+        )
+    });
+    evicted.into_iter().chain(set_aside)
+}
