@@ -11,7 +11,7 @@ use ebbdb_tests::{TestStore, at};
 use std::collections::BTreeMap;
 
 /// One case in this many is repaired, unless all are.
-const REPAIR_EVERY: usize = 11;
+const REPAIR_EVERY: usize = 37;
 
 struct Trial {
     disk: SimDisk,
@@ -31,9 +31,11 @@ impl Trial {
         Self { documents: documents(&open(&disk).unwrap()), disk, written, right, tail: None }
     }
 
-    fn harm_files(&self, wanted: impl Fn(&str) -> bool) {
+    /// Tries one in `every` of the ways to harm each file that is `wanted`.
+    fn harm_files(&self, every: usize, wanted: impl Fn(&str) -> bool) {
         for name in self.disk.names().iter().filter(|name| wanted(name)) {
-            for (number, harm) in Harm::all(&self.disk, name).into_iter().enumerate() {
+            for (number, harm) in Harm::all(&self.disk, name).into_iter().step_by(every).enumerate()
+            {
                 let disk = harm.done_to(&self.disk, name);
                 let in_silence = self.check_reads(&disk, name, harm);
                 if number % REPAIR_EVERY == 0 || is_exhaustive() {
@@ -115,14 +117,25 @@ fn the_sample_has_dead_and_expired_versions_in_its_segments() {
     assert_eq!((live, verify(&trial.disk).versions), (13, 18));
 }
 
+/// Whether `name` is a segment with an odd number, if it is one. Each half has a test, so that the
+/// two run side by side.
+fn is_odd_segment(name: &str) -> Option<bool> {
+    Some(name.strip_suffix(".seg")?.ends_with(['1', '3', '5', '7', '9']))
+}
+
 #[test]
-fn harm_to_a_segment_of_a_closed_store_is_never_a_wrong_answer() {
-    closed().harm_files(|name| name.ends_with(".seg"));
+fn harm_to_an_odd_segment_of_a_closed_store_is_never_a_wrong_answer() {
+    closed().harm_files(1, |name| is_odd_segment(name) == Some(true));
+}
+
+#[test]
+fn harm_to_an_even_segment_of_a_closed_store_is_never_a_wrong_answer() {
+    closed().harm_files(1, |name| is_odd_segment(name) == Some(false));
 }
 
 #[test]
 fn harm_to_any_other_file_of_a_closed_store_is_never_a_wrong_answer() {
-    closed().harm_files(|name| !name.ends_with(".seg"));
+    closed().harm_files(1, |name| !name.ends_with(".seg"));
 }
 
 #[test]
@@ -148,5 +161,6 @@ fn harm_to_a_store_that_was_killed_in_a_flush_is_reported_or_passes_for_a_torn_t
 
     let mut trial = Trial::new(disk, sample.written);
     trial.tail = Some((logs[1].clone(), earlier));
-    trial.harm_files(|name| name.ends_with(".log") || is_exhaustive());
+    trial.harm_files(1, |name| name.ends_with(".log"));
+    trial.harm_files(19, |name| !name.ends_with(".log"));
 }

@@ -51,9 +51,9 @@ impl Definitions {
         self.indexes.get(&index).map(|(collection, _)| *collection)
     }
 
-    /// A number that no collection or index has.
-    pub fn unused_id(&self) -> CollectionId {
-        let collections = self.collections.keys().chain(&self.dropped).map(|id| id.0);
+    /// A number that no collection or index has, and that is above `taken`.
+    pub fn unused_id(&self, taken: Option<CollectionId>) -> CollectionId {
+        let collections = self.collections.keys().chain(&self.dropped).chain(&taken).map(|id| id.0);
         let highest = collections.chain(self.indexes.keys().map(|id| id.0)).max();
         CollectionId(highest.map_or(FIRST_CATALOG_ID, |id| id.saturating_add(1)))
     }

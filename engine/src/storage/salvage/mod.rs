@@ -5,7 +5,7 @@
 //! | `inventory` | the files that a store has and should have, and what was found wrong with them |
 //! | `verify`, `trees` | checking every file, and each segment's trees against its documents |
 //! | `repair` | choosing the versions that a repair keeps |
-//! | `definitions`, `logged` | what a repair learns of the catalog, and from the log |
+//! | `plan`, `definitions`, `logged` | what it learns first: of the catalog, and from the log |
 //! | `target` | writing the new store |
 //!
 //! Memory holds the manifest, the log and the keys of one segment at a time.
@@ -13,6 +13,7 @@
 mod definitions;
 mod inventory;
 mod logged;
+mod plan;
 mod repair;
 mod target;
 mod trees;

@@ -12,12 +12,13 @@
 use super::definitions::Definitions;
 use super::inventory::{Findings, Inventory, Meter, Source};
 use super::logged::Logged;
+use super::plan::Plan;
 use super::target::{Target, Version};
 use crate::offline::{Progress, Repair, RepairedCollection, SetAside};
 use crate::storage::catalog::{CollectionDef, Namespace};
 use crate::storage::engine::Config;
 use crate::storage::files::SegmentEntry;
-use crate::storage::ids::{CollectionId, Order, SegmentId};
+use crate::storage::ids::{CollectionId, Order};
 use crate::storage::part::Expiry;
 use crate::storage::segment::Piece;
 use crate::storage::stored::Stored;
@@ -35,7 +36,7 @@ pub fn repair(
 ) -> Result<Repair> {
     let mut findings = Findings::default();
     let inventory = Inventory::begin(&config, &mut findings)?;
-    let (definitions, logged, homes) = gather(&inventory, &mut findings)?;
+    let Plan { definitions, logged, segments } = Plan::draw_up(&inventory, &mut findings)?;
 
     // The clock stands still, so that nothing expires between being chosen and being counted.
     let now = config.clock.now();
@@ -46,10 +47,10 @@ pub fn repair(
         Copier { definitions: &definitions, target, now: now.into(), tallies: BTreeMap::new() };
 
     let bytes_of = |source: &Source<'_>| inventory.bytes_of(&source.id.file_name());
-    let bytes: u64 = homes.iter().map(|(source, _)| bytes_of(source)).sum();
+    let bytes: u64 = segments.iter().map(|(source, _)| bytes_of(source)).sum();
     // A tenth is for the log, and for tidying the new store.
     let mut meter = Meter::new(bytes + bytes / 10 + 1, progress);
-    for (source, home) in &homes {
+    for (source, home) in &segments {
         if let Some(def) = definitions.collections.get(home) {
             copier.copy_segment(&inventory, *source, def, &logged, &mut findings)?;
         }
@@ -75,72 +76,6 @@ const WITHOUT_MANIFEST: &str = "the manifest is lost, and with it the record of 
     whether a segment or an empty collection is missing";
 const WITHOUT_LOG: &str = "the damaged part of the log may have held commits: their inserts are \
     lost, and what they deleted, overwrote or redefined is as it was before";
-
-/// A segment, and the collection that its documents go to.
-type Home<'a> = (Source<'a>, CollectionId);
-
-/// Reads all but the segments' documents.
-fn gather<'a>(
-    inventory: &'a Inventory,
-    findings: &mut Findings,
-) -> Result<(Definitions, Logged, Vec<Home<'a>>)> {
-    let mut definitions = Definitions::default();
-    for (def, _) in inventory.manifest.iter().flat_map(|manifest| &manifest.collections) {
-        definitions.define(CollectionDef::clone(def));
-    }
-    let mut found = Vec::new();
-    for source in sources(inventory) {
-        let Some(remains) = inventory.open(source, findings) else {
-            found.extend(source.listed.map(|(id, _)| (source, Some(id), Vec::new())));
-            continue;
-        };
-        let home = source.listed.map(|(id, _)| id).or(remains.def.as_ref().map(|def| def.id));
-        let mut has_records = home.is_some();
-        if !has_records {
-            remains.walk(drop, |piece| {
-                has_records |= piece.record.is_some();
-                Ok(())
-            })?;
-        }
-        found.extend(has_records.then(|| (source, home, remains.indexes().collect())));
-        match remains.def {
-            Some(def) if source.listed.is_none() => definitions.guess(def),
-            def => def.iter().for_each(|def| definitions.hear_of(def)),
-        }
-    }
-
-    let logged = Logged::read(inventory, &mut definitions, findings);
-    for (id, _) in logged.collections.iter().filter(|(_, changes)| changes.has_documents()) {
-        definitions.provide(*id, &format!("collection_{}", id.0), &mut findings.notes)?;
-    }
-    let mut homes = Vec::new();
-    for (source, home, indexes) in found {
-        let by_index = || indexes.iter().find_map(|&index| definitions.owner_of(index));
-        let beyond_log =
-            logged.collections.keys().last().map(|id| CollectionId(id.0.saturating_add(1)));
-        let unused = || definitions.unused_id().max(beyond_log.unwrap_or(CollectionId(0)));
-        let home = home.or_else(by_index).unwrap_or_else(unused);
-        definitions.provide(home, &format!("segment_{}", source.id.0), &mut findings.notes)?;
-        homes.push((source, home));
-    }
-    definitions.settle(&mut findings.notes);
-    Ok((definitions, logged, homes))
-}
-
-/// If a file that the manifest names is missing, the manifest may be out of date, as in a copy
-/// that was taken of a running store. Then newer segments may hold what that file did.
-fn sources(inventory: &Inventory) -> Vec<Source<'_>> {
-    let mut sources = inventory.sources();
-    if let Some(manifest) = &inventory.manifest {
-        let present: Vec<_> = inventory.segments_from(SegmentId(0)).iter().map(|s| s.id).collect();
-        if inventory.logs().first() != Some(&manifest.first_log)
-            || sources.iter().any(|source| present.binary_search(&source.id).is_err())
-        {
-            sources.extend(inventory.segments_from(manifest.next_segment));
-        }
-    }
-    sources
-}
 
 struct Copier<'a> {
     definitions: &'a Definitions,

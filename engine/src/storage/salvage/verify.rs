@@ -49,14 +49,7 @@ fn check_segment(
     findings: &mut Findings,
 ) -> Result<u64> {
     let Some(remains) = inventory.open(source, findings) else { return Ok(0) };
-    let mut intact = 0;
-    remains.walk(
-        |fault| findings.add(fault),
-        |piece| {
-            intact += u64::from(piece.record.is_some());
-            Ok(())
-        },
-    )?;
+    let intact = remains.count_intact(|fault| findings.add(fault))?;
     // What keeps it from opening has been found above.
     let file_len = inventory.bytes_of(&source.id.file_name());
     let Ok(file) = Segment::open(&inventory.dir, source.id, file_len) else { return Ok(intact) };

@@ -115,6 +115,16 @@ impl Remains {
         Ok(())
     }
 
+    /// As [`Remains::walk`], only counting the intact records.
+    pub fn count_intact(&self, fault: impl FnMut(Error)) -> Result<u64> {
+        let mut intact = 0;
+        self.walk(fault, |piece| {
+            intact += u64::from(piece.record.is_some());
+            Ok(())
+        })?;
+        Ok(intact)
+    }
+
     fn check_after_records(&self, end: Option<usize>, mut fault: impl FnMut(Error)) {
         let Some((_, blocks)) = &self.footer else { return };
         if let Some(end) = end
