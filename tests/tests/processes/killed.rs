@@ -3,7 +3,7 @@
 //! Each of its threads makes numbered commits whose effects follow from the number. So the number
 //! that the store has for a thread tells exactly which documents the store must hold.
 
-use crate::{open_busy, scaled, segments_written};
+use crate::{assert_verifies, open_busy, scaled, segments_written};
 use bson::{Document, doc};
 use ebbdb::{Collection, Durability, FindOptions, Index, ManualClock, Options, Store};
 use ebbdb_tests::{Rng, at};
@@ -150,6 +150,7 @@ fn start_and_kill(dir: &Path, mut acknowledged: Progress, rng: &mut Rng) -> Prog
 
 /// Checks the store without changing it, so that the next writer has to recover it.
 fn check(dir: &Path, acknowledged: Progress) -> Progress {
+    assert_verifies(dir);
     let clock = ManualClock::new(at(0));
     let options = Options::default().read_only(true).clock(clock.clone());
     let store = Store::open_with(dir, options).unwrap();

@@ -19,6 +19,12 @@ fn open_busy(dir: &Path, options: Options) -> Store {
     store
 }
 
+#[track_caller]
+fn assert_verifies(dir: &Path) {
+    let damage = ebbdb::offline::verify(dir, Options::default(), drop).unwrap().damage;
+    assert!(damage.is_empty(), "{damage:?}");
+}
+
 fn scaled(count: usize) -> usize {
     count * std::env::var("EBB_SCALE").map_or(1, |scale| scale.parse().expect("a whole number"))
 }

@@ -1,7 +1,7 @@
 //! Many threads read, extend and expire the same few documents, while the clock moves under them.
 
 use crate::history::{Call, Outcome, Version, broken_rule};
-use crate::{open_busy, scaled, segments_written};
+use crate::{assert_verifies, open_busy, scaled, segments_written};
 use bson::{DateTime, Document, doc};
 use ebbdb::simulation::Steps;
 use ebbdb::{
@@ -83,6 +83,7 @@ fn race(durability: Durability) {
     check(&calls);
     assert!(segments_written(dir.path()) > 3, "maintenance was not under way");
     arena.store.close().unwrap();
+    assert_verifies(dir.path());
 }
 
 fn check(calls: &[(i64, Call)]) {
