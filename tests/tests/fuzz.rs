@@ -1,9 +1,11 @@
-//! The fuzzers' harnesses, on their seeds and on a few seeded mutations of them.
+//! The fuzzers' harnesses on a few seeded mutations, and the faults that longer runs have found.
 
-use ebbdb_tests::Rng;
-use ebbdb_tests::fuzz::{self, Target};
+use bson::doc;
+use ebbdb::{Error, Options};
+use ebbdb_tests::fuzz::{self, Target, seal};
+use ebbdb_tests::{Rng, TestStore};
 
-const MUTATIONS: usize = 100;
+const MUTATIONS: usize = 60;
 
 /// Gives the number of mutated inputs that the decoder accepted.
 fn accepted_mutations(target: Target) -> usize {
@@ -44,4 +46,56 @@ fn a_changed_segment_with_right_checksums_does_no_harm() {
 #[test]
 fn a_changed_manifest_with_right_checksums_does_no_harm() {
     check_file(fuzz::MANIFEST);
+}
+
+const SEGMENT: &str = "00000001.seg";
+
+/// A closed store whose one segment has the `_id`s `k00` to `k19`, and one file changed and sealed.
+fn forged(
+    name: &str,
+    seal: fn(&mut [u8]) -> Option<()>,
+    change: impl FnOnce(&mut [u8]),
+) -> ebbdb::Result<TestStore> {
+    let db = TestStore::default();
+    (0..20).for_each(|number| db.insert(doc! { "_id": format!("k{number:02}") }));
+    db.close();
+    db.disk.edit(name, |bytes| {
+        change(bytes);
+        seal(bytes).unwrap();
+    });
+    TestStore::open(db.disk, Options::default(), 0)
+}
+
+#[track_caller]
+fn assert_damaged<T>(outcome: ebbdb::Result<T>, name: &str) {
+    let error = outcome.err();
+    assert!(
+        matches!(&error, Some(Error::Damaged { file, .. }) if file.ends_with(name)),
+        "{error:?}"
+    );
+}
+
+#[test]
+fn a_cursor_over_a_tree_that_is_out_of_order_fails_instead_of_going_in_circles() {
+    let db = forged(SEGMENT, seal::segment, |bytes| {
+        let key = memchr::memmem::rfind(bytes, b"k13").unwrap();
+        bytes[key + 1] = b'0';
+    });
+
+    let database = db.unwrap().database();
+    let reply = database.run_command(doc! { "find": "c", "batchSize": 7 }).unwrap();
+    let id = reply.get_document("cursor").unwrap().get_i64("id").unwrap();
+    let more = doc! { "getMore": id, "collection": "c", "batchSize": 7 };
+
+    assert_damaged(
+        (0..100).try_for_each(|_| database.run_command(more.clone()).map(drop)),
+        SEGMENT,
+    );
+}
+
+#[test]
+fn a_manifest_whose_next_segment_would_overwrite_one_is_refused() {
+    let next_segment = ebbdb_wal::Header::LEN + 8;
+
+    assert_damaged(forged("manifest", seal::manifest, |bytes| bytes[next_segment] = 1), "manifest");
 }

@@ -1,6 +1,6 @@
 //! Everything that can be done with a store that may hold nonsense. Any step may fail.
 
-use super::sample;
+use super::{offline, sample};
 use crate::disk::SimDisk;
 use crate::{TestStore, at};
 use bson::{Bson, Document, doc};
@@ -13,9 +13,13 @@ const MAX_BATCHES: usize = 10_000;
 /// Tells whether the store opened, and all its collections could be read.
 pub fn exercise(disk: &SimDisk) -> bool {
     let open = |millis| TestStore::open(disk.clone(), Options::default(), millis);
-    let Ok(db) = open(sample::NOW) else { return false };
+    let untouched = disk.fork();
+    let opened = open(sample::NOW);
+    offline::run_tools(&untouched, opened.is_ok());
+    let Ok(db) = opened else { return false };
     let store = db.store();
     let readable = read_all(&db);
+    let _ = store.stats();
     let _ = store.resume_builds();
     write(&db.database());
     db.set_clock(10_000);

@@ -4,8 +4,9 @@
 
 mod exercise;
 mod files;
+mod offline;
 mod sample;
-mod seal;
+pub mod seal;
 mod shell;
 
 /// One decoder.

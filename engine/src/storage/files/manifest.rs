@@ -12,6 +12,7 @@ use crate::storage::part::{Expiry, Mark};
 use crate::storage::segment::{Dead, MAX_DOCUMENTS, Segment};
 use crate::storage::time::UnixMillis;
 use ebbdb_wal::{Header, LogNumber};
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 pub struct Manifest {
@@ -103,7 +104,16 @@ impl Manifest {
                 Some((Arc::new(def), from.list(SegmentEntry::decode)?))
             })?,
         };
-        from.0.is_empty().then_some(manifest)
+        (from.0.is_empty() && manifest.numbers_are_distinct()).then_some(manifest)
+    }
+
+    /// A segment number that is used again would have its file overwritten or removed while in use.
+    fn numbers_are_distinct(&self) -> bool {
+        let (mut collections, mut segments) = (BTreeSet::new(), BTreeSet::new());
+        self.collections.iter().all(|(def, entries)| {
+            collections.insert(def.id)
+                && entries.iter().all(|it| it.id < self.next_segment && segments.insert(it.id))
+        })
     }
 }
 
