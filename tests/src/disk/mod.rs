@@ -34,6 +34,7 @@ struct State {
     rng: Rng,
     capacity: usize,
     refuses_to_remove_mapped: bool,
+    removals_refused: usize,
     /// Counts deaths. A mount, and each file opened through it, works only in its own life.
     life: u64,
     lock: Option<(LockMode, Weak<()>)>,
@@ -48,6 +49,7 @@ impl State {
             rng,
             capacity: usize::MAX,
             refuses_to_remove_mapped: false,
+            removals_refused: 0,
             life: 0,
             lock: None,
             gate: None,
@@ -171,6 +173,11 @@ impl SimDisk {
     /// Whether a living process has the file mapped.
     pub fn is_mapped(&self, name: &str) -> bool {
         self.with_file(name, |file| file.is_mapped())
+    }
+
+    /// How often a file was not removed or replaced because it was mapped.
+    pub fn removals_refused(&self) -> usize {
+        self.0.lock().removals_refused
     }
 
     /// How often processes have been killed, by a fault or by the test.

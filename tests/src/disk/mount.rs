@@ -72,6 +72,7 @@ impl fmt::Debug for Process {
 impl State {
     fn may_unlink(&mut self, id: FileId) -> io::Result<()> {
         if self.refuses_to_remove_mapped && self.directory.file(id).is_mapped() {
+            self.removals_refused += 1;
             return Err(io::Error::new(io::ErrorKind::PermissionDenied, "the file is mapped"));
         }
         Ok(())

@@ -18,6 +18,9 @@ const WORKLOAD: &[&str] = &[
     "replace",
     "delete many",
     "change a lifetime",
+    "go to a deadline",
+    "advance the clock",
+    "expire",
     "kill",
     "wait for erasure",
     "insert many",
@@ -28,12 +31,12 @@ const WORKLOAD: &[&str] = &[
     "close",
 ];
 
-/// Gives the number of calls, and the sum of what all the runs did. Panics if one fails.
+/// Gives the number of calls, and what the workload does when none fails. Panics if a run does.
 pub fn fail_every_call(fault: Fault, durability: Durability, loses_power: bool) -> (u64, Tally) {
     let new_world = || World::new(SEED, Mix::fixed(durability, loses_power));
     let mut unharmed = new_world();
     work(&mut unharmed);
-    let (calls, mut total) = (unharmed.disk.calls(), Tally::default());
+    let calls = unharmed.disk.calls();
     for call in 0..calls {
         let mut world = new_world();
         world.disk.fail(fault, When::After(call));
@@ -42,9 +45,8 @@ pub fn fail_every_call(fault: Fault, durability: Durability, loses_power: bool) 
         }
         // A full disk passes over the calls that need no space, as the last ones do.
         assert!(world.disk.faults_struck() == 1 || fault == Fault::Full, "no call {call} came");
-        total.add(&world.tally);
     }
-    (calls, total)
+    (calls, unharmed.tally)
 }
 
 /// Goes on for a few operations after the fault, to show what it has left behind, and then crashes.

@@ -24,6 +24,7 @@ events! {
     IoError: "calls that failed with an I/O error",
     DiskFull: "calls that failed for a full disk",
     Halt: "halts after a failed sync",
+    RemovalRefused: "removals refused for a mapped file",
     Flush: "flushes",
     Publication: "flushes and rewrites published",
     Manifest: "manifests written",

@@ -4,5 +4,5 @@ mod contents;
 mod erasure;
 mod leaks;
 
-pub use contents::{Contents, assert_same};
+pub use contents::{Contents, assert_same, open_long_ago};
 pub use erasure::Erasure;

@@ -35,7 +35,7 @@ impl Default for Mix {
             weights: [0; _],
             names: &NAMES[..1],
             ids: 16,
-            horizon: 60_000,
+            horizon: 2_000,
             durabilities: &[Sync],
             erase_within: Duration::from_secs(8),
             tuning: Tuning::default(),

@@ -3,6 +3,7 @@
 //! To add an operation, write a method of `World` that makes the call with `World::call` and tells
 //! the model with `World::follow`, and give it a row in [`OPERATIONS`].
 
+mod backup;
 mod builds;
 mod catalog;
 mod faults;
@@ -74,6 +75,8 @@ pub const OPERATIONS: &[Operation] = &[
     row("sweep", 12, BOTH, World::sweep),
     row("wait for erasure", 3, BOTH, World::wait_for_erasure),
     row("compact", 4, BOTH, World::compact),
+    // It takes no lock. Claiming one keeps closing and the checks for leaks out of its middle.
+    row("back up", 6, FLUSHER, World::back_up),
     row("close", 4, BOTH, World::close),
     row("kill", 10, NOTHING, |world| world.disk.kill()),
     row("plan a crash", 60, NOTHING, World::plan_crash),
