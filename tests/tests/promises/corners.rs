@@ -96,3 +96,21 @@ fn an_empty_log_file_that_an_interrupted_flush_left_is_removed() {
 
     assert_eq!(db.disk.names().iter().filter(|name| name.ends_with(".log")).count(), 1);
 }
+
+#[test]
+fn a_store_opens_after_small_documents_expired_their_index_was_dropped_and_a_large_one_died() {
+    let db = TestStore::default();
+    db.expire_at_t();
+    (0..4).for_each(|id| db.insert(doc! { "_id": id, "t": at(1_000) }));
+    db.insert(doc! { "_id": 4, "t": at(1_001), "padding": "x".repeat(5_000) });
+    db.insert(doc! { "_id": 5, "t": at(1_001) });
+    db.flush();
+    db.set_clock(1_000);
+    db.drop_index("t");
+    db.delete(4);
+    db.flush();
+
+    db.kill_and_reopen();
+
+    assert_eq!(db.ids(), [5]);
+}

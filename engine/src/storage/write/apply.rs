@@ -188,13 +188,14 @@ impl Batch {
             table.parts.iter_mut().try_for_each(|part| {
                 if let Body::Segment { file, dead } = &part.body {
                     let mut all = dead.as_of(Seq::LATEST);
-                    let before = all.positions.count();
+                    let before = all.positions.clone();
                     part.each_expired(index, None, |position| all.positions.set(position, true))?;
-                    staged.tally.expired += u64::from(all.positions.count() - before);
-                    // An average will do: only a capped collection needs the exact size.
-                    let average = file.document_bytes() / u64::from(file.len().max(1));
-                    all.bytes += u64::from(all.positions.count() - before) * average;
-                    all.bytes = all.bytes.min(file.document_bytes());
+                    // Exact sizes: with later deaths an estimate could come to more than the file
+                    // has, and a manifest that says so is taken for damaged.
+                    for position in all.positions.without(&before) {
+                        all.bytes += file.document_len(position)?;
+                        staged.tally.expired += 1;
+                    }
                     part.body = Body::Segment {
                         file: Arc::clone(file),
                         dead: Arc::new(DeadSet::new(&all)),
