@@ -10,6 +10,7 @@ pub mod literal;
 mod progress;
 pub mod render;
 mod report;
+pub mod server;
 pub mod shell;
 mod text;
 

@@ -11,6 +11,7 @@ mod indexes;
 mod reads;
 mod registry;
 mod reply;
+mod statistics;
 mod table;
 mod writes;
 

@@ -3,7 +3,7 @@
 use super::arguments::Arguments;
 use super::cursors::{self, BatchSize};
 use super::reply::Reply;
-use super::{Request, explain};
+use super::{Request, explain, statistics};
 use crate::error::{Code, Error, Result};
 use crate::operations::cursor::{Results, split_pipeline};
 use crate::operations::values::parse_projection;
@@ -73,12 +73,17 @@ pub(super) fn aggregate(request: &Request) -> Result<Reply> {
     if request.arguments.boolean("explain")? == Some(true) {
         return explain::reply(request, Verbosity::Plan);
     }
-    let (selection, pipeline) = parse_aggregate(request)?;
+    let stages = request.arguments.required("pipeline", Arguments::any)?;
+    let statistics = statistics::run_stage(request, stages)?;
+    let parsed = statistics.is_none().then(|| parse_aggregate(request)).transpose()?;
     let namespace = request.namespace()?;
     if request.arguments.get("cursor").is_none() {
         return Err(Error::refused(Code::FAILED_TO_PARSE, "`aggregate` needs `cursor: {}`"));
     }
     let size = BatchSize::read_nested(request.arguments)?.unwrap_or(BatchSize::FIRST);
-    let results = Results::aggregate(request.target(&namespace), selection, pipeline)?;
+    let results = match parsed {
+        Some((selection, rest)) => Results::aggregate(request.target(&namespace), selection, rest)?,
+        None => Results::listing(statistics.unwrap_or_default()),
+    };
     cursors::open(request, &namespace.to_string(), results, size)
 }

@@ -10,6 +10,9 @@ use std::sync::Arc;
 
 const MAX_OPEN_CURSORS: usize = 1000;
 const IDLE_TIMEOUT_MS: i64 = 10 * 60 * 1000;
+/// At the limit, the cursor that has idled longest makes way if it has idled this long. Otherwise
+/// one client that leaks cursors would deny them to all others.
+const CROWDED_TIMEOUT_MS: i64 = 10 * 1000;
 
 /// Zero is no cursor: it tells a client that the results have ended.
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
@@ -23,9 +26,9 @@ struct Entry {
 }
 
 impl Entry {
-    fn is_abandoned(&self, now: DateTime) -> bool {
+    fn is_idle(&self, now: DateTime, for_ms: i64) -> bool {
         let idle_ms = now.timestamp_millis().saturating_sub(self.last_used.timestamp_millis());
-        idle_ms >= IDLE_TIMEOUT_MS && Arc::strong_count(&self.results) == 1
+        idle_ms >= for_ms && Arc::strong_count(&self.results) == 1
     }
 }
 
@@ -37,7 +40,13 @@ pub(crate) struct CursorRegistry {
 impl CursorRegistry {
     pub(super) fn add(&self, namespace: &str, results: Results, now: DateTime) -> Result<CursorId> {
         let mut open = self.open.lock();
-        open.retain(|_, entry| !entry.is_abandoned(now));
+        open.retain(|_, entry| !entry.is_idle(now, IDLE_TIMEOUT_MS));
+        if open.len() >= MAX_OPEN_CURSORS {
+            let idle = open.iter().filter(|(_, entry)| entry.is_idle(now, CROWDED_TIMEOUT_MS));
+            if let Some((&longest, _)) = idle.min_by_key(|(_, entry)| entry.last_used) {
+                open.remove(&longest);
+            }
+        }
         if open.len() >= MAX_OPEN_CURSORS {
             return Err(Error::refused(
                 Code::OPERATION_FAILED,
@@ -66,7 +75,7 @@ impl CursorRegistry {
         now: DateTime,
     ) -> Result<Arc<Mutex<Results>>> {
         let mut open = self.open.lock();
-        open.retain(|_, entry| !entry.is_abandoned(now));
+        open.retain(|_, entry| !entry.is_idle(now, IDLE_TIMEOUT_MS));
         let entry = open.get(&id).ok_or_else(|| {
             let message = format!(
                 "cursor id {} not found: it ended, was closed, or was idle for {} minutes",
@@ -80,6 +89,10 @@ impl CursorRegistry {
             return Err(Error::refused(Code::UNAUTHORIZED, message));
         }
         Ok(Arc::clone(&entry.results))
+    }
+
+    pub(super) fn len(&self) -> usize {
+        self.open.lock().len()
     }
 
     /// Starts the cursor's idle time again.

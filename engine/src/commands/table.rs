@@ -2,7 +2,7 @@
 
 use super::arguments::Shape;
 use super::reply::Reply;
-use super::{Request, catalog, cursors, explain, indexes, reads, writes};
+use super::{Request, catalog, cursors, explain, indexes, reads, statistics, writes};
 use crate::error::{Code, Error, Result};
 use crate::operations::Selection;
 
@@ -126,6 +126,14 @@ static COMMANDS: &[Command] = &[
         .takes(&["index", "cappedSize", "cappedMax"])
         .refuses(&["changeStreamPreAndPostImages", "dryRun", "expireAfterSeconds", "pipeline",
             "timeseries", "validationAction", "validationLevel", "validator", "viewOn"]),
+    Command::new(&["dbStats", "dbstats"], statistics::database)
+        .takes(&["scale"])
+        .refuses(&["freeStorage"]),
+    Command::new(&["collStats", "collstats"], statistics::collection).takes(&["scale"]),
+    // Its fields choose among sections, and the reply is small enough to give whole.
+    Command::new(&["serverStatus"], statistics::server_status)
+        .takes(&["connections", "expiry", "locks", "metrics", "none", "recordStats", "repl",
+            "storage", "storageEngine"]),
     Command::new(&["ping"], |_| Ok(Reply::new())),
 ];
 

@@ -34,6 +34,7 @@ codes! {
     TYPE_MISMATCH = 14, "TypeMismatch";
     OVERFLOW = 15, "Overflow";
     INVALID_LENGTH = 16, "InvalidLength";
+    PROTOCOL_ERROR = 17, "ProtocolError";
     AUTHENTICATION_FAILED = 18, "AuthenticationFailed";
     ILLEGAL_OPERATION = 20, "IllegalOperation";
     INVALID_BSON = 22, "InvalidBSON";
@@ -74,6 +75,7 @@ codes! {
     CONVERSION_FAILURE = 241, "ConversionFailure";
     INDEX_BUILD_ABORTED = 276, "IndexBuildAborted";
     QUERY_EXCEEDED_MEMORY_LIMIT_NO_DISK_USE_ALLOWED = 292, "QueryExceededMemoryLimitNoDiskUseAllowed";
+    UNSUPPORTED_OP_QUERY_COMMAND = 352, "UnsupportedOpQueryCommand";
     DATA_CORRUPTION_DETECTED = 368, "DataCorruptionDetected";
     BSON_OBJECT_TOO_LARGE = 10334, "BSONObjectTooLarge";
     DUPLICATE_KEY = 11000, "DuplicateKey";

@@ -8,6 +8,7 @@ mod compact;
 mod inspect;
 mod now;
 mod repair;
+mod serve;
 mod shell;
 mod verify;
 mod why;
@@ -39,6 +40,7 @@ enum Command {
     Verify(verify::Arguments),
     Repair(repair::Arguments),
     Backup(backup::Arguments),
+    Serve(serve::Arguments),
     Compact(compact::Arguments),
 }
 
@@ -53,6 +55,7 @@ pub fn main() -> ExitCode {
         Command::Verify(arguments) => verify::run(&arguments, format),
         Command::Repair(arguments) => repair::run(&arguments, format),
         Command::Backup(arguments) => backup::run(&arguments, format),
+        Command::Serve(arguments) => serve::run(&arguments, format),
         Command::Compact(arguments) => compact::run(&arguments, format),
     };
     match result {

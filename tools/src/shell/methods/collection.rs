@@ -29,3 +29,7 @@ pub(super) fn run_command(collection: Collection, arguments: &mut Arguments) -> 
     let command = collection.command(&arguments.string()?, arguments.document_or_empty()?)?;
     database::reply_to(&collection.database, command)
 }
+
+pub(super) fn stats(collection: Collection, arguments: &mut Arguments) -> Result<Subject> {
+    Subject::value(collection.run("collStats", doc! { "scale": arguments.value() })?)
+}

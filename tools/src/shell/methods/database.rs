@@ -25,6 +25,10 @@ pub(in crate::shell) const METHODS: Table<Method<Database>> = &[
     ("runCommand(command)", run_command),
     ("adminCommand(command)", |database, arguments| run_command(database.admin(), arguments)),
     ("dropDatabase()", drop_database),
+    ("stats(scale?)", |database, arguments| {
+        reply_to(&database, doc! { "dbStats": 1, "scale": arguments.value() })
+    }),
+    ("serverStatus()", |database, _| reply_to(&database, doc! { "serverStatus": 1 })),
     ("version()", |_, _| Subject::value(env!("CARGO_PKG_VERSION"))),
 ];
 

@@ -49,6 +49,7 @@ pub(super) const COLLECTION: Table<Method<Collection>> = &[
     ("createIndex(keys, options?)", index::create_one),
     ("ensureIndex(keys, options?)", index::create_one),
     ("createIndexes(keys, options?)", index::create_many),
+    ("stats(scale?)", collection::stats),
     ("getIndexes()", index::list),
     ("getIndices()", index::list),
     ("getIndexKeys()", index::list_keys),

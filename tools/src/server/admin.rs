@@ -1,0 +1,120 @@
+//! The commands that are about the server and its connections, not about the store.
+
+use super::Seat;
+use super::wire::MAX_MESSAGE_BYTES;
+use bson::{RawDocument, RawDocumentBuf, rawdoc};
+use ebbdb::{Code, Error, Result};
+
+/// The MongoDB release whose commands EbbDB answers. Drivers and tools choose what to send by it.
+const VERSION: [i32; 3] = [8, 0, 0];
+const MAX_WIRE_VERSION: i32 = 25;
+const MAX_DOCUMENT_BYTES: i32 = 16 << 20;
+
+pub(super) fn is_handshake(name: &str) -> bool {
+    matches!(name, "hello" | "isMaster" | "ismaster")
+}
+
+/// The reply to the command `name`, unless it is the store's to answer.
+pub(super) fn run(
+    seat: &Seat,
+    name: &str,
+    command: &RawDocument,
+) -> Option<Result<RawDocumentBuf>> {
+    let reply = match name {
+        _ if is_handshake(name) => hello(seat, name),
+        "buildInfo" | "buildinfo" => build_info(),
+        "serverStatus" => return Some(server_status(seat, command)),
+        "getParameter" => return Some(get_parameter(command)),
+        "connectionStatus" => rawdoc! {
+            "authInfo": { "authenticatedUsers": [], "authenticatedUserRoles": [] },
+            "ok": 1.0,
+        },
+        "getCmdLineOpts" => rawdoc! {
+            "argv": [],
+            "parsed": { "net": { "port": i32::from(seat.shared.address.port()) } },
+            "ok": 1.0,
+        },
+        // mongosh asks for the start-up warnings. The server keeps no log, so it has none.
+        "getLog" => rawdoc! { "totalLinesWritten": 0, "log": [], "ok": 1.0 },
+        // A session has no state here, so there is nothing to end or to keep alive.
+        "endSessions" | "refreshSessions" => rawdoc! { "ok": 1.0 },
+        "saslStart" | "authenticate" => {
+            let message = "the server has no users: connect without a name and password".to_owned();
+            return Some(Err(Error::Refused { code: Code::AUTHENTICATION_FAILED, message }));
+        }
+        _ => return None,
+    };
+    Some(Ok(reply))
+}
+
+/// Without `topologyVersion`, so that drivers poll instead of expecting the server to wait.
+fn hello(seat: &Seat, name: &str) -> RawDocumentBuf {
+    let mut reply = rawdoc! {
+        "helloOk": true,
+        "maxBsonObjectSize": MAX_DOCUMENT_BYTES,
+        "maxMessageSizeBytes": MAX_MESSAGE_BYTES as i32,
+        "maxWriteBatchSize": 100_000,
+        "localTime": seat.shared.store.now(),
+        "logicalSessionTimeoutMinutes": 30,
+        "connectionId": seat.id.0,
+        "minWireVersion": 0,
+        "maxWireVersion": MAX_WIRE_VERSION,
+        "readOnly": false,
+        "ok": 1.0,
+    };
+    let primary =
+        if name == "hello" { bson::cstr!("isWritablePrimary") } else { bson::cstr!("ismaster") };
+    reply.append(primary, true);
+    reply
+}
+
+fn version() -> String {
+    VERSION.map(|number| number.to_string()).join(".")
+}
+
+fn build_info() -> RawDocumentBuf {
+    rawdoc! {
+        "version": version(),
+        "versionArray": [VERSION[0], VERSION[1], VERSION[2], 0],
+        "ebbdbVersion": env!("CARGO_PKG_VERSION"),
+        "modules": [],
+        "bits": usize::BITS as i32,
+        "maxBsonObjectSize": MAX_DOCUMENT_BYTES,
+        "ok": 1.0,
+    }
+}
+
+fn get_parameter(command: &RawDocument) -> Result<RawDocumentBuf> {
+    const ONLY: &str = "featureCompatibilityVersion";
+    if command.get(ONLY)?.is_none() && !matches!(command.get_str("getParameter"), Ok("*")) {
+        let message = format!("the only parameter is `{ONLY}`");
+        return Err(Error::Refused { code: Code::INVALID_OPTIONS, message });
+    }
+    let version = format!("{}.{}", VERSION[0], VERSION[1]);
+    Ok(rawdoc! { "featureCompatibilityVersion": { "version": version }, "ok": 1.0 })
+}
+
+/// The store's status, after the server's own.
+fn server_status(seat: &Seat, command: &RawDocument) -> Result<RawDocumentBuf> {
+    let shared = &seat.shared;
+    let uptime = shared.started.elapsed();
+    let connections = {
+        let all = shared.connections.lock();
+        let (open, most) = (all.open.len() as i32, shared.limits.connections as i32);
+        rawdoc! { "current": open, "available": most - open, "totalCreated": all.accepted, "rejected": all.rejected }
+    };
+    let mut status = rawdoc! {
+        "host": shared.address.to_string(),
+        "version": version(),
+        "process": "ebb",
+        "pid": i64::from(std::process::id()),
+        "uptime": uptime.as_secs_f64().floor(),
+        "uptimeMillis": uptime.as_millis() as i64,
+        "connections": connections,
+    };
+    for field in &shared.store.database("admin").run_raw_command(command)? {
+        let (name, value) = field?;
+        status.append(name, value);
+    }
+    Ok(status)
+}

@@ -1,0 +1,24 @@
+//! Failures, as drivers read them.
+
+use bson::{RawDocumentBuf, rawdoc};
+use ebbdb::{Code, Error};
+
+/// Error texts quote users' values, which may be as large as a document.
+const MAX_MESSAGE_BYTES: usize = 8 << 10;
+
+pub(super) fn refusal(code: Code, message: &str) -> RawDocumentBuf {
+    let message = &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)];
+    rawdoc! { "ok": 0.0, "errmsg": message, "code": code.0, "codeName": &*code.name() }
+}
+
+pub(super) fn failure(error: &Error) -> RawDocumentBuf {
+    let mut reply = refusal(error.code(), &error.to_string());
+    if let Error::DuplicateKey(duplicate) = error
+        && let Ok(pattern) = RawDocumentBuf::try_from(&duplicate.key_pattern)
+        && let Ok(value) = RawDocumentBuf::try_from(&duplicate.key_value)
+    {
+        reply.append(bson::cstr!("keyPattern"), pattern);
+        reply.append(bson::cstr!("keyValue"), value);
+    }
+    reply
+}

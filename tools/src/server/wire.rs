@@ -1,0 +1,184 @@
+//! MongoDB's messages: OP_MSG, and the OP_QUERY and OP_REPLY that some drivers greet with.
+
+use bson::raw::CStr;
+use bson::{RawArrayBuf, RawDocument};
+use std::borrow::Cow;
+use std::io::{self, Read};
+
+/// The largest message, as `hello` announces it.
+pub(super) const MAX_MESSAGE_BYTES: usize = 48_000_000;
+
+const HEADER_BYTES: usize = 16;
+const OP_REPLY: u32 = 1;
+const OP_QUERY: u32 = 2004;
+const OP_MSG: u32 = 2013;
+
+const CHECKSUM_PRESENT: u32 = 1;
+const MORE_TO_COME: u32 = 1 << 1;
+/// The flags that a receiver must understand.
+const REQUIRED_FLAGS: u32 = 0xffff;
+
+/// How a request is to be answered.
+#[derive(Clone, Copy, Default)]
+pub(super) struct Envelope {
+    request_id: u32,
+    /// It came as OP_QUERY, and takes an OP_REPLY.
+    pub legacy: bool,
+    /// The client does not wait for a reply, and must get none.
+    pub silent: bool,
+}
+
+pub(super) struct Request<'a> {
+    pub database: &'a str,
+    /// Not yet validated.
+    pub command: Cow<'a, RawDocument>,
+}
+
+pub(super) enum Fault {
+    /// The client has gone, or has stalled.
+    Disconnected,
+    /// What the client sent is no message. Nothing after it can be trusted to be one either.
+    Malformed(String),
+}
+
+impl From<io::Error> for Fault {
+    fn from(_: io::Error) -> Self {
+        Self::Disconnected
+    }
+}
+
+fn malformed(cause: impl ToString) -> Fault {
+    Fault::Malformed(cause.to_string())
+}
+
+/// Reads one message into `buffer`. `envelope` is filled in as far as the message makes sense.
+pub(super) fn read<'a>(
+    from: &mut impl Read,
+    buffer: &'a mut Vec<u8>,
+    envelope: &mut Envelope,
+) -> Result<Request<'a>, Fault> {
+    buffer.resize(HEADER_BYTES, 0);
+    from.read_exact(buffer)?;
+    let mut header = Bytes(buffer);
+    let (len, request_id, _, op_code) =
+        (header.u32()? as usize, header.u32()?, header.u32()?, header.u32()?);
+    *envelope = Envelope { request_id, legacy: op_code == OP_QUERY, silent: false };
+    if !(HEADER_BYTES..=MAX_MESSAGE_BYTES).contains(&len) {
+        return Err(malformed(format!(
+            "a message of {len} bytes is outside the limit of {MAX_MESSAGE_BYTES}. This port speaks \
+             MongoDB's protocol without TLS"
+        )));
+    }
+    // Memory grows with what arrives, not with what the header promises.
+    from.take((len - HEADER_BYTES) as u64).read_to_end(buffer)?;
+    match op_code {
+        _ if buffer.len() < len => Err(Fault::Disconnected),
+        OP_MSG => parse_message(buffer, envelope),
+        OP_QUERY => parse_query(Bytes(&buffer[HEADER_BYTES..])),
+        other => Err(malformed(format!("EbbDB does not support the opcode {other}: use OP_MSG"))),
+    }
+}
+
+/// Puts the message that answers `envelope` with `reply` into `out`.
+pub(super) fn write(envelope: Envelope, reply: &RawDocument, out: &mut Vec<u8>) {
+    let (op_code, preamble): (_, &[u8]) = if envelope.legacy {
+        // Flags, cursor id, starting position, and one document.
+        (OP_REPLY, &[0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0])
+    } else {
+        // Flags, and a section that is the body.
+        (OP_MSG, &[0; 5])
+    };
+    let len = HEADER_BYTES + preamble.len() + reply.as_bytes().len();
+    out.clear();
+    out.extend([len as u32, 0, envelope.request_id, op_code].map(u32::to_le_bytes).as_flattened());
+    out.extend(preamble);
+    out.extend(reply.as_bytes());
+}
+
+fn parse_message<'a>(message: &'a [u8], envelope: &mut Envelope) -> Result<Request<'a>, Fault> {
+    let mut rest = Bytes(&message[HEADER_BYTES..]);
+    let flags = rest.u32()?;
+    envelope.silent = flags & MORE_TO_COME != 0;
+    if flags & REQUIRED_FLAGS & !(CHECKSUM_PRESENT | MORE_TO_COME) != 0 {
+        return Err(malformed(format!("the message has unknown flags, {flags:#x}")));
+    }
+    if flags & CHECKSUM_PRESENT != 0 {
+        let (sections, sum) = rest.0.split_last_chunk().ok_or_else(cut_short)?;
+        if crc32c::crc32c(&message[..message.len() - 4]) != u32::from_le_bytes(*sum) {
+            return Err(malformed("the message fails its checksum"));
+        }
+        rest = Bytes(sections);
+    }
+    let (mut body, mut sequences) = (None, Vec::new());
+    while let Some(kind) = rest.0.split_off_first() {
+        match kind {
+            0 if body.is_none() => body = Some(rest.document()?),
+            1 if sequences.len() < MAX_SEQUENCES => sequences.push(parse_sequence(rest.sized()?)?),
+            _ => {
+                return Err(malformed(format!(
+                    "the message has an unexpected section of kind {kind}"
+                )));
+            }
+        }
+    }
+    let body = body.ok_or_else(|| malformed("the message has no body"))?;
+    let database =
+        body.get_str("$db").map_err(|cause| malformed(format!("the command's `$db`: {cause}")))?;
+    let mut command = Cow::Borrowed(body);
+    for (name, documents) in sequences {
+        command.to_mut().append(name, documents);
+    }
+    Ok(Request { database, command })
+}
+
+/// No command has more than two arrays that can travel beside its body.
+const MAX_SEQUENCES: usize = 2;
+
+fn parse_sequence(section: &[u8]) -> Result<(&CStr, RawArrayBuf), Fault> {
+    let mut rest = Bytes(section.get(4..).ok_or_else(cut_short)?);
+    let name = rest.text()?.try_into().map_err(malformed)?;
+    let mut documents = RawArrayBuf::new();
+    while !rest.0.is_empty() {
+        documents.push(rest.document()?);
+    }
+    Ok((name, documents))
+}
+
+fn parse_query(mut rest: Bytes<'_>) -> Result<Request<'_>, Fault> {
+    let (_flags, namespace, _skip, _limit) = (rest.u32()?, rest.text()?, rest.u32()?, rest.u32()?);
+    let only_commands = || malformed("OP_QUERY is only for the handshake: upgrade the driver");
+    let database = namespace.strip_suffix(".$cmd").ok_or_else(only_commands)?;
+    let query = rest.document()?;
+    Ok(Request { database, command: Cow::Borrowed(query.get_document("$query").unwrap_or(query)) })
+}
+
+fn cut_short() -> Fault {
+    malformed("a part of the message overruns it")
+}
+
+/// The part of a message that is still to be parsed.
+struct Bytes<'a>(&'a [u8]);
+
+impl<'a> Bytes<'a> {
+    fn u32(&mut self) -> Result<u32, Fault> {
+        let (field, rest) = self.0.split_first_chunk().ok_or_else(cut_short)?;
+        self.0 = rest;
+        Ok(u32::from_le_bytes(*field))
+    }
+
+    /// Bytes that begin with their own length.
+    fn sized(&mut self) -> Result<&'a [u8], Fault> {
+        let len = Self(self.0).u32()? as usize;
+        self.0.split_off(..len).ok_or_else(cut_short)
+    }
+
+    fn document(&mut self) -> Result<&'a RawDocument, Fault> {
+        RawDocument::from_bytes(self.sized()?).map_err(malformed)
+    }
+
+    fn text(&mut self) -> Result<&'a str, Fault> {
+        let text = std::ffi::CStr::from_bytes_until_nul(self.0).map_err(malformed)?;
+        self.0 = &self.0[text.count_bytes() + 1..];
+        text.to_str().map_err(malformed)
+    }
+}

@@ -1,0 +1,40 @@
+//! `ebb serve`, through MongoDB's official Rust driver and through bare sockets.
+
+#![cfg(test)]
+
+mod contention;
+mod driver;
+mod hostile;
+mod process;
+
+use ebbdb::{Durability, ManualClock, Options, Store};
+use ebbdb_tools::server::{Limits, Server};
+use mongodb::bson::DateTime;
+use mongodb::sync::Client;
+use tempfile::TempDir;
+
+/// A server in this process, on a free port and a clock that the test moves.
+struct Served {
+    server: Server,
+    clock: ManualClock,
+    store: Store,
+    _dir: TempDir,
+}
+
+impl Served {
+    fn new() -> Self {
+        Self::within(Limits::default())
+    }
+
+    fn within(limits: Limits) -> Self {
+        let (dir, clock) = (TempDir::new().unwrap(), ManualClock::new(DateTime::now()));
+        let options = Options::default().clock(clock.clone()).durability(Durability::Buffered);
+        let store = Store::open_with(&dir, options).unwrap();
+        Self { server: Server::start(store.clone(), 0, limits).unwrap(), clock, store, _dir: dir }
+    }
+
+    fn client(&self) -> Client {
+        Client::with_uri_str(format!("mongodb://{}/?maxPoolSize=64", self.server.address()))
+            .unwrap()
+    }
+}
