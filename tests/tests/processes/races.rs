@@ -81,8 +81,10 @@ fn race(durability: Durability) {
         threads.into_iter().flat_map(|thread| thread.join().unwrap()).chain(first.calls).collect()
     });
     check(&calls);
-    assert!(segments_written(dir.path()) > 3, "maintenance was not under way");
+    // Every other document may have expired, and left no segment to tell how many there were.
+    arena.tokens.insert_one(doc! { "_id": "lasting" }).unwrap();
     arena.store.close().unwrap();
+    assert!(segments_written(dir.path()) > 3, "maintenance was not under way");
     assert_verifies(dir.path());
 }
 
