@@ -1,9 +1,12 @@
 //! The fuzzers' harnesses on a few seeded mutations, and the faults that longer runs have found.
 
 use bson::doc;
+use ebbdb::simulation::{self, Tuning};
 use ebbdb::{Error, Options};
+use ebbdb_tests::disk::SimDisk;
 use ebbdb_tests::fuzz::{self, Target, seal};
 use ebbdb_tests::{Rng, TestStore};
+use ebbdb_wal::Header;
 
 const MUTATIONS: usize = 60;
 
@@ -95,7 +98,27 @@ fn a_cursor_over_a_tree_that_is_out_of_order_fails_instead_of_going_in_circles()
 
 #[test]
 fn a_manifest_whose_next_segment_would_overwrite_one_is_refused() {
-    let next_segment = ebbdb_wal::Header::LEN + 8;
+    let next_segment = Header::LEN + 8;
 
     assert_damaged(forged("manifest", seal::manifest, |bytes| bytes[next_segment] = 1), "manifest");
+}
+
+#[test]
+fn a_repair_makes_no_collection_for_a_number_that_none_can_have() {
+    let (db, log) = (TestStore::default(), "00000001.log");
+    db.insert(doc! { "_id": 1 });
+    let second = doc! { "_id": 2 };
+    db.insert(second.clone());
+    let (disk, new) = (db.disk.fork(), SimDisk::new(0));
+    disk.edit(log, |bytes| {
+        let document = memchr::memmem::find(bytes, &second.to_vec().unwrap()).unwrap();
+        bytes[document - 4] = 0;
+        seal::log(bytes);
+    });
+
+    let repair =
+        simulation::repair(disk.mount(), new.mount(), Options::default(), Tuning::default());
+
+    assert_eq!(repair.unwrap().damage[0].file, log);
+    assert_eq!(TestStore::open(new, Options::default(), 0).unwrap().ids(), [1]);
 }

@@ -1,7 +1,7 @@
 //! What a log record holds. Effects name `_id`s and dates, never positions or the clock.
 
 use crate::storage::files::{Decoder, Encoder};
-use crate::storage::ids::{CollectionId, IndexId, Order};
+use crate::storage::ids::{CollectionId, FIRST_CATALOG_ID, IndexId, Order};
 use crate::storage::time::UnixMillis;
 
 const PUT: u8 = 1;
@@ -90,7 +90,7 @@ impl<'a> Effect<'a> {
         if tag == DEFINE {
             return Some(Self::Define { entry: from.document()? });
         }
-        let collection = CollectionId(from.u32()?);
+        let collection = CollectionId(from.u32().filter(|&id| id >= FIRST_CATALOG_ID)?);
         Some(match tag {
             PUT => Self::Put { collection, order: Order(0), document: from.document()? },
             PUT_ORDERED => {
