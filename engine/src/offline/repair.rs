@@ -33,18 +33,16 @@ pub struct RepairedCollection {
     pub lost: u64,
     /// The versions that were left out because they have expired.
     pub expired: u64,
-    /// The oldest documents that were left out because a capped collection has no room for them.
-    pub evicted: u64,
     /// Whether it may hold documents that were deleted, or older versions than the last.
     pub may_have_come_back: bool,
-    /// Where its documents went that its indexes do not allow.
+    /// Where its documents went that its indexes or its cap do not allow.
     pub set_aside: Vec<SetAside>,
 }
 
 /// A collection that a repair made for documents that cannot stay in their own.
 ///
-/// `NAME.conflicts` takes those whose unique key a newer document has, and `NAME.unindexable` those
-/// that an index refuses.
+/// `NAME.conflicts` takes those whose unique key a newer document has, `NAME.overflow` the oldest
+/// of a capped collection that is over its limits, and `NAME.unindexable` those that an index refuses.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct SetAside {

@@ -168,6 +168,7 @@ fn without_the_manifest_the_newest_versions_win_and_definitions_last() {
     let mut salvaged = documents(&new);
     let deleted = doc! { "_id": 4, "t": at(1_000_000), "u": 4 };
     assert_eq!(salvaged.remove("test.c.conflicts"), Some(vec![deleted]));
+    assert_eq!(salvaged.remove("test.ring.overflow"), Some(vec![doc! { "_id": 9 }]));
     assert_eq!(salvaged, documents(&before));
     for command in
         [doc! { "listIndexes": "c" }, doc! { "listCollections": 1, "filter": { "name": "ring" } }]
@@ -175,7 +176,7 @@ fn without_the_manifest_the_newest_versions_win_and_definitions_last() {
         assert_eq!(new.first_batch(command.clone()), before.first_batch(command));
     }
     assert_eq!(of(&report, "test.c").set_aside[0].namespace, "test.c.conflicts");
-    assert_eq!((of(&report, "test.c").expired, of(&report, "test.ring").evicted), (2, 1));
+    assert_eq!(of(&report, "test.c").expired, 2);
     assert!(report.collections.iter().all(|collection| collection.may_have_come_back));
 
     new.set_clock(1_000_000);
@@ -276,8 +277,26 @@ fn a_store_of_many_commits_and_segments_is_repaired() {
 
     let (new, report) = repair(&without_manifest(&db));
 
-    assert!(documents(&new) == documents(&db));
-    assert_eq!(of(&report, "test.c").evicted, 50);
+    assert!(documents(&new)["test.c"] == documents(&db)["test.c"]);
+    assert_eq!(of(&report, "test.c").set_aside[0].documents, 50);
+}
+
+#[test]
+fn a_capped_collection_that_is_over_a_lowered_cap_loses_nothing() {
+    let db = TestStore::default();
+    db.run(doc! { "create": "c", "capped": true, "size": 4096, "max": 5 });
+    (0..4).for_each(|id| db.insert(doc! { "_id": id }));
+    db.run(doc! { "collMod": "c", "cappedMax": 1 });
+    db.run(doc! { "insert": "other", "documents": [{ "text": "the last commit" }] });
+    let torn = db.disk.fork();
+    spoil(&torn, "the last commit");
+
+    assert_eq!(repair(&torn).0.ids(), [0, 1, 2, 3]);
+    let salvaged = documents(&repair(&without_manifest(&db)).0);
+    assert_eq!(salvaged["test.c"].len(), 4);
+    db.close();
+    let salvaged = documents(&repair(&without_manifest(&db)).0);
+    assert_eq!((salvaged["test.c"].len(), salvaged["test.c.overflow"].len()), (1, 3));
 }
 
 #[test]

@@ -49,19 +49,8 @@ fn describe(Repair { collections, damage, notes, .. }: &Repair, new: &Path) -> V
 }
 
 fn remarks(collection: &RepairedCollection) -> impl Iterator<Item = String> {
-    let RepairedCollection { namespace, evicted, set_aside, .. } = collection;
-    let evicted = (*evicted > 0).then(|| {
-        format!(
-            "{namespace} is capped, and had no room for {}",
-            counted(*evicted, "older document")
-        )
-    });
-    let set_aside = set_aside.iter().map(move |aside| {
-        let documents = counted(aside.documents, "document");
-        format!(
-            "{} holds {documents} that the indexes of {namespace} do not allow",
-            aside.namespace
-        )
-    });
-    evicted.into_iter().chain(set_aside)
+    collection.set_aside.iter().map(|aside| {
+        let (documents, from) = (counted(aside.documents, "document"), &collection.namespace);
+        format!("{} holds {documents} that {from} cannot take", aside.namespace)
+    })
 }

@@ -40,7 +40,7 @@ fn damage_is_named_and_the_rest_is_salvaged() {
     assert_eq!(
         repair["collections"],
         json!([{
-            "namespace": "app.c", "documents": 2, "lost": 1, "expired": 0, "evicted": 0,
+            "namespace": "app.c", "documents": 2, "lost": 1, "expired": 0,
             "mayHaveComeBack": false, "setAside": [],
         }])
     );

@@ -168,8 +168,9 @@ impl Copier<'_> {
         let mut collections = Vec::new();
         for (&id, def) in &self.definitions.collections {
             let Tally { lost, expired, unsure } = self.tallies.remove(&id).unwrap_or_default();
-            let unsure = unsure || all_unsure;
-            let evicted = if unsure { self.target.trim(id)? } else { 0 };
+            if unsure {
+                self.target.trim(def)?;
+            }
             let documents = self.target.count(id)?;
             let asides = self.target.set_aside(id)?.into_iter().filter(|(_, count)| *count > 0);
             let aside = |(name, documents): (Namespace, u64)| SetAside {
@@ -181,8 +182,7 @@ impl Copier<'_> {
                 documents,
                 lost,
                 expired,
-                evicted,
-                may_have_come_back: unsure && documents > 0,
+                may_have_come_back: (unsure || all_unsure) && documents > 0,
                 set_aside: asides.map(aside).collect(),
             });
         }

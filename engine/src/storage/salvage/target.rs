@@ -45,6 +45,8 @@ pub struct Version {
 enum Misfit {
     /// A newer document has one of its unique keys.
     Conflict,
+    /// A capped collection has no room for it.
+    Overflow,
     /// An index refuses it.
     Unindexable,
 }
@@ -82,18 +84,21 @@ impl Target {
         self.engine.reclaim()
     }
 
-    /// Evicts the oldest documents until a capped collection is within its limits, and counts them.
-    pub fn trim(&mut self, collection: CollectionId) -> Result<u64> {
-        let mut evicted = 0;
+    /// Sets the oldest documents aside until a capped collection is within its limits.
+    ///
+    /// They are not dropped, since a lowered cap or an update leaves live ones beyond the limits too.
+    pub fn trim(&mut self, def: &CollectionDef) -> Result<()> {
         loop {
-            let oldest = self.read(collection, oldest_over_cap)?;
+            let oldest = self.read(def.id, oldest_over_cap)?;
             if oldest.is_empty() {
-                return Ok(evicted);
+                return Ok(());
             }
-            evicted += oldest.len() as u64;
-            let gone = |stored| Version { collection, stored, order: Order(0), lives: false };
-            self.pending.extend(oldest.into_iter().map(gone));
-            self.commit()?;
+            self.engine.write(|batch| {
+                oldest
+                    .into_iter()
+                    .try_for_each(|stored| self.asides.take(batch, def, Misfit::Overflow, stored))
+            })?;
+            self.engine.reclaim()?;
         }
     }
 
@@ -131,12 +136,10 @@ fn place(batch: &mut Batch, version: Version, asides: &mut Asides) -> Result<()>
     let reader = snapshot.table_by_id(collection).ok_or_else(dropped)?;
     let def = reader.def();
     let Some(rivals) = rivals(reader, &stored)? else {
-        batch.delete(collection, stored.id())?;
-        return asides.put(batch, def, Misfit::Unindexable, stored);
+        return asides.take(batch, def, Misfit::Unindexable, stored);
     };
     for rival in rivals {
-        batch.delete(collection, rival.id())?;
-        asides.put(batch, def, Misfit::Conflict, rival)?;
+        asides.take(batch, def, Misfit::Conflict, rival)?;
     }
     batch.restore(collection, stored, def.cap.map_or(Order(0), |_| order))
 }
@@ -190,13 +193,15 @@ impl Asides {
         self.0.range(both).map(|(_, aside)| *aside)
     }
 
-    fn put(
+    /// Stores a document aside, and deletes any with its `_id` in the collection that it is `from`.
+    fn take(
         &mut self,
         batch: &mut Batch,
         from: &CollectionDef,
         why: Misfit,
         stored: Stored,
     ) -> Result<()> {
+        batch.delete(from.id, stored.id())?;
         let aside = match self.0.get(&(from.id, why)) {
             Some(aside) => *aside,
             None => create_aside(batch, from, why)?,
@@ -207,7 +212,11 @@ impl Asides {
 }
 
 fn create_aside(batch: &mut Batch, from: &CollectionDef, why: Misfit) -> Result<CollectionId> {
-    let suffix = if why == Misfit::Conflict { "conflicts" } else { "unindexable" };
+    let suffix = match why {
+        Misfit::Conflict => "conflicts",
+        Misfit::Overflow => "overflow",
+        Misfit::Unindexable => "unindexable",
+    };
     let name = beside(&from.namespace, suffix, |name| batch.collection(name).is_some());
     let aside = batch.create_collection(name, Document::new())?.id;
     // Being set aside must not lengthen a document's life.
