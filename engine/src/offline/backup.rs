@@ -4,7 +4,7 @@ use super::Progress;
 use super::target::outside;
 use crate::options::disk;
 use crate::storage::Engine;
-use crate::{Options, Result};
+use crate::{Error, Options, Result};
 use bson::DateTime;
 use serde::Serialize;
 use std::path::Path;
@@ -31,8 +31,9 @@ pub fn backup(
     new: impl AsRef<Path>,
     progress: impl FnMut(Progress),
 ) -> Result<Backup> {
-    let engine = Engine::open(Options::default().read_only(true).on_disk(dir.as_ref())?)?;
-    back_up(&engine, new.as_ref(), progress)
+    Engine::open(Options::default().read_only(true).on_disk(dir.as_ref())?)
+        .and_then(|engine| back_up(&engine, new.as_ref(), progress))
+        .map_err(Error::with_advice)
 }
 
 pub(crate) fn back_up(

@@ -14,7 +14,7 @@ pub(crate) use backup::back_up;
 pub use backup::{Backup, backup};
 pub use damage::Damage;
 pub use inspect::*;
-pub use repair::{Repair, RepairedCollection, SetAside, repair};
+pub use repair::{Misfit, Repair, RepairedCollection, SetAside, repair};
 pub use verify::{Verification, verify};
 
 /// How far a long piece of work has come. Only the ratio of the two numbers has a meaning.

@@ -3,16 +3,22 @@
 use super::target::outside;
 use super::{Damage, Progress};
 use crate::options::disk;
-use crate::{Options, Result, storage};
+use crate::{Error, Options, Result, storage};
+use bson::Document;
 use serde::Serialize;
 use std::path::Path;
 
 /// A finished repair.
 #[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
 #[non_exhaustive]
 pub struct Repair {
     /// The collections that were salvaged, by name.
     pub collections: Vec<RepairedCollection>,
+    /// How many documents are lost in all. `None` if that cannot be known.
+    pub lost: Option<u64>,
+    /// The part of the loss that can be counted.
+    pub lost_at_least: u64,
     /// The damage that it met, in the order of file and offset.
     pub damage: Vec<Damage>,
     /// What it had to assume, and losses that cannot be counted.
@@ -29,20 +35,22 @@ pub struct RepairedCollection {
     /// The documents that it has there.
     pub documents: u64,
     /// The unreadable versions in its segments that were not known to be deleted or overwritten.
-    /// What a damaged log held, or a file that nothing lists any more, cannot be counted.
-    pub lost: u64,
+    /// `None` without the manifest or a whole log, since nothing tells what else there was.
+    pub lost: Option<u64>,
+    /// The part of the loss that can be counted.
+    pub lost_at_least: u64,
     /// The versions that were left out because they have expired.
     pub expired: u64,
-    /// Whether it may hold documents that were deleted, or older versions than the last.
+    /// Whether it may hold documents that were deleted or had expired, or older versions than the last.
     pub may_have_come_back: bool,
     /// Where its documents went that its indexes or its cap do not allow.
     pub set_aside: Vec<SetAside>,
+    /// The indexes that it lacks because their builds are not known to have succeeded, as
+    /// `listIndexes` would show them.
+    pub indexes_left_out: Vec<Document>,
 }
 
 /// A collection that a repair made for documents that cannot stay in their own.
-///
-/// `NAME.conflicts` takes those whose unique key a newer document has, `NAME.overflow` the oldest
-/// of a capped collection that is over its limits, and `NAME.unindexable` those that an index refuses.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]
 pub struct SetAside {
@@ -50,10 +58,28 @@ pub struct SetAside {
     pub namespace: String,
     /// The documents in it.
     pub documents: u64,
+    /// Why they are there.
+    pub reason: Misfit,
+}
+
+/// Why a document cannot stay in its collection.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
+#[serde(rename_all = "camelCase")]
+pub enum Misfit {
+    /// A newer document has one of its unique keys. It goes to `NAME.conflicts`.
+    Conflict,
+    /// It is past a lifetime that may have been lengthened or dropped. It goes to `NAME.overdue`,
+    /// where it does not expire.
+    Overdue,
+    /// A capped collection has no room for it. It goes to `NAME.overflow`.
+    Overflow,
+    /// An index refuses it. It goes to `NAME.unindexable`.
+    Unindexable,
 }
 
 /// Copies all that can be read of the store in `dir` into `new`, which must be missing or empty
-/// and lie outside `dir`. What has expired by the clock of `options` is left out.
+/// and lie outside `dir`. What has expired by the clock of `options` is left out, or set aside if
+/// its lifetime is in doubt.
 ///
 /// If it fails or is interrupted, `new` does not open as a store.
 pub fn repair(
@@ -63,5 +89,5 @@ pub fn repair(
     mut progress: impl FnMut(Progress),
 ) -> Result<Repair> {
     let new = disk(&outside(dir.as_ref(), new.as_ref())?)?;
-    storage::repair(options.on_disk(dir.as_ref())?, new, &mut progress)
+    storage::repair(options.on_disk(dir.as_ref())?, new, &mut progress).map_err(Error::with_advice)
 }

@@ -3,12 +3,18 @@
 use crate::{Code, Error, Result};
 use std::path::{self, Component, Path, PathBuf};
 
-/// The place that `new` names, unless that is the store's directory `dir` or lies inside it.
+/// The place that `new` names, unless a file is in the way or it lies within the store `dir`.
 pub(super) fn outside(dir: &Path, new: &Path) -> Result<PathBuf> {
     let target = resolve(new)?;
     if target.starts_with(resolve(dir)?) {
         let (new, dir) = (new.display(), dir.display());
         let message = format!("{new} lies within the store {dir}: name a directory outside it");
+        return Err(Error::refused(Code::INVALID_PATH, message));
+    }
+    if target.ancestors().any(Path::is_file) {
+        let new = new.display();
+        let message =
+            format!("no copy can go to {new}: a file is in the way; name a new or empty directory");
         return Err(Error::refused(Code::INVALID_PATH, message));
     }
     Ok(target)

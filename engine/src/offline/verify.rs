@@ -1,7 +1,7 @@
 //! Checking a store.
 
 use super::{Damage, Progress};
-use crate::{Options, Result, storage};
+use crate::{Error, Options, Result, storage};
 use serde::Serialize;
 use std::path::Path;
 
@@ -24,11 +24,12 @@ pub struct Verification {
 /// Checks every checksum of the store in `dir`, its indexes against its documents, and that no
 /// `_id` or unique key is taken twice.
 ///
-/// Damage is in the report. An error means that `dir` is no store, is in use, or has a newer format.
+/// Damage is in the report. An error means that `dir` is no store, is in use or has a newer format,
+/// or that the system refused a call, as for want of a permission.
 pub fn verify(
     dir: impl AsRef<Path>,
     options: Options,
     mut progress: impl FnMut(Progress),
 ) -> Result<Verification> {
-    storage::verify(options.on_disk(dir.as_ref())?, &mut progress)
+    storage::verify(options.on_disk(dir.as_ref())?, &mut progress).map_err(Error::with_advice)
 }

@@ -43,7 +43,8 @@ impl Fault {
     pub(super) fn error(self) -> io::Error {
         match self {
             Self::Crash => io::Error::other("the simulated process is dead"),
-            Self::Io => io::Error::other("simulated I/O error"),
+            // `ERROR_CRC` or `EIO`, as from a failing medium.
+            Self::Io => io::Error::from_raw_os_error(if cfg!(windows) { 23 } else { 5 }),
             Self::Full => io::ErrorKind::StorageFull.into(),
         }
     }

@@ -87,7 +87,7 @@ impl Trial {
             let kept = salvaged.get(namespace).cloned().unwrap_or_default();
             let told = report.collections.iter().find(|told| told.namespace == *namespace);
             let (lost, unsure) =
-                told.map_or((0, false), |c| (c.lost as usize, c.may_have_come_back));
+                told.map_or((0, false), |c| (c.lost_at_least as usize, c.may_have_come_back));
             let missing = right.iter().filter(|document| !kept.contains(document)).count();
             assert_eq!(told.map_or(0, |told| told.documents as usize), kept.len(), "{case}");
             assert!(unsure || kept.iter().all(|kept| right.contains(kept)), "{case}");

@@ -7,6 +7,7 @@
 
 mod answers;
 mod anywhere;
+mod doubts;
 mod forged;
 mod harm;
 mod repairs;

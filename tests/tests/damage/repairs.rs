@@ -11,11 +11,11 @@ use ebbdb_tests::disk::{Fault, SimDisk, When};
 use ebbdb_tests::{TestStore, at};
 
 #[track_caller]
-fn of<'a>(report: &'a Repair, namespace: &str) -> &'a RepairedCollection {
+pub fn of<'a>(report: &'a Repair, namespace: &str) -> &'a RepairedCollection {
     report.collections.iter().find(|collection| collection.namespace == namespace).unwrap()
 }
 
-fn without_manifest(db: &TestStore) -> SimDisk {
+pub fn without_manifest(db: &TestStore) -> SimDisk {
     let disk = db.disk.fork();
     disk.delete("manifest");
     disk
@@ -39,7 +39,7 @@ fn a_sound_store_is_copied_as_it_is() {
 
     assert!(are_same(&answers(&new.disk), &answers(&disk)));
     assert!(report.damage.is_empty() && report.notes.is_empty(), "{report:?}");
-    assert!(report.collections.iter().all(|c| c.lost == 0 && !c.may_have_come_back));
+    assert!(report.collections.iter().all(|c| c.lost == Some(0) && !c.may_have_come_back));
 }
 
 #[test]
@@ -87,7 +87,10 @@ fn records_beyond_a_damaged_one_are_kept_without_header_or_footer() {
     let (new, report) = repair(&db.disk);
 
     assert_eq!(new.ids(), [0, 1, 3, 4, 5, 6, 8]);
-    assert_eq!((of(&report, "test.c").lost, of(&report, "test.c").may_have_come_back), (1, false));
+    assert_eq!(
+        (of(&report, "test.c").lost, of(&report, "test.c").may_have_come_back),
+        (Some(1), false)
+    );
 }
 
 #[test]
@@ -104,7 +107,7 @@ fn when_positions_are_lost_too_the_report_says_that_deletes_may_be_undone() {
     let (new, report) = repair(&db.disk);
 
     assert_eq!(new.ids(), [0, 1, 4, 5, 6, 7, 8]);
-    assert!(of(&report, "test.c").may_have_come_back && of(&report, "test.c").lost > 0);
+    assert!(of(&report, "test.c").may_have_come_back && of(&report, "test.c").lost > Some(0));
 }
 
 #[test]
@@ -169,6 +172,7 @@ fn without_the_manifest_the_newest_versions_win_and_definitions_last() {
     let deleted = doc! { "_id": 4, "t": at(1_000_000), "u": 4 };
     assert_eq!(salvaged.remove("test.c.conflicts"), Some(vec![deleted]));
     assert_eq!(salvaged.remove("test.ring.overflow"), Some(vec![doc! { "_id": 9 }]));
+    assert_eq!(salvaged.remove("test.c.overdue").unwrap().len(), 2);
     assert_eq!(salvaged, documents(&before));
     for command in
         [doc! { "listIndexes": "c" }, doc! { "listCollections": 1, "filter": { "name": "ring" } }]
@@ -176,7 +180,7 @@ fn without_the_manifest_the_newest_versions_win_and_definitions_last() {
         assert_eq!(new.first_batch(command.clone()), before.first_batch(command));
     }
     assert_eq!(of(&report, "test.c").set_aside[0].namespace, "test.c.conflicts");
-    assert_eq!(of(&report, "test.c").expired, 2);
+    assert_eq!(of(&report, "test.c").expired, 0);
     assert!(report.collections.iter().all(|collection| collection.may_have_come_back));
 
     new.set_clock(1_000_000);
@@ -215,7 +219,7 @@ fn a_document_that_was_set_aside_returns_with_its_next_version() {
 }
 
 #[test]
-fn a_document_that_a_failed_index_refused_is_set_aside() {
+fn a_document_that_a_failed_index_refused_stays() {
     let db = numbered(2);
     db.insert(doc! { "_id": 2, "a": [1], "b": [2] });
     let index = doc! { "key": { "a": 1, "b": 1 }, "name": "ab" };
@@ -224,8 +228,7 @@ fn a_document_that_a_failed_index_refused_is_set_aside() {
 
     let (new, _) = repair(&without_manifest(&db));
 
-    assert_eq!(new.ids(), [0, 1]);
-    assert_eq!(documents(&new)["test.c.unindexable"].len(), 1);
+    assert_eq!((new.ids(), new.index_names()), (vec![0, 1, 2], vec!["_id_".into()]));
 }
 
 #[test]

@@ -24,7 +24,7 @@ fn store() -> TestStore {
 fn assert_names_the_cause<T>(outcome: ebbdb::Result<T>) {
     let error = outcome.err().expect("the call fails");
     assert!(matches!(error, Error::Background(_)), "{error}");
-    assert!(error.to_string().contains("simulated I/O error"), "{error}");
+    assert!(error.to_string().contains("os error"), "{error}");
 }
 
 #[test]

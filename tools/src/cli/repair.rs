@@ -1,11 +1,13 @@
 //! `ebb repair`: salvage a damaged store into a new directory.
 
 use super::verify::findings;
-use crate::render::report::{count, counted, print_json, print_lines, table};
+use crate::render::report::{count, counted, one_line, print_json, print_lines, table};
+use crate::report::in_shell;
 use crate::shell::Format;
 use crate::{Result, progress};
+use bson::Document;
 use ebbdb::Options;
-use ebbdb::offline::{self, Repair, RepairedCollection};
+use ebbdb::offline::{self, Misfit, Repair, RepairedCollection, SetAside};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -29,28 +31,67 @@ pub(super) fn run(Arguments { dir, to }: &Arguments, format: Format) -> Result<E
     Ok(ExitCode::SUCCESS)
 }
 
-fn describe(Repair { collections, damage, notes, .. }: &Repair, new: &Path) -> Vec<String> {
+fn describe(repair: &Repair, new: &Path) -> Vec<String> {
+    let Repair { collections, damage, notes, .. } = repair;
     let mut lines: Vec<_> = findings(damage, notes).collect();
     if !lines.is_empty() {
         lines.push(String::new());
     }
     let row = |collection: &RepairedCollection| {
-        let RepairedCollection { namespace, documents, lost, expired, .. } = collection;
+        let RepairedCollection { namespace, documents, expired, .. } = collection;
+        let lost = match (collection.lost, collection.lost_at_least) {
+            (Some(lost), _) => count(lost),
+            (None, 0) => "unknown".into(),
+            (None, least) => format!("{} or more", count(least)),
+        };
         let came_back = if collection.may_have_come_back { "may be back" } else { "stay gone" };
-        [namespace.clone(), count(*documents), count(*lost), count(*expired), came_back.into()]
+        [namespace.clone(), count(*documents), lost, count(*expired), came_back.into()]
     };
     let titles = ["collection", ">salvaged", ">lost", ">expired", "deleted and overwritten"];
     lines.extend(table(titles, collections.iter().map(row)));
     lines.push(String::new());
-    lines.extend(collections.iter().flat_map(remarks));
-    let documents = collections.iter().map(|collection| collection.documents).sum();
-    lines.push(format!("salvaged {} into {}", counted(documents, "document"), new.display()));
+    for RepairedCollection { namespace, set_aside, indexes_left_out, .. } in collections {
+        lines.extend(set_aside.iter().map(|aside| remark(namespace, aside)));
+        if !indexes_left_out.is_empty() {
+            lines.push(format!(
+                "{namespace} lacks these indexes; create those that it should have:"
+            ));
+            lines.extend(indexes_left_out.iter().map(|spec| create_index(namespace, spec)));
+        }
+    }
+    lines.push(summary(repair, new));
     lines
 }
 
-fn remarks(collection: &RepairedCollection) -> impl Iterator<Item = String> {
-    collection.set_aside.iter().map(|aside| {
-        let (documents, from) = (counted(aside.documents, "document"), &collection.namespace);
-        format!("{} holds {documents} that {from} cannot take", aside.namespace)
-    })
+fn remark(from: &str, SetAside { namespace, documents, reason, .. }: &SetAside) -> String {
+    let documents = counted(*documents, "document");
+    match reason {
+        Misfit::Overdue => format!(
+            "{namespace} holds {documents} past a lifetime of {from} that may have been lengthened \
+             or dropped. Nothing expires there: check it, and then drop it"
+        ),
+        _ => format!("{namespace} holds {documents} that {from} cannot take"),
+    }
+}
+
+fn create_index(namespace: &str, spec: &Document) -> String {
+    let mut options = spec.clone();
+    options.remove("v");
+    let key = options.remove("key").map(one_line).unwrap_or_default();
+    format!("  {}.createIndex({key}, {})", in_shell(namespace), one_line(options))
+}
+
+fn summary(Repair { collections, lost, lost_at_least, .. }: &Repair, new: &Path) -> String {
+    let salvaged = counted(collections.iter().map(|it| it.documents).sum(), "document");
+    let aside = match collections.iter().flat_map(|it| &it.set_aside).map(|it| it.documents).sum() {
+        0 => String::new(),
+        aside => format!(" and set {} more aside", count(aside)),
+    };
+    let lost = match (*lost, *lost_at_least) {
+        (Some(0), _) => "none".into(),
+        (Some(lost), _) => count(lost),
+        (None, 0) => "an unknown number".into(),
+        (None, least) => format!("an unknown number, at least {}", count(least)),
+    };
+    format!("salvaged {salvaged} into {}{aside}; lost {lost}", new.display())
 }

@@ -7,10 +7,12 @@ use crate::shell::Format;
 use crate::{Error, Result, report};
 use bson::oid::ObjectId;
 use bson::{Bson, DateTime, Uuid};
-use ebbdb::offline;
+use ebbdb::{Code, offline};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+/// The exit status for wrong usage.
+const USAGE: u8 = 2;
 const EXAMPLES: &str = "\
 Examples:
   ebb why data app.tokens k7
@@ -30,7 +32,7 @@ pub(super) struct Arguments {
     namespace: String,
 
     /// The document's _id: text, a number, an ObjectId's or a UUID's digits, or a shell literal
-    #[arg(allow_hyphen_values = true)]
+    #[arg(allow_negative_numbers = true)]
     id: String,
 
     #[command(flatten)]
@@ -41,7 +43,13 @@ pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
     let Arguments { dir, namespace, id, now } = arguments;
     let now = now.get();
     let literal = literal(id, now);
-    let inspection = offline::why(dir, namespace, &readings(id, literal.as_ref().ok()), now)?;
+    let inspection = match offline::why(dir, namespace, &readings(id, literal.as_ref().ok()), now) {
+        Err(error) if error.code() == Code::INVALID_NAMESPACE => {
+            Error::from(error).report();
+            return Ok(ExitCode::from(USAGE));
+        }
+        outcome => outcome?,
+    };
     let found = !inspection.found.documents.is_empty();
     // Where there is damage the document may have been lost, so nothing is said of its absence.
     if found || format == Format::Json || !inspection.damage.is_empty() {

@@ -1,5 +1,6 @@
 //! `ebb inspect`: collections and indexes.
 
+use super::unreadable;
 use super::words::{self, VALUE_WIDTH};
 use crate::render::report::{brief, count, counted, roughly, size, table};
 use bson::Bson;
@@ -7,17 +8,24 @@ use ebbdb::offline::{Contents, Inspection};
 use ebbdb::stats::{IndexStats, Usage};
 use std::time::Duration;
 
-pub(crate) fn contents(Inspection { now, found, .. }: &Inspection<Contents>) -> Vec<String> {
+pub(crate) fn contents(inspection: &Inspection<Contents>) -> Vec<String> {
+    let Inspection { now, found, .. } = inspection;
     let Contents { total, collections, log_bytes, directory_bytes, .. } = found;
     if collections.is_empty() {
         return vec!["No collections.".into()];
     }
-    let rows = collections.iter().map(|collection| {
+    let rows = collections.iter().flat_map(|collection| {
         let capped = if collection.capped { " (capped)" } else { "" };
-        usage_row(format!("{}{capped}", collection.namespace), &collection.usage)
+        let row = usage_row(format!("{}{capped}", collection.namespace), &collection.usage);
+        let lost = inspection.unreadable.iter().filter(|it| it.namespace == collection.namespace);
+        [row].into_iter().chain(lost.map(|segment| {
+            let mut row: [String; 9] = Default::default();
+            (row[0], row[8]) = (format!("  {}", segment.file), unreadable(segment));
+            row
+        }))
     });
     let sum = (collections.len() > 1).then(|| usage_row("total".into(), total));
-    let titles = ["Collection", ">Live", "> ", ">Expired", "> ", ">Dead", "> ", ">Segments"];
+    let titles = ["Collection", ">Live", "> ", ">Expired", "> ", ">Dead", "> ", ">Segments", ""];
     let mut lines = table(titles, rows.chain(sum));
 
     let indexes = collections.iter().flat_map(|collection| {
@@ -44,7 +52,7 @@ pub(crate) fn contents(Inspection { now, found, .. }: &Inspection<Contents>) -> 
     lines
 }
 
-fn usage_row(name: String, usage: &Usage) -> [String; 8] {
+fn usage_row(name: String, usage: &Usage) -> [String; 9] {
     let [[live, live_bytes], [expired, expired_bytes], [dead, dead_bytes]] =
         [usage.live, usage.expired, usage.dead].map(|amount| {
             [
@@ -52,7 +60,8 @@ fn usage_row(name: String, usage: &Usage) -> [String; 8] {
                 if amount.count == 0 { String::new() } else { size(amount.bytes) },
             ]
         });
-    [name, live, live_bytes, expired, expired_bytes, dead, dead_bytes, count(usage.segments)]
+    let segments = count(usage.segments);
+    [name, live, live_bytes, expired, expired_bytes, dead, dead_bytes, segments, String::new()]
 }
 
 fn traits(IndexStats { spec, ready, .. }: &IndexStats) -> String {

@@ -62,6 +62,12 @@ fn explain(namespace: &str, document: &Explanation, now: DateTime) -> Vec<String
 
 fn fate(document: &Explanation, now: DateTime) -> Vec<String> {
     let setter = document.index.as_deref().unwrap_or_default();
+    // `now` is the time that was asked about, which may be yet to come.
+    let is_ahead = |at: &DateTime| *at > DateTime::now() && document.expired && !document.swept;
+    if let Some(at) = document.deadline.filter(is_ahead) {
+        let at = instant(at);
+        return vec![format!("Live now, but will have expired at {at}, by the index {setter}.")];
+    }
     let verdict = match (document.expired, document.deadline) {
         (false, Some(at)) => format!("Expires at {}, by the index {setter}.", words::when(at, now)),
         (false, None) if document.verdicts.is_empty() => {

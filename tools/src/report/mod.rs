@@ -13,9 +13,10 @@ pub(crate) use expiries::expiries;
 pub(crate) use explanation::{explanations, not_found};
 pub(crate) use log::log;
 pub(crate) use segments::segments;
+pub(crate) use words::in_shell;
 
 use crate::render::report::{counted, instant};
-use ebbdb::offline::Inspection;
+use ebbdb::offline::{Inspection, UnreadableSegment};
 use std::path::Path;
 
 /// Which store this is, as of when, and how it was left.
@@ -27,11 +28,15 @@ pub(crate) fn heading<T>(dir: &Path, inspection: &Inspection<T>) -> Vec<String> 
     }
     if inspection.damage.iter().any(|damage| damage.file == "manifest") {
         lines.push(
-            "Without the manifest, deleted and overwritten versions may pass for live.".into(),
+            "Without the manifest, what was deleted, overwritten, dropped or expired may pass for live.".into(),
         );
     }
     lines.push(String::new());
     lines
+}
+
+fn unreadable(segment: &UnreadableSegment) -> String {
+    format!("unreadable, {}", counted(segment.documents, "document"))
 }
 
 fn indented(lines: impl IntoIterator<Item = String>) -> impl Iterator<Item = String> {

@@ -1,34 +1,50 @@
 //! `ebb inspect segments`: each segment's deadlines and dead share.
 
-use super::indented;
+use super::{indented, unreadable};
 use crate::render::report::{count, counted, relative, size, table};
 use bson::DateTime;
 use ebbdb::offline::{Inspection, SegmentSummary, Segments};
+use std::collections::BTreeMap;
 
-pub(crate) fn segments(Inspection { now, found, .. }: &Inspection<Segments>) -> Vec<String> {
-    if found.segments.is_empty() {
+/// One collection's rows, and the size of their files.
+type Section = (Vec<[String; 7]>, u64);
+
+pub(crate) fn segments(inspection: &Inspection<Segments>) -> Vec<String> {
+    let readable = (inspection.found.segments.iter())
+        .map(|segment| (&segment.namespace, segment.bytes, row(segment, inspection.now)));
+    let lost = inspection.unreadable.iter().map(|segment| {
+        let mut row: [String; 7] = Default::default();
+        (row[0], row[1], row[6]) = (segment.file.clone(), size(segment.bytes), unreadable(segment));
+        (&segment.namespace, segment.bytes, row)
+    });
+    let mut sections = BTreeMap::<_, Section>::new();
+    for (namespace, bytes, row) in readable.chain(lost) {
+        let (rows, total) = sections.entry(namespace).or_default();
+        rows.push(row);
+        *total = total.saturating_add(bytes);
+    }
+    if sections.is_empty() {
         return vec!["No segments.".into()];
     }
-    let section = |segments: &[SegmentSummary]| {
-        let (files, bytes) = (segments.len() as u64, segments.iter().map(|s| s.bytes).sum());
-        let title =
-            format!("{}: {}, {}", segments[0].namespace, counted(files, "segment"), size(bytes));
+    let section = |(namespace, (rows, bytes)): (&String, Section)| {
+        let files = counted(rows.len() as u64, "segment");
+        let title = format!("{namespace}: {files}, {}", size(bytes));
         let titles = ["File", ">Size", ">Live", ">Expired", ">Dead", ">Dead share", "Deadlines"];
-        let rows = segments.iter().map(|segment| {
-            [
-                segment.file.clone(),
-                size(segment.bytes),
-                count(segment.live.count),
-                count(segment.expired.count),
-                count(segment.dead.count),
-                format!("{:.0}%", 100.0 * segment.dead_share),
-                deadlines(segment, *now),
-            ]
-        });
         [title].into_iter().chain(indented(table(titles, rows))).collect()
     };
-    let collections = found.segments.chunk_by(|a, b| a.namespace == b.namespace);
-    collections.map(section).collect::<Vec<Vec<_>>>().join(&String::new())
+    sections.into_iter().map(section).collect::<Vec<Vec<_>>>().join(&String::new())
+}
+
+fn row(segment: &SegmentSummary, now: DateTime) -> [String; 7] {
+    [
+        segment.file.clone(),
+        size(segment.bytes),
+        count(segment.live.count),
+        count(segment.expired.count),
+        count(segment.dead.count),
+        format!("{:.0}%", 100.0 * segment.dead_share),
+        deadlines(segment, now),
+    ]
 }
 
 fn deadlines(segment: &SegmentSummary, now: DateTime) -> String {

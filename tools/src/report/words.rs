@@ -107,7 +107,7 @@ pub(super) fn fix(namespace: &str, obstacle: &Obstacle) -> Vec<String> {
 }
 
 /// The collection as a shell statement names it, whatever database is in use.
-pub(super) fn in_shell(namespace: &str) -> String {
+pub(crate) fn in_shell(namespace: &str) -> String {
     let (database, collection) = namespace.split_once('.').unwrap_or_default();
     format!("db.getSiblingDB({}).getCollection({})", one_line(database), one_line(collection))
 }

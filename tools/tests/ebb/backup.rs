@@ -33,7 +33,8 @@ fn a_target_that_is_taken_or_inside_the_store_is_refused_untouched() {
     let mut cases = vec![
         ("taken", "is not empty"),
         (".", "is not empty"),
-        ("taken/.notes", "a file is in the way"),
+        ("taken/.notes", "no copy can go to taken/.notes: a file is in the way"),
+        ("taken/.notes/a", "no copy can go to"),
         ("data", "lies within the store"),
         ("data/copy", "lies within the store"),
         ("missing/../data/a/b", "lies within the store"),

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::io::{BufRead, BufReader, Write};
+use std::path::PathBuf;
 use std::process::{Child, Command, Output, Stdio};
 use tempfile::TempDir;
 
@@ -83,6 +84,12 @@ impl Folder {
         assert!(lines.any(|line| line.unwrap() == "written"));
         shell.kill().unwrap();
         shell.wait().unwrap();
+    }
+
+    /// The first file of `data` whose name ends so.
+    pub fn file_ending(&self, ending: &str) -> PathBuf {
+        let name = self.files("data").into_keys().find(|name| name.ends_with(ending)).unwrap();
+        self.0.path().join("data").join(name)
     }
 
     /// Changes the first byte of `marker` in the file of `data` that holds it, and names that file.

@@ -41,7 +41,7 @@ fn damage_is_named_and_the_rest_is_salvaged() {
         repair["collections"],
         json!([{
             "namespace": "app.c", "documents": 2, "lost": 1, "expired": 0,
-            "mayHaveComeBack": false, "setAside": [],
+            "mayHaveComeBack": false, "setAside": [], "lostAtLeast": 1, "indexesLeftOut": [],
         }])
     );
     assert_holds(folder.output(&["verify", "new"]), "no damage");
@@ -50,6 +50,82 @@ fn damage_is_named_and_the_rest_is_salvaged() {
         json!([1, 3])
     );
     assert_eq!(folder.files("data"), before);
+}
+
+#[test]
+fn the_last_line_tells_the_loss_or_that_it_is_unknown() {
+    let last_line = |folder: &Folder, new| {
+        folder.output(&["repair", "data", "--to", new]).lines().last().unwrap().to_owned()
+    };
+    for gone in ["manifest", ".log"] {
+        let folder = Folder::with(THREE);
+        assert_eq!(last_line(&folder, "a"), "salvaged 3 documents into a; lost none");
+        folder.damage("fragile");
+        assert_eq!(last_line(&folder, "b"), "salvaged 2 documents into b; lost 1");
+        fs::remove_file(folder.file_ending(gone)).unwrap();
+        assert_holds(last_line(&folder, "c"), "lost an unknown number, at least 1");
+        let repair = folder.json(&["repair", "data", "--to", "d"]);
+        for told in [&repair, &repair["collections"][0]] {
+            assert_eq!((told.get("lost"), &told["lostAtLeast"]), (Some(&json!(null)), &json!(1)));
+        }
+    }
+}
+
+#[test]
+fn without_the_manifest_the_report_says_what_to_check_and_to_run() {
+    let folder = Folder::with(
+        "db.c.createIndex({ at: 1 }, { expireAfterSeconds: 4e8 });
+         db.c.insertOne({ _id: 1, at: new Date() });
+         db.c.createIndex({ u: 1 }, { unique: true, partialFilterExpression: { at: { $gt: new Date(0) } } })",
+    );
+    fs::remove_file(folder.file_ending("manifest")).unwrap();
+
+    let report = folder.output(&["repair", "data", "--to", "new"]);
+
+    for part in ["overwritten versions", "dropped collections", "shortened or dropped", "unknown"] {
+        assert_holds(&report, part);
+    }
+    let create = report.lines().find(|line| line.contains(".createIndex(")).unwrap();
+    assert_holds(folder.output(&["shell", "new", "--eval", create]), "u_1");
+}
+
+/// A link to itself is refused to any user, whereas permissions do not bind the superuser.
+#[cfg(unix)]
+#[test]
+fn a_file_that_the_system_refuses_ends_each_tool_and_is_no_damage() {
+    for ending in ["manifest", ".seg", ".log"] {
+        let folder = Folder::with(THREE);
+        let file = folder.file_ending(ending);
+        fs::remove_file(&file).unwrap();
+        std::os::unix::fs::symlink(&file, &file).unwrap();
+        for tool in
+            [&["verify", "data"][..], &["inspect", "data"], &["repair", "data", "--to", "new"]]
+        {
+            let (status, stdout, stderr) = folder.run(tool);
+            assert_eq!((status, &*stdout), (1, ""), "{tool:?} and {ending}");
+            assert_holds(&stderr, ending);
+            assert_holds(&stderr, "no sign of damage");
+        }
+        assert!(!folder.0.path().join("new").exists());
+    }
+}
+
+#[test]
+fn inspect_shows_a_segment_that_is_cut_short_or_gone() {
+    let folder = Folder::with(THREE);
+    let file = folder.file_ending(".seg");
+    let check = || {
+        for tool in [&["inspect", "data"][..], &["inspect", "data", "segments"]] {
+            let (status, stdout, _) = folder.run(tool);
+            assert_eq!(status, 1);
+            assert_holds(&stdout, "app.c");
+            assert_holds(&stdout, "unreadable, 3 documents");
+        }
+    };
+    fs::write(&file, &fs::read(&file).unwrap()[..100]).unwrap();
+    check();
+    fs::remove_file(&file).unwrap();
+    check();
 }
 
 #[test]

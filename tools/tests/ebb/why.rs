@@ -4,7 +4,7 @@ use crate::folder::Folder;
 use crate::support::assert_holds;
 
 fn why(folder: &Folder, id: &str, now: &str) -> String {
-    folder.output(&["why", "data", "app.c", id, "--now", now])
+    folder.output(&["why", "data", "app.c", "--now", now, "--", id])
 }
 
 #[test]
@@ -61,8 +61,8 @@ app.c, _id 1 (a number)
 "
     );
     let later = why(&folder, "1", "2131-04-26T00:10");
-    assert_holds(&later, "Expired at 2131-04-26T00:10:00Z");
-    assert_holds(&later, "not yet erased from 00000001.seg");
+    assert_holds(&later, "Live now, but will have expired at 2131-04-26T00:10:00Z");
+    assert!(!later.contains("No read sees it"));
     let document = &folder.json(&["why", "data", "app.c", "1"])["documents"][0];
     assert_eq!(document["index"], "seen_-1");
     assert_eq!(document["deadline"]["$date"], "2131-04-26T00:10:00Z");
@@ -76,6 +76,7 @@ fn what_expired_under_a_shorter_lifetime_is_not_called_live() {
          db.runCommand({ collMod: 'c', index: { name: 'at_1', expireAfterSeconds: 999999 } });",
     );
     assert_holds(why(&folder, "1", "now"), "Expired for good");
+    assert_holds(why(&folder, "1", "+30d"), "No read sees it, but it is not yet erased");
 }
 
 #[test]
@@ -110,11 +111,23 @@ fn what_is_not_there_fails_with_what_was_tried() {
         ("app.c", "9", "no document with the _id 9 (a number) or '9' (a string)"),
         ("app.c", "ObjectId('12')", "As a shell literal, ID is not valid"),
         ("app.C", "1", "there is no collection app.C; the store has app.c"),
-        ("c", "1", "`database.collection`"),
         ("app.c", "2", &damaged),
     ] {
         let (status, _, stderr) = folder.run(&["why", "data", namespace, id]);
         assert_eq!(status, 1);
         assert_holds(stderr, message);
     }
+}
+
+#[test]
+fn a_malformed_name_or_a_mistyped_flag_is_wrong_usage() {
+    let folder = Folder::with("db.c.insertOne({ _id: -5 })");
+    for (namespace, id, message) in
+        [("c", "1", "`database.collection`"), ("app.c", "--nwo", "--nwo")]
+    {
+        let (status, _, stderr) = folder.run(&["why", "data", namespace, id]);
+        assert_eq!(status, 2);
+        assert_holds(stderr, message);
+    }
+    assert_holds(folder.output(&["why", "data", "app.c", "-5"]), "_id -5");
 }

@@ -55,6 +55,20 @@ pub struct SegmentSummary {
     pub without_deadline: u64,
 }
 
+/// A segment that the manifest lists, and that is missing or too damaged to open.
+#[derive(Clone, Debug, Serialize)]
+#[non_exhaustive]
+pub struct UnreadableSegment {
+    /// The file's name.
+    pub file: String,
+    /// Its collection, as `database.collection`.
+    pub namespace: String,
+    /// The size that it should have.
+    pub bytes: u64,
+    /// Its documents, expired or not, that the manifest does not have as deleted or overwritten.
+    pub documents: u64,
+}
+
 /// What [`inspect_log`] finds.
 #[derive(Clone, Debug, Serialize)]
 #[non_exhaustive]

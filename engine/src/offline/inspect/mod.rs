@@ -6,8 +6,8 @@ mod ttl;
 mod why;
 
 pub use files::{
-    Log, LogEffect, LogFile, LogRecord, SegmentSummary, Segments, Standing, inspect_log,
-    inspect_segments,
+    Log, LogEffect, LogFile, LogRecord, SegmentSummary, Segments, Standing, UnreadableSegment,
+    inspect_log, inspect_segments,
 };
 pub use obstacle::{Cause, Fix, Obstacle};
 pub use ttl::{Bucket, CollectionExpiry, Expiries, Lifetime, NeverExpiring, inspect_ttl};
@@ -36,6 +36,8 @@ pub struct Inspection<T> {
     pub found: T,
     /// How many commits are in the log. Closing a store leaves none.
     pub commits_in_log: u64,
+    /// The segments that the findings leave out as a whole.
+    pub unreadable: Vec<UnreadableSegment>,
     /// The first hundred faults that were met. What they hide is left out of the findings. Only
     /// what was read is checked, so a store can have faults that are not listed.
     pub damage: Vec<Damage>,
@@ -76,25 +78,22 @@ fn look<T>(
     find: impl FnOnce(&Engine, &Survey, Fault<'_>) -> Result<T>,
 ) -> Result<Inspection<T>> {
     let options = Options::default().read_only(true).clock(ManualClock::new(now));
-    let (engine, faults) = Engine::open_for_survey(options.on_disk(dir)?)?;
     let mut damage = BTreeSet::new();
-    let mut note = |error| match error {
-        // A file that may not be read, say, is a failure of this call and no fault of the store.
-        Error::Damaged { .. } | Error::NewerFormat { .. } => {
-            if damage.len() < MAX_DAMAGE {
-                damage.insert(Damage::from(error));
-            }
-            Ok(())
+    let mut note = |error: Error| {
+        if !error.is_damage() {
+            return Err(error);
         }
-        other => Err(other),
+        if damage.len() < MAX_DAMAGE {
+            damage.insert(Damage::from(error));
+        }
+        Ok(())
     };
-    faults.into_iter().try_for_each(&mut note)?;
-    let survey = engine.survey()?;
-    let found = find(&engine, &survey, &mut note)?;
-    Ok(Inspection {
-        now,
-        found,
-        commits_in_log: survey.commits(),
-        damage: damage.into_iter().collect(),
-    })
+    let looked = Engine::open_for_survey(options.on_disk(dir)?).and_then(|(engine, faults)| {
+        faults.into_iter().try_for_each(&mut note)?;
+        let survey = engine.survey()?;
+        let found = find(&engine, &survey, &mut note)?;
+        Ok((found, survey.commits(), engine.unreadable_segments(&survey, &mut note)?))
+    });
+    let (found, commits_in_log, unreadable) = looked.map_err(Error::with_advice)?;
+    Ok(Inspection { now, found, commits_in_log, unreadable, damage: damage.into_iter().collect() })
 }

@@ -83,6 +83,8 @@ pub struct Explanation {
     /// Whether it has expired and only waits to be erased. That is final, so it can be true although
     /// the deadline lies ahead, after a lifetime was raised or the clock stepped back.
     pub expired: bool,
+    /// Whether the store has recorded its expiry, so that it is expired by any clock.
+    pub swept: bool,
     /// Its deadline under the present lifetimes.
     pub deadline: Option<DateTime>,
     /// The name of the index that sets it.
@@ -112,13 +114,14 @@ pub struct Verdict {
 }
 
 impl Explanation {
-    fn of(def: &CollectionDef, Sighting { document, expired, file }: Sighting<'_>) -> Self {
+    fn of(def: &CollectionDef, Sighting { document, expired, swept, file }: Sighting<'_>) -> Self {
         let verdicts: Vec<_> = ttl_indexes(def).map(|index| Verdict::of(index, document)).collect();
         let first = verdicts.iter().filter(|v| v.deadline.is_some()).min_by_key(|v| v.deadline);
         let dates = fields(document).filter(|(name, v)| v.as_date().is_some() && *name != b"_id");
         Self {
             id: id_of(document).to_bson(),
             expired,
+            swept,
             deadline: first.and_then(|verdict| verdict.deadline),
             index: first.map(|verdict| verdict.lifetime.index.clone()),
             segment: file,

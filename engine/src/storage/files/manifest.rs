@@ -60,9 +60,17 @@ impl Manifest {
 
     /// For a manifest that cannot be read: its contents if only the header is damaged, or else its
     /// successor, whose files are durable before it is written.
-    pub fn salvage(dir: &Directory, compile: Compile) -> Option<Self> {
-        let mut files = [Self::FILE, Self::NEXT_FILE].into_iter();
-        files.find_map(|name| Self::after_header(&dir.vfs.read(name).ok()?, compile).ok())
+    pub fn salvage(dir: &Directory, compile: Compile) -> Result<Option<Self>> {
+        for name in [Self::FILE, Self::NEXT_FILE] {
+            match dir.vfs.read(name).map_err(dir.reading(name)) {
+                Ok(bytes) if let Ok(manifest) = Self::after_header(&bytes, compile) => {
+                    return Ok(Some(manifest));
+                }
+                Err(error) if error.is_hindrance() => return Err(error),
+                _ => {}
+            }
+        }
+        Ok(None)
     }
 
     /// Whether what the header says can be believed.

@@ -18,6 +18,10 @@ pub struct Definitions {
     pub collections: BTreeMap<CollectionId, CollectionDef>,
     /// The collections that are known only from a segment, which later changes did not reach.
     guessed: BTreeSet<CollectionId>,
+    /// Whether the log may have lost a change to any collection.
+    all_in_doubt: bool,
+    /// The specifications of the indexes whose builds are not known to have succeeded.
+    pub left_out: BTreeMap<CollectionId, Vec<Document>>,
     dropped: BTreeSet<CollectionId>,
     /// Every index that was heard of. What one has expired stays so after it is dropped.
     indexes: BTreeMap<IndexId, (CollectionId, Arc<IndexDef>)>,
@@ -36,6 +40,15 @@ impl Definitions {
         let id = def.id;
         self.define(def);
         self.guessed.insert(id);
+    }
+
+    pub fn doubt_all(&mut self) {
+        self.all_in_doubt = true;
+    }
+
+    /// Whether the collection may have been changed since the definition that is known.
+    pub fn is_in_doubt(&self, id: CollectionId) -> bool {
+        self.all_in_doubt || self.guessed.contains(&id)
     }
 
     pub fn hear_of(&mut self, def: &CollectionDef) {
@@ -96,7 +109,7 @@ impl Definitions {
                 def.namespace = name;
             }
             let guessed = self.guessed.contains(&def.id);
-            end_builds(def, guessed, notes);
+            self.left_out.insert(def.id, end_builds(def, guessed || self.all_in_doubt, notes));
             if guessed {
                 notes.push(describe_guess(def));
             }
@@ -121,27 +134,32 @@ pub fn beside(
     name
 }
 
-/// The segments that a build writes call its index unfinished for good, so a `guessed` one counts
-/// as finished. So does one that opening would finish. Any other is dropped, as opening does.
-fn end_builds(def: &mut CollectionDef, guessed: bool, notes: &mut Vec<String>) {
+/// Leaves out the unfinished indexes, and gives their specifications. A segment calls an index
+/// unfinished for good whether its build then succeeded or failed, and one that failed must not
+/// expire or evict anything. Only one that is sure to be in force already counts as finished.
+fn end_builds(def: &mut CollectionDef, in_doubt: bool, notes: &mut Vec<String>) -> Vec<Document> {
+    let mut left_out = Vec::new();
     def.indexes.retain_mut(|index| {
-        let kept = index.is_ready() || guessed || (index.background && !index.unique);
+        let kept = index.is_ready() || (!in_doubt && index.background && !index.unique);
         if kept {
             Arc::make_mut(index).state = BuildState::Ready;
         } else {
             let (name, namespace) = (&index.name, &def.namespace);
             notes.push(format!(
-                "the index {name} of {namespace} was still being built: create it again"
+                "the index {name} of {namespace} is left out, since nothing tells that its build \
+                 succeeded: if it is wanted, create it again"
             ));
+            left_out.push(index.spec.clone());
         }
         kept
     });
+    left_out
 }
 
 fn describe_guess(def: &CollectionDef) -> String {
     let lifetimes = def.expiring().map(|(index, ttl)| {
         format!(
-            "; documents expired by {} after {} s, which a collMod may have changed",
+            "; {} expires documents after {} s, so check at once that it was not changed or dropped since",
             index.name, ttl.0
         )
     });

@@ -37,10 +37,16 @@ pub struct Source<'a> {
 pub struct Findings {
     places: BTreeMap<String, BTreeMap<u64, Damage>>,
     pub notes: Vec<String>,
+    /// The first refusal by the system, which is no damage and ends the work.
+    hindrance: Option<Error>,
 }
 
 impl Findings {
     pub fn add(&mut self, error: Error) {
+        if error.is_hindrance() {
+            self.hindrance.get_or_insert(error);
+            return;
+        }
         let damage = Damage::from(error);
         let places = self.places.entry(damage.file.clone()).or_default();
         if places.len() < MAX_PLACES {
@@ -53,6 +59,11 @@ impl Findings {
         outcome.map_err(|error| self.add(error)).ok()
     }
 
+    /// Fails if something that may be sound could not be read.
+    pub fn unhindered(&self) -> Result<()> {
+        self.hindrance.clone().map_or(Ok(()), Err)
+    }
+
     pub fn has_damage_in(&self, name: &str) -> bool {
         self.places.contains_key(name)
     }
@@ -62,11 +73,12 @@ impl Findings {
     }
 
     /// The damage in the order of file and offset, and the notes.
-    pub fn finish(mut self) -> (Vec<Damage>, Vec<String>) {
+    pub fn finish(mut self) -> Result<(Vec<Damage>, Vec<String>)> {
+        self.unhindered()?;
         for (name, _) in self.places.iter().filter(|(_, places)| places.len() == MAX_PLACES) {
             self.notes.push(format!("no more than {MAX_PLACES} places in {name} are listed"));
         }
-        (self.places.into_values().flat_map(BTreeMap::into_values).collect(), self.notes)
+        Ok((self.places.into_values().flat_map(BTreeMap::into_values).collect(), self.notes))
     }
 }
 
@@ -84,7 +96,12 @@ impl Inventory {
             Err(newer @ Error::NewerFormat { .. }) if Manifest::has_sound_header(&dir) => {
                 return Err(newer);
             }
-            read => findings.check(read).or_else(|| Manifest::salvage(&dir, compile)),
+            Ok(manifest) => Some(manifest),
+            Err(error) if error.is_hindrance() => return Err(error),
+            Err(error) => {
+                findings.add(error);
+                Manifest::salvage(&dir, compile)?
+            }
         };
         Ok(Self { files: dir.list()?, dir, manifest, compile, _lock: lock })
     }

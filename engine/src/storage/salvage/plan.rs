@@ -39,6 +39,10 @@ impl<'a> Plan<'a> {
         }
 
         let logged = Logged::read(inventory, &mut definitions, findings);
+        findings.unhindered()?;
+        if logged.has_gaps {
+            definitions.doubt_all();
+        }
         let notes = &mut findings.notes;
         for (id, _) in logged.collections.iter().filter(|(_, changes)| changes.has_documents()) {
             definitions.provide(*id, &format!("collection_{}", id.0), notes)?;

@@ -5,7 +5,7 @@
 //! | the manifest | its position is dead, or a mark covers its date |
 //! | the log | a later record overwrites, deletes or expires it, or drops its collection |
 //! | a newer segment | it has the same `_id` |
-//! | the clock | its deadline has passed |
+//! | the clock | its deadline has passed, under a lifetime that is not in doubt |
 //!
 //! Where evidence is lost the version is kept, and the report says that it may have come back.
 
@@ -13,9 +13,9 @@ use super::definitions::Definitions;
 use super::inventory::{Findings, Inventory, Meter, Source};
 use super::logged::Logged;
 use super::plan::Plan;
-use super::target::{Target, Version};
-use crate::offline::{Progress, Repair, RepairedCollection, SetAside};
-use crate::storage::catalog::{CollectionDef, Namespace};
+use super::target::{Fate, Target, Version};
+use crate::offline::{Progress, Repair, RepairedCollection};
+use crate::storage::catalog::CollectionDef;
 use crate::storage::engine::Config;
 use crate::storage::files::SegmentEntry;
 use crate::storage::ids::{CollectionId, Order};
@@ -54,11 +54,12 @@ pub fn repair(
         if let Some(def) = definitions.collections.get(home) {
             copier.copy_segment(&inventory, *source, def, &logged, &mut findings)?;
         }
+        findings.unhindered()?;
         meter.advance(bytes_of(source));
     }
-    let log_has_gaps = logged.has_gaps;
+    let is_patchy = logged.has_gaps || inventory.manifest.is_none();
     copier.copy_log(logged)?;
-    let collections = copier.finish(log_has_gaps || inventory.manifest.is_none())?;
+    let collections = copier.finish(is_patchy)?;
     meter.finish();
 
     if inventory.manifest.is_none() {
@@ -67,15 +68,18 @@ pub fn repair(
     if findings.has_log_damage() {
         findings.notes.insert(0, WITHOUT_LOG.to_owned());
     }
-    let (damage, notes) = findings.finish();
-    Ok(Repair { collections, damage, notes })
+    let (damage, notes) = findings.finish()?;
+    let lost_at_least = collections.iter().map(|collection| collection.lost_at_least).sum();
+    let lost = (!is_patchy).then_some(lost_at_least);
+    Ok(Repair { collections, lost, lost_at_least, damage, notes })
 }
 
-const WITHOUT_MANIFEST: &str = "the manifest is lost, and with it the record of what was deleted \
-    and overwritten: the newest file's version of each document is kept, and nothing tells \
-    whether a segment or an empty collection is missing";
+const WITHOUT_MANIFEST: &str = "the manifest is lost, so the newest file's version of each \
+    document is kept, and whatever was not yet erased may be back: deleted documents, overwritten \
+    versions, dropped collections, and documents that had expired under a lifetime that was \
+    shortened or dropped. Nothing tells whether a segment or an empty collection is missing";
 const WITHOUT_LOG: &str = "the damaged part of the log may have held commits: their inserts are \
-    lost, and what they deleted, overwrote or redefined is as it was before";
+    lost, and what they deleted, overwrote, expired, dropped or redefined is as it was before";
 
 struct Copier<'a> {
     definitions: &'a Definitions,
@@ -158,13 +162,18 @@ impl Copier<'_> {
         order: Order,
         swept: bool,
     ) -> Result<()> {
-        let lives = !swept && def.deadline(stored.document()) > self.now;
-        self.tallies.entry(def.id).or_default().expired += u64::from(!lives);
-        self.target.add(Version { collection: def.id, stored, order, lives })
+        let fate = match def.deadline(stored.document()) {
+            _ if swept => Fate::Expired,
+            deadline if deadline > self.now => Fate::Lives,
+            _ if self.definitions.is_in_doubt(def.id) => Fate::Overdue,
+            _ => Fate::Expired,
+        };
+        self.tallies.entry(def.id).or_default().expired += u64::from(fate == Fate::Expired);
+        self.target.add(Version { collection: def.id, stored, order, fate })
     }
 
-    /// `all_unsure` says that a delete in any collection may have been lost.
-    fn finish(mut self, all_unsure: bool) -> Result<Vec<RepairedCollection>> {
+    /// `is_patchy` says that any collection may have lost writes and deletes that left no trace.
+    fn finish(mut self, is_patchy: bool) -> Result<Vec<RepairedCollection>> {
         let mut collections = Vec::new();
         for (&id, def) in &self.definitions.collections {
             let Tally { lost, expired, unsure } = self.tallies.remove(&id).unwrap_or_default();
@@ -172,18 +181,15 @@ impl Copier<'_> {
                 self.target.trim(def)?;
             }
             let documents = self.target.count(id)?;
-            let asides = self.target.set_aside(id)?.into_iter().filter(|(_, count)| *count > 0);
-            let aside = |(name, documents): (Namespace, u64)| SetAside {
-                namespace: name.to_string(),
-                documents,
-            };
             collections.push(RepairedCollection {
                 namespace: def.namespace.to_string(),
                 documents,
-                lost,
+                lost: (!is_patchy).then_some(lost),
+                lost_at_least: lost,
                 expired,
-                may_have_come_back: (unsure || all_unsure) && documents > 0,
-                set_aside: asides.map(aside).collect(),
+                may_have_come_back: (unsure || is_patchy) && documents > 0,
+                set_aside: self.target.set_aside(id)?,
+                indexes_left_out: self.definitions.left_out.get(&id).cloned().unwrap_or_default(),
             });
         }
         self.target.finish()?;

@@ -6,7 +6,8 @@
 
 use super::definitions::beside;
 use crate::Result;
-use crate::storage::catalog::{CollectionDef, Namespace};
+use crate::offline::{Misfit, SetAside};
+use crate::storage::catalog::CollectionDef;
 use crate::storage::engine::{Config, Engine};
 use crate::storage::files::Directory;
 use crate::storage::ids::{CollectionId, IndexId, Order};
@@ -36,19 +37,16 @@ pub struct Version {
     pub collection: CollectionId,
     pub stored: Stored,
     pub order: Order,
-    /// False if it has expired, so that it only does away with the earlier one.
-    pub lives: bool,
+    pub fate: Fate,
 }
 
-/// Why a document cannot stay in its collection.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Misfit {
-    /// A newer document has one of its unique keys.
-    Conflict,
-    /// A capped collection has no room for it.
-    Overflow,
-    /// An index refuses it.
-    Unindexable,
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Fate {
+    Lives,
+    /// It is past a lifetime that is in doubt.
+    Overdue,
+    /// It only does away with the earlier version.
+    Expired,
 }
 
 /// The collections that take the misfits of others.
@@ -106,10 +104,17 @@ impl Target {
         self.read(collection, |reader| reader.count())
     }
 
-    /// The collections that hold `collection`'s misfits, and how many each has.
-    pub fn set_aside(&self, collection: CollectionId) -> Result<Vec<(Namespace, u64)>> {
-        let describe = |reader: Reader<'_>| Ok((reader.def().namespace.clone(), reader.count()?));
-        self.asides.of(collection).map(|aside| self.read(aside, describe)).collect()
+    /// The collections that hold any of `collection`'s misfits.
+    pub fn set_aside(&self, collection: CollectionId) -> Result<Vec<SetAside>> {
+        let mut asides = Vec::new();
+        for (reason, aside) in self.asides.of(collection) {
+            asides.push(self.read(aside, |reader| {
+                let namespace = reader.def().namespace.to_string();
+                Ok(SetAside { namespace, documents: reader.count()?, reason })
+            })?);
+        }
+        asides.retain(|aside| aside.documents > 0);
+        Ok(asides)
     }
 
     /// Erases the versions that later ones replaced, and only then lets the store be opened.
@@ -125,16 +130,19 @@ impl Target {
 }
 
 fn place(batch: &mut Batch, version: Version, asides: &mut Asides) -> Result<()> {
-    let Version { collection, stored, order, lives } = version;
-    for aside in asides.of(collection) {
+    let Version { collection, stored, order, fate } = version;
+    for (_, aside) in asides.of(collection) {
         batch.delete(aside, stored.id())?;
     }
-    if !lives {
+    if fate == Fate::Expired {
         return batch.delete(collection, stored.id()).map(drop);
     }
     let snapshot = batch.snapshot();
     let reader = snapshot.table_by_id(collection).ok_or_else(dropped)?;
     let def = reader.def();
+    if fate == Fate::Overdue {
+        return asides.take(batch, def, Misfit::Overdue, stored);
+    }
     let Some(rivals) = rivals(reader, &stored)? else {
         return asides.take(batch, def, Misfit::Unindexable, stored);
     };
@@ -188,9 +196,9 @@ fn oldest_over_cap(reader: Reader<'_>) -> Result<Vec<Stored>> {
 }
 
 impl Asides {
-    fn of(&self, collection: CollectionId) -> impl Iterator<Item = CollectionId> {
-        let both = (collection, Misfit::Conflict)..=(collection, Misfit::Unindexable);
-        self.0.range(both).map(|(_, aside)| *aside)
+    fn of(&self, collection: CollectionId) -> impl Iterator<Item = (Misfit, CollectionId)> {
+        let all = (collection, Misfit::Conflict)..=(collection, Misfit::Unindexable);
+        self.0.range(all).map(|(&(_, why), &aside)| (why, aside))
     }
 
     /// Stores a document aside, and deletes any with its `_id` in the collection that it is `from`.
@@ -214,6 +222,7 @@ impl Asides {
 fn create_aside(batch: &mut Batch, from: &CollectionDef, why: Misfit) -> Result<CollectionId> {
     let suffix = match why {
         Misfit::Conflict => "conflicts",
+        Misfit::Overdue => "overdue",
         Misfit::Overflow => "overflow",
         Misfit::Unindexable => "unindexable",
     };

@@ -2,7 +2,6 @@
 
 use super::inventory::{Findings, Inventory, Meter, Source};
 use super::trees::Audit;
-use crate::Result;
 use crate::offline::{Progress, Verification};
 use crate::storage::catalog::{BuildState, IndexDef};
 use crate::storage::engine::{Config, Engine};
@@ -12,6 +11,7 @@ use crate::storage::read::Reader;
 use crate::storage::segment::Segment;
 use crate::storage::stored::id_of;
 use crate::storage::time::UnixMillis;
+use crate::{Error, Result};
 use ebbdb_index::{Direction, KeyRange};
 use ebbdb_wal::Replay;
 use std::collections::BTreeSet;
@@ -28,6 +28,7 @@ pub fn verify(config: Config, progress: &mut dyn FnMut(Progress)) -> Result<Veri
     let mut versions = 0;
     for source in &sources {
         versions += check_segment(&inventory, *source, &mut findings)?;
+        findings.unhindered()?;
         meter.advance(3 * bytes_of(source));
     }
     let replay = inventory.read_log(&mut findings);
@@ -38,7 +39,7 @@ pub fn verify(config: Config, progress: &mut dyn FnMut(Progress)) -> Result<Veri
         check_collections(config, &mut findings, &mut meter)?;
     }
     meter.finish();
-    let (damage, notes) = findings.finish();
+    let (damage, notes) = findings.finish()?;
     Ok(Verification { segments: sources.len() as u64, versions, commits, damage, notes })
 }
 
@@ -50,9 +51,17 @@ fn check_segment(
 ) -> Result<u64> {
     let Some(remains) = inventory.open(source, findings) else { return Ok(0) };
     let intact = remains.count_intact(|fault| findings.add(fault))?;
-    // What keeps it from opening has been found above.
-    let file_len = inventory.bytes_of(&source.id.file_name());
-    let Ok(file) = Segment::open(&inventory.dir, source.id, file_len) else { return Ok(intact) };
+    let (dir, name) = (&inventory.dir, source.id.file_name());
+    let file_len = dir.vfs.len(&name).map_err(dir.reading(&name));
+    let file = match file_len.and_then(|len| Segment::open(dir, source.id, len)) {
+        Ok(file) => file,
+        Err(error @ Error::Io { .. }) => {
+            findings.add(error);
+            return Ok(intact);
+        }
+        // The bytes that keep it from opening have been found above.
+        Err(_) => return Ok(intact),
+    };
     let audit = Audit::new(&file, |fault| findings.add(fault));
     findings.check(audit.check_footer());
 
@@ -111,7 +120,8 @@ fn check_collections(config: Config, findings: &mut Findings, meter: &mut Meter<
     // After a lost record, others that rest on it fail, and a key may seem to be taken twice.
     let log_is_whole = !findings.has_log_damage();
     let (engine, faults) = Engine::open_damaged(config)?;
-    faults.into_iter().filter(|_| log_is_whole).for_each(|fault| findings.add(fault));
+    let faults = faults.into_iter().filter(|fault| log_is_whole || fault.is_hindrance());
+    faults.for_each(|fault| findings.add(fault));
     let snapshot = engine.timeless();
     for reader in snapshot.collections().filter_map(|def| snapshot.table_by_id(def.id)) {
         let indexes = reader.def().indexes.iter();

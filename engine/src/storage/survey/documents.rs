@@ -12,6 +12,8 @@ use ebbdb_index::{Position, Probe};
 pub struct Sighting<'a> {
     pub document: &'a RawDocument,
     pub expired: bool,
+    /// Whether a mark covers it, so that the clock has no say.
+    pub swept: bool,
     /// The segment that holds it, unless only the log does.
     pub file: Option<String>,
 }
@@ -52,9 +54,11 @@ impl Survey {
         position: Position,
     ) -> Result<Sighting<'a>> {
         let record = part.record(position)?;
+        let deadline = part.deadline(def, position, record);
         Ok(Sighting {
             document: record.document,
-            expired: part.deadline(def, position, record).is_none_or(|at| self.has_passed(at)),
+            expired: deadline.is_none_or(|at| self.has_passed(at)),
+            swept: deadline.is_none(),
             file: part.as_segment().map(|file| file.id.file_name()),
         })
     }

@@ -15,7 +15,7 @@ impl Engine {
     /// themselves, and then knows of no deaths and expiries but those in the log.
     pub fn open_for_survey(config: Config) -> Result<(Self, Vec<Error>)> {
         let lost = match Self::open_damaged(config.clone()) {
-            Err(error @ Error::Damaged { .. }) => error,
+            Err(error) if error.is_damage() && !matches!(error, Error::NewerFormat { .. }) => error,
             outcome => return outcome,
         };
         let dir = Directory { vfs: Arc::clone(&config.vfs) };

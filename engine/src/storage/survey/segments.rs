@@ -2,11 +2,42 @@
 
 use super::{Fault, Survey};
 use crate::Result;
-use crate::offline::SegmentSummary;
+use crate::offline::{SegmentSummary, UnreadableSegment};
 use crate::storage::catalog::CollectionDef;
+use crate::storage::engine::Engine;
+use crate::storage::files::Manifest;
 use crate::storage::segment::{Dates, Segment};
 use crate::storage::time::UnixMillis;
 use ebbdb_index::Position;
+use std::collections::BTreeSet;
+
+impl Engine {
+    /// The manifest's segments that opening left out, unless the log drops their collection.
+    pub fn unreadable_segments(
+        &self,
+        survey: &Survey,
+        fault: Fault<'_>,
+    ) -> Result<Vec<UnreadableSegment>> {
+        let manifest = match Manifest::read(&self.dir, self.config.compile) {
+            Ok(manifest) => manifest,
+            Err(error) => return fault(error).map(|()| Vec::new()),
+        };
+        let mut unreadable = Vec::new();
+        for (def, entries) in &manifest.collections {
+            let Some(table) = survey.view.tables.get(&def.id) else { continue };
+            let open: BTreeSet<_> =
+                table.parts.iter().filter_map(|part| Some(part.as_segment()?.id)).collect();
+            let left_out = entries.iter().filter(|entry| !open.contains(&entry.id));
+            unreadable.extend(left_out.map(|entry| UnreadableSegment {
+                file: entry.id.file_name(),
+                namespace: table.def.namespace.to_string(),
+                bytes: entry.file_len,
+                documents: (entry.documents - entry.dead.positions.count()).into(),
+            }));
+        }
+        Ok(unreadable)
+    }
+}
 
 impl Survey {
     /// Every segment, by collection and then by first deadline.
