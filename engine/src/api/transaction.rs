@@ -1,9 +1,11 @@
 //! Several reads and writes as one commit.
 
 use super::Collection;
-use crate::Store;
 use crate::error::{Code, Error, Result};
+use crate::operations::values::{check_request, encode_request};
 use crate::operations::{Access, OpenBatch, transact};
+use crate::{Store, commands};
+use bson::{Document, RawDocument, RawDocumentBuf};
 use std::fmt;
 use std::sync::Arc;
 
@@ -52,7 +54,7 @@ pub struct Transaction<'a> {
     batch: &'a dyn OpenBatch,
 }
 
-impl Transaction<'_> {
+impl<'a> Transaction<'a> {
     /// `collection`, read and written inside this transaction.
     ///
     /// The handle that was passed in stays outside: its reads do not see the transaction's writes,
@@ -64,6 +66,42 @@ impl Transaction<'_> {
             inside.fault = Some(Box::new(Error::refused(Code::ILLEGAL_OPERATION, message)));
         }
         inside
+    }
+
+    /// Runs `find`, `count`, `distinct`, `aggregate`, `insert`, `update`, `delete` or
+    /// `findAndModify` inside this transaction. Other commands, and a `writeConcern`, are refused.
+    ///
+    /// It differs from [`Database::run_command`](crate::Database::run_command) in two ways. No
+    /// cursor stays open: the first batch has all the results whatever the `batchSize`, and more
+    /// than 16 MiB of them is an error. And a statement that fails is an `Err`, not an entry in
+    /// `writeErrors`; what the command's other statements did is undone if the body passes it on.
+    ///
+    /// ```
+    /// use ebbdb::{Store, bson::doc};
+    ///
+    /// # let dir = tempfile::tempdir()?;
+    /// let store = Store::open(dir.path())?;
+    /// let reply = store.transaction(|tx| {
+    ///     tx.run_command("app", doc! { "insert": "seats", "documents": [{ "_id": 1 }] })?;
+    ///     tx.run_command("app", doc! { "count": "seats" })
+    /// })?;
+    /// assert_eq!(reply.get_i32("n")?, 1);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn run_command(self, database: &str, command: Document) -> Result<Document> {
+        let command = encode_request(command)?;
+        let reply = commands::run_through(self.store, self.access(), database, &command)?;
+        Ok(Document::try_from(&reply)?)
+    }
+
+    /// [`run_command`](Self::run_command) without encoding or decoding.
+    pub fn run_raw_command(self, database: &str, command: &RawDocument) -> Result<RawDocumentBuf> {
+        check_request(command)?;
+        commands::run_through(self.store, self.access(), database, command)
+    }
+
+    fn access(self) -> Access<'a> {
+        Access { engine: self.store.engine(), transaction: Some(self.batch) }
     }
 }
 
@@ -98,7 +136,7 @@ mod sealed {
 
     impl Sealed for Transaction<'_> {
         fn route(&self) -> Route<'_> {
-            Route(Access { engine: self.store.engine(), transaction: Some(self.batch) })
+            Route(self.access())
         }
     }
 }

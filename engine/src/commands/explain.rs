@@ -17,7 +17,7 @@ pub(super) fn explain(request: &Request) -> Result<Reply> {
     };
     let subject = request.subject;
     let inner = subject.as_document().ok_or_else(|| wrong_type("explain", "a command", subject))?;
-    let mut explained = Request::parse(request.store, request.database, inner)?;
+    let mut explained = Request::parse(request.store, request.access, request.database, inner)?;
     if request.arguments.get("maxTimeMS").is_some() {
         explained.time_limit = request.time_limit.clone();
     }

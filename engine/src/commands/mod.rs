@@ -13,6 +13,7 @@ mod registry;
 mod reply;
 mod statistics;
 mod table;
+mod transaction;
 mod writes;
 
 pub(crate) use registry::CursorRegistry;
@@ -31,6 +32,7 @@ use table::Command;
 /// One command, as its handler sees it.
 struct Request<'a> {
     store: &'a Store,
+    access: Access<'a>,
     database: &'a str,
     command: &'static Command,
     /// The value of the first field, which is usually a collection's name.
@@ -41,8 +43,21 @@ struct Request<'a> {
 
 /// Runs a command whose BSON has been validated.
 pub(crate) fn run(store: &Store, database: &str, command: &RawDocument) -> Result<RawDocumentBuf> {
+    run_through(store, Access::direct(store.engine()), database, command)
+}
+
+/// As [`run`], but `access` may lead through a transaction.
+pub(crate) fn run_through(
+    store: &Store,
+    access: Access,
+    database: &str,
+    command: &RawDocument,
+) -> Result<RawDocumentBuf> {
     names::check_database(database)?;
-    let request = Request::parse(store, database, command)?;
+    let request = Request::parse(store, access, database, command)?;
+    if request.is_in_transaction() {
+        transaction::admit(&request)?;
+    }
     if let Some(comment) = request.arguments.get("comment") {
         tracing::debug!(command = request.command.name(), comment = %comment.to_bson());
     }
@@ -55,7 +70,12 @@ pub(crate) fn run(store: &Store, database: &str, command: &RawDocument) -> Resul
 }
 
 impl<'a> Request<'a> {
-    fn parse(store: &'a Store, database: &'a str, document: &'a RawDocument) -> Result<Self> {
+    fn parse(
+        store: &'a Store,
+        access: Access<'a>,
+        database: &'a str,
+        document: &'a RawDocument,
+    ) -> Result<Self> {
         let (name, subject) = fields(document).next().unwrap_or((b"", Value::NULL));
         let command = table::find(name)?;
         let arguments = Arguments::of_command(command, document)?;
@@ -64,11 +84,15 @@ impl<'a> Request<'a> {
             return Err(Error::refused(Code::BAD_VALUE, "`maxTimeMS` is at most 2147483647"));
         }
         let time_limit = TimeLimit::start(store.engine().clock(), Duration::from_millis(limit_ms));
-        Ok(Self { store, database, command, subject, arguments, time_limit })
+        Ok(Self { store, access, database, command, subject, arguments, time_limit })
     }
 
     fn access(&self) -> Access<'a> {
-        Access::direct(self.store.engine())
+        self.access
+    }
+
+    fn is_in_transaction(&self) -> bool {
+        self.access.transaction.is_some()
     }
 
     /// The collection that the command's first field names.

@@ -3,37 +3,49 @@
 use super::arguments::Arguments;
 use super::cursors::{self, BatchSize};
 use super::reply::Reply;
-use super::{Request, explain, statistics};
+use super::{Request, explain, statistics, transaction};
 use crate::error::{Code, Error, Result};
 use crate::operations::cursor::{Results, split_pipeline};
 use crate::operations::values::parse_projection;
 use crate::operations::{Selection, Verbosity, read};
-use crate::query::Pipeline;
+use crate::query::{Pipeline, Projection};
 
-pub(super) fn find_selection(request: &Request) -> Result<Selection> {
+fn parse_find(request: &Request) -> Result<(Selection, Option<Projection>, BatchSize)> {
     let arguments = request.arguments;
-    Ok(Selection {
+    let size = BatchSize::read(arguments)?.unwrap_or(BatchSize::FIRST);
+    let single_batch = arguments.boolean("singleBatch")?.unwrap_or(false);
+    let mut selection = Selection {
         skip: arguments.count("skip")?.unwrap_or(0),
         limit: arguments.count("limit")?.filter(|limit| *limit > 0),
         ..request.selection(arguments.document_not_null("filter")?, arguments)?
-    })
+    };
+    if single_batch {
+        selection.limit = Some(selection.limit.unwrap_or(u64::MAX).min(size.0.max(1) as u64));
+    }
+    Ok((selection, parse_projection(arguments.document("projection")?)?, size))
+}
+
+pub(super) fn find_selection(request: &Request) -> Result<Selection> {
+    Ok(parse_find(request)?.0)
 }
 
 pub(super) fn find(request: &Request) -> Result<Reply> {
     let namespace = request.namespace()?;
-    let size = BatchSize::read(request.arguments)?.unwrap_or(BatchSize::FIRST);
-    let single_batch = request.arguments.boolean("singleBatch")?.unwrap_or(false);
-    let mut selection = find_selection(request)?;
-    if single_batch {
-        selection.limit = Some(selection.limit.unwrap_or(u64::MAX).min(size.0.max(1) as u64));
-    }
-    let projection = parse_projection(request.arguments.document("projection")?)?;
+    let (selection, projection, size) = parse_find(request)?;
     let results = Results::find(request.target(&namespace), selection, projection, size.0)?;
-    cursors::open(request, &namespace.to_string(), results, size)
+    first_batch(request, &namespace.to_string(), results, size)
 }
 
-pub(super) fn query_selection(request: &Request) -> Result<Selection> {
-    request.selection(request.arguments.document("query")?, request.arguments)
+fn first_batch(
+    request: &Request,
+    namespace: &str,
+    results: Results,
+    size: BatchSize,
+) -> Result<Reply> {
+    if request.is_in_transaction() {
+        return transaction::single_batch(request, namespace, results);
+    }
+    cursors::open(request, namespace, results, size)
 }
 
 pub(super) fn count_selection(request: &Request) -> Result<Selection> {
@@ -41,7 +53,7 @@ pub(super) fn count_selection(request: &Request) -> Result<Selection> {
     Ok(Selection {
         skip: request.arguments.count("skip")?.unwrap_or(0),
         limit: limit.filter(|limit| *limit > 0),
-        ..query_selection(request)?
+        ..request.selection(request.arguments.document("query")?, request.arguments)?
     })
 }
 
@@ -50,10 +62,21 @@ pub(super) fn count(request: &Request) -> Result<Reply> {
     Ok(Reply::new().with_count("n", count))
 }
 
+fn parse_distinct<'a>(request: &Request<'a>) -> Result<(&'a str, Selection)> {
+    let arguments = request.arguments;
+    let path = arguments.required("key", Arguments::string)?;
+    Ok((path, request.selection(arguments.document("query")?, arguments)?))
+}
+
+/// What a `distinct` searches for.
+pub(super) fn query_selection(request: &Request) -> Result<Selection> {
+    Ok(parse_distinct(request)?.1)
+}
+
 pub(super) fn distinct(request: &Request) -> Result<Reply> {
     let namespace = request.namespace()?;
-    let path = request.arguments.required("key", Arguments::string)?;
-    let values = read::distinct(request.target(&namespace), path, &query_selection(request)?)?;
+    let (path, selection) = parse_distinct(request)?;
+    let values = read::distinct(request.target(&namespace), path, &selection)?;
     Ok(Reply::new().with_array("values", values))
 }
 
@@ -74,7 +97,9 @@ pub(super) fn aggregate(request: &Request) -> Result<Reply> {
         return explain::reply(request, Verbosity::Plan);
     }
     let stages = request.arguments.required("pipeline", Arguments::any)?;
-    let statistics = statistics::run_stage(request, stages)?;
+    // Statistics describe the store, and not what a transaction sees of it.
+    let statistics =
+        if request.is_in_transaction() { None } else { statistics::run_stage(request, stages)? };
     let parsed = statistics.is_none().then(|| parse_aggregate(request)).transpose()?;
     let namespace = request.namespace()?;
     if request.arguments.get("cursor").is_none() {
@@ -85,5 +110,5 @@ pub(super) fn aggregate(request: &Request) -> Result<Reply> {
         Some((selection, rest)) => Results::aggregate(request.target(&namespace), selection, rest)?,
         None => Results::listing(statistics.unwrap_or_default()),
     };
-    cursors::open(request, &namespace.to_string(), results, size)
+    first_batch(request, &namespace.to_string(), results, size)
 }

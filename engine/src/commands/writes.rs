@@ -5,7 +5,6 @@
 
 use super::Request;
 use super::arguments::{Arguments, Shape};
-use super::reads::query_selection;
 use super::reply::Reply;
 use crate::error::{Code, Error, Result};
 use crate::operations::values::parse_projection;
@@ -28,8 +27,28 @@ const UPDATE_SHAPE: Shape = Shape {
 };
 const DELETE_SHAPE: Shape = Shape { takes: &["q", "limit", "hint"], refuses: &["collation"] };
 
-/// The outer error fails the command, and the inner one the statement.
-type Parser = fn(&Request, &RawDocument) -> Result<Result<Change>>;
+/// A statement of the right shape. Compiled, it may take far more memory than its text.
+struct Uncompiled<'a> {
+    arguments: Arguments<'a>,
+    filter: &'a RawDocument,
+    /// `None` for a delete.
+    modification: Option<Value<'a>>,
+    upsert: bool,
+    many: bool,
+}
+
+type Parser = fn(&RawDocument) -> Result<Uncompiled<'_>>;
+
+impl Uncompiled<'_> {
+    fn compile(&self, request: &Request) -> Result<Change> {
+        let selection = request.selection(Some(self.filter), self.arguments)?;
+        let action = match self.modification {
+            Some(modification) => update_action(modification, self.arguments, self.upsert)?,
+            None => Action::Delete,
+        };
+        Change::new(selection, action, self.many)
+    }
+}
 
 fn malformed(message: &str) -> Error {
     Error::refused(Code::FAILED_TO_PARSE, message)
@@ -48,14 +67,18 @@ fn run(request: &Request, statements: impl Iterator<Item = Result<Statement>>) -
     let namespace = request.namespace()?;
     names::check_creatable(&namespace)?;
     let ordered = request.arguments.boolean("ordered")?.unwrap_or(true);
-    write::bulk(request.target(&namespace), statements, ordered, &request.time_limit)
+    let report = write::bulk(request.target(&namespace), statements, ordered, &request.time_limit)?;
+    match report.failures.first() {
+        // In `writeErrors` it would be easy to miss, and half of the work would be committed.
+        Some((_, failure)) if request.is_in_transaction() => Err(failure.clone()),
+        _ => Ok(report),
+    }
 }
 
 fn run_changes(request: &Request, name: &str, parse: Parser) -> Result<Report> {
-    let parsed = statements(request, name)?.into_iter().map(|statement| {
-        Ok(parse(request, statement)?.map(|change| Statement::Change(Box::new(change))))
-    });
-    run(request, parsed.collect::<Result<Vec<_>>>()?.into_iter())
+    let parsed = statements(request, name)?.into_iter().map(parse).collect::<Result<Vec<_>>>()?;
+    let changes = parsed.iter().map(|statement| statement.compile(request).map(Box::new));
+    run(request, changes.map(|change| change.map(Statement::Change)))
 }
 
 pub(super) fn insert(request: &Request) -> Result<Reply> {
@@ -74,7 +97,7 @@ pub(super) fn delete(request: &Request) -> Result<Reply> {
     write_reply(run_changes(request, "deletes", parse_delete)?)
 }
 
-fn parse_update(request: &Request, statement: &RawDocument) -> Result<Result<Change>> {
+fn parse_update(statement: &RawDocument) -> Result<Uncompiled<'_>> {
     let arguments = Arguments::nested("update.updates", &UPDATE_SHAPE, statement)?;
     let filter = arguments.required("q", Arguments::document)?;
     let modification = modification(arguments.required("u", Arguments::any)?)?;
@@ -84,9 +107,7 @@ fn parse_update(request: &Request, statement: &RawDocument) -> Result<Result<Cha
     if multi && arguments.document("sort")?.is_some() {
         return Err(malformed("`sort` picks one document, and cannot go with `multi`"));
     }
-    Ok(request.selection(Some(filter), arguments).and_then(|selection| {
-        Change::new(selection, update_action(modification, arguments, upsert)?, multi)
-    }))
+    Ok(Uncompiled { arguments, filter, modification: Some(modification), upsert, many: multi })
 }
 
 fn modification(update: Value) -> Result<Value> {
@@ -101,7 +122,7 @@ fn update_action(modification: Value, arguments: Arguments, upsert: bool) -> Res
     Ok(Action::Update { update, upsert, guard: DateGuard::default() })
 }
 
-fn parse_delete(request: &Request, statement: &RawDocument) -> Result<Result<Change>> {
+fn parse_delete(statement: &RawDocument) -> Result<Uncompiled<'_>> {
     let arguments = Arguments::nested("delete.deletes", &DELETE_SHAPE, statement)?;
     let filter = arguments.required("q", Arguments::document)?;
     // Truncating 0.5 to 0 would delete everything.
@@ -110,13 +131,12 @@ fn parse_delete(request: &Request, statement: &RawDocument) -> Result<Result<Cha
         (1, _) => false,
         _ => return Err(malformed("a delete's `limit` is 1 for one document, or 0 for all")),
     };
-    let selection = request.selection(Some(filter), arguments);
-    Ok(selection.and_then(|selection| Change::new(selection, Action::Delete, many)))
+    Ok(Uncompiled { arguments, filter, modification: None, upsert: false, many })
 }
 
 fn only_selection(request: &Request, name: &str, parse: Parser) -> Result<Selection> {
     match statements(request, name)?[..] {
-        [statement] => Ok(parse(request, statement)??.into_selection()),
+        [statement] => Ok(parse(statement)?.compile(request)?.into_selection()),
         _ => Err(Error::refused(Code::INVALID_LENGTH, "explain one statement at a time")),
     }
 }
@@ -176,7 +196,8 @@ fn parse_find_and_modify(request: &Request) -> Result<(Change, Image)> {
         _ => return Err(malformed("`remove` cannot go with update, upsert, new or arrayFilters")),
     };
     let projection = parse_projection(arguments.document("fields")?)?;
-    Ok((Change::new(query_selection(request)?, action, false)?, Image { after, projection }))
+    let selection = request.selection(arguments.document_not_null("query")?, arguments)?;
+    Ok((Change::new(selection, action, false)?, Image { after, projection }))
 }
 
 pub(super) fn find_and_modify_selection(request: &Request) -> Result<Selection> {

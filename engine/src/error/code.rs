@@ -73,6 +73,7 @@ codes! {
     QUERY_FEATURE_NOT_ALLOWED = 224, "QueryFeatureNotAllowed";
     NOT_IMPLEMENTED = 238, "NotImplemented";
     CONVERSION_FAILURE = 241, "ConversionFailure";
+    OPERATION_NOT_SUPPORTED_IN_TRANSACTION = 263, "OperationNotSupportedInTransaction";
     INDEX_BUILD_ABORTED = 276, "IndexBuildAborted";
     QUERY_EXCEEDED_MEMORY_LIMIT_NO_DISK_USE_ALLOWED = 292, "QueryExceededMemoryLimitNoDiskUseAllowed";
     UNSUPPORTED_OP_QUERY_COMMAND = 352, "UnsupportedOpQueryCommand";

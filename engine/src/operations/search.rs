@@ -9,9 +9,6 @@ use crate::storage::{Found, Reader, Resume, UnixMillis};
 use ebbdb_index::{Direction, encode_key};
 use std::cell::Cell;
 
-/// The clock is read once for this many documents.
-const DOCUMENTS_PER_TIME_CHECK: u64 = 64;
-
 /// The way to a selection's documents, in the order that it asks for.
 pub(super) enum Route {
     Planned(Path),
@@ -169,9 +166,7 @@ impl<'a> Search<'a> {
     /// Passes `found` on if it matches. False means stop.
     fn offer(&self, found: Found, visit: &mut impl FnMut(Found) -> Result<bool>) -> Result<bool> {
         let examined = self.examined.replace(self.examined.get() + 1);
-        if examined.is_multiple_of(DOCUMENTS_PER_TIME_CHECK) {
-            self.selection.time_limit.check()?;
-        }
+        self.selection.time_limit.check_at_row(examined)?;
         match self.selection.filter.matches(found.document, &self.context) {
             Ok(false) => Ok(true),
             Err(failure) if !self.defers_errors => Err(failure),

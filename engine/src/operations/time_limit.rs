@@ -2,9 +2,14 @@
 
 use crate::clock::Clock;
 use crate::error::{Code, Error, Result};
+use crate::query::{Rows, WorkMark};
+use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
 use std::time::Duration;
+
+/// The clock is read once for this many rows, unless they are costly.
+const ROWS_PER_CHECK: u64 = 64;
 
 /// Clones share one allowance. The default never runs out, and never reads the clock.
 #[derive(Clone, Default)]
@@ -14,11 +19,21 @@ struct Allowance {
     clock: Arc<dyn Clock>,
     ends_at_ms: AtomicI64,
     paused_at_ms: AtomicI64,
+    last_check: Mutex<WorkMark>,
 }
 
 impl Allowance {
     fn now_ms(&self) -> i64 {
         self.clock.now().timestamp_millis()
+    }
+
+    fn has_worked_a_turn(&self) -> bool {
+        let mut last_check = self.last_check.lock();
+        let is_over = last_check.turn_is_over();
+        if is_over {
+            *last_check = WorkMark::now();
+        }
+        is_over
     }
 }
 
@@ -32,6 +47,7 @@ impl TimeLimit {
                 clock: Arc::clone(clock),
                 ends_at_ms: now_ms.saturating_add(limit_ms).into(),
                 paused_at_ms: now_ms.into(),
+                last_check: WorkMark::now().into(),
             })
         }))
     }
@@ -44,6 +60,32 @@ impl TimeLimit {
             )),
             _ => Ok(()),
         }
+    }
+
+    /// For each turn of a loop, which has `passed` so many rows. It seldom reads the clock.
+    pub fn check_at_row(&self, passed: u64) -> Result<()> {
+        if passed.is_multiple_of(ROWS_PER_CHECK) { self.check() } else { self.check_if_costly() }
+    }
+
+    /// Reads the clock only if expressions have done much work since it last did.
+    pub fn check_if_costly(&self) -> Result<()> {
+        match &self.0 {
+            Some(time) if time.has_worked_a_turn() => self.check(),
+            _ => Ok(()),
+        }
+    }
+
+    /// `rows`, which fail once the time is up.
+    pub fn watch<O: 'static>(&self, mut rows: Rows<O>) -> Rows<O> {
+        if self.0.is_none() {
+            return rows;
+        }
+        let (limit, mut passed) = (self.clone(), 0);
+        Box::new(std::iter::from_fn(move || {
+            let row = rows.next()?;
+            passed += 1;
+            Some(row.and_then(|row| limit.check_at_row(passed).map(|()| row)))
+        }))
     }
 
     /// The time that a cursor waits for its reader, from here to `resume`, does not count.

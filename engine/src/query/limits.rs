@@ -16,6 +16,10 @@ pub(crate) const MAX_VALUE_BYTES: usize = 64 << 20;
 /// The nesting of a value that is being computed, with room to wrap the deepest stored document.
 pub(crate) const MAX_VALUE_DEPTH: usize = ebbdb_index::MAX_DEPTH + 28;
 
+/// The steps of expressions for one document, as `work.rs` counts them. That is about 20 for each
+/// element of the longest array of numbers, or 64 passes over the largest document.
+pub(crate) const MAX_EXPRESSION_STEPS: u64 = 1 << 25;
+
 /// The memory of one sort that no index serves.
 pub(crate) const MAX_SORT_BYTES: usize = 100 << 20;
 

@@ -19,6 +19,7 @@ mod sort;
 mod tests;
 mod update;
 mod value;
+mod work;
 
 pub(crate) use distinct::distinct_values;
 pub(crate) use filter::{Comparison, Filter, Test};
@@ -27,6 +28,7 @@ pub(crate) use projection::Projection;
 pub(crate) use set::ValueSet;
 pub(crate) use sort::{Sort, Sorter};
 pub(crate) use update::Update;
+pub(crate) use work::WorkMark;
 
 use crate::{Code, Error};
 

@@ -176,3 +176,43 @@ fn a_time_limit_counts_work_and_not_waiting() {
     clock.advance(Duration::from_secs(3600));
     assert_eq!(ids(patient).len(), 2000);
 }
+
+#[test]
+fn a_time_limit_stops_much_work_on_few_documents() {
+    let dir = tempfile::tempdir().unwrap();
+    let db = open(&dir, Ticking(ManualClock::new(START))).database("app");
+    let row = vec![0; 70];
+    let item = doc! { "a": &row, "b": &row, "c": &row };
+    db.collection::<Document>("small").insert_one(item).unwrap();
+    let item = doc! { "a": vec![0; 1000], "text": "x".repeat(20_000) };
+    db.collection::<Document>("costly").insert_many(vec![item; 40]).unwrap();
+
+    let unwound = |last| {
+        let stages = ["$a", "$b", "$c"].map(|path| doc! { "$unwind": path });
+        let stages = [&stages[..], &[last]].concat();
+        doc! { "aggregate": "small", "pipeline": stages, "cursor": {} }
+    };
+    let costly =
+        doc! { "$reduce": { "input": "$a", "initialValue": 0, "in": { "$isArray": "$text" } } };
+    for mut command in [
+        unwound(doc! { "$count": "n" }),
+        unwound(doc! { "$sort": { "a": 1 } }),
+        unwound(doc! { "$match": { "a": 1 } }),
+        unwound(doc! { "$skip": 1_000_000 }),
+        doc! { "findAndModify": "costly", "query": { "$expr": &costly }, "remove": true },
+        doc! { "find": "costly", "projection": { "x": &costly } },
+    ] {
+        command.insert("maxTimeMS", 20);
+        assert_eq!(code(db.run_command(command)), Code::MAX_TIME_MS_EXPIRED);
+    }
+
+    let update = doc! { "q": {}, "u": [{ "$set": { "x": costly } }], "multi": true };
+    let reply = db.run_command(doc! { "update": "costly", "updates": [update], "maxTimeMS": 20 });
+    let updated = reply.unwrap().get_i32("n").unwrap();
+    assert!((1..40).contains(&updated), "{updated}");
+
+    let longest = vec![doc! { "$group": { "_id": "$_id" } }; 200];
+    let patient =
+        doc! { "aggregate": "small", "pipeline": longest, "cursor": {}, "maxTimeMS": 60_000 };
+    db.run_command(patient).unwrap();
+}

@@ -126,3 +126,15 @@ fn hints_are_obeyed_and_hidden_indexes_are_not_read() {
     assert_eq!(plan(&f, filter()), "user_1 reads 10");
     assert_eq!(code(f.items.find_with(filter(), hinted(doc! { "at": 1 }))), Code::BAD_VALUE);
 }
+
+#[test]
+fn explain_refuses_what_the_command_would() {
+    let f = Fixture::new();
+    for (command, code) in [
+        (doc! { "find": "items", "projection": { "a": 1, "b": 0 } }, 31254),
+        (doc! { "find": "items", "batchSize": -1 }, 2),
+        (doc! { "distinct": "items" }, 40414),
+    ] {
+        assert_eq!(f.db.run_command(doc! { "explain": command }).unwrap_err().code().0, code);
+    }
+}

@@ -105,3 +105,50 @@ fn a_write_that_would_wait_for_its_own_transaction_is_refused() {
     });
     checked.unwrap();
 }
+
+#[test]
+fn commands_read_their_own_writes_and_leave_no_cursor() {
+    let f = Fixture::new();
+    f.fill(200, |id| doc! { "_id": id });
+    let committed = f.store.transaction(|tx| {
+        let run = |command| tx.run_command("app", command);
+        run(doc! { "insert": "items", "documents": [{ "_id": 200 }] })?;
+        run(doc! { "delete": "items", "deletes": [{ "q": { "_id": 0 }, "limit": 1 }] })?;
+        run(doc! { "findAndModify": "items", "query": { "_id": 1 }, "remove": true })?;
+        let mark = doc! { "q": {}, "u": { "$set": { "n": 7 } }, "multi": true };
+        run(doc! { "update": "items", "updates": [mark] })?;
+
+        assert_eq!(run(doc! { "count": "items" })?.get_i32("n").unwrap(), 199);
+        let values = run(doc! { "distinct": "items", "key": "n" })?;
+        assert_eq!(values.get_array("values").unwrap(), &[7.into()]);
+        for command in [
+            doc! { "find": "items", "batchSize": 1 },
+            doc! { "aggregate": "items", "pipeline": [{ "$unset": "n" }], "cursor": {} },
+        ] {
+            let reply = run(command)?;
+            let cursor = reply.get_document("cursor").unwrap();
+            assert_eq!(cursor.get_array("firstBatch").unwrap().len(), 199);
+            assert_eq!(cursor.get_i64("id").unwrap(), 0);
+        }
+        f.items.count_documents(doc! { "n": 7 })
+    });
+    assert_eq!(committed.unwrap(), 0);
+    assert_eq!(f.items.count_documents(doc! { "n": 7 }).unwrap(), 199);
+}
+
+#[test]
+fn a_command_that_does_not_fit_a_transaction_is_an_error() {
+    let f = Fixture::new();
+    f.fill(2, |id| doc! { "_id": id, "text": "x".repeat(9 << 20) });
+    let run = |command| f.store.transaction(|tx| tx.run_command("app", command));
+    assert_refused(run(doc! { "drop": "items" }), Code(263), "`drop`");
+    assert_refused(run(doc! { "getMore": 1_i64, "collection": "items" }), Code(263), "`getMore`");
+    assert_refused(run(doc! { "find": "items" }), Code::BSON_OBJECT_TOO_LARGE, "limit");
+    let stats = doc! { "aggregate": "items", "pipeline": [{ "$collStats": {} }], "cursor": {} };
+    assert_refused(run(stats), Code::NOT_IMPLEMENTED, "$collStats");
+    let synced = doc! { "insert": "items", "documents": [{}], "writeConcern": { "j": true } };
+    assert_refused(run(synced), Code::INVALID_OPTIONS, "writeConcern");
+    let repeated = doc! { "insert": "items", "documents": [{ "_id": 2 }, { "_id": 1 }] };
+    assert_eq!(code(run(repeated)), Code::DUPLICATE_KEY);
+    assert_eq!(f.items.count_documents(doc! {}).unwrap(), 2);
+}

@@ -138,3 +138,16 @@ fn an_update_of_many_knows_the_time_and_ignores_the_unswept() {
     assert_eq!(result.matched_count, 1);
     assert_eq!(f.all(), [doc! { "_id": 2, "divisor": 1, "seen": at_ms(5) }]);
 }
+
+#[test]
+fn a_null_query_or_a_malformed_last_statement_deletes_nothing() {
+    let f = Fixture::new();
+    f.fill(1, |id| doc! { "_id": id });
+    let null = doc! { "findAndModify": "items", "query": null, "remove": true };
+    assert_eq!(f.db.run_command(null).unwrap_err().code(), Code::TYPE_MISMATCH);
+    let mut deletes = vec![doc! { "q": { "no": { "$not": { "$regex": "a" } } }, "limit": 1 }; 40];
+    deletes.push(doc! { "q": {}, "limit": 2 });
+    let malformed = f.db.run_command(doc! { "delete": "items", "deletes": deletes });
+    assert_eq!(malformed.unwrap_err().code(), Code::FAILED_TO_PARSE);
+    assert_eq!(f.all().len(), 1);
+}

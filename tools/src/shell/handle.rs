@@ -1,23 +1,26 @@
 //! A database and a collection by name, and the commands sent to them.
 
+use super::transaction::Link;
 use crate::error::excerpt;
 use crate::{Error, Result};
-use bson::{Document, RawDocument, doc};
+use bson::{Document, RawDocument, RawDocumentBuf, doc};
 use ebbdb::Store;
 
 #[derive(Clone)]
 pub(super) struct Database {
     pub store: Store,
     pub name: String,
+    /// Where commands go instead of to the store.
+    pub transaction: Option<Link>,
 }
 
 impl Database {
     pub(super) fn new(store: &Store, name: &str) -> Self {
-        Self { store: store.clone(), name: name.into() }
+        Self { store: store.clone(), name: name.into(), transaction: None }
     }
 
     pub(super) fn sibling(&self, name: &str) -> Self {
-        Self::new(&self.store, name)
+        Self { name: name.into(), ..self.clone() }
     }
 
     pub(super) fn admin(&self) -> Self {
@@ -29,7 +32,10 @@ impl Database {
     }
 
     pub(super) fn run(&self, command: Document) -> Result<Document> {
-        let mut reply = self.store.database(&self.name).run_command(command)?;
+        let mut reply = match self.transaction {
+            Some(_) => self.run_raw(&RawDocumentBuf::try_from(&command)?)?,
+            None => self.store.database(&self.name).run_command(command)?,
+        };
         // The double 1.0 would be shown as `Double(1)`.
         if let Some(ok) = reply.get_mut("ok") {
             *ok = 1.into();
@@ -38,7 +44,11 @@ impl Database {
     }
 
     pub(super) fn run_raw(&self, command: &RawDocument) -> Result<Document> {
-        Ok(self.store.database(&self.name).run_raw_command(command)?.try_into()?)
+        let reply = match &self.transaction {
+            Some(link) => link.run(&self.name, command.to_owned())?,
+            None => self.store.database(&self.name).run_raw_command(command)?,
+        };
+        Ok(reply.try_into()?)
     }
 }
 

@@ -13,6 +13,7 @@ and functions.
   use NAME               switch to a database
   show dbs               list the databases
   show collections       list the collections of this database
+  transaction { ... }    run statements as one commit: all of them, or none
   it                     show the next page of a cursor
   exit                   leave, as Ctrl-D does
   db.help()              list the methods of a database

@@ -12,6 +12,7 @@ mod output;
 mod prompt;
 mod statement;
 mod subject;
+mod transaction;
 
 pub use output::Format;
 
@@ -146,6 +147,7 @@ impl<'a> Shell<'a> {
             Action::ShowCollections => {
                 self.output.names(methods::database::collection_names(&self.database)?)
             }
+            Action::Transaction(body) => self.transact(body),
             Action::Evaluate(expression) => {
                 let subject = self.subject(expression)?;
                 self.show(subject)

@@ -1,4 +1,4 @@
-//! Statements: `use`, `show` and expressions, ended by a semicolon or a line end.
+//! Statements: `use`, `show`, `transaction` and expressions, ended by a semicolon or a line end.
 
 use super::methods;
 use crate::error::excerpt;
@@ -21,6 +21,7 @@ pub(super) enum Action {
     AssignDatabase(Expression),
     ShowDatabases,
     ShowCollections,
+    Transaction(Vec<Expression>),
     Evaluate(Expression),
 }
 
@@ -54,11 +55,47 @@ fn statement(parser: &mut Parser) -> Result<Statement> {
     let action = match expression.bare_name() {
         Some("use") => Action::Use(database_name(&mut parser.scanner)?),
         Some("show") => shown(&mut parser.scanner)?,
+        Some("transaction") => Action::Transaction(block(parser)?),
         Some("db") if parser.scanner.eat('=') => Action::AssignDatabase(parser.expression()?),
         _ => return Ok(Statement { at, action: Action::Evaluate(continued(parser, expression)?) }),
     };
     expect_end(&mut parser.scanner)?;
     Ok(Statement { at, action })
+}
+
+/// The statements between the braces of a transaction.
+fn block(parser: &mut Parser) -> Result<Vec<Expression>> {
+    parser.scanner.skip_space(Need::Rest);
+    let opened = parser.scanner.position();
+    if !parser.scanner.eat('{') {
+        return Err(parser.scanner.unexpected("`{` after `transaction`"));
+    }
+    let mut body = Vec::new();
+    while parser.scanner.skip_space(Need::Rest).is_some() {
+        if parser.scanner.eat('}') {
+            return Ok(body);
+        }
+        if !parser.scanner.eat(';') {
+            body.push(inner_statement(parser)?);
+        }
+    }
+    Err(Error::invalid("this bracket is never closed with `}`").at(opened))
+}
+
+fn inner_statement(parser: &mut Parser) -> Result<Expression> {
+    let mut expression = parser.expression()?;
+    if let Some(word @ ("use" | "show" | "transaction")) = expression.bare_name() {
+        let message = format!("`{word}` cannot be inside a transaction: put it before or after");
+        return Err(Error::invalid(message).at(expression.at));
+    }
+    while parser.scanner.skip_space_in_line() != Some('}') {
+        expect_end(&mut parser.scanner)?;
+        match (&mut expression.kind, parser.scanner.skip_space(Need::Rest)) {
+            (Kind::Named(chain), Some('.')) => parser.steps(&mut chain.steps)?,
+            _ => break,
+        }
+    }
+    Ok(expression)
 }
 
 /// Adds the calls on the following lines that begin with a dot.

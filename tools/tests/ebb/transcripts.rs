@@ -57,6 +57,11 @@ fn writing() {
 }
 
 #[test]
+fn transactions() {
+    replay(include_str!("transcripts/transactions.txt"));
+}
+
+#[test]
 fn indexes_and_collections() {
     replay(include_str!("transcripts/catalog.txt"));
 }

@@ -79,7 +79,8 @@ impl Aggregated {
             traces_origins: pipeline.keeps_origins(),
         };
         let input = Box::new(std::iter::from_fn(move || feed.next_row().transpose()));
-        let mut rows = pipeline.clone().run(input, subject.context);
+        let watch = |rows| subject.selection.time_limit.watch(rows);
+        let mut rows = pipeline.clone().run_watched(input, subject.context, watch);
         let next = rows.next().transpose()?;
         Ok(Self { subject, pipeline, rows, next })
     }

@@ -51,6 +51,7 @@ impl Stream for Matched {
         let subject = Arc::clone(&self.source.subject);
         let Some(front) = self.source.front() else { return Ok(None) };
         let Some(projection) = &self.projection else { return Ok(Some(&front.document)) };
+        subject.selection.time_limit.check_if_costly()?;
         let shaped = projection.apply(&front.document, &subject.selection.filter, &subject.context);
         Ok(Some(self.projected.insert(shaped?)))
     }

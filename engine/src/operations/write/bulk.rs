@@ -6,12 +6,16 @@ use super::{COMMIT_BYTES, Change, Outcome, modify_counting};
 use crate::error::{Error, Result};
 use crate::operations::collections::existing_or_new;
 use crate::operations::{Target, TimeLimit};
+use crate::query::WorkMark;
 use crate::storage::{Batch, Namespace, Stored};
 use ebbdb_index::OwnedValue;
 use std::collections::VecDeque;
 
 /// Statements that scan give up the writer lock after about this many documents.
 const EXAMINED_PER_COMMIT: u64 = 10_000;
+
+/// The most statements that are compiled before their turn.
+const MAX_QUEUED: usize = 10_000;
 
 pub(crate) enum Statement {
     Insert(Stored),
@@ -55,11 +59,13 @@ pub(crate) fn bulk(
     ordered: bool,
     time_limit: &TimeLimit,
 ) -> Result<Report> {
-    let mut queue: Queue = statements.enumerate().collect();
-    let mut report = Report::default();
-    while let Some(&(position, ref next)) = queue.front()
-        && (!ordered || report.failures.is_empty())
-    {
+    let mut statements = statements.enumerate();
+    let (mut queue, mut report) = (Queue::new(), Report::default());
+    while !ordered || report.failures.is_empty() {
+        if queue.is_empty() {
+            refill(&mut queue, &mut statements);
+        }
+        let Some(&(position, ref next)) = queue.front() else { break };
         if let Some(change) = needing_own_commits(next) {
             let mut outcome = Outcome::default();
             let result = modify_counting(target, change, &mut outcome);
@@ -83,6 +89,18 @@ pub(crate) fn bulk(
     Ok(report)
 }
 
+/// Taking a statement compiles it, which is best done outside the writer lock. One with a regular
+/// expression can be thousands of times larger than its text, so only a few such are held at once.
+fn refill(queue: &mut Queue, statements: &mut impl Iterator<Item = (usize, Result<Statement>)>) {
+    let start = WorkMark::now();
+    while queue.len() < MAX_QUEUED
+        && !start.turn_is_over()
+        && let Some(statement) = statements.next()
+    {
+        queue.push_back(statement);
+    }
+}
+
 fn needing_own_commits(statement: &Result<Statement>) -> Option<&Change> {
     match statement {
         Ok(Statement::Change(change)) if change.may_touch_many() => Some(change),
@@ -92,7 +110,7 @@ fn needing_own_commits(statement: &Result<Statement>) -> Option<&Change> {
 
 /// Applies statements from the front of `queue` until the commit is large enough.
 fn fill(batch: &mut Batch, namespace: &Namespace, queue: &mut Queue, ordered: bool) -> Report {
-    let (mut report, mut examined) = (Report::default(), 0);
+    let (mut report, mut examined, start) = (Report::default(), 0, WorkMark::now());
     while let Some((position, statement)) =
         queue.pop_front_if(|(_, next)| needing_own_commits(next).is_none())
     {
@@ -104,7 +122,8 @@ fn fill(batch: &mut Batch, namespace: &Namespace, queue: &mut Queue, ordered: bo
             Err(failure) => report.failures.push((position, failure)),
         }
         let stopped = ordered && !report.failures.is_empty();
-        if stopped || batch.bytes() >= COMMIT_BYTES || examined >= EXAMINED_PER_COMMIT {
+        let is_long = examined >= EXAMINED_PER_COMMIT || start.turn_is_over();
+        if stopped || is_long || batch.bytes() >= COMMIT_BYTES {
             break;
         }
     }
@@ -119,5 +138,33 @@ fn apply(batch: &mut Batch, namespace: &Namespace, statement: Statement) -> Resu
             Ok(Outcome { matched: 1, ..Outcome::default() })
         }
         Statement::Change(change) => change.apply_to_first(batch, namespace, None),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::Store;
+    use crate::operations::write::Action;
+    use crate::operations::{Access, Selection};
+    use crate::query::Filter;
+    use bson::{Document, doc, rawdoc};
+
+    #[test]
+    fn few_regular_expressions_are_compiled_before_their_turn() {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Store::open(dir.path()).unwrap();
+        let items = store.database("app").collection::<Document>("items");
+        items.insert_many((0..100).map(|_| doc! { "name": "a" })).unwrap();
+
+        let deletes = (0..100).map(|compiled| {
+            let deleted = 100 - items.count_documents(doc! {}).unwrap();
+            assert!(compiled - deleted < 16, "{compiled} compiled, {deleted} run");
+            let selection = Selection::new(Filter::parse(&rawdoc! { "name": { "$regex": "a" } })?);
+            Ok(Statement::Change(Box::new(Change::new(selection, Action::Delete, false)?)))
+        });
+        let namespace = Namespace::new("app", "items");
+        let target = Target { access: Access::direct(store.engine()), namespace: &namespace };
+        assert_eq!(bulk(target, deletes, true, &TimeLimit::default()).unwrap().affected, 100);
     }
 }

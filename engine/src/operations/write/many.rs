@@ -9,7 +9,7 @@ use crate::error::{Code, Error, Result};
 use crate::operations::Target;
 use crate::operations::search::{Search, context_at};
 use crate::operations::values::id_of;
-use crate::query::Context;
+use crate::query::{Context, WorkMark};
 use crate::storage::{Batch, CollectionId, Reader, id_key};
 
 const GROUP_DOCUMENTS: usize = 4096;
@@ -77,7 +77,7 @@ impl Group<'_> {
             Error::refused(Code::QUERY_PLAN_KILLED, "the collection was dropped during the write")
         })?;
         let full = batch.bytes() + COMMIT_BYTES;
-        let mut progress = Progress::default();
+        let (mut progress, start) = (Progress::default(), WorkMark::now());
         for id in ids {
             match self.apply(batch, reader, id) {
                 Ok(outcome) => {
@@ -87,7 +87,7 @@ impl Group<'_> {
                 }
                 Err(failure) => progress.failure = Some(failure),
             }
-            if progress.failure.is_some() || batch.bytes() >= full {
+            if progress.failure.is_some() || batch.bytes() >= full || start.turn_is_over() {
                 break;
             }
         }

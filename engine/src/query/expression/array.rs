@@ -32,7 +32,12 @@ pub(super) fn for_each_operand(call: Call, mut each: impl FnMut(Value)) -> Resul
     for argument in call.each() {
         let argument = argument?;
         match elements(argument.or_null()).filter(|_| call.arguments.len() == 1) {
-            Some(elements) => elements.for_each(&mut each),
+            Some(elements) => {
+                for element in elements {
+                    call.scope.budget.step(element)?;
+                    each(element);
+                }
+            }
             None => each(argument.or_null()),
         }
     }
@@ -110,6 +115,7 @@ pub(super) fn concatenate(call: Call<'_>, not_array: Code) -> Result<Datum<'_>> 
 
 pub(super) fn union(call: Call<'_>) -> Result<Datum<'_>> {
     let joined = concatenate(call, Code(17043))?;
+    call.pay_to_arrange(joined.or_null())?;
     let members = SortedValues::new(elements(or_return_null!(joined)).into_iter().flatten());
     Output::array_of(members.as_slice().iter().map(OwnedValue::as_value)).map(Datum::Owned)
 }

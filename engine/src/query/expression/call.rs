@@ -5,6 +5,8 @@ use crate::query::value::{Datum, elements, whole_number, wrong_type};
 use crate::{Code, Error, Result};
 use ebbdb_index::{Number, Value};
 
+const ARRANGING_PASSES: usize = 16;
+
 /// One use of an operator. Arguments are evaluated on demand, so `$cond` can skip a branch.
 #[derive(Clone, Copy)]
 pub(super) struct Call<'a> {
@@ -26,6 +28,11 @@ impl<'a> Call<'a> {
 
     pub fn each(self) -> impl Iterator<Item = Result<Datum<'a>>> {
         self.arguments.iter().map(move |term| term.evaluate(self.scope))
+    }
+
+    /// Pays for sorting or hashing the parts of `value`, which takes far longer than walking them.
+    pub fn pay_to_arrange(self, value: Value) -> Result<()> {
+        self.scope.budget.bytes(ARRANGING_PASSES * value.payload().len())
     }
 
     pub fn fail(self, code: Code, problem: impl std::fmt::Display) -> Error {

@@ -67,6 +67,7 @@ pub(super) fn merge(call: Call<'_>) -> Result<Datum<'_>> {
     let mut latest = OrderedMap::default();
     for input in inputs.into_iter().filter(|input| !is_null(*input)) {
         let not_document = || call.wrong_type(Code(40400), "documents", Some(input));
+        call.pay_to_arrange(input)?;
         latest.extend(fields(input.as_document().ok_or_else(not_document)?));
     }
     Output::document_of(latest).map(Datum::new)

@@ -20,11 +20,15 @@ use super::Context;
 use super::output::{Output, check_size};
 use super::path::Path;
 use super::value::{Datum, elements};
+use super::work::Budget;
 use crate::Result;
 use bson::{DateTime, RawDocument};
 use call::Call;
-use ebbdb_index::{OwnedValue, Value, field};
+use ebbdb_index::{OwnedValue, Value, fields};
 use operators::Operator;
+
+/// Passing over a field takes about as long as walking this many bytes, and those of its name.
+const FIELD_BYTES: usize = 4;
 
 /// A parsed expression.
 #[derive(Clone, Debug)]
@@ -59,6 +63,7 @@ enum Variable {
 struct Scope<'a> {
     root: &'a RawDocument,
     now: DateTime,
+    budget: &'a Budget,
     frame: &'a [Datum<'a>],
     outer: Option<&'a Scope<'a>>,
 }
@@ -83,25 +88,30 @@ impl Expression {
         &'a self,
         root: &'a RawDocument,
         context: &Context,
+        budget: &'a Budget,
     ) -> Result<Datum<'a>> {
-        self.0.evaluate(Scope { root, now: context.now, frame: &[], outer: None })
+        self.0.evaluate(Scope { root, now: context.now, budget, frame: &[], outer: None })
     }
 }
 
 impl Term {
     fn evaluate<'a>(&'a self, scope: Scope<'a>) -> Result<Datum<'a>> {
-        match self {
+        let value = match self {
             Self::Constant(value) => Ok(Datum::Borrowed(value.as_value())),
             Self::Missing => Ok(Datum::Missing),
             Self::Now => Ok(Datum::new(scope.now)),
-            Self::Path(variable, path) => follow(scope.lookup(*variable), path.parts()),
+            Self::Path(variable, path) => {
+                follow(scope.lookup(*variable), path.parts(), scope.budget)
+            }
             Self::Array(terms) => build_array(terms, scope),
             Self::Document(terms) => build_document(terms, scope),
             Self::Let(variables, body) => bind(variables, body, scope),
             Self::Call(operator, arguments) => {
                 (operator.evaluate)(Call { name: operator.name, arguments, scope })
             }
-        }
+        }?;
+        scope.budget.step(value.or_null())?;
+        Ok(value)
     }
 
     /// Evaluates with one more frame of variables.
@@ -121,20 +131,31 @@ impl<'a> Scope<'a> {
 }
 
 /// A path through an array gives the array of what it finds in each document there.
-fn follow<'a>(value: Option<Value<'a>>, parts: &[String]) -> Result<Datum<'a>> {
+fn follow<'a>(value: Option<Value<'a>>, parts: &[String], budget: &Budget) -> Result<Datum<'a>> {
     let (Some(value), Some((part, rest))) = (value, parts.split_first()) else {
         return Ok(value.into());
     };
     let Some(elements) = elements(value) else {
-        return follow(value.as_document().and_then(|document| field(document, part)), rest);
+        return follow(find_field(value, part, budget)?, rest, budget);
     };
+    budget.step(value)?;
     let mut found = Output::new();
     for element in elements.filter(|element| element.as_document().is_some()) {
-        if let Some(value) = follow(Some(element), parts)?.value() {
+        if let Some(value) = follow(Some(element), parts, budget)?.value() {
             found.push(value)?;
         }
     }
     Ok(Datum::Owned(found.into_array()))
+}
+
+fn find_field<'a>(value: Value<'a>, wanted: &str, budget: &Budget) -> Result<Option<Value<'a>>> {
+    let mut passed = 0;
+    let found = value.as_document().map(fields).unwrap_or_default().find(|(name, _)| {
+        passed += FIELD_BYTES + name.len();
+        *name == wanted.as_bytes()
+    });
+    budget.bytes(passed)?;
+    Ok(found.map(|(_, value)| value))
 }
 
 fn build_array<'a>(terms: &[Term], scope: Scope) -> Result<Datum<'a>> {

@@ -6,6 +6,7 @@ use super::walk::Subject;
 use crate::query::Context;
 use crate::query::path::Path;
 use crate::query::value::{bad_value, leading_operator};
+use crate::query::work::Budget;
 use crate::{Code, Error, Result};
 use bson::RawDocument;
 use bson::spec::ElementType;
@@ -16,20 +17,21 @@ impl Node {
         &self,
         document: &RawDocument,
         context: &Context,
+        budget: &Budget,
     ) -> Result<bool> {
         match self {
             Self::And(nodes) | Self::Or(nodes) => {
                 let decisive = matches!(self, Self::Or(_));
                 for node in nodes {
-                    if node.matches_document(document, context)? == decisive {
+                    if node.matches_document(document, context, budget)? == decisive {
                         return Ok(decisive);
                     }
                 }
                 Ok(!decisive)
             }
-            Self::Not(node) => Ok(!node.matches_document(document, context)?),
+            Self::Not(node) => Ok(!node.matches_document(document, context, budget)?),
             Self::Path(..) => Ok(self.matches(Subject::Fields(Value::of_document(document)))),
-            Self::Expr(expression) => Ok(expression.evaluate(document, context)?.is_true()),
+            Self::Expr(expression) => Ok(expression.evaluate(document, context, budget)?.is_true()),
         }
     }
 

@@ -17,6 +17,7 @@ pub(crate) use test::{Comparison, Test};
 use super::Context;
 use super::expression::Expression;
 use super::path::Path;
+use super::work::Budget;
 use crate::Result;
 use bson::RawDocument;
 use ebbdb_index::Value;
@@ -59,7 +60,7 @@ impl Filter {
     }
 
     pub(crate) fn matches(&self, document: &RawDocument, context: &Context) -> Result<bool> {
-        self.root.matches_document(document, context)
+        self.root.matches_document(document, context, &Budget::new())
     }
 
     /// Whether it matches every document without looking.

@@ -3,6 +3,7 @@
 
 use crate::query::limits::MAX_PATTERN_BYTES;
 use crate::query::value::{bad_value, wrong_type};
+use crate::query::work;
 use crate::{Code, Error, Result};
 use bson::spec::ElementType;
 use ebbdb_index::Value;
@@ -73,6 +74,7 @@ fn compile(pattern: &str, flags: &str) -> Result<Regex> {
         let message = format!("{flag:?} is no regular expression flag: use i, m, s, u or x");
         return Err(Error::refused(Code(51108), message));
     }
+    work::record_pattern();
     let (extended, multi_line) = (flags.contains('x'), flags.contains('m'));
     RegexBuilder::new(
         &Rewriter { rest: pattern, out: String::new(), extended, multi_line }.rewrite()?,

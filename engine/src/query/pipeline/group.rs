@@ -6,6 +6,7 @@ use crate::query::expression::Expression;
 use crate::query::limits::MAX_GROUP_BYTES;
 use crate::query::output::Output;
 use crate::query::value::{Datum, is_array, leading_operator, text};
+use crate::query::work::Budget;
 use crate::query::{Context, OrderedMap, refused};
 use crate::{Code, Error, Result};
 use bson::{RawDocument, RawDocumentBuf};
@@ -62,7 +63,8 @@ impl Group {
         let (mut key, mut bytes) = (Vec::new(), 0);
         for row in input {
             let document = row?.document;
-            let id = self.id_of(&document, context)?;
+            let budget = Budget::new();
+            let id = self.id_of(&document, context, &budget)?;
             key.clear();
             encode_key(id.or_null(), Direction::Ascending, &mut key);
             let index = buckets.get_index_of(key.as_slice()).unwrap_or_else(|| {
@@ -73,7 +75,7 @@ impl Group {
             check_memory(bytes)?;
             for (column, accumulator) in self.columns.iter().zip(&mut buckets[index].accumulators) {
                 bytes -= accumulator.bytes();
-                accumulator.add(column.input.evaluate(&document, context)?.value())?;
+                accumulator.add(column.input.evaluate(&document, context, &budget)?.value())?;
                 bytes += accumulator.bytes();
                 check_memory(bytes)?;
             }
@@ -93,9 +95,14 @@ impl Group {
         })
     }
 
-    fn id_of<'a>(&'a self, document: &'a RawDocument, context: &Context) -> Result<Datum<'a>> {
+    fn id_of<'a>(
+        &'a self,
+        document: &'a RawDocument,
+        context: &Context,
+        budget: &'a Budget,
+    ) -> Result<Datum<'a>> {
         let Some(expression) = &self.id else { return Ok(Datum::Missing) };
-        let id = expression.evaluate(document, context)?;
+        let id = expression.evaluate(document, context, budget)?;
         Ok(match &self.null_id {
             Some(null_id) if id.or_null().as_document().is_some_and(RawDocument::is_empty) => {
                 Datum::Borrowed(null_id.as_value())

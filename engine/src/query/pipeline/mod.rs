@@ -10,6 +10,7 @@ mod unwind;
 use super::expression::Expression;
 use super::output::check_document_size;
 use super::value::wrong_type;
+use super::work::Budget;
 use super::{Context, Filter, Projection, Sort, Sorter};
 use crate::{Code, Result};
 use bson::{RawDocument, RawDocumentBuf};
@@ -98,9 +99,20 @@ impl Pipeline {
     }
 
     /// Nothing is read until the result is.
-    pub(crate) fn run<O: Origin>(mut self, mut rows: Rows<O>, context: Context) -> Rows<O> {
+    pub(crate) fn run<O: Origin>(self, rows: Rows<O>, context: Context) -> Rows<O> {
+        self.run_watched(rows, context, |rows| rows)
+    }
+
+    /// Passes the input of each stage through `watch`, which can so stop a pipeline that makes and
+    /// drops any number of rows between one that it reads and one that it gives.
+    pub(crate) fn run_watched<O: Origin>(
+        mut self,
+        mut rows: Rows<O>,
+        context: Context,
+        watch: impl Fn(Rows<O>) -> Rows<O>,
+    ) -> Rows<O> {
         while let Some(stage) = self.stages.pop_front() {
-            rows = stage.run(rows, self.documents_wanted(), context);
+            rows = stage.run(watch(rows), self.documents_wanted(), context);
         }
         Box::new(rows.map(|row| row?.try_map(check_document_size)))
     }
@@ -128,7 +140,9 @@ impl Pipeline {
         for stage in &self.stages {
             match stage {
                 Stage::Match(filter) if !filter.matches(&document, context)? => return Ok(None),
-                Stage::Transform(transform) => document = transform.apply(&document, context)?,
+                Stage::Transform(transform) => {
+                    document = transform.apply(&document, context, &Budget::new())?
+                }
                 _ => {}
             }
         }
@@ -189,9 +203,9 @@ impl Stage {
                 passes
             })),
             Self::Limit(limit) => Box::new(input.take(limit.try_into().unwrap_or(usize::MAX))),
-            Self::Transform(transform) => Box::new(
-                input.map(move |row| row?.try_map(|document| transform.apply(&document, &context))),
-            ),
+            Self::Transform(transform) => Box::new(input.map(move |row| {
+                row?.try_map(|document| transform.apply(&document, &context, &Budget::new()))
+            })),
             Self::Unwind(unwind) => unwind.run(input),
             Self::Group(group) => deferred(move || group.run(input, &context)),
         }
@@ -199,11 +213,17 @@ impl Stage {
 }
 
 impl Transform {
-    pub fn apply(&self, document: &RawDocument, context: &Context) -> Result<RawDocumentBuf> {
+    pub fn apply(
+        &self,
+        document: &RawDocument,
+        context: &Context,
+        budget: &Budget,
+    ) -> Result<RawDocumentBuf> {
+        budget.step(Value::of_document(document))?;
         match self {
-            Self::Reshape(projection) => projection.reshape(document, context),
+            Self::Reshape(projection) => projection.reshape(document, context, budget),
             Self::ReplaceRoot(expression) => {
-                let root = expression.evaluate(document, context)?;
+                let root = expression.evaluate(document, context, budget)?;
                 let not_document =
                     || wrong_type(Code(40228), "the new root", "a document", root.value());
                 Ok(root.or_null().as_document().ok_or_else(not_document)?.to_owned())

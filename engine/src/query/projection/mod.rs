@@ -6,6 +6,7 @@ mod tree;
 use super::output::{Output, with_field};
 use super::path::Path;
 use super::value::elements;
+use super::work::Budget;
 use super::{Context, Filter};
 use crate::{Code, Error, Result};
 use bson::{RawDocument, RawDocumentBuf};
@@ -50,7 +51,7 @@ impl Projection {
         filter: &Filter,
         context: &Context,
     ) -> Result<RawDocumentBuf> {
-        let projected = self.reshape(document, context)?;
+        let projected = self.reshape(document, context, &Budget::new())?;
         match &self.positional {
             Some(path) => {
                 keep_position(&projected, path.parts(), filter.matched_position(document))
@@ -59,8 +60,13 @@ impl Projection {
         }
     }
 
-    pub(super) fn reshape(&self, root: &RawDocument, context: &Context) -> Result<RawDocumentBuf> {
-        Pass { mode: self.mode, root, context }.document(&self.tree, Some(root))
+    pub(super) fn reshape(
+        &self,
+        root: &RawDocument,
+        context: &Context,
+        budget: &Budget,
+    ) -> Result<RawDocumentBuf> {
+        Pass { mode: self.mode, root, context, budget }.document(&self.tree, Some(root))
     }
 }
 

@@ -5,6 +5,7 @@ use crate::query::expression::Expression;
 use crate::query::filter::ElementFilter;
 use crate::query::output::Output;
 use crate::query::value::{Datum, elements, is_array, slice_of};
+use crate::query::work::Budget;
 use crate::query::{Context, OrderedMap};
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::{Value, field, fields};
@@ -61,6 +62,7 @@ pub(super) struct Pass<'a> {
     pub mode: Mode,
     pub root: &'a RawDocument,
     pub context: &'a Context,
+    pub budget: &'a Budget,
 }
 
 impl<'a> Pass<'a> {
@@ -99,7 +101,9 @@ impl<'a> Pass<'a> {
 
     fn field(&self, rule: &'a Rule, old: Option<Value<'a>>) -> Result<Datum<'a>> {
         match (rule, old) {
-            (Rule::Compute(expression), _) => expression.evaluate(self.root, self.context),
+            (Rule::Compute(expression), _) => {
+                expression.evaluate(self.root, self.context, self.budget)
+            }
             (Rule::Nested(tree), _) => self.nested(tree, old),
             (Rule::ElemMatch(filter), _) => {
                 let found = old.and_then(|old| elements(old)?.find(|e| filter.accepts(*e)));

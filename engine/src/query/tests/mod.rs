@@ -4,6 +4,7 @@
 mod implication;
 mod limits;
 mod refusals;
+mod work;
 
 use super::*;
 use crate::Result;

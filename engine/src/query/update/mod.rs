@@ -14,6 +14,7 @@ use super::output::{Output, check_document_size};
 use super::path::Path;
 use super::pipeline::{Transform, update_stages};
 use super::value::{identical, is_array, leading_operator, text, wrong_type};
+use super::work::Budget;
 use super::{Context, Filter};
 use crate::{Code, Error, Result};
 use apply::Pass;
@@ -118,8 +119,10 @@ impl Update {
                 with_id(new, old_id)?
             }
             Form::Pipeline(stages) => {
-                let run =
-                    |document: RawDocumentBuf, stage: &Transform| stage.apply(&document, context);
+                let budget = Budget::new();
+                let run = |document: RawDocumentBuf, stage: &Transform| {
+                    stage.apply(&document, context, &budget)
+                };
                 with_id(&stages.iter().try_fold(old.to_owned(), run)?, old_id)?
             }
             Form::Operators(operators) => {

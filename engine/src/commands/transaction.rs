@@ -1,0 +1,42 @@
+//! How commands differ inside a transaction.
+
+use super::Request;
+use super::reply::Reply;
+use crate::error::{Code, Error, Result};
+use crate::operations::cursor::{Demand, Results};
+use ebbdb_index::{DocumentBuilder, MAX_DOCUMENT_BYTES, Value};
+
+const DOCUMENT_COMMANDS: [&str; 8] =
+    ["find", "count", "distinct", "aggregate", "insert", "update", "delete", "findAndModify"];
+
+/// Refuses what cannot be part of a transaction's one commit.
+pub(super) fn admit(request: &Request) -> Result<()> {
+    let name = request.command.name();
+    if !DOCUMENT_COMMANDS.contains(&name) {
+        let message = format!("`{name}` cannot run in a transaction: run it before or after");
+        return Err(Error::refused(Code::OPERATION_NOT_SUPPORTED_IN_TRANSACTION, message));
+    }
+    if request.arguments.get("writeConcern").is_some() {
+        let message = "a transaction commits as a whole: leave out `writeConcern`";
+        return Err(Error::refused(Code::INVALID_OPTIONS, message));
+    }
+    Ok(())
+}
+
+/// Replies with all of `results`, since a cursor would show uncommitted writes to any `getMore`.
+pub(super) fn single_batch(
+    request: &Request,
+    namespace: &str,
+    mut results: Results,
+) -> Result<Reply> {
+    let all = Demand { documents: usize::MAX, bytes: MAX_DOCUMENT_BYTES, read_ahead: usize::MAX };
+    let mut batch = DocumentBuilder::new();
+    results.deliver(request.access(), all, |next| batch.push(Value::of_document(&next)))?;
+    if !results.has_ended() {
+        let message = "in a transaction a command's results may take 16 MiB: give it a limit, a \
+                       projection or a narrower filter";
+        return Err(Error::refused(Code::BSON_OBJECT_TOO_LARGE, message));
+    }
+    let cursor = Reply::new().with("firstBatch", batch.finish_array()).with("id", 0_i64);
+    Ok(Reply::new().with("cursor", cursor.with("ns", namespace).into_part()))
+}
