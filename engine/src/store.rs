@@ -22,7 +22,7 @@ pub struct Store(Arc<Shared>);
 struct Shared {
     engine: Arc<Engine>,
     workers: Mutex<Workers>,
-    cursors: CursorRegistry,
+    cursors: Arc<CursorRegistry>,
 }
 
 impl Store {
@@ -40,15 +40,13 @@ impl Store {
 
     pub(crate) fn without_threads(config: Config) -> Result<Self> {
         let engine = Arc::new(Engine::open(config)?);
-        Ok(Self(Arc::new(Shared {
-            engine,
-            workers: Mutex::default(),
-            cursors: CursorRegistry::default(),
-        })))
+        Ok(Self(Arc::new(Shared { engine, workers: Mutex::default(), cursors: Arc::default() })))
     }
 
     pub(crate) fn start_threads(&self) -> Result<()> {
-        self.0.workers.lock().start(&self.0.engine)
+        let cursors = Arc::clone(&self.0.cursors);
+        let close_idle = move |engine: &Engine| cursors.close_idle(|| engine.clock().now());
+        self.0.workers.lock().start(&self.0.engine, close_idle)
     }
 
     /// The time on the store's clock.

@@ -24,9 +24,9 @@ pub enum Invalid {
         /// The largest size allowed.
         limit: usize,
     },
-    /// It has too many levels.
-    #[error("the document is nested more than {MAX_DEPTH} levels deep; flatten it")]
-    TooDeep,
+    /// It has more levels than this limit.
+    #[error("the document is nested more than {0} levels deep; flatten it")]
+    TooDeep(usize),
     /// Two fields of one document have this name.
     #[error("the document has a duplicate field {0:?}; remove or rename one of the two")]
     DuplicateField(String),
@@ -75,7 +75,7 @@ pub fn validate_within(
             let inner = check_utf8(name).and_then(|()| check_value(value));
             if let Some(rest) = inner.map_err(|problem| malformed(element, problem))? {
                 if outer.len() + 1 >= max_depth {
-                    return Err(Invalid::TooDeep);
+                    return Err(Invalid::TooDeep(max_depth));
                 }
                 outer.push(level);
                 let is_array = value.kind() == ElementType::Array;
@@ -99,7 +99,7 @@ pub fn check_depth(document: &Document, max_depth: usize) -> Result<(), Invalid>
     pending.extend(containers(document.values(), 2));
     while let Some((value, level)) = pending.pop() {
         match value {
-            _ if level > max_depth => return Err(Invalid::TooDeep),
+            _ if level > max_depth => return Err(Invalid::TooDeep(max_depth)),
             Bson::Array(items) => pending.extend(containers(items.iter(), level + 1)),
             Bson::Document(inner)
             | Bson::JavaScriptCodeWithScope(bson::JavaScriptCodeWithScope {

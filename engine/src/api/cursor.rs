@@ -20,6 +20,9 @@ pub(super) const FIRST_READ_AHEAD: usize = 32;
 /// of order. The output of `$group` and `$count` describes the documents as they were when the
 /// aggregation was called.
 ///
+/// So a loop that moves the key of the cursor's index forward, as extending deadlines does, meets
+/// the same documents again and may never end. Use [`update_many`](crate::Collection::update_many).
+///
 /// A document that is not a `T` gives an error and the cursor goes on. Any other error ends it.
 pub struct Cursor<T, S = Store> {
     scope: S,

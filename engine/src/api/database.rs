@@ -23,6 +23,10 @@ impl Store {
     }
 }
 
+/// Tells a server's clients apart in [`Database::run_raw_command_for`]. The server picks the numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct ClientId(pub i64);
+
 /// A named group of collections. It keeps the store open, and is cheap to clone and share.
 #[derive(Clone)]
 pub struct Database {
@@ -77,16 +81,41 @@ impl Database {
     /// `writeErrors`.
     ///
     /// `find` and `aggregate` reply with a first batch and a cursor id for `getMore`. A store keeps
-    /// up to 1,000 such cursors, and closes one that has been idle for 10 minutes.
+    /// up to 1,000 such cursors and 256 MiB for them. At either limit the session (`lsid`) that has
+    /// the most loses its longest idle one. A cursor that has been idle for 10 minutes is closed.
+    ///
+    /// ```
+    /// # use ebbdb::{Code, Store, bson::doc};
+    /// # let dir = tempfile::tempdir()?;
+    /// let app = Store::open(&dir)?.database("app");
+    /// app.run_command(doc! { "insert": "tokens", "documents": [{ "_id": "k7" }] })?;
+    /// let stats = app.run_command(doc! { "collStats": "tokens" })?;
+    /// assert_eq!(stats.get_document("expiry")?.get_i32("liveDocuments")?, 1);
+    ///
+    /// let missing = app.run_command(doc! { "collStats": "other" }).unwrap_err();
+    /// assert_eq!(missing.code(), Code::NAMESPACE_NOT_FOUND);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn run_command(&self, command: Document) -> Result<Document> {
-        let reply = commands::run(&self.store, &self.name, &encode_request(command)?)?;
+        let reply = commands::run(&self.store, None, &self.name, &encode_request(command)?)?;
         Ok(Document::try_from(&reply)?)
     }
 
     /// [`run_command`](Self::run_command) without encoding or decoding.
     pub fn run_raw_command(&self, command: &RawDocument) -> Result<RawDocumentBuf> {
         check_request(command)?;
-        commands::run(&self.store, &self.name, command)
+        commands::run(&self.store, None, &self.name, command)
+    }
+
+    /// [`run_raw_command`](Self::run_raw_command) for a server. At the limits on open cursors,
+    /// those of one `client` count together, whatever their sessions.
+    pub fn run_raw_command_for(
+        &self,
+        client: ClientId,
+        command: &RawDocument,
+    ) -> Result<RawDocumentBuf> {
+        check_request(command)?;
+        commands::run(&self.store, Some(client), &self.name, command)
     }
 
     fn access(&self) -> Result<Access<'_>> {

@@ -46,7 +46,7 @@ impl<T> DepthLimited<'_, T> {
         let exceeded = Cell::new(false);
         let depth = Depth { levels: 0, wrappers: 0, exceeded: &exceeded };
         let serialized = serialize(&DepthLimited { value, depth });
-        if exceeded.get() { Err(Invalid::TooDeep.into()) } else { Ok(serialized) }
+        if exceeded.get() { Err(Invalid::TooDeep(MAX_DEPTH).into()) } else { Ok(serialized) }
     }
 }
 
@@ -55,7 +55,7 @@ impl<T: Serialize + ?Sized> Serialize for DepthLimited<'_, T> {
         let depth = self.depth;
         if depth.levels > MAX_LEVELS || depth.wrappers > MAX_WRAPPERS {
             depth.exceeded.set(true);
-            return Err(ser::Error::custom(Invalid::TooDeep));
+            return Err(ser::Error::custom(Invalid::TooDeep(MAX_DEPTH)));
         }
         self.value.serialize(Counting { inner, depth })
     }

@@ -15,7 +15,7 @@ mod write;
 
 pub use collection::Collection;
 pub use cursor::Cursor;
-pub use database::Database;
+pub use database::{ClientId, Database};
 pub use index::Index;
 pub use options::{
     AggregateOptions, CountOptions, DeleteOptions, DistinctOptions, FindOneAndDeleteOptions,

@@ -40,6 +40,26 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
     }
 
     /// [`find`](Self::find) with options.
+    ///
+    /// ```
+    /// # use ebbdb::{Store, bson::{Document, doc}};
+    /// use ebbdb::{FindOptions, Index};
+    ///
+    /// # let dir = tempfile::tempdir()?;
+    /// # let scores = Store::open(&dir)?.database("app").collection::<Document>("scores");
+    /// scores.create_index(Index::new(doc! { "points": 1 }))?;
+    /// scores.insert_many([3, 9, 5, 7].map(|points| doc! { "points": points }))?;
+    ///
+    /// let filter = doc! { "points": { "$gt": 4 } };
+    /// let best = FindOptions::default().sort(doc! { "points": -1 }).limit(2);
+    /// let found = scores.find_with(filter.clone(), best.clone().projection(doc! { "_id": 0 }))?;
+    /// assert_eq!(found.collect::<Result<Vec<_>, _>>()?, [doc! { "points": 9 }, doc! { "points": 7 }]);
+    ///
+    /// // The index gives the order, so the limit stops the work.
+    /// let explained = scores.explain(filter, best)?;
+    /// assert_eq!(explained.get_document("executionStats")?.get_i32("totalDocsExamined")?, 2);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn find_with(&self, filter: Document, options: FindOptions) -> Result<Cursor<T, S>> {
         let target = self.target()?;
         let selection = options.0.select(target.access, filter)?;
@@ -88,6 +108,19 @@ impl<T, S: Scope> Collection<T, S> {
 
     /// Runs an aggregation. Leading `$match`, `$sort`, `$skip` and `$limit` stages use indexes.
     /// [`Cursor::with_type`] decodes the output as a type of your own.
+    ///
+    /// ```
+    /// # use ebbdb::{Store, bson::{Document, doc}};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let visits = Store::open(&dir)?.database("app").collection::<Document>("visits");
+    /// visits.insert_many(["/", "/help", "/"].map(|page| doc! { "page": page }))?;
+    /// let mut busiest = visits.aggregate([
+    ///     doc! { "$group": { "_id": "$page", "visits": { "$sum": 1 } } },
+    ///     doc! { "$sort": { "visits": -1 } },
+    /// ])?;
+    /// assert_eq!(busiest.next().transpose()?, Some(doc! { "_id": "/", "visits": 2 }));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn aggregate(
         &self,
         pipeline: impl IntoIterator<Item = Document>,
@@ -110,6 +143,7 @@ impl<T, S: Scope> Collection<T, S> {
 
     /// Runs a find without returning its documents, and describes it as MongoDB's `explain` does:
     /// the plan in `queryPlanner.winningPlan`, and the work done in `executionStats`.
+    /// [`find_with`](Self::find_with) has an example.
     pub fn explain(&self, filter: Document, options: FindOptions) -> Result<Document> {
         let target = self.target()?;
         explain(target, &options.0.select(target.access, filter)?, Verbosity::Execution)

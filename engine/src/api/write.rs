@@ -150,6 +150,25 @@ impl<T, S: Scope> Collection<T, S> {
     }
 
     /// [`update_one`](Self::update_one) with options.
+    ///
+    /// ```
+    /// # use ebbdb::{Store, bson::{Document, doc}};
+    /// use ebbdb::UpdateOptions;
+    ///
+    /// # let dir = tempfile::tempdir()?;
+    /// # let carts = Store::open(&dir)?.database("app").collection::<Document>("carts");
+    /// let ada = || doc! { "_id": "ada" };
+    /// let upsert = UpdateOptions::default().upsert(true);
+    /// carts.update_one_with(ada(), doc! { "$set": { "prices": [5, 40] } }, upsert)?;
+    ///
+    /// let dear = UpdateOptions::default().array_filters(vec![doc! { "dear": { "$gt": 20 } }]);
+    /// carts.update_one_with(ada(), doc! { "$inc": { "prices.$[dear]": -10 } }, dear)?;
+    ///
+    /// // A pipeline computes from the document's own fields.
+    /// carts.update_one(ada(), [doc! { "$set": { "total": { "$sum": "$prices" } } }])?;
+    /// assert_eq!(carts.get("ada")?, Some(doc! { "_id": "ada", "prices": [5, 30], "total": 35 }));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn update_one_with(
         &self,
         filter: Document,
@@ -237,6 +256,21 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
     }
 
     /// [`find_one_and_update`](Self::find_one_and_update) with options.
+    ///
+    /// ```
+    /// # use ebbdb::{Store, bson::{Document, doc}};
+    /// use ebbdb::{FindOneAndUpdateOptions, ReturnDocument};
+    ///
+    /// # let dir = tempfile::tempdir()?;
+    /// # let limits = Store::open(&dir)?.database("app").collection::<Document>("limits");
+    /// // Counts a request and reads the count, in one step.
+    /// let options =
+    ///     FindOneAndUpdateOptions::default().upsert(true).return_document(ReturnDocument::After);
+    /// let hit = doc! { "$inc": { "hits": 1 } };
+    /// let counter = limits.find_one_and_update_with(doc! { "_id": "ada" }, hit, options)?;
+    /// assert_eq!(counter, Some(doc! { "_id": "ada", "hits": 1 }));
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
     pub fn find_one_and_update_with(
         &self,
         filter: Document,

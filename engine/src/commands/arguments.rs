@@ -14,6 +14,18 @@ pub(super) struct Shape {
     pub refuses: &'static [&'static str],
 }
 
+/// In `takes`: every field that is not refused.
+pub(super) const ANY_FIELD: &str = "*";
+
+/// The refused fields that `false` or 0 turns off. In others, such as `autocommit` and
+/// `expireAfterSeconds`, those values ask for something.
+#[rustfmt::skip]
+const SWITCHES: &[&str] = &[
+    "awaitData", "clusteredIndex", "commitQuorum", "dryRun", "forceNonUnique", "freeStorage",
+    "includeBuildUUIDs", "includeIndexBuildInfo", "noCursorTimeout", "oplogReplay", "prepareUnique",
+    "rawData", "returnKey", "showRecordId", "stayTemp", "tailable", "unique",
+];
+
 /// A field that is null counts as absent.
 #[derive(Clone, Copy)]
 pub(super) struct Arguments<'a> {
@@ -34,6 +46,11 @@ impl<'a> Arguments<'a> {
     pub fn nested(place: &'static str, shape: &Shape, document: &'a RawDocument) -> Result<Self> {
         fields(document).try_for_each(|(name, value)| check_field(place, &[shape], name, value))?;
         Ok(Self { place, document })
+    }
+
+    /// The size of the whole document.
+    pub fn bytes(self) -> usize {
+        self.document.as_bytes().len()
     }
 
     pub fn get(self, name: &str) -> Option<Value<'a>> {
@@ -129,11 +146,14 @@ fn check_field(place: &str, shapes: &[&Shape], name: &[u8], value: Value) -> Res
     }
     let shown = String::from_utf8_lossy(name);
     if !shapes.iter().any(|shape| lists(shape.refuses)) {
+        if shapes.iter().any(|shape| shape.takes == [ANY_FIELD]) {
+            return Ok(());
+        }
         let message = format!("{shown:?} is not a field of `{place}`: check its spelling");
         return Err(Error::refused(Code::IDL_UNKNOWN_FIELD, message));
     }
     let asks_for_nothing = value.kind() == ElementType::Null
-        || (value.as_bool() == Some(false) && !matches!(name, b"validator" | b"collation"))
+        || (lists(SWITCHES) && flag(value) == Some(false))
         || value.as_document().is_some_and(RawDocument::is_empty)
         || (name == b"collation" && is_simple_collation(value));
     if asks_for_nothing {

@@ -1,7 +1,7 @@
 //! Commands about collections and databases.
 
 use super::Request;
-use super::arguments::Arguments;
+use super::arguments::{Arguments, Shape};
 use super::cursors::{self, BatchSize};
 use super::reply::Reply;
 use crate::error::{Code, Error, Result};
@@ -12,7 +12,7 @@ use crate::operations::names;
 use crate::operations::values::{integer, wrong_type};
 use crate::query::{Context, Filter};
 use crate::storage::CollectionDef;
-use bson::{Document, RawDocumentBuf, doc};
+use bson::{Document, RawDocument, RawDocumentBuf, doc};
 
 const DROP_DATABASE_TAKES_ONE: Code = Code(5_255_100);
 
@@ -28,6 +28,34 @@ pub(super) fn create(request: &Request) -> Result<Reply> {
     let capped = arguments.flag("capped")?.unwrap_or(false);
     collections::create(request.target(&namespace), capped, limits)?;
     Ok(Reply::new())
+}
+
+/// Only as `mongorestore --preserveUUID` sends it, after it has dropped the collections: to create
+/// them. A collection has no UUID here, so `ui` is not kept.
+pub(super) fn apply_ops(request: &Request) -> Result<Reply> {
+    let entries = request.arguments.required("applyOps", Arguments::documents)?;
+    let creations = entries.into_iter().map(|entry| creation(request, entry));
+    let creations = creations.collect::<Result<Vec<_>>>()?;
+    creations.iter().try_for_each(|creation| create(creation).map(|_| ()))?;
+    let results = creations.iter().map(|_| true);
+    Ok(Reply::new().with_count("applied", creations.len()).with_array("results", results))
+}
+
+/// The `create` command in an entry of `applyOps`.
+fn creation<'a>(request: &Request<'a>, entry: &'a RawDocument) -> Result<Request<'a>> {
+    const ENTRY: Shape = Shape {
+        takes: &["op", "ns", "o", "o2", "ui", "ts", "t", "h", "v", "wall"],
+        refuses: &["lsid", "txnNumber", "prevOpTime"],
+    };
+    let entry = Arguments::nested("applyOps", &ENTRY, entry)?;
+    let command = entry.required("o", Arguments::document)?;
+    let creates = entry.string("op")? == Some("c")
+        && ebbdb_index::fields(command).next().is_some_and(|(name, _)| name == b"create");
+    let database = entry.required("ns", Arguments::string)?.strip_suffix(".$cmd");
+    let database = database
+        .filter(|_| creates)
+        .ok_or_else(|| Error::unsupported("`applyOps` with anything but `create`"))?;
+    Request::parse(request.store, request.access(), database, command)
 }
 
 pub(super) fn drop(request: &Request) -> Result<Reply> {

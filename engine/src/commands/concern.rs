@@ -1,26 +1,45 @@
-//! Read and write concerns, as far as one copy of the data can meet them.
+//! What any command may demand: an API version, and the read and write concerns that one copy of
+//! the data can meet.
 
-use super::arguments::Arguments;
+use super::arguments::{Arguments, Shape};
 use crate::error::{Code, Error, Result};
-use crate::operations::values::{flag, integer};
-use ebbdb_index::{Value, field};
+use crate::operations::values::integer;
+use ebbdb_index::Value;
 
-/// Refuses a concern that cannot be met, and tells whether the reply must wait for a sync even
+const READ: Shape = Shape {
+    takes: &["level", "provenance"],
+    refuses: &["afterClusterTime", "afterOpTime", "atClusterTime"],
+};
+/// `wtimeout` limits the wait for other copies, and there is none.
+const WRITE: Shape = Shape { takes: &["w", "j", "fsync", "wtimeout", "provenance"], refuses: &[] };
+
+/// Refuses a demand that cannot be met, and tells whether the reply must wait for a sync even
 /// under `Durability::Buffered`.
 pub(super) fn check(arguments: Arguments) -> Result<bool> {
-    let level = arguments.document("readConcern")?.and_then(|concern| field(concern, "level"));
-    match level.map(|level| (level, level.as_str())) {
-        None | Some((_, Some("local" | "available" | "majority" | "linearizable"))) => {}
-        Some((level, _)) => {
-            return Err(Error::unsupported(format!("the read concern {}", level.to_bson())));
-        }
+    if let Some(version) = arguments.string("apiVersion")?.filter(|version| *version != "1") {
+        let message = format!("there is no `apiVersion` {version:?}: use \"1\"");
+        return Err(Error::refused(Code::API_VERSION_ERROR, message));
+    }
+    if let Some(concern) = arguments.document("readConcern")? {
+        check_read(Arguments::nested("readConcern", &READ, concern)?)?;
     }
     let Some(concern) = arguments.document("writeConcern")? else { return Ok(false) };
+    check_write(Arguments::nested("writeConcern", &WRITE, concern)?)
+}
+
+fn check_read(concern: Arguments) -> Result<()> {
+    match concern.string("level")? {
+        None | Some("local" | "available" | "majority" | "linearizable") => Ok(()),
+        Some(level) => Err(Error::unsupported(format!("the read concern {level:?}"))),
+    }
+}
+
+fn check_write(concern: Arguments) -> Result<bool> {
     let met = |w: &Value| w.as_str() == Some("majority") || matches!(integer(*w), Some(0 | 1));
-    if let Some(w) = field(concern, "w").filter(|w| !met(w)) {
+    if let Some(w) = concern.get("w").filter(|w| !met(w)) {
         let message =
             format!("the write concern `w: {}` cannot be met: use 1 or \"majority\"", w.to_bson());
         return Err(Error::refused(Code::BAD_VALUE, message));
     }
-    Ok(["j", "fsync"].iter().any(|name| field(concern, name).and_then(flag) == Some(true)))
+    Ok([concern.flag("j")?, concern.flag("fsync")?].contains(&Some(true)))
 }

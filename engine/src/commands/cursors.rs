@@ -1,8 +1,8 @@
-//! Replies that carry a batch of results, `getMore` and `killCursors`.
+//! Replies that carry a batch of results, `getMore`, `killCursors` and `endSessions`.
 
 use super::Request;
 use super::arguments::{Arguments, Shape};
-use super::registry::CursorId;
+use super::registry::{CursorId, Opener};
 use super::reply::Reply;
 use crate::error::Result;
 use crate::operations::cursor::{Demand, Results};
@@ -56,7 +56,13 @@ pub(super) fn open(
     let id = if results.has_ended() || request.arguments.boolean("singleBatch")? == Some(true) {
         CursorId::default()
     } else {
-        request.store.cursors().add(namespace, results, request.store.now())?
+        let opener = Opener {
+            namespace: namespace.to_owned(),
+            client: request.client,
+            session: request.arguments.document("lsid")?.map(ToOwned::to_owned),
+            command_bytes: request.arguments.bytes(),
+        };
+        request.store.cursors().add(opener, results, request.store.now())?
     };
     Ok(cursor_reply(id, namespace, "firstBatch", batch))
 }
@@ -81,7 +87,7 @@ pub(super) fn get_more(request: &Request) -> Result<Reply> {
         store.cursors().remove(id);
         CursorId::default()
     } else {
-        store.cursors().touch(id, store.now());
+        store.cursors().touch(id, &results, store.now());
         id
     };
     Ok(cursor_reply(id, &namespace, "nextBatch", batch?))
@@ -100,4 +106,10 @@ pub(super) fn kill(request: &Request) -> Result<Reply> {
         .with_array("cursorsNotFound", not_found)
         .with_array("cursorsAlive", none)
         .with_array("cursorsUnknown", none))
+}
+
+pub(super) fn end_sessions(request: &Request) -> Result<Reply> {
+    let sessions = request.arguments.required("endSessions", Arguments::documents)?;
+    request.store.cursors().end_sessions(&sessions);
+    Ok(Reply::new())
 }

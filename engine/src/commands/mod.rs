@@ -8,6 +8,7 @@ mod concern;
 mod cursors;
 mod explain;
 mod indexes;
+mod lacking;
 mod reads;
 mod registry;
 mod reply;
@@ -18,11 +19,11 @@ mod writes;
 
 pub(crate) use registry::CursorRegistry;
 
-use crate::Store;
 use crate::error::{Code, Error, Result};
 use crate::operations::{Access, Selection, Target, TimeLimit, names};
 use crate::query::Filter;
 use crate::storage::Namespace;
+use crate::{ClientId, Store};
 use arguments::Arguments;
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::{Value, fields};
@@ -33,6 +34,7 @@ use table::Command;
 struct Request<'a> {
     store: &'a Store,
     access: Access<'a>,
+    client: Option<ClientId>,
     database: &'a str,
     command: &'static Command,
     /// The value of the first field, which is usually a collection's name.
@@ -42,8 +44,14 @@ struct Request<'a> {
 }
 
 /// Runs a command whose BSON has been validated.
-pub(crate) fn run(store: &Store, database: &str, command: &RawDocument) -> Result<RawDocumentBuf> {
-    run_through(store, Access::direct(store.engine()), database, command)
+pub(crate) fn run(
+    store: &Store,
+    client: Option<ClientId>,
+    database: &str,
+    command: &RawDocument,
+) -> Result<RawDocumentBuf> {
+    let request = Request::parse(store, Access::direct(store.engine()), database, command)?;
+    execute(Request { client, ..request })
 }
 
 /// As [`run`], but `access` may lead through a transaction.
@@ -53,8 +61,13 @@ pub(crate) fn run_through(
     database: &str,
     command: &RawDocument,
 ) -> Result<RawDocumentBuf> {
-    names::check_database(database)?;
-    let request = Request::parse(store, access, database, command)?;
+    execute(Request::parse(store, access, database, command)?)
+}
+
+fn execute(request: Request) -> Result<RawDocumentBuf> {
+    let store = request.store;
+    store.cursors().close_idle(|| store.now());
+    names::check_database(request.database)?;
     if request.is_in_transaction() {
         transaction::admit(&request)?;
     }
@@ -84,7 +97,7 @@ impl<'a> Request<'a> {
             return Err(Error::refused(Code::BAD_VALUE, "`maxTimeMS` is at most 2147483647"));
         }
         let time_limit = TimeLimit::start(store.engine().clock(), Duration::from_millis(limit_ms));
-        Ok(Self { store, access, database, command, subject, arguments, time_limit })
+        Ok(Self { store, access, client: None, database, command, subject, arguments, time_limit })
     }
 
     fn access(&self) -> Access<'a> {

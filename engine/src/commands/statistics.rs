@@ -52,7 +52,7 @@ fn average_size(usage: &Usage) -> Bson {
 
 pub(super) fn server_status(request: &Request) -> Result<Reply> {
     let stats = request.store.stats()?;
-    let activity = stats.activity;
+    let (activity, cursors) = (stats.activity, request.store.cursors());
     let mut expiry = expiry(&stats.total);
     expiry.insert("expiredSinceOpening", number(activity.documents_expired));
     Reply::of(&doc! {
@@ -71,7 +71,10 @@ pub(super) fn server_status(request: &Request) -> Result<Reply> {
         // Where people who come from MongoDB look.
         "metrics": {
             "ttl": { "deletedDocuments": number(activity.documents_expired) },
-            "cursor": { "open": { "total": number(request.store.cursors().len() as u64) } },
+            "cursor": {
+                "open": { "total": number(cursors.len() as u64) },
+                "heldBytes": number(cursors.held_bytes() as u64),
+            },
         },
     })
 }

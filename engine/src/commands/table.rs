@@ -1,9 +1,9 @@
 //! Every command, with the fields that it takes and the fields of MongoDB's that it refuses.
 
-use super::arguments::Shape;
+use super::arguments::{ANY_FIELD, Shape};
 use super::reply::Reply;
-use super::{Request, catalog, cursors, explain, indexes, reads, statistics, writes};
-use crate::error::{Code, Error, Result};
+use super::{Request, catalog, cursors, explain, indexes, lacking, reads, statistics, writes};
+use crate::error::Result;
 use crate::operations::Selection;
 
 pub(super) struct Command {
@@ -40,8 +40,8 @@ impl Command {
     }
 }
 
-/// What drivers add to any command. One store has one copy of the data and no sessions, so most of
-/// them change nothing.
+/// What drivers add to any command. One store has one copy of the data, and a session only owns
+/// cursors, so most of them change nothing.
 pub(super) const GENERIC: Shape = Shape {
     takes: &[
         "$clusterTime",
@@ -86,6 +86,7 @@ static COMMANDS: &[Command] = &[
         .explained_by(writes::find_and_modify_selection),
     Command::new(&["getMore"], cursors::get_more).takes(&["collection", "batchSize"]),
     Command::new(&["killCursors"], cursors::kill).takes(&["cursors"]),
+    Command::new(&["endSessions"], cursors::end_sessions),
     Command::new(&["count"], reads::count)
         .takes(&["query", "hint", "skip", "limit"])
         .refuses(&["collation", "fields"])
@@ -106,6 +107,9 @@ static COMMANDS: &[Command] = &[
             "encryptedFields", "expireAfterSeconds", "indexOptionDefaults", "pipeline",
             "storageEngine", "timeseries", "validationAction", "validationLevel", "validator",
             "viewOn"]),
+    Command::new(&["applyOps"], catalog::apply_ops)
+        .takes(&["bypassDocumentValidation", "bypassEmptyTsReplacement"])
+        .refuses(&["allowAtomic", "alwaysUpsert", "oplogApplicationMode", "preCondition"]),
     Command::new(&["drop"], catalog::drop),
     Command::new(&["dropDatabase"], catalog::drop_database),
     Command::new(&["renameCollection"], catalog::rename)
@@ -131,16 +135,11 @@ static COMMANDS: &[Command] = &[
         .refuses(&["freeStorage"]),
     Command::new(&["collStats", "collstats"], statistics::collection).takes(&["scale"]),
     // Its fields choose among sections, and the reply is small enough to give whole.
-    Command::new(&["serverStatus"], statistics::server_status)
-        .takes(&["connections", "expiry", "locks", "metrics", "none", "recordStats", "repl",
-            "storage", "storageEngine"]),
+    Command::new(&["serverStatus"], statistics::server_status).takes(&[ANY_FIELD]),
     Command::new(&["ping"], |_| Ok(Reply::new())),
 ];
 
 pub(super) fn find(name: &[u8]) -> Result<&'static Command> {
     let is_named = |command: &&Command| command.names.iter().any(|own| own.as_bytes() == name);
-    COMMANDS.iter().find(is_named).ok_or_else(|| {
-        let message = format!("no such command: {:?}", String::from_utf8_lossy(name));
-        Error::refused(Code::COMMAND_NOT_FOUND, message)
-    })
+    COMMANDS.iter().find(is_named).ok_or_else(|| lacking::refusal(&String::from_utf8_lossy(name)))
 }

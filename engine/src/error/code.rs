@@ -76,6 +76,7 @@ codes! {
     OPERATION_NOT_SUPPORTED_IN_TRANSACTION = 263, "OperationNotSupportedInTransaction";
     INDEX_BUILD_ABORTED = 276, "IndexBuildAborted";
     QUERY_EXCEEDED_MEMORY_LIMIT_NO_DISK_USE_ALLOWED = 292, "QueryExceededMemoryLimitNoDiskUseAllowed";
+    API_VERSION_ERROR = 322, "APIVersionError";
     UNSUPPORTED_OP_QUERY_COMMAND = 352, "UnsupportedOpQueryCommand";
     DATA_CORRUPTION_DETECTED = 368, "DataCorruptionDetected";
     BSON_OBJECT_TOO_LARGE = 10334, "BSONObjectTooLarge";

@@ -17,6 +17,16 @@ pub(super) enum Route {
     Sorted(Vec<Box<[u8]>>),
 }
 
+impl Route {
+    /// The memory of a sort's keys.
+    pub fn held_bytes(&self) -> usize {
+        match self {
+            Self::Planned(_) => 0,
+            Self::Sorted(ids) => ids.iter().map(|id| size_of_val(id) + id.len()).sum(),
+        }
+    }
+}
+
 /// Where a walk stopped. It pins nothing, so the walk can go on in a later snapshot.
 pub(super) enum Bookmark {
     After(Resume),

@@ -7,6 +7,7 @@
 mod distinct;
 mod expression;
 mod filter;
+mod held;
 mod limits;
 mod number;
 mod output;
@@ -23,6 +24,7 @@ mod work;
 
 pub(crate) use distinct::distinct_values;
 pub(crate) use filter::{Comparison, Filter, Test};
+pub(crate) use held::{Charge, Held};
 pub(crate) use pipeline::{Pipeline, Row, Rows, Source};
 pub(crate) use projection::Projection;
 pub(crate) use set::ValueSet;

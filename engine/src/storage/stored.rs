@@ -90,7 +90,7 @@ impl From<Invalid> for Error {
     fn from(invalid: Invalid) -> Self {
         let code = match invalid {
             Invalid::TooLarge { .. } => Code::BSON_OBJECT_TOO_LARGE,
-            Invalid::TooDeep => Code::OVERFLOW,
+            Invalid::TooDeep(_) => Code::OVERFLOW,
             Invalid::DuplicateField { .. } => Code::BAD_VALUE,
             Invalid::Malformed { .. } => Code::INVALID_BSON,
         };

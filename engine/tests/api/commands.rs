@@ -1,7 +1,7 @@
 //! What the conformance cases do not show of commands: cursors, limits and whole replies.
 
 use crate::fixture::{Fixture, START, assert_refused, at_ms, code, open};
-use ebbdb::bson::{Bson, Document, doc, rawdoc};
+use ebbdb::bson::{Bson, Document, Timestamp, doc, rawdoc};
 use ebbdb::{Code, ManualClock};
 
 const MAX_REPLY_BYTES: usize = 16 << 20;
@@ -59,11 +59,10 @@ fn get_more_gives_nothing_that_has_expired_since_the_last_batch() {
 }
 
 #[test]
-fn open_cursors_are_limited_and_idle_ones_are_closed() {
+fn idle_cursors_are_closed() {
     let f = Fixture::new();
     f.fill(9, |id| doc! { "_id": id });
-    let cursors: Vec<_> = (0..1000).map(|_| open_cursor(&f).unwrap()).collect();
-    assert_refused(open_cursor(&f), Code::OPERATION_FAILED, "1000 cursors");
+    let cursors = [(); 2].map(|()| open_cursor(&f).unwrap());
     assert_eq!(batch(&f, doc! { "find": "items" }).unwrap().0, 0, "one batch needs no cursor");
 
     f.advance_ms(599_999);
@@ -71,7 +70,8 @@ fn open_cursors_are_limited_and_idle_ones_are_closed() {
     f.advance_ms(1);
     assert_refused(get_more(&f, cursors[1], 1), Code::CURSOR_NOT_FOUND, "10 minutes");
     assert_eq!(get_more(&f, cursors[0], 1).unwrap().1, [2]);
-    open_cursor(&f).unwrap();
+    f.advance_ms(600_000);
+    assert_eq!(code(get_more(&f, cursors[0], 1)), Code::CURSOR_NOT_FOUND);
 }
 
 #[test]
@@ -140,11 +140,23 @@ fn fields_are_taken_or_refused_but_never_passed_over() {
     for field in [
         doc! { "collation": { "locale": "fr" } },
         doc! { "tailable": true },
-        doc! { "txnNumber": 1 },
+        doc! { "txnNumber": 0 },
+        doc! { "autocommit": false },
     ] {
         let name = field.keys().next().unwrap().clone();
         assert_refused(find_with(field), Code::NOT_IMPLEMENTED, &name);
     }
+    let after = doc! { "afterClusterTime": Timestamp { time: 1, increment: 0 } };
+    for (field, code, name) in [
+        (doc! { "readConcern": after }, Code::NOT_IMPLEMENTED, "afterClusterTime"),
+        (doc! { "readConcern": { "levle": "local" } }, Code::IDL_UNKNOWN_FIELD, "levle"),
+        (doc! { "writeConcern": { "journal": true } }, Code::IDL_UNKNOWN_FIELD, "journal"),
+        (doc! { "writeConcern": { "j": "yes" } }, Code::TYPE_MISMATCH, "writeConcern.j"),
+        (doc! { "apiVersion": "2" }, Code::API_VERSION_ERROR, "apiVersion"),
+    ] {
+        assert_refused(find_with(field), code, name);
+    }
+    find_with(doc! { "apiVersion": "1", "writeConcern": { "w": 1, "wtimeout": 5 } }).unwrap();
 }
 
 #[test]
@@ -200,4 +212,53 @@ fn coll_mod_changes_a_cap_and_list_databases_gives_sizes() {
     let listed = reply.get_array("databases").unwrap()[0].as_document().unwrap();
     assert_eq!(listed.get_str("name").unwrap(), "app");
     assert!((2000..10_000).contains(&listed.get_i64("sizeOnDisk").unwrap()), "{listed}");
+}
+
+#[test]
+fn zero_turns_a_switch_off_and_is_a_value_elsewhere() {
+    let f = Fixture::new();
+    f.db.run_command(doc! { "dbStats": 1, "freeStorage": 0 }).unwrap();
+    f.db.run_command(doc! { "serverStatus": 1, "wiredTiger": 0, "tcmalloc": 1 }).unwrap();
+    for command in
+        [doc! { "dbStats": 1, "freeStorage": 1 }, doc! { "create": "a", "expireAfterSeconds": 0 }]
+    {
+        assert_eq!(code(f.db.run_command(command)), Code::NOT_IMPLEMENTED);
+    }
+}
+
+#[test]
+fn a_command_that_mongodb_has_is_told_apart_from_a_misspelt_one() {
+    let f = Fixture::new();
+    for (name, text) in [
+        ("validate", "does not support the command `validate`: use `ebb verify`"),
+        ("hello", "only `ebb serve`"),
+        ("fnid", "no such command"),
+    ] {
+        assert_refused(f.db.run_command(doc! { name: 1 }), Code::COMMAND_NOT_FOUND, text);
+    }
+}
+
+#[test]
+fn apply_ops_creates_collections_and_does_nothing_else() {
+    let f = Fixture::new();
+    let apply = |ops: &[&Document]| f.store.database("admin").run_command(doc! { "applyOps": ops });
+    let create = doc! { "op": "c", "ns": "app.$cmd", "o": { "create": "items" } };
+    for other in [
+        doc! { "op": "c", "ns": "app.$cmd", "o": { "drop": "items" } },
+        doc! { "op": "i", "ns": "app.items", "o": { "create": "items" } },
+    ] {
+        assert_refused(apply(&[&create, &other]), Code::NOT_IMPLEMENTED, "applyOps");
+    }
+    assert!(f.db.list_collection_names().unwrap().is_empty());
+    assert_eq!(apply(&[&create]).unwrap(), doc! { "applied": 1, "results": [true], "ok": 1.0 });
+    assert_eq!(f.db.list_collection_names().unwrap(), ["items"]);
+}
+
+#[test]
+fn too_much_nesting_is_refused_with_the_limit_that_applied() {
+    let f = Fixture::new();
+    let nested = |levels| (1..levels).fold(doc! {}, |inner, _| doc! { "a": inner });
+    assert_refused(f.items.insert_one(nested(101)), Code::OVERFLOW, "100 levels");
+    let find = doc! { "find": "items", "filter": nested(110) };
+    assert_refused(f.db.run_command(find), Code::OVERFLOW, "110 levels");
 }

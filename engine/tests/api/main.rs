@@ -4,6 +4,7 @@
 
 mod commands;
 mod concurrency;
+mod cursor_limits;
 mod cursors;
 mod date_guard;
 mod documents;

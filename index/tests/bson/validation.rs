@@ -46,7 +46,9 @@ fn documents_arrays_and_scopes_each_add_a_level() {
         |inner| JavaScriptCodeWithScope { code: "f".into(), scope: doc! { "a": inner } }.into(),
     ];
     for wrap in wrappers {
-        for (levels, refusal) in [(MAX_DEPTH, None), (MAX_DEPTH + 1, Some(Invalid::TooDeep))] {
+        for (levels, refusal) in
+            [(MAX_DEPTH, None), (MAX_DEPTH + 1, Some(Invalid::TooDeep(MAX_DEPTH)))]
+        {
             let document = doc! { "a": (1..levels).fold(bson!(1), |inner, _| wrap(inner)) };
             assert_eq!(check_depth(&document, MAX_DEPTH).err(), refusal);
             assert_eq!(validate(&document.to_vec().unwrap()).err(), refusal);
@@ -62,7 +64,7 @@ fn a_hundred_thousand_levels_do_not_overflow_the_stack() {
     bytes.extend(5u32.to_le_bytes());
     bytes.resize(bytes.len() + levels as usize, 0);
 
-    assert_eq!(validate(&bytes).err(), Some(Invalid::TooDeep));
+    assert_eq!(validate(&bytes).err(), Some(Invalid::TooDeep(MAX_DEPTH)));
 }
 
 #[test]

@@ -10,6 +10,13 @@ const VERSION: [i32; 3] = [8, 0, 0];
 const MAX_WIRE_VERSION: i32 = 25;
 const MAX_DOCUMENT_BYTES: i32 = 16 << 20;
 
+/// What drivers add to any command, besides the fields that begin with `$`.
+#[rustfmt::skip]
+const GENERIC_FIELDS: &[&str] = &[
+    "apiDeprecationErrors", "apiStrict", "apiVersion", "autocommit", "comment", "lsid", "maxTimeMS",
+    "readConcern", "startTransaction", "txnNumber", "writeConcern",
+];
+
 pub(super) fn is_handshake(name: &str) -> bool {
     matches!(name, "hello" | "isMaster" | "ismaster")
 }
@@ -24,7 +31,9 @@ pub(super) fn run(
         _ if is_handshake(name) => hello(seat, name),
         "buildInfo" | "buildinfo" => build_info(),
         "serverStatus" => return Some(server_status(seat, command)),
-        "getParameter" => return Some(get_parameter(command)),
+        "getParameter" => {
+            return Some(check_generic(seat, command).and_then(|()| get_parameter(command)));
+        }
         "connectionStatus" => rawdoc! {
             "authInfo": { "authenticatedUsers": [], "authenticatedUserRoles": [] },
             "ok": 1.0,
@@ -34,17 +43,28 @@ pub(super) fn run(
             "parsed": { "net": { "port": i32::from(seat.shared.address.port()) } },
             "ok": 1.0,
         },
-        // mongosh asks for the start-up warnings. The server keeps no log, so it has none.
-        "getLog" => rawdoc! { "totalLinesWritten": 0, "log": [], "ok": 1.0 },
-        // A session has no state here, so there is nothing to end or to keep alive.
-        "endSessions" | "refreshSessions" => rawdoc! { "ok": 1.0 },
+        "getLog" => return Some(check_generic(seat, command).and_then(|()| get_log(command))),
+        // A session never times out here, so there is nothing to keep alive.
+        "refreshSessions" => rawdoc! { "ok": 1.0 },
         "saslStart" | "authenticate" => {
             let message = "the server has no users: connect without a name and password".to_owned();
             return Some(Err(Error::Refused { code: Code::AUTHENTICATION_FAILED, message }));
         }
         _ => return None,
     };
-    Some(Ok(reply))
+    Some(check_generic(seat, command).map(|()| reply))
+}
+
+/// Has the store judge the fields that any command may carry, as it does in its own commands.
+fn check_generic(seat: &Seat, command: &RawDocument) -> Result<()> {
+    let mut ping = rawdoc! { "ping": 1 };
+    for field in command {
+        let (name, value) = field?;
+        if GENERIC_FIELDS.contains(&name.as_str()) {
+            ping.append(name, value);
+        }
+    }
+    seat.shared.store.database("admin").run_raw_command(&ping).map(drop)
 }
 
 /// Without `topologyVersion`, so that drivers poll instead of expecting the server to wait.
@@ -84,11 +104,37 @@ fn build_info() -> RawDocumentBuf {
     }
 }
 
+/// mongosh asks for the start-up warnings. The server keeps no log, so both logs are empty.
+fn get_log(command: &RawDocument) -> Result<RawDocumentBuf> {
+    match command.get_str("getLog") {
+        Ok("*") => Ok(rawdoc! { "names": ["global", "startupWarnings"], "ok": 1.0 }),
+        Ok("global" | "startupWarnings") => {
+            Ok(rawdoc! { "totalLinesWritten": 0, "log": [], "ok": 1.0 })
+        }
+        _ => {
+            let message = r#"no such log: `getLog` takes "global", "startupWarnings" or "*""#;
+            Err(Error::Refused { code: Code::OPERATION_FAILED, message: message.to_owned() })
+        }
+    }
+}
+
 fn get_parameter(command: &RawDocument) -> Result<RawDocumentBuf> {
     const ONLY: &str = "featureCompatibilityVersion";
+    let refusal = |problem: &str| {
+        let message = format!("{problem}: the only parameter is `{ONLY}`");
+        Err(Error::Refused { code: Code::INVALID_OPTIONS, message })
+    };
+    for field in command.iter().skip(1) {
+        let name = field?.0.as_str();
+        if name != ONLY && !name.starts_with('$') && !GENERIC_FIELDS.contains(&name) {
+            return refusal(&format!("there is no parameter {name:?}"));
+        }
+    }
+    if command.get_document("getParameter").is_ok() {
+        return refusal("`getParameter` takes no options");
+    }
     if command.get(ONLY)?.is_none() && !matches!(command.get_str("getParameter"), Ok("*")) {
-        let message = format!("the only parameter is `{ONLY}`");
-        return Err(Error::Refused { code: Code::INVALID_OPTIONS, message });
+        return refusal("name a parameter");
     }
     let version = format!("{}.{}", VERSION[0], VERSION[1]);
     Ok(rawdoc! { "featureCompatibilityVersion": { "version": version }, "ok": 1.0 })
@@ -111,6 +157,10 @@ fn server_status(seat: &Seat, command: &RawDocument) -> Result<RawDocumentBuf> {
         "uptime": uptime.as_secs_f64().floor(),
         "uptimeMillis": uptime.as_millis() as i64,
         "connections": connections,
+        "opcounters": shared.traffic.opcounters(),
+        "network": shared.traffic.network(),
+        // mongostat needs the section, and leaves its columns empty when told this.
+        "mem": { "bits": usize::BITS as i32, "supported": false },
     };
     for field in &shared.store.database("admin").run_raw_command(command)? {
         let (name, value) = field?;

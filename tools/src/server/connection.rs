@@ -41,6 +41,7 @@ fn converse(seat: &Seat, mut stream: &TcpStream) -> io::Result<()> {
             wire::write(envelope, &answer, &mut out);
             stream.write_all(&out)?;
         }
+        seat.shared.traffic.count_exchange(&message, &out);
         if !goes_on {
             break;
         }
@@ -76,8 +77,9 @@ fn answer(seat: &Seat, request: &Request<'_>, envelope: Envelope) -> RawDocument
             format!("OP_QUERY is only for the handshake, not for {name:?}: upgrade the driver");
         return reply::refusal(Code::UNSUPPORTED_OP_QUERY_COMMAND, &message);
     }
+    seat.shared.traffic.count_command(name, &request.command);
     let outcome = admin::run(seat, name, &request.command).unwrap_or_else(|| {
-        seat.shared.store.database(request.database).run_raw_command(&request.command)
+        seat.shared.store.database(request.database).run_raw_command_for(seat.id, &request.command)
     });
     outcome.unwrap_or_else(|error| reply::failure(&error))
 }

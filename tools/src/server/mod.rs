@@ -1,15 +1,16 @@
 //! A server for MongoDB's wire protocol, with one thread for each connection.
 //!
 //! `wire` frames messages, `connection` answers them one after another, `admin` has the commands
-//! that are about the server, and all others go to the store.
+//! that are about the server, and all others go to the store. `traffic` counts them.
 
 mod admin;
 mod connection;
 mod reply;
+mod traffic;
 mod wire;
 
 use crate::{Error, Result};
-use ebbdb::Store;
+use ebbdb::{ClientId, Store};
 use parking_lot::{Condvar, Mutex};
 use std::collections::HashMap;
 use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
@@ -17,6 +18,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
 use std::time::{Duration, Instant};
+use traffic::Traffic;
 
 /// How long stopping waits for the commands that are running.
 const DRAIN_TIME: Duration = Duration::from_secs(5);
@@ -48,17 +50,15 @@ struct Shared {
     address: SocketAddr,
     limits: Limits,
     started: Instant,
+    traffic: Traffic,
     stopping: AtomicBool,
     connections: Mutex<Connections>,
     connection_ended: Condvar,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-struct ConnectionId(i64);
-
 #[derive(Default)]
 struct Connections {
-    open: HashMap<ConnectionId, Arc<TcpStream>>,
+    open: HashMap<ClientId, Arc<TcpStream>>,
     accepted: i64,
     rejected: i64,
 }
@@ -66,7 +66,7 @@ struct Connections {
 /// A connection's place among the open ones, which it gives up however its thread ends.
 struct Seat {
     shared: Arc<Shared>,
-    id: ConnectionId,
+    id: ClientId,
 }
 
 impl Server {
@@ -83,6 +83,7 @@ impl Server {
             address: listener.local_addr().map_err(cannot_listen)?,
             limits,
             started: Instant::now(),
+            traffic: Traffic::default(),
             stopping: false.into(),
             connections: Mutex::default(),
             connection_ended: Condvar::new(),
@@ -139,7 +140,7 @@ impl Shared {
             return None;
         }
         connections.accepted += 1;
-        let id = ConnectionId(connections.accepted);
+        let id = ClientId(connections.accepted);
         connections.open.insert(id, Arc::clone(stream));
         Some(Seat { shared: Arc::clone(self), id })
     }

@@ -93,17 +93,59 @@ fn an_idle_cursor_times_out() {
 }
 
 #[test]
-fn abandoned_cursors_make_way_for_new_ones() {
+fn a_client_that_leaks_cursors_loses_only_its_own() {
     let served = Served::new();
-    let database = served.store.database("app");
-    database.collection::<Document>("kept").insert_many([doc! {}, doc! {}]).unwrap();
-    let open = || database.run_command(doc! { "find": "kept", "batchSize": 1 });
-    (0..1000).for_each(|_| drop(open().unwrap()));
-    assert!(open().unwrap_err().to_string().contains("1000 cursors are open"));
+    let [careful, leaky] = [(); 2].map(|()| served.client().database("app").collection("kept"));
+    fill(&served, &careful, 0..3);
+    let open = |kept: &Collection<Document>| kept.find(doc! {}).batch_size(1).run().unwrap();
+    let before = open(&careful);
 
-    served.clock.advance(Duration::from_secs(10));
+    // The driver gives each of these a session of its own.
+    let mut leaked: Vec<_> = (0..1000).map(|_| open(&leaky)).collect();
 
-    open().unwrap();
+    for cursor in [open(&careful), before] {
+        assert_eq!(cursor.map(Result::unwrap).count(), 3);
+    }
+    assert_eq!(code(&leaked[0].nth(1).unwrap().unwrap_err()), 43);
+}
+
+#[test]
+fn the_servers_own_commands_refuse_what_they_do_not_know() {
+    let served = Served::new();
+    let admin = served.client().database("admin");
+    let version = doc! { "getParameter": 1, "featureCompatibilityVersion": 1 };
+    for command in [version, doc! { "getLog": "startupWarnings" }, doc! { "getLog": "*" }] {
+        admin.run_command(command).run().unwrap();
+    }
+    for (command, expected) in [
+        (doc! { "getParameter": 1, "featureCompatibilityVersion": 1, "other": 1 }, 72),
+        (doc! { "getLog": "nonsense" }, 96),
+        (doc! { "buildInfo": 1, "apiVersion": "2" }, 322),
+    ] {
+        assert_eq!(code(&admin.run_command(command).run().unwrap_err()), expected);
+    }
+}
+
+#[test]
+fn server_status_counts_operations_and_bytes() {
+    let served = Served::new();
+    let database = served.client().database("app");
+    let kept = database.collection("kept");
+    fill(&served, &kept, 0..5);
+    assert_eq!(kept.find(doc! {}).batch_size(2).run().unwrap().count(), 5);
+    kept.update_many(doc! {}, doc! { "$set": { "text": "x".repeat(50_000) } }).run().unwrap();
+    for id in 0..3 {
+        kept.delete_one(doc! { "_id": id }).run().unwrap();
+    }
+
+    let status = database.run_command(doc! { "serverStatus": 1 }).run().unwrap();
+
+    let count = |section, name| status.get_document(section).unwrap().get_i64(name).unwrap();
+    let names = ["insert", "query", "getmore", "update", "delete"];
+    assert_eq!(names.map(|name| count("opcounters", name)), [5, 1, 2, 1, 3]);
+    assert!(count("opcounters", "command") >= 2);
+    assert!((50_000..100_000).contains(&count("network", "bytesIn")));
+    assert!((1..50_000).contains(&count("network", "bytesOut")));
 }
 
 #[test]

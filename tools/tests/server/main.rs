@@ -17,7 +17,6 @@ use tempfile::TempDir;
 struct Served {
     server: Server,
     clock: ManualClock,
-    store: Store,
     _dir: TempDir,
 }
 
@@ -30,7 +29,7 @@ impl Served {
         let (dir, clock) = (TempDir::new().unwrap(), ManualClock::new(DateTime::now()));
         let options = Options::default().clock(clock.clone()).durability(Durability::Buffered);
         let store = Store::open_with(&dir, options).unwrap();
-        Self { server: Server::start(store.clone(), 0, limits).unwrap(), clock, store, _dir: dir }
+        Self { server: Server::start(store, 0, limits).unwrap(), clock, _dir: dir }
     }
 
     fn client(&self) -> Client {

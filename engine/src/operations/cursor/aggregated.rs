@@ -9,7 +9,7 @@ use super::source::{Copied, Seen, Since, Source, Subject};
 use crate::error::Result;
 use crate::operations::Access;
 use crate::operations::values::id_of;
-use crate::query::{Pipeline, Row, Rows};
+use crate::query::{Charge, Held, Pipeline, Row, Rows};
 use crate::storage::{Engine, Snapshot};
 use bson::RawDocumentBuf;
 use ebbdb_index::OwnedValue;
@@ -39,6 +39,9 @@ struct Feed {
     snapshot: Option<Snapshot>,
     read_ahead: usize,
     traces_origins: bool,
+    held: Held,
+    /// What the source held when it last read a chunk.
+    charge: Charge,
 }
 
 impl Feed {
@@ -48,6 +51,7 @@ impl Feed {
             let read = |snapshot: &Snapshot| self.source.next_chunk(snapshot, self.read_ahead);
             let chunk = self.snapshot.as_ref().map_or_else(|| self.engine.read(read), read)?;
             self.source.accept(chunk);
+            self.charge = self.held.charge(self.source.held_bytes());
         }
         Ok(self.source.take().map(|version| {
             let origin = self.traces_origins.then(|| {
@@ -64,6 +68,7 @@ pub(super) struct Aggregated {
     pipeline: Pipeline,
     rows: Rows<Arc<Origin>>,
     next: Option<TracedRow>,
+    held: Held,
 }
 
 impl Aggregated {
@@ -71,7 +76,10 @@ impl Aggregated {
     /// however much later the reader came, when some of it may have expired.
     pub fn start(access: Access, source: Source, pipeline: Pipeline) -> Result<Self> {
         let subject = Arc::clone(&source.subject);
+        let held = Held::default();
         let mut feed = Feed {
+            charge: held.charge(source.held_bytes()),
+            held: held.clone(),
             source,
             engine: Arc::clone(access.engine),
             snapshot: access.transaction_snapshot(),
@@ -80,9 +88,9 @@ impl Aggregated {
         };
         let input = Box::new(std::iter::from_fn(move || feed.next_row().transpose()));
         let watch = |rows| subject.selection.time_limit.watch(rows);
-        let mut rows = pipeline.clone().run_watched(input, subject.context, watch);
+        let mut rows = pipeline.clone().run_watched(input, subject.context, &held, watch);
         let next = rows.next().transpose()?;
-        Ok(Self { subject, pipeline, rows, next })
+        Ok(Self { subject, pipeline, rows, next, held })
     }
 
     /// The row as the present version of its origin gives it.
@@ -123,6 +131,10 @@ impl Stream for Aggregated {
     }
 
     fn end_call(&mut self) {}
+
+    fn held_bytes(&self) -> usize {
+        self.held.bytes() + self.next.as_ref().map_or(0, |row| row.document.as_bytes().len())
+    }
 
     fn has_ended(&self) -> bool {
         false

@@ -66,6 +66,10 @@ impl Stream for Matched {
         self.is_fresh = false;
     }
 
+    fn held_bytes(&self) -> usize {
+        self.source.held_bytes()
+    }
+
     fn has_ended(&self) -> bool {
         self.source.has_ended()
     }

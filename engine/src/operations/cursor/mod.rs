@@ -37,6 +37,9 @@ trait Stream: Send {
     /// Time passes from here until the next `peek`.
     fn end_call(&mut self);
 
+    /// About how much memory it keeps between calls.
+    fn held_bytes(&self) -> usize;
+
     /// May be false although no result is left, if finding that out would take work.
     fn has_ended(&self) -> bool;
 }
@@ -52,6 +55,10 @@ impl Stream for VecDeque<RawDocumentBuf> {
     }
 
     fn end_call(&mut self) {}
+
+    fn held_bytes(&self) -> usize {
+        self.iter().map(|entry| entry.as_bytes().len()).sum()
+    }
 
     fn has_ended(&self) -> bool {
         self.is_empty()
@@ -104,6 +111,11 @@ impl Results {
 
     pub fn has_ended(&self) -> bool {
         self.stream.is_none()
+    }
+
+    /// About how much memory the results that are still to come keep between calls.
+    pub fn held_bytes(&self) -> usize {
+        self.stream.as_ref().map_or(0, |stream| stream.held_bytes())
     }
 
     /// For a reader that does not take its first results in the call that opened the cursor.

@@ -105,6 +105,7 @@ fn chunk_documents(read_ahead: usize, allowed: u64) -> usize {
 pub(super) struct Source {
     pub subject: Arc<Subject>,
     route: Route,
+    route_bytes: usize,
     chunk: Chunk,
     /// How many more documents the selection's limit allows.
     allowed: u64,
@@ -126,12 +127,18 @@ impl Source {
         })?;
         Ok(opened.map(|(collection, context, route, chunk)| {
             let subject = Arc::new(Subject { collection, selection, context });
-            Self { subject, route, chunk, allowed }
+            Self { subject, route_bytes: route.held_bytes(), route, chunk, allowed }
         }))
     }
 
     pub fn has_ended(&self) -> bool {
         self.allowed == 0 || (self.chunk.copies.is_empty() && self.chunk.bookmark.is_none())
+    }
+
+    /// The memory of the route and of the buffered documents.
+    pub fn held_bytes(&self) -> usize {
+        let bytes = |copy: &Copied| size_of::<Copied>() + copy.document.as_bytes().len();
+        self.route_bytes + self.chunk.copies.iter().map(bytes).sum::<usize>()
     }
 
     pub fn needs_chunk(&self) -> bool {

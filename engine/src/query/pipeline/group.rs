@@ -7,7 +7,7 @@ use crate::query::limits::MAX_GROUP_BYTES;
 use crate::query::output::Output;
 use crate::query::value::{Datum, is_array, leading_operator, text};
 use crate::query::work::Budget;
-use crate::query::{Context, OrderedMap, refused};
+use crate::query::{Context, Held, OrderedMap, refused};
 use crate::{Code, Error, Result};
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::{Direction, Number, OwnedValue, Value, encode_key, field, fields};
@@ -58,7 +58,7 @@ impl Group {
     }
 
     /// Groups come out in the order in which they were first seen.
-    pub fn run<O: Origin>(self, input: Rows<O>, context: &Context) -> Result<Rows<O>> {
+    pub fn run<O: Origin>(self, input: Rows<O>, context: &Context, held: &Held) -> Result<Rows<O>> {
         let mut buckets = OrderedMap::<Box<[u8]>, Bucket>::default();
         let (mut key, mut bytes) = (Vec::new(), 0);
         for row in input {
@@ -81,7 +81,7 @@ impl Group {
             }
         }
         let finish = move |bucket| Ok(Row { document: self.finish(bucket)?, origin: None });
-        Ok(Box::new(buckets.into_values().map(finish)))
+        Ok(Box::new(held.charge(bytes).attach(buckets.into_values().map(finish))))
     }
 
     /// If there is one group and its columns all count: its output, given the count.

@@ -11,7 +11,7 @@ use super::expression::Expression;
 use super::output::check_document_size;
 use super::value::wrong_type;
 use super::work::Budget;
-use super::{Context, Filter, Projection, Sort, Sorter};
+use super::{Context, Filter, Held, Projection, Sort, Sorter};
 use crate::{Code, Result};
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::Value;
@@ -100,19 +100,21 @@ impl Pipeline {
 
     /// Nothing is read until the result is.
     pub(crate) fn run<O: Origin>(self, rows: Rows<O>, context: Context) -> Rows<O> {
-        self.run_watched(rows, context, |rows| rows)
+        self.run_watched(rows, context, &Held::default(), |rows| rows)
     }
 
     /// Passes the input of each stage through `watch`, which can so stop a pipeline that makes and
-    /// drops any number of rows between one that it reads and one that it gives.
+    /// drops any number of rows between one that it reads and one that it gives. Stages count the
+    /// rows that they hold back in `held`.
     pub(crate) fn run_watched<O: Origin>(
         mut self,
         mut rows: Rows<O>,
         context: Context,
+        held: &Held,
         watch: impl Fn(Rows<O>) -> Rows<O>,
     ) -> Rows<O> {
         while let Some(stage) = self.stages.pop_front() {
-            rows = stage.run(watch(rows), self.documents_wanted(), context);
+            rows = stage.run(watch(rows), self.documents_wanted(), context, held.clone());
         }
         Box::new(rows.map(|row| row?.try_map(check_document_size)))
     }
@@ -188,14 +190,20 @@ impl Source {
 
 impl Stage {
     /// `wanted` is the most documents that later stages will take from this one.
-    fn run<O: Origin>(self, input: Rows<O>, wanted: Option<usize>, context: Context) -> Rows<O> {
+    fn run<O: Origin>(
+        self,
+        input: Rows<O>,
+        wanted: Option<usize>,
+        context: Context,
+        held: Held,
+    ) -> Rows<O> {
         match self {
             Self::Match(filter) => Box::new(input.filter_map(move |row| {
                 let keep =
                     |row: Row<O>| Ok(filter.matches(&row.document, &context)?.then_some(row));
                 row.and_then(keep).transpose()
             })),
-            Self::Sort(order) => deferred(move || sort(&order, input, wanted)),
+            Self::Sort(order) => deferred(move || sort(&order, input, wanted, &held)),
             // Not `Iterator::skip`, which would skip errors too.
             Self::Skip(mut left) => Box::new(input.filter(move |row| {
                 let passes = left == 0 || row.is_err();
@@ -206,8 +214,8 @@ impl Stage {
             Self::Transform(transform) => Box::new(input.map(move |row| {
                 row?.try_map(|document| transform.apply(&document, &context, &Budget::new()))
             })),
-            Self::Unwind(unwind) => unwind.run(input),
-            Self::Group(group) => deferred(move || group.run(input, &context)),
+            Self::Unwind(unwind) => unwind.run(input, held),
+            Self::Group(group) => deferred(move || group.run(input, &context, &held)),
         }
     }
 }
@@ -246,7 +254,12 @@ fn deferred<O: Origin>(run: impl FnOnce() -> Result<Rows<O>> + Send + 'static) -
     }))
 }
 
-fn sort<O: Origin>(order: &Sort, input: Rows<O>, wanted: Option<usize>) -> Result<Rows<O>> {
+fn sort<O: Origin>(
+    order: &Sort,
+    input: Rows<O>,
+    wanted: Option<usize>,
+    held: &Held,
+) -> Result<Rows<O>> {
     let mut sorter = Sorter::new(wanted);
     for row in input {
         let row = row?;
@@ -254,5 +267,5 @@ fn sort<O: Origin>(order: &Sort, input: Rows<O>, wanted: Option<usize>) -> Resul
         order.key(&row.document, &mut key)?;
         sorter.push(key, row, bytes)?;
     }
-    Ok(Box::new(sorter.finish().into_iter().map(Ok)))
+    Ok(Box::new(held.charge(sorter.bytes()).attach(sorter.finish().into_iter().map(Ok))))
 }

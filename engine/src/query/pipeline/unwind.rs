@@ -1,6 +1,7 @@
 //! `$unwind`: one document for each element of an array.
 
 use super::{Origin, Row, Rows};
+use crate::query::held::{Charge, Held};
 use crate::query::output::with_field;
 use crate::query::path::Path;
 use crate::query::refused;
@@ -21,6 +22,7 @@ pub(super) struct Unwind {
 struct Unwinding<O> {
     row: Row<O>,
     left: iter::Enumerate<vec::IntoIter<OwnedValue>>,
+    _charge: Charge,
 }
 
 impl Unwind {
@@ -58,18 +60,19 @@ impl Unwind {
         Ok(Self { path: Path::strict(path)?, index_path, keeps_empty })
     }
 
-    pub fn run<O: Origin>(self, mut input: Rows<O>) -> Rows<O> {
+    pub fn run<O: Origin>(self, mut input: Rows<O>, held: Held) -> Rows<O> {
         let mut current = None;
-        Box::new(iter::from_fn(move || self.next(&mut input, &mut current).transpose()))
+        Box::new(iter::from_fn(move || self.next(&mut input, &mut current, &held).transpose()))
     }
 
     fn next<O: Origin>(
         &self,
         input: &mut Rows<O>,
         current: &mut Option<Unwinding<O>>,
+        held: &Held,
     ) -> Result<Option<Row<O>>> {
         loop {
-            if let Some(Unwinding { row: Row { document, origin }, left }) = current
+            if let Some(Unwinding { row: Row { document, origin }, left, .. }) = current
                 && let Some((index, element)) = left.next()
             {
                 let unwound = with_path(document, self.path.parts(), Some(element.as_value()))?;
@@ -93,7 +96,10 @@ impl Unwind {
                 }
                 left => {
                     let left = left.unwrap_or_default().into_iter().enumerate();
-                    *current = Some(Unwinding { row: Row { document, origin }, left });
+                    let array_bytes = found.map_or(0, |array| array.payload().len());
+                    let copy_bytes = array_bytes + left.len() * size_of::<OwnedValue>();
+                    let _charge = held.charge(document.as_bytes().len() + copy_bytes);
+                    *current = Some(Unwinding { row: Row { document, origin }, left, _charge });
                 }
             }
         }

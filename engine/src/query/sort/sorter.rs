@@ -54,6 +54,11 @@ impl<T> Sorter<T> {
         Ok(())
     }
 
+    /// The memory of the items that are kept.
+    pub(crate) fn bytes(&self) -> usize {
+        self.bytes
+    }
+
     pub(crate) fn finish(self) -> Vec<T> {
         let mut entries = self.entries.into_vec();
         entries.sort_unstable();

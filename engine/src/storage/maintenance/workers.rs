@@ -16,8 +16,13 @@ const SYNC_EVERY: Duration = Duration::from_millis(50);
 pub struct Workers(Vec<JoinHandle<()>>);
 
 impl Workers {
-    /// Starts the threads, which run until the engine refuses callers.
-    pub fn start(&mut self, engine: &Arc<Engine>) -> Result<()> {
+    /// Starts the threads, which run until the engine refuses callers. The sweeper also does
+    /// `chore` at each tick.
+    pub fn start(
+        &mut self,
+        engine: &Arc<Engine>,
+        chore: impl Fn(&Engine) + Send + 'static,
+    ) -> Result<()> {
         if engine.log.is_none() {
             return Ok(());
         }
@@ -28,7 +33,8 @@ impl Workers {
             "ebbdb-sweeper",
             tick,
             |pace| &pace.sweeper,
-            |engine| {
+            move |engine| {
+                chore(engine);
                 let swept = engine.expire().and_then(|()| engine.vouch());
                 engine.maintenance.pace.flusher.wake();
                 engine.maintenance.pace.compactor.wake();
@@ -89,7 +95,7 @@ impl Workers {
         name: &str,
         every: Duration,
         signal: fn(&Pace) -> &Signal,
-        step: fn(&Engine) -> Result<()>,
+        step: impl Fn(&Engine) -> Result<()> + Send + 'static,
     ) -> Result<()> {
         self.spawn(engine, name, move |engine| {
             loop {
@@ -98,7 +104,7 @@ impl Workers {
                 if engine.check_open().is_err() || engine.check_log().is_err() {
                     return;
                 }
-                engine.run_reporting(step);
+                engine.run_reporting(&step);
             }
         })
     }
@@ -118,7 +124,7 @@ impl Workers {
 
 impl Engine {
     /// Runs a step that has no caller, keeping any failure for the next one.
-    pub fn run_reporting(&self, step: fn(&Self) -> Result<()>) {
+    pub fn run_reporting(&self, step: impl FnOnce(&Self) -> Result<()>) {
         match catch_unwind(AssertUnwindSafe(|| step(self))) {
             Ok(Ok(()) | Err(Error::Closed)) => {}
             // Reads go on, and writers find out for themselves.

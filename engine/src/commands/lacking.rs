@@ -1,0 +1,63 @@
+//! The error for a command that is not in the table.
+
+use crate::error::{Code, Error};
+
+/// MongoDB's commands that EbbDB lacks, between spaces, each group with what to do instead.
+const LACKING: &[(&str, &str)] = &[
+    ("bulkWrite", "use a collection's bulk write, or `insert`, `update` and `delete`"),
+    ("compact autoCompact", "space is given back by itself, and at once by `ebb compact`"),
+    ("validate dbCheck dbHash validateDBMetadata", "use `ebb verify`"),
+    ("fsync fsyncUnlock", "write with `j: true` to sync, and use `ebb backup` for a copy"),
+    ("currentOp killOp", "bound a command with `maxTimeMS`"),
+    ("hostInfo top lockInfo connPoolStats getDiagnosticData", "see `serverStatus`"),
+    ("dataSize", "use `collStats`"),
+    ("startSession", "drivers make their own session ids"),
+    ("killSessions killAllSessions killAllSessionsByPattern", "use `endSessions` or `killCursors`"),
+    ("commitTransaction abortTransaction", "use the library's `Store::transaction`"),
+    ("mapReduce mapreduce", "use `aggregate`"),
+    ("reIndex", "drop the index and create it again"),
+    ("convertToCapped cloneCollectionAsCapped", "create a capped collection and copy into it"),
+    ("profile", "use `explain`"),
+    ("shutdown", "send `ebb serve` SIGINT or SIGTERM"),
+    ("getLastError", "use a write concern"),
+    (
+        "planCacheClear planCacheClearFilters planCacheListFilters planCacheSetFilter \
+         setQuerySettings removeQuerySettings",
+        "no plan is cached, and `hint` chooses an index",
+    ),
+    (
+        "createUser updateUser dropUser dropAllUsersFromDatabase usersInfo grantRolesToUser \
+         revokeRolesFromUser createRole updateRole dropRole dropAllRolesFromDatabase rolesInfo \
+         grantRolesToRole revokeRolesFromRole grantPrivilegesToRole revokePrivilegesFromRole \
+         invalidateUserCache logout saslContinue",
+        "there are no users or roles",
+    ),
+    (
+        "replSetGetStatus replSetGetConfig replSetInitiate replSetReconfig replSetStepDown \
+         replSetFreeze replSetMaintenance replSetResizeOplog replSetSyncFrom appendOplogNote \
+         addShard removeShard listShards enableSharding shardCollection shardingState isdbgrid \
+         getShardMap splitVector getDefaultRWConcern setDefaultRWConcern setIndexCommitQuorum",
+        "a store has no replicas or shards",
+    ),
+    (
+        "createSearchIndexes updateSearchIndex dropSearchIndex listSearchIndexes setParameter \
+         getClusterParameter setClusterParameter setFeatureCompatibilityVersion \
+         setUserWriteBlockMode listCommands logRotate rotateCertificates dropConnections features \
+         filemd5 whatsmyuri compactStructuredEncryptionData cleanupStructuredEncryptionData",
+        "docs/compatibility.md lists the commands that it has",
+    ),
+];
+
+const SERVER_ONLY: &str = "hello isMaster ismaster buildInfo buildinfo connectionStatus \
+                           getCmdLineOpts getLog getParameter refreshSessions";
+
+/// The code is the same for all, because drivers and mongosh fall back by it.
+pub(super) fn refusal(name: &str) -> Error {
+    let is_among = |names: &str| names.split_whitespace().any(|known| known == name);
+    let message = match LACKING.iter().find(|(names, _)| is_among(names)) {
+        Some((_, advice)) => format!("EbbDB does not support the command `{name}`: {advice}"),
+        None if is_among(SERVER_ONLY) => format!("only `ebb serve` answers the command `{name}`"),
+        None => format!("no such command: {name:?}"),
+    };
+    Error::refused(Code::COMMAND_NOT_FOUND, message)
+}
