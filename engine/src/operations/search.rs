@@ -5,9 +5,21 @@ use super::plan::{self, Path, Plan};
 use super::values::id_of;
 use crate::error::Result;
 use crate::query::{Context, Sort, Sorter};
-use crate::storage::{Found, Reader, Resume, UnixMillis};
+use crate::storage::{Found, Reader, Resume, UnixMillis, id_key};
 use ebbdb_index::{Direction, encode_key};
 use std::cell::Cell;
+use std::sync::Arc;
+
+/// Reading every document in `_id` order costs several times as much as reading them where they
+/// lie. Once one walk has passed this share of the collection and found few matches, it gathers the
+/// other matches' `_id`s in one pass of the faster kind, and sorts those.
+const GATHER_AFTER_SHARE: u64 = 128;
+/// With a limit the walk may be about to end, so it is given longer.
+const GATHER_AFTER_SHARE_WITH_LIMIT: u64 = 8;
+const GATHER_AFTER_AT_LEAST: u64 = 1024;
+const MAX_GATHERED_BYTES: usize = 16 << 20;
+/// What an `_id` takes in memory besides its key.
+const ID_OVERHEAD_BYTES: usize = 32;
 
 /// The way to a selection's documents, in the order that it asks for.
 pub(super) enum Route {
@@ -31,6 +43,8 @@ impl Route {
 pub(super) enum Bookmark {
     After(Resume),
     Passed(usize),
+    /// The `_id` keys of the remaining matches, and how many of them were passed.
+    Gathered(Arc<[Box<[u8]>]>, usize),
 }
 
 pub(super) struct Search<'a> {
@@ -107,6 +121,7 @@ impl<'a> Search<'a> {
         visit: impl FnMut(Found) -> Result<bool>,
     ) -> Result<Option<Bookmark>> {
         match (route, from) {
+            (_, Some(Bookmark::Gathered(ids, passed))) => self.among(ids, *passed, visit),
             (Route::Planned(path), Some(Bookmark::After(key))) => {
                 self.along_path(path, Some(key), visit)
             }
@@ -147,13 +162,64 @@ impl<'a> Search<'a> {
                 &whole
             }
         };
-        let mut documents = self.reader.scan(scan.index, &scan.ranges, scan.direction, after)?;
+        let documents = self.reader.scan(scan.index, &scan.ranges, scan.direction, after)?;
+        let mut documents = documents.of_whole_keys(scan.whole_keys);
+        let gather_at = matches!(path, Path::Everything).then(|| self.gathering_point()).flatten();
+        let (mut passed, mut matched) = (0, 0);
         while let Some(found) = documents.next()? {
-            if !self.offer(found, &mut visit)? {
+            let mut counting = |found: Found| {
+                matched += 1;
+                visit(found)
+            };
+            if !self.offer(found, &mut counting)? {
                 return Ok(documents.resume()?.map(Bookmark::After));
+            }
+            passed += 1;
+            if gather_at == Some(passed)
+                && matched < passed / 16
+                && let Some(ids) = self.gather(&id_key(id_of(found.document)))?
+            {
+                return self.among(&ids, 0, visit);
             }
         }
         Ok(None)
+    }
+
+    /// After how many documents a walk in `_id` order should think of gathering.
+    fn gathering_point(&self) -> Option<u64> {
+        let limited = self.selection.limit.is_some();
+        let share = if limited { GATHER_AFTER_SHARE_WITH_LIMIT } else { GATHER_AFTER_SHARE };
+        let point = (self.reader.versions() / share).max(GATHER_AFTER_AT_LEAST);
+        self.reader.def().cap.is_none().then_some(point)
+    }
+
+    /// The sorted `_id` keys of the matches after `last`, unless they are too many.
+    fn gather(&self, last: &[u8]) -> Result<Option<Arc<[Box<[u8]>]>>> {
+        let (mut ids, mut bytes) = (Vec::new(), 0);
+        self.in_any_order(&Path::Everything, |found| {
+            let id = id_key(id_of(found.document));
+            if *id > *last {
+                bytes += id.len() + ID_OVERHEAD_BYTES;
+                ids.push(id.into_boxed_slice());
+            }
+            Ok(bytes <= MAX_GATHERED_BYTES)
+        })?;
+        Ok((bytes <= MAX_GATHERED_BYTES).then(|| {
+            ids.sort_unstable();
+            ids.into()
+        }))
+    }
+
+    fn among(
+        &self,
+        ids: &Arc<[Box<[u8]>]>,
+        passed: usize,
+        visit: impl FnMut(Found) -> Result<bool>,
+    ) -> Result<Option<Bookmark>> {
+        Ok(match self.by_id(ids, passed, visit)? {
+            Some(Bookmark::Passed(passed)) => Some(Bookmark::Gathered(Arc::clone(ids), passed)),
+            ended => ended,
+        })
     }
 
     fn by_id(

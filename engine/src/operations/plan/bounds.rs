@@ -11,6 +11,8 @@ const MAX_COMBINED_RANGES: usize = 4096;
 pub(super) struct Bounds {
     /// Ascending and disjoint.
     pub ranges: Vec<KeyRange>,
+    /// Every field is bounded by equalities, so each range is that of one key.
+    pub whole_keys: bool,
     /// How many leading fields narrow the ranges.
     pub bounded_fields: usize,
     /// How many leading fields have one possible value.
@@ -41,7 +43,12 @@ impl Bounds {
                 }
                 let ranges = prefixes.iter().map(|prefix| within_all(prefix, &spans, *direction));
                 let ranges = ranges.filter(|range| !range.is_empty()).collect();
-                return Self { ranges, bounded_fields: bounded_fields + 1, pinned_fields };
+                return Self {
+                    ranges,
+                    whole_keys: false,
+                    bounded_fields: bounded_fields + 1,
+                    pinned_fields,
+                };
             };
             if prefixes.len().min(values.len()) > 1
                 && prefixes.len().saturating_mul(values.len()) > MAX_COMBINED_RANGES
@@ -53,7 +60,12 @@ impl Bounds {
             pinned_fields += usize::from(prefixes.len() == 1);
         }
         let ranges = prefixes.iter().map(|prefix| KeyRange::prefix(prefix)).collect();
-        Self { ranges, bounded_fields, pinned_fields }
+        Self {
+            ranges,
+            whole_keys: bounded_fields == pattern.fields().len(),
+            bounded_fields,
+            pinned_fields,
+        }
     }
 }
 

@@ -35,13 +35,21 @@ pub(super) struct IndexScan {
     pub index: IndexId,
     pub ranges: Vec<KeyRange>,
     pub direction: Direction,
+    /// Each range is that of one whole key.
+    pub whole_keys: bool,
     /// How many of the index's leading fields narrow the ranges.
     bounded_fields: usize,
 }
 
 pub(super) fn natural_scan(collection: &CollectionDef, direction: Direction) -> IndexScan {
     let index = if collection.cap.is_some() { IndexId::NATURAL } else { IndexId::PRIMARY };
-    IndexScan { index, ranges: vec![KeyRange::all()], direction, bounded_fields: 0 }
+    IndexScan {
+        index,
+        ranges: vec![KeyRange::all()],
+        direction,
+        whole_keys: false,
+        bounded_fields: 0,
+    }
 }
 
 pub(super) fn choose(reader: Reader, selection: &Selection) -> Result<Plan> {
@@ -112,7 +120,7 @@ impl Candidate {
     fn new(reader: Reader, index: &IndexDef, selection: &Selection) -> Result<Self> {
         let filter = &selection.filter;
         let multikey = reader.is_multikey(index.id)?;
-        let Bounds { ranges, bounded_fields, pinned_fields } =
+        let Bounds { ranges, whole_keys, bounded_fields, pinned_fields } =
             Bounds::of(&index.pattern, multikey, filter);
         // An array sorts by its least or greatest element, which the ranges may leave out.
         let sort = selection.sort.as_ref().filter(|_| !multikey);
@@ -120,7 +128,7 @@ impl Candidate {
         let partial = index.filter().and_then(|partial| partial.downcast_ref::<Filter>());
         let direction = order.unwrap_or(Direction::Ascending);
         Ok(Self {
-            scan: IndexScan { index: index.id, ranges, direction, bounded_fields },
+            scan: IndexScan { index: index.id, ranges, direction, whole_keys, bounded_fields },
             holds_every_match: partial.is_none_or(|partial| filter.implies(partial))
                 && (!index.sparse || bounds::requires_a_field(&index.pattern, multikey, filter)),
             finds_at_most_one: index.unique && pinned_fields == index.pattern.fields().len(),

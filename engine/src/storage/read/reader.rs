@@ -89,9 +89,14 @@ impl<'a> Reader<'a> {
         self.table.parts.iter().map(bytes).sum()
     }
 
+    /// How many versions [`Reader::for_each`] would pass, live or not. It costs next to nothing.
+    pub fn versions(&self) -> u64 {
+        self.table.parts.iter().map(|part| u64::from(part.len())).sum()
+    }
+
     /// Calls `each` with every document, in the order that they lie in, until it returns false.
     pub fn for_each(&self, mut each: impl FnMut(Found<'a>) -> Result<bool>) -> Result<()> {
-        for part in self.parts() {
+        for part in self.table.parts.iter().filter(|part| !self.has_expired_whole(part)) {
             for position in (0..part.len()).map(Position) {
                 if !part.is_dead(position, self.snapshot.seq)
                     && let Fate::Live(found) = self.fate(part, position, part.record(position)?)
@@ -177,12 +182,10 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// The parts, less those that have plainly expired as a whole.
-    pub(super) fn parts(&self) -> impl Iterator<Item = &'a Part> + use<'a> {
-        let Self { snapshot, table } = *self;
-        table.parts.iter().filter(move |part| {
-            snapshot.now < part.safe_until || !snapshot.has_passed(part.last_deadline(&table.def))
-        })
+    /// Whether a part's footer shows that nothing in it is live.
+    pub(super) fn has_expired_whole(&self, part: &Part) -> bool {
+        part.safe_until <= self.snapshot.now
+            && self.snapshot.has_passed(part.last_deadline(self.def()))
     }
 
     /// The definition of an index; `None` for `NATURAL`, which has none.

@@ -7,7 +7,7 @@ use crate::storage::catalog::IndexDef;
 use crate::storage::ids::IndexId;
 use crate::storage::memtable::TreeAt;
 use crate::storage::part::{Body, Part};
-use crate::storage::segment::{DeadSet, Record, Segment, Tree, key_head};
+use crate::storage::segment::{Record, key_head};
 use crate::storage::stored::{id_key, id_of};
 use crate::storage::time::UnixMillis;
 use bson::RawDocument;
@@ -37,17 +37,17 @@ pub struct Hit<'a> {
     multikey: bool,
 }
 
-enum Input<'a> {
-    Frozen((&'a Segment, &'a DeadSet, &'a Tree)),
-    Mutable(TreeAt),
-}
-
 pub struct Scan<'a> {
     reader: Reader<'a>,
     index: Option<&'a IndexDef>,
     ranges: Cow<'a, [KeyRange]>,
     direction: Direction,
-    inputs: Vec<(&'a Part, Input<'a>)>,
+    id: IndexId,
+    /// The memtables' trees as they were when the scan began.
+    trees: Vec<(&'a Part, TreeAt)>,
+    whole_keys: bool,
+    /// Whether segments that have expired as a whole are read too.
+    with_expired: bool,
     /// The ranges not yet begun.
     pending: Range<usize>,
     after: Option<Resume>,
@@ -78,7 +78,7 @@ impl<'a> Scan<'a> {
             }
             _ => Cow::Borrowed(ranges),
         };
-        Self::over(reader, reader.parts(), id, ranges, direction, after)
+        Self::over(reader, id, ranges, direction, after)
     }
 
     /// The entries whose key is exactly `key`, due ones included. `range` is that key's.
@@ -87,49 +87,30 @@ impl<'a> Scan<'a> {
         id: IndexId,
         range: &'a KeyRange,
     ) -> Result<Self> {
-        let (head, probe) = (key_head(&range.start), Probe::new(&range.start));
-        // A filter that is damaged or missing lets the part through, and the scan reports it.
-        let parts = reader.table.parts.iter().filter(|part| {
-            let tree = part.as_segment().and_then(|file| Some((file, file.tree(id)?)));
-            tree.is_none_or(|(file, tree)| file.may_hold(tree, head, &probe).unwrap_or(true))
-        });
-        Self::over(
-            reader,
-            parts,
-            id,
-            std::slice::from_ref(range).into(),
-            Direction::Ascending,
-            None,
-        )
+        let scan =
+            Self::over(reader, id, std::slice::from_ref(range).into(), Direction::Ascending, None)?;
+        Ok(Self { with_expired: true, ..scan.of_whole_keys(true) })
+    }
+
+    /// Says that each range is that of one whole key, so that filters can rule segments out.
+    pub fn of_whole_keys(self, whole_keys: bool) -> Self {
+        Self { whole_keys, ..self }
     }
 
     fn over(
         reader: Reader<'a>,
-        parts: impl Iterator<Item = &'a Part>,
         id: IndexId,
         ranges: Cow<'a, [KeyRange]>,
         direction: Direction,
         after: Option<&Resume>,
     ) -> Result<Self> {
         let index = reader.index(id)?;
-        let mut inputs = Vec::new();
-        for part in parts.filter(|part| part.len() > 0) {
-            let input = match &part.body {
-                Body::Memory(memtable) => Input::Mutable(reader.memory_tree(memtable, id, index)),
-                Body::Segment { file, dead } => match file.built_tree(id) {
-                    Ok(tree) => Input::Frozen((file, dead, tree)),
-                    // A crash can bring back a spent segment that the build never had to see.
-                    Err(_)
-                        if part.count(reader.def(), reader.snapshot.seq, UnixMillis::DAWN)?
-                            == 0 =>
-                    {
-                        continue;
-                    }
-                    Err(error) => return Err(error),
-                },
-            };
-            inputs.push((part, input));
-        }
+        let trees = reader.table.memtables().iter().filter_map(|part| match &part.body {
+            Body::Memory(memtable) if memtable.len() > 0 => {
+                Some((part, reader.memory_tree(memtable, id, index)))
+            }
+            _ => None,
+        });
         let pending = match (after, direction) {
             (None, _) => 0..ranges.len(),
             (Some(after), Direction::Ascending) => ranges_below(&ranges, &after.key)..ranges.len(),
@@ -142,7 +123,10 @@ impl<'a> Scan<'a> {
             index,
             ranges,
             direction,
-            inputs,
+            id,
+            trees: trees.collect(),
+            whole_keys: false,
+            with_expired: false,
             pending,
             after: after.cloned(),
             sources: Vec::new(),
@@ -226,11 +210,28 @@ impl<'a> Scan<'a> {
         let start =
             Start { snapshot: self.reader.snapshot, range, direction: self.direction, after };
         self.sources.clear();
-        for (part, input) in &self.inputs {
-            self.sources.extend(match input {
-                Input::Frozen(frozen) => Source::frozen(part, *frozen, start)?,
-                Input::Mutable(at) => Source::mutable(part, &at.tree, at.multikey, start)?,
-            });
+        let reader = self.reader;
+        let key = self.whole_keys.then(|| (key_head(&range.start), Probe::new(&range.start)));
+        for part in reader.table.segments() {
+            let Body::Segment { file, dead } = &part.body else { continue };
+            let tree = match file.built_tree(self.id) {
+                Ok(tree) => tree,
+                // A crash can bring back a spent segment that the build never had to see.
+                Err(_) if part.count(reader.def(), reader.snapshot.seq, UnixMillis::DAWN)? == 0 => {
+                    continue;
+                }
+                Err(error) => return Err(error),
+            };
+            let may_hold = match &key {
+                Some((head, probe)) => file.may_hold(tree, *head, probe)?,
+                None => true,
+            };
+            if may_hold && (self.with_expired || !reader.has_expired_whole(part)) {
+                self.sources.extend(Source::frozen(part, (file, dead, tree), start)?);
+            }
+        }
+        for (part, at) in &self.trees {
+            self.sources.extend(Source::mutable(part, &at.tree, at.multikey, start)?);
         }
         (0..self.sources.len()).try_for_each(|source| self.enqueue(source))?;
         Ok(true)
