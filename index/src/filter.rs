@@ -31,6 +31,16 @@ impl Probe {
         self.hash
     }
 
+    /// Whether the key may be in the filter whose bytes, already verified, these are.
+    #[inline]
+    pub fn passes(&self, filter: &[u8]) -> bool {
+        let block = filter.get(self.block_offset((filter.len() / BLOCK_LEN) as u32)..);
+        block.and_then(<[u8]>::first_chunk::<BLOCK_LEN>).is_none_or(|block| {
+            let words = block.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+            words.zip(self.mask).fold(0, |lacking, (word, mask)| lacking | mask & !word) == 0
+        })
+    }
+
     #[inline]
     fn block_offset(&self, blocks: u32) -> usize {
         (((self.hash >> 32) * u64::from(blocks)) >> 32) as usize * BLOCK_LEN
@@ -65,8 +75,11 @@ impl KeyFilter {
     #[inline]
     pub fn may_contain(&self, bytes: Checked<'_>, probe: &Probe) -> Result<bool, Damage> {
         let at = self.at.saturating_add(probe.block_offset(self.blocks));
-        let (words, _) = bytes.get(at, BLOCK_LEN)?.as_chunks();
-        let lacking = words.iter().zip(probe.mask).map(|(w, mask)| mask & !u64::from_le_bytes(*w));
-        Ok(lacking.fold(0, |all, bits| all | bits) == 0)
+        Ok(probe.passes(bytes.get(at, BLOCK_LEN)?))
+    }
+
+    /// Its length in bytes.
+    pub fn byte_len(&self) -> usize {
+        self.blocks as usize * BLOCK_LEN
     }
 }

@@ -1,7 +1,9 @@
 //! The trees against `BTreeMap` and `BTreeSet`, and the filter and checksums that go with them.
 #![allow(clippy::unwrap_used)]
 
-use ebbdb_index::{Blocks, Direction, Entry, FrozenTree, KeyFilter, MutableTree, Position, Probe};
+use ebbdb_index::{
+    Blocks, Direction, Entry, FrozenTree, KeyFilter, Locator, Lookup, MutableTree, Position, Probe,
+};
 use proptest::collection::{btree_map, vec};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
@@ -120,4 +122,24 @@ fn the_filter_passes_every_key_and_few_others() {
         |key: &&[u8; 4]| filter.may_contain(blocks.over(&bytes), &Probe::new(*key)).unwrap();
     assert_eq!(present.iter().filter(passes).count(), present.len());
     assert!(absent.iter().filter(passes).count() < absent.len() / 400);
+}
+
+#[test]
+fn the_locator_finds_each_key_or_says_that_it_left_it_out() {
+    let probes = (0..).map(|n: u32| Probe::new(&n.to_be_bytes()));
+    let colliding = probes.clone().filter(|probe| (probe.hash() as u32) < u32::MAX / 64);
+    for (probes, all_fit) in
+        [(Vec::from_iter(probes.take(200)), true), (colliding.take(200).collect(), false)]
+    {
+        let mut bytes = vec![9; 5];
+        Locator::write(probes.iter().map(|probe| (probe.hash(), 77)), &mut bytes);
+        let (bytes, blocks) = seal(bytes);
+        let find = |probe, own| {
+            let check = |position, offset| (position == Position(own)).then_some(offset);
+            Locator::after(5, probes.len()).find(blocks.over(&bytes), probe, check).unwrap()
+        };
+        let answers: Vec<_> = probes.iter().zip(0..).map(|(probe, own)| find(probe, own)).collect();
+        assert!(!answers.contains(&Lookup::Absent));
+        assert_eq!(answers.iter().all(|answer| *answer == Lookup::Found(77)), all_fit);
+    }
 }

@@ -97,7 +97,7 @@ impl<T: Serialize + 'static, S: Scope> Collection<T, S> {
     pub fn insert_one(&self, document: impl Borrow<T>) -> Result<InsertOneResult> {
         let stored = Stored::new(encode(document.borrow())?)?;
         let inserted_id = stored.id().to_bson();
-        write::insert(self.target()?, [stored], date_guard::<T>())?;
+        write::insert(self.target()?, vec![stored], date_guard::<T>())?;
         Ok(InsertOneResult { inserted_id })
     }
 

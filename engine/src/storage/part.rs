@@ -7,10 +7,10 @@ use super::bitmap::Bitmap;
 use super::catalog::{CollectionDef, IndexDef};
 use super::ids::{IndexId, Order, Seq};
 use super::memtable::Memtable;
-use super::segment::{Dead, DeadSet, Record, Segment};
+use super::segment::{Dead, DeadSet, Record, Segment, Sought};
 use super::time::{Lifetime, UnixMillis};
 use crate::Result;
-use ebbdb_index::{Position, Probe};
+use ebbdb_index::Position;
 use std::sync::Arc;
 
 #[derive(Clone)]
@@ -26,6 +26,14 @@ pub struct Part {
 pub enum Body {
     Segment { file: Arc<Segment>, dead: Arc<DeadSet> },
     Memory(Arc<Memtable>),
+}
+
+/// One version, and where it lies.
+#[derive(Clone, Copy)]
+pub struct Located<'a> {
+    pub part: &'a Part,
+    pub position: Position,
+    pub record: Record<'a>,
 }
 
 /// What `Expire` records have done to a part.
@@ -127,20 +135,19 @@ impl Part {
         }
     }
 
-    /// The version with this `_id` that is not dead at `seq`. `head` is the key's `key_head`.
+    /// The version with this `_id` that is not dead at `seq`.
     #[inline]
-    pub fn find(
-        &self,
-        id_key: &[u8],
-        head: u128,
-        probe: &Probe,
-        seq: Seq,
-    ) -> Result<Option<Position>> {
-        let position = match &self.body {
-            Body::Segment { file, .. } => file.find(id_key, head, probe)?,
-            Body::Memory(memtable) => memtable.find(id_key, probe, seq),
+    pub fn find(&self, sought: &Sought<'_>, seq: Seq) -> Result<Option<Located<'_>>> {
+        let found = match &self.body {
+            Body::Segment { file, .. } if !file.may_hold_id(sought) => return Ok(None),
+            Body::Segment { file, dead } => {
+                file.find(sought, |position| !dead.is_dead(position, seq))?
+            }
+            Body::Memory(memtable) => (memtable.find(sought.key, &sought.probe, seq))
+                .filter(|&position| !memtable.is_dead(position, seq))
+                .map(|position| (position, memtable.record(position))),
         };
-        Ok(position.filter(|&position| !self.is_dead(position, seq)))
+        Ok(found.map(|(position, record)| Located { part: self, position, record }))
     }
 
     /// How many documents and bytes are not dead, counting the commit being planned.

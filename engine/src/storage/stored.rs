@@ -1,5 +1,6 @@
 //! The check that every document passes on its way in.
 
+use super::segment::Sought;
 use crate::{Code, Error, Result};
 use bson::oid::ObjectId;
 use bson::spec::ElementType;
@@ -32,6 +33,10 @@ impl Stored {
 
     pub fn id(&self) -> Value<'_> {
         id_of(&self.document)
+    }
+
+    pub(super) fn sought(&self) -> Sought<'_> {
+        Sought::probed(&self.id_key, self.probe)
     }
 
     pub fn document(&self) -> &RawDocument {

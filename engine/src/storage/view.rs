@@ -7,11 +7,10 @@
 use super::catalog::{CollectionDef, Namespace};
 use super::ids::{CollectionId, Seq, SharedSeq};
 use super::memtable::Memtable;
-use super::part::{Body, Part};
-use super::segment::key_head;
+use super::part::{Body, Located, Part};
+use super::segment::Sought;
 use super::time::RisingTime;
 use crate::{Code, Error, Result};
-use ebbdb_index::{Position, Probe};
 use ebbdb_wal::LogNumber;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -99,7 +98,8 @@ impl Table {
     }
 
     pub fn segments(&self) -> &[Part] {
-        &self.parts[..self.parts.partition_point(|part| part.as_segment().is_some())]
+        let memtables = self.parts.iter().rev().take_while(|part| part.as_segment().is_none());
+        &self.parts[..self.parts.len() - memtables.count()]
     }
 
     pub fn memtables(&self) -> &[Part] {
@@ -108,18 +108,34 @@ impl Table {
 
     /// The version with this `_id` that is not dead at `seq`. It may have expired.
     #[inline]
-    pub fn locate(
-        &self,
-        id_key: &[u8],
-        probe: &Probe,
-        seq: Seq,
-    ) -> Result<Option<(&Part, Position)>> {
-        let head = key_head(id_key);
-        for part in self.parts.iter().rev() {
-            if let Some(position) = part.find(id_key, head, probe, seq)? {
-                return Ok(Some((part, position)));
-            }
-        }
-        Ok(None)
+    pub fn locate(&self, sought: &Sought<'_>, seq: Seq) -> Result<Option<Located<'_>>> {
+        locate_among(&self.parts, sought, seq)
     }
+
+    /// For each of `sought`, whether some segment may hold it. Asking one filter about many keys
+    /// is several times as fast as asking many filters about each.
+    pub fn in_segments(&self, sought: &[Sought<'_>]) -> Vec<bool> {
+        let mut held = vec![false; sought.len()];
+        for file in self.parts.iter().filter_map(Part::as_segment) {
+            held.iter_mut()
+                .zip(sought)
+                .for_each(|(held, sought)| *held |= file.may_hold_id(sought));
+        }
+        held
+    }
+}
+
+/// As [`Table::locate`], in some of its parts.
+#[inline]
+pub fn locate_among<'a>(
+    parts: &'a [Part],
+    sought: &Sought<'_>,
+    seq: Seq,
+) -> Result<Option<Located<'a>>> {
+    for part in parts.iter().rev() {
+        if let Some(located) = part.find(sought, seq)? {
+            return Ok(Some(located));
+        }
+    }
+    Ok(None)
 }

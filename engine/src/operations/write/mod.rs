@@ -19,17 +19,11 @@ use crate::storage::Stored;
 const COMMIT_BYTES: usize = 4 << 20;
 
 /// Inserts all of `documents` in one commit, or none of them.
-pub(crate) fn insert(
-    target: Target,
-    documents: impl IntoIterator<Item = Stored>,
-    guard: DateGuard,
-) -> Result<()> {
+pub(crate) fn insert(target: Target, documents: Vec<Stored>, guard: DateGuard) -> Result<()> {
     target.access.write(|batch| {
         let collection = existing_or_new(batch, target.namespace)?;
-        documents.into_iter().try_for_each(|document| {
-            guard.check(&collection, document.document())?;
-            batch.insert(collection.id, document)
-        })
+        documents.iter().try_for_each(|each| guard.check(&collection, each.document()))?;
+        batch.insert_all(collection.id, documents)
     })
 }
 

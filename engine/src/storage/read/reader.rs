@@ -4,13 +4,13 @@ use super::{Resume, Scan, Snapshot};
 use crate::storage::catalog::{CollectionDef, IndexDef};
 use crate::storage::ids::IndexId;
 use crate::storage::memtable::{Memtable, TreeAt};
-use crate::storage::part::{Body, Part};
-use crate::storage::segment::Record;
+use crate::storage::part::{Body, Located, Part};
+use crate::storage::segment::{Record, Sought};
 use crate::storage::time::UnixMillis;
 use crate::storage::view::Table;
 use crate::{Code, Error, Result};
 use bson::RawDocument;
-use ebbdb_index::{Direction, KeyRange, Position, Probe};
+use ebbdb_index::{Direction, KeyRange, Position};
 use std::sync::Arc;
 
 /// An estimate counts no more than this many entries of a memtable, where it has to walk them.
@@ -55,10 +55,13 @@ impl<'a> Reader<'a> {
     /// The document whose `_id` has this key.
     #[inline]
     pub fn get(&self, id_key: &[u8]) -> Result<Option<Found<'a>>> {
-        match self.table.locate(id_key, &Probe::new(id_key), self.snapshot.seq)? {
-            Some((part, position)) => Ok(self.fate(part, position, part.record(position)?).live()),
-            None => Ok(None),
-        }
+        let located = self.table.locate(&Sought::new(id_key), self.snapshot.seq)?;
+        Ok(located.and_then(|at| self.live(at)))
+    }
+
+    #[inline]
+    pub(in crate::storage) fn live(&self, at: Located<'a>) -> Option<Found<'a>> {
+        self.fate(at.part, at.position, at.record).live()
     }
 
     /// The number of documents, from footers, dead sets and TTL trees.

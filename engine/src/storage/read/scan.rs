@@ -6,7 +6,7 @@ use crate::Result;
 use crate::storage::catalog::IndexDef;
 use crate::storage::ids::IndexId;
 use crate::storage::memtable::TreeAt;
-use crate::storage::part::{Body, Part};
+use crate::storage::part::{Body, Located, Part};
 use crate::storage::segment::{Record, key_head};
 use crate::storage::stored::{id_key, id_of};
 use crate::storage::time::UnixMillis;
@@ -35,6 +35,12 @@ pub struct Hit<'a> {
     pub position: Position,
     pub record: Record<'a>,
     multikey: bool,
+}
+
+impl<'a> Hit<'a> {
+    pub fn located(&self) -> Located<'a> {
+        Located { part: self.part, position: self.position, record: self.record }
+    }
 }
 
 pub struct Scan<'a> {

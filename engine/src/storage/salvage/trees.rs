@@ -4,7 +4,7 @@
 
 use crate::storage::catalog::IndexDef;
 use crate::storage::ids::IndexId;
-use crate::storage::segment::{Dates, Record, Segment, Tree, key_head};
+use crate::storage::segment::{Dates, Record, Segment, Sought, Tree, key_head};
 use crate::storage::stored::{id_key, id_of};
 use crate::storage::time::UnixMillis;
 use crate::{Error, Result};
@@ -78,6 +78,9 @@ impl<'a> Audit<'a> {
                     return Err(wrong("has a key that its filter or its range leaves out"));
                 }
             }
+            if tree.index == IndexId::PRIMARY && !self.is_located(key, position) {
+                return Err(wrong("has a key that its locator does not lead to"));
+            }
             previous = Some((key, position));
         }
         // If all keys are equal, a search that always ends at the front has passed so far.
@@ -94,6 +97,18 @@ impl<'a> Audit<'a> {
             return Err(wrong("has other dates or arrays than the footer says"));
         }
         Ok(())
+    }
+
+    /// A damaged record or block is reported where it lies.
+    fn is_located(&self, key: &[u8], position: Position) -> bool {
+        let Some(Some(record)) = self.records.get(position.index()) else { return true };
+        match self.file.find(&Sought::new(key), |_| true) {
+            Ok(Some((at, found))) => {
+                at == position && std::ptr::eq(found.document, record.document)
+            }
+            Ok(None) => false,
+            Err(_) => !self.is_whole(),
+        }
     }
 
     fn expect(&self, tree: &Tree, index: Option<&IndexDef>) -> Result<Expected> {

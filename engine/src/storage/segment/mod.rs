@@ -1,7 +1,7 @@
 //! A segment: one collection's documents and their index entries, in a file that never changes.
 //!
 //! ```text
-//! header | collection | records | offsets, trees and filters | block checksums | footer
+//! header | collection | records | offsets, locator, filters and trees | block checksums | footer
 //! ```
 //!
 //! Opening reads the header and the footer. A record's CRC is checked at every read, and the
@@ -9,11 +9,13 @@
 
 mod dead_set;
 mod footer;
+mod lookup;
 mod remains;
 mod writer;
 
 pub use dead_set::{Dead, DeadSet};
 pub use footer::{Dates, Tree, key_head};
+pub use lookup::Sought;
 pub use remains::{Piece, Remains};
 pub use writer::SegmentWriter;
 
@@ -28,7 +30,7 @@ use footer::Footer;
 use std::ops::Range;
 
 /// The most documents in one segment. It bounds the memory that writing one takes.
-pub const MAX_DOCUMENTS: u32 = 1 << 20;
+pub const MAX_DOCUMENTS: u32 = ebbdb_index::Locator::MAX_KEYS;
 
 const MAGIC: [u8; 8] = *b"EBBDBSEG";
 /// The low byte of the header's flags names a compression codec. Only 0, none, exists so far.
@@ -61,6 +63,7 @@ impl<'a> Record<'a> {
 pub struct Segment {
     pub id: SegmentId,
     map: Mapping,
+    ids: lookup::Ids,
     blocks: Blocks,
     footer: Footer,
     ordered: bool,
@@ -76,7 +79,15 @@ impl Segment {
         let flags = check_header(dir, id, bytes)?;
         check_len(dir, id, bytes, file_len)?;
         let (footer, blocks) = footer_of(dir, id, bytes)?;
-        Ok(Self { id, map, blocks, footer, ordered: flags & ORDERED != 0, dir: dir.clone() })
+        Ok(Self {
+            id,
+            map,
+            ids: lookup::Ids::new(&footer),
+            blocks,
+            footer,
+            ordered: flags & ORDERED != 0,
+            dir: dir.clone(),
+        })
     }
 
     pub fn len(&self) -> u32 {
@@ -137,10 +148,15 @@ impl Segment {
 
     #[inline]
     pub fn record(&self, position: Position) -> Result<Record<'_>> {
+        self.record_at(position, self.checked(|bytes| bytes.u32(4 * position.index()))?)
+    }
+
+    #[inline]
+    fn record_at(&self, position: Position, offset: u32) -> Result<Record<'_>> {
         if position.0 >= self.len() {
             return Err(self.damaged_index("an index names no document"));
         }
-        let at = self.checked(|bytes| bytes.u32(4 * position.index()))? as usize;
+        let at = offset as usize;
         let bytes = self.map.bytes().get(at..self.footer.index.start).unwrap_or_default();
         match Record::parse(bytes, self.ordered) {
             Some((record, _)) => Ok(record),
@@ -171,21 +187,6 @@ impl Segment {
     #[inline]
     pub fn may_hold(&self, tree: &Tree, head: u128, probe: &Probe) -> Result<bool> {
         Ok(tree.heads.contains(&head) && self.checked(|b| tree.filter.may_contain(b, probe))?)
-    }
-
-    /// The position of the document whose `_id` has this key, dead or not.
-    #[inline]
-    pub fn find(&self, id_key: &[u8], head: u128, probe: &Probe) -> Result<Option<Position>> {
-        let tree = &self.footer.trees[0];
-        if !self.may_hold(tree, head, probe)? {
-            return Ok(None);
-        }
-        let rank = self.rank(tree, id_key)?;
-        if rank == tree.entries.len() {
-            return Ok(None);
-        }
-        let (key, position) = self.entry(tree, rank)?;
-        Ok((key == id_key).then_some(position))
     }
 
     #[inline]

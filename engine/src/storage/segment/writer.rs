@@ -8,7 +8,9 @@ use crate::storage::ids::{IndexId, Order, SegmentId};
 use crate::storage::stored::id_of;
 use crate::storage::time::UnixMillis;
 use crate::{Error, Result};
-use ebbdb_index::{Blocks, Direction, FrozenTree, KeyFilter, Keys, Position, encode_key};
+use ebbdb_index::{
+    Blocks, Direction, FrozenTree, KeyFilter, Keys, Locator, Position, Probe, encode_key,
+};
 use ebbdb_wal::{Header, VfsFile};
 
 const WRITE_BYTES: usize = 1 << 20;
@@ -102,16 +104,16 @@ impl<'a> SegmentWriter<'a> {
 
         let stretch = &mut self.buffer;
         stretch.extend(self.offsets.iter().flat_map(|offset| offset.to_le_bytes()));
-        self.primary.sort(&[]);
+        let hashes = self.primary.unsorted_keys().map(|key| Probe::new(key).hash());
+        Locator::write(hashes.zip(self.offsets.iter().copied()), stretch);
+        let mut trees = vec![self.primary.write(&[], stretch)];
         let mut id_ranks = vec![0; self.offsets.len()];
         for (rank, entry) in (0..).zip(&self.primary.entries) {
             id_ranks[entry.position.index()] = rank;
         }
-        let mut trees = vec![self.primary.write(stretch)];
         for mut tree in self.natural.take().into_iter().chain(self.secondary.drain(..).map(|s| s.1))
         {
-            tree.sort(&id_ranks);
-            trees.push(tree.write(stretch));
+            trees.push(tree.write(&id_ranks, stretch));
         }
         let footer = Footer {
             documents: self.offsets.len() as u32,
@@ -191,13 +193,20 @@ impl TreeBuilder {
             .sort_unstable_by(|a, b| a.head.cmp(&b.head).then_with(|| rest(a).cmp(&rest(b))));
     }
 
-    fn write(&self, out: &mut Vec<u8>) -> Tree {
+    fn unsorted_keys(&self) -> impl ExactSizeIterator<Item = &[u8]> {
+        self.entries.iter().map(|entry| entry.key(&self.keys))
+    }
+
+    fn write(&mut self, id_ranks: &[u32], out: &mut Vec<u8>) -> Tree {
+        // Before sorting, while the keys still come in the order that they lie in memory.
+        let filter = KeyFilter::write(self.unsorted_keys(), out);
+        self.sort(id_ranks);
         let entries = self.entries.iter().map(|entry| (entry.key(&self.keys), entry.position));
         let head = |entry: Option<&Unsorted>| entry.map_or(0, |entry| entry.head);
         Tree {
             index: self.index,
             heads: head(self.entries.first())..=head(self.entries.last()),
-            filter: KeyFilter::write(entries.clone().map(|(key, _)| key), out),
+            filter,
             entries: FrozenTree::write(entries, out),
             multikey: self.multikey,
             dates: self.dates,

@@ -4,9 +4,10 @@ use super::{Fault, Survey};
 use crate::Result;
 use crate::storage::catalog::CollectionDef;
 use crate::storage::part::Part;
+use crate::storage::segment::Sought;
 use crate::storage::time::UnixMillis;
 use bson::RawDocument;
-use ebbdb_index::{Position, Probe};
+use ebbdb_index::Position;
 
 /// A version that is not dead.
 pub struct Sighting<'a> {
@@ -43,8 +44,8 @@ impl Survey {
 
     /// The document whose `_id` has this key, expired or not, unless it is erased or dead.
     pub fn sight(&self, def: &CollectionDef, id_key: &[u8]) -> Result<Option<Sighting<'_>>> {
-        let found = self.view.table(def.id)?.locate(id_key, &Probe::new(id_key), self.seq)?;
-        found.map(|(part, position)| self.sighting(def, part, position)).transpose()
+        let found = self.view.table(def.id)?.locate(&Sought::new(id_key), self.seq)?;
+        found.map(|at| self.sighting(def, at.part, at.position)).transpose()
     }
 
     fn sighting<'a>(

@@ -6,7 +6,7 @@ use super::effect::Effect;
 use crate::storage::catalog::{CollectionDef, IndexDef};
 use crate::storage::ids::{CollectionId, IndexId, Order, Seq};
 use crate::storage::memtable::Memtable;
-use crate::storage::part::{Body, Mark, Part};
+use crate::storage::part::{Body, Located, Mark};
 use crate::storage::segment::DeadSet;
 use crate::storage::stored::{Stored, id_of};
 use crate::storage::time::UnixMillis;
@@ -29,12 +29,12 @@ impl Staged {
         table: &Table,
         stored: Stored,
         order: Order,
-        old: Option<(&Part, Position)>,
+        old: Option<Located<'_>>,
     ) -> Result<()> {
         let document = stored.document().as_bytes();
         self.make_room(document.len())?;
-        if let Some((part, position)) = old {
-            self.kill(part, position)?;
+        if let Some(old) = old {
+            self.kill(old);
         }
         Effect::Put { collection: table.def.id, order, document }.encode(&mut self.record);
         self.tally.load += document.len() as u64 + Memtable::OVERHEAD_BYTES;
@@ -46,12 +46,12 @@ impl Staged {
         Ok(())
     }
 
-    pub fn delete(&mut self, table: &Table, part: &Part, position: Position) -> Result<()> {
+    pub fn delete(&mut self, table: &Table, version: Located<'_>) -> Result<()> {
         let mut id = DocumentBuilder::new();
-        id.append("_id", id_of(part.record(position)?.document));
+        id.append("_id", id_of(version.record.document));
         let id = id.finish();
         self.make_room(id.as_bytes().len())?;
-        self.kill(part, position)?;
+        self.kill(version);
         Effect::Delete { collection: table.def.id, id: id.as_bytes() }.encode(&mut self.record);
         self.tally.load += id.as_bytes().len() as u64;
         self.tally.deletes = true;
@@ -59,11 +59,10 @@ impl Staged {
     }
 
     /// Marks a version dead where it lies, so that no tombstone has to outlive it.
-    fn kill(&mut self, part: &Part, position: Position) -> Result<()> {
+    fn kill(&mut self, Located { part, position, record }: Located<'_>) {
         self.undo.push(match &part.body {
-            Body::Segment { file, dead } => {
-                let bytes = file.record(position)?.document.as_bytes().len();
-                dead.kill(position, bytes as u32, self.seq());
+            Body::Segment { dead, .. } => {
+                dead.kill(position, record.document.as_bytes().len() as u32, self.seq());
                 Undo::KilledInSegment(Arc::clone(dead), position)
             }
             Body::Memory(memtable) => {
@@ -72,7 +71,6 @@ impl Staged {
             }
         });
         self.tally.load += DEATH_BYTES;
-        Ok(())
     }
 
     fn log(&mut self, effect: Effect<'_>, bytes: usize) -> Result<()> {
@@ -105,10 +103,8 @@ impl Batch {
                     let table = self.view.table(collection)?;
                     // The manifest may know of the death already. The `_id` is in the log all the same.
                     self.staged.tally.deletes = true;
-                    if let Some((part, position)) =
-                        table.locate(&id.id_key, &id.probe, Seq::LATEST)?
-                    {
-                        self.staged.delete(table, part, position)?;
+                    if let Some(version) = table.locate(&id.sought(), Seq::LATEST)? {
+                        self.staged.delete(table, version)?;
                     }
                 }
                 Effect::Expire { collection, index, through } => {
@@ -131,7 +127,7 @@ impl Batch {
         order: Order,
     ) -> Result<()> {
         let table = self.view.table(collection)?;
-        let old = table.locate(&stored.id_key, &stored.probe, Seq::LATEST)?;
+        let old = table.locate(&stored.sought(), Seq::LATEST)?;
         self.staged.put(table, stored, order, old)
     }
 
@@ -205,7 +201,9 @@ impl Batch {
                     part.each_expired(index, None, |position| swept.push(position))?;
                     swept.retain(|&position| !part.is_dead(position, Seq::LATEST));
                     staged.tally.expired += swept.len() as u64;
-                    swept.into_iter().try_for_each(|position| staged.kill(part, position))?;
+                    for position in swept {
+                        staged.kill(Located { part, position, record: part.record(position)? });
+                    }
                 }
                 part.expiry.marks.retain(|mark| mark.index != index.id);
                 Ok(())

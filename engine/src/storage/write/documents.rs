@@ -3,19 +3,42 @@
 use super::batch::Batch;
 use crate::storage::catalog::{BuildState, IndexDef};
 use crate::storage::ids::{CollectionId, IndexId, Order, Seq};
-use crate::storage::part::Part;
+use crate::storage::part::{Located, Part};
 use crate::storage::read::{Fate, Reader, Scan, Snapshot};
+use crate::storage::segment::Sought;
 use crate::storage::stored::{Stored, id_key};
-use crate::storage::view::Table;
+use crate::storage::view::{Table, locate_among};
 use crate::{Code, Error, Result};
-use ebbdb_index::{Direction, KeyRange, Keys, Position, Probe, Value};
+use ebbdb_index::{Direction, KeyRange, Keys, Value};
 
 impl Batch {
     /// Adds a document. If that fails, the batch is as it was.
     pub fn insert(&mut self, collection: CollectionId, stored: Stored) -> Result<()> {
+        self.insert_looking(collection, stored, true)
+    }
+
+    /// Adds documents in turn, up to the first that fails.
+    pub fn insert_all(&mut self, collection: CollectionId, documents: Vec<Stored>) -> Result<()> {
+        let sought: Vec<_> = documents.iter().map(Stored::sought).collect();
+        let in_segments = self.view.table(collection)?.in_segments(&sought);
+        let mut documents = documents.into_iter().zip(in_segments);
+        documents.try_for_each(|(stored, in_segments)| {
+            self.insert_looking(collection, stored, in_segments)
+        })
+    }
+
+    #[inline]
+    fn insert_looking(
+        &mut self,
+        collection: CollectionId,
+        stored: Stored,
+        in_segments: bool,
+    ) -> Result<()> {
         let table = self.view.table(collection)?;
-        let old = table.locate(&stored.id_key, &stored.probe, Seq::LATEST)?;
-        if old.is_none() && !is_constrained(table, &stored) {
+        let parts = if in_segments { &table.parts } else { table.memtables() };
+        if locate_among(parts, &stored.sought(), Seq::LATEST)?.is_none()
+            && !is_constrained(table, &stored)
+        {
             return self.staged.put(table, stored, Order::default(), None);
         }
         self.attempt(|batch| batch.write(collection, stored, false))
@@ -30,23 +53,17 @@ impl Batch {
     pub fn delete(&mut self, collection: CollectionId, id: Value<'_>) -> Result<bool> {
         let (snapshot, key) = (self.snapshot(), id_key(id));
         let reader = reader(&snapshot, collection)?;
-        match reader.table.locate(&key, &Probe::new(&key), Seq::LATEST)? {
-            Some((part, position)) if is_live(reader, part, position)? => {
-                self.staged.delete(reader.table, part, position).map(|()| true)
-            }
-            _ => Ok(false),
-        }
+        let located = reader.table.locate(&Sought::new(&key), Seq::LATEST)?;
+        let Some(live) = located.filter(|&at| reader.live(at).is_some()) else { return Ok(false) };
+        self.staged.delete(reader.table, live).map(|()| true)
     }
 
     fn write(&mut self, collection: CollectionId, stored: Stored, replaces: bool) -> Result<()> {
         let snapshot = self.snapshot();
         let reader = reader(&snapshot, collection)?;
         let (table, def) = (reader.table, reader.def());
-        let old = table.locate(&stored.id_key, &stored.probe, Seq::LATEST)?;
-        let old_record = old.map(|(part, position)| part.record(position)).transpose()?;
-        let live = old
-            .zip(old_record)
-            .and_then(|((part, at), record)| reader.fate(part, at, record).live());
+        let old = table.locate(&stored.sought(), Seq::LATEST)?;
+        let live = old.and_then(|at| reader.live(at));
         if live.is_some() && !replaces {
             return Err(def.indexes[0].duplicate(
                 &def.namespace,
@@ -66,9 +83,9 @@ impl Batch {
         }
         self.staged.keys = keys;
 
-        let order = match (def.cap, old_record) {
+        let order = match (def.cap, old) {
             (None, _) => Order::default(),
-            (Some(_), Some(record)) => record.order,
+            (Some(_), Some(old)) => old.record.order,
             (Some(_), None) => {
                 self.evict_for(reader, stored.document().as_bytes().len() as u64)?;
                 let last = table.parts.iter().map(Part::last_order).max().unwrap_or_default();
@@ -87,14 +104,13 @@ impl Batch {
         index: &IndexDef,
         keys: &Keys,
         stored: &Stored,
-        own: Option<(&Part, Position)>,
+        own: Option<Located<'_>>,
     ) -> Result<()> {
         for key in keys.iter() {
             let range = KeyRange::prefix(key);
             let mut holders = Scan::of_key(reader, index.id, &range)?;
             while let Some(hit) = holders.next_entry()? {
-                if own.is_some_and(|(part, position)| part.is(hit.part) && position == hit.position)
-                {
+                if own.is_some_and(|own| own.part.is(hit.part) && own.position == hit.position) {
                     continue;
                 }
                 match reader.fate(hit.part, hit.position, hit.record) {
@@ -109,7 +125,7 @@ impl Batch {
                     // an earlier clock would leave two live holders.
                     Fate::Due | Fate::Swept => {
                         self.staged.tally.expired += 1;
-                        self.staged.delete(reader.table, hit.part, hit.position)?
+                        self.staged.delete(reader.table, hit.located())?
                     }
                 }
             }
@@ -136,7 +152,7 @@ impl Batch {
         while !fits(documents, bytes)
             && let Some(hit) = oldest.next_entry()?
         {
-            self.staged.delete(table, hit.part, hit.position)?;
+            self.staged.delete(table, hit.located())?;
             documents -= 1;
             bytes = bytes.saturating_sub(hit.record.document.as_bytes().len() as u64);
         }
@@ -147,10 +163,6 @@ impl Batch {
 
 fn reader(snapshot: &Snapshot, collection: CollectionId) -> Result<Reader<'_>> {
     snapshot.table_by_id(collection).ok_or_else(crate::storage::view::dropped)
-}
-
-fn is_live(reader: Reader<'_>, part: &Part, position: Position) -> Result<bool> {
-    Ok(reader.fate(part, position, part.record(position)?).live().is_some())
 }
 
 /// Whether a write has to look at a document's keys for this index.
