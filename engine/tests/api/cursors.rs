@@ -35,6 +35,24 @@ fn started_cursors(f: &Fixture) -> Vec<Cursor<Document>> {
 }
 
 #[test]
+fn sparse_matches_of_an_unindexed_find_come_once_in_id_order_and_as_they_are_then() {
+    let f = Fixture::expiring();
+    // Deadlines fall as ids rise, so that a segment holds the documents in the opposite order.
+    f.fill(
+        6_000,
+        |id| doc! { "_id": id, "rare": id % 50 == 7, "until": at_ms(9_000 - i64::from(id)) },
+    );
+    ebbdb::simulation::Steps::flush(&f.store).unwrap();
+    let mut cursor = f.items.find(doc! { "rare": true }).unwrap();
+    assert!(ids(cursor.by_ref().take(40)).into_iter().eq((7..2_000).step_by(50)));
+
+    f.items.update_one(doc! { "_id": 2_007 }, doc! { "$set": { "rare": false } }).unwrap();
+    f.advance_ms(4_000);
+
+    assert!(ids(cursor).into_iter().eq((2_057..5_000).step_by(50)));
+}
+
+#[test]
 fn a_buffered_document_is_gone_at_its_deadline() {
     let f = five();
     let mut cursors = started_cursors(&f);

@@ -16,3 +16,4 @@ mod traps;
 
 /// No documents, in a form that `assert_eq!` can compare with a list of `_id`s.
 const NONE: [i32; 0] = [];
+mod stored_formats;

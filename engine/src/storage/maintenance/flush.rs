@@ -6,6 +6,7 @@ use super::schedule::is_over;
 use crate::Result;
 use crate::storage::engine::Engine;
 use crate::storage::ids::Seq;
+use crate::storage::memtable::Memtable;
 use crate::storage::part::{Body, Part};
 use crate::storage::time::UnixMillis;
 use crate::storage::tuning::Pause;
@@ -61,7 +62,16 @@ impl Engine {
             memtables()
                 .all(|(def, part)| matches!(part.count(def, Seq::LATEST, UnixMillis::DAWN), Ok(0)))
         };
+        // A few hot keys fill a memtable with dead versions, and flushing those costs next to nothing.
+        let mostly_dead = || {
+            let living = memtables().map(|(_, part)| part.living());
+            let living: u64 = living
+                .map(|(count, bytes)| u64::from(count) * Memtable::OVERHEAD_BYTES + bytes)
+                .sum();
+            unflushed.load >= tuning.memtable_bytes / 8 && living < unflushed.load / 8
+        };
         moment.view.frozen.is_some()
+            || mostly_dead()
             || unflushed.load >= tuning.memtable_bytes
             || erase
             || (swept_since.is_some() && unflushed.load > tuning.small_segment_bytes && all_gone())
