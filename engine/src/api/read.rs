@@ -146,6 +146,7 @@ impl<T, S: Scope> Collection<T, S> {
     /// [`find_with`](Self::find_with) has an example.
     pub fn explain(&self, filter: Document, options: FindOptions) -> Result<Document> {
         let target = self.target()?;
+        options.0.projection()?;
         explain(target, &options.0.select(target.access, filter)?, Verbosity::Execution)
     }
 }
