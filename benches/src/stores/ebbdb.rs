@@ -65,7 +65,10 @@ fn get(from: &Docs, id: &[u8], out: &mut Vec<u8>) -> Result<bool> {
 }
 
 fn drain(cursor: Cursor<RawDocumentBuf>, out: &mut Vec<Doc>) -> Result<()> {
-    cursor.into_iter().try_for_each(|found| Ok(out.push(Doc(found?.as_bytes().try_into()?))))
+    for found in cursor {
+        out.push(Doc(found?.as_bytes().try_into()?));
+    }
+    Ok(())
 }
 
 impl Store for Ebb {

@@ -21,6 +21,9 @@ const MAX_GATHERED_BYTES: usize = 16 << 20;
 /// What an `_id` takes in memory besides its key.
 const ID_OVERHEAD_BYTES: usize = 32;
 
+/// `_id` keys in ascending order.
+type Gathered = Arc<[Box<[u8]>]>;
+
 /// The way to a selection's documents, in the order that it asks for.
 pub(super) enum Route {
     Planned(Path),
@@ -34,9 +37,22 @@ impl Route {
     pub fn held_bytes(&self) -> usize {
         match self {
             Self::Planned(_) => 0,
-            Self::Sorted(ids) => ids.iter().map(|id| size_of_val(id) + id.len()).sum(),
+            Self::Sorted(ids) => bytes_of(ids),
         }
     }
+}
+
+impl Bookmark {
+    pub fn held_bytes(&self) -> usize {
+        match self {
+            Self::After(_) | Self::Passed(_) => 0,
+            Self::Among(ids, _) => bytes_of(ids),
+        }
+    }
+}
+
+fn bytes_of(ids: &[Box<[u8]>]) -> usize {
+    ids.iter().map(|id| size_of_val(id) + id.len()).sum()
 }
 
 /// Where a walk stopped. It pins nothing, so the walk can go on in a later snapshot.
@@ -44,7 +60,7 @@ pub(super) enum Bookmark {
     After(Resume),
     Passed(usize),
     /// The `_id` keys of the remaining matches, and how many of them were passed.
-    Gathered(Arc<[Box<[u8]>]>, usize),
+    Among(Gathered, usize),
 }
 
 pub(super) struct Search<'a> {
@@ -121,7 +137,7 @@ impl<'a> Search<'a> {
         visit: impl FnMut(Found) -> Result<bool>,
     ) -> Result<Option<Bookmark>> {
         match (route, from) {
-            (_, Some(Bookmark::Gathered(ids, passed))) => self.among(ids, *passed, visit),
+            (_, Some(Bookmark::Among(ids, passed))) => self.among(ids, *passed, visit),
             (Route::Planned(path), Some(Bookmark::After(key))) => {
                 self.along_path(path, Some(key), visit)
             }
@@ -194,7 +210,7 @@ impl<'a> Search<'a> {
     }
 
     /// The sorted `_id` keys of the matches after `last`, unless they are too many.
-    fn gather(&self, last: &[u8]) -> Result<Option<Arc<[Box<[u8]>]>>> {
+    fn gather(&self, last: &[u8]) -> Result<Option<Gathered>> {
         let (mut ids, mut bytes) = (Vec::new(), 0);
         self.in_any_order(&Path::Everything, |found| {
             let id = id_key(id_of(found.document));
@@ -212,12 +228,12 @@ impl<'a> Search<'a> {
 
     fn among(
         &self,
-        ids: &Arc<[Box<[u8]>]>,
+        ids: &Gathered,
         passed: usize,
         visit: impl FnMut(Found) -> Result<bool>,
     ) -> Result<Option<Bookmark>> {
         Ok(match self.by_id(ids, passed, visit)? {
-            Some(Bookmark::Passed(passed)) => Some(Bookmark::Gathered(Arc::clone(ids), passed)),
+            Some(Bookmark::Passed(passed)) => Some(Bookmark::Among(Arc::clone(ids), passed)),
             ended => ended,
         })
     }

@@ -138,7 +138,9 @@ impl Source {
     /// The memory of the route and of the buffered documents.
     pub fn held_bytes(&self) -> usize {
         let bytes = |copy: &Copied| size_of::<Copied>() + copy.document.as_bytes().len();
-        self.route_bytes + self.chunk.copies.iter().map(bytes).sum::<usize>()
+        self.route_bytes
+            + self.chunk.bookmark.as_ref().map_or(0, Bookmark::held_bytes)
+            + self.chunk.copies.iter().map(bytes).sum::<usize>()
     }
 
     pub fn needs_chunk(&self) -> bool {
