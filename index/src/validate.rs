@@ -25,7 +25,9 @@ pub enum Invalid {
         limit: usize,
     },
     /// It has more levels than this limit.
-    #[error("the document is nested more than {0} levels deep; flatten it")]
+    #[error(
+        "nested more than {0} levels deep, and a document may have {MAX_DEPTH} levels; flatten it"
+    )]
     TooDeep(usize),
     /// Two fields of one document have this name.
     #[error("the document has a duplicate field {0:?}; remove or rename one of the two")]
