@@ -19,7 +19,12 @@ impl Probe {
     /// The probe for `key`. The hash is XXH3, and part of the file format.
     #[inline]
     pub fn new(key: &[u8]) -> Self {
-        let hash = twox_hash::XxHash3_64::oneshot(key);
+        Self::of_hash(twox_hash::XxHash3_64::oneshot(key))
+    }
+
+    /// The probe for the key whose [`Probe::hash`] this is.
+    #[inline]
+    pub fn of_hash(hash: u64) -> Self {
         // The high half picks the block, so it is stirred before it also picks bits.
         let bits = (hash ^ hash >> 32).wrapping_mul(0x9e37_79b9_7f4a_7c15);
         let bit = |n: usize| 1u64 << (bits >> (16 + 6 * n) & 63);

@@ -14,7 +14,7 @@ use ebbdb_index::{Direction, DocumentBuilder, Invalid, Probe, Value, encode_key,
 pub struct Stored {
     document: RawDocumentBuf,
     pub(super) id_key: Vec<u8>,
-    pub(super) probe: Probe,
+    pub(super) id_hash: u64,
 }
 
 impl Stored {
@@ -28,7 +28,7 @@ impl Stored {
         let id = id_of(&document);
         check_id(id)?;
         let id_key = id_key(id);
-        Ok(Self { probe: Probe::new(&id_key), id_key, document })
+        Ok(Self { id_hash: Probe::new(&id_key).hash(), id_key, document })
     }
 
     pub fn id(&self) -> Value<'_> {
@@ -36,7 +36,7 @@ impl Stored {
     }
 
     pub(super) fn sought(&self) -> Sought<'_> {
-        Sought::probed(&self.id_key, self.probe)
+        Sought::probed(&self.id_key, Probe::of_hash(self.id_hash))
     }
 
     pub fn document(&self) -> &RawDocument {

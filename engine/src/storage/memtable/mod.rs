@@ -28,8 +28,8 @@ pub struct Memtable {
 /// The state that includes the commit being planned.
 #[derive(Default)]
 struct Latest {
-    /// The newest version for each hash of an `_id`.
-    by_id: foldhash::HashMap<u64, Position>,
+    /// The newest version for each hash of an `_id`. Half the hash keeps the table in the cache.
+    by_id: foldhash::HashMap<u32, Position>,
     living: u32,
     living_bytes: u64,
     last_order: Order,
@@ -98,7 +98,7 @@ impl Memtable {
         if self.versions.is_empty() {
             return None;
         }
-        let newest = self.latest.read().by_id.get(&probe.hash()).copied();
+        let newest = self.latest.read().by_id.get(&(probe.hash() as u32)).copied();
         std::iter::successors(newest, |&position| self.version(position).older).find(|&position| {
             let version = self.version(position);
             version.born <= seq && version.stored.id_key == id_key
@@ -119,7 +119,7 @@ impl Memtable {
     pub fn add(&self, stored: Stored, order: Order, born: Seq, written: UnixMillis) -> Position {
         let position = Position(self.len());
         let mut latest = self.latest.write();
-        let older = latest.by_id.insert(stored.probe.hash(), position);
+        let older = latest.by_id.insert(stored.id_hash as u32, position);
         let died = SharedSeq::new(Seq::NEVER);
         let version = Version { stored, order, born, written, died, older };
         latest.count(&version, true);
@@ -131,7 +131,7 @@ impl Memtable {
     /// Undoes the last [`Memtable::add`] that still stands. `committed` is the last real commit.
     pub fn retract(&self, position: Position, committed: Seq) {
         let version = self.version(position);
-        let (mut latest, hash) = (self.latest.write(), version.stored.probe.hash());
+        let (mut latest, hash) = (self.latest.write(), version.stored.id_hash as u32);
         match version.older {
             Some(older) => latest.by_id.insert(hash, older),
             None => latest.by_id.remove(&hash),

@@ -93,7 +93,12 @@ impl<'a> SegmentWriter<'a> {
                 keyed.map(|()| tree.add_all(position, &self.keys, index.single_direction()));
             keyed.map_err(|error| self.refusals.push((index.id, error))).is_ok()
         });
-        if self.buffer.len() >= WRITE_BYTES { self.write_buffer() } else { Ok(()) }
+        if self.buffer.len() < WRITE_BYTES {
+            return Ok(());
+        }
+        self.write_buffer()?;
+        // Piece by piece, or a commit's sync would wait at the disk behind the whole file.
+        self.file.sync().map_err(self.dir.io("sync", &self.name))
     }
 
     /// Writes the trees and the footer, syncs the file and opens it for reading.
