@@ -64,11 +64,12 @@ impl Engine {
         };
         // A few hot keys fill a memtable with dead versions, and flushing those costs next to nothing.
         let mostly_dead = || {
-            let living = memtables().map(|(_, part)| part.living());
-            let living: u64 = living
-                .map(|(count, bytes)| u64::from(count) * Memtable::OVERHEAD_BYTES + bytes)
-                .sum();
-            unflushed.load >= tuning.memtable_bytes / 8 && living < unflushed.load / 8
+            let living = memtables().map(|(_, part)| part.living()).filter(|(count, _)| *count > 0);
+            // Each collection also costs a file, however little of it is left.
+            let cost = living.map(|(count, bytes)| {
+                u64::from(count) * Memtable::OVERHEAD_BYTES + bytes + tuning.small_segment_bytes / 4
+            });
+            unflushed.load >= tuning.memtable_bytes / 32 && cost.sum::<u64>() < unflushed.load / 8
         };
         moment.view.frozen.is_some()
             || mostly_dead()
