@@ -50,7 +50,7 @@ impl Blocks {
 
 impl<'a> Checked<'a> {
     /// `len` verified bytes at `at`.
-    #[inline]
+    #[inline(always)]
     pub fn get(self, at: usize, len: usize) -> Result<&'a [u8], Damage> {
         let stretch = &self.file[self.blocks.stretch.clone()];
         let Some(bytes) = stretch.get(at..).and_then(|rest| rest.get(..len)) else {

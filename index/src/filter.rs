@@ -36,19 +36,35 @@ impl Probe {
         self.hash
     }
 
-    /// Whether the key may be in the filter whose bytes, already verified, these are.
+    /// The block that answers for the key, in the filter whose bytes, already verified, these are.
     #[inline]
-    pub fn passes(&self, filter: &[u8]) -> bool {
+    pub fn block<'a>(&self, filter: &'a [u8]) -> FilterBlock<'a> {
         let block = filter.get(self.block_offset((filter.len() / BLOCK_LEN) as u32)..);
-        block.and_then(<[u8]>::first_chunk::<BLOCK_LEN>).is_none_or(|block| {
-            let words = block.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
-            words.zip(self.mask).fold(0, |lacking, (word, mask)| lacking | mask & !word) == 0
-        })
+        block.and_then(<[u8]>::first_chunk).map_or(FilterBlock::saying(true), FilterBlock)
+    }
+
+    /// Whether the key may be in the filter that has this block for it.
+    #[inline]
+    pub fn passes(&self, FilterBlock(block): FilterBlock<'_>) -> bool {
+        let words = block.as_chunks().0.iter().map(|word| u64::from_le_bytes(*word));
+        words.zip(self.mask).fold(0, |lacking, (word, mask)| lacking | mask & !word) == 0
     }
 
     #[inline]
     fn block_offset(&self, blocks: u32) -> usize {
         (((self.hash >> 32) * u64::from(blocks)) >> 32) as usize * BLOCK_LEN
+    }
+}
+
+/// A block of a filter that has been located and not yet read, so that many can be read together.
+#[derive(Clone, Copy, Debug)]
+pub struct FilterBlock<'a>(&'a [u8; BLOCK_LEN]);
+
+impl FilterBlock<'_> {
+    /// A block that every key passes, or none.
+    #[inline]
+    pub const fn saying(maybe: bool) -> Self {
+        Self(if maybe { &[u8::MAX; BLOCK_LEN] } else { &[0; BLOCK_LEN] })
     }
 }
 
@@ -80,7 +96,7 @@ impl KeyFilter {
     #[inline]
     pub fn may_contain(&self, bytes: Checked<'_>, probe: &Probe) -> Result<bool, Damage> {
         let at = self.at.saturating_add(probe.block_offset(self.blocks));
-        Ok(probe.passes(bytes.get(at, BLOCK_LEN)?))
+        Ok(probe.passes(probe.block(bytes.get(at, BLOCK_LEN)?)))
     }
 
     /// Its length in bytes.

@@ -4,6 +4,7 @@
 //! checked on entry, so this view skips that work. Malformed bytes end an iteration or give `None`.
 
 use crate::{DocumentBuilder, Number, OwnedValue};
+use bson::oid::ObjectId;
 use bson::spec::ElementType;
 use bson::{Bson, Decimal128, RawDocument};
 
@@ -106,7 +107,17 @@ impl<'a> Value<'a> {
     }
 
     /// The decoded value. Malformed bytes give null.
+    #[inline]
     pub fn to_bson(self) -> Bson {
+        // Every insert reports its `_id`, which is nearly always one of these.
+        match (self.kind, self.payload.try_into()) {
+            (ElementType::ObjectId, Ok(bytes)) => ObjectId::from_bytes(bytes).into(),
+            (ElementType::String, _) => self.as_str().map_or(Bson::Null, Bson::from),
+            _ => self.decode(),
+        }
+    }
+
+    fn decode(self) -> Bson {
         let mut holder = DocumentBuilder::with_capacity(self.payload.len() + 8);
         holder.append("", self);
         let holder = holder.finish();
@@ -150,7 +161,7 @@ impl<'a> Fields<'a> {
 impl<'a> Iterator for Fields<'a> {
     type Item = (&'a [u8], Value<'a>);
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Self::Item> {
         let (name, value, rest) = split_element(self.rest)?;
         self.rest = rest;
@@ -171,42 +182,73 @@ pub fn field(document: &RawDocument, name: impl AsRef<[u8]>) -> Option<Value<'_>
     fields(document).find(|(name, _)| same_name(name, wanted)).map(|(_, value)| value)
 }
 
-/// Equality that settles most unequal names without calling `memcmp`.
+/// Equality that settles all but long names without calling `memcmp`.
 #[inline]
 pub(crate) fn same_name(a: &[u8], b: &[u8]) -> bool {
-    a.len() == b.len() && a.last() == b.last() && a == b
+    a.len() == b.len()
+        && a.last() == b.last()
+        && if a.len() <= 16 { a.iter().zip(b).all(|(a, b)| a == b) } else { a == b }
 }
 
 /// The first element of `bytes` as its name and value, and the bytes after it.
 #[inline(always)]
 pub(crate) fn split_element(bytes: &[u8]) -> Option<(&[u8], Value<'_>, &[u8])> {
     let (&tag, rest) = bytes.split_first()?;
-    let kind = ElementType::from(tag)?;
+    let Layout { kind, fixed, is_prefixed } = LAYOUTS[usize::from(tag)]?;
     let (name, rest) = split_c_string(rest)?;
-    let (payload, rest) = rest.split_at_checked(payload_len(kind, rest)?)?;
+    let len = if is_prefixed {
+        length_prefix(rest)? + usize::from(fixed)
+    } else if kind == ElementType::RegularExpression {
+        regex_len(rest)?
+    } else {
+        usize::from(fixed)
+    };
+    let (payload, rest) = rest.split_at_checked(len)?;
     Some((name, Value::new(kind, payload), rest))
 }
 
-#[inline(always)]
-fn payload_len(kind: ElementType, bytes: &[u8]) -> Option<usize> {
+/// How long the payload of a type is.
+#[derive(Clone, Copy)]
+struct Layout {
+    kind: ElementType,
+    fixed: u8,
+    /// Whether it begins with a length, which adds to `fixed`.
+    is_prefixed: bool,
+}
+
+/// By type byte. A `match` here would be an indirect jump for every field of every document.
+static LAYOUTS: [Option<Layout>; 256] = {
     use ElementType::*;
-    Some(match kind {
-        Null | Undefined | MinKey | MaxKey => 0,
-        Boolean => 1,
-        Int32 => 4,
-        Double | DateTime | Timestamp | Int64 => 8,
-        ObjectId => 12,
-        Decimal128 => 16,
-        EmbeddedDocument | Array | JavaScriptCodeWithScope => length_prefix(bytes)?,
-        String | Symbol | JavaScriptCode => length_prefix(bytes)? + 4,
-        Binary => length_prefix(bytes)? + 5,
-        DbPointer => length_prefix(bytes)? + 16,
-        RegularExpression => {
-            let (_pattern, rest) = split_c_string(bytes)?;
-            let (_options, rest) = split_c_string(rest)?;
-            bytes.len() - rest.len()
+    let groups: [(&[ElementType], u8, bool); 10] = [
+        (&[Null, Undefined, MinKey, MaxKey, RegularExpression], 0, false),
+        (&[Boolean], 1, false),
+        (&[Int32], 4, false),
+        (&[Double, DateTime, Timestamp, Int64], 8, false),
+        (&[ObjectId], 12, false),
+        (&[Decimal128], 16, false),
+        (&[EmbeddedDocument, Array, JavaScriptCodeWithScope], 0, true),
+        (&[String, Symbol, JavaScriptCode], 4, true),
+        (&[Binary], 5, true),
+        (&[DbPointer], 16, true),
+    ];
+    let (mut layouts, mut groups) = ([None; 256], groups.as_slice());
+    while let [(kinds, fixed, is_prefixed), later_groups @ ..] = groups {
+        let mut kinds = *kinds;
+        while let [kind, later_kinds @ ..] = kinds {
+            layouts[*kind as usize] =
+                Some(Layout { kind: *kind, fixed: *fixed, is_prefixed: *is_prefixed });
+            kinds = later_kinds;
         }
-    })
+        groups = later_groups;
+    }
+    layouts
+};
+
+#[cold]
+fn regex_len(bytes: &[u8]) -> Option<usize> {
+    let (_pattern, rest) = split_c_string(bytes)?;
+    let (_options, rest) = split_c_string(rest)?;
+    Some(bytes.len() - rest.len())
 }
 
 #[inline(always)]

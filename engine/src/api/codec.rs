@@ -8,7 +8,7 @@ use crate::error::{Code, Error, Result};
 use crate::operations::values::encode_request;
 use crate::operations::write::DateGuard;
 use bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
-use ebbdb_index::{MAX_DEPTH, OwnedValue, Value, check_depth, fields};
+use ebbdb_index::{MAX_DEPTH, MAX_DOCUMENT_BYTES, OwnedValue, Value, check_depth, fields};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::any::{Any, TypeId, type_name};
@@ -91,13 +91,25 @@ fn nests_deeper(value: Value, levels: usize) -> bool {
         })
 }
 
-/// The validated bytes of any value. The usual kinds of `_id` take no allocation.
+/// The bytes of a value, if it is one of the usual kinds of `_id`.
+#[inline]
+pub(super) fn encode_usual_id(value: &Bson) -> Option<OwnedValue> {
+    Some(match value {
+        Bson::String(text) if text.len() <= MAX_DOCUMENT_BYTES => text.as_str().into(),
+        Bson::ObjectId(id) => (*id).into(),
+        Bson::Int32(number) => (*number).into(),
+        Bson::Int64(number) => (*number).into(),
+        _ => return None,
+    })
+}
+
+/// The validated bytes of any value.
+#[inline]
 pub(super) fn encode_value(value: Bson) -> Result<OwnedValue> {
+    if let Some(id) = encode_usual_id(&value) {
+        return Ok(id);
+    }
     Ok(match value {
-        Bson::String(text) => text.as_str().into(),
-        Bson::ObjectId(id) => id.into(),
-        Bson::Int32(number) => number.into(),
-        Bson::Int64(number) => number.into(),
         Bson::Document(document) => encode_request(document)?.into(),
         other => {
             let mut holder = doc! {};

@@ -1,6 +1,6 @@
 //! The options of the `_with` methods. Each type offers the settings that its operation has.
 
-use super::codec::encode_value;
+use super::codec::{encode_usual_id, encode_value};
 use crate::error::Result;
 use crate::operations::values::{encode_request, parse_projection};
 use crate::operations::{Access, Selection, TimeLimit};
@@ -38,9 +38,18 @@ fn checked<T>(setting: &Option<Result<T>>) -> Result<Option<&T>> {
     setting.as_ref().map(|setting| setting.as_ref().map_err(Clone::clone)).transpose()
 }
 
+fn parse_filter(filter: Document) -> Result<Filter> {
+    // The commonest filter is not worth encoding and parsing.
+    let id = match filter.iter().next().filter(|(name, _)| filter.len() == 1 && *name == "_id") {
+        Some((_, id)) => encode_usual_id(id),
+        None => None,
+    };
+    id.map_or_else(|| Filter::parse(&encode_request(filter)?), |id| Ok(Filter::of_id(id)))
+}
+
 impl Settings {
     pub fn select(&self, access: Access, filter: Document) -> Result<Selection> {
-        let mut selection = Selection::new(Filter::parse(&encode_request(filter)?)?);
+        let mut selection = Selection::new(parse_filter(filter)?);
         selection.skip = self.skip;
         selection.limit = (self.limit > 0).then_some(self.limit);
         self.direct(access, &mut selection)?;

@@ -124,7 +124,7 @@ impl<'a> Search<'a> {
         mut visit: impl FnMut(Found) -> Result<bool>,
     ) -> Result<()> {
         match path {
-            Path::Everything => self.reader.for_each(|found| self.offer(found, &mut visit)),
+            Path::Everything => self.reader.for_each(|found| self.offer(found, false, &mut visit)),
             _ => self.along_path(path, None, visit).map(drop),
         }
     }
@@ -171,7 +171,13 @@ impl<'a> Search<'a> {
     ) -> Result<Option<Bookmark>> {
         let whole;
         let scan = match path {
-            Path::Id(key) => return self.by_id(&[key], 0, visit),
+            Path::Id(key) => {
+                let is_exact = self.selection.filter.conjunct_count() == 1;
+                let found = self.reader.get(key)?;
+                return found
+                    .map_or(Ok(true), |found| self.offer(found, is_exact, &mut visit))
+                    .map(|_| None);
+            }
             Path::Index(scan) => scan,
             Path::Everything => {
                 whole = plan::natural_scan(self.reader.def(), Direction::Ascending);
@@ -179,7 +185,7 @@ impl<'a> Search<'a> {
             }
         };
         let documents = self.reader.scan(scan.index, &scan.ranges, scan.direction, after)?;
-        let mut documents = documents.of_whole_keys(scan.whole_keys);
+        let mut documents = documents.of_whole_keys(scan.whole_keys).expecting(self.expected());
         let gather_at = matches!(path, Path::Everything).then(|| self.gathering_point()).flatten();
         let (mut passed, mut matched) = (0, 0);
         while let Some(found) = documents.next()? {
@@ -187,7 +193,7 @@ impl<'a> Search<'a> {
                 matched += 1;
                 visit(found)
             };
-            if !self.offer(found, &mut counting)? {
+            if !self.offer(found, scan.is_exact, &mut counting)? {
                 return Ok(documents.resume()?.map(Bookmark::After));
             }
             passed += 1;
@@ -199,6 +205,11 @@ impl<'a> Search<'a> {
             }
         }
         Ok(None)
+    }
+
+    /// How many documents a walk is likely to pass.
+    fn expected(&self) -> usize {
+        self.selection.needed().and_then(|needed| needed.try_into().ok()).unwrap_or(usize::MAX)
     }
 
     /// After how many documents a walk in `_id` order should think of gathering.
@@ -216,7 +227,7 @@ impl<'a> Search<'a> {
             let id = id_key(id_of(found.document));
             if *id > *last {
                 bytes += id.len() + ID_OVERHEAD_BYTES;
-                ids.push(id.into_boxed_slice());
+                ids.push(Box::from(&*id));
             }
             Ok(bytes <= MAX_GATHERED_BYTES)
         })?;
@@ -246,7 +257,7 @@ impl<'a> Search<'a> {
     ) -> Result<Option<Bookmark>> {
         for (position, id) in ids.iter().enumerate().skip(passed) {
             if let Some(found) = self.reader.get(id.as_ref())?
-                && !self.offer(found, &mut visit)?
+                && !self.offer(found, false, &mut visit)?
             {
                 let passed = position + 1;
                 return Ok((passed < ids.len()).then_some(Bookmark::Passed(passed)));
@@ -255,10 +266,19 @@ impl<'a> Search<'a> {
         Ok(None)
     }
 
-    /// Passes `found` on if it matches. False means stop.
-    fn offer(&self, found: Found, visit: &mut impl FnMut(Found) -> Result<bool>) -> Result<bool> {
+    /// Passes `found` on if it matches, which may be known already. False means stop.
+    #[inline]
+    fn offer(
+        &self,
+        found: Found,
+        is_match: bool,
+        visit: &mut impl FnMut(Found) -> Result<bool>,
+    ) -> Result<bool> {
         let examined = self.examined.replace(self.examined.get() + 1);
         self.selection.time_limit.check_at_row(examined)?;
+        if is_match {
+            return visit(found);
+        }
         match self.selection.filter.matches(found.document, &self.context) {
             Ok(false) => Ok(true),
             Err(failure) if !self.defers_errors => Err(failure),

@@ -63,8 +63,13 @@ impl TimeLimit {
     }
 
     /// For each turn of a loop, which has `passed` so many rows. It seldom reads the clock.
+    #[inline]
     pub fn check_at_row(&self, passed: u64) -> Result<()> {
-        if passed.is_multiple_of(ROWS_PER_CHECK) { self.check() } else { self.check_if_costly() }
+        match self.0 {
+            None => Ok(()),
+            Some(_) if passed.is_multiple_of(ROWS_PER_CHECK) => self.check(),
+            Some(_) => self.check_if_costly(),
+        }
     }
 
     /// Reads the clock only if expressions have done much work since it last did.

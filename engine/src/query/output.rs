@@ -51,6 +51,7 @@ impl Output {
     }
 
     /// Adds a field that keeps its place in the document being rewritten, and so its depth.
+    #[inline]
     pub fn keep(&mut self, name: &[u8], value: Value) -> Result<()> {
         self.0.append(name, value);
         check_size(self.bytes())
@@ -113,6 +114,7 @@ pub(super) fn check_document_size(document: RawDocumentBuf) -> Result<RawDocumen
     Ok(document)
 }
 
+#[inline]
 pub(super) fn check_size(bytes: usize) -> Result<()> {
     if bytes > MAX_VALUE_BYTES {
         let limit = MAX_VALUE_BYTES >> 20;

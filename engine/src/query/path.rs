@@ -7,20 +7,40 @@ use std::sync::Arc;
 /// The fields of a reference to another document: the only `$` names that are not operators.
 pub(super) const REFERENCE_FIELDS: [&str; 3] = ["$ref", "$id", "$db"];
 
+/// A name up to this long is copied rather than shared.
+const SHORT_NAME_BYTES: usize = 64;
+
 /// A dotted path, split once, and cheap to clone.
-#[derive(Clone, Debug, Default, PartialEq)]
-pub(crate) struct Path {
-    dotted: Arc<str>,
-    parts: Arc<[String]>,
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Path(Parts);
+
+#[derive(Clone, Debug, PartialEq)]
+enum Parts {
+    /// Nearly every path is one short name.
+    Name([String; 1]),
+    Dotted(Arc<(String, Vec<String>)>),
+}
+
+/// The path with no parts.
+impl Default for Path {
+    fn default() -> Self {
+        Self(Parts::Dotted(Arc::default()))
+    }
 }
 
 impl Path {
     /// A path in a filter or an update, where a part may be any text.
     pub(super) fn new(dotted: &str) -> Result<Self> {
-        let parts: Arc<[_]> =
-            dotted.split('.').take(MAX_PATH_PARTS + 1).map(String::from).collect();
+        if is_short_name(dotted.as_bytes()) {
+            return Ok(Self(Parts::Name([dotted.into()])));
+        }
+        let parts: Vec<_> = dotted.split('.').take(MAX_PATH_PARTS + 1).map(String::from).collect();
         check_length(&parts)?;
-        Ok(Self { dotted: dotted.into(), parts })
+        Ok(Self(Parts::Dotted(Arc::new((dotted.into(), parts)))))
+    }
+
+    pub(super) fn id() -> Self {
+        Self(Parts::Name(["_id".into()]))
     }
 
     /// A path in an expression, a projection or a sort, where no part is empty or an operator.
@@ -32,17 +52,29 @@ impl Path {
             return Err(Error::refused(Code(40353), format!("the path {dotted:?} ends in a dot")));
         }
         let path = Self::new(dotted)?;
-        path.parts.iter().try_for_each(|part| check_name(part))?;
+        path.parts().iter().try_for_each(|part| check_name(part))?;
         Ok(path)
     }
 
     pub(crate) fn as_str(&self) -> &str {
-        &self.dotted
+        match &self.0 {
+            Parts::Name([name]) => name,
+            Parts::Dotted(path) => &path.0,
+        }
     }
 
+    #[inline]
     pub(super) fn parts(&self) -> &[String] {
-        &self.parts
+        match &self.0 {
+            Parts::Name(name) => name,
+            Parts::Dotted(path) => &path.1,
+        }
     }
+}
+
+/// Whether a path has one part, and is far within the limits.
+pub(super) fn is_short_name(path: &[u8]) -> bool {
+    path.len() <= SHORT_NAME_BYTES && path.iter().all(|&byte| byte != b'.')
 }
 
 pub(super) fn check_length(parts: &[String]) -> Result<()> {

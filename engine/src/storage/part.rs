@@ -139,7 +139,6 @@ impl Part {
     #[inline]
     pub fn find(&self, sought: &Sought<'_>, seq: Seq) -> Result<Option<Located<'_>>> {
         let found = match &self.body {
-            Body::Segment { file, .. } if !file.may_hold_id(sought) => return Ok(None),
             Body::Segment { file, dead } => {
                 file.find(sought, |position| !dead.is_dead(position, seq))?
             }

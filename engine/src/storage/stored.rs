@@ -5,7 +5,10 @@ use crate::{Code, Error, Result};
 use bson::oid::ObjectId;
 use bson::spec::ElementType;
 use bson::{RawDocument, RawDocumentBuf};
-use ebbdb_index::{Direction, DocumentBuilder, Invalid, Probe, Value, encode_key, field, fields};
+use ebbdb_index::{DocumentBuilder, Invalid, Key, Probe, Value, field, fields};
+
+/// Where a stored document has the name of its first field: after its length and the field's type.
+pub(super) const ID_NAME_AT: usize = 5;
 
 /// A document that is fit to store: well formed, within the limits, and with its `_id` first.
 ///
@@ -13,7 +16,7 @@ use ebbdb_index::{Direction, DocumentBuilder, Invalid, Probe, Value, encode_key,
 #[derive(Clone, Debug)]
 pub struct Stored {
     document: RawDocumentBuf,
-    pub(super) id_key: Vec<u8>,
+    pub(super) id_key: Key,
     pub(super) id_hash: u64,
 }
 
@@ -21,7 +24,7 @@ impl Stored {
     /// Checks `document`, and gives it an ObjectId if it has no `_id`.
     pub fn new(mut document: RawDocumentBuf) -> Result<Self> {
         ebbdb_index::validate(document.as_bytes())?;
-        if fields(&document).next().is_none_or(|(name, _)| name != b"_id") {
+        if !document.as_bytes().get(ID_NAME_AT..).is_some_and(|name| name.starts_with(b"_id\0")) {
             document = with_id_first(&document);
             ebbdb_index::validate(document.as_bytes())?;
         }
@@ -31,27 +34,30 @@ impl Stored {
         Ok(Self { id_hash: Probe::new(&id_key).hash(), id_key, document })
     }
 
+    #[inline]
     pub fn id(&self) -> Value<'_> {
         id_of(&self.document)
     }
 
+    #[inline]
     pub(super) fn sought(&self) -> Sought<'_> {
         Sought::probed(&self.id_key, Probe::of_hash(self.id_hash))
     }
 
+    #[inline]
     pub fn document(&self) -> &RawDocument {
         &self.document
     }
 }
 
 /// The key of `id` in the index `_id_`.
-pub fn id_key(id: Value<'_>) -> Vec<u8> {
-    let mut key = Vec::with_capacity(id.payload().len() + 8);
-    encode_key(id, Direction::Ascending, &mut key);
-    key
+#[inline]
+pub fn id_key(id: Value<'_>) -> Key {
+    Key::of(id)
 }
 
 /// The `_id` of a stored document.
+#[inline]
 pub fn id_of(document: &RawDocument) -> Value<'_> {
     fields(document).next().map_or(Value::NULL, |(_, id)| id)
 }

@@ -5,10 +5,10 @@
 //! who hold it.
 
 use super::catalog::{CollectionDef, Namespace};
-use super::ids::{CollectionId, Seq, SharedSeq};
+use super::ids::{CollectionId, IndexId, Seq, SharedSeq};
 use super::memtable::Memtable;
 use super::part::{Body, Located, Part};
-use super::segment::Sought;
+use super::segment::{Sought, sift};
 use super::time::RisingTime;
 use crate::{Code, Error, Result};
 use ebbdb_wal::LogNumber;
@@ -46,6 +46,8 @@ pub struct Table {
     /// Segments, then a frozen memtable during a flush, then the memtable that takes writes.
     /// Among them, at most one version of an `_id` is not dead.
     pub parts: Vec<Part>,
+    /// The indexes that met an array in some segment.
+    pub multikey: Vec<IndexId>,
 }
 
 impl View {
@@ -57,7 +59,7 @@ impl View {
     pub fn edit<T>(&mut self, id: CollectionId, edit: impl FnOnce(&mut Table) -> T) -> Result<T> {
         let table = Arc::make_mut(self.tables.get_mut(&id).ok_or_else(dropped)?);
         let outcome = edit(table);
-        table.parts.iter_mut().for_each(|part| part.refresh(&table.def));
+        table.refresh();
         Ok(outcome)
     }
 
@@ -66,7 +68,13 @@ impl View {
         let ids = def.indexes.iter().map(|index| index.id.0).chain([def.id.0]);
         self.next_catalog_id =
             ids.fold(self.next_catalog_id, |next, id| next.max(id.saturating_add(1)));
-        let new = || Arc::new(Table { def: Arc::clone(&def), parts: vec![Part::memory()] });
+        let new = || {
+            Arc::new(Table {
+                def: Arc::clone(&def),
+                parts: vec![Part::memory()],
+                multikey: Vec::new(),
+            })
+        };
         let old_name = &self.tables.entry(def.id).or_insert_with(new).def.namespace;
         if self.names.get(&def.namespace) != Some(&def.id) {
             let names = Arc::make_mut(&mut self.names);
@@ -89,6 +97,14 @@ pub fn dropped() -> Error {
 }
 
 impl Table {
+    fn refresh(&mut self) {
+        self.parts.iter_mut().for_each(|part| part.refresh(&self.def));
+        let trees = self.parts.iter().filter_map(Part::as_segment).flat_map(|file| file.trees());
+        self.multikey = trees.filter(|tree| tree.multikey).map(|tree| tree.index).collect();
+        self.multikey.sort_unstable();
+        self.multikey.dedup();
+    }
+
     /// The memtable that takes writes.
     pub fn memtable(&self) -> &Arc<Memtable> {
         match self.parts.last().map(|part| &part.body) {
@@ -109,30 +125,42 @@ impl Table {
     /// The version with this `_id` that is not dead at `seq`. It may have expired.
     #[inline]
     pub fn locate(&self, sought: &Sought<'_>, seq: Seq) -> Result<Option<Located<'_>>> {
-        locate_among(&self.parts, sought, seq)
+        match self.locate_in_memory(sought, seq)? {
+            None => locate_among(self.segments_for(IndexId::PRIMARY, sought), sought, seq),
+            found => Ok(found),
+        }
+    }
+
+    /// As [`Table::locate`], for an `_id` that no segment holds.
+    #[inline]
+    pub fn locate_in_memory(&self, sought: &Sought<'_>, seq: Seq) -> Result<Option<Located<'_>>> {
+        locate_among(self.memtables().iter().rev(), sought, seq)
+    }
+
+    /// The segments, newest first, in which `index` may have this key.
+    #[inline]
+    pub fn segments_for(&self, index: IndexId, sought: &Sought<'_>) -> impl Iterator<Item = &Part> {
+        sift(self.segments(), |part| part.as_segment().map(|file| &**file), index, sought)
     }
 
     /// For each of `sought`, whether some segment may hold it. Asking one filter about many keys
     /// is several times as fast as asking many filters about each.
     pub fn in_segments(&self, sought: &[Sought<'_>]) -> Vec<bool> {
-        let mut held = vec![false; sought.len()];
+        let (mut held, heads) = (vec![false; sought.len()], Sought::span(sought));
         for file in self.parts.iter().filter_map(Part::as_segment) {
-            held.iter_mut()
-                .zip(sought)
-                .for_each(|(held, sought)| *held |= file.may_hold_id(sought));
+            file.note_held(sought, &heads, &mut held);
         }
         held
     }
 }
 
-/// As [`Table::locate`], in some of its parts.
 #[inline]
-pub fn locate_among<'a>(
-    parts: &'a [Part],
+fn locate_among<'a>(
+    parts: impl Iterator<Item = &'a Part>,
     sought: &Sought<'_>,
     seq: Seq,
 ) -> Result<Option<Located<'a>>> {
-    for part in parts.iter().rev() {
+    for part in parts {
         if let Some(located) = part.find(sought, seq)? {
             return Ok(Some(located));
         }

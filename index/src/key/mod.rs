@@ -38,15 +38,19 @@
 //! - *Text* has `00` written as `01 01` and `01` as `01 02`, and ends with `00`.
 //! - *Sized* bytes follow their count: one byte if below 255, else `FF` and 4 bytes.
 
+mod buffer;
 mod number;
 mod range;
 mod tag;
 
+pub use buffer::Key;
 pub use range::KeyRange;
 
 use crate::value::text_of;
 use crate::{Fields, Value, type_rank};
 use bson::spec::ElementType;
+use buffer::Sink;
+use std::cmp::Ordering;
 
 /// Ends text, a name, a document or an array. It is below whatever else could come next.
 const END: u8 = 0;
@@ -90,6 +94,12 @@ pub fn encode_key(value: Value<'_>, direction: Direction, out: &mut Vec<u8>) {
     direction.apply(&mut out[start..]);
 }
 
+/// The order of two keys. That of dates and numbers takes less time than a call of `memcmp`.
+#[inline]
+pub fn compare_keys(a: &[u8], b: &[u8]) -> Ordering {
+    if a.len().min(b.len()) > 8 { a.cmp(b) } else { a.iter().cmp(b) }
+}
+
 /// The milliseconds of a key that is exactly one date.
 #[inline]
 pub fn decode_date(key: &[u8], direction: Direction) -> Option<i64> {
@@ -103,10 +113,10 @@ pub fn decode_date(key: &[u8], direction: Direction) -> Option<i64> {
     }
 }
 
-fn put_value(value: Value<'_>, out: &mut Vec<u8>) {
+fn put_value<S: Sink>(value: Value<'_>, out: &mut S) {
     use ElementType::*;
     let payload = value.payload();
-    let mut tagged = |tag: u8, put_body: fn(&[u8], &mut Vec<u8>), body: &[u8]| {
+    let mut tagged = |tag: u8, put_body: fn(&[u8], &mut S), body: &[u8]| {
         out.push(tag);
         put_body(body, out);
     };
@@ -138,11 +148,11 @@ fn put_value(value: Value<'_>, out: &mut Vec<u8>) {
     }
 }
 
-fn put_bytes(bytes: &[u8], out: &mut Vec<u8>) {
+fn put_bytes(bytes: &[u8], out: &mut impl Sink) {
     out.extend_from_slice(bytes);
 }
 
-fn put_text(text: &[u8], out: &mut Vec<u8>) {
+fn put_text(text: &[u8], out: &mut impl Sink) {
     // A fold has no early exit, so it compiles to vector instructions.
     if text.iter().fold(true, |plain, &byte| plain & (byte > ESCAPE)) {
         out.extend_from_slice(text);
@@ -157,7 +167,7 @@ fn put_text(text: &[u8], out: &mut Vec<u8>) {
     out.push(END);
 }
 
-fn put_fields(document: &[u8], out: &mut Vec<u8>) {
+fn put_fields(document: &[u8], out: &mut impl Sink) {
     for (name, value) in Fields::of_bytes(document) {
         // The type decides before the name does, and the value's tag would say too much: it tells
         // numbers of different sizes apart.
@@ -169,13 +179,13 @@ fn put_fields(document: &[u8], out: &mut Vec<u8>) {
     out.push(END);
 }
 
-fn put_elements(array: &[u8], out: &mut Vec<u8>) {
+fn put_elements(array: &[u8], out: &mut impl Sink) {
     Fields::of_bytes(array).for_each(|(_, value)| put_value(value, out));
     out.push(END);
 }
 
 /// Replaces BSON's little-endian length with one that sorts.
-fn put_sized(payload: &[u8], out: &mut Vec<u8>) {
+fn put_sized(payload: &[u8], out: &mut impl Sink) {
     let bytes = payload.get(4..).unwrap_or_default();
     match u8::try_from(bytes.len()) {
         Ok(count) if count < u8::MAX => out.push(count),
@@ -187,7 +197,7 @@ fn put_sized(payload: &[u8], out: &mut Vec<u8>) {
     out.extend_from_slice(bytes);
 }
 
-fn put_date(millis: i64, out: &mut Vec<u8>) {
+fn put_date(millis: i64, out: &mut impl Sink) {
     let bytes = millis.to_be_bytes();
     let (tag, body) = match millis {
         ..0 => (tag::EARLY_DATE, &bytes[..]),

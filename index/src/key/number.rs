@@ -1,11 +1,11 @@
 //! The keys of numbers.
 
-use super::{Direction, tag};
+use super::{Direction, Sink, tag};
 use crate::number::{Binary, Exact, Magnitude};
 use std::cmp::Reverse;
 
 #[inline]
-pub fn put(number: Exact, out: &mut Vec<u8>) {
+pub fn put(number: Exact, out: &mut impl Sink) {
     let start = out.len();
     out.push(tag::ZERO);
     match number {
@@ -21,7 +21,7 @@ pub fn put(number: Exact, out: &mut Vec<u8>) {
 
 /// Writes the body, and returns the class that says how to read it.
 #[inline]
-fn put_magnitude(Magnitude { floor, digits }: Magnitude, out: &mut Vec<u8>) -> u8 {
+fn put_magnitude(Magnitude { floor, digits }: Magnitude, out: &mut impl Sink) -> u8 {
     let (class, bits, len, fraction) = match floor {
         Binary::Small(bits) => (tag::SMALL_CLASS, bits, 8, None),
         Binary::Large(bits) => (tag::LARGE_CLASS, bits, 8, None),
@@ -43,7 +43,7 @@ fn put_magnitude(Magnitude { floor, digits }: Magnitude, out: &mut Vec<u8>) -> u
 }
 
 #[inline]
-fn put_flagged(bits: u64, more_follows: bool, len: u8, out: &mut Vec<u8>) {
+fn put_flagged(bits: u64, more_follows: bool, len: u8, out: &mut impl Sink) {
     let bytes = (bits << 1 | u64::from(more_follows)).to_be_bytes();
     out.extend_from_slice(&bytes[usize::from(8 - len)..]);
 }

@@ -20,8 +20,9 @@ impl KeyRange {
     }
 
     /// Every key that begins with `prefix`.
-    pub fn prefix(prefix: &[u8]) -> Self {
-        Self { start: prefix.to_vec(), end: after_prefix(prefix.to_vec()) }
+    pub fn prefix(prefix: impl Into<Vec<u8>>) -> Self {
+        let start = prefix.into();
+        Self { end: after_prefix(start.clone()), start }
     }
 
     /// The keys that begin with `prefix` and go on with a value from `low` to `high`. The bounds are
@@ -46,11 +47,12 @@ impl KeyRange {
         };
         let (first, last) =
             if direction == Direction::Ascending { (low, high) } else { (high, low) };
+        let (with_first, with_last) = (first.included, last.included);
         let (start, end) = (first.key(prefix, direction), last.key(prefix, direction));
         Self {
             // No tag is `FF`, so something always comes after an edge.
-            start: if first.included { start } else { after_prefix(start).unwrap_or_default() },
-            end: if last.included { after_prefix(end) } else { Some(end) },
+            start: if with_first { start } else { after_prefix(start).unwrap_or_default() },
+            end: if with_last { after_prefix(end) } else { Some(end) },
         }
     }
 
@@ -66,10 +68,10 @@ impl KeyRange {
     }
 
     /// The keys that are in both ranges.
-    pub fn intersect(&self, other: &Self) -> Self {
+    pub fn intersect(self, other: Self) -> Self {
         Self {
-            start: (&self.start).max(&other.start).clone(),
-            end: self.end.iter().chain(&other.end).min().cloned(),
+            start: self.start.max(other.start),
+            end: self.end.into_iter().chain(other.end).min(),
         }
     }
 }
@@ -92,8 +94,11 @@ impl Edge {
         Self { bytes: vec![tag], included: true }
     }
 
-    fn key(&self, prefix: &[u8], direction: Direction) -> Vec<u8> {
-        let mut key = [prefix, &self.bytes].concat();
+    fn key(self, prefix: &[u8], direction: Direction) -> Vec<u8> {
+        let mut key = self.bytes;
+        if !prefix.is_empty() {
+            key.splice(..0, prefix.iter().copied());
+        }
         direction.apply(&mut key[prefix.len()..]);
         key
     }

@@ -14,12 +14,14 @@
 //! Heads only narrow a search down. Keys of any length stay whole in the entries, which decide.
 
 use super::Position;
-use crate::{Checked, Damage, KeyRange};
+use crate::{Checked, Damage, KeyRange, compare_keys};
+use std::cmp::Ordering;
 use std::ops::Range;
 
 const LEAF_ENTRIES: usize = 8;
 const FANOUT: usize = 16;
 const MAX_LEVELS: usize = 8;
+const SHORT_RANGE: usize = 3;
 
 /// Where the parts of a frozen tree lie. Reading takes the bytes that it was written to.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +41,7 @@ pub struct FrozenTree {
 fn head(suffix: &[u8]) -> u64 {
     match suffix.first_chunk() {
         Some(bytes) => u64::from_be_bytes(*bytes),
-        None => u64::from_be_bytes(std::array::from_fn(|i| suffix.get(i).copied().unwrap_or(0))),
+        None => suffix.iter().rfold(0, |rest, &byte| rest >> 8 | u64::from(byte) << 56),
     }
 }
 
@@ -120,7 +122,7 @@ impl FrozenTree {
     }
 
     /// The entry that has `rank` entries before it.
-    #[inline]
+    #[inline(always)]
     pub fn entry<'a>(
         &self,
         bytes: Checked<'a>,
@@ -140,9 +142,12 @@ impl FrozenTree {
     /// How many entries have a key below `key`.
     pub fn rank(&self, bytes: Checked<'_>, key: &[u8]) -> Result<usize, Damage> {
         let prefix = bytes.get(self.at, self.prefix_len)?;
-        let Some(suffix) = key.strip_prefix(prefix) else {
-            return Ok(if key < prefix { 0 } else { self.len });
-        };
+        let (start, suffix) = key.split_at(key.len().min(prefix.len()));
+        match compare_keys(start, prefix) {
+            Ordering::Less => return Ok(0),
+            Ordering::Greater => return Ok(self.len),
+            Ordering::Equal => {}
+        }
         let head = head(suffix);
         let below = self.leaves_below(bytes, head)?;
         let (lowest_at, leaves) = self.levels[0];
@@ -156,7 +161,8 @@ impl FrozenTree {
         let mut high = self.len.min(not_above * LEAF_ENTRIES);
         while low < high {
             let middle = low.midpoint(high);
-            if self.entry(bytes, middle)?.0 < key { low = middle + 1 } else { high = middle }
+            let is_below = compare_keys(self.entry(bytes, middle)?.0, key).is_lt();
+            if is_below { low = middle + 1 } else { high = middle }
         }
         Ok(low)
     }
@@ -164,8 +170,14 @@ impl FrozenTree {
     /// The ranks of the entries whose keys lie in `range`.
     pub fn ranks(&self, bytes: Checked<'_>, range: &KeyRange) -> Result<Range<usize>, Damage> {
         let start = self.rank(bytes, &range.start)?;
-        let end = range.end.as_ref().map_or(Ok(self.len), |end| self.rank(bytes, end))?;
-        Ok(start..end.max(start))
+        let Some(end) = &range.end else { return Ok(start..self.len) };
+        // Most ranges are those of one key, and end within the bytes that were just read.
+        for rank in start..self.len.min(start + SHORT_RANGE) {
+            if compare_keys(self.entry(bytes, rank)?.0, end).is_ge() {
+                return Ok(start..rank);
+            }
+        }
+        Ok(start..self.rank(bytes, end)?.max(start))
     }
 
     /// How many leaves begin with a head below `head`.

@@ -97,7 +97,7 @@ impl Aggregated {
     fn bring_up_to_date(&self, access: Access, row: TracedRow) -> Result<Option<TracedRow>> {
         let Some(origin) = &row.origin else { return Ok(Some(row)) };
         let (current, now) =
-            match self.subject.recheck(access, origin.id.as_value(), origin.seen)? {
+            match self.subject.recheck(access, || origin.id.as_value(), origin.seen)? {
                 Since::Untouched => return Ok(Some(row)),
                 Since::Gone => return Ok(None),
                 Since::Present(current, now) => (current, now),

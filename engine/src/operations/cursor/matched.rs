@@ -7,7 +7,6 @@ use crate::operations::Access;
 use crate::operations::values::id_of;
 use crate::query::Projection;
 use bson::RawDocumentBuf;
-use std::sync::Arc;
 
 pub(super) struct Matched {
     source: Source,
@@ -25,15 +24,16 @@ impl Matched {
 
     /// Leaves the current version of the next match, if any, at the front of the source.
     fn settle(&mut self, access: Access, read_ahead: usize) -> Result<()> {
-        let subject = Arc::clone(&self.source.subject);
         loop {
             if self.source.needs_chunk() {
                 let chunk = access.read(|snapshot| self.source.next_chunk(snapshot, read_ahead))?;
                 self.source.accept(chunk);
                 self.is_fresh = true;
             }
-            let Some(front) = self.source.front().filter(|_| !self.is_fresh) else { return Ok(()) };
-            match subject.recheck(access, id_of(&front.document), front.seen)? {
+            let Some((front, subject)) = self.source.front().filter(|_| !self.is_fresh) else {
+                return Ok(());
+            };
+            match subject.recheck(access, || id_of(&front.document), front.seen)? {
                 Since::Untouched => return Ok(()),
                 Since::Present(current, _) => {
                     *front = current;
@@ -48,8 +48,7 @@ impl Matched {
 impl Stream for Matched {
     fn peek(&mut self, access: Access, read_ahead: usize) -> Result<Option<&RawDocumentBuf>> {
         self.settle(access, read_ahead)?;
-        let subject = Arc::clone(&self.source.subject);
-        let Some(front) = self.source.front() else { return Ok(None) };
+        let Some((front, subject)) = self.source.front() else { return Ok(None) };
         let Some(projection) = &self.projection else { return Ok(Some(&front.document)) };
         subject.selection.time_limit.check_if_costly()?;
         let shaped = projection.apply(&front.document, &subject.selection.filter, &subject.context);

@@ -11,6 +11,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 const MAX_CHUNK_DOCUMENTS: usize = 1024;
+const FIRST_CAPACITY: usize = 16;
 
 /// A chunk ends with the document that takes it past this size.
 const CHUNK_BYTES: usize = 1 << 20;
@@ -55,12 +56,18 @@ impl Subject {
         })
     }
 
-    pub fn recheck(&self, access: Access, id: Value, seen: Seen) -> Result<Since> {
+    #[inline]
+    pub fn recheck<'a>(
+        &self,
+        access: Access,
+        id: impl Fn() -> Value<'a>,
+        seen: Seen,
+    ) -> Result<Since> {
         access.read(|snapshot| {
             if snapshot.stamp() == seen.stamp && snapshot.now() < seen.deadline {
                 return Ok(Since::Untouched);
             }
-            Ok(match self.reader(snapshot)?.get(&id_key(id))? {
+            Ok(match self.reader(snapshot)?.get(&id_key(id()))? {
                 Some(found) if self.selection.filter.matches(found.document, &self.context)? => {
                     Since::Present(Copied::of(found, snapshot.stamp()), snapshot.now())
                 }
@@ -84,7 +91,7 @@ impl Chunk {
         documents: usize,
         stamp: Stamp,
     ) -> Result<Self> {
-        let (mut copies, mut bytes) = (VecDeque::new(), 0);
+        let (mut copies, mut bytes) = (VecDeque::with_capacity(documents.min(FIRST_CAPACITY)), 0);
         let bookmark = search.walk(route, from, |found| {
             if to_skip > 0 {
                 to_skip -= 1;
@@ -160,9 +167,9 @@ impl Source {
         self.chunk = chunk;
     }
 
-    /// The first buffered document.
-    pub fn front(&mut self) -> Option<&mut Copied> {
-        self.chunk.copies.front_mut()
+    /// The first buffered document, and what it was read for.
+    pub fn front(&mut self) -> Option<(&mut Copied, &Subject)> {
+        Some((self.chunk.copies.front_mut()?, &self.subject))
     }
 
     /// Hands out the first buffered document.

@@ -17,6 +17,8 @@ pub(super) struct Bounds {
     pub bounded_fields: usize,
     /// How many leading fields have one possible value.
     pub pinned_fields: usize,
+    /// Every document with a key in the ranges matches the whole filter.
+    pub is_exact: bool,
 }
 
 /// What one test allows a field's key to be.
@@ -29,6 +31,8 @@ impl Bounds {
     /// Equalities on the leading fields give key prefixes, and a range on the next ends them.
     pub fn of(pattern: &KeyPattern, multikey: bool, filter: &Filter) -> Self {
         let (mut prefixes, mut bounded_fields, mut pinned_fields) = (vec![Vec::new()], 0, 0);
+        // How many of the filter's conditions the ranges leave nothing to check of.
+        let mut settled = 0;
         for (path, direction) in pattern.fields() {
             if multikey && may_share_an_array(path, &pattern.fields()[..bounded_fields]) {
                 break;
@@ -41,6 +45,7 @@ impl Bounds {
                 if spans.is_empty() {
                     break;
                 }
+                settled += spans.iter().filter(|span| span.is_exact(path)).count();
                 let ranges = prefixes.iter().map(|prefix| within_all(prefix, &spans, *direction));
                 let ranges = ranges.filter(|range| !range.is_empty()).collect();
                 return Self {
@@ -48,6 +53,7 @@ impl Bounds {
                     whole_keys: false,
                     bounded_fields: bounded_fields + 1,
                     pinned_fields,
+                    is_exact: settled == filter.conjunct_count(),
                 };
             };
             if prefixes.len().min(values.len()) > 1
@@ -56,15 +62,17 @@ impl Bounds {
                 break;
             }
             prefixes = extended(&prefixes, values, *direction);
+            settled += usize::from(Allowed::OneOf(values).is_exact(path));
             bounded_fields += 1;
             pinned_fields += usize::from(prefixes.len() == 1);
         }
-        let ranges = prefixes.iter().map(|prefix| KeyRange::prefix(prefix)).collect();
+        let ranges = prefixes.into_iter().map(KeyRange::prefix).collect();
         Self {
             ranges,
             whole_keys: bounded_fields == pattern.fields().len(),
             bounded_fields,
             pinned_fields,
+            is_exact: settled == filter.conjunct_count(),
         }
     }
 }
@@ -124,6 +132,21 @@ fn span(comparison: Comparison, value: Value) -> Option<Allowed> {
 }
 
 impl<'a> Allowed<'a> {
+    /// Whether a key that it allows proves that the test passes. That must hold for arrays too,
+    /// since an index may meet its first while a cursor is open.
+    fn is_exact(&self, path: &str) -> bool {
+        let is_present = |value: Value| value.kind() != ElementType::Null;
+        let is_plain = |bound: &Bound<Value>| match bound {
+            Bound::Included(value) | Bound::Excluded(value) => is_present(*value),
+            Bound::Unbounded => true,
+        };
+        !has_position(path)
+            && match self {
+                Self::OneOf(values) => values.iter().map(OwnedValue::as_value).all(is_present),
+                Self::Between(low, high) => is_plain(low) && is_plain(high),
+            }
+    }
+
     fn values(self) -> Option<&'a [OwnedValue]> {
         match self {
             Self::OneOf(values) => Some(values),
@@ -133,12 +156,11 @@ impl<'a> Allowed<'a> {
 }
 
 fn within_all(prefix: &[u8], spans: &[Allowed], direction: Direction) -> KeyRange {
-    spans.iter().fold(KeyRange::all(), |range, span| match span {
-        Allowed::Between(low, high) => {
-            range.intersect(&KeyRange::between(prefix, *low, *high, direction))
-        }
-        Allowed::OneOf(_) => range,
-    })
+    let ranges = spans.iter().filter_map(|span| match span {
+        Allowed::Between(low, high) => Some(KeyRange::between(prefix, *low, *high, direction)),
+        Allowed::OneOf(_) => None,
+    });
+    ranges.reduce(KeyRange::intersect).unwrap_or_else(KeyRange::all)
 }
 
 /// Each prefix followed by each value, in key order.
@@ -156,7 +178,10 @@ fn extended(prefixes: &[Vec<u8>], values: &[OwnedValue], direction: Direction) -
 }
 
 fn has_position(path: &str) -> bool {
-    path.split('.').skip(1).any(|part| part.bytes().all(|byte| byte.is_ascii_digit()))
+    path.as_bytes()
+        .split(|&byte| byte == b'.')
+        .skip(1)
+        .any(|part| part.iter().all(u8::is_ascii_digit))
 }
 
 /// A key takes `a.x` and `a.y` from one element of `a`, but a filter may find them in two.

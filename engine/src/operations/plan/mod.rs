@@ -1,7 +1,7 @@
 //! The planner: which index to read, between which keys, and in which direction.
 //!
-//! A plan only narrows the search. The filter is applied to every document that the plan reaches,
-//! so a plan must never miss a match, but may bring too many.
+//! A plan must never miss a match, but may bring too many: unless it is exact, the filter is
+//! applied to every document that it reaches.
 
 mod bounds;
 mod explain;
@@ -15,7 +15,7 @@ use crate::error::{Code, Error, Result};
 use crate::query::{Filter, Sort};
 use crate::storage::{CollectionDef, IndexDef, IndexId, Reader, id_key};
 use bounds::Bounds;
-use ebbdb_index::{Direction, KeyRange};
+use ebbdb_index::{Direction, Key, KeyRange};
 
 pub(super) struct Plan {
     pub path: Path,
@@ -25,7 +25,7 @@ pub(super) struct Plan {
 
 pub(super) enum Path {
     /// One lookup of this `_id` key.
-    Id(Vec<u8>),
+    Id(Key),
     Index(IndexScan),
     /// Every document: in natural order, or in storage order when order does not matter.
     Everything,
@@ -37,6 +37,8 @@ pub(super) struct IndexScan {
     pub direction: Direction,
     /// Each range is that of one whole key.
     pub whole_keys: bool,
+    /// Every document in the ranges matches.
+    pub is_exact: bool,
     /// How many of the index's leading fields narrow the ranges.
     bounded_fields: usize,
 }
@@ -48,6 +50,7 @@ pub(super) fn natural_scan(collection: &CollectionDef, direction: Direction) -> 
         ranges: vec![KeyRange::all()],
         direction,
         whole_keys: false,
+        is_exact: false,
         bounded_fields: 0,
     }
 }
@@ -60,7 +63,8 @@ pub(super) fn choose(reader: Reader, selection: &Selection) -> Result<Plan> {
         return Ok(Plan { path: Path::Id(id_key(id)), gives_order: true });
     }
     let mut candidates = Vec::new();
-    for index in reader.def().indexes.iter().filter(|index| is_readable(index)) {
+    let indexes = reader.def().indexes.iter();
+    for index in indexes.filter(|index| is_readable(index) && may_help(index, selection)) {
         let candidate = Candidate::new(reader, index, selection)?;
         if !candidate.holds_every_match {
             continue;
@@ -80,6 +84,15 @@ pub(super) fn choose(reader: Reader, selection: &Selection) -> Result<Plan> {
 
 fn is_readable(index: &IndexDef) -> bool {
     index.is_ready() && !index.hidden
+}
+
+/// False if `index` can neither narrow the search nor give its order.
+fn may_help(index: &IndexDef, Selection { filter, sort, .. }: &Selection) -> bool {
+    let leading = index.pattern.fields()[0].0.as_str();
+    index.sparse
+        || index.filter().is_some()
+        || filter.conditions().any(|(path, _)| path == leading)
+        || sort.iter().flat_map(Sort::fields).any(|(path, _)| path == leading)
 }
 
 fn hinted(reader: Reader, selection: &Selection, hint: &Hint) -> Result<Plan> {
@@ -120,7 +133,7 @@ impl Candidate {
     fn new(reader: Reader, index: &IndexDef, selection: &Selection) -> Result<Self> {
         let filter = &selection.filter;
         let multikey = reader.is_multikey(index.id)?;
-        let Bounds { ranges, whole_keys, bounded_fields, pinned_fields } =
+        let Bounds { ranges, whole_keys, bounded_fields, pinned_fields, is_exact } =
             Bounds::of(&index.pattern, multikey, filter);
         // An array sorts by its least or greatest element, which the ranges may leave out.
         let sort = selection.sort.as_ref().filter(|_| !multikey);
@@ -128,7 +141,14 @@ impl Candidate {
         let partial = index.filter().and_then(|partial| partial.downcast_ref::<Filter>());
         let direction = order.unwrap_or(Direction::Ascending);
         Ok(Self {
-            scan: IndexScan { index: index.id, ranges, direction, whole_keys, bounded_fields },
+            scan: IndexScan {
+                index: index.id,
+                ranges,
+                direction,
+                whole_keys,
+                is_exact,
+                bounded_fields,
+            },
             holds_every_match: partial.is_none_or(|partial| filter.implies(partial))
                 && (!index.sparse || bounds::requires_a_field(&index.pattern, multikey, filter)),
             finds_at_most_one: index.unique && pinned_fields == index.pattern.fields().len(),

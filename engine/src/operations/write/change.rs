@@ -6,10 +6,9 @@ use super::DateGuard;
 use crate::error::{Code, Error, Result};
 use crate::operations::collections::existing_or_new;
 use crate::operations::search::{Search, context_at};
-use crate::operations::values::id_of;
 use crate::operations::{Selection, Target};
 use crate::query::{Context, Projection, Update};
-use crate::storage::{Batch, CollectionDef, Namespace, Stored};
+use crate::storage::{Batch, Found, Namespace, Reader, Stored};
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::OwnedValue;
 
@@ -88,8 +87,7 @@ impl Change {
         let (mut changed, mut examined) = (None, 0);
         if let Some(reader) = snapshot.table(namespace) {
             let search = Search::new(reader, &self.selection, context);
-            changed = search
-                .first(|found| self.apply(batch, reader.def(), found.document, &context, image))?;
+            changed = search.first(|found| self.apply(batch, reader, found, &context, image))?;
             examined = search.examined();
         }
         let outcome = match changed {
@@ -99,27 +97,28 @@ impl Change {
         Ok(Outcome { examined, ..outcome })
     }
 
-    /// Changes `current`, which is live and matches. A failure changes nothing.
+    /// Changes `found`, which `reader` has just found in `batch`. A failure changes nothing.
     pub(super) fn apply(
         &self,
         batch: &mut Batch,
-        collection: &CollectionDef,
-        current: &RawDocument,
+        reader: Reader,
+        found: Found,
         context: &Context,
         image: Option<&Image>,
     ) -> Result<Outcome> {
+        let current = found.document;
         let Action::Update { update, guard, .. } = &self.action else {
             let image = self.shape(image, current, context)?;
-            batch.delete(collection.id, id_of(current))?;
+            batch.remove(reader, found)?;
             return Ok(Outcome { matched: 1, image, ..Outcome::default() });
         };
         let updated = Stored::new(update.apply(current, &self.selection.filter, context)?)?;
-        guard.check(collection, updated.document())?;
+        guard.check(reader.def(), updated.document())?;
         let after = image.is_some_and(|image| image.after);
         let image = self.shape(image, if after { updated.document() } else { current }, context)?;
         let differs = updated.document().as_bytes() != current.as_bytes();
         if differs {
-            batch.replace(collection.id, updated)?;
+            batch.replace(reader, found, updated)?;
         }
         let modified = differs || update.always_counts_as_change();
         Ok(Outcome { matched: 1, modified: modified.into(), image, ..Outcome::default() })

@@ -11,6 +11,7 @@ use crate::operations::search::{Search, context_at};
 use crate::operations::values::id_of;
 use crate::query::{Context, WorkMark};
 use crate::storage::{Batch, CollectionId, Reader, id_key};
+use ebbdb_index::Key;
 
 const GROUP_DOCUMENTS: usize = 4096;
 
@@ -42,7 +43,7 @@ struct Group<'a> {
     change: &'a Change,
     collection: CollectionId,
     context: Context,
-    ids: Vec<Vec<u8>>,
+    ids: Vec<Key>,
     bytes: usize,
 }
 
@@ -71,7 +72,7 @@ impl Group<'_> {
         Ok(())
     }
 
-    fn fill(&self, batch: &mut Batch, ids: &[Vec<u8>]) -> Result<Progress> {
+    fn fill(&self, batch: &mut Batch, ids: &[Key]) -> Result<Progress> {
         let snapshot = batch.snapshot();
         let reader = snapshot.table_by_id(self.collection).ok_or_else(|| {
             Error::refused(Code::QUERY_PLAN_KILLED, "the collection was dropped during the write")
@@ -98,7 +99,7 @@ impl Group<'_> {
         let Self { change, context, .. } = self;
         match reader.get(id)? {
             Some(found) if change.selection.filter.matches(found.document, context)? => {
-                change.apply(batch, reader.def(), found.document, context, None)
+                change.apply(batch, reader, found, context, None)
             }
             _ => Ok(Outcome::default()),
         }

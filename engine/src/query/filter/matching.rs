@@ -30,7 +30,7 @@ impl Node {
                 Ok(!decisive)
             }
             Self::Not(node) => Ok(!node.matches_document(document, context, budget)?),
-            Self::Path(..) => Ok(self.matches(Subject::Fields(Value::of_document(document)))),
+            Self::Path(path, test) => Ok(test.passes_in(document, path)),
             Self::Expr(expression) => Ok(expression.evaluate(document, context, budget)?.is_true()),
         }
     }
@@ -68,7 +68,7 @@ impl ElementFilter {
         if parse::holds_value_operators(operand) || operand.kind() == ElementType::RegularExpression
         {
             let mut nodes = Vec::new();
-            parser.field(&Path::default(), operand, &mut nodes)?;
+            parser.field(Path::default(), operand, &mut nodes)?;
             return Ok(Self::Named(Node::And(nodes)));
         }
         Ok(match operand.as_document() {

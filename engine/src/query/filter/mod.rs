@@ -20,7 +20,7 @@ use super::path::Path;
 use super::work::Budget;
 use crate::Result;
 use bson::RawDocument;
-use ebbdb_index::Value;
+use ebbdb_index::{OwnedValue, Value};
 use parse::Parser;
 use walk::Subject;
 
@@ -52,6 +52,11 @@ impl Filter {
         Ok(Self { root: Parser::for_documents().filter(filter)?.simplified() })
     }
 
+    /// The filter `{_id: id}`, for an `id` that is neither a document nor a regular expression.
+    pub(crate) fn of_id(id: OwnedValue) -> Self {
+        Self { root: Node::Path(Path::id(), Test::Compare(Comparison::Eq, id)) }
+    }
+
     /// Parses a `partialFilterExpression`, which may use only a few operators.
     pub(crate) fn parse_partial(filter: &RawDocument) -> Result<Self> {
         let root = Parser::without_expressions().filter(filter)?;
@@ -59,13 +64,22 @@ impl Filter {
         Ok(Self { root: root.simplified() })
     }
 
+    #[inline]
     pub(crate) fn matches(&self, document: &RawDocument, context: &Context) -> Result<bool> {
-        self.root.matches_document(document, context, &Budget::new())
+        match &self.root {
+            Node::Path(path, test) => Ok(test.passes_in(document, path)),
+            root => root.matches_document(document, context, &Budget::new()),
+        }
     }
 
     /// Whether it matches every document without looking.
     pub(crate) fn is_empty(&self) -> bool {
         self.conjuncts().is_empty()
+    }
+
+    /// How many things a document must satisfy, the [`Filter::conditions`] among them.
+    pub(crate) fn conjunct_count(&self) -> usize {
+        self.conjuncts().len()
     }
 
     /// The tests of one path each that every matching document passes.

@@ -46,7 +46,7 @@ impl Parser {
             if name.starts_with('$') && !REFERENCE_FIELDS.contains(&&*name) {
                 nodes.extend(self.top_level(&name, operand)?);
             } else {
-                self.field(&Path::new(&name)?, operand, &mut nodes)?;
+                self.field(Path::new(&name)?, operand, &mut nodes)?;
             }
         }
         Ok(Node::one_or(Node::And, nodes))
@@ -83,10 +83,10 @@ impl Parser {
     }
 
     /// Parses what follows a field name: operators, a regular expression or a value to equal.
-    pub fn field(&mut self, path: &Path, operand: Value, nodes: &mut Vec<Node>) -> Result<()> {
+    pub fn field(&mut self, path: Path, operand: Value, nodes: &mut Vec<Node>) -> Result<()> {
         match operand.as_document().filter(|_| holds_operators(operand)) {
-            Some(operators) => nodes.extend(self.operators(path, operators)?),
-            None => nodes.push(Node::Path(path.clone(), self.literal(operand)?)),
+            Some(operators) => nodes.extend(self.operators(&path, operators)?),
+            None => nodes.push(Node::Path(path, self.literal(operand)?)),
         }
         Ok(())
     }

@@ -7,8 +7,9 @@ use crate::query::number;
 use crate::query::path::Path;
 use crate::query::set::SortedValues;
 use crate::query::value::{children, elements};
+use bson::RawDocument;
 use bson::spec::ElementType;
-use ebbdb_index::{OwnedValue, Value, compare, type_rank};
+use ebbdb_index::{OwnedValue, Value, compare, field, type_rank};
 use std::cmp::Ordering;
 
 /// One query operator with its operand. Negations are [`Node::Not`].
@@ -70,7 +71,11 @@ impl Comparison {
     }
 
     /// Unlike a sort, a filter orders only values of one type, and puts NaN nowhere.
+    #[inline]
     fn accepts(self, value: Value, operand: Value) -> bool {
+        if let (Self::Eq, Some(text), Some(wanted)) = (self, value.as_text(), operand.as_text()) {
+            return text.last() == wanted.last() && text == wanted;
+        }
         if type_rank(value.kind()) != type_rank(operand.kind()) {
             let spans_types = matches!(operand.kind(), ElementType::MinKey | ElementType::MaxKey);
             return spans_types && self.holds(compare(value, operand));
@@ -100,6 +105,18 @@ impl Test {
             Self::Size(size) => value.as_array().is_some_and(|array| array.count() == *size),
             Self::ElementFields(_) | Self::ElementValue(_) => self.first_element(value).is_some(),
         }
+    }
+
+    /// Whether some value at `path` in `document` passes.
+    #[inline]
+    pub(super) fn passes_in(&self, document: &RawDocument, path: &Path) -> bool {
+        if let [name] = path.parts() {
+            let value = field(document, name);
+            if value.is_none_or(|value| value.kind() != ElementType::Array) {
+                return self.accepts(value);
+            }
+        }
+        self.find(Subject::Fields(Value::of_document(document)), path).is_some()
     }
 
     /// Looks for a value at the path that passes.

@@ -5,6 +5,7 @@
 
 mod apply;
 mod array;
+mod assign;
 mod modifier;
 mod parse;
 mod tree;
@@ -18,6 +19,7 @@ use super::work::Budget;
 use super::{Context, Filter};
 use crate::{Code, Error, Result};
 use apply::Pass;
+use assign::Assignments;
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::{Value, compare, field, fields};
 use modifier::Modifier;
@@ -32,6 +34,7 @@ enum Form {
     Replacement(RawDocumentBuf),
     Pipeline(Vec<Transform>),
     Operators(Operators),
+    Assignments(Assignments),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -55,6 +58,9 @@ impl Update {
         let document = update.as_document().ok_or_else(|| {
             wrong_type(Code::FAILED_TO_PARSE, "an update", "a document or an array", Some(update))
         })?;
+        if let Some(assignments) = Assignments::of(document).filter(|_| array_filters.is_empty()) {
+            return Ok(Self(Form::Assignments(assignments)));
+        }
         Ok(Self(match leading_operator(update) {
             Some(_) => Form::Operators(parse::operators(document, array_filters)?),
             None => Form::Replacement(document.to_owned()),
@@ -114,6 +120,7 @@ impl Update {
     ) -> Result<RawDocumentBuf> {
         let old_id = field(old, "_id");
         let new = match &self.0 {
+            Form::Assignments(assignments) => assignments.apply(old)?,
             Form::Replacement(new) => {
                 fields(new).try_for_each(|(name, _)| check_top_level_name(name))?;
                 with_id(new, old_id)?

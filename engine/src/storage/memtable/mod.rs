@@ -53,7 +53,7 @@ impl Version {
 
 impl Memtable {
     /// The memory that a version takes besides its document.
-    pub const OVERHEAD_BYTES: u64 = size_of::<Version>() as u64 + 80;
+    pub const OVERHEAD_BYTES: u64 = size_of::<Version>() as u64 + 40;
 
     /// The number of versions, dead and unpublished ones included.
     pub fn len(&self) -> u32 {
@@ -101,7 +101,7 @@ impl Memtable {
         let newest = self.latest.read().by_id.get(&(probe.hash() as u32)).copied();
         std::iter::successors(newest, |&position| self.version(position).older).find(|&position| {
             let version = self.version(position);
-            version.born <= seq && version.stored.id_key == id_key
+            version.born <= seq && *version.stored.id_key == *id_key
         })
     }
 

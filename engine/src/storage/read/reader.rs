@@ -2,8 +2,8 @@
 
 use super::{Resume, Scan, Snapshot};
 use crate::storage::catalog::{CollectionDef, IndexDef};
-use crate::storage::ids::IndexId;
-use crate::storage::memtable::{Memtable, TreeAt};
+use crate::storage::ids::{IndexId, Order};
+use crate::storage::memtable::TreeAt;
 use crate::storage::part::{Body, Located, Part};
 use crate::storage::segment::{Record, Sought};
 use crate::storage::time::UnixMillis;
@@ -28,6 +28,16 @@ pub struct Found<'a> {
     pub document: &'a RawDocument,
     /// No later than its deadline. From then on it must be looked up again before it is shown.
     pub deadline: UnixMillis,
+    part: &'a Part,
+    position: Position,
+    order: Order,
+}
+
+impl<'a> Found<'a> {
+    pub(in crate::storage) fn located(self) -> Located<'a> {
+        let Self { document, part, position, order, .. } = self;
+        Located { part, position, record: Record { document, order } }
+    }
 }
 
 /// What has become of a version that is not dead.
@@ -127,36 +137,27 @@ impl<'a> Reader<'a> {
     /// Whether the index met an array in any document that may still be live.
     pub fn is_multikey(&self, index: IndexId) -> Result<bool> {
         let def = self.index(index)?;
-        let multikey = |part: &Part| match &part.body {
-            Body::Segment { file, .. } => file.tree(index).is_some_and(|tree| tree.multikey),
-            Body::Memory(memtable) => self.memory_tree(memtable, index, def).multikey,
-        };
-        Ok(index > IndexId::NATURAL && self.table.parts.iter().any(multikey))
+        let in_memory = || self.memory_trees(index, def).any(|(_, at)| at.multikey);
+        Ok(index > IndexId::NATURAL && (self.table.multikey.contains(&index) || in_memory()))
     }
 
     /// Roughly how many entries a scan of `ranges` would pass.
     pub fn estimate(&self, index: IndexId, ranges: &[KeyRange]) -> Result<u64> {
         let (def, mut entries) = (self.index(index)?, 0);
-        for part in &self.table.parts {
-            match &part.body {
-                Body::Segment { file, .. } => {
-                    let Some(tree) = file.tree(index) else { continue };
-                    for range in ranges {
-                        entries += file.ranks(tree, range)?.len();
-                    }
-                }
-                Body::Memory(memtable) => {
-                    let tree = self.memory_tree(memtable, index, def).tree;
-                    let within = ranges.iter().flat_map(|range| {
-                        let mut cursor =
-                            tree.seek(|e| *e.key() < *range.start, Direction::Ascending);
-                        std::iter::from_fn(move || {
-                            range.contains(cursor.entry()?.key()).then(|| cursor.advance())
-                        })
-                    });
-                    entries += within.take(ESTIMATE_WALK).count();
-                }
+        for file in self.table.parts.iter().filter_map(Part::as_segment) {
+            let Some(tree) = file.tree(index) else { continue };
+            for range in ranges {
+                entries += file.ranks(tree, range)?.len();
             }
+        }
+        for (_, TreeAt { tree, .. }) in self.memory_trees(index, def) {
+            let within = ranges.iter().flat_map(|range| {
+                let mut cursor = tree.seek(|e| *e.key() < *range.start, Direction::Ascending);
+                std::iter::from_fn(move || {
+                    range.contains(cursor.entry()?.key()).then(|| cursor.advance())
+                })
+            });
+            entries += within.take(ESTIMATE_WALK).count();
         }
         Ok(entries as u64)
     }
@@ -165,13 +166,14 @@ impl<'a> Reader<'a> {
     #[inline]
     pub(in crate::storage) fn fate(
         &self,
-        part: &Part,
+        part: &'a Part,
         position: Position,
         record: Record<'a>,
     ) -> Fate<'a> {
-        let (snapshot, document) = (self.snapshot, record.document);
+        let (snapshot, Record { document, order }) = (self.snapshot, record);
+        let live = |deadline| Fate::Live(Found { document, deadline, part, position, order });
         if snapshot.now < part.safe_until && snapshot.watch.is_none() {
-            return Fate::Live(Found { document, deadline: part.safe_until });
+            return live(part.safe_until);
         }
         match part.deadline(self.def(), position, record) {
             None => Fate::Swept,
@@ -180,7 +182,7 @@ impl<'a> Reader<'a> {
             }
             Some(deadline) => {
                 snapshot.watch.iter().for_each(|watch| watch.saw(deadline));
-                Fate::Live(Found { document, deadline })
+                live(deadline)
             }
         }
     }
@@ -202,12 +204,17 @@ impl<'a> Reader<'a> {
         }
     }
 
-    pub(super) fn memory_tree(
-        &self,
-        memtable: &Memtable,
+    /// An index's tree in each memtable that is not empty.
+    pub(super) fn memory_trees(
+        self,
         id: IndexId,
-        def: Option<&IndexDef>,
-    ) -> TreeAt {
-        memtable.tree(id, def, self.snapshot.seq)
+        def: Option<&'a IndexDef>,
+    ) -> impl Iterator<Item = (&'a Part, TreeAt)> {
+        self.table.memtables().iter().filter_map(move |part| match &part.body {
+            Body::Memory(memtable) if memtable.len() > 0 => {
+                Some((part, memtable.tree(id, def, self.snapshot.seq)))
+            }
+            _ => None,
+        })
     }
 }

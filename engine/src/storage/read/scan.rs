@@ -7,11 +7,12 @@ use crate::storage::catalog::IndexDef;
 use crate::storage::ids::IndexId;
 use crate::storage::memtable::TreeAt;
 use crate::storage::part::{Body, Located, Part};
-use crate::storage::segment::{Record, key_head};
+use crate::storage::segment::{MAX_WARMED, Record, Sought, heads_of, warm};
 use crate::storage::stored::{id_key, id_of};
 use crate::storage::time::UnixMillis;
 use bson::RawDocument;
-use ebbdb_index::{Direction, KeyRange, Keys, Position, Probe};
+use ebbdb_index::{Direction, KeyRange, Keys, Position, compare_keys};
+use smallvec::SmallVec;
 use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::ops::Range;
@@ -59,10 +60,13 @@ pub struct Scan<'a> {
     after: Option<Resume>,
     sources: Vec<Source<'a>>,
     /// The sources that have entries left, with the next one last.
-    order: Vec<usize>,
+    order: SmallVec<[usize; 8]>,
     /// Whether the last of `order` stands on the entry that was just given out.
     given: bool,
-    last_key: Vec<u8>,
+    /// How many more entries are likely to be taken, and how many of those have been warmed.
+    expected: usize,
+    warmed: usize,
+    last_key: Cow<'a, [u8]>,
     last_document: Option<(&'a Part, &'a RawDocument)>,
     keys: Keys,
     first_keys: foldhash::HashMap<usize, Vec<u8>>,
@@ -76,10 +80,15 @@ impl<'a> Scan<'a> {
         direction: Direction,
         after: Option<&Resume>,
     ) -> Result<Self> {
+        let settled = reader.snapshot.settled;
+        let may_have_expired = |part: &Part| part.safe_until <= settled && part.len() > 0;
         let ranges = match reader.def().expiring().find(|(index, _)| index.id == id) {
             // Expired entries stay in the trees until their segments go, and none need be visited.
-            Some((index, ttl)) if reader.snapshot.settled > UnixMillis::DAWN => {
-                let expired = index.date_range(None, ttl.due_through(reader.snapshot.settled));
+            Some((index, ttl))
+                if settled > UnixMillis::DAWN
+                    && reader.table.parts.iter().any(may_have_expired) =>
+            {
+                let expired = index.date_range(None, ttl.due_through(settled));
                 ranges.iter().flat_map(|range| without(range, &expired)).collect()
             }
             _ => Cow::Borrowed(ranges),
@@ -103,6 +112,11 @@ impl<'a> Scan<'a> {
         Self { whole_keys, ..self }
     }
 
+    /// Says how many documents the caller means to take, so that they can be fetched together.
+    pub fn expecting(self, documents: usize) -> Self {
+        Self { expected: documents, ..self }
+    }
+
     fn over(
         reader: Reader<'a>,
         id: IndexId,
@@ -111,12 +125,6 @@ impl<'a> Scan<'a> {
         after: Option<&Resume>,
     ) -> Result<Self> {
         let index = reader.index(id)?;
-        let trees = reader.table.memtables().iter().filter_map(|part| match &part.body {
-            Body::Memory(memtable) if memtable.len() > 0 => {
-                Some((part, reader.memory_tree(memtable, id, index)))
-            }
-            _ => None,
-        });
         let pending = match (after, direction) {
             (None, _) => 0..ranges.len(),
             (Some(after), Direction::Ascending) => ranges_below(&ranges, &after.key)..ranges.len(),
@@ -130,15 +138,17 @@ impl<'a> Scan<'a> {
             ranges,
             direction,
             id,
-            trees: trees.collect(),
+            trees: reader.memory_trees(id, index).collect(),
             whole_keys: false,
             with_expired: false,
             pending,
             after: after.cloned(),
             sources: Vec::new(),
-            order: Vec::new(),
+            order: SmallVec::new(),
             given: false,
-            last_key: Vec::new(),
+            expected: 0,
+            warmed: 0,
+            last_key: Cow::default(),
             last_document: None,
             keys: Keys::default(),
             first_keys: foldhash::HashMap::default(),
@@ -161,8 +171,8 @@ impl<'a> Scan<'a> {
     pub fn resume(&self) -> Result<Option<Resume>> {
         let Some((part, document)) = self.last_document else { return Ok(self.after.clone()) };
         let repeats = self.index.is_some_and(|index| index.id != IndexId::PRIMARY);
-        let id = if repeats { id_key(id_of(document)) } else { Vec::new() };
-        let place = Resume { key: self.last_key.clone(), id };
+        let id = if repeats { id_key(id_of(document)).to_vec() } else { Vec::new() };
+        let place = Resume { key: self.last_key.to_vec(), id };
         let is_behind = |after: &Resume| match self.direction {
             Direction::Ascending => place <= *after,
             Direction::Descending => place >= *after,
@@ -190,20 +200,32 @@ impl<'a> Scan<'a> {
         {
             self.enqueue(source)?;
         }
-        let source = loop {
+        let leader = loop {
             if let Some(&source) = self.order.last() {
-                break &self.sources[source];
+                break source;
             }
             if !self.begin_range()? {
                 return Ok(None);
             }
         };
+        if self.warmed == 0 && self.expected > 1 && self.sources[leader].remaining() > 1 {
+            self.warm(leader);
+        }
+        self.warmed = self.warmed.saturating_sub(1);
+        self.expected = self.expected.saturating_sub(1);
+        let source = &self.sources[leader];
         let Source { part, position, multikey, .. } = *source;
-        let record = part.record(position)?;
-        self.last_key.clear();
-        self.last_key.extend_from_slice(source.key());
+        let record = source.record()?;
+        source.keep_key(&mut self.last_key);
         (self.given, self.last_document) = (true, Some((part, record.document)));
         Ok(Some(Hit { part, position, record, multikey }))
+    }
+
+    /// Fetches the documents that `leader` will give before any other source has its turn.
+    fn warm(&mut self, leader: usize) {
+        let runner_up = self.order.iter().nth_back(1).map(|&source| self.sources[source].key());
+        self.warmed = self.expected.min(MAX_WARMED);
+        self.sources[leader].warm(self.warmed, runner_up);
     }
 
     fn begin_range(&mut self) -> Result<bool> {
@@ -217,23 +239,34 @@ impl<'a> Scan<'a> {
             Start { snapshot: self.reader.snapshot, range, direction: self.direction, after };
         self.sources.clear();
         let reader = self.reader;
-        let key = self.whole_keys.then(|| (key_head(&range.start), Probe::new(&range.start)));
-        for part in reader.table.segments() {
-            let Body::Segment { file, dead } = &part.body else { continue };
+        let mut add = |part: &'a Part| {
+            let Body::Segment { file, dead } = &part.body else { return Ok(()) };
             let tree = match file.built_tree(self.id) {
                 Ok(tree) => tree,
                 // A crash can bring back a spent segment that the build never had to see.
                 Err(_) if part.count(reader.def(), reader.snapshot.seq, UnixMillis::DAWN)? == 0 => {
-                    continue;
+                    return Ok(());
                 }
                 Err(error) => return Err(error),
             };
-            let may_hold = match &key {
-                Some((head, probe)) => file.may_hold(tree, *head, probe)?,
-                None => true,
-            };
-            if may_hold && (self.with_expired || !reader.has_expired_whole(part)) {
+            if self.with_expired || !reader.has_expired_whole(part) {
                 self.sources.extend(Source::frozen(part, (file, dead, tree), start)?);
+            }
+            Ok(())
+        };
+        if self.whole_keys {
+            reader.table.segments_for(self.id, &Sought::new(&range.start)).try_for_each(add)?;
+            if self.sources.len() > 1 {
+                // Their keys tie, so each one's document is about to be read for its `_id`.
+                let places = self.sources.iter().map(|source| (source.part, source.position));
+                warm(places.filter_map(|(part, at)| Some((&**part.as_segment()?, at))));
+            }
+        } else {
+            let heads = heads_of(range);
+            for part in reader.table.segments() {
+                if part.as_segment().is_some_and(|file| file.may_overlap(self.id, &heads)) {
+                    add(part)?;
+                }
             }
         }
         for (part, at) in &self.trees {
@@ -262,7 +295,7 @@ impl<'a> Scan<'a> {
 
     #[inline]
     fn precedes(&mut self, a: usize, b: usize) -> Result<bool> {
-        let mut ordering = self.sources[a].key().cmp(self.sources[b].key());
+        let mut ordering = compare_keys(self.sources[a].key(), self.sources[b].key());
         if ordering == Ordering::Equal {
             self.sources[a].load_id()?;
             self.sources[b].load_id()?;
@@ -276,7 +309,7 @@ impl<'a> Scan<'a> {
     fn is_first_key(&mut self, document: &RawDocument) -> Result<bool> {
         let address = document.as_bytes().as_ptr().addr();
         if let Some(first) = self.first_keys.get(&address) {
-            return Ok(*first == self.last_key);
+            return Ok(*first == *self.last_key);
         }
         let Some(index) = self.index else { return Ok(true) };
         index.keys(document, &mut self.keys)?;
@@ -295,7 +328,7 @@ impl<'a> Scan<'a> {
             }
             self.first_keys.insert(address, first.to_vec());
         }
-        Ok(first == self.last_key)
+        Ok(*first == *self.last_key)
     }
 }
 
@@ -309,5 +342,5 @@ fn without(range: &KeyRange, hole: &KeyRange) -> impl Iterator<Item = KeyRange> 
     let below = KeyRange { start: Vec::new(), end: Some(hole.start.clone()) };
     let above = hole.end.clone().map(|start| KeyRange { start, end: None });
     let sides = [below].into_iter().chain(above);
-    sides.map(|side| range.intersect(&side)).filter(|left| !left.is_empty())
+    sides.map(|side| range.clone().intersect(side)).filter(|left| !left.is_empty())
 }

@@ -4,9 +4,10 @@ use super::{Resume, Snapshot};
 use crate::Result;
 use crate::storage::ids::{IndexId, Seq};
 use crate::storage::part::Part;
-use crate::storage::segment::{DeadSet, Segment, Tree};
-use crate::storage::stored::id_of;
-use ebbdb_index::{Direction, KeyRange, MutableTree, Position, TreeCursor, encode_key};
+use crate::storage::segment::{DeadSet, Record, Segment, Tree, warm};
+use crate::storage::stored::{id_key, id_of};
+use ebbdb_index::{Direction, Key, KeyRange, MutableTree, Position, TreeCursor};
+use std::borrow::Cow;
 use std::ops::Range;
 
 /// A run of dead entries is worth remembering from this length on.
@@ -33,8 +34,8 @@ struct Frozen<'a> {
     /// The entries not yet passed, the present one included.
     ranks: Range<usize>,
     key: &'a [u8],
-    /// The present document's `_id`, if [`Source::load_id`] has fetched it.
-    id: Vec<u8>,
+    /// The present document and its `_id`, if [`Source::load_id`] has fetched them.
+    loaded: Option<(Record<'a>, Key)>,
 }
 
 /// Where a source begins, and which way it goes.
@@ -65,7 +66,7 @@ impl<'a> Source<'a> {
             return Ok(None);
         }
         let direction = start.direction;
-        let mut frozen = Frozen { file, dead, tree, direction, ranks, key: &[], id: Vec::new() };
+        let mut frozen = Frozen { file, dead, tree, direction, ranks, key: &[], loaded: None };
         if let Some(after) = start.after {
             frozen.resume(after, start)?;
         }
@@ -109,10 +110,51 @@ impl<'a> Source<'a> {
         }
     }
 
+    /// Sets `kept` to the present key, which is copied only if it does not lie in a file.
+    #[inline]
+    pub fn keep_key(&self, kept: &mut Cow<'a, [u8]>) {
+        match &self.walk {
+            Walk::Frozen(frozen) => *kept = Cow::Borrowed(frozen.key),
+            Walk::Mutable { .. } => self.key().clone_into(kept.to_mut()),
+        }
+    }
+
+    /// The present document.
+    #[inline]
+    pub fn record(&self) -> Result<Record<'a>> {
+        match &self.walk {
+            Walk::Frozen(Frozen { loaded: Some((record, _)), .. }) => Ok(*record),
+            _ => self.part.record(self.position),
+        }
+    }
+
+    /// How many entries are left, the present one included, if it is a segment's. Otherwise 0.
+    #[inline]
+    pub fn remaining(&self) -> usize {
+        if let Walk::Frozen(frozen) = &self.walk { frozen.ranks.len() } else { 0 }
+    }
+
+    /// Fetches the documents of up to `entries` entries, as far as their keys come before `end`.
+    pub fn warm(&self, entries: usize, end: Option<&[u8]>) {
+        let Walk::Frozen(Frozen { file, tree, ranks, direction, .. }) = &self.walk else { return };
+        let next = |count: usize| match direction {
+            Direction::Ascending => ranks.start..ranks.start + count,
+            Direction::Descending => ranks.end - count..ranks.end,
+        };
+        let reaches = |count: usize, end| match direction {
+            Direction::Ascending => file.entry(tree, next(count).end - 1).is_ok_and(|e| e.0 < end),
+            Direction::Descending => file.entry(tree, next(count).start).is_ok_and(|e| e.0 > end),
+        };
+        let mut halves = std::iter::successors(Some(entries.min(ranks.len())), |n| Some(n / 2));
+        let count = halves.find(|&count| count == 0 || end.is_none_or(|end| reaches(count, end)));
+        let entries = next(count.unwrap_or(0)).filter_map(|rank| file.entry(tree, rank).ok());
+        warm(entries.map(|(_, position)| (*file, position)));
+    }
+
     /// What orders equal keys. It is valid after [`Source::load_id`].
     pub fn id(&self) -> &[u8] {
         match &self.walk {
-            Walk::Frozen(frozen) => &frozen.id,
+            Walk::Frozen(frozen) => frozen.id(),
             Walk::Mutable { cursor, .. } => cursor.entry().map_or(&[], |entry| entry.id()),
         }
     }
@@ -120,7 +162,7 @@ impl<'a> Source<'a> {
     /// Segments keep no `_id` in their other trees, so a tie costs a look at the document.
     pub fn load_id(&mut self) -> Result<()> {
         match &mut self.walk {
-            Walk::Frozen(frozen) if frozen.id.is_empty() => frozen.load_id(self.position),
+            Walk::Frozen(frozen) if frozen.loaded.is_none() => frozen.load_id(self.position),
             _ => Ok(()),
         }
     }
@@ -153,6 +195,7 @@ impl<'a> Source<'a> {
 }
 
 impl Frozen<'_> {
+    #[inline]
     fn front(&self) -> Option<usize> {
         let mut ranks = self.ranks.clone();
         if self.direction == Direction::Ascending { ranks.next() } else { ranks.next_back() }
@@ -164,14 +207,17 @@ impl Frozen<'_> {
             Direction::Ascending => self.ranks.start += entries,
             Direction::Descending => self.ranks.end -= entries,
         }
-        self.id.clear();
+        self.loaded = None;
+    }
+
+    fn id(&self) -> &[u8] {
+        self.loaded.as_ref().map_or(&[], |(_, id)| id)
     }
 
     fn load_id(&mut self, position: Position) -> Result<()> {
-        self.id.clear();
         if self.tree.index > IndexId::NATURAL {
-            let id = id_of(self.file.record(position)?.document);
-            encode_key(id, Direction::Ascending, &mut self.id);
+            let record = self.file.record(position)?;
+            self.loaded = Some((record, id_key(id_of(record.document))));
         }
         Ok(())
     }
@@ -183,7 +229,7 @@ impl Frozen<'_> {
         while low < high {
             let middle = low.midpoint(high);
             self.load_id(self.file.entry(self.tree, middle)?.1)?;
-            if start.id_is_below(&self.id, after) { low = middle + 1 } else { high = middle }
+            if start.id_is_below(self.id(), after) { low = middle + 1 } else { high = middle }
         }
         self.pass(match self.direction {
             Direction::Ascending => low.saturating_sub(self.ranks.start),

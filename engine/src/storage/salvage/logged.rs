@@ -86,7 +86,7 @@ impl Logged {
                     self.of(collection).put(stored(document)?, order);
                 }
                 Effect::Delete { collection, id } => {
-                    self.of(collection).last.insert(stored(id)?.id_key, None);
+                    self.of(collection).last.insert(stored(id)?.id_key.to_vec(), None);
                 }
                 Effect::Expire { collection, index, through } => {
                     self.of(collection).expires.push(Mark::over_all(index, through));
@@ -113,7 +113,7 @@ impl Changes {
     fn put(&mut self, stored: Stored, order: Order) {
         let after = (self.puts, self.expires.len());
         self.puts += 1;
-        self.last.insert(stored.id_key.clone(), Some(Put { stored, order, after }));
+        self.last.insert(stored.id_key.to_vec(), Some(Put { stored, order, after }));
     }
 
     pub fn has_documents(&self) -> bool {

@@ -4,7 +4,7 @@
 
 use crate::storage::catalog::IndexDef;
 use crate::storage::ids::IndexId;
-use crate::storage::segment::{Dates, Record, Segment, Sought, Tree, key_head};
+use crate::storage::segment::{Dates, Record, Segment, Sought, Tree};
 use crate::storage::stored::{id_key, id_of};
 use crate::storage::time::UnixMillis;
 use crate::{Error, Result};
@@ -74,7 +74,7 @@ impl<'a> Audit<'a> {
                 if self.file.rank(tree, key)? != rank {
                     return Err(wrong(MISLEADS));
                 }
-                if !self.file.may_hold(tree, key_head(key), &probe)? {
+                if !self.file.may_hold(tree.index, &Sought::probed(key, probe)) {
                     return Err(wrong("has a key that its filter or its range leaves out"));
                 }
             }

@@ -10,6 +10,9 @@ use parking_lot::Mutex;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
+/// Up to this many are searched one by one.
+const FEW_DEATHS: usize = 32;
+
 /// A dead set at one moment.
 pub struct Dead {
     pub positions: Bitmap,
@@ -35,11 +38,35 @@ pub struct DeadSet {
 struct State {
     count: u32,
     bytes: u64,
-    /// The commit and the size of each recent death.
-    recent: foldhash::HashMap<Position, (Seq, u32)>,
+    /// The deaths since the last flush, in the order of their commits.
+    recent: Vec<Death>,
+    /// The commits of the first of those, entered only when an old snapshot asks.
+    by_position: foldhash::HashMap<Position, Seq>,
     /// For each index, some ranks of its tree that are all dead from that commit on. Without this,
     /// taking documents from the front of a queue would pass over all those taken before.
     dead_runs: Vec<(IndexId, Range<usize>, Seq)>,
+}
+
+struct Death {
+    position: Position,
+    bytes: u32,
+    seq: Seq,
+}
+
+impl State {
+    fn deaths_after(&self, seq: Seq) -> &[Death] {
+        &self.recent[self.recent.partition_point(|death| death.seq <= seq)..]
+    }
+
+    fn died_after(&mut self, position: Position, seq: Seq) -> bool {
+        let later = self.deaths_after(seq);
+        if later.len() <= FEW_DEATHS {
+            return later.iter().any(|death| death.position == position);
+        }
+        let unentered = &self.recent[self.by_position.len()..];
+        self.by_position.extend(unentered.iter().map(|death| (death.position, death.seq)));
+        self.by_position.get(&position).is_some_and(|died| *died > seq)
+    }
 }
 
 impl DeadSet {
@@ -55,9 +82,9 @@ impl DeadSet {
     }
 
     fn died_by(&self, position: Position, seq: Seq) -> bool {
-        let state = self.state.lock();
+        let mut state = self.state.lock();
         // The bit is read again because its commit may have been undone since.
-        self.bit(position) && state.recent.get(&position).is_none_or(|(died, _)| *died <= seq)
+        self.bit(position) && !state.died_after(position, seq)
     }
 
     #[inline]
@@ -69,17 +96,18 @@ impl DeadSet {
     /// Marks a living version of `bytes` bytes dead from commit `seq` on.
     pub fn kill(&self, position: Position, bytes: u32, seq: Seq) {
         let mut state = self.state.lock();
-        state.recent.insert(position, (seq, bytes));
+        state.recent.push(Death { position, bytes, seq });
         state.count += 1;
         state.bytes += u64::from(bytes);
         self.latest.set(seq);
         self.bits[position.index() / 64].fetch_or(1 << (position.0 % 64), SeqCst);
     }
 
-    /// Undoes a [`DeadSet::kill`] whose commit is not made after all.
-    pub fn revive(&self, position: Position) {
+    /// Undoes the last [`DeadSet::kill`] that still stands, whose commit is not made after all.
+    pub fn revive(&self) {
         let mut state = self.state.lock();
-        if let Some((_, bytes)) = state.recent.remove(&position) {
+        if let Some(Death { position, bytes, .. }) = state.recent.pop() {
+            state.by_position.remove(&position);
             state.count -= 1;
             state.bytes -= u64::from(bytes);
             self.bits[position.index() / 64].fetch_and(!(1 << (position.0 % 64)), SeqCst);
@@ -89,19 +117,18 @@ impl DeadSet {
     /// How many documents and bytes are dead as of commit `seq`.
     pub fn totals(&self, seq: Seq) -> (u32, u64) {
         let state = self.state.lock();
-        self.later_deaths(&state, seq)
-            .fold((state.count, state.bytes), |(count, bytes), (_, len)| {
-                (count - 1, bytes - u64::from(len))
-            })
+        let later = state.deaths_after(seq);
+        let bytes: u64 = later.iter().map(|death| u64::from(death.bytes)).sum();
+        (state.count - later.len() as u32, state.bytes - bytes)
     }
 
     pub fn as_of(&self, seq: Seq) -> Dead {
         let state = self.state.lock();
         let words = self.bits.iter().map(|word| word.load(SeqCst)).collect();
         let mut dead = Dead { positions: Bitmap::from_words(words), bytes: state.bytes };
-        for (position, bytes) in self.later_deaths(&state, seq) {
-            dead.positions.set(position, false);
-            dead.bytes -= u64::from(bytes);
+        for death in state.deaths_after(seq) {
+            dead.positions.set(death.position, false);
+            dead.bytes -= u64::from(death.bytes);
         }
         dead
     }
@@ -125,16 +152,5 @@ impl DeadSet {
         let runs = &mut self.state.lock().dead_runs;
         runs.retain(|(other, ..)| *other != index);
         runs.push((index, run, seq));
-    }
-
-    fn later_deaths<'a>(
-        &self,
-        state: &'a State,
-        seq: Seq,
-    ) -> impl Iterator<Item = (Position, u32)> + 'a {
-        let recent = (self.latest.get() > seq).then_some(&state.recent).into_iter().flatten();
-        recent
-            .filter(move |(_, (died, _))| *died > seq)
-            .map(|(position, (_, len))| (*position, *len))
     }
 }

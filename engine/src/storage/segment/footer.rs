@@ -52,12 +52,16 @@ impl Dates {
 /// A key's first 16 bytes, padded with zeros. A greater key never has a lesser head.
 #[inline]
 pub fn key_head(key: &[u8]) -> u128 {
-    let mut head = [0; 16];
     match key.first_chunk() {
-        Some(first) => head = *first,
-        None => head[..key.len()].copy_from_slice(key),
+        Some(first) => u128::from_be_bytes(*first),
+        None => key.iter().rfold(0, |rest, &byte| rest >> 8 | u128::from(byte) << 120),
     }
-    u128::from_be_bytes(head)
+}
+
+/// The [`key_head`]s that a key in `range` can have.
+#[inline]
+pub fn heads_of(range: &KeyRange) -> RangeInclusive<u128> {
+    key_head(&range.start)..=range.end.as_deref().map_or(u128::MAX, key_head)
 }
 
 impl Footer {
@@ -97,12 +101,6 @@ impl Footer {
 }
 
 impl Tree {
-    /// False only if no key lies in `range`.
-    pub fn may_overlap(&self, range: &KeyRange) -> bool {
-        key_head(&range.start) <= *self.heads.end()
-            && range.end.as_ref().is_none_or(|end| key_head(end) >= *self.heads.start())
-    }
-
     fn encode(&self, out: &mut Vec<u8>) {
         out.u32(self.index.0);
         out.bytes(&self.heads.start().to_be_bytes());

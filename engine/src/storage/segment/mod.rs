@@ -9,14 +9,18 @@
 
 mod dead_set;
 mod footer;
+mod gate;
 mod lookup;
 mod remains;
+mod warm;
 mod writer;
 
 pub use dead_set::{Dead, DeadSet};
-pub use footer::{Dates, Tree, key_head};
+pub use footer::{Dates, Tree, heads_of};
+pub use gate::sift;
 pub use lookup::Sought;
 pub use remains::{Piece, Remains};
+pub use warm::{MAX_WARMED, warm};
 pub use writer::SegmentWriter;
 
 use super::catalog::{CollectionDef, Compile};
@@ -24,7 +28,7 @@ use super::files::{Decoder, Directory};
 use super::ids::{IndexId, Order, SegmentId};
 use crate::{Error, Result};
 use bson::RawDocument;
-use ebbdb_index::{Blocks, Checked, Damage, KeyRange, Position, Probe};
+use ebbdb_index::{Blocks, Checked, Damage, KeyRange, Position};
 use ebbdb_wal::{Header, Mapping};
 use footer::Footer;
 use std::ops::Range;
@@ -49,7 +53,7 @@ pub struct Record<'a> {
 
 impl<'a> Record<'a> {
     /// The intact record that `bytes` begin with, and its length.
-    #[inline]
+    #[inline(always)]
     fn parse(bytes: &'a [u8], ordered: bool) -> Option<(Self, usize)> {
         let mut from = Decoder(bytes);
         let sum = from.u32()?;
@@ -63,10 +67,12 @@ impl<'a> Record<'a> {
 pub struct Segment {
     pub id: SegmentId,
     map: Mapping,
-    ids: lookup::Ids,
+    gates: gate::Gates,
     blocks: Blocks,
     footer: Footer,
     ordered: bool,
+    /// The mean length of its records.
+    usual_len: usize,
     dir: Directory,
 }
 
@@ -82,7 +88,8 @@ impl Segment {
         Ok(Self {
             id,
             map,
-            ids: lookup::Ids::new(&footer),
+            gates: gate::gates(&footer),
+            usual_len: footer.index.start / footer.documents.max(1) as usize,
             blocks,
             footer,
             ordered: flags & ORDERED != 0,
@@ -165,7 +172,7 @@ impl Segment {
     }
 
     /// The key and position that have `rank` entries before them in `tree`.
-    #[inline]
+    #[inline(always)]
     pub fn entry(&self, tree: &Tree, rank: usize) -> Result<(&[u8], Position)> {
         self.checked(|bytes| tree.entries.entry(bytes, rank))
     }
@@ -177,19 +184,13 @@ impl Segment {
 
     /// The ranks of `tree`'s entries in `range`.
     pub fn ranks(&self, tree: &Tree, range: &KeyRange) -> Result<Range<usize>> {
-        if !tree.may_overlap(range) {
+        if !self.may_overlap(tree.index, &heads_of(range)) {
             return Ok(0..0);
         }
         self.checked(|bytes| tree.entries.ranks(bytes, range))
     }
 
-    /// False only if `tree` lacks the key that has this `head` and `probe`.
-    #[inline]
-    pub fn may_hold(&self, tree: &Tree, head: u128, probe: &Probe) -> Result<bool> {
-        Ok(tree.heads.contains(&head) && self.checked(|b| tree.filter.may_contain(b, probe))?)
-    }
-
-    #[inline]
+    #[inline(always)]
     fn checked<'a, T>(&'a self, read: impl FnOnce(Checked<'a>) -> Result<T, Damage>) -> Result<T> {
         read(self.blocks.over(self.map.bytes()))
             .map_err(|damage| self.damaged(damage.offset, "an index block fails its checksum"))

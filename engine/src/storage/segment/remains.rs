@@ -9,12 +9,10 @@ use super::{MAGIC, ORDERED, Record, check_header, check_len, collection_of, foot
 use crate::storage::catalog::{CollectionDef, Compile};
 use crate::storage::files::{Decoder, Directory, SegmentEntry};
 use crate::storage::ids::{IndexId, SegmentId};
+use crate::storage::stored::ID_NAME_AT;
 use crate::{Error, Result};
 use ebbdb_index::{Blocks, MAX_DOCUMENT_BYTES, Position};
 use ebbdb_wal::{Header, Mapping};
-
-/// Where a stored document has the name of its first field: after its length and the field's type.
-const ID_NAME_AT: usize = 5;
 
 pub struct Remains {
     /// The collection as it was when the segment was written.

@@ -13,7 +13,9 @@ use ebbdb_index::{
 };
 use ebbdb_wal::{Header, VfsFile};
 
-const WRITE_BYTES: usize = 1 << 20;
+/// Writes of whole, aligned huge pages let the system cache and map the file in those. A read at
+/// random then seldom waits for the page tables.
+const WRITE_BYTES: usize = 2 << 20;
 /// A segment takes no more documents once their keys need this much memory.
 const MAX_KEY_BYTES: usize = 128 << 20;
 
@@ -96,7 +98,7 @@ impl<'a> SegmentWriter<'a> {
         if self.buffer.len() < WRITE_BYTES {
             return Ok(());
         }
-        self.write_buffer()?;
+        self.write_buffer(self.buffer.len() / WRITE_BYTES * WRITE_BYTES)?;
         // Piece by piece, or a commit's sync would wait at the disk behind the whole file.
         self.file.sync().map_err(self.dir.io("sync", &self.name))
     }
@@ -105,9 +107,8 @@ impl<'a> SegmentWriter<'a> {
     pub fn finish(mut self) -> Result<Segment> {
         let start = (self.written + self.buffer.len()).next_multiple_of(64);
         self.buffer.resize(start - self.written, 0);
-        self.write_buffer()?;
 
-        let stretch = &mut self.buffer;
+        let stretch = &mut Vec::new();
         stretch.extend(self.offsets.iter().flat_map(|offset| offset.to_le_bytes()));
         let hashes = self.primary.unsorted_keys().map(|key| Probe::new(key).hash());
         Locator::write(hashes.zip(self.offsets.iter().copied()), stretch);
@@ -129,17 +130,24 @@ impl<'a> SegmentWriter<'a> {
         };
         Blocks::seal(stretch);
         stretch.extend(footer.encode());
-        self.write_buffer()?;
+        for piece in stretch.chunks(WRITE_BYTES) {
+            self.buffer.bytes(piece);
+            self.write_buffer(self.buffer.len() / WRITE_BYTES * WRITE_BYTES)?;
+        }
+        self.write_buffer(self.buffer.len())?;
         self.file.sync().map_err(self.dir.io("sync", &self.name))?;
         drop(self.file);
         Segment::open(self.dir, self.id, self.written as u64)
     }
 
-    fn write_buffer(&mut self) -> Result<()> {
-        let written = self.file.write_at(self.written as u64, &self.buffer);
-        written.map_err(self.dir.io("write", &self.name))?;
-        self.written += self.buffer.len();
-        self.buffer.clear();
+    /// Writes out the first `len` bytes of the buffer.
+    fn write_buffer(&mut self, len: usize) -> Result<()> {
+        if len > 0 {
+            let written = self.file.write_at(self.written as u64, &self.buffer[..len]);
+            written.map_err(self.dir.io("write", &self.name))?;
+            self.written += len;
+            self.buffer.drain(..len);
+        }
         Ok(())
     }
 }

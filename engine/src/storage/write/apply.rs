@@ -63,7 +63,7 @@ impl Staged {
         self.undo.push(match &part.body {
             Body::Segment { dead, .. } => {
                 dead.kill(position, record.document.as_bytes().len() as u32, self.seq());
-                Undo::KilledInSegment(Arc::clone(dead), position)
+                Undo::KilledInSegment(Arc::clone(dead))
             }
             Body::Memory(memtable) => {
                 memtable.kill(position, self.seq());

@@ -55,7 +55,7 @@ pub struct Tally {
 pub enum Undo {
     Added(Arc<Memtable>, Position),
     Killed(Arc<Memtable>, Position),
-    KilledInSegment(Arc<DeadSet>, Position),
+    KilledInSegment(Arc<DeadSet>),
 }
 
 impl Batch {
@@ -129,7 +129,7 @@ impl Staged {
             match step {
                 Undo::Added(memtable, position) => memtable.retract(position, self.committed),
                 Undo::Killed(memtable, position) => memtable.revive(position),
-                Undo::KilledInSegment(dead, position) => dead.revive(position),
+                Undo::KilledInSegment(dead) => dead.revive(),
             }
         }
     }

@@ -1,15 +1,17 @@
 //! Planning writes of documents: unique keys, expired rivals and capped collections.
 
 use super::batch::Batch;
+use crate::Result;
 use crate::storage::catalog::{BuildState, IndexDef};
 use crate::storage::ids::{CollectionId, IndexId, Order, Seq};
 use crate::storage::part::{Located, Part};
-use crate::storage::read::{Fate, Reader, Scan, Snapshot};
-use crate::storage::segment::Sought;
+use crate::storage::read::{Fate, Found, Reader, Scan, Snapshot};
 use crate::storage::stored::{Stored, id_key};
-use crate::storage::view::{Table, locate_among};
-use crate::{Code, Error, Result};
+use crate::storage::view::Table;
 use ebbdb_index::{Direction, KeyRange, Keys, Value};
+
+/// From this many on, each filter is asked about all of them in turn.
+const MANY_DOCUMENTS: usize = 16;
 
 impl Batch {
     /// Adds a document. If that fails, the batch is as it was.
@@ -19,6 +21,9 @@ impl Batch {
 
     /// Adds documents in turn, up to the first that fails.
     pub fn insert_all(&mut self, collection: CollectionId, documents: Vec<Stored>) -> Result<()> {
+        if documents.len() < MANY_DOCUMENTS {
+            return documents.into_iter().try_for_each(|stored| self.insert(collection, stored));
+        }
         let sought: Vec<_> = documents.iter().map(Stored::sought).collect();
         let in_segments = self.view.table(collection)?.in_segments(&sought);
         let mut documents = documents.into_iter().zip(in_segments);
@@ -35,45 +40,60 @@ impl Batch {
         in_segments: bool,
     ) -> Result<()> {
         let table = self.view.table(collection)?;
-        let parts = if in_segments { &table.parts } else { table.memtables() };
-        if locate_among(parts, &stored.sought(), Seq::LATEST)?.is_none()
-            && !is_constrained(table, &stored)
-        {
+        let locate = if in_segments { Table::locate } else { Table::locate_in_memory };
+        let is_new = locate(table, &stored.sought(), Seq::LATEST)?.is_none();
+        if is_new && !is_constrained(table, &stored) {
             return self.staged.put(table, stored, Order::default(), None);
         }
-        self.attempt(|batch| batch.write(collection, stored, false))
-    }
-
-    /// Replaces the live document that has this `_id`. If that fails, the batch is as it was.
-    pub fn replace(&mut self, collection: CollectionId, stored: Stored) -> Result<()> {
-        self.attempt(|batch| batch.write(collection, stored, true))
-    }
-
-    /// Deletes the live document with this `_id`, and says whether there was one.
-    pub fn delete(&mut self, collection: CollectionId, id: Value<'_>) -> Result<bool> {
-        let (snapshot, key) = (self.snapshot(), id_key(id));
-        let reader = reader(&snapshot, collection)?;
-        let located = reader.table.locate(&Sought::new(&key), Seq::LATEST)?;
-        let Some(live) = located.filter(|&at| reader.live(at).is_some()) else { return Ok(false) };
-        self.staged.delete(reader.table, live).map(|()| true)
-    }
-
-    fn write(&mut self, collection: CollectionId, stored: Stored, replaces: bool) -> Result<()> {
         let snapshot = self.snapshot();
         let reader = reader(&snapshot, collection)?;
-        let (table, def) = (reader.table, reader.def());
-        let old = table.locate(&stored.sought(), Seq::LATEST)?;
-        let live = old.and_then(|at| reader.live(at));
-        if live.is_some() && !replaces {
+        let old = if is_new { None } else { reader.table.locate(&stored.sought(), Seq::LATEST)? };
+        if old.is_some_and(|old| reader.live(old).is_some()) {
+            let def = reader.def();
             return Err(def.indexes[0].duplicate(
                 &def.namespace,
                 stored.document(),
                 &stored.id_key,
             ));
-        } else if live.is_none() && replaces {
-            return Err(Error::refused(Code::WRITE_CONFLICT, "the document to replace is gone"));
         }
+        self.attempt(|batch| {
+            batch.staged.tally.expired += u64::from(old.is_some());
+            // An expired `old` dies with this commit, so an earlier clock cannot bring it back.
+            batch.write(reader, stored, old)
+        })
+    }
 
+    /// Replaces `old`, which has the same `_id`. If that fails, the batch is as it was.
+    ///
+    /// `reader` is of this batch's snapshot, and has found `old` since the batch last wrote.
+    pub fn replace(&mut self, reader: Reader<'_>, old: Found<'_>, stored: Stored) -> Result<()> {
+        if is_constrained(reader.table, &stored) {
+            return self.attempt(|batch| batch.write(reader, stored, Some(old.located())));
+        }
+        self.staged.put(reader.table, stored, Order::default(), Some(old.located()))
+    }
+
+    /// Deletes `old`, which was found as for [`Batch::replace`].
+    pub fn remove(&mut self, reader: Reader<'_>, old: Found<'_>) -> Result<()> {
+        self.staged.delete(reader.table, old.located())
+    }
+
+    /// Deletes the live document with this `_id`, and says whether there was one.
+    pub fn delete(&mut self, collection: CollectionId, id: Value<'_>) -> Result<bool> {
+        let snapshot = self.snapshot();
+        let reader = reader(&snapshot, collection)?;
+        let Some(old) = reader.get(&id_key(id))? else { return Ok(false) };
+        self.remove(reader, old).map(|()| true)
+    }
+
+    /// Stores a version in the place of `old`, if its keys allow that.
+    fn write(
+        &mut self,
+        reader: Reader<'_>,
+        stored: Stored,
+        old: Option<Located<'_>>,
+    ) -> Result<()> {
+        let (table, def) = (reader.table, reader.def());
         let mut keys = std::mem::take(&mut self.staged.keys);
         for index in def.secondary().iter().filter(|index| constrains(index, &stored)) {
             index.keys(stored.document(), &mut keys)?;
@@ -92,8 +112,6 @@ impl Batch {
                 Order(last.0.saturating_add(1))
             }
         };
-        self.staged.tally.expired += u64::from(old.is_some() && live.is_none());
-        // An expired `old` dies with this commit, so an earlier clock cannot bring it back.
         self.staged.put(table, stored, order, old)
     }
 

@@ -1,0 +1,47 @@
+//! The commonest update, as when a deadline is extended: a `$set` of a few top-level fields.
+//!
+//! It gives what the tree of operators would, without the cost of building one.
+
+use super::tree::Name;
+use crate::Result;
+use crate::query::output::Output;
+use crate::query::path::is_short_name;
+use bson::{RawDocument, RawDocumentBuf};
+use ebbdb_index::{Value, fields};
+use smallvec::SmallVec;
+
+/// Each field of a document is compared with all of them.
+const MAX_FIELDS: usize = 8;
+
+/// The operand of the `$set`.
+#[derive(Clone, Debug)]
+pub(super) struct Assignments(RawDocumentBuf);
+
+impl Assignments {
+    /// `None` unless `update` is only such a `$set`, and no fault can be found with its names.
+    pub fn of(update: &RawDocument) -> Option<Self> {
+        let mut operators = fields(update);
+        let (Some((b"$set", operand)), None) = (operators.next(), operators.next()) else {
+            return None;
+        };
+        let operand = operand.as_document()?;
+        let is_plain = |(count, (name, _)): (usize, (&[u8], Value))| {
+            count < MAX_FIELDS && is_short_name(name) && !matches!(name, b"" | b"_id" | [b'$', ..])
+        };
+        fields(operand).enumerate().all(is_plain).then(|| Self(operand.to_owned()))
+    }
+
+    pub fn apply(&self, old: &RawDocument) -> Result<RawDocumentBuf> {
+        let mut pending: SmallVec<[_; MAX_FIELDS]> = fields(&self.0).collect();
+        let mut output = Output::like(Value::of_document(old));
+        for (name, value) in fields(old) {
+            match pending.iter().position(|(assigned, _)| *assigned == name) {
+                Some(at) => output.append(name, Some(pending.swap_remove(at).1))?,
+                None => output.keep(name, value)?,
+            }
+        }
+        pending.sort_unstable_by(|a, b| Name::order(a.0, b.0));
+        pending.into_iter().try_for_each(|(name, value)| output.append(name, Some(value)))?;
+        Ok(output.into_document())
+    }
+}

@@ -1,0 +1,136 @@
+//! Ruling segments out by their key ranges and filters.
+//!
+//! A lookup asks dozens of filters, so it mostly waits for memory. They are asked in so few
+//! instructions that the processor waits for many of them at once.
+
+use super::footer::{Footer, Tree};
+use super::{Segment, Sought};
+use crate::storage::ids::IndexId;
+use ebbdb_index::FilterBlock;
+use smallvec::SmallVec;
+use std::ops::{Range, RangeInclusive};
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+/// After this many lookups the whole filter is verified, and from then on read without checks. A
+/// program that opens a large store for one lookup reads only a block of each.
+const LOOKUPS_BEFORE_TRUST: u32 = 64;
+const TRUSTED: u32 = u32::MAX;
+/// How many filters are asked at once.
+const TOGETHER: usize = 16;
+
+/// What it takes to rule one tree out, in one place.
+pub(super) struct Gate {
+    index: IndexId,
+    heads: RangeInclusive<u128>,
+    /// Where the filter lies in the file.
+    filter: Range<usize>,
+    lookups: AtomicU32,
+}
+
+/// Those of most collections need no allocation, and so no further wait for memory.
+pub(super) type Gates = SmallVec<[Gate; 3]>;
+
+pub(super) fn gates(footer: &Footer) -> Gates {
+    let gate = |tree: &Tree| {
+        let start = footer.index.start.saturating_add(tree.filter.at);
+        let filter = start..start.saturating_add(tree.filter.byte_len());
+        Gate { index: tree.index, heads: tree.heads.clone(), filter, lookups: 0.into() }
+    };
+    footer.trees.iter().map(gate).collect()
+}
+
+/// Those of `items`, last first, whose segment [may hold](Segment::may_hold) the key.
+#[inline]
+pub fn sift<'a, T>(
+    items: &'a [T],
+    segment: impl Fn(&T) -> Option<&Segment>,
+    index: IndexId,
+    sought: &Sought<'_>,
+) -> impl Iterator<Item = &'a T> {
+    let (mut rest, mut group, mut passed) = (items, &items[..0], 0_u32);
+    std::iter::from_fn(move || {
+        while passed == 0 && !rest.is_empty() {
+            (rest, group) = rest.split_at(rest.len().saturating_sub(TOGETHER));
+            let mut blocks = [FilterBlock::saying(false); TOGETHER];
+            for (block, item) in blocks.iter_mut().zip(group) {
+                *block =
+                    segment(item).map_or(FilterBlock::saying(true), |s| s.block(index, sought));
+            }
+            let answers = blocks[..group.len()].iter().map(|&block| sought.probe.passes(block));
+            passed = answers.rfold(0, |later, passes| later << 1 | u32::from(passes));
+        }
+        let last = passed.checked_ilog2()?;
+        passed ^= 1 << last;
+        Some(&group[last as usize])
+    })
+}
+
+impl Segment {
+    /// False only if `index` has no such key here. Damage, and a tree that is missing, give true,
+    /// for the search that follows to report.
+    #[inline]
+    pub fn may_hold(&self, index: IndexId, sought: &Sought<'_>) -> bool {
+        sought.probe.passes(self.block(index, sought))
+    }
+
+    /// Sets `held` for each of `sought` that [`Segment::may_hold`] in `_id_`. `heads` spans them all.
+    pub fn note_held(
+        &self,
+        sought: &[Sought<'_>],
+        heads: &RangeInclusive<u128>,
+        held: &mut [bool],
+    ) {
+        if !self.may_overlap(IndexId::PRIMARY, heads) {
+            return;
+        }
+        let (gate, each) = (&self.gates[0], held.iter_mut().zip(sought));
+        if gate.lookups.load(Relaxed) == TRUSTED {
+            let filter = &self.map.bytes()[gate.filter.clone()];
+            each.for_each(|(held, key)| *held |= key.probe.passes(key.probe.block(filter)));
+        } else {
+            each.for_each(|(held, key)| *held |= self.may_hold(IndexId::PRIMARY, key));
+        }
+    }
+
+    /// False only if `index` has no key here whose head is among `heads`.
+    #[inline]
+    pub fn may_overlap(&self, index: IndexId, heads: &RangeInclusive<u128>) -> bool {
+        self.gate(index).is_none_or(|gate| {
+            heads.start() <= gate.heads.end() && heads.end() >= gate.heads.start()
+        })
+    }
+
+    #[inline(always)]
+    fn gate(&self, index: IndexId) -> Option<&Gate> {
+        self.gates.iter().find(|gate| gate.index == index)
+    }
+
+    #[inline(always)]
+    fn block(&self, index: IndexId, sought: &Sought<'_>) -> FilterBlock<'_> {
+        let Some(gate) = self.gate(index) else { return FilterBlock::saying(true) };
+        if sought.head < *gate.heads.start() || sought.head > *gate.heads.end() {
+            return FilterBlock::saying(false);
+        }
+        if gate.lookups.load(Relaxed) != TRUSTED {
+            return FilterBlock::saying(self.ask_untrusted_filter(gate, sought));
+        }
+        sought.probe.block(&self.map.bytes()[gate.filter.clone()])
+    }
+
+    #[cold]
+    fn ask_untrusted_filter(
+        &self,
+        Gate { index, lookups, .. }: &Gate,
+        sought: &Sought<'_>,
+    ) -> bool {
+        let Some(Tree { filter, .. }) = self.tree(*index) else { return true };
+        let counted =
+            lookups.try_update(Relaxed, Relaxed, |n| (n <= LOOKUPS_BEFORE_TRUST).then_some(n + 1));
+        if counted == Ok(LOOKUPS_BEFORE_TRUST)
+            && self.checked(|bytes| bytes.get(filter.at, filter.byte_len())).is_ok()
+        {
+            lookups.store(TRUSTED, Relaxed);
+        }
+        self.checked(|bytes| filter.may_contain(bytes, &sought.probe)).unwrap_or(true)
+    }
+}
