@@ -20,6 +20,7 @@ pub struct Part {
     /// Nothing here is swept, and nothing is due before this time. Reads of most parts need to
     /// know no more. [`Part::refresh`] works it out.
     pub safe_until: UnixMillis,
+    written: UnixMillis,
 }
 
 #[derive(Clone)]
@@ -92,7 +93,20 @@ impl Part {
     }
 
     fn new(body: Body, expiry: Expiry) -> Self {
-        Self { body, expiry, safe_until: UnixMillis::DAWN }
+        Self { body, expiry, safe_until: UnixMillis::DAWN, written: UnixMillis::DAWN }
+    }
+
+    pub fn written_at(self, written: UnixMillis) -> Self {
+        Self { written, ..self }
+    }
+
+    /// Since when its documents have waited to be cut finer. `DAWN` if that was before the store
+    /// was opened.
+    pub fn written(&self) -> UnixMillis {
+        match &self.body {
+            Body::Segment { .. } => self.written,
+            Body::Memory(memtable) => memtable.first_written(),
+        }
     }
 
     pub fn as_segment(&self) -> Option<&Arc<Segment>> {

@@ -68,21 +68,28 @@ impl Timeline {
         Arc::ptr_eq(&self.view.load(), view)
     }
 
-    /// The present, without waiting for anything.
+    /// The present, for a caller that hides nothing on its account.
     #[inline]
-    pub fn moment(&self) -> Moment {
+    pub fn glance(&self) -> Moment {
         let view = self.view.load();
         // In this order: what `settled` vouches for is in `seq`, and `now` is after all of that.
         let (settled, seq) = (view.settled.get(), view.published.get());
         let now = view.highest.raise(self.clock.now().into());
+        Moment { view, seq, now, settled }
+    }
+
+    /// The present, without waiting for anything.
+    #[inline]
+    pub fn moment(&self) -> Moment {
+        let moment = self.glance();
         // At most once a millisecond, and it spares a long scan from having to start again.
-        if settled < now
+        if moment.settled < moment.now
             && let Some(flights) = self.flights.try_lock()
-            && flights.queue.front().is_none_or(|(_, planned)| *planned >= now)
+            && flights.queue.front().is_none_or(|(_, planned)| *planned >= moment.now)
         {
             return self.settled_moment(&flights);
         }
-        Moment { view, seq, now, settled }
+        moment
     }
 
     /// Waits for the commits that were planned before now. Every deadline is certain in the result.

@@ -167,6 +167,18 @@ impl FrozenTree {
         Ok(low)
     }
 
+    /// The bytes that [`FrozenTree::rank`] is likely to end in, unread and unverified.
+    #[inline]
+    pub fn leaf_near<'a>(&self, bytes: Checked<'a>, key: &[u8]) -> Option<&'a [u8]> {
+        let leaf = self.leaves_below(bytes, head(key.get(self.prefix_len..)?)).ok()?;
+        let first = leaf.saturating_sub(1) * LEAF_ENTRIES;
+        let start = match self.width {
+            0 => bytes.u32(self.ends_at + 4 * first).ok()? as usize,
+            width => first * width,
+        };
+        bytes.unverified(self.entries_at + start, LEAF_ENTRIES * self.width.max(key.len() + 4))
+    }
+
     /// The ranks of the entries whose keys lie in `range`.
     pub fn ranks(&self, bytes: Checked<'_>, range: &KeyRange) -> Result<Range<usize>, Damage> {
         let start = self.rank(bytes, &range.start)?;

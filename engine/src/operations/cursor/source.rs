@@ -63,11 +63,18 @@ impl Subject {
         id: impl Fn() -> Value<'a>,
         seen: Seen,
     ) -> Result<Since> {
+        if access.transaction.is_none() && access.engine.still_shows(seen.stamp, seen.deadline)? {
+            return Ok(Since::Untouched);
+        }
+        self.look_again(access, id(), seen)
+    }
+
+    fn look_again(&self, access: Access, id: Value, seen: Seen) -> Result<Since> {
         access.read(|snapshot| {
             if snapshot.stamp() == seen.stamp && snapshot.now() < seen.deadline {
                 return Ok(Since::Untouched);
             }
-            Ok(match self.reader(snapshot)?.get(&id_key(id()))? {
+            Ok(match self.reader(snapshot)?.get(&id_key(id))? {
                 Some(found) if self.selection.filter.matches(found.document, &self.context)? => {
                     Since::Present(Copied::of(found, snapshot.stamp()), snapshot.now())
                 }

@@ -4,7 +4,6 @@
 //! are built anew, and no dead or expired byte comes along, which matters because nothing ever
 //! sweeps a backup. It holds a view and no lock.
 
-use super::policy::Cut;
 use super::rewrite::Job;
 use crate::Result;
 use crate::offline::{Backup, Progress};
@@ -36,11 +35,11 @@ impl Engine {
         // Settled, or a document that a commit in flight extends would be left out as expired.
         let moment = self.timeline.settle();
         let moment = Moment { view: Guard::from_inner(Guard::into_inner(moment.view)), ..moment };
-        let (policy, tables) = (self.policy(moment.now), moment.view.tables.values());
+        let (policy, tables) = (self.policy(&moment), moment.view.tables.values());
         let total = tables.clone().flat_map(|table| &table.parts).map(|p| u64::from(p.len())).sum();
         let (mut done, mut last_segment, mut collections) = (0, SegmentId(0), Vec::new());
         for table in tables {
-            let (mut segments, cut) = (Vec::new(), Cut::of_flush(&policy, table));
+            let (mut segments, cut) = (Vec::new(), policy.cut_of_copy(table, &[]));
             for part in &table.parts {
                 let job = Job::new(table, vec![part.clone()], &moment, cut);
                 let name = || {

@@ -1,6 +1,5 @@
 //! The compactor: carries out what the policy asks for, or rewrites all that a caller wants gone.
 
-use super::policy::Cut;
 use super::rewrite::Job;
 use crate::offline::Progress;
 use crate::storage::engine::Engine;
@@ -83,7 +82,7 @@ impl Engine {
             // Files that are waiting for a manifest are the cheapest space there is.
             self.checkpoint()?;
             let moment = self.timeline.moment();
-            let round = self.policy(moment.now).next_round(&moment, damaged);
+            let round = self.policy(&moment).next_round(&moment, damaged);
             drop(moment);
             if round.is_empty() {
                 return Ok(false);
@@ -121,7 +120,7 @@ impl Engine {
                 table,
                 vec![part.clone()],
                 &moment,
-                Cut::of_copy(&self.policy(moment.now), table),
+                self.policy(&moment).cut_of_copy(table, &[part]),
             );
             drop(moment);
             let refusals = self.rewrite(vec![job], false)?;

@@ -1,6 +1,5 @@
 //! Flushing: all memtables become segments together, so that the log before them can go.
 
-use super::policy::Cut;
 use super::rewrite::Job;
 use super::schedule::is_over;
 use crate::Result;
@@ -99,10 +98,10 @@ impl Engine {
         if moment.view.frozen.is_none() {
             return Ok(());
         }
-        let policy = self.policy(moment.now);
+        let policy = self.policy(&moment);
         let job = |table: &Arc<Table>| match table.memtables() {
             [frozen, _] => {
-                Some(Job::new(table, vec![frozen.clone()], &moment, Cut::of_flush(&policy, table)))
+                Some(Job::new(table, vec![frozen.clone()], &moment, policy.cut_of_flush(table)))
             }
             _ => None,
         };

@@ -17,6 +17,7 @@ mod backup;
 mod build;
 mod checkpoint;
 mod compactor;
+mod cut;
 mod flush;
 mod lifecycle;
 mod pace;
@@ -24,6 +25,7 @@ mod policy;
 mod rewrite;
 mod schedule;
 mod sweeper;
+mod wheel;
 mod workers;
 
 pub use workers::Workers;

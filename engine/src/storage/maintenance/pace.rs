@@ -58,7 +58,7 @@ impl Engine {
 
     pub(super) fn note_crowding(&self) {
         let (moment, pace) = (self.timeline.moment(), &self.maintenance.pace);
-        let policy = self.policy(moment.now);
+        let policy = self.policy(&moment);
         pace.crowded
             .store(moment.view.tables.values().any(|table| policy.is_crowded(table)), Relaxed);
         pace.compactor.wake();

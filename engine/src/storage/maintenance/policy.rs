@@ -1,7 +1,9 @@
-//! Which segments to rewrite, and where to cut the output. Nothing here does any I/O.
+//! Which segments to rewrite, and how finely to cut the output. Nothing here does any I/O.
 
+use super::cut::Cut;
 use super::rewrite::Job;
 use super::schedule::{Schedule, is_over};
+use super::wheel::Wheel;
 use crate::storage::catalog::CollectionDef;
 use crate::storage::engine::Engine;
 use crate::storage::ids::{SegmentId, Seq};
@@ -13,11 +15,12 @@ use crate::storage::tuning::Tuning;
 use crate::storage::view::Table;
 use ebbdb_index::Position;
 use std::collections::BTreeSet;
-use std::time::Duration;
 
-/// A piece that is not cut for its size reaches this many times as far ahead as it begins.
-const REACH: u32 = 8;
 const MAX_MERGE: usize = 12;
+/// More segments than the wheel itself leaves beginning in one cell.
+const CROWD: usize = 16;
+/// Small collections share the segments of this many large ones.
+const SHARED_BUDGETS: usize = 4;
 /// A collection's budget for gone documents, as a share of its segments.
 const MAX_GONE: f64 = 1.0 / 3.0;
 /// On a full disk, a segment is worth rewriting from this share on.
@@ -27,50 +30,19 @@ pub struct Policy<'a> {
     schedule: Schedule,
     tuning: &'a Tuning,
     now: UnixMillis,
+    collections: usize,
     disk_is_full: bool,
 }
 
-/// Where a run of documents in deadline order is cut into segments.
-#[derive(Clone, Copy)]
-pub struct Cut {
-    now: UnixMillis,
-    span: Duration,
-    /// A piece this large ends as soon as it could no longer die whole.
-    enough_bytes: u64,
-    max_bytes: u64,
-    /// From this size of the whole output on, far deadlines are kept apart from near ones.
-    reach_from_bytes: u64,
-    by_reach: bool,
-}
-
-impl Cut {
-    pub fn of_flush(policy: &Policy<'_>, table: &Table) -> Self {
-        let memory: u64 = table.memtables().iter().map(|part| part.living().1).sum();
-        policy.cut(policy.fair_share(bytes(table.segments()) + memory))
-    }
-
-    /// For a segment that is written again for its own sake.
-    pub fn of_copy(policy: &Policy<'_>, table: &Table) -> Self {
-        policy.cut(policy.fair_share(bytes(table.segments())))
-    }
-
-    pub fn for_bytes(self, total: u64) -> Self {
-        Self { by_reach: total >= self.reach_from_bytes, ..self }
-    }
-
-    /// Whether a piece of `bytes` bytes that begins at deadline `first` ends before `next`.
-    pub fn ends(&self, first: UnixMillis, bytes: u64, next: UnixMillis) -> bool {
-        let out_of_reach = || next.since(self.now) > first.since(self.now).saturating_mul(REACH);
-        bytes >= self.max_bytes
-            || next.since(first) > self.span
-                && (bytes >= self.enough_bytes || self.by_reach && out_of_reach())
-    }
-}
-
 impl Engine {
-    pub(super) fn policy(&self, now: UnixMillis) -> Policy<'_> {
-        let (schedule, tuning) = (self.maintenance.schedule, &self.config.tuning);
-        Policy { schedule, tuning, now, disk_is_full: self.reserve.disk_is_full() }
+    pub(super) fn policy(&self, moment: &Moment) -> Policy<'_> {
+        Policy {
+            schedule: self.maintenance.schedule,
+            tuning: &self.config.tuning,
+            now: moment.now,
+            collections: moment.view.tables.len().max(1),
+            disk_is_full: self.reserve.disk_is_full(),
+        }
     }
 }
 
@@ -86,7 +58,7 @@ impl Policy<'_> {
             .filter_map(|table| {
                 let spent =
                     table.segments().iter().filter(|part| is_spent(&table.def, part, moment.seq));
-                job(table, spent.collect(), self.cut(u64::MAX))
+                job(table, spent.collect(), self.cut(table, u64::MAX, &[]))
             })
             .collect();
         if !unlinks.is_empty() {
@@ -123,6 +95,19 @@ impl Policy<'_> {
         Vec::new()
     }
 
+    pub fn cut_of_flush(&self, table: &Table) -> Cut {
+        let memtables: Vec<_> = table.memtables().iter().collect();
+        let memory: u64 = memtables.iter().map(|part| part.living().1).sum();
+        self.cut(table, self.fair_share(bytes(table.segments()) + memory), &memtables)
+    }
+
+    /// For segments that are written again for their own sake. Their time has not come, so they
+    /// are cut no finer than their size asks.
+    pub fn cut_of_copy(&self, table: &Table, parts: &[&Part]) -> Cut {
+        let written = parts.iter().map(|part| part.written()).min().unwrap_or(self.now);
+        Cut { written, ..self.cut(table, self.fair_share(bytes(table.segments())), &[]) }
+    }
+
     /// Whether merging has fallen so far behind that writers should wait for it.
     pub fn is_crowded(&self, table: &Table) -> bool {
         let segments = table.segments().iter().filter(|part| self.is_mergeable(part));
@@ -130,20 +115,30 @@ impl Policy<'_> {
     }
 
     fn to_erase<'p>(&self, table: &Table, mut parts: Vec<&'p Part>) -> (Vec<&'p Part>, Cut) {
-        parts.retain(|part| {
+        let dies_whole = |part: &Part, since: UnixMillis| {
+            part.last_deadline(&table.def) <= since.plus(self.schedule.span)
+        };
+        let is_pressing = |part: &&Part| {
             part.expiry.since.is_some_and(|since| {
-                let dies_whole = part.last_deadline(&table.def) <= since.plus(self.schedule.span);
-                let wait =
-                    if dies_whole { self.schedule.grace } else { self.schedule.rewrite_after };
-                is_over(wait, since, self.now)
+                let Schedule { grace, rewrite_after, .. } = self.schedule;
+                is_over(
+                    if dies_whole(part, since) { grace } else { rewrite_after },
+                    since,
+                    self.now,
+                )
             })
-        });
+        };
+        // Those that would need a rewrite of their own within moments come along.
+        let any_pressing = parts.iter().any(is_pressing);
+        let will_press = |part: &Part| part.expiry.since.is_some_and(|at| !dies_whole(part, at));
+        parts.retain(|part| is_pressing(part) || (any_pressing && will_press(part)));
         parts.sort_by_key(|part| part.expiry.since);
         self.limit(&mut parts);
         // These deadlines are near, so the pieces are short: this should be their last copy.
         let enough =
             self.fair_share(bytes(table.segments())).min(bytes(parts.iter().copied()) / 16);
-        (parts, self.cut(enough.max(self.tuning.small_segment_bytes)))
+        let cut = self.cut(table, enough.max(self.tuning.small_segment_bytes), &parts);
+        (parts, cut)
     }
 
     fn to_shrink<'p>(&self, table: &Table, mut parts: Vec<&'p Part>) -> (Vec<&'p Part>, Cut) {
@@ -162,41 +157,53 @@ impl Policy<'_> {
         // A few at a time, since the others grow cheaper to rewrite while they wait.
         parts.truncate(table.segments().len().div_ceil(8));
         self.limit(&mut parts);
-        (parts, Cut::of_copy(self, table))
+        let cut = self.cut_of_copy(table, &parts);
+        (parts, cut)
     }
 
     /// Of the runs of neighbours in deadline order, the one that is most even in size. Merging a
     /// large segment with small ones would copy much and save little.
     fn to_merge<'p>(&self, table: &Table, mut parts: Vec<&'p Part>) -> (Vec<&'p Part>, Cut) {
         parts.retain(|part| self.is_mergeable(part));
-        let most = self.tuning.segments_per_collection;
-        let allowed = (bytes(table.segments()) / self.tuning.small_segment_bytes)
-            .clamp(8.min(most as u64), most as u64);
-        if parts.len() as u64 <= allowed || self.disk_is_full {
+        let (most, wheel) = (self.tuning.segments_per_collection, self.wheel());
+        let by_size = bytes(table.segments()) / self.tuning.small_segment_bytes;
+        let deserved = (by_size.min(most as u64) as usize).max(8.min(most));
+        if parts.len() <= deserved || self.disk_is_full {
             parts.clear();
         }
+        // Until there are more than this, only a crowd in one cell is merged. That loses nothing of
+        // how the deadlines were kept apart.
+        let allowed = deserved.max((SHARED_BUDGETS * most / self.collections).min(most));
         parts.sort_by_key(|part| part.safe_until);
-        let distance = |part: &Part| {
-            let spans =
-                part.safe_until.since(self.now).as_millis() / self.schedule.span.as_millis();
-            spans.checked_ilog(REACH.into())
+        let groups: Vec<_> = if parts.len() > allowed {
+            parts
+                .chunk_by(|a, b| wheel.cell_width(a.safe_until) == wheel.cell_width(b.safe_until))
+                .collect()
+        } else {
+            let cells =
+                parts.chunk_by(|a, b| wheel.cell_end(a.safe_until) == wheel.cell_end(b.safe_until));
+            cells.filter(|cell| cell.len() >= CROWD).collect()
         };
-        let runs = parts
-            .chunk_by(|a, b| distance(a) == distance(b))
-            .flat_map(|level| (2..=MAX_MERGE).flat_map(move |len| level.windows(len)));
+        let in_one_cell = |run: &[&Part]| {
+            wheel.cell_end(run[0].safe_until) == wheel.cell_end(run[run.len() - 1].safe_until)
+        };
+        let runs =
+            groups.iter().flat_map(|group| (2..=MAX_MERGE).flat_map(|len| group.windows(len)));
         let cost = |run: &[&Part]| {
             let largest = run.iter().map(|part| bytes([*part])).max().unwrap_or(0) as f64;
             let total = bytes(run.iter().copied()) as f64;
-            largest / total * total.powf(0.25)
+            // A file that would go soon anyway is little to save.
+            let saved_for = run[0].safe_until.since(self.now).max(wheel.span).as_secs_f64();
+            let blurs = if in_one_cell(run) { 1.0 } else { 2.0 };
+            blurs * largest / total * (total / saved_for).powf(0.25)
         };
-        let best = runs
-            .filter(|run| self.fit(run) == run.len())
-            .min_by(|a, b| cost(a).total_cmp(&cost(b)));
-        let run = best.unwrap_or_default().to_vec();
+        let costs = runs.filter(|run| self.fit(run) == run.len()).map(|run| (cost(run), run));
+        let run = costs.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default().1.to_vec();
         // At most half as many come out as go in.
         let enough = bytes(run.iter().copied()) / (run.len() as u64 / 2).max(1) + 1;
-        let cut = self.cut(enough.max(2 * self.fair_share(bytes(table.segments()))));
-        (run, Cut { reach_from_bytes: u64::MAX, ..cut })
+        let copy = self.cut_of_copy(table, &run);
+        let enough_bytes = enough.max(2 * copy.enough_bytes);
+        (run, Cut { enough_bytes, by_time_from_bytes: u64::MAX, ..copy })
     }
 
     fn is_mergeable(&self, part: &Part) -> bool {
@@ -223,14 +230,23 @@ impl Policy<'_> {
         (bytes / self.tuning.segments_per_collection as u64).max(self.tuning.small_segment_bytes)
     }
 
-    fn cut(&self, enough_bytes: u64) -> Cut {
+    fn wheel(&self) -> Wheel {
+        Wheel { now: self.now, span: self.schedule.span }
+    }
+
+    /// Cuts at the wheel's cells as far ahead as any of `due` has waited for.
+    fn cut(&self, table: &Table, enough_bytes: u64, due: &[&Part]) -> Cut {
+        let (wheel, small) = (self.wheel(), self.tuning.small_segment_bytes);
+        let horizon =
+            |part: &&Part| wheel.horizon(part.written()).min(part.last_deadline(&table.def));
+        let sharing = self.collections.div_ceil(SHARED_BUDGETS) as u64;
         Cut {
-            now: self.now,
-            span: self.schedule.span,
+            wheel,
             enough_bytes,
             max_bytes: self.tuning.max_segment_bytes,
-            reach_from_bytes: self.tuning.small_segment_bytes / 4,
-            by_reach: false,
+            horizon: due.iter().map(horizon).max().unwrap_or(UnixMillis::DAWN),
+            by_time_from_bytes: (small / 32 * sharing).min(small),
+            written: self.now,
         }
     }
 }

@@ -3,7 +3,7 @@
 //! Flushes, erasure, merges and index builds are all this. Writers go on meanwhile, so publishing
 //! carries over every death and `Expire` that the copy has missed.
 
-use super::policy::Cut;
+use super::cut::Cut;
 use crate::storage::bitmap::Bitmap;
 use crate::storage::catalog::CollectionDef;
 use crate::storage::engine::Engine;
@@ -82,13 +82,13 @@ impl Job {
         survivors.sort_by_key(|survivor| (survivor.deadline, survivor.record.order));
 
         let size = |survivor: &Survivor<'_>| survivor.record.document.as_bytes().len() as u64;
-        let cut = self.cut.for_bytes(survivors.iter().map(size).sum());
+        let total = survivors.iter().map(size).sum();
         let (mut outputs, mut rest) = (Vec::new(), survivors.iter().peekable());
         while let Some(first) = rest.peek().map(|survivor| survivor.deadline) {
             let mut writer = SegmentWriter::create(dir, name()?, &self.def)?;
-            let (mut count, mut bytes) = (0, 0);
+            let (mut count, mut piece) = (0, self.cut.begin(first, total));
             while let Some(survivor) = rest.next_if(|next| {
-                count == 0 || !(cut.ends(first, bytes, next.deadline) || writer.is_full())
+                count == 0 || !(piece.ends_before(next.deadline) || writer.is_full())
             }) {
                 writer.add(survivor.record)?;
                 let moved = Moved {
@@ -97,7 +97,8 @@ impl Job {
                     bytes: size(survivor) as u32,
                 };
                 trails[survivor.input as usize].1[survivor.position.index()] = Some(moved);
-                (count, bytes) = (count + 1, bytes + size(survivor));
+                piece.add(survivor.deadline, size(survivor));
+                count += 1;
             }
             refusals.append(&mut writer.refusals);
             outputs.push(Arc::new(writer.finish()?));
@@ -186,7 +187,8 @@ impl Copied {
             inputs.push(now);
         }
         let parts = self.outputs.iter().zip(&dead).map(|(file, dead)| {
-            Part::segment(Arc::clone(file), dead, self.expiry_of(file, dead, &inputs, &table.def))
+            let expiry = self.expiry_of(file, dead, &inputs, &table.def);
+            Part::segment(Arc::clone(file), dead, expiry).written_at(self.job.cut.written)
         });
         let (parts, end) = (parts.collect::<Vec<_>>(), table.segments().len());
         let living = |parts: &[Part]| parts.iter().map(|p| u64::from(p.living().0)).sum::<u64>();

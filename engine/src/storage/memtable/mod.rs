@@ -80,6 +80,10 @@ impl Memtable {
         (version.born <= seq.min(version.died.get())).then_some(version.written)
     }
 
+    pub fn first_written(&self) -> UnixMillis {
+        self.versions.get(0).map_or(UnixMillis::NEVER, |version| version.written)
+    }
+
     /// Those of the first `len` versions for which [`Memtable::is_dead`] holds.
     pub fn dead(&self, len: u32, seq: Seq) -> Bitmap {
         let mut dead = Bitmap::empty(len);

@@ -7,7 +7,7 @@ use crate::storage::catalog::IndexDef;
 use crate::storage::ids::IndexId;
 use crate::storage::memtable::TreeAt;
 use crate::storage::part::{Body, Located, Part};
-use crate::storage::segment::{MAX_WARMED, Record, Sought, heads_of, warm};
+use crate::storage::segment::{MAX_WARMED, Record, Sought, heads_of, warm, warm_leaves};
 use crate::storage::stored::{id_key, id_of};
 use crate::storage::time::UnixMillis;
 use bson::RawDocument;
@@ -255,7 +255,13 @@ impl<'a> Scan<'a> {
             Ok(())
         };
         if self.whole_keys {
-            reader.table.segments_for(self.id, &Sought::new(&range.start)).try_for_each(add)?;
+            let sought = Sought::new(&range.start);
+            let parts: SmallVec<[_; 8]> = reader.table.segments_for(self.id, &sought).collect();
+            if parts.len() > 1 {
+                let files = parts.iter().filter_map(|part| Some(&**part.as_segment()?));
+                warm_leaves(files, self.id, sought.key);
+            }
+            parts.into_iter().try_for_each(add)?;
             if self.sources.len() > 1 {
                 // Their keys tie, so each one's document is about to be read for its `_id`.
                 let places = self.sources.iter().map(|source| (source.part, source.position));

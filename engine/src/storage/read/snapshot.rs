@@ -80,6 +80,14 @@ impl Engine {
         }
     }
 
+    /// Whether a read now would find what it found at `stamp`, of a document with this deadline.
+    #[inline]
+    pub fn still_shows(&self, stamp: Stamp, deadline: UnixMillis) -> Result<bool> {
+        self.check_in()?;
+        let Moment { view, seq, now, .. } = self.timeline.glance();
+        Ok(Stamp(view.generation, seq, 0) == stamp && now < deadline)
+    }
+
     /// A snapshot that ignores the clock: it also shows what is due but not yet swept.
     pub fn candidates(&self) -> Result<Snapshot> {
         self.check_in()?;

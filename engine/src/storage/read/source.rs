@@ -23,7 +23,7 @@ pub struct Source<'a> {
 
 enum Walk<'a> {
     Frozen(Frozen<'a>),
-    Mutable { cursor: TreeCursor, range: KeyRange },
+    Mutable { cursor: Box<TreeCursor>, range: Box<KeyRange> },
 }
 
 struct Frozen<'a> {
@@ -56,6 +56,7 @@ impl Start<'_, '_> {
 }
 
 impl<'a> Source<'a> {
+    #[inline]
     pub fn frozen(
         part: &'a Part,
         (file, dead, tree): (&'a Segment, &'a DeadSet, &'a Tree),
@@ -88,10 +89,11 @@ impl<'a> Source<'a> {
                 range.end.as_deref().is_none_or(|end| entry.key() < end)
             }
         };
-        let cursor = tree.seek(below, start.direction);
-        Self::start(part, multikey, Walk::Mutable { cursor, range: range.clone() }, start.snapshot)
+        let (cursor, range) = (tree.seek(below, start.direction).into(), range.clone().into());
+        Self::start(part, multikey, Walk::Mutable { cursor, range }, start.snapshot)
     }
 
+    #[inline(always)]
     fn start(
         part: &'a Part,
         multikey: bool,

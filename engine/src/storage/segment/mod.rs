@@ -20,7 +20,7 @@ pub use footer::{Dates, Tree, heads_of};
 pub use gate::sift;
 pub use lookup::Sought;
 pub use remains::{Piece, Remains};
-pub use warm::{MAX_WARMED, warm};
+pub use warm::{MAX_WARMED, warm, warm_leaves};
 pub use writer::SegmentWriter;
 
 use super::catalog::{CollectionDef, Compile};
