@@ -21,7 +21,7 @@ ebbdb-benches --table FILE.jsonl,...     print the tables of saved output
 stores:     ebbdb sqlite sqlite-norowid sqlite-secure redb fjall lmdb rocksdb
 workloads:  limits check load-events expire-all load-sessions reopen get get-2 touch crash expire-1pct
             expire-half durable-1 durable-16 queries collections (those that one needs are run too)
-            and, only when named: steady-fixed steady-mixed steady-refresh
+            and, only when named: steady-fixed steady-mixed steady-even steady-refresh
 --scatter:  sessions' deadlines are unrelated to their insertion order";
 
 #[derive(Default)]

@@ -40,6 +40,8 @@ pub trait Steps {
     fn reclaim(&self) -> Result<()>;
     /// One round of the compactor, which never flushes. Says whether there was work.
     fn compact_once(&self) -> Result<bool>;
+    /// One step of entering segments in routers. Says whether there was one.
+    fn route_once(&self) -> Result<bool>;
     /// Records in the log that its last commit is durable, if it is.
     fn vouch(&self) -> Result<()>;
     /// Whether the store refuses all writes, as it does after a failed sync.
@@ -73,6 +75,10 @@ impl Steps for Store {
 
     fn compact_once(&self) -> Result<bool> {
         self.engine().compact_once()
+    }
+
+    fn route_once(&self) -> Result<bool> {
+        self.engine().route_once()
     }
 
     fn vouch(&self) -> Result<()> {

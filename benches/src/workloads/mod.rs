@@ -35,10 +35,11 @@ pub const ALL: &[(&str, Option<&str>)] = &[
     ("collections", None),
     ("steady-fixed", None),
     ("steady-mixed", None),
+    ("steady-even", None),
     ("steady-refresh", None),
 ];
 /// These take minutes for each store, so they run only when they are named.
-pub const LONG: &[&str] = &["steady-fixed", "steady-mixed", "steady-refresh"];
+pub const LONG: &[&str] = &["steady-fixed", "steady-mixed", "steady-even", "steady-refresh"];
 /// Only some stores can do these.
 pub const WITH_QUERIES: &[&str] = &["queries", "collections"];
 /// Later than every loaded deadline.
@@ -67,6 +68,7 @@ impl Bench<'_> {
             "collections" => self.collections(),
             "steady-fixed" => self.steady(workload, Traffic::Fixed),
             "steady-mixed" => self.steady(workload, Traffic::Mixed),
+            "steady-even" => self.steady(workload, Traffic::Even),
             "steady-refresh" => self.steady(workload, Traffic::Refresh),
             "touch" => self.touch(),
             "crash" => self.crash(),

@@ -18,25 +18,32 @@ pub enum Traffic {
     Fixed,
     /// About `n / 20` live documents, with lifetimes spread evenly in logarithm from a second to a day.
     Mixed,
+    /// As many inserts, with lifetimes spread evenly, so that nearly all are hours.
+    Even,
     /// About `n / 2` logins of ten minutes. There are two refreshes, at random, for each new one.
     Refresh,
 }
 
 impl Traffic {
     fn longest_s(self) -> i64 {
-        if self == Self::Mixed { 86_400 } else { 600 }
+        if matches!(self, Self::Mixed | Self::Even) { 86_400 } else { 600 }
     }
 
     fn lifetime_ms(self, i: u64) -> i64 {
-        let share = if self == Self::Mixed { mix(!i) as f64 / u64::MAX as f64 } else { 1.0 };
-        ((self.longest_s() as f64).powf(share) * 1e3) as i64
+        let (longest, share) = (self.longest_s() as f64, mix(!i) as f64 / u64::MAX as f64);
+        let seconds = match self {
+            Self::Fixed | Self::Refresh => longest,
+            Self::Mixed => longest.powf(share),
+            Self::Even => 1.0 + (longest - 1.0) * share,
+        };
+        (seconds * 1e3) as i64
     }
 
     fn inserts_per_s(self, n: u64) -> u64 {
         match self {
             Self::Fixed => n / 600,
-            // The mean lifetime is 7,600 s.
-            Self::Mixed => n / 20 / 7_600,
+            // The mean lifetime of `Mixed` is 7,600 s.
+            Self::Mixed | Self::Even => n / 20 / 7_600,
             Self::Refresh => n / 2 / 1_400,
         }
         .max(1)

@@ -22,6 +22,7 @@ mod memtable;
 mod part;
 mod read;
 mod recovery;
+mod routing;
 mod salvage;
 mod segment;
 mod stored;

@@ -7,6 +7,7 @@ use super::bitmap::Bitmap;
 use super::catalog::{CollectionDef, IndexDef};
 use super::ids::{IndexId, Order, Seq};
 use super::memtable::Memtable;
+use super::routing::Lane;
 use super::segment::{Dead, DeadSet, Record, Segment, Sought};
 use super::time::{Lifetime, UnixMillis};
 use crate::Result;
@@ -20,6 +21,8 @@ pub struct Part {
     /// Nothing here is swept, and nothing is due before this time. Reads of most parts need to
     /// know no more. [`Part::refresh`] works it out.
     pub safe_until: UnixMillis,
+    /// Its place in the collection's router, if it has one.
+    pub lane: Option<Arc<Lane>>,
     written: UnixMillis,
 }
 
@@ -93,7 +96,7 @@ impl Part {
     }
 
     fn new(body: Body, expiry: Expiry) -> Self {
-        Self { body, expiry, safe_until: UnixMillis::DAWN, written: UnixMillis::DAWN }
+        Self { body, expiry, safe_until: UnixMillis::DAWN, lane: None, written: UnixMillis::DAWN }
     }
 
     pub fn written_at(self, written: UnixMillis) -> Self {

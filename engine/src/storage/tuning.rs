@@ -13,6 +13,12 @@ pub struct Tuning {
     pub max_segment_bytes: u64,
     /// How many segments a large collection keeps before they are merged.
     pub segments_per_collection: usize,
+    /// A collection gets a router from this many documents on, in this many overlapping segments.
+    pub routed_from_keys: u64,
+    /// See `routed_from_keys`. With 0, the segments need not overlap or have been searched.
+    pub routed_from_segments: usize,
+    /// The memory of all routers together.
+    pub router_bytes: u64,
     /// The reserve of an empty store.
     pub reserve_bytes: u64,
     /// Called at each [`Pause`], on the thread that does the work.
@@ -26,6 +32,9 @@ impl Tuning {
         small_segment_bytes: 256 << 10,
         max_segment_bytes: 128 << 20,
         segments_per_collection: 64,
+        routed_from_keys: 200_000,
+        routed_from_segments: 8,
+        router_bytes: 48 << 20,
         reserve_bytes: 256 << 10,
         pause: None,
     };
@@ -45,6 +54,9 @@ impl Default for Tuning {
             small_segment_bytes: 512,
             max_segment_bytes: 64 << 10,
             segments_per_collection: 8,
+            routed_from_keys: 4,
+            routed_from_segments: 0,
+            router_bytes: 192,
             reserve_bytes: 4 << 10,
             pause: None,
         }

@@ -8,6 +8,7 @@ use super::catalog::{CollectionDef, Namespace};
 use super::ids::{CollectionId, IndexId, Seq, SharedSeq};
 use super::memtable::Memtable;
 use super::part::{Body, Located, Part};
+use super::routing::Routes;
 use super::segment::{Sought, sift};
 use super::time::RisingTime;
 use crate::{Code, Error, Result};
@@ -48,6 +49,7 @@ pub struct Table {
     pub parts: Vec<Part>,
     /// The indexes that met an array in some segment.
     pub multikey: Vec<IndexId>,
+    pub routes: Option<Routes>,
 }
 
 impl View {
@@ -73,6 +75,7 @@ impl View {
                 def: Arc::clone(&def),
                 parts: vec![Part::memory()],
                 multikey: Vec::new(),
+                routes: None,
             })
         };
         let old_name = &self.tables.entry(def.id).or_insert_with(new).def.namespace;
@@ -103,6 +106,7 @@ impl Table {
         self.multikey = trees.filter(|tree| tree.multikey).map(|tree| tree.index).collect();
         self.multikey.sort_unstable();
         self.multikey.dedup();
+        self.routes = Routes::of(self.segments());
     }
 
     /// The memtable that takes writes.
@@ -125,9 +129,12 @@ impl Table {
     /// The version with this `_id` that is not dead at `seq`. It may have expired.
     #[inline]
     pub fn locate(&self, sought: &Sought<'_>, seq: Seq) -> Result<Option<Located<'_>>> {
-        match self.locate_in_memory(sought, seq)? {
+        if let Some(found) = self.locate_in_memory(sought, seq)? {
+            return Ok(Some(found));
+        }
+        match self.routes.as_ref().and_then(|routes| routes.candidates(&self.parts, sought)) {
+            Some(places) => locate_among(places.map(|at| &self.parts[at as usize]), sought, seq),
             None => locate_among(self.segments_for(IndexId::PRIMARY, sought), sought, seq),
-            found => Ok(found),
         }
     }
 
@@ -147,7 +154,9 @@ impl Table {
     /// is several times as fast as asking many filters about each.
     pub fn in_segments(&self, sought: &[Sought<'_>]) -> Vec<bool> {
         let (mut held, heads) = (vec![false; sought.len()], Sought::span(sought));
-        for file in self.parts.iter().filter_map(Part::as_segment) {
+        self.routes.iter().for_each(|routes| routes.note_held(sought, &mut held));
+        let unrouted = self.parts.iter().filter(|part| part.lane.is_none());
+        for file in unrouted.filter_map(Part::as_segment) {
             file.note_held(sought, &heads, &mut held);
         }
         held

@@ -161,7 +161,7 @@ fn ranges_intersect() {
 
     assert_eq!(ab, KeyRange { start: b"a\xFF".into(), end: Some(b"b".into()) });
     assert_eq!(KeyRange::prefix(b"\xFF").end, None);
-    assert_eq!(a.intersect(&ab), ab);
-    assert_eq!(KeyRange::all().intersect(&a), a);
-    assert!(a.intersect(&b).is_empty() && !a.is_empty() && !KeyRange::all().is_empty());
+    assert_eq!(a.clone().intersect(ab.clone()), ab);
+    assert_eq!(KeyRange::all().intersect(a.clone()), a);
+    assert!(a.clone().intersect(b).is_empty() && !a.is_empty() && !KeyRange::all().is_empty());
 }

@@ -59,3 +59,19 @@ fn the_current_time_comes_from_the_context_alone() {
     assert_eq!(dated.unwrap(), raw(&doc! { "a": CONTEXT.now, "b": stamp }));
     assert_eq!(evaluate("$$NOW", &doc! {}).unwrap(), [raw(&doc! { "v": CONTEXT.now })]);
 }
+
+#[test]
+fn a_plain_set_gives_what_the_tree_of_operators_does() {
+    let names = ["a", "b", "10", "9", "1a", "é", "c"];
+    let old = doc! { "_id": 1, "b": "text", "9": [1], "z": 2.5, "a": { "x": 1 } };
+    let values = [Bson::Null, "longer text".into(), doc! { "$y": [2] }.into(), 7_i64.into()];
+    for chosen in 0..1_usize << names.len() {
+        let picked = names.iter().enumerate().filter(|(at, _)| chosen >> at & 1 == 1);
+        let set: Document = picked
+            .map(|(at, name)| (name.to_string(), values[(chosen + at) % 4].clone()))
+            .collect();
+        // A second operator, which does nothing here, takes the general way.
+        let general = update(doc! { "$set": &set, "$unset": { "absent": 1 } }, &old).unwrap();
+        assert_eq!(update(doc! { "$set": set }, &old).unwrap(), general);
+    }
+}

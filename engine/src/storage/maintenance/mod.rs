@@ -6,6 +6,7 @@
 //! | memtables to segments | `flush` | `flushing` |
 //! | unlink, erase, merge | `compactor`, by `policy` | `rewriting` |
 //! | give segments a new tree | `build` | `rewriting`, one segment at a time |
+//! | enter segments in a router | `route` | `routing` |
 //! | write the manifest, remove files | `checkpoint` | `checkpointing` |
 //! | copy the store elsewhere | `backup` | nothing |
 //!
@@ -23,6 +24,7 @@ mod lifecycle;
 mod pace;
 mod policy;
 mod rewrite;
+mod route;
 mod schedule;
 mod sweeper;
 mod wheel;
@@ -47,6 +49,8 @@ pub struct Maintenance {
     flushing: Mutex<()>,
     /// Holds the segments that a rewrite found damaged, which are not tried again.
     rewriting: Mutex<BTreeSet<SegmentId>>,
+    /// Holds the segments whose `_id`s could not be read.
+    routing: Mutex<BTreeSet<SegmentId>>,
     checkpointing: Mutex<()>,
     removing: Mutex<()>,
     files: Mutex<Files>,
@@ -62,6 +66,7 @@ impl Maintenance {
             schedule: Schedule::new(erase_within),
             flushing: Mutex::default(),
             rewriting: Mutex::default(),
+            routing: Mutex::default(),
             checkpointing: Mutex::default(),
             removing: Mutex::default(),
             files: Files::new(view).into(),

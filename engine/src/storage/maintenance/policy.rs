@@ -199,8 +199,8 @@ impl Policy<'_> {
         };
         let costs = runs.filter(|run| self.fit(run) == run.len()).map(|run| (cost(run), run));
         let run = costs.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default().1.to_vec();
-        // At most half as many come out as go in.
-        let enough = bytes(run.iter().copied()) / (run.len() as u64 / 2).max(1) + 1;
+        // About a quarter as many come out as go in.
+        let enough = bytes(run.iter().copied()) / (run.len() as u64 / 4).max(1) + 1;
         let copy = self.cut_of_copy(table, &run);
         let enough_bytes = enough.max(2 * copy.enough_bytes);
         (run, Cut { enough_bytes, by_time_from_bytes: u64::MAX, ..copy })

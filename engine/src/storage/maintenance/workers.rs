@@ -48,7 +48,10 @@ impl Workers {
             2 * tick,
             |pace| &pace.compactor,
             |engine| {
-                while engine.check_open().is_ok() && engine.compact_once()? {}
+                // In turns, so that neither keeps the other waiting.
+                while engine.check_open().is_ok()
+                    && (engine.compact_once()? | engine.route_once()?)
+                {}
                 engine.remove_obsolete()
             },
         )?;

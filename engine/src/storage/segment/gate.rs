@@ -43,7 +43,7 @@ pub(super) fn gates(footer: &Footer) -> Gates {
 #[inline]
 pub fn sift<'a, T>(
     items: &'a [T],
-    segment: impl Fn(&T) -> Option<&Segment>,
+    segment: impl Fn(&'a T) -> Option<&'a Segment>,
     index: IndexId,
     sought: &Sought<'_>,
 ) -> impl Iterator<Item = &'a T> {
@@ -90,6 +90,11 @@ impl Segment {
         } else {
             each.for_each(|(held, key)| *held |= self.may_hold(IndexId::PRIMARY, key));
         }
+    }
+
+    /// Whether the filter of its `_id`s is in use.
+    pub fn is_much_asked(&self) -> bool {
+        self.gates[0].lookups.load(Relaxed) == TRUSTED
     }
 
     /// False only if `index` has no key here whose head is among `heads`.

@@ -59,6 +59,16 @@ impl Segment {
         }
     }
 
+    /// The hash of each `_id`, dead or not.
+    pub fn id_hashes(&self) -> Result<Vec<u64>> {
+        let tree = &self.footer.trees[0];
+        let mut hashes = Vec::with_capacity(self.len() as usize);
+        for rank in 0..tree.entries.len().min(self.len() as usize) {
+            hashes.push(Probe::new(self.entry(tree, rank)?.0).hash());
+        }
+        Ok(hashes)
+    }
+
     #[cold]
     fn find_in_tree(&self, id_key: &[u8]) -> Result<Option<Position>> {
         let tree = &self.footer.trees[0];

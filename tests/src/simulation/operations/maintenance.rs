@@ -34,6 +34,10 @@ impl World {
         succeeded(self.call(Store::compact_once));
     }
 
+    pub fn route(&mut self) {
+        succeeded(self.call(Store::route_once));
+    }
+
     pub fn sweep(&mut self) {
         if self.runs_undisturbed(Store::sweep) {
             self.check_swept_files();

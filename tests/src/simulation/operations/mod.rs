@@ -72,6 +72,7 @@ pub const OPERATIONS: &[Operation] = &[
     row("sync", 8, NOTHING, World::sync),
     row("flush", 25, FLUSHER, World::flush),
     row("compactor round", 20, COMPACTOR, World::compactor_round),
+    row("route", 25, NOTHING, World::route),
     row("sweep", 12, BOTH, World::sweep),
     row("wait for erasure", 3, BOTH, World::wait_for_erasure),
     row("compact", 4, BOTH, World::compact),
