@@ -117,7 +117,7 @@ pub fn occurrences(dir: &Path, marker: &[u8]) -> Result<f64> {
 
 /// The earliest deadline of any document whose bytes are in a file. Like [`occurrences`], it
 /// misses what is compressed.
-pub fn earliest_deadline(dir: &Path) -> Result<i64> {
+pub fn earliest_deadline(dir: &Path) -> Result<Option<i64>> {
     let mut earliest = i64::MAX;
     for path in files(dir)? {
         let bytes = match fs::read(path) {
@@ -130,5 +130,5 @@ pub fn earliest_deadline(dir: &Path) -> Result<i64> {
         let whole = dates.filter(|(_, rest)| rest.starts_with(b"\x12userId"));
         earliest = whole.map(|(date, _)| i64::from_le_bytes(*date)).fold(earliest, i64::min);
     }
-    Ok(earliest)
+    Ok((earliest < i64::MAX).then_some(earliest))
 }

@@ -58,7 +58,7 @@ pub trait Store: Sync {
     fn sweep(&self) -> Result<()>;
     /// Gives back as much disk space as the store can while it stays open.
     fn reclaim(&self) -> Result<()>;
-    /// Counts stored documents, including the expired ones not yet swept.
+    /// Counts stored documents. For the peers that includes the expired ones not yet swept.
     fn count(&self) -> Result<u64>;
     /// Waits for background work, so that its cost is charged to the workload that caused it.
     fn settle(&self) -> Result<()> {

@@ -285,11 +285,18 @@ impl Bench<'_> {
             let (metrics, cpu_s) = swept?;
             Ok((metrics, cpu_s, front.join().expect("the foreground panicked")?))
         })?;
+        let markers = meter::occurrences(&dir, DOOMED)?;
+        // Its count leaves out expired documents, swept or not, so that would prove nothing.
+        let is_erased = markers == markers_before - doomed as f64;
+        ensure!(
+            is_erased || self.store != "ebbdb",
+            "{markers} of {markers_before} markers are left"
+        );
         metrics.extend([
             ("cpu_s", cpu_s - front.cpu_during_s),
             ("disk_mb", meter::disk_mb(&dir)?),
             ("markers_before", markers_before),
-            ("markers", meter::occurrences(&dir, DOOMED)?),
+            ("markers", markers),
         ]);
         let expected = self.args.n - doomed + (front.before.len() + front.during.len()) as u64;
         let count = store.count()?;

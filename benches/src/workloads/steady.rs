@@ -10,7 +10,7 @@ use std::collections::HashMap;
 const LIFETIMES: i64 = 10;
 /// The last nine tenths of a run are looked at this often. A prime, so as not to beat with any
 /// store's own rhythm.
-const SAMPLES: i64 = 47;
+const SAMPLES: i64 = 101;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Traffic {
@@ -119,7 +119,7 @@ impl Bench<'_> {
             logins: Vec::new(),
         };
         let (seconds, meter) = (LIFETIMES * traffic.longest_s(), Meter::start());
-        let (mut disk_mb, mut files, mut lag_ms, mut looking_s) = (Vec::new(), 0, 0, 0.0);
+        let (mut disk_mb, mut files, mut lag_ms, mut looking_s) = (Vec::new(), 0, None, 0.0);
         for second in 0..seconds {
             clients.run_second(&*store, second)?;
             store.each_second(second)?;
@@ -127,8 +127,9 @@ impl Bench<'_> {
                 let began = meter.wall_s();
                 disk_mb.push(meter::disk_mb(&dir)?);
                 files = files.max(meter::files(&dir)?.len());
-                lag_ms = lag_ms
-                    .max((T0 + 1000 * second).saturating_sub(meter::earliest_deadline(&dir)?));
+                let earliest = meter::earliest_deadline(&dir)?;
+                lag_ms =
+                    lag_ms.max(earliest.map(|deadline| (T0 + 1000 * second - deadline).max(0)));
                 looking_s += meter.wall_s() - began;
             }
         }
@@ -136,6 +137,8 @@ impl Bench<'_> {
         let (wall_s, written_mb) = (meter.wall_s() - looking_s, meter.bytes()[0].1);
         store.sweep()?;
         ensure!(store.count()? == clients.live as u64, "the wrong documents are left");
+        let is_on_time = lag_ms.is_some_and(|ms| ms < 60_000);
+        ensure!(is_on_time || self.store != "ebbdb", "erasure took {lag_ms:?} ms");
         drop(store);
         std::fs::remove_dir_all(&dir)?;
 
@@ -149,7 +152,7 @@ impl Bench<'_> {
             ("disk_late_mb", peak(late)),
             ("written_per_input", written_mb / megabytes(clients.writes as f64)),
             ("files_max", files as f64),
-            ("erasure_lag_max_s", lag_ms as f64 / 1e3),
+            ("erasure_lag_max_s", lag_ms.map_or(f64::NAN, |ms| ms as f64 / 1e3)),
         ])
     }
 }

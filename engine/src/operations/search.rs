@@ -82,7 +82,7 @@ impl<'a> Search<'a> {
         Self { defers_errors: true, ..self }
     }
 
-    /// How many documents have been tested against the filter.
+    /// How many documents the plan has reached.
     pub fn examined(&self) -> u64 {
         self.examined.get()
     }

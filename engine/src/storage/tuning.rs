@@ -77,6 +77,8 @@ pub enum Pause {
     Published,
     /// The new manifest is durable, and the files that it replaced are still there.
     Checkpointed,
+    /// Some segments have been entered in a router, and no reader knows their lanes yet.
+    Routed,
     /// An index build is about to give one more segment its tree.
     Building,
     /// An index build is about to look for duplicates.

@@ -242,7 +242,7 @@ impl World {
         match pause {
             Pause::Planned => self.reach_commit(),
             Pause::Frozen => self.tally.note(Event::Flush),
-            Pause::Written => {}
+            Pause::Written | Pause::Routed => {}
             Pause::Published => self.tally.note(Event::Publication),
             Pause::Checkpointed => {
                 self.tally.note(Event::Manifest);

@@ -3,6 +3,7 @@
 mod background_failures;
 mod backups;
 mod bad_input;
+mod cheap;
 mod concerns;
 mod corners;
 mod directory;
@@ -12,8 +13,8 @@ mod finality;
 mod index_builds;
 mod real_directory;
 mod stats;
+mod stored_formats;
 mod traps;
 
 /// No documents, in a form that `assert_eq!` can compare with a list of `_id`s.
 const NONE: [i32; 0] = [];
-mod stored_formats;

@@ -32,7 +32,7 @@ impl Bounds {
     pub fn of(pattern: &KeyPattern, multikey: bool, filter: &Filter) -> Self {
         let (mut prefixes, mut bounded_fields, mut pinned_fields) = (vec![Vec::new()], 0, 0);
         // How many of the filter's conditions the ranges leave nothing to check of.
-        let mut settled = 0;
+        let mut proven = 0;
         for (path, direction) in pattern.fields() {
             if multikey && may_share_an_array(path, &pattern.fields()[..bounded_fields]) {
                 break;
@@ -45,7 +45,7 @@ impl Bounds {
                 if spans.is_empty() {
                     break;
                 }
-                settled += spans.iter().filter(|span| span.is_exact(path)).count();
+                proven += spans.iter().filter(|span| span.is_exact(path)).count();
                 let ranges = prefixes.iter().map(|prefix| within_all(prefix, &spans, *direction));
                 let ranges = ranges.filter(|range| !range.is_empty()).collect();
                 return Self {
@@ -53,7 +53,7 @@ impl Bounds {
                     whole_keys: false,
                     bounded_fields: bounded_fields + 1,
                     pinned_fields,
-                    is_exact: settled == filter.conjunct_count(),
+                    is_exact: proven == filter.conjunct_count(),
                 };
             };
             if prefixes.len().min(values.len()) > 1
@@ -62,7 +62,7 @@ impl Bounds {
                 break;
             }
             prefixes = extended(&prefixes, values, *direction);
-            settled += usize::from(Allowed::OneOf(values).is_exact(path));
+            proven += usize::from(Allowed::OneOf(values).is_exact(path));
             bounded_fields += 1;
             pinned_fields += usize::from(prefixes.len() == 1);
         }
@@ -72,7 +72,7 @@ impl Bounds {
             whole_keys: bounded_fields == pattern.fields().len(),
             bounded_fields,
             pinned_fields,
-            is_exact: settled == filter.conjunct_count(),
+            is_exact: proven == filter.conjunct_count(),
         }
     }
 }

@@ -114,7 +114,7 @@ impl Policy<'_> {
         segments.count() > 2 * self.tuning.segments_per_collection
     }
 
-    fn to_erase<'p>(&self, table: &Table, mut parts: Vec<&'p Part>) -> (Vec<&'p Part>, Cut) {
+    fn to_erase<'p>(&self, table: &Table, parts: Vec<&'p Part>) -> (Vec<&'p Part>, Cut) {
         let dies_whole = |part: &Part, since: UnixMillis| {
             part.last_deadline(&table.def) <= since.plus(self.schedule.span)
         };
@@ -128,11 +128,15 @@ impl Policy<'_> {
                 )
             })
         };
-        // Those that would need a rewrite of their own within moments come along.
-        let any_pressing = parts.iter().any(is_pressing);
         let will_press = |part: &Part| part.expiry.since.is_some_and(|at| !dies_whole(part, at));
-        parts.retain(|part| is_pressing(part) || (any_pressing && will_press(part)));
+        let (mut parts, mut others): (Vec<_>, Vec<_>) = parts.into_iter().partition(is_pressing);
         parts.sort_by_key(|part| part.expiry.since);
+        // Others that have begun to expire come along, as far as that makes none of these late.
+        let mut spare = if parts.is_empty() { 0 } else { self.schedule.spare_bytes };
+        others.retain(|part| {
+            will_press(part) && spare.checked_sub(bytes([*part])).map(|left| spare = left).is_some()
+        });
+        parts.append(&mut others);
         self.limit(&mut parts);
         // These deadlines are near, so the pieces are short: this should be their last copy.
         let enough =
@@ -167,15 +171,15 @@ impl Policy<'_> {
         parts.retain(|part| self.is_mergeable(part));
         let (most, wheel) = (self.tuning.segments_per_collection, self.wheel());
         let by_size = bytes(table.segments()) / self.tuning.small_segment_bytes;
-        let deserved = (by_size.min(most as u64) as usize).max(8.min(most));
-        if parts.len() <= deserved || self.disk_is_full {
+        let own_budget = (by_size.min(most as u64) as usize).max(8.min(most));
+        if parts.len() <= own_budget || self.disk_is_full {
             parts.clear();
         }
-        // Until there are more than this, only a crowd in one cell is merged. That loses nothing of
-        // how the deadlines were kept apart.
-        let allowed = deserved.max((SHARED_BUDGETS * most / self.collections).min(most));
+        // Among few collections even a small one can afford the files that keep its deadlines
+        // apart. Within that budget only a crowd in one cell is merged, which blurs nothing.
+        let budget = own_budget.max((SHARED_BUDGETS * most / self.collections).min(most));
         parts.sort_by_key(|part| part.safe_until);
-        let groups: Vec<_> = if parts.len() > allowed {
+        let groups: Vec<_> = if parts.len() > budget {
             parts
                 .chunk_by(|a, b| wheel.cell_width(a.safe_until) == wheel.cell_width(b.safe_until))
                 .collect()
@@ -245,7 +249,7 @@ impl Policy<'_> {
             enough_bytes,
             max_bytes: self.tuning.max_segment_bytes,
             horizon: due.iter().map(horizon).max().unwrap_or(UnixMillis::DAWN),
-            by_time_from_bytes: (small / 32 * sharing).min(small),
+            by_time_from_bytes: (small / 32 * sharing).min(small / 4),
             written: self.now,
         }
     }

@@ -6,12 +6,13 @@ use crate::storage::ids::{CollectionId, SegmentId};
 use crate::storage::part::Part;
 use crate::storage::routing::Router;
 use crate::storage::segment::Segment;
+use crate::storage::tuning::Pause;
 use crate::storage::view::{Table, View};
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-/// A step ends after about this many keys, so that erasure does not wait long for its turn.
-const STEP_KEYS: u64 = 1 << 20;
+/// Entering a key takes about as long as copying this many bytes.
+const KEY_BYTES: u64 = 64;
 
 enum Step {
     /// Lets the router go, which frees its memory before a new one takes more.
@@ -42,6 +43,7 @@ impl Engine {
                 Err(_) => drop(unreadable.insert(file.id)),
             }
         }
+        self.config.tuning.at(Pause::Routed);
         self.edit_parts(collection, |part| {
             let id = part.as_segment().map(|file| file.id);
             if let Some((_, lane)) = lanes.iter().find(|(routed, _)| Some(*routed) == id) {
@@ -81,7 +83,9 @@ impl Engine {
         let unrouted = table.segments().iter().filter(|part| part.lane.is_none());
         let (mut chosen, mut keys) = (Vec::new(), 0);
         for file in unrouted.filter_map(Part::as_segment).filter(|f| !unreadable.contains(&f.id)) {
-            if keys < STEP_KEYS && router.has_room(keys + u64::from(file.len())) {
+            if keys * KEY_BYTES < self.maintenance.schedule.spare_bytes
+                && router.has_room(keys + u64::from(file.len()))
+            {
                 keys += u64::from(file.len());
                 chosen.push(Arc::clone(file));
             }

@@ -14,13 +14,17 @@ pub struct Schedule {
     /// Deadlines this close together are all swept within the grace of the first, so a segment
     /// that holds no others dies whole.
     pub span: Duration,
+    /// How much work that could wait may be done ahead of an erasure, without making it late.
+    pub spare_bytes: u64,
 }
 
 impl Schedule {
     pub fn new(erase_within: Duration) -> Self {
         let tick = (erase_within / 8).min(Duration::from_secs(1));
         let grace = erase_within / 4 * 3;
-        Self { tick, grace, rewrite_after: erase_within / 2, span: grace - 2 * tick }
+        // A sixtieth of what a slow disk writes in that time.
+        let spare_bytes = erase_within.as_secs().clamp(1, 60) << 20;
+        Self { spare_bytes, tick, grace, rewrite_after: erase_within / 2, span: grace - 2 * tick }
     }
 }
 

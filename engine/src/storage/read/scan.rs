@@ -257,9 +257,10 @@ impl<'a> Scan<'a> {
         if self.whole_keys {
             let sought = Sought::new(&range.start);
             let parts: SmallVec<[_; 8]> = reader.table.segments_for(self.id, &sought).collect();
+            let files = || parts.iter().filter_map(|part| Some(&**part.as_segment()?));
+            files().try_for_each(|file| file.check_filter(self.id, &sought))?;
             if parts.len() > 1 {
-                let files = parts.iter().filter_map(|part| Some(&**part.as_segment()?));
-                warm_leaves(files, self.id, sought.key);
+                warm_leaves(files(), self.id, sought.key);
             }
             parts.into_iter().try_for_each(add)?;
             if self.sources.len() > 1 {

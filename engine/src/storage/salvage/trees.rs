@@ -74,9 +74,11 @@ impl<'a> Audit<'a> {
                 if self.file.rank(tree, key)? != rank {
                     return Err(wrong(MISLEADS));
                 }
-                if !self.file.may_hold(tree.index, &Sought::probed(key, probe)) {
+                let sought = Sought::probed(key, probe);
+                if !self.file.may_hold(tree.index, &sought) {
                     return Err(wrong("has a key that its filter or its range leaves out"));
                 }
+                self.file.check_filter(tree.index, &sought)?;
             }
             if tree.index == IndexId::PRIMARY && !self.is_located(key, position) {
                 return Err(wrong("has a key that its locator does not lead to"));

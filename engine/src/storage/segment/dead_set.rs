@@ -96,6 +96,7 @@ impl DeadSet {
     /// Marks a living version of `bytes` bytes dead from commit `seq` on.
     pub fn kill(&self, position: Position, bytes: u32, seq: Seq) {
         let mut state = self.state.lock();
+        debug_assert!(!self.bit(position), "a version dies once");
         state.recent.push(Death { position, bytes, seq });
         state.count += 1;
         state.bytes += u64::from(bytes);
@@ -152,5 +153,24 @@ impl DeadSet {
         let runs = &mut self.state.lock().dead_runs;
         runs.retain(|(other, ..)| *other != index);
         runs.push((index, run, seq));
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_old_snapshot_sees_past_any_number_of_later_deaths() {
+        let set = DeadSet::new(&Dead::none(200));
+        (1..=100).for_each(|n| set.kill(Position(n), 10, Seq(n.into())));
+        let dead_at = |seq| (0..200).filter(|&n| set.is_dead(Position(n), Seq(seq))).count();
+        assert_eq!([0, 10, 90, 100].map(dead_at), [0, 10, 90, 100]);
+
+        set.revive();
+        set.kill(Position(150), 10, Seq(100));
+        assert!(!set.is_dead(Position(100), Seq::LATEST) && !set.is_dead(Position(150), Seq(10)));
+        assert_eq!([10, 99, 100].map(dead_at), [10, 99, 100]);
+        assert_eq!(set.totals(Seq(10)), (10, 100));
     }
 }

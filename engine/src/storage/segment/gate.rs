@@ -5,6 +5,7 @@
 
 use super::footer::{Footer, Tree};
 use super::{Segment, Sought};
+use crate::Result;
 use crate::storage::ids::IndexId;
 use ebbdb_index::FilterBlock;
 use smallvec::SmallVec;
@@ -15,6 +16,7 @@ use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 /// program that opens a large store for one lookup reads only a block of each.
 const LOOKUPS_BEFORE_TRUST: u32 = 64;
 const TRUSTED: u32 = u32::MAX;
+const DAMAGED: u32 = TRUSTED - 1;
 /// How many filters are asked at once.
 const TOGETHER: usize = 16;
 
@@ -66,11 +68,21 @@ pub fn sift<'a, T>(
 }
 
 impl Segment {
-    /// False only if `index` has no such key here. Damage, and a tree that is missing, give true,
-    /// for the search that follows to report.
+    /// False only if `index` has no such key here. A tree that is missing gives true, and so
+    /// does damage, which [`Segment::check_filter`] then reports.
     #[inline]
     pub fn may_hold(&self, index: IndexId, sought: &Sought<'_>) -> bool {
         sought.probe.passes(self.block(index, sought))
+    }
+
+    /// Fails if damage is why the key passed the filter.
+    #[inline]
+    pub fn check_filter(&self, index: IndexId, sought: &Sought<'_>) -> Result<()> {
+        if self.gate(index).is_some_and(|gate| gate.lookups.load(Relaxed) == DAMAGED) {
+            let filter = self.built_tree(index)?.filter;
+            self.checked(|bytes| filter.may_contain(bytes, &sought.probe))?;
+        }
+        Ok(())
     }
 
     /// Sets `held` for each of `sought` that [`Segment::may_hold`] in `_id_`. `heads` spans them all.
@@ -136,6 +148,7 @@ impl Segment {
         {
             lookups.store(TRUSTED, Relaxed);
         }
-        self.checked(|bytes| filter.may_contain(bytes, &sought.probe)).unwrap_or(true)
+        let answer = self.checked(|bytes| filter.may_contain(bytes, &sought.probe));
+        answer.inspect_err(|_| lookups.store(DAMAGED, Relaxed)).unwrap_or(true)
     }
 }

@@ -3,6 +3,7 @@
 use super::footer::key_head;
 use super::{Record, Segment};
 use crate::Result;
+use crate::storage::ids::IndexId;
 use crate::storage::stored::{id_key, id_of};
 use ebbdb_index::{Locator, Lookup, Position, Probe};
 use std::ops::RangeInclusive;
@@ -40,6 +41,7 @@ impl Segment {
         sought: &Sought<'_>,
         wanted: impl Fn(Position) -> bool,
     ) -> Result<Option<(Position, Record<'_>)>> {
+        self.check_filter(IndexId::PRIMARY, sought)?;
         let check = |position: Position, offset| match wanted(position)
             .then(|| self.record_at(position, offset))?
         {
@@ -62,8 +64,11 @@ impl Segment {
     /// The hash of each `_id`, dead or not.
     pub fn id_hashes(&self) -> Result<Vec<u64>> {
         let tree = &self.footer.trees[0];
-        let mut hashes = Vec::with_capacity(self.len() as usize);
-        for rank in 0..tree.entries.len().min(self.len() as usize) {
+        if tree.entries.len() != self.len() as usize {
+            return Err(self.damaged_tree(tree, "the index _id_ does not have every document once"));
+        }
+        let mut hashes = Vec::with_capacity(tree.entries.len());
+        for rank in 0..tree.entries.len() {
             hashes.push(Probe::new(self.entry(tree, rank)?.0).hash());
         }
         Ok(hashes)

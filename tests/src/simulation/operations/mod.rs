@@ -34,12 +34,16 @@ pub struct Operation {
 pub struct Busy {
     flushing: bool,
     rewriting: bool,
+    routing: bool,
 }
 
-const NOTHING: Busy = Busy { flushing: false, rewriting: false };
-const FLUSHER: Busy = Busy { flushing: true, rewriting: false };
-const COMPACTOR: Busy = Busy { flushing: false, rewriting: true };
-const BOTH: Busy = Busy { flushing: true, rewriting: true };
+const NOTHING: Busy = Busy { flushing: false, rewriting: false, routing: false };
+const FLUSHER: Busy = Busy { flushing: true, ..NOTHING };
+const COMPACTOR: Busy = Busy { rewriting: true, ..NOTHING };
+const BOTH: Busy = Busy { rewriting: true, ..FLUSHER };
+const ROUTER: Busy = Busy { routing: true, ..NOTHING };
+/// For closing, and for the checks that no step holds a file.
+const ALL: Busy = Busy { routing: true, ..BOTH };
 
 const fn row(name: &'static str, weight: usize, needs: Busy, run: fn(&mut World)) -> Operation {
     Operation { name, weight, needs, run }
@@ -72,13 +76,13 @@ pub const OPERATIONS: &[Operation] = &[
     row("sync", 8, NOTHING, World::sync),
     row("flush", 25, FLUSHER, World::flush),
     row("compactor round", 20, COMPACTOR, World::compactor_round),
-    row("route", 25, NOTHING, World::route),
-    row("sweep", 12, BOTH, World::sweep),
-    row("wait for erasure", 3, BOTH, World::wait_for_erasure),
-    row("compact", 4, BOTH, World::compact),
+    row("route", 25, ROUTER, World::route),
+    row("sweep", 12, ALL, World::sweep),
+    row("wait for erasure", 3, ALL, World::wait_for_erasure),
+    row("compact", 4, ALL, World::compact),
     // It takes no lock. Claiming one keeps closing and the checks for leaks out of its middle.
     row("back up", 6, FLUSHER, World::back_up),
-    row("close", 4, BOTH, World::close),
+    row("close", 4, ALL, World::close),
     row("kill", 10, NOTHING, |world| world.disk.kill()),
     row("plan a crash", 60, NOTHING, World::plan_crash),
     row("plan a fault", 25, NOTHING, World::plan_fault),
@@ -91,7 +95,9 @@ impl World {
         let busy = self.process.busy;
         let weight = |position: usize| {
             let needs = OPERATIONS[position].needs;
-            let waits = (needs.flushing && busy.flushing) || (needs.rewriting && busy.rewriting);
+            let waits = (needs.flushing && busy.flushing)
+                || (needs.rewriting && busy.rewriting)
+                || (needs.routing && busy.routing);
             if waits { 0 } else { self.mix.weights[position] }
         };
         let mut ticket = self.rng.below((0..OPERATIONS.len()).map(weight).sum());
@@ -110,6 +116,7 @@ impl World {
         self.tally.note_operation(position);
         self.process.busy.flushing |= operation.needs.flushing;
         self.process.busy.rewriting |= operation.needs.rewriting;
+        self.process.busy.routing |= operation.needs.routing;
         (operation.run)(self);
         self.process.busy = outer;
     }
@@ -126,7 +133,8 @@ impl World {
         let outer = self.process.busy;
         if matches!(pause, Pause::Building | Pause::Validating) {
             // A build holds no lock here. Flushes may come, but no second build and no closing.
-            self.process.busy = if self.rng.one_in(2) { FLUSHER } else { COMPACTOR };
+            let held = if self.rng.one_in(2) { FLUSHER } else { COMPACTOR };
+            self.process.busy = Busy { routing: outer.routing, ..held };
         }
         if pause == Pause::Published && self.rng.one_in(8) {
             self.plan_crash_in_checkpoint();
