@@ -72,13 +72,13 @@ impl Traffic {
 fn mixed_lifetimes_are_copied_few_times_in_few_files() {
     let mut traffic = Traffic::new(Tuning::FULL_SIZE);
     let (copies, segments) = traffic.run(60);
-    assert!(copies < 2.0 && segments <= 64, "{copies} copies, {segments} segments");
+    assert!(copies < 1.7 && segments <= 64, "{copies} copies, {segments} segments");
 
     // What the policy keeps only in memory is lost, and then the clock steps back.
     traffic.reopen();
     traffic.now -= 100_000;
     let (copies, segments) = traffic.run(20);
-    assert!(copies < 2.5 && segments <= 64, "{copies} copies, {segments} segments");
+    assert!(copies < 1.7 && segments <= 64, "{copies} copies, {segments} segments");
 }
 
 #[test]
@@ -86,7 +86,7 @@ fn among_many_collections_a_small_one_keeps_few_files() {
     let mut traffic = Traffic::new(Tuning::FULL_SIZE);
     (1..200).for_each(|number| drop(traffic.collection(number)));
     let (copies, segments) = traffic.run(30);
-    assert!(copies < 4.0 && segments <= 12, "{copies} copies, {segments} segments");
+    assert!(copies < 3.5 && segments <= 12, "{copies} copies, {segments} segments");
 }
 
 #[test]
