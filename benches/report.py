@@ -1,0 +1,151 @@
+#!/usr/bin/env python3
+"""Makes the tables of docs/benchmarks.md and its chart from the results in benches/results/."""
+
+import json
+import math
+import re
+import statistics
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parent.parent
+NAMES = {"ebbdb": "EbbDB", "sqlite": "SQLite", "redb": "redb", "fjall": "fjall", "lmdb": "LMDB",
+         "rocksdb": "RocksDB", "mongodb": "mongod"}
+
+
+class Row(NamedTuple):
+    """One figure: what it is called, and where it is found."""
+
+    label: str
+    part: str
+    workload: str
+    metric: str = "ops_s"
+    unit: str = "/s"
+
+    def medians(self) -> dict[str, float]:
+        """The median for each store that finished the workload."""
+        found: dict[str, list[float]] = {}
+        parts = [self.part, "mongodb"] if self.part == "main" else [self.part]
+        for line in "".join((ROOT / f"benches/results/{part}.jsonl").read_text() for part in parts).splitlines():
+            result = json.loads(line)
+            if result["workload"] == self.workload and result.get(self.metric) is not None:
+                found.setdefault(result["store"], []).append(result[self.metric])
+        return {store: statistics.median(values) for store, values in found.items()}
+
+    def lead(self) -> tuple[str, float]:
+        """The best peer, and how many times better EbbDB is."""
+        peers = self.medians()
+        ours = peers.pop("ebbdb")
+        ratios = {peer: ours / value if self.unit == "/s" else value / ours for peer, value in peers.items()}
+        return min(ratios.items(), key=lambda pair: pair[1])
+
+
+MILLION = [
+    Row("load, ascending keys", "main", "load-events"),
+    Row("load, random keys", "main", "load-sessions"),
+    Row("load, random keys and deadlines", "scatter", "load-sessions"),
+    Row("synced inserts, 1 thread", "main", "durable-1"),
+    Row("synced inserts, 16 threads", "main", "durable-16"),
+    Row("get", "main", "get"),
+    Row("get, 2 threads", "main", "get-2"),
+    Row("extend a deadline", "main", "touch"),
+    Row("expire all", "main", "expire-all", "wall_s", " s"),
+    Row("expire half", "main", "expire-half", "wall_s", " s"),
+    Row("expire half, random deadlines", "scatter", "expire-half", "wall_s", " s"),
+    Row("expire the oldest 1%", "main", "expire-1pct", "wall_s", " s"),
+    Row("p99 while half expire", "main", "expire-half", "during_p99_ms", " ms"),
+    Row("slowest call while half expire", "main", "expire-half", "during_max_ms", " ms"),
+    Row("query by equality", "main", "queries", "equality_s"),
+    Row("query for the newest 20", "main", "queries", "newest_s"),
+    Row("scan with a filter", "main", "queries", "scans_s"),
+    Row("1,000 collections: load", "main", "collections", "load_s"),
+    Row("1,000 collections: get", "main", "collections", "get_s"),
+    Row("1,000 collections: open", "main", "collections", "open_ms", " ms"),
+    Row("open", "main", "reopen", "open_ms", " ms"),
+    Row("open after a kill", "main", "crash", "open_ms", " ms"),
+    Row("disk after a load", "main", "load-sessions", "disk_mb", " MB"),
+]
+TEN_MILLION = [
+    Row("load, ascending keys", "large", "load-events"),
+    Row("load, random keys", "large", "load-sessions"),
+    Row("get", "large-get", "get"),
+    Row("expire the oldest 1%", "large", "expire-1pct", "wall_s", " s"),
+    Row("written to expire it", "large", "expire-1pct", "written_mb", " MB"),
+]
+WIRE = [Row(label, "wire", f"wire-{name}", "ops_per_cpu_s") for label, name in [
+    ("get", "get"), ("extend a deadline", "touch"), ("insert", "insert"), ("synced insert", "insert-durable")]]
+STEADY = [("Live", "live_mb", " MB"), ("Disk, first half", "disk_early_mb", " MB"),
+          ("Disk, second half", "disk_late_mb", " MB"), ("Written ÷ input", "written_per_input", ""),
+          ("Files", "files_max", ""), ("Latest erasure", "erasure_lag_max_s", " s")]
+
+
+def shown(value: float | None, unit: str = "", digits: int = 3) -> str:
+    if value is None:
+        return ""
+    if value >= 1000 and unit == "/s":
+        return shown(value / 1000, "k/s")
+    rounded = float(f"{value:.{digits}g}")
+    return f"{rounded:,.0f}{unit}" if rounded >= 1000 else f"{rounded:g}{unit}"
+
+
+def table(lines: list[list[str]]) -> str:
+    lines.insert(1, ["---"] * len(lines[0]))
+    return "".join(f"| {' | '.join(cells)} |\n" for cells in lines)
+
+
+def comparison(rows: list[Row]) -> str:
+    stores = [store for store in NAMES if any(store in row.medians() for row in rows)]
+    lines = [["", *(NAMES[store] for store in stores), "Ratio"]]
+    for row in rows:
+        ratio = row.lead()[1]
+        lead = shown(ratio, digits=2)
+        figures = [shown(row.medians().get(store), row.unit) for store in stores]
+        lines.append([row.label, *figures, f"**{lead}**" if float(lead) < 1 else lead])
+    return table(lines)
+
+
+def steady() -> str:
+    lines = [["Traffic", "Store", *(title for title, _, _ in STEADY)]]
+    for traffic in ["fixed", "refresh", "mixed", "even"]:
+        columns = [(Row("", "steady", f"steady-{traffic}", metric).medians(), unit) for _, metric, unit in STEADY]
+        for store in columns[0][0]:
+            figures = [shown(values.get(store), unit) for values, unit in columns]
+            lines.append([traffic if store == "ebbdb" else "", NAMES[store], *figures])
+    return table(lines)
+
+
+def chart(rows: list[Row]) -> str:
+    """A bar for each row's ratio, from 1 to the right for a lead and to the left for a loss."""
+    def x(ratio: float) -> int:
+        return round(590 + 32 * math.log2(ratio))
+
+    height = 22 * len(rows) + 70
+    parts = [f'<svg xmlns="http://www.w3.org/2000/svg" viewBox="0 0 900 {height}" font-family="sans-serif" font-size="13">',
+             f'<rect width="900" height="{height}" fill="white"/>',
+             '<text x="10" y="20" font-weight="bold">How many times better EbbDB is than the best peer, '
+             'with a million documents (logarithmic)</text>']
+    for tick in [0.001, 0.01, 0.1, 1, 10]:
+        parts += [f'<path d="M{x(tick)} 32V{height - 28}" stroke="{"#333" if tick == 1 else "#ddd"}"/>',
+                  f'<text x="{x(tick)}" y="{height - 12}" text-anchor="middle">{tick}×</text>']
+    for place, row in enumerate(rows):
+        (peer, ratio), y = row.lead(), 38 + 22 * place
+        left, right = sorted([x(1), x(ratio)])
+        parts += [f'<text x="240" y="{y + 12}" text-anchor="end">{row.label}</text>',
+                  f'<rect x="{left}" y="{y}" width="{right - left}" height="15" fill="{"#1f6fb2" if ratio >= 1 else "#d95f02"}"/>',
+                  f'<text x="{right + 6}" y="{y + 12}">{shown(ratio, "×", 2)} {NAMES[peer]}</text>']
+    return "\n".join([*parts, "</svg>\n"])
+
+
+def main() -> None:
+    page = ROOT / "docs/benchmarks.md"
+    text = page.read_text()
+    tables = {"million": comparison(MILLION), "ten million": comparison(TEN_MILLION),
+              "wire": comparison(WIRE), "steady": steady()}
+    for name, made in tables.items():
+        text = re.sub(rf"(<!-- report.py: {name} -->\n\n)(\|.*\n)+", lambda found: found[1] + made, text)
+    page.write_text(text)
+    (ROOT / "docs/benchmarks.svg").write_text(chart(MILLION))
+
+
+if __name__ == "__main__":
+    main()
