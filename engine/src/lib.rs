@@ -28,6 +28,8 @@
 //! | open a store, and choose durability and how soon to erase | [`Store`], [`Options`] |
 //! | read and write documents or serde types | [`Collection`], [`Cursor`] |
 //! | make documents expire, or index them | [`Index`] |
+//! | preview a TTL, or refuse what would never expire | [`Collection::preview_index`], [`Collection::set_require_expiry`] |
+//! | receive the documents that expire | [`Collection::set_expire_into`] |
 //! | change several documents as one commit | [`Store::transaction`] |
 //! | send a MongoDB command | [`Database::run_command`] |
 //! | watch a store, or copy it | [`Store::stats`], [`Store::backup`] |

@@ -87,8 +87,9 @@ impl Store {
     ///
     /// Reads and writes go on meanwhile, and the copy has each commit in full or not at all. `dir`
     /// must be missing or empty, and outside the store. When this returns the copy is durable; an
-    /// interrupted one refuses to open. It holds nothing that was deleted or had expired, but what
-    /// expires later stays in its files until it is opened for writing.
+    /// interrupted one refuses to open. It holds nothing that was deleted or had expired, unless
+    /// `expireInto` had yet to move it. What expires later stays in its files until it is opened
+    /// for writing.
     pub fn backup(&self, dir: impl AsRef<Path>) -> Result<Backup> {
         refuse_inside_transaction(self.engine())?;
         back_up(self.engine(), dir.as_ref(), |_| {})

@@ -4,7 +4,7 @@ use super::Collection;
 use crate::error::Result;
 use crate::operations::collections::{self, CapLimits};
 use crate::operations::values::{check_request, encode_request};
-use crate::operations::{Access, names};
+use crate::operations::{Access, ExpiryOptions, names};
 use crate::{Store, commands};
 use bson::{Document, RawDocument, RawDocumentBuf};
 use std::fmt;
@@ -45,9 +45,14 @@ impl Database {
         Collection::new(self.store.clone(), &self.name, name)
     }
 
-    /// Creates an empty collection. Does nothing if it exists and is not capped.
+    /// Creates an empty collection. Does nothing if it exists and has no options.
     pub fn create_collection(&self, name: &str) -> Result<()> {
-        collections::create(self.collection::<()>(name).target()?, false, CapLimits::default())
+        collections::create(
+            self.collection::<()>(name).target()?,
+            false,
+            CapLimits::default(),
+            ExpiryOptions::default(),
+        )
     }
 
     /// Creates a collection that keeps insertion order, and evicts its oldest documents to stay
@@ -60,7 +65,12 @@ impl Database {
     ) -> Result<()> {
         let bytes = Some(max_bytes.try_into().unwrap_or(i64::MAX));
         let limits = CapLimits { bytes, documents: max_documents.map(i64::from) };
-        collections::create(self.collection::<()>(name).target()?, true, limits)
+        collections::create(
+            self.collection::<()>(name).target()?,
+            true,
+            limits,
+            ExpiryOptions::default(),
+        )
     }
 
     /// The names of the collections, in order.

@@ -5,7 +5,7 @@ use super::{Collection, Index};
 use crate::error::Result;
 use crate::operations::collections::{self, CapLimits};
 use crate::operations::indexes::{self, IndexChange, IndexRef};
-use crate::operations::names;
+use crate::operations::{ExpiryOptions, names};
 use bson::Document;
 use std::time::Duration;
 
@@ -56,7 +56,8 @@ impl<T> Collection<T> {
         hidden: Option<bool>,
     ) -> Result<()> {
         let change = IndexChange { index: IndexRef::Name(name), expire_after_secs, hidden };
-        indexes::alter(self.target()?, Some(change), CapLimits::default()).map(|_| ())
+        indexes::alter(self.target()?, Some(change), CapLimits::default(), ExpiryOptions::default())
+            .map(|_| ())
     }
 
     /// Drops the index of this name, if there is one. What it has expired stays expired.

@@ -5,6 +5,7 @@ mod collection;
 mod cursor;
 mod database;
 mod depth_limit;
+mod expiry;
 mod index;
 mod manage;
 mod options;
@@ -13,9 +14,11 @@ mod results;
 mod transaction;
 mod write;
 
+pub use crate::operations::indexes::TtlPreview;
 pub use collection::Collection;
 pub use cursor::Cursor;
 pub use database::{ClientId, Database};
+pub use expiry::Expiry;
 pub use index::Index;
 pub use options::{
     AggregateOptions, CountOptions, DeleteOptions, DistinctOptions, FindOneAndDeleteOptions,

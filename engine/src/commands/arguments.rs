@@ -21,7 +21,7 @@ pub(super) const ANY_FIELD: &str = "*";
 /// `expireAfterSeconds`, those values ask for something.
 #[rustfmt::skip]
 const SWITCHES: &[&str] = &[
-    "awaitData", "clusteredIndex", "commitQuorum", "dryRun", "forceNonUnique", "freeStorage",
+    "awaitData", "clusteredIndex", "commitQuorum", "forceNonUnique", "freeStorage",
     "includeBuildUUIDs", "includeIndexBuildInfo", "noCursorTimeout", "oplogReplay", "prepareUnique",
     "rawData", "returnKey", "showRecordId", "stayTemp", "tailable", "unique",
 ];
@@ -55,6 +55,11 @@ impl<'a> Arguments<'a> {
 
     pub fn get(self, name: &str) -> Option<Value<'a>> {
         field(self.document, name).filter(|value| value.kind() != ElementType::Null)
+    }
+
+    /// Whether the field is there and null, which to `get` is the same as absent.
+    pub fn is_null(self, name: &str) -> bool {
+        field(self.document, name).is_some_and(|value| value.kind() == ElementType::Null)
     }
 
     /// The field `name`, read with one of the methods below.

@@ -8,10 +8,10 @@ use crate::error::{Code, Error, Result};
 use crate::operations::collections::{self, CapLimits};
 use crate::operations::cursor::Results;
 use crate::operations::indexes::{IndexSpec, UnknownOptions};
-use crate::operations::names;
 use crate::operations::values::{integer, wrong_type};
+use crate::operations::{ExpiryOptions, names};
 use crate::query::{Context, Filter};
-use crate::storage::CollectionDef;
+use crate::storage::{CollectionDef, EXPIRE_INTO, REQUIRE_EXPIRY};
 use bson::{Document, RawDocument, RawDocumentBuf, doc};
 
 const DROP_DATABASE_TAKES_ONE: Code = Code(5_255_100);
@@ -26,8 +26,23 @@ pub(super) fn create(request: &Request) -> Result<Reply> {
     let limits =
         CapLimits { bytes: arguments.integer("size")?, documents: arguments.integer("max")? };
     let capped = arguments.flag("capped")?.unwrap_or(false);
-    collections::create(request.target(&namespace), capped, limits)?;
+    collections::create(request.target(&namespace), capped, limits, expiry_options(arguments)?)?;
     Ok(Reply::new())
+}
+
+/// `expireInto: null` turns that option off.
+pub(super) fn expiry_options(arguments: Arguments<'_>) -> Result<ExpiryOptions<'_>> {
+    let target = arguments.string(EXPIRE_INTO)?;
+    let discard_undelivered = arguments.flag("discardUndelivered")? == Some(true);
+    if discard_undelivered && !arguments.is_null(EXPIRE_INTO) {
+        let message = "`discardUndelivered` goes with `expireInto: null`";
+        return Err(Error::refused(Code::INVALID_OPTIONS, message));
+    }
+    Ok(ExpiryOptions {
+        require_expiry: arguments.flag(REQUIRE_EXPIRY)?,
+        expire_into: (target.is_some() || arguments.is_null(EXPIRE_INTO)).then_some(target),
+        discard_undelivered,
+    })
 }
 
 /// Only as `mongorestore --preserveUUID` sends it, after it has dropped the collections: to create

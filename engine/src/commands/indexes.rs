@@ -2,12 +2,15 @@
 
 use super::Request;
 use super::arguments::{Arguments, Shape};
+use super::catalog::expiry_options;
 use super::cursors::{self, BatchSize};
 use super::reply::Reply;
 use crate::error::{Code, Error, Result};
 use crate::operations::collections::CapLimits;
 use crate::operations::cursor::Results;
-use crate::operations::indexes::{self, IndexChange, IndexRef, IndexSpec, UnknownOptions};
+use crate::operations::indexes::{
+    self, IndexChange, IndexRef, IndexSpec, TtlPreview, UnknownOptions,
+};
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::Value;
 
@@ -19,7 +22,11 @@ pub(super) fn create(request: &Request) -> Result<Reply> {
     };
     let given = request.arguments.required("indexes", Arguments::documents)?;
     let specs = given.iter().map(|spec| IndexSpec::parse(spec, unknown));
-    let created = indexes::create(request.target(&namespace), &specs.collect::<Result<Vec<_>>>()?)?;
+    let (target, specs) = (request.target(&namespace), specs.collect::<Result<Vec<_>>>()?);
+    if request.arguments.flag("dryRun")? == Some(true) {
+        return indexes::preview_create(target, &specs).map(preview_reply);
+    }
+    let created = indexes::create(target, &specs)?;
     let reply = Reply::new()
         .with_count("numIndexesBefore", created.indexes_before)
         .with_count("numIndexesAfter", created.indexes_after);
@@ -65,7 +72,25 @@ pub(super) fn coll_mod(request: &Request) -> Result<Reply> {
         bytes: arguments.integer("cappedSize")?,
         documents: arguments.integer("cappedMax")?,
     };
-    Reply::of(&indexes::alter(request.target(&namespace), index, limits)?)
+    let (target, expiry) = (request.target(&namespace), expiry_options(arguments)?);
+    if arguments.flag("dryRun")? == Some(true) {
+        if !limits.is_empty() || !expiry.is_empty() {
+            return Err(Error::unsupported("`dryRun` with a change to the collection's options"));
+        }
+        let change = index.filter(|change| change.expire_after_secs.is_some());
+        let change = change.ok_or_else(|| {
+            Error::unsupported("`dryRun` without an index's `expireAfterSeconds`")
+        })?;
+        return indexes::preview_alter(target, change).map(preview_reply);
+    }
+    Reply::of(&indexes::alter(target, index, limits, expiry)?)
+}
+
+fn preview_reply(TtlPreview { live, expiring_at_once, never_expiring }: TtlPreview) -> Reply {
+    Reply::new()
+        .with_count("liveDocuments", live)
+        .with_count("expiringAtOnce", expiring_at_once)
+        .with_count("neverExpiring", never_expiring)
 }
 
 fn index_change(given: &RawDocument) -> Result<IndexChange<'_>> {

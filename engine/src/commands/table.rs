@@ -60,7 +60,8 @@ pub(super) const GENERIC: Shape = Shape {
 };
 
 // `bypassDocumentValidation` and `bypassEmptyTsReplacement` are taken because EbbDB does neither
-// of the things that they turn off. `allowDiskUse` permits and does not demand.
+// of the things that they turn off; `requireExpiry` is no validator, and holds all the same.
+// `allowDiskUse` permits and does not demand.
 #[rustfmt::skip]
 static COMMANDS: &[Command] = &[
     Command::new(&["find"], reads::find)
@@ -102,7 +103,7 @@ static COMMANDS: &[Command] = &[
         .explained_by(reads::aggregate_selection),
     Command::new(&["explain"], explain::explain).takes(&["verbosity"]),
     Command::new(&["create"], catalog::create)
-        .takes(&["capped", "size", "max", "idIndex"])
+        .takes(&["capped", "size", "max", "idIndex", "requireExpiry", "expireInto"])
         .refuses(&["changeStreamPreAndPostImages", "clusteredIndex", "collation",
             "encryptedFields", "expireAfterSeconds", "indexOptionDefaults", "pipeline",
             "storageEngine", "timeseries", "validationAction", "validationLevel", "validator",
@@ -120,15 +121,16 @@ static COMMANDS: &[Command] = &[
     Command::new(&["listDatabases"], catalog::list_databases)
         .takes(&["filter", "nameOnly", "authorizedDatabases"]),
     Command::new(&["createIndexes"], indexes::create)
-        .takes(&["indexes", "ignoreUnknownIndexOptions"])
+        .takes(&["indexes", "ignoreUnknownIndexOptions", "dryRun"])
         .refuses(&["commitQuorum"]),
     Command::new(&["dropIndexes", "deleteIndexes"], indexes::drop).takes(&["index"]),
     Command::new(&["listIndexes"], indexes::list)
         .takes(&["cursor"])
         .refuses(&["includeBuildUUIDs", "includeIndexBuildInfo"]),
     Command::new(&["collMod"], indexes::coll_mod)
-        .takes(&["index", "cappedSize", "cappedMax"])
-        .refuses(&["changeStreamPreAndPostImages", "dryRun", "expireAfterSeconds", "pipeline",
+        .takes(&["index", "cappedSize", "cappedMax", "requireExpiry", "expireInto",
+            "discardUndelivered", "dryRun"])
+        .refuses(&["changeStreamPreAndPostImages", "expireAfterSeconds", "pipeline",
             "timeseries", "validationAction", "validationLevel", "validator", "viewOn"]),
     Command::new(&["dbStats", "dbstats"], statistics::database)
         .takes(&["scale"])

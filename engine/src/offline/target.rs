@@ -4,7 +4,7 @@ use crate::{Code, Error, Result};
 use std::path::{self, Component, Path, PathBuf};
 
 /// The place that `new` names, unless a file is in the way or it lies within the store `dir`.
-pub(super) fn outside(dir: &Path, new: &Path) -> Result<PathBuf> {
+pub fn outside(dir: &Path, new: &Path) -> Result<PathBuf> {
     let target = resolve(new)?;
     if target.starts_with(resolve(dir)?) {
         let (new, dir) = (new.display(), dir.display());

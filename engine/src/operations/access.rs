@@ -12,6 +12,25 @@ pub(crate) struct Target<'a> {
     pub namespace: &'a Namespace,
 }
 
+impl Target<'_> {
+    /// As [`Access::write`], for a change to the collection's definition. That records the expiry of
+    /// all that is due in one commit, so a backlog of deliveries is worked off first.
+    pub fn redefine<T>(self, change: impl FnOnce(&mut Batch) -> Result<T>) -> Result<T> {
+        self.deliver_backlog()?;
+        self.access.write(change)
+    }
+
+    pub fn deliver_backlog(self) -> Result<()> {
+        let Access { engine, transaction } = self.access;
+        if transaction.is_none() && !engine.is_read_only() {
+            refuse_inside_transaction(engine)?;
+            engine.check_open()?;
+            engine.deliver_backlog(self.namespace);
+        }
+        Ok(())
+    }
+}
+
 /// The batch of a transaction, which all of the transaction's handles share.
 ///
 /// As a trait object it hides the lifetime of the `&mut`, which the public handles would show.

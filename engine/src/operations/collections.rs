@@ -1,9 +1,10 @@
 //! Creating, listing, renaming and dropping collections and databases.
 
+use super::expiry_options::{ExpiryOptions, check_deliveries};
 use super::values::narrowest;
 use super::{Access, Target, names};
 use crate::error::{Code, Error, Result};
-use crate::storage::{Batch, CollectionDef, Namespace};
+use crate::storage::{Batch, CollectionDef, EXPIRE_INTO, Namespace, REQUIRE_EXPIRY};
 use bson::{Bson, Document, doc};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -64,7 +65,12 @@ pub(super) fn existing_or_new(
 }
 
 /// Creating a collection again with the same options does nothing.
-pub(crate) fn create(target: Target, capped: bool, limits: CapLimits) -> Result<()> {
+pub(crate) fn create(
+    target: Target,
+    capped: bool,
+    limits: CapLimits,
+    expiry: ExpiryOptions,
+) -> Result<()> {
     names::check_creatable(target.namespace)?;
     let mut options = if capped {
         doc! { "capped": true }
@@ -72,6 +78,7 @@ pub(crate) fn create(target: Target, capped: bool, limits: CapLimits) -> Result<
         Document::new()
     };
     limits.write_into(&mut options)?;
+    expiry.write_into(target.namespace, &mut options)?;
     if if capped { limits.bytes.is_none() } else { !limits.is_empty() } {
         return Err(Error::refused(
             Code::INVALID_OPTIONS,
@@ -79,12 +86,15 @@ pub(crate) fn create(target: Target, capped: bool, limits: CapLimits) -> Result<
         ));
     }
     target.access.write(|batch| match batch.collection(target.namespace) {
-        None => batch.create_collection(target.namespace.clone(), options).map(|_| ()),
-        Some(present) if same_cap(&present.options, &options) => Ok(()),
+        None => {
+            let delivers = batch.create_collection(target.namespace.clone(), options)?.expire_into.is_some();
+            if delivers { check_deliveries(batch, target.namespace.database()) } else { Ok(()) }
+        }
+        Some(present) if same_options(&present.options, &options) => Ok(()),
         Some(present) => Err(Error::refused(
             Code::NAMESPACE_EXISTS,
             format!(
-                "the collection {:?} exists with other options, {}: drop it first",
+                "the collection {:?} exists with other options, {}: change them with `collMod`, or drop it first",
                 target.namespace.to_string(),
                 present.options
             ),
@@ -92,17 +102,19 @@ pub(crate) fn create(target: Target, capped: bool, limits: CapLimits) -> Result<
     })
 }
 
-fn same_cap(a: &Document, b: &Document) -> bool {
+fn same_options(a: &Document, b: &Document) -> bool {
     let max = |options: &Document| options.get("max").and_then(Bson::as_i32).unwrap_or(i32::MAX);
-    a.get("size") == b.get("size") && max(a) == max(b)
+    ["size", REQUIRE_EXPIRY, EXPIRE_INTO].iter().all(|name| a.get(name) == b.get(name))
+        && max(a) == max(b)
 }
 
-pub(super) fn change_cap(
+pub(super) fn change_options(
     batch: &mut Batch,
     collection: &CollectionDef,
     limits: CapLimits,
+    expiry: ExpiryOptions,
 ) -> Result<()> {
-    if collection.cap.is_none() {
+    if collection.cap.is_none() && !limits.is_empty() {
         return Err(Error::refused(
             Code::INVALID_OPTIONS,
             "the collection is not capped, so it has no size or `max` to change",
@@ -110,14 +122,37 @@ pub(super) fn change_cap(
     }
     let mut options = collection.options.clone();
     limits.write_into(&mut options)?;
-    batch.set_options(collection.id, options)
+    expiry.write_into(&collection.namespace, &mut options)?;
+    if options == collection.options && limits.is_empty() {
+        return Ok(());
+    }
+    let begins_to_deliver = collection.expire_into.is_none() && options.contains_key(EXPIRE_INTO);
+    if begins_to_deliver && collection.expiring().any(|(index, _)| !index.is_ready()) {
+        return Err(Error::refused(
+            Code::BACKGROUND_OPERATION_IN_PROGRESS_FOR_NAMESPACE,
+            "a TTL index is still being built: try again when it is ready",
+        ));
+    }
+    if expiry.discard_undelivered {
+        batch.abandon_deliveries(collection.id)?;
+    }
+    batch.set_options(collection.id, options)?;
+    check_deliveries(batch, collection.namespace.database())
+}
+
+/// Unlike `collMod`, it creates a collection that is missing.
+pub(crate) fn set_expiry_options(target: Target, expiry: ExpiryOptions) -> Result<()> {
+    target.redefine(|batch| {
+        let collection = existing_or_new(batch, target.namespace)?;
+        change_options(batch, &collection, CapLimits::default(), expiry)
+    })
 }
 
 /// Gives the collection as it was, or `None` if there was none.
 pub(crate) fn drop_collection(target: Target) -> Result<Option<Arc<CollectionDef>>> {
-    target.access.write(|batch| {
+    target.redefine(|batch| {
         let Some(collection) = batch.collection(target.namespace) else { return Ok(None) };
-        batch.drop_collection(collection.id)?;
+        batch.drop_after_delivery(collection.id)?;
         Ok(Some(collection))
     })
 }
@@ -140,10 +175,11 @@ pub(crate) fn rename(target: Target, to: Namespace, drop_target: bool) -> Result
             "the collection has that name already",
         ));
     }
-    target.access.write(|batch| {
+    Target { namespace: &to, ..target }.deliver_backlog()?;
+    target.redefine(|batch| {
         let collection = existing(batch, target.namespace)?;
         match batch.collection(&to) {
-            Some(occupant) if drop_target => batch.drop_collection(occupant.id)?,
+            Some(occupant) if drop_target => batch.drop_after_delivery(occupant.id)?,
             Some(_) => {
                 return Err(Error::refused(
                     Code::NAMESPACE_EXISTS,
@@ -152,7 +188,8 @@ pub(crate) fn rename(target: Target, to: Namespace, drop_target: bool) -> Result
             }
             None => {}
         }
-        batch.rename_collection(collection.id, to)
+        batch.rename_collection(collection.id, to.clone())?;
+        check_deliveries(batch, to.database())
     })
 }
 

@@ -7,8 +7,10 @@
 mod access;
 pub(crate) mod collections;
 pub(crate) mod cursor;
+mod expiry_options;
 pub(crate) mod indexes;
 pub(crate) mod names;
+pub(crate) mod obstacle;
 mod plan;
 pub(crate) mod read;
 mod search;
@@ -18,6 +20,7 @@ pub(crate) mod values;
 pub(crate) mod write;
 
 pub(crate) use access::{Access, OpenBatch, Target, refuse_inside_transaction, transact};
+pub(crate) use expiry_options::ExpiryOptions;
 pub(crate) use plan::{Verbosity, explain};
 pub(crate) use selection::Selection;
 pub(crate) use time_limit::TimeLimit;

@@ -47,6 +47,12 @@ impl Bitmap {
         positions(self.words.iter().copied())
     }
 
+    /// As [`Bitmap::without`], for a caller that cannot keep the two.
+    pub fn into_without(mut self, other: &Self) -> impl Iterator<Item = Position> + use<> {
+        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word &= !other);
+        positions(self.words.into_iter())
+    }
+
     /// The members that `other` lacks, ascending.
     pub fn without<'a>(&'a self, other: &'a Self) -> impl Iterator<Item = Position> + 'a {
         positions(self.words.iter().zip(&other.words).map(|(word, other)| word & !other))

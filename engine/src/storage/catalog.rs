@@ -13,6 +13,10 @@ use std::fmt;
 use std::ops::Bound;
 use std::sync::Arc;
 
+/// The names of the collection options that MongoDB lacks.
+pub const REQUIRE_EXPIRY: &str = "requireExpiry";
+pub const EXPIRE_INTO: &str = "expireInto";
+
 /// A collection's full name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Namespace {
@@ -62,6 +66,9 @@ pub struct CollectionDef {
     pub namespace: Namespace,
     pub options: Document,
     pub cap: Option<Cap>,
+    pub require_expiry: bool,
+    /// Where its documents go when they expire.
+    pub expire_into: Option<Namespace>,
     /// `_id_` comes first.
     pub indexes: Vec<Arc<IndexDef>>,
 }
@@ -106,7 +113,19 @@ impl CollectionDef {
         let spec = doc! { "v": 2, "key": { "_id": 1 }, "name": "_id_" };
         let primary = IndexDef::unfiltered(IndexId::PRIMARY, spec, BuildState::Ready)?;
         let indexes = vec![Arc::new(primary)];
-        Ok(Self { id, namespace, cap: Cap::of(&options), options, indexes })
+        let (cap, require_expiry, expire_into) = (Cap::of(&options), false, None);
+        let mut def = Self { id, namespace, cap, require_expiry, expire_into, options, indexes };
+        def.interpret_expiry_options();
+        Ok(def)
+    }
+
+    /// For after a change to the options or the name.
+    pub(super) fn interpret_expiry_options(&mut self) {
+        self.require_expiry = self.options.get_bool(REQUIRE_EXPIRY).unwrap_or(false);
+        let target = self.options.get_str(EXPIRE_INTO).ok();
+        let target = target.map(|name| Namespace::new(self.namespace.database(), name));
+        // Only a forged file names the collection itself.
+        self.expire_into = target.filter(|target| *target != self.namespace);
     }
 
     pub fn index(&self, id: IndexId) -> Option<&Arc<IndexDef>> {

@@ -1,12 +1,14 @@
 //! The state that all handles and threads of one store share, and whether it is fit for use.
 
-use super::catalog::Compile;
+use super::catalog::{BuildState, Compile, IndexDef};
 use super::files::{Directory, Reserve};
+use super::ids::IndexId;
 use super::maintenance::Maintenance;
 use super::timeline::Timeline;
 use super::tuning::Tuning;
 use super::write::Writer;
 use crate::{Clock, Durability, Error, Result};
+use bson::Document;
 use ebbdb_wal::{Log, Vfs};
 use parking_lot::Mutex;
 use std::any::Any;
@@ -60,6 +62,11 @@ impl Engine {
         self.dir.vfs.path("")
     }
 
+    /// An index with this specification, which belongs to no collection.
+    pub fn draft_index(&self, spec: Document) -> Result<IndexDef> {
+        IndexDef::new(IndexId(u32::MAX), spec, BuildState::Ready, self.config.compile)
+    }
+
     pub fn is_read_only(&self) -> bool {
         self.config.read_only
     }
@@ -74,7 +81,7 @@ impl Engine {
         self.take_failure()
     }
 
-    pub(super) fn check_open(&self) -> Result<()> {
+    pub fn check_open(&self) -> Result<()> {
         if self.health.closed.load(SeqCst) { Err(Error::Closed) } else { Ok(()) }
     }
 

@@ -33,7 +33,7 @@ mod tuning;
 mod view;
 mod write;
 
-pub use catalog::{CollectionDef, IndexDef, Namespace, Predicate};
+pub use catalog::{CollectionDef, EXPIRE_INTO, IndexDef, Namespace, Predicate, REQUIRE_EXPIRY};
 pub use engine::{Config, Engine};
 pub use ids::{CollectionId, IndexId};
 pub use maintenance::Workers;
@@ -46,4 +46,4 @@ pub use time::UnixMillis;
 #[cfg(feature = "simulation")]
 pub use tuning::Pause;
 pub use tuning::Tuning;
-pub use write::Batch;
+pub use write::{Batch, WRAPPER_BYTES};

@@ -169,7 +169,7 @@ fn apply(
     replay: &Replay,
     fault: Fault<'_>,
 ) -> Result<(View, Writer)> {
-    let (mut view, mut writer) = (Arc::new(view), Writer::default());
+    let (mut view, mut writer) = (Arc::new(view), Writer::new(config.tuning.serial_seed));
     let now = config.clock.now().into();
     // A flush was cut off. Even if its log file holds no commit, only another flush removes it.
     writer.unflushed.load = u64::from(replay.last_file() > view.log_start.file);

@@ -21,6 +21,8 @@ pub struct Tuning {
     pub router_bytes: u64,
     /// The reserve of an empty store.
     pub reserve_bytes: u64,
+    /// Makes the `_id`s of delivered documents the same in each run.
+    pub serial_seed: Option<u64>,
     /// Called at each [`Pause`], on the thread that does the work.
     pub pause: Option<Arc<dyn Fn(Pause) + Send + Sync>>,
 }
@@ -36,6 +38,7 @@ impl Tuning {
         routed_from_segments: 8,
         router_bytes: 48 << 20,
         reserve_bytes: 256 << 10,
+        serial_seed: None,
         pause: None,
     };
 
@@ -58,17 +61,23 @@ impl Default for Tuning {
             routed_from_segments: 0,
             router_bytes: 192,
             reserve_bytes: 4 << 10,
+            serial_seed: None,
             pause: None,
         }
     }
 }
 
-/// A point in the middle of a step. Except at `Planned` the writer lock is free, so a test may
+/// A point in the middle of a step. Except at the first three the writer lock is free, so a test may
 /// read, write and expire there. It may also flush, unless a flush is what it interrupts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Pause {
     /// A commit has read the clock and is about to be logged. The writer lock is held.
     Planned,
+    /// The same, of a commit that only moves expired documents.
+    Moved,
+    /// The clock has stepped back, but deliveries are waiting, so the commit that is about to be
+    /// planned does not start time again.
+    TimeHeld,
     /// A flush has set the memtables aside and begun a new log file.
     Frozen,
     /// A flush or rewrite has written its segments, and nobody uses them yet.

@@ -9,6 +9,7 @@ mod cursors;
 mod date_guard;
 mod documents;
 mod fixture;
+mod guards;
 mod indexes;
 mod planner;
 mod same_answer;

@@ -75,8 +75,14 @@ impl World {
             panic!("the disk holds none of the states that it may: {differences:#?}");
         };
         // States that look alike may differ in what is dead in them.
-        for (name, table) in fitting.flat_map(|alike| &alike.tables) {
-            state.table(name).dead.extend(table.dead.iter().cloned());
+        for alike in fitting {
+            for (name, table) in &alike.tables {
+                state.table(name).dead.extend(table.dead.iter().cloned());
+            }
+            let known: Vec<_> = state.consumed.iter().map(|version| version.marker).collect();
+            state
+                .consumed
+                .extend(alike.consumed.iter().filter(|v| !known.contains(&v.marker)).cloned());
         }
         found.drop_expired_from(&mut state);
         state.assume_stage(Stage::Interrupted);

@@ -40,6 +40,8 @@ events! {
     BuildResumed: "background builds resumed",
     BuildAbandoned: "foreground builds dropped by recovery",
     TimeRestart: "commits after a step back of the clock",
+    DeliveryCommit: "commits that only deliver",
+    Delivery: "delivered documents taken from the queue",
     CursorDocument: "documents from open cursors",
     Erasure: "expired versions seen to be erased",
 }

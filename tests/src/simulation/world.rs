@@ -14,6 +14,8 @@ use std::fmt;
 use std::sync::Arc;
 
 pub const DATABASE: &str = "db";
+/// Where every collection with `expireInto` delivers.
+pub const QUEUE: Name = "queue";
 
 pub struct World {
     pub rng: Rng,
@@ -58,6 +60,8 @@ pub struct Process {
     pub planned: u64,
     /// Whether the last unique build had duplicates to find.
     pub build_met_duplicates: bool,
+    /// Whether the next commit keeps to the highest time seen.
+    time_is_held: bool,
     opening: Option<Opening>,
 }
 
@@ -138,7 +142,11 @@ impl World {
             world.reach(pause);
             *lent.lock() = Some(world);
         };
-        Tuning { pause: Some(Arc::new(pause)), ..self.mix.tuning.clone() }
+        Tuning {
+            serial_seed: Some(self.tally.crashes() << 20),
+            pause: Some(Arc::new(pause)),
+            ..self.mix.tuning.clone()
+        }
     }
 
     /// Runs `work`, during which the store's pauses have the world.
@@ -232,6 +240,17 @@ impl World {
     /// Learns what a pause tells of the store's progress, and may do something in the middle.
     fn reach(&mut self, pause: Pause) {
         self.say(format_args!("  at {pause:?}"));
+        // The model takes any delivery that is due as made or not, so this is no commit to it.
+        if pause == Pause::Moved {
+            return self.tally.note(Event::DeliveryCommit);
+        }
+        if pause == Pause::TimeHeld {
+            assert!(
+                self.state().tables.values().any(|table| table.delivers),
+                "time is held for nothing"
+            );
+            return self.process.time_is_held = true;
+        }
         match self.process.opening.take() {
             Some(opening) if pause == Pause::Planned && !opening.is_planned => {
                 self.process.opening = Some(Opening { is_planned: true, ..opening });
@@ -242,7 +261,7 @@ impl World {
         match pause {
             Pause::Planned => self.reach_commit(),
             Pause::Frozen => self.tally.note(Event::Flush),
-            Pause::Written | Pause::Routed => {}
+            Pause::Moved | Pause::TimeHeld | Pause::Written | Pause::Routed => {}
             Pause::Published => self.tally.note(Event::Publication),
             Pause::Checkpointed => {
                 self.tally.note(Event::Manifest);
@@ -265,7 +284,7 @@ impl World {
     fn reach_commit(&mut self) {
         self.process.planned += 1;
         let time = self.time;
-        if time < self.state().now {
+        if !std::mem::take(&mut self.process.time_is_held) && time < self.state().now {
             self.tally.note(Event::TimeRestart);
             self.commit(|state| {
                 state.expire();

@@ -6,6 +6,7 @@ mod bad_input;
 mod cheap;
 mod concerns;
 mod corners;
+mod delivered;
 mod directory;
 mod erased;
 mod exact;

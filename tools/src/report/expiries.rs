@@ -73,7 +73,7 @@ fn causes(collection: &CollectionExpiry) -> Vec<String> {
         let example: Vec<_> = [id].into_iter().chain(words::evidence(&group.obstacle)).collect();
         let details = [format!("Example: {{ {} }}", example.join(", "))].into_iter();
         let details = details.chain(words::fix(&collection.namespace, &group.obstacle));
-        let first = [count(group.count), words::obstacle(&group.obstacle)];
+        let first = [count(group.count), group.obstacle.to_string()];
         [first].into_iter().chain(details.map(|line| [String::new(), line]))
     });
     table([">", ""], rows)

@@ -99,7 +99,7 @@ fn reasoning(namespace: &str, verdict: &Verdict, document: &Explanation) -> Vec<
         )];
     }
     let Some(obstacle) = &verdict.obstacle else { return Vec::new() };
-    let mut lines = vec![format!("No deadline: {}.", words::obstacle(obstacle))];
+    let mut lines = vec![format!("No deadline: {}.", obstacle.to_string())];
     lines.extend(words::evidence(obstacle).map(|evidence| format!("It has {{ {evidence} }}")));
     if document.deadline.is_none() {
         lines.extend(words::fix(namespace, obstacle));

@@ -13,7 +13,7 @@ pub(crate) use expiries::expiries;
 pub(crate) use explanation::{explanations, not_found};
 pub(crate) use log::log;
 pub(crate) use segments::segments;
-pub(crate) use words::in_shell;
+pub(crate) use words::{evidence, in_shell};
 
 use crate::render::report::{counted, instant};
 use ebbdb::offline::{Inspection, UnreadableSegment};

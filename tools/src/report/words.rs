@@ -47,36 +47,8 @@ pub(super) fn backlog(usage: &Usage) -> String {
     format!("Backlog:       {versions} ({bytes}) expired and not erased, the oldest for {lag}")
 }
 
-pub(super) fn obstacle(obstacle: &Obstacle) -> String {
-    let field = &obstacle.field;
-    let holds = match obstacle.cause {
-        Cause::IsoString => "a date written as a string",
-        Cause::DateLikeString => "a string that looks like a date",
-        Cause::EpochSeconds => "a number, probably seconds since 1970",
-        Cause::EpochMillis => "a number, probably milliseconds since 1970",
-        Cause::Timestamp => "a BSON timestamp, not a date",
-        Cause::String => "a string, not a date",
-        Cause::Number => "a number, not a date",
-        Cause::Array => "an array without a date, or lies under one",
-        Cause::Object => "a subdocument, not a date",
-        Cause::OtherType => "not a date",
-        Cause::Null => "null",
-        Cause::Missing => "missing",
-        Cause::EndOfTime => "a date that no clock reaches",
-        Cause::OtherCase => {
-            let spelled = obstacle.spelled.as_deref().unwrap_or_default();
-            return format!("`{field}` is missing, but `{spelled}` is there, and case matters");
-        }
-        Cause::Filtered => {
-            return format!("the partial filter of the index on `{field}` does not match");
-        }
-        Cause::Building => return format!("the index on `{field}` is still being built"),
-    };
-    format!("`{field}` is {holds}")
-}
-
 /// Like `seen: '2031-04-26'`, if the value has something to do with the obstacle.
-pub(super) fn evidence(obstacle: &Obstacle) -> Option<String> {
+pub(crate) fn evidence(obstacle: &Obstacle) -> Option<String> {
     let telling = !matches!(obstacle.cause, Cause::Null | Cause::Filtered | Cause::Building);
     let value = obstacle.value.as_ref().filter(|_| telling)?;
     let field = obstacle.spelled.as_ref().unwrap_or(&obstacle.field);

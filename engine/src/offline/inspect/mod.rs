@@ -1,15 +1,14 @@
 //! What a store holds and when it expires. These show what they can of a damaged store.
 
 mod files;
-mod obstacle;
 mod ttl;
 mod why;
 
+pub use crate::operations::obstacle::{Cause, Fix, Obstacle};
 pub use files::{
     Log, LogEffect, LogFile, LogRecord, SegmentSummary, Segments, Standing, UnreadableSegment,
     inspect_log, inspect_segments,
 };
-pub use obstacle::{Cause, Fix, Obstacle};
 pub use ttl::{Bucket, CollectionExpiry, Expiries, Lifetime, NeverExpiring, inspect_ttl};
 pub use why::{Explanation, Explanations, Verdict, why};
 

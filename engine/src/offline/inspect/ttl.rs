@@ -1,9 +1,9 @@
 //! What expires when, and what never will.
 
-use super::obstacle::{Cause, Obstacle, path_of};
 use super::{Inspection, look};
 use crate::Result;
 use crate::offline::Progress;
+use crate::operations::obstacle::{Cause, Obstacle, path_of};
 use crate::stats::Usage;
 use crate::storage::{CollectionDef, IndexDef, IndexId, UnixMillis, id_of};
 use bson::{Bson, DateTime, Document, RawDocument};

@@ -1,9 +1,9 @@
 //! When one document expires, or why it never will.
 
-use super::obstacle::Obstacle;
 use super::ttl::{Lifetime, ttl_indexes};
 use super::{Inspection, look};
 use crate::operations::names::full_namespace;
+use crate::operations::obstacle::Obstacle;
 use crate::storage::{
     CollectionDef, IndexDef, Namespace, Sighting, Survey, UnixMillis, id_key, id_of,
 };

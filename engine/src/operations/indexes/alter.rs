@@ -1,10 +1,10 @@
-//! `collMod`: changing an index's TTL or visibility, or a capped collection's limits.
+//! `collMod`: changing an index's TTL or visibility, or a collection's options.
 
 use super::create::{check_field_is_free, check_not_capped};
 use super::{IndexRef, IndexSpec};
 use crate::error::{Code, Error, Result};
-use crate::operations::Target;
-use crate::operations::collections::{CapLimits, change_cap, existing};
+use crate::operations::collections::{CapLimits, change_options, existing};
+use crate::operations::{ExpiryOptions, Target};
 use crate::storage::{Batch, CollectionDef, IndexDef};
 use bson::Document;
 
@@ -21,11 +21,12 @@ pub(crate) fn alter(
     target: Target,
     index: Option<IndexChange>,
     limits: CapLimits,
+    expiry: ExpiryOptions,
 ) -> Result<Document> {
-    target.access.write(|batch| {
+    target.redefine(|batch| {
         let collection = existing(batch, target.namespace)?;
-        if !limits.is_empty() {
-            change_cap(batch, &collection, limits)?;
+        if !limits.is_empty() || !expiry.is_empty() {
+            change_options(batch, &collection, limits, expiry)?;
         }
         index.map_or(Ok(Document::new()), |change| alter_index(batch, &collection, change))
     })
@@ -36,6 +37,19 @@ fn alter_index(
     collection: &CollectionDef,
     change: IndexChange,
 ) -> Result<Document> {
+    let (index, spec, report) = altered(collection, change)?;
+    let spec = spec.to_document()?;
+    if spec != index.spec {
+        batch.alter_index(collection.id, index.id, spec)?;
+    }
+    Ok(report)
+}
+
+/// The index as it is, its specification after the change, and the report.
+pub(super) fn altered<'a>(
+    collection: &'a CollectionDef,
+    change: IndexChange,
+) -> Result<(&'a IndexDef, IndexSpec, Document)> {
     let index = change.index.find(collection)?.ok_or_else(|| {
         Error::refused(Code::INDEX_NOT_FOUND, "the collection has no index of that name or key")
     })?;
@@ -61,11 +75,7 @@ fn alter_index(
         report.insert("hidden_old", std::mem::replace(&mut spec.hidden, hidden));
         report.insert("hidden_new", hidden);
     }
-    let altered = spec.to_document()?;
-    if altered != index.spec {
-        batch.alter_index(collection.id, index.id, altered)?;
-    }
-    Ok(report)
+    Ok((index, spec, report))
 }
 
 fn check_may_expire(

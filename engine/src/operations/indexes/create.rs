@@ -4,6 +4,7 @@ use super::IndexSpec;
 use crate::error::{Code, Error, Result};
 use crate::operations::Target;
 use crate::operations::collections::existing_or_new;
+use crate::operations::expiry_options::check_deliveries;
 use crate::storage::{Batch, CollectionDef, CollectionId, IndexId, Namespace};
 use bson::doc;
 
@@ -21,7 +22,7 @@ pub(crate) fn create(target: Target, specs: &[IndexSpec]) -> Result<Created> {
         return Err(Error::refused(Code::BAD_VALUE, "give at least one index to create"));
     }
     let (collection, unfinished, created) =
-        target.access.write(|batch| begin(batch, target.namespace, specs))?;
+        target.redefine(|batch| begin(batch, target.namespace, specs))?;
     if !unfinished.is_empty() {
         target.access.engine.finish_indexes(collection, &unfinished)?;
     }
@@ -29,9 +30,15 @@ pub(crate) fn create(target: Target, specs: &[IndexSpec]) -> Result<Created> {
 }
 
 struct Present {
-    id: IndexId,
     spec: IndexSpec,
-    is_ready: bool,
+    /// Its number, if an earlier call is still building it.
+    unfinished: Option<IndexId>,
+}
+
+pub(super) enum Step<'a> {
+    Build(&'a IndexSpec),
+    /// Another caller is building it, and this one too must wait for the result.
+    Await(IndexId),
 }
 
 fn begin(
@@ -41,29 +48,47 @@ fn begin(
 ) -> Result<(CollectionId, Vec<IndexId>, Created)> {
     let made_collection = batch.collection(namespace).is_none();
     let collection = existing_or_new(batch, namespace)?;
-    let mut present = Vec::new();
-    for index in &collection.indexes {
-        let spec = IndexSpec::of(index)?;
-        present.push(Present { id: index.id, spec, is_ready: index.is_ready() });
-    }
-    let mut unfinished = Vec::new();
-    for spec in specs.iter().filter(|spec| !spec.is_primary()) {
-        match twin(&collection, &present, spec)? {
-            // Another caller is building it, and this one too must wait for the result.
-            Some(twin) if !twin.is_ready && !unfinished.contains(&twin.id) => {
-                unfinished.push(twin.id);
+    let (mut unfinished, mut indexes_after) = (Vec::new(), collection.indexes.len());
+    for step in check_all(&collection, specs)? {
+        let id = match step {
+            Step::Await(id) => id,
+            Step::Build(spec) => {
+                indexes_after += 1;
+                batch.begin_index(collection.id, spec.to_document()?)?
             }
-            Some(_) => {}
+        };
+        if !unfinished.contains(&id) {
+            unfinished.push(id);
+        }
+    }
+    if specs.iter().any(|spec| spec.unique) {
+        check_deliveries(batch, namespace.database())?;
+    }
+    let indexes_before = collection.indexes.len();
+    Ok((collection.id, unfinished, Created { indexes_before, indexes_after, made_collection }))
+}
+
+/// What it takes for the collection to have all of `specs`, unless one is refused.
+pub(super) fn check_all<'a>(
+    collection: &CollectionDef,
+    specs: &'a [IndexSpec],
+) -> Result<Vec<Step<'a>>> {
+    let (mut present, mut steps) = (Vec::new(), Vec::new());
+    for index in &collection.indexes {
+        let unfinished = (!index.is_ready()).then_some(index.id);
+        present.push(Present { spec: IndexSpec::of(index)?, unfinished });
+    }
+    for spec in specs.iter().filter(|spec| !spec.is_primary()) {
+        match twin(collection, &present, spec)? {
+            Some(twin) => steps.extend(twin.unfinished.map(Step::Await)),
             None => {
-                check_room(&collection, &present, spec)?;
-                let id = batch.begin_index(collection.id, spec.to_document()?)?;
-                present.push(Present { id, spec: spec.clone(), is_ready: false });
-                unfinished.push(id);
+                check_room(collection, &present, spec)?;
+                present.push(Present { spec: spec.clone(), unfinished: None });
+                steps.push(Step::Build(spec));
             }
         }
     }
-    let (indexes_before, indexes_after) = (collection.indexes.len(), present.len());
-    Ok((collection.id, unfinished, Created { indexes_before, indexes_after, made_collection }))
+    Ok(steps)
 }
 
 /// The index that is `wanted` already. One that is only partly the same is a conflict.

@@ -2,10 +2,13 @@
 
 mod alter;
 mod create;
+mod preview;
 mod spec;
 
 pub(crate) use alter::{IndexChange, alter};
 pub(crate) use create::create;
+pub use preview::TtlPreview;
+pub(crate) use preview::{preview_alter, preview_create};
 pub(crate) use spec::{IndexSpec, UnknownOptions};
 
 use super::Target;
@@ -55,7 +58,7 @@ pub(crate) fn list(target: Target) -> Result<Vec<Document>> {
 /// Drops the indexes named, or with `None` all but `_id_`, and gives how many there were before.
 /// An index that does not exist is no error.
 pub(crate) fn drop_indexes(target: Target, which: Option<&[IndexRef]>) -> Result<usize> {
-    target.access.write(|batch| {
+    target.redefine(|batch| {
         let collection = existing(batch, target.namespace)?;
         let mut named = Vec::new();
         for index in which.unwrap_or_default() {

@@ -39,7 +39,7 @@ pub(crate) enum UnknownOptions {
 pub(crate) struct IndexSpec {
     pub(super) key: RawDocumentBuf,
     pub name: String,
-    unique: bool,
+    pub(super) unique: bool,
     /// MongoDB lists `sparse` and `background` even when they were given as false.
     sparse: Option<bool>,
     background: Option<bool>,

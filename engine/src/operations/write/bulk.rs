@@ -2,7 +2,7 @@
 //!
 //! Neighbouring statements share a commit, so a thousand of them cost one sync.
 
-use super::{COMMIT_BYTES, Change, Outcome, modify_counting};
+use super::{COMMIT_BYTES, Change, DateGuard, Outcome, modify_counting};
 use crate::error::{Error, Result};
 use crate::operations::collections::existing_or_new;
 use crate::operations::{Target, TimeLimit};
@@ -134,6 +134,7 @@ fn apply(batch: &mut Batch, namespace: &Namespace, statement: Statement) -> Resu
     match statement {
         Statement::Insert(document) => {
             let collection = existing_or_new(batch, namespace)?;
+            DateGuard::default().check(&collection, document.document())?;
             batch.insert(collection.id, document)?;
             Ok(Outcome { matched: 1, ..Outcome::default() })
         }

@@ -5,6 +5,7 @@
 //! the types.
 
 use crate::error::{Code, Error, Result};
+use crate::operations::expiry_options::admit;
 use crate::storage::CollectionDef;
 use bson::RawDocument;
 use bson::spec::ElementType;
@@ -19,7 +20,14 @@ impl DateGuard {
         Self(Some(std::any::type_name::<T>()))
     }
 
+    /// Also applies the collection's own options, so every version that a user writes passes here.
+    #[inline]
     pub(super) fn check(self, collection: &CollectionDef, document: &RawDocument) -> Result<()> {
+        self.check_types(collection, document)?;
+        admit(collection, document)
+    }
+
+    fn check_types(self, collection: &CollectionDef, document: &RawDocument) -> Result<()> {
         let Some(type_name) = self.0 else { return Ok(()) };
         for index in collection.indexes.iter().filter(|index| index.ttl.is_some()) {
             for (path, _) in index.pattern.fields() {

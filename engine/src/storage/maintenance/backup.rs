@@ -10,6 +10,7 @@ use crate::offline::{Backup, Progress};
 use crate::storage::engine::Engine;
 use crate::storage::files::{Directory, FileKind, Manifest, SegmentEntry};
 use crate::storage::ids::SegmentId;
+use crate::storage::time::UnixMillis;
 use crate::storage::timeline::Moment;
 use arc_swap::Guard;
 use ebbdb_wal::{Log, Vfs};
@@ -40,6 +41,8 @@ impl Engine {
         let (mut done, mut last_segment, mut collections) = (0, SegmentId(0), Vec::new());
         for table in tables {
             let (mut segments, cut) = (Vec::new(), policy.cut_of_copy(table, &[]));
+            // What has yet to be delivered comes along, and is delivered when the copy is opened.
+            let due = if table.def.expire_into.is_some() { UnixMillis::DAWN } else { moment.now };
             for part in &table.parts {
                 let job = Job::new(table, vec![part.clone()], &moment, cut);
                 let name = || {
@@ -47,7 +50,7 @@ impl Engine {
                     self.check_open().map(|()| last_segment)
                 };
                 // Only an unfinished index can refuse a document, and its build meets that again.
-                let copied = job.copy(moment.now, target, name, &mut Vec::new())?;
+                let copied = job.copy(due, target, name, &mut Vec::new())?;
                 segments.extend(copied.outputs.iter().map(|file| SegmentEntry::fresh(file)));
                 done = u64::min(done + u64::from(part.len()), total);
                 progress(Progress { done, total });

@@ -87,7 +87,8 @@ impl Engine {
             self.config.tuning.at(Pause::Building);
             self.pending(collection, ids)?;
             // A document that has expired must not fail the build.
-            self.expire()?;
+            self.deliver_all(collection)?;
+            self.expire_in_place()?;
             let Some(refusals) = self.rewrite_first(collection, lacks_tree)? else { break };
             if let Some((_, refusal)) = refusals.into_iter().find(|(id, _)| ids.contains(id)) {
                 return Err(refusal);

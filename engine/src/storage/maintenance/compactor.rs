@@ -17,8 +17,12 @@ impl Engine {
     pub fn sweep(&self) -> Result<()> {
         self.check_in()?;
         self.check_log()?;
-        self.expire()?;
-        self.reclaim()
+        // On a full disk, delivering may need the space that reclaiming frees.
+        let expired = self.expire();
+        if let Ok(()) | Err(Error::DiskFull { .. } | Error::Damaged { .. }) = expired {
+            self.reclaim()?;
+        }
+        expired
     }
 
     /// Flushes, unlinks, erases and merges until nothing more is due.
@@ -35,7 +39,15 @@ impl Engine {
 
     /// Erases every version that is dead or expired by now, and the trees of dropped indexes.
     pub fn compact(&self, mut progress: impl FnMut(Progress)) -> Result<()> {
-        self.sweep()?;
+        // A delivery that is stuck leaves all the other waste to be erased.
+        let swept = match self.sweep() {
+            Err(stuck @ (Error::DiskFull { .. } | Error::Damaged { .. }))
+                if !self.backlogs().is_empty() =>
+            {
+                Err(stuck)
+            }
+            swept => Ok(swept?),
+        };
         self.flush()?;
         // A rewrite that began before now may still be carrying dead versions into its outputs.
         let newer = {
@@ -65,7 +77,7 @@ impl Engine {
                 progress(Progress { done, total: total.max(done) });
             }
         }
-        self.reclaim()
+        self.reclaim().and(swept)
     }
 
     /// Does the most urgent round of work, and says whether there was one.

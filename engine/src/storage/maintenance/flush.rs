@@ -28,7 +28,7 @@ impl Engine {
     pub(super) fn flush_holding(&self, _flushing: &MutexGuard<'_, ()>) -> Result<()> {
         self.check_log()?;
         // What has expired by now need never reach a segment.
-        self.expire()?;
+        self.expire_in_place()?;
         self.halt_on_failed_sync(self.reserve.lend(|| {
             // A flush that failed has left its memtables frozen.
             self.flush_frozen()?;

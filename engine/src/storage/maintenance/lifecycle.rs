@@ -1,5 +1,6 @@
 //! The maintenance that opening and closing do.
 
+use super::courier::Errand;
 use crate::storage::engine::Engine;
 use crate::storage::files::Manifest;
 use crate::{Error, Result};
@@ -16,7 +17,11 @@ impl Engine {
         self.size_reserve(
             self.dir.vfs.len(Manifest::FILE).map_err(self.dir.reading(Manifest::FILE))?,
         )?;
-        despite_full_disk(self.abandon_builds())
+        despite_full_disk(self.abandon_builds())?;
+        // So that a program which opens the store to look at its queue finds something there.
+        // The sweeper meets any failure again.
+        self.backlogs().into_iter().for_each(|from| _ = self.deliver(from, Errand::Brief));
+        Ok(())
     }
 
     /// Leaves an empty log and nothing overdue, so that a program which opens the store only for
@@ -25,7 +30,8 @@ impl Engine {
         // A write that came in before callers were refused ends first.
         drop(self.writer.lock());
         let closed = if self.log.is_some() {
-            let tidied = self.expire().and_then(|()| self.reclaim_and_flush());
+            let expired = self.expire();
+            let tidied = self.reclaim_and_flush().and(expired);
             // If the log could not be emptied, a last record vouches for the others.
             let sealed = self.sync().and_then(|()| self.vouch()).and_then(|()| self.sync());
             despite_full_disk(tidied).and(sealed)

@@ -3,6 +3,7 @@
 //! | Step | File | Holds |
 //! | --- | --- | --- |
 //! | record what is due | `sweeper` | the writer lock, for one small commit |
+//! | move what is due, for `expireInto` | `courier` | the writer lock, for each commit |
 //! | memtables to segments | `flush` | `flushing` |
 //! | unlink, erase, merge | `compactor`, by `policy` | `rewriting` |
 //! | give segments a new tree | `build` | `rewriting`, one segment at a time |
@@ -18,6 +19,7 @@ mod backup;
 mod build;
 mod checkpoint;
 mod compactor;
+mod courier;
 mod cut;
 mod flush;
 mod lifecycle;
@@ -30,9 +32,10 @@ mod sweeper;
 mod wheel;
 mod workers;
 
+pub use courier::Errand;
 pub use workers::Workers;
 
-use super::ids::SegmentId;
+use super::ids::{CollectionId, SegmentId};
 use super::survey::Counters;
 use super::time::UnixMillis;
 use super::view::View;
@@ -51,6 +54,8 @@ pub struct Maintenance {
     rewriting: Mutex<BTreeSet<SegmentId>>,
     /// Holds the segments whose `_id`s could not be read.
     routing: Mutex<BTreeSet<SegmentId>>,
+    /// The collections whose deliveries have met damage, which was reported.
+    undeliverable: Mutex<BTreeSet<CollectionId>>,
     checkpointing: Mutex<()>,
     removing: Mutex<()>,
     files: Mutex<Files>,
@@ -67,6 +72,7 @@ impl Maintenance {
             flushing: Mutex::default(),
             rewriting: Mutex::default(),
             routing: Mutex::default(),
+            undeliverable: Mutex::default(),
             checkpointing: Mutex::default(),
             removing: Mutex::default(),
             files: Files::new(view).into(),

@@ -1,16 +1,41 @@
 //! The sweeper: turns what is due by the clock into `Expire` records, which no clock can undo.
 
-use crate::Result;
+use super::courier::Errand;
 use crate::storage::engine::Engine;
 use crate::storage::write::Caller;
+use crate::{Error, Result};
 
 impl Engine {
-    /// Commits one `Expire` for each TTL index that has something new to expire.
+    /// Records the expiry of all that is due, and moves what `expireInto` asks for.
     pub fn expire(&self) -> Result<()> {
+        let mut delivered = Ok(());
+        loop {
+            let mut more = false;
+            for collection in self.backlogs() {
+                match self.deliver(collection, Errand::Paced) {
+                    Ok(unfinished) => more |= unfinished,
+                    // Damage stays, and telling it each second would fail a call each second.
+                    Err(Error::Damaged { .. })
+                        if !self.maintenance.undeliverable.lock().insert(collection) => {}
+                    Err(failure) => delivered = delivered.and(Err(failure)),
+                }
+            }
+            // Whatever keeps one collection from delivering must not keep others from expiring.
+            self.expire_in_place()?;
+            // Closing does not wait for a long backlog, which the next opening takes up.
+            if !more || self.check_open().is_err() {
+                return delivered;
+            }
+        }
+    }
+
+    /// Commits one `Expire` for each TTL index that has something new to expire, except in the
+    /// collections that move their documents. That takes no space to speak of.
+    pub(super) fn expire_in_place(&self) -> Result<()> {
         // The trees are searched, and the memtables' dates brought up to date, before the writer
         // lock is taken. Under it there is then next to nothing left to look at.
         let moment = self.timeline.moment();
-        let tables = moment.view.tables.values();
+        let tables = moment.view.tables.values().filter(|table| table.def.expire_into.is_none());
         let due: Vec<_> = tables
             .filter(|table| table.newly_due(moment.now).next().is_some())
             .map(|t| t.def.id)

@@ -4,6 +4,7 @@ mod reader;
 mod scan;
 mod snapshot;
 mod source;
+mod undelivered;
 
 pub use reader::{Fate, Found, Reader};
 pub use scan::{Resume, Scan};

@@ -166,6 +166,8 @@ impl Copier<'_> {
             _ if swept => Fate::Expired,
             deadline if deadline > self.now => Fate::Lives,
             _ if self.definitions.is_in_doubt(def.id) => Fate::Overdue,
+            // The new store delivers it.
+            _ if def.expire_into.is_some() => Fate::Lives,
             _ => Fate::Expired,
         };
         self.tallies.entry(def.id).or_default().expired += u64::from(fate == Fate::Expired);

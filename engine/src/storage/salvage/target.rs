@@ -11,6 +11,7 @@ use crate::storage::catalog::CollectionDef;
 use crate::storage::engine::{Config, Engine};
 use crate::storage::files::Directory;
 use crate::storage::ids::{CollectionId, IndexId, Order};
+use crate::storage::maintenance::Errand;
 use crate::storage::part::Part;
 use crate::storage::read::{Reader, Scan};
 use crate::storage::recovery::create;
@@ -119,6 +120,12 @@ impl Target {
 
     /// Erases the versions that later ones replaced, and only then lets the store be opened.
     pub fn finish(self) -> Result<()> {
+        // No thread flushes here, so a backlog of deliveries must not be moved in one go.
+        for from in self.engine.backlogs() {
+            while self.engine.deliver(from, Errand::Unpaced)? {
+                self.engine.flush()?;
+            }
+        }
         self.engine.compact(|_| {})?;
         self.engine.close()?;
         self.engine.dir.end_copy()

@@ -3,6 +3,7 @@
 //! Effects are applied as they are planned, under a commit number that no reader has reached. So a
 //! batch reads its own writes through the ordinary read path, and what is not logged is undone.
 
+use super::delivery::Serial;
 use crate::Result;
 use crate::storage::catalog::Compile;
 use crate::storage::ids::{CollectionId, Seq};
@@ -35,6 +36,7 @@ pub struct Staged {
     pub undo: Vec<Undo>,
     pub tally: Tally,
     pub keys: Keys,
+    pub serial: Serial,
     /// How far eviction from a capped collection has come.
     pub evicted: Option<(CollectionId, Resume)>,
 }
@@ -50,6 +52,8 @@ pub struct Tally {
     pub drops: bool,
     /// How many expired versions it kills.
     pub expired: u64,
+    /// The collection whose definition it changed last.
+    pub redefined: Option<CollectionId>,
 }
 
 pub enum Undo {

@@ -1,9 +1,11 @@
 //! The life of a commit: lock, announce, plan, log, unlock, sync, publish.
 
 use super::batch::{Batch, Staged, Tally};
+use super::delivery::Serial;
 use crate::storage::catalog::Compile;
 use crate::storage::engine::Engine;
 use crate::storage::ids::Seq;
+use crate::storage::maintenance::Errand;
 use crate::storage::read::Watch;
 use crate::storage::time::UnixMillis;
 use crate::storage::timeline::Flight;
@@ -21,6 +23,8 @@ pub struct Writer {
     /// Where its record ends, if this run wrote one.
     logged_to: Option<ebbdb_wal::Position>,
     spare: Option<Box<Staged>>,
+    /// Why the commit that is being planned may not add to the store.
+    stores_nothing: Option<Error>,
     pub unflushed: Unflushed,
 }
 
@@ -41,9 +45,18 @@ pub enum Caller {
     User,
     /// Goes on while the store closes.
     Maintenance,
+    /// As maintenance, to move expired documents. After a step back of the clock it keeps to the
+    /// highest time seen, since it is what clears the way for time to start again.
+    Courier,
 }
 
 impl Writer {
+    pub fn new(serial_seed: Option<u64>) -> Self {
+        let mut staged = Box::<Staged>::default();
+        staged.serial = Serial::new(serial_seed);
+        Self { spare: Some(staged), ..Self::default() }
+    }
+
     fn begin(&mut self, view: Arc<View>, now: UnixMillis, compile: Compile) -> Batch {
         let mut staged = self.spare.take().unwrap_or_default();
         (staged.committed, staged.planned) = (self.seq, Some(now));
@@ -107,6 +120,11 @@ impl Engine {
         let (mut writer, flight) = self.enter(caller)?;
         let mut batch = writer.begin(self.timeline.view(), flight.now, self.config.compile);
         let outcome = batch.attempt(plan);
+        self.config.tuning.at(if caller == Caller::Courier {
+            Pause::Moved
+        } else {
+            Pause::Planned
+        });
         self.conclude(writer, flight, batch)?;
         outcome
     }
@@ -133,7 +151,9 @@ impl Engine {
             }
             Ok(value)
         });
-        self.conclude(writer, flight.unwrap_or_else(|| self.timeline.announce()), batch)?;
+        let flight = flight.unwrap_or_else(|| self.timeline.announce());
+        self.config.tuning.at(Pause::Planned);
+        self.conclude(writer, flight, batch)?;
         outcome
     }
 
@@ -157,13 +177,43 @@ impl Engine {
             self.check_in()?;
             self.keep_pace()?;
         }
+        let (writer, flight) = self.announce(caller)?;
+        if flight.stepped_back_to.is_none() || caller == Caller::Courier {
+            return Ok((writer, flight));
+        }
+        // Starting time again is one commit, which must not have a backlog to move.
+        drop((flight, writer));
+        let cleared = self.clear_backlogs(caller);
+        let (mut writer, flight) = self.announce(caller)?;
+        if !matches!(cleared, Ok(true)) && flight.stepped_back_to.is_some() {
+            // So it keeps to the highest time seen, at which no new document may be judged.
+            writer.stores_nothing = cleared.err().filter(|_| caller == Caller::User);
+            self.config.tuning.at(Pause::TimeHeld);
+            return Ok((writer, flight));
+        }
+        let Some(clock) = flight.stepped_back_to else { return Ok((writer, flight)) };
+        self.restart_time(&mut writer, flight, clock)?;
+        Ok((writer, self.timeline.announce()))
+    }
+
+    /// Says whether nothing is left to deliver. Maintenance may hold a lock that pacing needs, so
+    /// it moves no more than one round.
+    #[cold]
+    fn clear_backlogs(&self, caller: Caller) -> Result<bool> {
+        self.backlogs().into_iter().try_fold(true, |cleared, from| match caller {
+            Caller::User => self.deliver_all(from).map(|()| cleared),
+            _ => self.deliver(from, Errand::Unpaced).map(|more| cleared && !more),
+        })
+    }
+
+    #[inline]
+    fn announce(&self, caller: Caller) -> Result<(MutexGuard<'_, Writer>, Flight<'_>)> {
         let mut writer = self.writer.lock();
         if caller == Caller::User {
             self.check_open()?;
         }
-        let flight = self.timeline.announce();
-        let Some(clock) = flight.stepped_back_to else { return Ok((writer, flight)) };
-        self.restart_time(&mut writer, flight, clock)?;
+        // A transaction that panicked has left its own.
+        writer.stores_nothing = None;
         Ok((writer, self.timeline.announce()))
     }
 
@@ -179,6 +229,8 @@ impl Engine {
         let mut batch = writer.begin(self.timeline.view(), flight.now, self.config.compile);
         let collections: Vec<_> = batch.view.tables.keys().copied().collect();
         collections.iter().try_for_each(|&id| batch.expire_due(id))?;
+        // Every other commit waits for this one, so it may use the reserve.
+        batch.staged.tally.grows = false;
         let mut view = Arc::unwrap_or_clone(self.log_batch(writer, batch)?);
         // The allowances for erasure were counted on the old clock, and must not grow by the step.
         let step = flight.now.since(clock);
@@ -200,7 +252,6 @@ impl Engine {
         flight: Flight<'_>,
         batch: Batch,
     ) -> Result<()> {
-        self.config.tuning.at(Pause::Planned);
         let Tally { drops, expired, .. } = batch.staged.tally;
         let view = self.log_batch(&mut writer, batch)?;
         let (seq, logged_to) = (writer.seq, writer.logged_to);
@@ -226,8 +277,10 @@ impl Engine {
     }
 
     fn log_batch(&self, writer: &mut Writer, mut batch: Batch) -> Result<Arc<View>> {
-        let appended =
-            (batch.bytes() > 0).then(|| self.append(&mut batch.staged, writer)).transpose();
+        let appended = match writer.stores_nothing.take() {
+            Some(refusal) if batch.staged.tally.grows => Err(refusal),
+            _ => (batch.bytes() > 0).then(|| self.append(&mut batch.staged, writer)).transpose(),
+        };
         let logged_to = appended.as_ref().ok().copied().flatten();
         writer.logged_to = logged_to.or(writer.logged_to);
         self.maintenance.counters.log_bytes.add(logged_to.map_or(0, |_| batch.bytes() as u64));

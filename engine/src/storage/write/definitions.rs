@@ -1,7 +1,7 @@
 //! Planning changes to the catalog, and expiry.
 
 use super::batch::Batch;
-use crate::storage::catalog::{BuildState, Cap, CollectionDef, IndexDef, Namespace};
+use crate::storage::catalog::{BuildState, Cap, CollectionDef, EXPIRE_INTO, IndexDef, Namespace};
 use crate::storage::ids::{CollectionId, IndexId};
 use crate::storage::time::UnixMillis;
 use crate::storage::view::Table;
@@ -57,9 +57,25 @@ impl Batch {
         })
     }
 
+    /// Turns `expireInto` off, and lets what is due expire undelivered.
+    pub fn abandon_deliveries(&mut self, collection: CollectionId) -> Result<()> {
+        self.amend(collection, |def| drop(def.options.remove(EXPIRE_INTO)))?;
+        self.expire_due(collection)
+    }
+
+    /// Drops a collection. What has expired in it is delivered first.
+    pub fn drop_after_delivery(&mut self, collection: CollectionId) -> Result<()> {
+        self.deliver_due(collection, self.now())?;
+        self.drop_collection(collection)
+    }
+
     /// Adds an index, for `Engine::finish_indexes` to build once this commit is made.
-    pub fn begin_index(&mut self, collection: CollectionId, spec: Document) -> Result<IndexId> {
+    pub fn begin_index(&mut self, collection: CollectionId, mut spec: Document) -> Result<IndexId> {
         let empty = self.view.table(collection)?.parts.iter().all(|part| part.len() == 0);
+        // Delivering by an index that has no trees yet would read whole segments while writers wait.
+        if self.delivers(collection) {
+            spec.remove("background");
+        }
         let state = if empty { BuildState::Ready } else { BuildState::Building };
         let id = IndexId(self.fresh_id()?);
         let index = Arc::new(IndexDef::new(id, spec, state, self.compile)?);
@@ -78,8 +94,13 @@ impl Batch {
     }
 
     pub fn drop_index(&mut self, collection: CollectionId, index: IndexId) -> Result<()> {
-        self.index(collection, index)?;
-        self.redefine(collection, |def| def.indexes.retain(|other| other.id != index))
+        let dropped = self.index(collection, index)?;
+        let change = |def: &mut CollectionDef| def.indexes.retain(|other| other.id != index);
+        // Opening a store drops unfinished indexes, and must not depend on a backlog.
+        if !dropped.is_ready() && !dropped.is_in_force() && self.delivers(collection) {
+            return self.amend(collection, change);
+        }
+        self.redefine(collection, change)
     }
 
     /// Takes a build on to `state`, unless it has come further.
@@ -99,8 +120,19 @@ impl Batch {
 
     /// Records the expiry of all that is due in one collection.
     pub(in crate::storage) fn expire_due(&mut self, collection: CollectionId) -> Result<()> {
+        self.expire_through(collection, self.now())
+    }
+
+    pub(in crate::storage) fn expire_through(
+        &mut self,
+        collection: CollectionId,
+        now: UnixMillis,
+    ) -> Result<()> {
         let Some(table) = self.view.tables.get(&collection) else { return Ok(()) };
-        let due: Vec<_> = table.newly_due(self.now()).collect();
+        let due: Vec<_> = table.newly_due(now).collect();
+        if !due.is_empty() {
+            self.deliver_due(collection, now)?;
+        }
         due.into_iter().try_for_each(|(index, through)| self.expire(collection, index, through))
     }
 
@@ -110,12 +142,31 @@ impl Batch {
         change: impl FnOnce(&mut CollectionDef),
     ) -> Result<()> {
         self.attempt(|batch| {
-            // First, so that no longer lifetime and no dropped index brings anything back.
-            batch.expire_due(collection)?;
-            let mut def = CollectionDef::clone(&batch.view.table(collection)?.def);
-            change(&mut def);
-            batch.define(def)
+            // What only an earlier change of this commit has made due, nobody has seen gone. It may
+            // be all of a large collection, too much to deliver here.
+            let is_again = batch.staged.tally.redefined.replace(collection) == Some(collection);
+            if !(is_again && batch.delivers(collection)) {
+                // First, so that no longer lifetime and no dropped index brings anything back.
+                batch.expire_due(collection)?;
+            }
+            batch.amend(collection, change)
         })
+    }
+
+    /// For a change that cannot bring back what is due.
+    fn amend(
+        &mut self,
+        collection: CollectionId,
+        change: impl FnOnce(&mut CollectionDef),
+    ) -> Result<()> {
+        let mut def = CollectionDef::clone(&self.view.table(collection)?.def);
+        change(&mut def);
+        def.interpret_expiry_options();
+        self.define(def)
+    }
+
+    fn delivers(&self, collection: CollectionId) -> bool {
+        self.view.table(collection).is_ok_and(|table| table.def.expire_into.is_some())
     }
 
     fn replace_index(&mut self, collection: CollectionId, new: IndexDef) -> Result<()> {

@@ -57,7 +57,7 @@ impl Batch {
             ));
         }
         self.attempt(|batch| {
-            batch.staged.tally.expired += u64::from(old.is_some());
+            old.map_or(Ok(()), |old| batch.copy_expired(reader.def(), old))?;
             // An expired `old` dies with this commit, so an earlier clock cannot bring it back.
             batch.write(reader, stored, old)
         })
@@ -141,10 +141,7 @@ impl Batch {
                     }
                     // This commit relies on the expiry, so it carries it. Otherwise a crash and
                     // an earlier clock would leave two live holders.
-                    Fate::Due | Fate::Swept => {
-                        self.staged.tally.expired += 1;
-                        self.staged.delete(reader.table, hit.located())?
-                    }
+                    Fate::Due | Fate::Swept => self.remove_expired(reader, hit.located())?,
                 }
             }
         }

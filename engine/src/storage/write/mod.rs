@@ -5,9 +5,11 @@ mod apply;
 mod batch;
 mod commit;
 mod definitions;
+mod delivery;
 mod documents;
 mod effect;
 
 pub use batch::Batch;
 pub use commit::{Caller, Writer};
+pub use delivery::WRAPPER_BYTES;
 pub use effect::Effect;

@@ -1,9 +1,10 @@
 //! Whether the collections, indexes and documents are the model's.
 
+use super::Queue;
 use crate::at;
 use crate::disk::SimDisk;
 use crate::simulation::model::{Cap, Field, Name, State, Table, Version, markers_in};
-use crate::simulation::world::{DATABASE, World, collection};
+use crate::simulation::world::{DATABASE, QUEUE, World, collection};
 use bson::{Document, RawDocumentBuf, doc};
 use ebbdb::simulation::{self, Tuning};
 use ebbdb::{Code, Collection, Error, FindOptions, ManualClock, Options, Store};
@@ -14,10 +15,11 @@ const LONG_AGO: i64 = -1_000_000_000_000;
 
 /// All that a store shows.
 #[derive(Default)]
-pub struct Contents(BTreeMap<String, Shown>);
+pub struct Contents(BTreeMap<String, Shown>, Queue);
 
 struct Shown {
     cap: Option<Cap>,
+    delivers: bool,
     indexes: Vec<Listed>,
     documents: Vec<RawDocumentBuf>,
 }
@@ -52,15 +54,25 @@ impl Contents {
             let entry = entry.as_document()?;
             let (name, options) =
                 (entry.get_str("name").ok()?, entry.get_document("options").ok()?);
-            Some((name.to_owned(), Shown::of(&store.database(DATABASE).collection(name), options)))
+            let shown = || Shown::of(&store.database(DATABASE).collection(name), options);
+            (name != QUEUE).then(|| (name.to_owned(), shown()))
         });
-        Self(shown.collect())
+        Self(shown.collect(), Queue::of(store))
     }
 
     /// Why these contents cannot be `state`'s, if they cannot.
     pub fn difference_from(&self, state: &State) -> Option<String> {
         if !self.0.keys().eq(state.tables.keys()) {
             return Some(format!("collections {:?}, not {:?}", self.0.keys(), state.tables.keys()));
+        }
+        // Of a delivery that is due, either the document is still there or its copy is.
+        let tables = self.0.values().zip(state.tables.values());
+        let made = tables.flat_map(|(shown, table)| {
+            table.pending(state.now).filter(|d| !shown.holds(&d.version))
+        });
+        if let Some(difference) = self.1.difference_from(state.delivered().cloned().chain(made), [])
+        {
+            return Some(difference);
         }
         self.0.values().zip(&state.tables).find_map(|(shown, (name, table))| {
             let kept =
@@ -72,6 +84,9 @@ impl Contents {
 
     /// Takes out of a state that fits the documents whose expiry has turned out to be on the disk.
     pub fn drop_expired_from(&self, state: &mut State) {
+        let shown: BTreeMap<_, _> =
+            state.tables.values().map(|t| t.serial).zip(self.0.values()).collect();
+        state.confirm_deliveries(|table, version| !shown[&table.serial].holds(version));
         for (shown, table) in self.0.values().zip(state.tables.values_mut()) {
             table.documents.retain(|version| shown.holds(version));
         }
@@ -94,6 +109,7 @@ impl Shown {
         let documents = collection.find(doc! {}).and_then(Iterator::collect);
         Self {
             cap: limits.map(|(bytes, documents)| Cap { bytes, documents }),
+            delivers: options.contains_key("expireInto"),
             indexes,
             documents: documents.expect("a collection is read"),
         }
@@ -121,6 +137,9 @@ impl Shown {
         indexes.sort();
         if table.cap.is_none() {
             documents.sort_by_key(|version| version.id);
+        }
+        if self.delivers != table.delivers {
+            return Some(format!("expireInto {}", if self.delivers { "on" } else { "off" }));
         }
         if (self.cap, &self.indexes) != (table.cap, &indexes) {
             return Some(format!(
@@ -185,6 +204,11 @@ impl World {
         let (contents, state) = (Contents::of(self.store()), self.state());
         let names = contents.0.keys();
         assert!(names.clone().eq(state.tables.keys()), "the store has the collections {names:?}");
+        if let Some(difference) =
+            contents.1.difference_from(state.delivered().cloned(), state.pending())
+        {
+            panic!("the store has {difference}");
+        }
         for (shown, (name, table)) in contents.0.values().zip(&state.tables) {
             if let Some(difference) = shown.difference_from(table, table.live(state.now)) {
                 panic!("{name} has {difference}");

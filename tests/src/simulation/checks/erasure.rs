@@ -11,7 +11,7 @@ use crate::simulation::model::{State, markers_in};
 use crate::simulation::tally::Event;
 use crate::simulation::world::World;
 use ebbdb::ManualClock;
-use ebbdb::simulation::{self, Steps};
+use ebbdb::simulation::{self, Steps, Tuning};
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
@@ -28,6 +28,11 @@ fn markers_on(disk: &SimDisk) -> BTreeSet<u32> {
 }
 
 fn owed(mut markers: BTreeSet<u32>, state: &State) -> BTreeSet<u32> {
+    // A copy in the queue has no deadline.
+    let copies = state.delivered().cloned().chain(state.pending()).map(|copy| copy.version);
+    for version in copies.chain(state.consumed.iter().cloned()) {
+        markers.remove(&version.marker);
+    }
     for table in state.tables.values() {
         for version in table.documents.iter().chain(&table.dead) {
             if !table.is_due(version, state.now) {
@@ -59,7 +64,10 @@ impl World {
 
     /// For the moment after `compact`, when only what is live may be left.
     pub fn check_all_erased(&mut self) {
-        self.commit(|state| state.tables.values_mut().for_each(|table| table.dead.clear()));
+        self.commit(|state| {
+            state.tables.values_mut().for_each(|table| table.dead.clear());
+            state.consumed.clear();
+        });
         let left = owed(markers_on(&self.disk), self.state());
         assert!(left.is_empty(), "compaction has left the versions {left:?}");
     }
@@ -73,6 +81,7 @@ impl World {
             table.dead.dedup_by(|a, b| a.raw() == b.raw());
             table.dead.retain(|dead| markers.contains(&dead.marker));
         }
+        self.history.current.consumed.retain(|version| markers.contains(&version.marker));
         let owed = owed(markers, self.state());
         if owed.is_empty() {
             return;
@@ -80,7 +89,8 @@ impl World {
         let (disk, clock) = (self.disk.fork(), ManualClock::new(at(self.time)));
         disk.set_capacity(usize::MAX);
         let options = self.options().clock(clock.clone());
-        let store = simulation::open(disk.mount(), options, self.mix.tuning.clone());
+        let tuning = Tuning { serial_seed: Some(u64::MAX / 2), ..self.mix.tuning.clone() };
+        let store = simulation::open(disk.mount(), options, tuning);
         let store = store.expect("a recovered store opens again");
         for time in [self.time, self.time + self.erasure_allowance()] {
             clock.set(at(time));
@@ -88,7 +98,11 @@ impl World {
         }
         disk.lose_unsynced();
         store.abandon();
-        let left: Vec<_> = markers_on(&disk).intersection(&owed).copied().collect();
+        // Versions can share a marker, and one of them may have been delivered meanwhile.
+        let mut later = self.state().clone();
+        later.now += self.erasure_allowance();
+        let left = markers_on(&disk).intersection(&owed).copied().collect();
+        let left = self::owed(left, &later);
         assert!(left.is_empty(), "the versions {left:?} are not erased in time after recovery");
         self.tally.note_many(Event::Erasure, owed.len());
     }

@@ -12,4 +12,4 @@ pub use document::{Fields, GROUPS, KEYS, Version, markers_in};
 pub use history::History;
 pub use index::{Field, Index, Stage};
 pub use state::{Name, State};
-pub use table::{Cap, Duplicate, Table};
+pub use table::{Cap, Delivery, Duplicate, Table};

@@ -1,6 +1,6 @@
 //! The whole store after one commit.
 
-use super::{Index, Stage, Table};
+use super::{Delivery, Index, Stage, Table, Version};
 use std::collections::BTreeMap;
 
 /// The name of a collection.
@@ -12,6 +12,10 @@ pub struct State {
     /// The highest time that the store has seen in this state. The log may or may not hold the
     /// expiry of what is due by then, and holds that of nothing else.
     pub now: i64,
+    /// What the collections that are gone have delivered. See [`State::delivered`].
+    queue: Vec<Delivery>,
+    /// What was taken from the queue. Files may hold it until they are compacted.
+    pub consumed: Vec<Version>,
     tables_made: u64,
 }
 
@@ -26,6 +30,45 @@ impl State {
 
     pub fn expire(&mut self) {
         self.tables.values_mut().for_each(|table| table.expire(self.now));
+    }
+
+    /// What a flush does, and a sweep that finds no room to deliver.
+    pub fn expire_in_place(&mut self) {
+        self.tables.values_mut().filter(|t| !t.delivers).for_each(|table| table.expire(self.now));
+    }
+
+    /// What the queue must hold.
+    pub fn delivered(&self) -> impl Iterator<Item = &Delivery> {
+        self.queue.iter().chain(self.tables.values().flat_map(|table| &table.sent))
+    }
+
+    /// What it may hold besides.
+    pub fn pending(&self) -> impl Iterator<Item = Delivery> {
+        self.tables.values().flat_map(|table| table.pending(self.now))
+    }
+
+    /// Notes that the pending deliveries which are `made` are no longer in doubt.
+    pub fn confirm_deliveries(&mut self, made: impl Fn(&Table, &Version) -> bool) {
+        for table in self.tables.values_mut() {
+            let sent: Vec<_> =
+                table.pending(self.now).filter(|d| made(table, &d.version)).collect();
+            table.documents.retain(|kept| sent.iter().all(|gone| gone.version.id != kept.id));
+            table.sent.extend(sent);
+        }
+    }
+
+    /// Empties the queue of what is certain to be in it.
+    pub fn consume(&mut self) {
+        let sent = self.tables.values_mut().flat_map(|table| table.sent.drain(..));
+        self.consumed.extend(self.queue.drain(..).chain(sent).map(|delivery| delivery.version));
+    }
+
+    /// Drops a collection, which first delivers what is due in it.
+    pub fn drop_table(&mut self, name: Name) {
+        if let Some(mut table) = self.tables.remove(name) {
+            table.expire(self.now);
+            self.queue.append(&mut table.sent);
+        }
     }
 
     /// The index that is not ready. The simulation has at most one at a time.

@@ -12,6 +12,17 @@ pub struct Table {
     pub documents: Vec<Version>,
     /// Deleted and overwritten versions, which files may hold until they expire.
     pub dead: Vec<Version>,
+    /// Whether it has `expireInto`.
+    pub delivers: bool,
+    /// What must have been delivered, until the state takes it over.
+    pub(super) sent: Vec<Delivery>,
+}
+
+/// A version that has expired into the queue.
+#[derive(Clone, Debug)]
+pub struct Delivery {
+    pub version: Version,
+    pub deadline: i64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -49,15 +60,29 @@ impl Table {
         index.unique && self.live(now).any(|a| self.live(now).any(|b| index.collide(a, b)))
     }
 
+    /// The deliveries that are due, and that may or may not have been made.
+    pub fn pending(&self, now: i64) -> impl Iterator<Item = Delivery> {
+        self.documents.iter().filter_map(move |version| self.delivery(version, now))
+    }
+
+    pub fn delivery(&self, version: &Version, now: i64) -> Option<Delivery> {
+        let deadline = self.deadline(version).filter(|&at| self.delivers && now >= at)?;
+        Some(Delivery { version: version.clone(), deadline })
+    }
+
     /// Makes the expiry of all that is due final.
     pub fn expire(&mut self, now: i64) {
+        self.sent.extend(self.pending(now).collect::<Vec<_>>());
         self.documents = self.live(now).cloned().collect();
         self.dead = self.dead.iter().filter(|dead| !self.is_due(dead, now)).cloned().collect();
     }
 
     /// Adds, changes or drops an index. What has expired stays so.
     pub fn set_index(&mut self, field: Field, index: Option<Index>, now: i64) {
-        self.expire(now);
+        let is_abandoned = index.is_none() && self.index(field).is_some_and(|old| !old.is_ready());
+        if !(is_abandoned && self.delivers) {
+            self.expire(now);
+        }
         self.indexes.retain(|index| index.field != field);
         self.indexes.extend(index);
     }
@@ -77,8 +102,11 @@ impl Table {
             if !self.is_due(&rival, now) {
                 return Err(Duplicate);
             }
+            self.sent.extend(self.delivery(&rival, now));
             self.remove(rival.id);
         }
+        let old = self.documents.iter().find(|old| old.id == new.id);
+        self.sent.extend(old.and_then(|old| self.delivery(old, now)));
         match self.documents.iter_mut().find(|old| old.id == new.id) {
             Some(old) => self.dead.push(std::mem::replace(old, new.clone())),
             None => {

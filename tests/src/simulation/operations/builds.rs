@@ -30,6 +30,7 @@ impl World {
         {
             return;
         }
+        let background = background && !table.is_some_and(|t| t.delivers);
         let index = Index { field, ttl_secs, unique, partial, background, stage: Stage::Building };
         self.say(format_args!("  {name}: {index:?}"));
         let begin = move |index| {

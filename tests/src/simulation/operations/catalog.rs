@@ -63,6 +63,7 @@ impl World {
         let command = doc! { "renameCollection": source, "to": target, "dropTarget": true };
         self.command("admin", command, |state| {
             let table = state.tables.remove(from).expect("the collection exists");
+            state.drop_table(to);
             state.tables.insert(to, table);
         });
     }
@@ -73,7 +74,7 @@ impl World {
     }
 
     fn drop_named(&mut self, name: Name) {
-        self.command(DATABASE, doc! { "drop": name }, |state| drop(state.tables.remove(name)));
+        self.command(DATABASE, doc! { "drop": name }, |state| state.drop_table(name));
     }
 
     fn any_index(&mut self, wanted: fn(&Index) -> bool) -> Option<(Name, Index)> {
@@ -85,7 +86,12 @@ impl World {
     }
 
     /// Runs a command that the store has no reason to refuse.
-    fn command(&mut self, database: &str, command: Document, change: impl FnOnce(&mut State)) {
+    pub(super) fn command(
+        &mut self,
+        database: &str,
+        command: Document,
+        change: impl FnOnce(&mut State),
+    ) {
         self.say(format_args!("  {command}"));
         let outcome = self.call(|store| store.database(database).run_command(command));
         if let Outcome::Refused(error) = &outcome {

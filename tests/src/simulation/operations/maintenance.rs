@@ -14,7 +14,9 @@ fn succeeded<T>(outcome: Outcome<T>) -> bool {
 
 impl World {
     pub fn expire(&mut self) {
-        succeeded(self.call_after(State::expire, |store| store.expire()));
+        if succeeded(self.call_after(State::expire_in_place, |store| store.expire())) {
+            self.commit(State::expire);
+        }
         if !self.has_ended() {
             succeeded(self.call(Store::vouch));
         }
@@ -27,7 +29,7 @@ impl World {
     }
 
     pub fn flush(&mut self) {
-        succeeded(self.call_after(State::expire, Store::flush));
+        succeeded(self.call_after(State::expire_in_place, Store::flush));
     }
 
     pub fn compactor_round(&mut self) {
@@ -64,8 +66,12 @@ impl World {
     /// Runs a step that begins by expiring. True if it succeeded with nothing in the middle of it.
     fn runs_undisturbed(&mut self, step: fn(&Store) -> ebbdb::Result<()>) -> bool {
         let interruptions = self.process.interruptions;
-        succeeded(self.call_after(State::expire, step))
+        let is_done = succeeded(self.call_after(State::expire_in_place, step))
             && self.process.interruptions == interruptions
-            && !self.has_ended()
+            && !self.has_ended();
+        if is_done {
+            self.commit(State::expire);
+        }
+        is_done
     }
 }

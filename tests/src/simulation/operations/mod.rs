@@ -6,6 +6,7 @@
 mod backup;
 mod builds;
 mod catalog;
+mod deliveries;
 mod faults;
 mod maintenance;
 mod mix;
@@ -66,6 +67,8 @@ pub const OPERATIONS: &[Operation] = &[
     row("drop an index", 8, NOTHING, World::drop_index),
     row("change a lifetime", 8, NOTHING, World::change_lifetime),
     row("create or change a cap", 3, NOTHING, World::set_cap),
+    row("turn expireInto on or off", 6, NOTHING, World::toggle_delivery),
+    row("consume the queue", 8, NOTHING, World::consume_queue),
     row("rename", 2, NOTHING, World::rename),
     row("drop", 1, NOTHING, World::drop_collection),
     row("advance the clock", 25, NOTHING, World::advance_clock),

@@ -1,11 +1,12 @@
 //! Why a TTL index gives a document no deadline, and the update that would mend it.
 
-use crate::storage::IndexDef;
+use crate::storage::{CollectionDef, IndexDef};
 use bson::spec::ElementType;
 use bson::{Bson, DateTime, Document, RawDocument, bson, doc};
 use ebbdb_index::{Number, Value, field, fields};
 use regex::Regex;
 use serde::Serialize;
+use std::fmt;
 use std::ops::Range;
 use std::sync::LazyLock;
 
@@ -91,13 +92,13 @@ pub struct Fix {
 }
 
 /// The field of a TTL index.
-pub(super) fn path_of(index: &IndexDef) -> &str {
+pub(crate) fn path_of(index: &IndexDef) -> &str {
     index.pattern.fields().first().map_or("", |(path, _)| path)
 }
 
 impl Cause {
     /// For a `document` that `index` gives no deadline.
-    pub(super) fn of(index: &IndexDef, document: &RawDocument) -> Self {
+    pub(crate) fn of(index: &IndexDef, document: &RawDocument) -> Self {
         if !index.covers(document) {
             return Self::Filtered;
         }
@@ -144,8 +145,14 @@ impl Cause {
 }
 
 impl Obstacle {
+    /// For a `document` that has no deadline. `None` if the collection has no TTL index.
+    pub(crate) fn most_telling(def: &CollectionDef, document: &RawDocument) -> Option<Self> {
+        let indexes = def.indexes.iter().filter(|index| index.ttl.is_some());
+        Some(Self::of(indexes.min_by_key(|index| Cause::of(index, document))?, document))
+    }
+
     /// For a `document` that `index` gives no deadline.
-    pub(super) fn of(index: &IndexDef, document: &RawDocument) -> Self {
+    pub(crate) fn of(index: &IndexDef, document: &RawDocument) -> Self {
         let (cause, field, mut names) = (Cause::of(index, document), path_of(index), Vec::new());
         let found = reach(document, field, &mut |name| names.push(String::from_utf8_lossy(name)));
         let short = found.map(|(value, _)| value).filter(|v| v.payload().len() <= MAX_VALUE_BYTES);
@@ -157,6 +164,40 @@ impl Obstacle {
             fix: Fix::of(cause, field, spelled.as_deref()),
             spelled,
         }
+    }
+}
+
+/// A phrase, such as "`seen` is a string, not a date".
+impl fmt::Display for Obstacle {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let field = &self.field;
+        let holds = match self.cause {
+            Cause::IsoString => "a date written as a string",
+            Cause::DateLikeString => "a string that looks like a date",
+            Cause::EpochSeconds => "a number, probably seconds since 1970",
+            Cause::EpochMillis => "a number, probably milliseconds since 1970",
+            Cause::Timestamp => "a BSON timestamp, not a date",
+            Cause::String => "a string, not a date",
+            Cause::Number => "a number, not a date",
+            Cause::Array => "an array without a date, or lies under one",
+            Cause::Object => "a subdocument, not a date",
+            Cause::OtherType => "not a date",
+            Cause::Null => "null",
+            Cause::Missing => "missing",
+            Cause::EndOfTime => "a date that no clock reaches",
+            Cause::OtherCase => {
+                let spelled = self.spelled.as_deref().unwrap_or_default();
+                return write!(
+                    f,
+                    "`{field}` is missing, but `{spelled}` is there, and case matters"
+                );
+            }
+            Cause::Filtered => {
+                return write!(f, "the partial filter of the index on `{field}` does not match");
+            }
+            Cause::Building => return write!(f, "the index on `{field}` is still being built"),
+        };
+        write!(f, "`{field}` is {holds}")
     }
 }
 

@@ -1,0 +1,63 @@
+//! What a new TTL index or another lifetime would do to the documents that are live now.
+
+use super::alter::altered;
+use super::create::check_all;
+use super::{IndexChange, IndexSpec};
+use crate::error::Result;
+use crate::operations::Target;
+use crate::operations::collections::not_found;
+use crate::storage::{Engine, IndexDef, Reader, UnixMillis};
+
+/// What a change of TTLs would do, if it were made now.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TtlPreview {
+    /// How many documents are live.
+    pub live: u64,
+    /// How many of those would be past their deadline, and so gone at once and for good.
+    pub expiring_at_once: u64,
+    /// How many would have no deadline.
+    pub never_expiring: u64,
+}
+
+/// Refuses those that conflict with the collection's indexes.
+pub(crate) fn preview_create(target: Target, specs: &[IndexSpec]) -> Result<TtlPreview> {
+    target.access.read(|snapshot| {
+        let Some(reader) = snapshot.table(target.namespace) else {
+            return Ok(TtlPreview::default());
+        };
+        check_all(reader.def(), specs)?;
+        count(target.access.engine, reader, specs, snapshot.now())
+    })
+}
+
+pub(crate) fn preview_alter(target: Target, change: IndexChange) -> Result<TtlPreview> {
+    target.access.read(|snapshot| {
+        let reader = snapshot.table(target.namespace).ok_or_else(|| not_found(target.namespace))?;
+        let (_, spec, _) = altered(reader.def(), change)?;
+        count(target.access.engine, reader, &[spec], snapshot.now())
+    })
+}
+
+/// Reads every document. Each of `specs` takes the place of any index with its name.
+fn count(
+    engine: &Engine,
+    reader: Reader,
+    specs: &[IndexSpec],
+    now: UnixMillis,
+) -> Result<TtlPreview> {
+    let drafts = specs.iter().map(|spec| engine.draft_index(spec.to_document()?));
+    let mut indexes = drafts.collect::<Result<Vec<_>>>()?;
+    let kept = reader.def().indexes.iter().filter(|old| specs.iter().all(|s| s.name != old.name));
+    indexes.extend(kept.map(|old| IndexDef::clone(old)));
+    let mut preview = TtlPreview::default();
+    reader.for_each(|found| {
+        let deadline = |index: &IndexDef| Some(index.ttl?.deadline(index.date(found.document)?));
+        let deadline = indexes.iter().filter_map(deadline).min().unwrap_or(UnixMillis::NEVER);
+        preview.live += 1;
+        preview.never_expiring += u64::from(deadline == UnixMillis::NEVER);
+        preview.expiring_at_once += u64::from(deadline != UnixMillis::NEVER && deadline <= now);
+        Ok(true)
+    })?;
+    Ok(preview)
+}

@@ -1,0 +1,141 @@
+//! `expireInto`: moving each document that expires to another collection.
+//!
+//! A move is a delete and an insert in one commit, so it happens exactly once. What remains is
+//! never to let go of such a document in any other way: whatever would mark or overwrite one that
+//! is due moves it first.
+
+use super::batch::Batch;
+use crate::storage::catalog::CollectionDef;
+use crate::storage::ids::{CollectionId, Seq};
+use crate::storage::part::Located;
+use crate::storage::read::{Fate, Reader};
+use crate::storage::segment::Sought;
+use crate::storage::stored::{Stored, id_of};
+use crate::storage::time::UnixMillis;
+use crate::{Error, Result};
+use bson::oid::ObjectId;
+use bson::{DateTime, Document, RawDocument, RawDocumentBuf};
+use ebbdb_index::{DocumentBuilder, Key, OwnedValue, Value, validate_within};
+use ebbdb_wal::Record;
+use std::hash::{BuildHasher, RandomState};
+
+/// What a copy takes besides its document.
+pub const WRAPPER_BYTES: usize = 50;
+/// The most that an `_id` may take to stand in for a document that cannot be delivered.
+const STUB_BYTES: usize = 64 << 10;
+const STUB_LEVELS: usize = 16;
+
+/// Makes the copies' `_id`s. They count up, so that a queue is in `_id` order.
+pub struct Serial {
+    latest: UnixMillis,
+    count: u64,
+}
+
+impl Serial {
+    /// Without a `seed` it starts at random, which keeps stores and runs apart.
+    pub fn new(seed: Option<u64>) -> Self {
+        let count = seed.unwrap_or_else(|| RandomState::new().hash_one(()) >> 17);
+        Self { latest: UnixMillis::DAWN, count }
+    }
+
+    /// The seconds as in any ObjectId, two bytes for the milliseconds, and six for the count.
+    fn next(&mut self, now: UnixMillis) -> ObjectId {
+        (self.latest, self.count) = (self.latest.max(now), self.count + 1);
+        let (seconds, millis) = (self.latest.0.div_euclid(1000), self.latest.0.rem_euclid(1000));
+        let mut bytes = [0; 12];
+        bytes[4..].copy_from_slice(&self.count.to_be_bytes());
+        bytes[..4].copy_from_slice(&(seconds as u32).to_be_bytes());
+        bytes[4..6].copy_from_slice(&(millis as u16).to_be_bytes());
+        ObjectId::from_bytes(bytes)
+    }
+}
+
+impl Default for Serial {
+    fn default() -> Self {
+        Self::new(None)
+    }
+}
+
+impl Batch {
+    /// Moves those of the documents with these `_id`s that are due.
+    pub(in crate::storage) fn deliver(&mut self, from: CollectionId, ids: &[Key]) -> Result<()> {
+        let snapshot = self.snapshot();
+        let Some(reader) = snapshot.table_by_id(from).filter(|r| r.def().expire_into.is_some())
+        else {
+            return Ok(());
+        };
+        for id in ids {
+            if let Some(at) = reader.table.locate(&Sought::new(id), Seq::LATEST)?
+                && matches!(reader.fate(at.part, at.position, at.record), Fate::Due)
+            {
+                self.remove_expired(reader, at)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Moves all that is due by `now`, if the collection has somewhere to move it to.
+    pub(super) fn deliver_due(&mut self, from: CollectionId, now: UnixMillis) -> Result<()> {
+        let snapshot = self.snapshot();
+        let Some(reader) = snapshot.table_by_id(from).filter(|r| r.def().expire_into.is_some())
+        else {
+            return Ok(());
+        };
+        reader.undelivered(now)?.try_for_each(|at| self.remove_expired(reader, at?))
+    }
+
+    /// Deletes a version that has expired, and delivers it unless that was too long ago.
+    pub(super) fn remove_expired(&mut self, reader: Reader<'_>, at: Located<'_>) -> Result<()> {
+        self.copy_expired(reader.def(), at)?;
+        self.staged.delete(reader.table, at)
+    }
+
+    /// For an expired version that this commit is about to kill.
+    pub(super) fn copy_expired(&mut self, def: &CollectionDef, at: Located<'_>) -> Result<()> {
+        self.staged.tally.expired += 1;
+        let Some(target) = &def.expire_into else { return Ok(()) };
+        // One that is swept expired before the collection had the option.
+        let Some(deadline) = at.part.deadline(def, at.position, at.record) else { return Ok(()) };
+        let target = match self.collection(target) {
+            Some(target) => target,
+            None => self.create_collection(target.clone(), Document::new())?,
+        };
+        let original = at.record.document;
+        match self.insert_copy(target.id, deadline, original, None) {
+            // Unless the commit is what is too large, waiting would not help, and would keep
+            // every later document from its turn.
+            Err(refusal @ Error::Refused { .. }) if self.bytes() < Record::MAX_LEN / 2 => {
+                let mut stub = DocumentBuilder::new();
+                stub.append("_id", id_of(original));
+                let stub = stub.finish();
+                let stub = validate_within(stub.as_bytes(), STUB_BYTES, STUB_LEVELS);
+                let empty = RawDocumentBuf::new();
+                self.insert_copy(
+                    target.id,
+                    deadline,
+                    stub.unwrap_or(&empty),
+                    Some(&refusal.to_string()),
+                )
+            }
+            outcome => outcome,
+        }
+    }
+
+    fn insert_copy(
+        &mut self,
+        target: CollectionId,
+        deadline: UnixMillis,
+        document: &RawDocument,
+        error: Option<&str>,
+    ) -> Result<()> {
+        let now = self.now();
+        let mut copy = DocumentBuilder::with_capacity(document.as_bytes().len() + WRAPPER_BYTES);
+        copy.append("_id", OwnedValue::from(self.staged.serial.next(now)).as_value());
+        copy.append("deadline", OwnedValue::from(DateTime::from(deadline)).as_value());
+        copy.append("document", Value::of_document(document));
+        if let Some(error) = error {
+            copy.append("error", OwnedValue::from(error).as_value());
+        }
+        self.insert(target, Stored::new(copy.finish())?)
+    }
+}
