@@ -38,6 +38,8 @@ struct Details {
 enum Cause {
     #[error("{0}")]
     Invalid(String),
+    #[error("{0}. This is not JavaScript: `help` lists what the shell takes")]
+    NotJavaScript(String),
     #[error("{message} ({}, code {})", .code.name(), .code.0)]
     Store { code: Code, message: String },
     #[error("cannot write the output: {0}")]
@@ -69,7 +71,15 @@ impl Error {
     }
 
     pub(crate) fn not_javascript(what: impl fmt::Display) -> Self {
-        Self::invalid(format!("{what}. This is not JavaScript: `help` lists what the shell takes"))
+        Self::new(Cause::NotJavaScript(what.to_string()))
+    }
+
+    /// Leaves out what only a user of the shell can act on.
+    pub(crate) fn in_data(mut self) -> Self {
+        if let Cause::NotJavaScript(what) = &mut self.0.cause {
+            self.0.cause = Cause::Invalid(std::mem::take(what));
+        }
+        self
     }
 
     pub(crate) fn store(code: Code, message: String) -> Self {
@@ -97,10 +107,27 @@ impl Error {
 
     /// Adds to the cause what became of the work around it.
     pub(crate) fn with_note(mut self, note: &str) -> Self {
-        if let Cause::Invalid(message) | Cause::Store { message, .. } = &mut self.0.cause {
+        if let Some(message) = self.message() {
             *message = format!("{message}. {note}");
         }
         self
+    }
+
+    /// Puts before the cause what it concerns.
+    pub(crate) fn with_lead(mut self, lead: &str) -> Self {
+        if let Some(message) = self.message() {
+            *message = format!("{lead}: {message}");
+        }
+        self
+    }
+
+    fn message(&mut self) -> Option<&mut String> {
+        match &mut self.0.cause {
+            Cause::Invalid(message)
+            | Cause::NotJavaScript(message)
+            | Cause::Store { message, .. } => Some(message),
+            Cause::Output(_) | Cause::Interrupted => None,
+        }
     }
 
     /// Prints the message on standard error.

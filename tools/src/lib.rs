@@ -2,7 +2,7 @@
 //!
 //! Text flows from `text` through [`literal`] and [`shell`] into the store's commands, and the
 //! replies flow out through [`render`]. [`cli`] holds one file for each subcommand, and
-//! `report` the wording of what `inspect` and `why` find.
+//! `report` the wording of what `inspect` and `why` find. `transfer` moves documents in and out.
 
 pub mod cli;
 mod error;
@@ -13,5 +13,6 @@ mod report;
 pub mod server;
 pub mod shell;
 mod text;
+mod transfer;
 
 pub use error::{Error, Position, Result};

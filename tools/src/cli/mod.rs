@@ -5,18 +5,27 @@
 
 mod backup;
 mod compact;
+mod completions;
+mod dump;
+mod elsewhere;
+mod export;
+mod import;
 mod inspect;
 mod now;
 mod repair;
+mod restore;
 mod serve;
 mod shell;
+mod undelivered;
 mod verify;
 mod why;
 
 use crate::Result;
+use crate::render::printable;
 use crate::shell::Format;
 use clap::{Parser, Subcommand};
-use ebbdb::{Options, Store};
+use ebbdb::{ManualClock, Options, Store};
+use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 
@@ -35,13 +44,18 @@ struct Ebb {
 #[derive(Subcommand)]
 enum Command {
     Shell(shell::Arguments),
+    Serve(serve::Arguments),
+    Import(import::Arguments),
+    Export(export::Arguments),
+    Restore(restore::Arguments),
+    Dump(dump::Arguments),
     Inspect(inspect::Arguments),
     Why(why::Arguments),
     Verify(verify::Arguments),
     Repair(repair::Arguments),
     Backup(backup::Arguments),
-    Serve(serve::Arguments),
     Compact(compact::Arguments),
+    Completions(completions::Arguments),
 }
 
 /// Runs the command that the process's arguments name.
@@ -50,6 +64,11 @@ pub fn main() -> ExitCode {
     let format = if json { Format::Json } else { Format::Human };
     let result = match command {
         Command::Shell(arguments) => shell::run(arguments, format),
+        Command::Import(arguments) => import::run(&arguments, format),
+        Command::Export(arguments) => export::run(arguments),
+        Command::Restore(arguments) => restore::run(&arguments, format),
+        Command::Dump(arguments) => dump::run(&arguments, format),
+        Command::Completions(arguments) => completions::run(&arguments),
         Command::Inspect(arguments) => inspect::run(&arguments, format),
         Command::Why(arguments) => why::run(&arguments, format),
         Command::Verify(arguments) => verify::run(&arguments, format),
@@ -84,4 +103,19 @@ fn with_store<T>(
         return Err(close_error.into());
     }
     result
+}
+
+/// For reading a store as it is at one moment, however long that takes.
+fn frozen() -> Options {
+    Options::default().read_only(true).clock(ManualClock::new(bson::DateTime::now()))
+}
+
+/// Prints a message on standard error.
+fn remark(message: &str) {
+    // With standard error closed there is nobody to tell.
+    let _ = writeln!(io::stderr(), "{}", printable(message));
+}
+
+fn warn(message: &str) {
+    remark(&format!("warning: {message}"));
 }

@@ -13,6 +13,11 @@ pub(crate) trait Scope {
     /// The time of `new Date()`.
     fn now(&self) -> DateTime;
 
+    /// Whether the values are documents to store, among which there are no query operators.
+    fn is_data(&self) -> bool {
+        false
+    }
+
     /// The value of a chain whose name is no constructor's.
     fn resolve(&mut self, chain: Chain) -> Result<Bson>;
 }
@@ -43,14 +48,15 @@ pub(crate) fn evaluate(expression: Expression, scope: &mut dyn Scope) -> Result<
 
 fn document(members: Vec<Member>, scope: &mut dyn Scope) -> Result<Bson> {
     let mut document = Document::new();
-    for Member { at, name, value } in members {
+    let is_verbatim = members.iter().any(|member| member.is_verbatim);
+    for Member { at, name, value, .. } in members {
         if document.contains_key(&name) {
             let message = format!("duplicate field name {}: keep one of them", excerpt(&name));
             return Err(Error::invalid(message).at(at));
         }
         document.insert(name, evaluate(value, scope)?);
     }
-    extended_json::unwrap(document)
+    if is_verbatim { Ok(document.into()) } else { extended_json::unwrap(document, scope.is_data()) }
 }
 
 fn named(chain: Chain, scope: &mut dyn Scope) -> Result<Bson> {

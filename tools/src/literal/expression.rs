@@ -32,6 +32,8 @@ pub(crate) struct Chain {
 pub(crate) struct Member {
     pub at: Position,
     pub name: String,
+    /// Whether the name begins with a `$` that was written as an escape, and so is only a name.
+    pub is_verbatim: bool,
     pub value: Expression,
 }
 

@@ -1,7 +1,7 @@
 //! Extended JSON's wrappers, such as `{"$date": "..."}`, read as the values that they stand for.
 //!
 //! Left as a document, a pasted date would never expire. `$regex` and `$type` stay what they are,
-//! since they are query operators too.
+//! since they are query operators too; only in a data file is `{$regex, $options}` a value.
 
 use super::date::parse_date;
 use super::number::as_integer;
@@ -27,13 +27,28 @@ const WRAPPERS: [&str; 16] = [
     "$uuid",
 ];
 
+fn wrapper_in(document: &Document) -> Option<&'static str> {
+    let mut names = document.keys().filter(|name| name.starts_with('$'));
+    names.find_map(|name| WRAPPERS.into_iter().find(|wrapper| wrapper == name))
+}
+
+/// The pattern and flags of a regular expression as old versions of mongoexport write it.
+fn old_regex(document: &Document) -> Option<(&str, &str)> {
+    let pair = (document.len() == 2).then_some(document)?;
+    Some((pair.get("$regex")?.as_str()?, pair.get("$options")?.as_str()?))
+}
+
+/// Whether a data file would not give this document back as a document.
+pub(crate) fn reads_as_a_value(document: &Document) -> bool {
+    wrapper_in(document).is_some() || old_regex(document).is_some()
+}
+
 /// The value of a document whose own fields have been unwrapped already.
-pub(super) fn unwrap(document: Document) -> Result<Bson> {
-    let wrapper = document
-        .keys()
-        .filter(|name| name.starts_with('$'))
-        .find_map(|name| WRAPPERS.into_iter().find(|wrapper| wrapper == name));
-    let Some(wrapper) = wrapper else { return Ok(document.into()) };
+pub(super) fn unwrap(document: Document, is_data: bool) -> Result<Bson> {
+    if is_data && let Some((pattern, flags)) = old_regex(&document) {
+        return super::quoted::regex(pattern.into(), flags);
+    }
+    let Some(wrapper) = wrapper_in(&document) else { return Ok(document.into()) };
     let mut rest = document;
     let value = rest.remove(wrapper).unwrap_or(Bson::Null);
     let companion = match wrapper {

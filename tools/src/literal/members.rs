@@ -46,7 +46,7 @@ pub(super) fn member(value: Bson, key: &Bson) -> Result<Bson> {
 }
 
 /// A value's type, as it reads in a message.
-pub(super) fn describe(value: &Bson) -> &'static str {
+pub(crate) fn describe(value: &Bson) -> &'static str {
     match value {
         Bson::Int32(_) | Bson::Int64(_) | Bson::Double(_) => "a number",
         Bson::Decimal128(_) => "a decimal",

@@ -7,6 +7,7 @@ mod arithmetic;
 pub(crate) mod call;
 pub(crate) mod constructors;
 mod date;
+mod documents;
 pub(crate) mod evaluate;
 pub(crate) mod expression;
 mod extended_json;
@@ -17,6 +18,8 @@ pub(crate) mod quoted;
 pub(crate) mod scanner;
 
 pub use date::parse_date;
+pub(crate) use documents::Documents;
+pub(crate) use extended_json::reads_as_a_value;
 pub use number::Numbers;
 
 use crate::Result;
@@ -47,7 +50,10 @@ pub struct Values<'a> {
 impl<'a> Values<'a> {
     /// Reads UTF-8, or UTF-16 with a byte-order mark. `now` is the value of `new Date()`.
     pub fn new(text: impl Read + 'a, numbers: Numbers, now: DateTime) -> Self {
-        Self { parser: Some(Parser::new(Decoded::new(text), numbers)), scope: FixedTime(now) }
+        Self {
+            parser: Some(Parser::new(Decoded::new(text), numbers)),
+            scope: FixedTime { now, is_data: false },
+        }
     }
 }
 
@@ -64,11 +70,18 @@ impl Iterator for Values<'_> {
     }
 }
 
-struct FixedTime(DateTime);
+struct FixedTime {
+    now: DateTime,
+    is_data: bool,
+}
 
 impl Scope for FixedTime {
     fn now(&self) -> DateTime {
-        self.0
+        self.now
+    }
+
+    fn is_data(&self) -> bool {
+        self.is_data
     }
 
     fn resolve(&mut self, chain: Chain) -> Result<Bson> {

@@ -34,13 +34,31 @@ const KEYWORDS: [&str; 24] = [
 pub(crate) struct Parser<'a> {
     pub scanner: Scanner<'a>,
     numbers: Numbers,
+    /// Whether operators are read. In data, `2031-10-26` must not come to 1995.
+    calculates: bool,
     nesting: usize,
     values: usize,
 }
 
 impl<'a> Parser<'a> {
     pub(crate) fn new(source: impl Source + 'a, numbers: Numbers) -> Self {
-        Self { scanner: Scanner::new(source), numbers, nesting: 0, values: 0 }
+        Self { scanner: Scanner::new(source), numbers, calculates: true, nesting: 0, values: 0 }
+    }
+
+    /// For a data file, which calculates only in a constructor's arguments.
+    pub(super) fn for_data(source: impl Source + 'a) -> Self {
+        let mut parser = Self { calculates: false, ..Self::new(source, Numbers::Json) };
+        parser.scanner.is_data = true;
+        parser
+    }
+
+    /// One outermost value of a data file, which nothing after its end goes on with.
+    pub(super) fn datum(&mut self) -> Result<Expression> {
+        let at = self.scanner.position();
+        if self.scanner.peek() != Some('{') {
+            return Err(self.scanner.unexpected("a document"));
+        }
+        Ok(Expression { at, kind: self.primary()? })
     }
 
     /// Reads one outermost item with `read`, within the limits. `None` is the end of the text.
@@ -60,6 +78,11 @@ impl<'a> Parser<'a> {
     }
 
     pub(crate) fn expression(&mut self) -> Result<Expression> {
+        if !self.calculates {
+            let value = self.signed()?;
+            self.skip_space_after_value();
+            return Ok(value);
+        }
         self.operations(&['+', '-'], |parser| parser.operations(&['*', '/', '%'], Self::signed))
     }
 
@@ -118,7 +141,10 @@ impl<'a> Parser<'a> {
     fn count_value(&mut self) -> Result<()> {
         self.values += 1;
         if self.values > MAX_VALUES {
-            let message = format!("the statement holds more than {MAX_VALUES} values: split it");
+            let message = format!(
+                "the {} holds more than {MAX_VALUES} values: split it",
+                self.scanner.unit()
+            );
             return Err(Error::invalid(message).at(self.scanner.position()));
         }
         Ok(())
@@ -196,7 +222,10 @@ impl<'a> Parser<'a> {
 
     fn arguments(&mut self) -> Result<Option<Vec<Expression>>> {
         self.skip_space_after_value();
-        (self.scanner.peek() == Some('(')).then(|| self.list(')', Self::expression)).transpose()
+        let calculates = std::mem::replace(&mut self.calculates, true);
+        let given = (self.scanner.peek() == Some('(')).then(|| self.list(')', Self::expression));
+        self.calculates = calculates;
+        given.transpose()
     }
 
     /// Reads any `.field`, `.method(...)` and `[index]` that come next.
@@ -224,6 +253,7 @@ impl<'a> Parser<'a> {
 
     fn member(&mut self) -> Result<Member> {
         let at = self.scanner.position();
+        let is_escaped = self.scanner.peek_second() == Some('\\');
         let name = match self.scanner.peek() {
             Some('"' | '\'') => quoted::string(&mut self.scanner)?,
             Some(next) if continues_name(next) => self.scanner.take_while(continues_name),
@@ -241,7 +271,12 @@ impl<'a> Parser<'a> {
             }
             _ => return Err(self.scanner.unexpected(&format!("`:` after {}", excerpt(&name)))),
         }
-        Ok(Member { at, name, value: self.expression()? })
+        Ok(Member {
+            at,
+            is_verbatim: is_escaped && name.starts_with('$'),
+            name,
+            value: self.expression()?,
+        })
     }
 
     /// Items between brackets, with commas between them and perhaps after the last.

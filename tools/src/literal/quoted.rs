@@ -10,6 +10,7 @@ pub(crate) fn string(scanner: &mut Scanner) -> Result<String> {
     let quote = scanner.take();
     let mut text = String::new();
     loop {
+        text.push_str(scanner.take_plain());
         let at = scanner.position();
         match scanner.take_if(|next| !is_line_end(next)) {
             None => {
@@ -44,6 +45,12 @@ fn escape(scanner: &mut Scanner) -> Result<Option<char>> {
             return Err(Error::invalid(
                 "octal escapes are not read: write \\xHH, or \\\\ for a backslash",
             ));
+        }
+        // JavaScript drops the backslash, which would quietly change `C:\data`.
+        Some(letter) if scanner.is_data && letter.is_alphabetic() => {
+            return Err(Error::invalid(format!(
+                "`\\{letter}` is no escape: write \\\\ for a backslash"
+            )));
         }
         itself => itself,
     })

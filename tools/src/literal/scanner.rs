@@ -6,11 +6,14 @@
 use crate::text::{Need, Source};
 use crate::{Error, Position, Result};
 
-/// Room for the largest document, even with every other character escaped.
+/// Room for the largest document, even with every other character escaped. In a data file all may
+/// be, and there is twice this room.
 const MAX_TEXT_BYTES: usize = 64 << 20;
 
 pub(crate) struct Scanner<'a> {
     source: Box<dyn Source + 'a>,
+    /// Whether the text is a data file, and not statements.
+    pub(super) is_data: bool,
     text: String,
     offset: usize,
     position: Position,
@@ -25,6 +28,7 @@ impl<'a> Scanner<'a> {
     pub(crate) fn new(source: impl Source + 'a) -> Self {
         Self {
             source: Box::new(source),
+            is_data: false,
             text: String::new(),
             offset: 0,
             position: Position { line: 1, column: 1 },
@@ -48,13 +52,19 @@ impl<'a> Scanner<'a> {
         self.bytes_taken = 0;
     }
 
+    /// What the limits apply to, for messages.
+    pub(super) fn unit(&self) -> &'static str {
+        if self.is_data { "document" } else { "statement" }
+    }
+
     fn refill(&mut self) -> bool {
         if self.failure.is_some() {
             return false;
         }
-        let piece = if self.need == Need::Rest && self.bytes_taken > MAX_TEXT_BYTES {
-            let limit = MAX_TEXT_BYTES >> 20;
-            Err(Error::invalid(format!("the statement is longer than {limit} MiB: split it")))
+        let limit = if self.is_data { 2 * MAX_TEXT_BYTES } else { MAX_TEXT_BYTES };
+        let piece = if self.need == Need::Rest && self.bytes_taken > limit {
+            let (unit, limit) = (self.unit(), limit >> 20);
+            Err(Error::invalid(format!("the {unit} is longer than {limit} MiB: split it")))
         } else {
             self.source.read(self.need)
         };
@@ -112,6 +122,17 @@ impl<'a> Scanner<'a> {
 
     pub(crate) fn take_while(&mut self, wanted: impl Fn(char) -> bool) -> String {
         std::iter::from_fn(|| self.take_if(&wanted)).collect()
+    }
+
+    /// Takes what is at hand of a string's printable ASCII, up to any quote or backslash.
+    pub(super) fn take_plain(&mut self) -> &str {
+        let rest = &self.text[self.offset..];
+        let is_plain = |byte: &u8| matches!(byte, b' '..=b'~') && !b"\"'\\".contains(byte);
+        let len = rest.bytes().take_while(is_plain).count();
+        (self.offset, self.bytes_taken) = (self.offset + len, self.bytes_taken + len);
+        self.position.column += len as u64;
+        self.after_carriage_return &= len == 0;
+        &rest[..len]
     }
 
     /// Skips white space and comments, line ends included, and peeks at what follows.

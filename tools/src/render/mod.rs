@@ -9,6 +9,7 @@ pub(crate) use escape::printable;
 pub use human::to_human;
 pub(crate) use human::{iso_date, plain_text, write_human};
 pub use json::to_json;
+pub(crate) use json::write_exact_json;
 
 /// Like `512 B` or `1.5 MiB`.
 pub(crate) fn byte_size(bytes: i64) -> String {

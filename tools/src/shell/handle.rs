@@ -1,5 +1,6 @@
 //! A database and a collection by name, and the commands sent to them.
 
+use super::confirm::{Ask, confirm};
 use super::transaction::Link;
 use crate::error::excerpt;
 use crate::{Error, Result};
@@ -12,11 +13,13 @@ pub(super) struct Database {
     pub name: String,
     /// Where commands go instead of to the store.
     pub transaction: Option<Link>,
+    /// Who is asked before documents are made to expire.
+    pub ask: Option<Ask>,
 }
 
 impl Database {
     pub(super) fn new(store: &Store, name: &str) -> Self {
-        Self { store: store.clone(), name: name.into(), transaction: None }
+        Self { store: store.clone(), name: name.into(), transaction: None, ask: None }
     }
 
     pub(super) fn sibling(&self, name: &str) -> Self {
@@ -32,6 +35,9 @@ impl Database {
     }
 
     pub(super) fn run(&self, command: Document) -> Result<Document> {
+        if let (Some(ask), None) = (&self.ask, &self.transaction) {
+            confirm(self, &command, ask)?;
+        }
         let mut reply = match self.transaction {
             Some(_) => self.run_raw(&RawDocumentBuf::try_from(&command)?)?,
             None => self.store.database(&self.name).run_command(command)?,

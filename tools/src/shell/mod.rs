@@ -3,6 +3,7 @@
 //! A statement is read whole, then evaluated. Each method becomes one of MongoDB's commands, so
 //! the shell has no behaviour of its own beneath them.
 
+mod confirm;
 mod cursor;
 mod functions;
 mod handle;
@@ -24,6 +25,7 @@ use handle::Database;
 use output::Output;
 use statement::{Action, Statement, Statements};
 use std::io::{Read, Write};
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
@@ -99,6 +101,13 @@ impl<'a> Shell<'a> {
     /// Shows this many documents of a cursor, and the next ones after `it`, as the prompt does.
     pub fn page_size(mut self, documents: usize) -> Self {
         self.page_size = Some(documents.max(1));
+        self
+    }
+
+    /// Puts a question to `ask` before a `createIndex` or `collMod` that would expire documents at
+    /// once, as the prompt does. Unless it says true, the statement fails and changes nothing.
+    pub fn confirm_with(mut self, ask: impl Fn(&str) -> bool + 'static) -> Self {
+        self.database.ask = Some(Rc::new(ask));
         self
     }
 
@@ -178,4 +187,11 @@ pub fn check_syntax(script: impl Read) -> Result<usize> {
         count += 1;
     }
     Ok(count)
+}
+
+/// A database's entries in `listCollections`.
+pub(crate) fn list_collections(store: &Store, database: &str) -> Result<Vec<bson::Document>> {
+    let entries =
+        methods::database::collection_infos(&Database::new(store, database), bson::doc! {})?;
+    Ok(entries.iter().filter_map(bson::Bson::as_document).cloned().collect())
 }

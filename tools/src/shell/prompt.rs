@@ -10,6 +10,7 @@ use signal_hook::consts::SIGINT;
 use signal_hook::flag;
 use std::io::{self, ErrorKind, Write};
 use std::path::PathBuf;
+use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
@@ -27,6 +28,7 @@ impl Shell<'_> {
             .map_err(|cause| terminal_error(cause.into()))?;
         self.interrupt = Some(Arc::clone(&interrupt));
         self.page_size = Some(PAGE_SIZE);
+        self.database.ask = Some(Rc::new(ask));
         let version = env!("CARGO_PKG_VERSION");
         let _ = writeln!(io::stderr(), "EbbDB {version}. Type help for help, exit to leave.");
         loop {
@@ -56,6 +58,15 @@ impl Shell<'_> {
             }
         }
     }
+}
+
+/// Through an editor of its own, so that the answer stays out of the history.
+fn ask(question: &str) -> bool {
+    let editor =
+        DefaultEditor::with_config(Config::builder().behavior(Behavior::PreferTerm).build());
+    let answer =
+        editor.and_then(|mut editor| editor.readline(&format!("{} [y/N] ", printable(question))));
+    answer.is_ok_and(|answer| matches!(&*answer.trim().to_lowercase(), "y" | "yes"))
 }
 
 fn terminal_error(cause: ReadlineError) -> Error {

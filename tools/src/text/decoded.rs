@@ -11,6 +11,7 @@ pub(crate) struct Decoded<R> {
     reader: DecodeReaderBytes<R, Vec<u8>>,
     /// Read but not handed out: a character that a read cut in two, or text that is invalid.
     pending: Vec<u8>,
+    takes_replacements: bool,
 }
 
 impl<R: Read> Decoded<R> {
@@ -18,7 +19,12 @@ impl<R: Read> Decoded<R> {
         // UTF-8 passes through unchanged, so that its faults can be reported instead of replaced.
         let reader =
             DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(reader);
-        Self { reader, pending: Vec::new() }
+        Self { reader, pending: Vec::new(), takes_replacements: false }
+    }
+
+    /// For data, whose strings may hold any character.
+    pub(crate) fn with_replacement_characters(self) -> Self {
+        Self { takes_replacements: true, ..self }
     }
 
     fn read_bytes(&mut self) -> Result<usize> {
@@ -42,7 +48,9 @@ impl<R: Read> Source for Decoded<R> {
         loop {
             let valid = self.pending.utf8_chunks().next().map_or("", |chunk| chunk.valid());
             // The decoder leaves this character where UTF-16 is invalid.
-            let sound = valid.find(char::REPLACEMENT_CHARACTER).unwrap_or(valid.len());
+            let damage =
+                valid.find(char::REPLACEMENT_CHARACTER).filter(|_| !self.takes_replacements);
+            let sound = damage.unwrap_or(valid.len());
             if sound > 0 {
                 let text = valid[..sound].to_owned();
                 self.pending.drain(..sound);

@@ -4,10 +4,14 @@
 
 mod backup;
 mod binary;
+mod confirmation;
 mod dates;
+mod dump;
 mod folder;
+mod import;
 mod inspect;
 mod literals;
+mod manual;
 mod rendering;
 mod salvage;
 mod scripts;

@@ -1,4 +1,4 @@
-//! Replays sessions at the prompt: those in `transcripts/` and the examples of the manual.
+//! Replays sessions at the prompt: those in `transcripts/`, and for `manual` its examples.
 //!
 //! `name> ` begins what is typed and `... ` continues it. The other lines are what must be printed,
 //! where ` ... ` stands for any text.
@@ -12,14 +12,14 @@ fn typed(line: &str) -> Option<&str> {
     database.chars().all(|next| next.is_alphanumeric() || next == '-').then_some(statement)
 }
 
-fn matches(printed: &str, expected: &str) -> bool {
+pub fn matches(printed: &str, expected: &str) -> bool {
     match expected.split_once(" ... ") {
         Some((start, end)) => printed.starts_with(start) && printed.ends_with(end),
         None => printed == expected,
     }
 }
 
-fn replay(transcript: &str) {
+pub fn replay(transcript: &str) {
     let store = TestStore::new();
     let mut shell = store.shell().page_size(20);
     let mut lines = transcript.lines().filter(|line| !line.is_empty()).peekable();
@@ -64,14 +64,6 @@ fn transactions() {
 #[test]
 fn indexes_and_collections() {
     replay(include_str!("transcripts/catalog.txt"));
-}
-
-#[test]
-fn the_manuals_examples() {
-    let examples: Vec<_> =
-        MANUAL.split("```").filter_map(|block| block.strip_prefix("console")).collect();
-    assert!(!examples.is_empty());
-    examples.into_iter().for_each(replay);
 }
 
 #[test]

@@ -57,7 +57,10 @@ fn drop_database(database: Database, _: &mut Arguments) -> Result<Subject> {
     Subject::value(doc! { "ok": 1, "dropped": database.name })
 }
 
-pub(super) fn collection_infos(database: &Database, filter: Document) -> Result<Vec<Bson>> {
+pub(in crate::shell) fn collection_infos(
+    database: &Database,
+    filter: Document,
+) -> Result<Vec<Bson>> {
     Cursor::open(database, doc! { "listCollections": 1, "filter": filter })?.into_array()
 }
 

@@ -1,4 +1,4 @@
-//! The methods of a collection that make, list, hide and drop indexes.
+//! The methods of a collection that make, preview, list, hide and drop indexes.
 
 use super::WRITING;
 use crate::literal::call::Arguments;
@@ -19,12 +19,40 @@ pub(super) fn create_many(collection: Collection, arguments: &mut Arguments) -> 
     Subject::value(create(&collection, arguments.documents()?, arguments)?)
 }
 
-/// Gives the names. The store knows the options of an index, and refuses others by name.
+pub(super) fn preview(collection: Collection, arguments: &mut Arguments) -> Result<Subject> {
+    let (_, fields) = request(vec![arguments.document()?], arguments)?;
+    rehearse(&collection, "createIndexes", fields)
+}
+
+pub(super) fn preview_lifetime(
+    collection: Collection,
+    arguments: &mut Arguments,
+) -> Result<Subject> {
+    let mut index = named_index(arguments)?;
+    index.insert("expireAfterSeconds", arguments.value());
+    rehearse(&collection, "collMod", doc! { "index": index })
+}
+
+fn rehearse(collection: &Collection, verb: &str, mut fields: Document) -> Result<Subject> {
+    fields.insert("dryRun", true);
+    let mut preview = collection.run(verb, fields)?;
+    preview.remove("ok");
+    Subject::value(preview)
+}
+
+/// Gives the names.
 fn create(
     collection: &Collection,
     keys: Vec<Document>,
     arguments: &mut Arguments,
 ) -> Result<Vec<Bson>> {
+    let (names, fields) = request(keys, arguments)?;
+    collection.run("createIndexes", fields).map(|_| names)
+}
+
+/// The names, and the fields of `createIndexes`. The store knows the options of an index, and
+/// refuses others by name.
+fn request(keys: Vec<Document>, arguments: &mut Arguments) -> Result<(Vec<Bson>, Document)> {
     keys.iter().try_for_each(refuse_misplaced_ttl)?;
     let mut options = arguments.document_or_empty()?;
     let mut fields = split_off(&mut options, WRITING);
@@ -36,8 +64,7 @@ fn create(
         .zip(&names)
         .map(|(key, name)| joined(doc! { "key": key, "name": name }, options.clone()));
     fields.insert("indexes", specs.collect::<Result<Vec<_>>>()?);
-    collection.run("createIndexes", fields)?;
-    Ok(names)
+    Ok((names, fields))
 }
 
 /// The command would take the seconds for a direction, and build an index that expires nothing.
@@ -87,10 +114,16 @@ pub(super) fn set_hidden(
     arguments: &mut Arguments,
     hidden: bool,
 ) -> Result<Subject> {
-    let index = match arguments.value() {
-        Bson::String(name) => doc! { "name": name, "hidden": hidden },
-        Bson::Document(keys) => doc! { "keyPattern": keys, "hidden": hidden },
-        _ => return Err(arguments.wrong("an index's name or keys")),
-    };
+    let mut index = named_index(arguments)?;
+    index.insert("hidden", hidden);
     Subject::value(collection.run("collMod", doc! { "index": index })?)
+}
+
+/// The next argument, as `collMod` names an index.
+fn named_index(arguments: &mut Arguments) -> Result<Document> {
+    match arguments.value() {
+        Bson::String(name) => Ok(doc! { "name": name }),
+        Bson::Document(keys) => Ok(doc! { "keyPattern": keys }),
+        _ => Err(arguments.wrong("an index's name or keys")),
+    }
 }

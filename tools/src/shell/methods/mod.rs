@@ -49,6 +49,8 @@ pub(super) const COLLECTION: Table<Method<Collection>> = &[
     ("createIndex(keys, options?)", index::create_one),
     ("ensureIndex(keys, options?)", index::create_one),
     ("createIndexes(keys, options?)", index::create_many),
+    ("previewIndex(keys, options?)", index::preview),
+    ("previewExpireAfter(index, seconds)", index::preview_lifetime),
     ("stats(scale?)", collection::stats),
     ("getIndexes()", index::list),
     ("getIndices()", index::list),

@@ -1,0 +1,149 @@
+//! `ebb dump`: a whole store in mongodump's directory format.
+
+use super::undelivered::warn_of_undelivered;
+use super::{frozen, with_store};
+use crate::render::report::{counted, instant, print_json, print_lines};
+use crate::shell::Format;
+use crate::transfer::dump_names::{DOCUMENTS, METADATA, UNFINISHED, stem};
+use crate::transfer::metadata::Metadata;
+use crate::transfer::{Name, collections};
+use crate::{Error, Result, progress};
+use bson::{RawDocumentBuf, doc};
+use ebbdb::Store;
+use ebbdb::offline::Progress;
+use ebbdb_wal::{Disk, Vfs};
+use flate2::Compression;
+use flate2::write::GzEncoder;
+use std::fs::{self, File};
+use std::io::{self, BufWriter, Write};
+use std::path::{Component, Path, PathBuf};
+use std::process::ExitCode;
+
+/// Write a store's live documents, options and indexes as mongodump does
+#[derive(clap::Args)]
+#[command(after_help = "`ebb restore` and mongorestore load it. Nothing in a dump is ever erased.")]
+pub(super) struct Arguments {
+    /// The store's directory
+    dir: PathBuf,
+
+    /// Where the dump goes: a directory outside DIR that is missing or empty
+    dump: PathBuf,
+
+    /// Compress each file; mongorestore then needs --gzip too
+    #[arg(long)]
+    gzip: bool,
+}
+
+pub(super) fn run(Arguments { dir, dump, gzip }: &Arguments, format: Format) -> Result<ExitCode> {
+    with_store(dir, frozen(), |store| {
+        let dump = claim(dir, dump)?;
+        // Nothing looks like a dump until all of it is there.
+        let unfinished = dump.join(UNFINISHED);
+        let written = write_all(store, &unfinished, *gzip).inspect_err(|_| {
+            let _ = fs::remove_dir_all(&unfinished);
+        });
+        let (collections, documents) = written?;
+        publish(&unfinished, &dump).map_err(unwritable(&dump))?;
+        warn_of_undelivered(store, |_, _| true)?;
+        match format {
+            Format::Json => print_json(&doc! {
+                "asOf": store.now(),
+                "collections": collections.cast_signed(),
+                "documents": documents.cast_signed(),
+            }),
+            Format::Human => print_lines([format!(
+                "dumped {} in {}, as of {}",
+                counted(documents, "document"),
+                counted(collections, "collection"),
+                instant(store.now())
+            )]),
+        }
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+fn unwritable(path: &Path) -> impl Fn(io::Error) -> Error {
+    move |cause| Error::invalid(format!("cannot write it: {cause}")).in_file(path.display())
+}
+
+/// Makes the dump's directory, which like a store's is private to its owner.
+fn claim(store: &Path, dump: &Path) -> Result<PathBuf> {
+    let resolved = ebbdb::offline::outside(store, dump)?;
+    let disk = Disk::new(&resolved).map_err(unwritable(dump))?;
+    if !disk.create_dir().and_then(|()| disk.list()).map_err(unwritable(dump))?.is_empty() {
+        let message = "this directory is not empty: name a new or empty one";
+        return Err(Error::invalid(message).in_file(dump.display()));
+    }
+    Ok(resolved)
+}
+
+/// Gives the numbers of collections and of documents.
+fn write_all(store: &Store, root: &Path, gzip: bool) -> Result<(u64, u64)> {
+    let (all, mut progress) = (collections(store)?, progress::bar("dumping"));
+    let (total, mut done) = (store.stats()?.total.live.count, 0);
+    fs::create_dir(root).map_err(unwritable(root))?;
+    for (number, (name, options)) in all.iter().enumerate() {
+        let folder = folder_of(root, name)?;
+        let (stem, packed) = (stem(&name.collection, number), if gzip { ".gz" } else { "" });
+        let path = |ending| folder.join(format!("{stem}{ending}{packed}"));
+        let collection = name.in_store::<RawDocumentBuf>(store);
+        write_file(&path(DOCUMENTS), gzip, |write| {
+            collection.find(doc! {})?.try_for_each(|document| {
+                done += 1;
+                if done % 1024 == 0 {
+                    progress(Progress { done, total });
+                }
+                write(document?.as_bytes())
+            })
+        })?;
+        let metadata = Metadata {
+            collection: Some(name.collection.clone()),
+            options: options.clone(),
+            indexes: collection.list_indexes()?,
+        };
+        write_file(&path(METADATA), gzip, |write| write(metadata.into_json().as_bytes()))?;
+        Disk::new(&folder).and_then(|disk| disk.sync_dir()).map_err(unwritable(&folder))?;
+    }
+    Ok((all.len() as u64, done))
+}
+
+/// mongorestore takes a folder's name as it is, so a database's name cannot be escaped.
+fn folder_of(root: &Path, Name { database, .. }: &Name) -> Result<PathBuf> {
+    let parts: Vec<_> = Path::new(database).components().collect();
+    if !matches!(parts[..], [Component::Normal(_)]) || database.contains('.') {
+        return Err(Error::invalid(format!(
+            "the database {database:?} cannot name a folder: rename it"
+        )));
+    }
+    let folder = root.join(database);
+    fs::create_dir_all(&folder).map_err(unwritable(&folder))?;
+    Ok(folder)
+}
+
+type Sink<'a> = &'a mut dyn FnMut(&[u8]) -> Result<()>;
+
+/// Writes a new file through `fill`, and syncs it.
+fn write_file(path: &Path, gzip: bool, fill: impl FnOnce(Sink) -> Result<()>) -> Result<()> {
+    let file = File::create_new(path).map_err(unwritable(path))?;
+    let fill = |out: &mut dyn Write| {
+        let mut out = BufWriter::with_capacity(1 << 18, out);
+        fill(&mut |bytes| out.write_all(bytes).map_err(unwritable(path)))?;
+        out.flush().map_err(unwritable(path))
+    };
+    if gzip {
+        let mut packed = GzEncoder::new(&file, Compression::fast());
+        fill(&mut packed)?;
+        packed.finish().map_err(unwritable(path))?;
+    } else {
+        fill(&mut &file)?;
+    }
+    file.sync_all().map_err(unwritable(path))
+}
+
+fn publish(unfinished: &Path, dump: &Path) -> io::Result<()> {
+    for database in unfinished.read_dir()?.collect::<io::Result<Vec<_>>>()? {
+        fs::rename(database.path(), dump.join(database.file_name()))?;
+    }
+    fs::remove_dir(unfinished)?;
+    Disk::new(dump)?.sync_dir()
+}

@@ -1,0 +1,83 @@
+//! `ebb export`: a collection as JSON Lines.
+
+use super::undelivered::warn_of_undelivered;
+use super::{frozen, with_store};
+use crate::literal::{Numbers, Values};
+use crate::render::report::counted;
+use crate::render::write_exact_json;
+use crate::transfer::Name;
+use crate::{Error, Result, progress};
+use bson::{Bson, DateTime, Document};
+use ebbdb::Store;
+use ebbdb::offline::Progress;
+use std::io::{self, BufWriter, IsTerminal, Write};
+use std::path::PathBuf;
+use std::process::ExitCode;
+
+const EXAMPLES: &str = "\
+Examples:
+  ebb export data app.logins > logins.jsonl
+  ebb export data app.logins --filter '{ user: \"ada\" }' | gzip > ada.jsonl.gz
+
+The lines are Extended JSON that `ebb import` and mongoimport read back to the same documents.
+They carry no indexes: `ebb dump` does.";
+
+/// Write a collection's live documents to standard output as JSON Lines
+#[derive(clap::Args)]
+#[command(after_help = EXAMPLES)]
+pub(super) struct Arguments {
+    /// The store's directory
+    dir: PathBuf,
+
+    /// The database and the collection, such as app.tokens
+    #[arg(value_name = "DB.COLL")]
+    name: Name,
+
+    /// Only the documents that match this filter, written as in the shell
+    #[arg(long, alias = "query", value_name = "FILTER", value_parser = parse_filter)]
+    filter: Option<Document>,
+}
+
+fn parse_filter(text: &str) -> Result<Document> {
+    let values = Values::new(text.as_bytes(), Numbers::Shell, DateTime::now());
+    match <[Bson; 1]>::try_from(values.collect::<Result<Vec<_>>>()?) {
+        Ok([Bson::Document(filter)]) => Ok(filter),
+        _ => Err(Error::invalid("a filter is one document, such as '{ user: \"ada\" }'")),
+    }
+}
+
+pub(super) fn run(Arguments { dir, name, filter }: Arguments) -> Result<ExitCode> {
+    with_store(&dir, frozen(), |store| {
+        check_exists(store, &name)?;
+        let collection = name.in_store::<Document>(store);
+        // With a filter nothing tells how far it has come, and a terminal shows that by itself.
+        let shows_progress = filter.is_none() && !io::stdout().is_terminal();
+        let (total, mut progress) =
+            (collection.estimated_document_count()?, progress::bar("exporting"));
+        let (mut out, mut line, mut done) = (BufWriter::new(io::stdout().lock()), String::new(), 0);
+        for document in collection.find(filter.unwrap_or_default())? {
+            line.clear();
+            write_exact_json(&mut line, &document?);
+            writeln!(out, "{line}").map_err(Error::output)?;
+            done += 1;
+            if shows_progress && done % 1024 == 0 {
+                progress(Progress { done, total });
+            }
+        }
+        out.flush().map_err(Error::output)?;
+        drop(progress);
+        super::remark(&format!("exported {} from {name}", counted(done, "document")));
+        warn_of_undelivered(store, |source, target| [source, target].contains(&&name))
+    })?;
+    Ok(ExitCode::SUCCESS)
+}
+
+/// A mistyped name would otherwise give an empty file and status 0.
+fn check_exists(store: &Store, name: &Name) -> Result<()> {
+    if store.database(&name.database).list_collection_names()?.contains(&name.collection) {
+        return Ok(());
+    }
+    Err(Error::invalid(format!(
+        "there is no collection {name}: `ebb inspect DIR` lists those there are"
+    )))
+}

@@ -1,0 +1,96 @@
+//! Storing a stream of documents up to its first bad one, so that what is stored is a prefix.
+
+use super::{Record, Tally};
+use crate::{Error, Result};
+use bson::RawDocumentBuf;
+use ebbdb::{Collection, Store};
+use signal_hook::consts::{SIGINT, SIGTERM};
+use signal_hook::flag;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+
+/// A commit ends at whichever comes first.
+const BATCH_DOCUMENTS: usize = 2000;
+const BATCH_BYTES: usize = 2 << 20;
+
+/// Set by Ctrl-C, so that a load can still say what it has stored. A second one ends the process.
+pub(crate) struct Stop(Arc<AtomicBool>);
+
+impl Stop {
+    pub fn on_signals() -> Result<Self> {
+        let stop = Arc::new(AtomicBool::new(false));
+        for signal in [SIGINT, SIGTERM] {
+            flag::register_conditional_default(signal, Arc::clone(&stop))
+                .and_then(|_| flag::register(signal, Arc::clone(&stop)))
+                .map_err(|cause| Error::invalid(format!("cannot listen for Ctrl-C: {cause}")))?;
+        }
+        Ok(Self(stop))
+    }
+
+    pub fn check(&self) -> Result<()> {
+        if self.0.load(Relaxed) { Err(Error::invalid("interrupted")) } else { Ok(()) }
+    }
+}
+
+/// Stores `records` in the collection of `tally`. After an error, that counts all before it.
+pub(crate) fn load(
+    store: &Store,
+    mut records: impl Iterator<Item = Result<Record>>,
+    tally: &mut Tally,
+    stop: &Stop,
+) -> Result<()> {
+    let collection = tally.name.in_store(store);
+    let (mut batch, mut bytes) = (Vec::new(), 0);
+    loop {
+        let next = stop.check().and_then(|()| records.next().transpose());
+        let ending = match next {
+            Ok(Some(record)) => {
+                bytes += record.document.as_bytes().len();
+                batch.push(record);
+                None
+            }
+            // Ctrl-C also ends whatever writes into a pipe, and that is no proper end.
+            Ok(None) => Some(stop.check()),
+            Err(error) => Some(Err(error)),
+        };
+        if ending.is_some() || batch.len() >= BATCH_DOCUMENTS || bytes >= BATCH_BYTES {
+            insert(store, &collection, &batch, tally)?;
+            batch.clear();
+            bytes = 0;
+        }
+        if let Some(ending) = ending {
+            return ending;
+        }
+    }
+}
+
+/// A batch is all or nothing, so one that is refused is halved until the culprit stands alone.
+fn insert(
+    store: &Store,
+    collection: &Collection<RawDocumentBuf>,
+    batch: &[Record],
+    tally: &mut Tally,
+) -> Result<()> {
+    use ebbdb::Error::{DuplicateKey, Refused};
+    // First, so that nothing can fail between storing documents and counting them.
+    let expiries = batch.iter().map(|record| collection.expiry_of(&record.document));
+    let stored = expiries.collect::<ebbdb::Result<Vec<_>>>().and_then(|expiries| {
+        collection.insert_many(batch.iter().map(|record| &record.document)).map(|_| expiries)
+    });
+    match (stored, batch) {
+        (Ok(expiries), _) => {
+            let now = store.now();
+            batch.iter().zip(expiries).for_each(|(record, at)| tally.add(record.place, at, now));
+            Ok(())
+        }
+        (Err(refusal @ (Refused { .. } | DuplicateKey(_))), [only]) => {
+            Err(only.place.locate(refusal.into()))
+        }
+        (Err(Refused { .. } | DuplicateKey(_)), [_, _, ..]) => {
+            let (first, second) = batch.split_at(batch.len() / 2);
+            insert(store, collection, first, tally)?;
+            insert(store, collection, second, tally)
+        }
+        (Err(error), _) => Err(error.into()),
+    }
+}

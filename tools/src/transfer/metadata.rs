@@ -1,0 +1,92 @@
+//! A collection's options and indexes, as a dump's `.metadata.json` has them.
+
+use super::{Input, Name, Record};
+use crate::{Error, Result};
+use bson::{Bson, DateTime, Document, doc};
+use ebbdb::Store;
+use indicatif::ProgressBar;
+use std::path::Path;
+
+const REQUIRE_EXPIRY: &str = "requireExpiry";
+pub(crate) const EXPIRE_INTO: &str = "expireInto";
+/// Holds the options that a MongoDB server would refuse. mongorestore passes over this field.
+const OWN_OPTIONS: &str = "ebbdb";
+
+#[derive(Default)]
+pub(crate) struct Metadata {
+    pub collection: Option<String>,
+    pub options: Document,
+    pub indexes: Vec<Document>,
+}
+
+impl Metadata {
+    pub fn read(path: &Path) -> Result<Self> {
+        let input = Input::open(path, &ProgressBar::hidden())?;
+        let first = input.records(&[], DateTime::now()).and_then(|mut records| records.next());
+        let Record { document, .. } = first.ok_or_else(|| Error::invalid("it holds no JSON"))??;
+        let mut file = Document::try_from(&document)?;
+        let malformed =
+            |name| Error::invalid(format!("its `{name}` is not as mongodump writes it"));
+        let mut options = Document::new();
+        for name in ["options", OWN_OPTIONS] {
+            match file.remove(name) {
+                Some(Bson::Document(more)) => options.extend(more),
+                None | Some(Bson::Null) => {}
+                Some(_) => return Err(malformed(name)),
+            }
+        }
+        let indexes = match file.remove("indexes") {
+            Some(Bson::Array(all)) => all.iter().map(|one| one.as_document().cloned()).collect(),
+            None | Some(Bson::Null) => Some(Vec::new()),
+            Some(_) => None,
+        };
+        let collection = file.get_str("collectionName").ok().map(String::from);
+        Ok(Self { collection, options, indexes: indexes.ok_or_else(|| malformed("indexes"))? })
+    }
+
+    pub fn into_json(mut self) -> String {
+        let own = [REQUIRE_EXPIRY, EXPIRE_INTO].into_iter();
+        let own: Document = own.filter_map(|n| Some((n.into(), self.options.remove(n)?))).collect();
+        let mut file = doc! {
+            "options": self.options,
+            "indexes": self.indexes,
+            "collectionName": self.collection,
+            "type": "collection",
+        };
+        if !own.is_empty() {
+            file.insert(OWN_OPTIONS, own);
+        }
+        Bson::from(file).into_canonical_extjson().to_string()
+    }
+
+    /// Makes the collection and its indexes, ready for its documents.
+    pub fn create(&self, store: &Store, name: &Name) -> Result<()> {
+        let database = store.database(&name.database);
+        let mut create = doc! { "create": &name.collection };
+        create.extend(self.options.clone());
+        // Documents from before that option must come back too.
+        create.remove(REQUIRE_EXPIRY);
+        match database.run_command(create) {
+            // As with mongorestore, a collection that is there keeps its options.
+            Err(error) if error.code() == ebbdb::Code::NAMESPACE_EXISTS => {}
+            created => drop(created?),
+        }
+        // A field may get a second index after its TTL index, and not before.
+        let mut indexes: Vec<_> = self.indexes.iter().collect();
+        indexes.sort_by_key(|index| !index.contains_key("expireAfterSeconds"));
+        for index in indexes {
+            let create = doc! { "createIndexes": &name.collection, "indexes": [index] };
+            let lead = || format!("the index {:?}", index.get_str("name").unwrap_or_default());
+            database.run_command(create).map_err(|error| Error::from(error).with_lead(&lead()))?;
+        }
+        Ok(())
+    }
+
+    /// For when the documents are in.
+    pub fn finish(&self, store: &Store, name: &Name) -> Result<()> {
+        if self.options.get_bool(REQUIRE_EXPIRY).unwrap_or(false) {
+            name.in_store::<()>(store).set_require_expiry(true)?;
+        }
+        Ok(())
+    }
+}

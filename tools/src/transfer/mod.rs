@@ -1,0 +1,101 @@
+//! Documents in and out of a store: what `import`, `export`, `restore` and `dump` share.
+//!
+//! An [`Input`] gives [`Record`]s, one at a time. [`load`] stores them in batches and keeps a
+//! [`Tally`]. `dump_names`, `dump_contents` and `metadata` know mongodump's directory.
+
+mod bson_file;
+mod dates;
+mod dump_contents;
+pub(crate) mod dump_names;
+mod input;
+mod loader;
+pub(crate) mod metadata;
+mod tally;
+
+pub(crate) use dates::DateField;
+pub(crate) use dump_contents::{Contents, Part};
+pub(crate) use input::{Input, Kind};
+pub(crate) use loader::{Stop, load};
+pub(crate) use tally::Tally;
+
+use crate::{Error, Position};
+use bson::{Document, RawDocumentBuf};
+use ebbdb::Store;
+use std::fmt;
+
+/// A document of a file, and where it begins.
+pub(crate) struct Record {
+    pub place: Place,
+    pub document: RawDocumentBuf,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Place {
+    Text(Position),
+    /// The number counts from 1.
+    Bson {
+        number: u64,
+        offset: u64,
+    },
+}
+
+impl Place {
+    fn locate(self, error: Error) -> Error {
+        match self {
+            Self::Text(position) => error.at(position),
+            Self::Bson { .. } => error.with_lead(&self.to_string()),
+        }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Text(position) => write!(f, "line {}", position.line),
+            Self::Bson { number, offset } => write!(f, "document {number}, at byte {offset}"),
+        }
+    }
+}
+
+/// A collection's full name, as a command line or a dump gives it.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct Name {
+    pub database: String,
+    pub collection: String,
+}
+
+impl std::str::FromStr for Name {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let parts = text.split_once('.').filter(|(a, b)| !a.is_empty() && !b.is_empty());
+        let (database, collection) =
+            parts.ok_or("name the database and the collection, as in app.tokens")?;
+        Ok(Self { database: database.into(), collection: collection.into() })
+    }
+}
+
+impl Name {
+    pub fn in_store<T>(&self, store: &Store) -> ebbdb::Collection<T> {
+        store.database(&self.database).collection(&self.collection)
+    }
+}
+
+impl fmt::Display for Name {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.database, self.collection)
+    }
+}
+
+/// Every collection of a store with its options, in the order of their names.
+pub(crate) fn collections(store: &Store) -> crate::Result<Vec<(Name, Document)>> {
+    let mut all = Vec::new();
+    for database in store.list_database_names()? {
+        for entry in crate::shell::list_collections(store, &database)? {
+            let name =
+                Name { database: database.clone(), collection: entry.get_str("name")?.into() };
+            all.push((name, entry.get_document("options")?.clone()));
+        }
+    }
+    Ok(all)
+}

@@ -1,0 +1,146 @@
+//! `ebb dump` and `ebb restore`.
+
+use crate::folder::Folder;
+use crate::import::gzip;
+use crate::support::assert_holds;
+use bson::doc;
+
+const STORE: &str = "
+    db.createCollection('recent', { capped: true, size: 4096, max: 3 })
+    db.recent.insertMany([{ _id: 7 }, { _id: 3 }, { _id: 8 }])
+    db.logins.createIndex({ at: -1 }, { name: 'ttl', expireAfterSeconds: 60, partialFilterExpression: { n: { $gt: Long(1) } } })
+    db.logins.createIndex({ at: 1 })
+    db.logins.createIndex({ user: 1, n: -1 }, { unique: true, hidden: true })
+    db.logins.insertMany([{ _id: 1, at: ISODate('2091-01-01'), n: Long(2) }, { _id: 2, n: 2.5 }, { _id: 3, at: ISODate('2001-01-01'), n: 3 }])
+    db.runCommand({ collMod: 'logins', requireExpiry: true, expireInto: 'ended' })
+    db.getCollection('a/../b +').insertOne({ _id: 1 })
+    db.createCollection('empty')";
+const CATALOG: &str = "use app; db.getCollectionInfos(); db.logins.getIndexes()";
+
+fn catalog(folder: &Folder, dir: &str) -> Vec<serde_json::Value> {
+    let printed = folder.output(&["shell", dir, "--json", "--eval", CATALOG]);
+    printed.lines().filter_map(|line| serde_json::from_str(line).ok()).collect()
+}
+
+#[test]
+fn a_dump_restores_to_the_same_documents_options_and_indexes() {
+    let long = "ż".repeat(120);
+    let folder =
+        Folder::with(&format!("{STORE}\ndb.getCollection('{long}').insertOne({{ _id: 2 }})"));
+    for (dump, options) in [("plain", &[][..]), ("packed", &["--gzip"])] {
+        let written = folder.json(&[&["dump", "data", dump], options].concat());
+        assert_eq!([&written["collections"], &written["documents"]], [5, 7]);
+        let copy = format!("{dump}-copy");
+        let report = folder.json(&["restore", &copy, dump]);
+        assert_eq!(
+            [&report["stored"], &report["alreadyExpired"], &report["neverExpiring"]],
+            [7, 0, 6]
+        );
+        for name in ["recent", "logins", "a/../b +", "empty", &long] {
+            assert_eq!(folder.stored(&copy, name), folder.stored("data", name), "{name}");
+        }
+        assert_eq!(catalog(&folder, &copy), catalog(&folder, "data"));
+    }
+    // A MongoDB server would refuse these as options.
+    let metadata = &folder.files("plain/app")["logins.metadata.json"];
+    let metadata: serde_json::Value = serde_json::from_slice(metadata).unwrap();
+    assert_eq!(metadata["options"], serde_json::json!({}));
+
+    assert_holds(folder.run(&["dump", "data", "plain"]).2, "not empty");
+    assert_holds(folder.run(&["dump", "data", "data/inside"]).2, "within the store");
+}
+
+/// A dump as mongodump writes it, in which `b` has expired documents and `a` comes first.
+fn foreign() -> Folder {
+    let folder = Folder::new();
+    let dated = |id, year: i64| doc! { "_id": id, "at": bson::DateTime::from_millis(year * 31_557_600_000) };
+    let documents = [dated(1, 120), dated(2, 30), doc! { "_id": 3 }];
+    folder.write("dump/prelude.json", r#"{"ServerVersion":"8.3.7"}"#);
+    folder.write("dump/admin/system.version.bson", "");
+    folder.write("dump/app/a.bson", doc! { "_id": 1 }.to_vec().unwrap());
+    folder.write("dump/app/a.metadata.json", r#"{"indexes":[],"uuid":"4eab"}"#);
+    folder.write("dump/app/b.bson.gz", gzip(&documents.map(|d| d.to_vec().unwrap()).concat()));
+    let index = r#"{"v":{"$numberInt":"2"},"key":{"at":{"$numberInt":"1"}},"name":"at_1","expireAfterSeconds":{"$numberInt":"0"}}"#;
+    folder.write(
+        "dump/app/b.metadata.json.gz",
+        gzip(format!(r#"{{"indexes":[{index}]}}"#).as_bytes()),
+    );
+    folder
+}
+
+#[test]
+fn a_restore_says_what_had_expired_and_what_it_left_out() {
+    let folder = foreign();
+    let (status, stdout, stderr) = folder.run(&["restore", "data", "dump"]);
+    assert_eq!(
+        (status, &*stderr),
+        (0, "warning: admin.system.version is MongoDB's own, and is left out\n")
+    );
+    assert_holds(
+        &stdout,
+        "app.b: 3 documents stored; 1 had already expired, and 1 will never expire",
+    );
+    assert_holds(&stdout, "In all, 4 documents stored in 2 collections");
+
+    let (status, _, again) = folder.run(&["restore", "data", "dump/app"]);
+    assert_eq!(status, 1);
+    assert_holds(again, "a.bson: document 1, at byte 0: E11000");
+    assert_eq!(folder.json(&["restore", "data", "dump/app", "--drop"])["stored"], 4);
+}
+
+#[test]
+fn what_cannot_be_restored_is_refused_before_anything_is_dropped() {
+    for (file, contents, cause) in [
+        (
+            "c.metadata.json",
+            r#"{"indexes":[{"key":{"t":"text"},"name":"words"}]}"#,
+            "the index \"words\"",
+        ),
+        ("c.metadata.json", r#"{"options":{"validator":{"a":1}}}"#, "`validator`"),
+        ("c.metadata.json", r#"{"options":"#, "line 1"),
+        ("c.bson.gz", "", "both plain and gzipped"),
+        ("d.metadata.json", r#"{"options":{"viewOn":"a","pipeline":[]}}"#, "`viewOn`"),
+        ("d.metadata.json", "{}", "its .bson file is missing"),
+        (".unfinished/x", "", "interrupted"),
+    ] {
+        let folder = foreign();
+        folder.eval("use app; db.a.insertOne({ _id: 'kept' })");
+        folder.write("dump/app/c.bson", "");
+        folder.write(&format!("dump/app/{file}"), contents);
+        let (status, _, stderr) = folder.run(&["restore", "data", "dump", "--drop"]);
+        assert_eq!(status, 1);
+        assert_holds(&stderr, cause);
+        assert_holds(&stderr, "Nothing was changed");
+        assert_eq!(folder.stored("data", "a"), doc! { "_id": "kept" }.to_vec().unwrap());
+        if let Some((_, advice)) = stderr.split_once("--exclude ") {
+            assert_eq!(folder.run(&["restore", "new", "dump", "--exclude", &advice[..5]]).0, 0);
+        }
+    }
+}
+
+#[test]
+fn a_dump_warns_of_documents_that_wait_to_be_delivered() {
+    let folder = Folder::with(
+        "db.createCollection('c', { expireInto: 'q' }); db.c.createIndex({ at: 1 }, { expireAfterSeconds: 0 })",
+    );
+    // A store that is open only for reading moves nothing.
+    let clock = ebbdb::ManualClock::new(bson::DateTime::from_millis(0));
+    let store = ebbdb::Store::open_with(
+        folder.0.path().join("data"),
+        ebbdb::Options::default().clock(clock),
+    )
+    .unwrap();
+    store
+        .database("app")
+        .collection::<bson::Document>("c")
+        .insert_one(doc! { "at": bson::DateTime::from_millis(5) })
+        .unwrap();
+    store.close().unwrap();
+
+    assert_holds(
+        folder.run(&["dump", "data", "first"]).2,
+        "leaves out 1 document that expired in app.c",
+    );
+    folder.output(&["compact", "data"]);
+    assert_eq!(folder.json(&["dump", "data", "second"])["documents"], 1);
+}
