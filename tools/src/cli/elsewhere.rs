@@ -43,6 +43,7 @@ pub(super) fn advice(
             if is_piped { String::new() } else { format!("={file}") },
             if is_gzipped { " --gzip" } else { "" }
         ),
+        Kind::Zip => "this is a zip file: unpack it first".into(),
         Kind::Table(format) => {
             format!("this is {}, which mongoimport loads. {}", format.to_uppercase(), table(format))
         }

@@ -19,8 +19,8 @@ Examples:
   ebb export data app.logins > logins.jsonl
   ebb export data app.logins --filter '{ user: \"ada\" }' | gzip > ada.jsonl.gz
 
-The lines are Extended JSON that `ebb import` and mongoimport read back to the same documents.
-They carry no indexes: `ebb dump` does.";
+The lines are Extended JSON that `ebb import` reads back to the same documents, and that
+mongoimport takes. They carry no indexes: `ebb dump` does.";
 
 /// Write a collection's live documents to standard output as JSON Lines
 #[derive(clap::Args)]

@@ -8,6 +8,7 @@ use crate::transfer::{DateField, Input, Name, Stop, Tally, load};
 use crate::{Error, Result, progress};
 use bson::DateTime;
 use ebbdb::Options;
+use indicatif::ProgressBar;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -42,7 +43,7 @@ pub(super) struct Arguments {
     #[arg(long = "date", value_name = "FIELD[:UNIT]")]
     dates: Vec<DateField>,
 
-    /// Pass over this many documents, to go on after an import that stopped
+    /// Pass over this many documents, to go on after an import that stopped. One more leaves the bad one out
     #[arg(long, value_name = "N", default_value_t = 0)]
     skip: u64,
 }
@@ -59,24 +60,28 @@ pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
     let size = file.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
     let progress = progress::bytes("importing", size);
     // Before the store, so that a wrong file leaves no new directory behind.
-    let input = Input::open(file, &progress).map_err(in_file)?;
-    let (kind, is_gzipped) = (input.kind, input.is_gzipped);
-    let Some(mut records) = input.records(dates, DateTime::now()) else {
+    let stop = Stop::on_signals()?;
+    if size.is_some() {
+        let checked =
+            Input::open(file, &ProgressBar::hidden(), &stop).and_then(Input::check_packing);
+        checked.map_err(|error| in_file(error).with_note(&stopped(0, 0, true)))?;
+    }
+    let input = Input::open(file, &progress, &stop).map_err(in_file)?;
+    let (kind, is_gzipped, is_damaged) = (input.kind, input.is_gzipped, input.is_damaged.clone());
+    let Some(records) = input.records(*skip, dates, DateTime::now()).map_err(in_file)? else {
         return Err(in_file(advice(kind, is_gzipped, dir, file, Some(name))));
     };
-    for passed in 0..*skip {
-        let ended = || Error::invalid(format!("it ends after {}", counted(passed, "document")));
-        records.next().ok_or_else(ended).flatten().map_err(in_file)?;
-    }
 
-    let (mut tally, stop) = (Tally::new(name.clone()), Stop::on_signals()?);
+    let mut tally = Tally::new(name.clone());
     with_store(dir, Options::default(), |store| {
         // This refuses a bad name, which is no fault of the first document.
         name.in_store::<()>(store).estimated_document_count()?;
         let loaded = load(store, records, &mut tally, &stop);
         progress.finish_and_clear();
         let printed = report(&tally, dates, format);
-        loaded.map_err(|error| in_file(error).with_note(&stopped(tally.stored, *skip)))?;
+        loaded.map_err(|error| {
+            in_file(error).with_note(&stopped(tally.stored, *skip, is_damaged.get()))
+        })?;
         printed
     })?;
     Ok(ExitCode::SUCCESS)
@@ -92,9 +97,13 @@ fn report(tally: &Tally, dates: &[DateField], format: Format) -> Result<()> {
     }
 }
 
-fn stopped(stored: u64, skipped: u64) -> String {
+fn stopped(stored: u64, skipped: u64, is_damaged: bool) -> String {
     match (stored, skipped + stored) {
         (0, _) => "Nothing was stored".into(),
+        _ if is_damaged => format!(
+            "Stored: {} before that, any of which may be damaged",
+            counted(stored, "document")
+        ),
         (_, done) => format!(
             "Stored: the {} before that, and none from there on. To go on from there, add --skip {}",
             if stored == 1 { "document".into() } else { format!("{} documents", count(stored)) },

@@ -202,6 +202,14 @@ impl<'a> Rest<'a> {
             }
             _ => return Err("a zone is written like +01, +0100 or +01:00".into()),
         };
+        // JavaScript and Go add the zone's name, which tells nothing more.
+        if let Some(name) = self.0.strip_prefix(' ')
+            && !["AM", "PM"].contains(&name)
+            && (name.starts_with('(') && name.ends_with(')')
+                || name.bytes().all(|byte| byte.is_ascii_alphabetic()))
+        {
+            self.0 = "";
+        }
         let hours = within("zone's hour", number(hours), 0, 23)?;
         Ok(sign * (hours * 60 + within("zone's minute", minutes, 0, 59)?) * 60_000)
     }

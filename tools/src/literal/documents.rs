@@ -4,6 +4,7 @@
 
 use super::FixedTime;
 use super::evaluate::evaluate;
+use super::expression::Expression;
 use super::members::describe;
 use super::parser::Parser;
 use crate::text::{Decoded, Need};
@@ -55,13 +56,22 @@ impl<'a> Documents<'a> {
         }
     }
 
-    fn read(&mut self) -> Result<Option<(Position, Document)>> {
+    /// Passes over a document, of which only the syntax must be right. False at the end of the text.
+    pub(crate) fn pass(&mut self) -> Result<bool> {
+        self.parse().map(|expression| expression.is_some()).map_err(Error::in_data)
+    }
+
+    fn parse(&mut self) -> Result<Option<Expression>> {
         if !self.go_to_document()? {
             return Ok(None);
         }
-        let Some(expression) = self.parser.next_item(Parser::datum)? else { return Ok(None) };
-        let at = expression.at;
         self.after_document = true;
+        self.parser.next_item(Parser::datum)
+    }
+
+    fn read(&mut self) -> Result<Option<(Position, Document)>> {
+        let Some(expression) = self.parse()? else { return Ok(None) };
+        let at = expression.at;
         match evaluate(expression, &mut self.scope)? {
             Bson::Document(document) => Ok(Some((at, document))),
             other => {

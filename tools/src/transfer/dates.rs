@@ -13,10 +13,8 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 /// Each unit's name and nanoseconds.
 const UNITS: [(&str, i128); 4] = [("s", 1_000_000_000), ("ms", 1_000_000), ("us", 1000), ("ns", 1)];
 /// A time in one unit, read in the next smaller, falls before 1971. Read in the next larger, it
-/// falls after 9999.
+/// falls after 9999. A number near 0 is more likely a lifetime, or stands for "never".
 const PLAUSIBLE_MILLIS: std::ops::Range<i128> = 31_536_000_000..253_402_300_800_000;
-/// No recent time is a smaller number than this in any unit, so one that is means what it says.
-const LEAST_RECENT: f64 = 1e8;
 
 pub(crate) struct DateField {
     pub path: String,
@@ -69,6 +67,12 @@ impl DateField {
 
     fn convert_value(&self, value: &mut Bson, rest: Option<&str>) -> Result<()> {
         match (value, rest) {
+            // It expires as it is, by its earliest date.
+            (Bson::Array(items), None) if items.iter().any(|item| item.as_datetime().is_some()) => {
+                self.was_met.store(true, Relaxed);
+                items.iter_mut().for_each(|item| _ = self.convert_value(item, None));
+                Ok(())
+            }
             (Bson::Array(items), _) => {
                 items.iter_mut().try_for_each(|v| self.convert_value(v, rest))
             }
@@ -88,21 +92,23 @@ impl DateField {
 
     fn date_of(&self, value: &Bson) -> Result<DateTime> {
         let number = match value {
-            Bson::String(text) => match (number_in(text.trim()), self.unit) {
-                (Some(number), Some(_)) => number,
-                (Some(number), None) => return parse_date(text).or_else(|_| self.date_of(&number)),
-                (None, _) => return parse_date(text),
+            // Eight digits are a day, as ISO 8601 has it.
+            Bson::String(text) => match (parse_date(text), number_in(text.trim())) {
+                (Err(_), Some(number)) => number,
+                (date, _) => return date,
             },
             other => other.clone(),
         };
         let Some(size) = as_double(&number) else {
             return Err(Error::invalid(format!("{} cannot become a date", describe(value))));
         };
+        let shown =
+            || number.as_i64().map_or_else(|| one_line(number.clone()), |whole| whole.to_string());
         let Some((unit, nanos)) = self.unit else {
             return Err(Error::invalid(format!(
                 "the number {} needs a unit: write --date {1}:s for seconds since 1970, or --date \
                  {1}:ms",
-                one_line(number),
+                shown(),
                 self.path
             )));
         };
@@ -112,11 +118,10 @@ impl DateField {
         };
         let date = DateTime::from_millis(millis.clamp(i64::MIN.into(), i64::MAX.into()) as i64);
         // The wrong unit would make every document expire at once, or none ever.
-        let is_early = millis < PLAUSIBLE_MILLIS.start && size >= LEAST_RECENT;
-        if is_early || !size.is_finite() || millis.saturating_abs() >= PLAUSIBLE_MILLIS.end {
-            let (number, date) = (one_line(number), instant(date));
+        if !size.is_finite() || !PLAUSIBLE_MILLIS.contains(&millis.saturating_abs()) {
+            let (number, date) = (shown(), instant(date));
             return Err(Error::invalid(format!(
-                "{number} {unit} after 1970 is {date}: check the unit"
+                "{number} {unit} after 1970 is {date}: check the unit, and that it is a time"
             )));
         }
         Ok(date)

@@ -1,10 +1,12 @@
 //! Which collections a dump holds.
 
-use super::Name;
 use super::dump_names::{Files, Listing, collection_of};
+use super::input::Records;
 use super::metadata::Metadata;
+use super::{Input, Name, Stop};
 use crate::{Error, Result};
 use ebbdb::Store;
+use indicatif::ProgressBar;
 use std::path::{Path, PathBuf};
 
 #[derive(Default)]
@@ -25,6 +27,21 @@ pub(crate) struct Part {
 }
 
 impl Part {
+    /// Gives `take` its documents, if it has a file of them.
+    pub fn read(
+        &self,
+        progress: &ProgressBar,
+        stop: &Stop,
+        take: impl FnOnce(Records) -> Result<()>,
+    ) -> Result<()> {
+        let Some(path) = &self.documents else { return Ok(()) };
+        let records = Input::open(path, progress, stop)
+            .and_then(|input| input.records(0, &[], bson::DateTime::now()));
+        let taken = records
+            .and_then(|records| take(records.ok_or_else(|| Error::invalid("it is not BSON"))?));
+        taken.map_err(|error| error.in_file(path.display()))
+    }
+
     pub fn create(&self, store: &Store) -> Result<()> {
         self.metadata.create(store, &self.name).map_err(|e| e.in_file(self.origin.display()))
     }
@@ -40,9 +57,9 @@ impl Contents {
             contents.passed_over.push(remark.into());
         }
         for folder in &top.folders {
-            contents.add(folder, Listing::of(folder)?)?;
+            contents.add(folder, Listing::of(folder)?, excluded)?;
         }
-        contents.add(dump, top)?;
+        contents.add(dump, top, excluded)?;
         if contents.parts.is_empty() {
             let message =
                 "this is no dump: neither it nor a folder in it has a collection's .bson file";
@@ -58,7 +75,7 @@ impl Contents {
         Ok(contents)
     }
 
-    fn add(&mut self, folder: &Path, listing: Listing) -> Result<()> {
+    fn add(&mut self, folder: &Path, listing: Listing, excluded: &[Name]) -> Result<()> {
         // `.` has no name of its own.
         let named = folder.file_name().map(PathBuf::from).or_else(|| folder.canonicalize().ok());
         let database = named.as_deref().and_then(Path::file_name).unwrap_or_default();
@@ -66,12 +83,17 @@ impl Contents {
             let read = |path: &PathBuf| Metadata::read(path).map_err(|e| e.in_file(path.display()));
             let origin = metadata.as_ref().or(documents.as_ref()).cloned().unwrap_or_default();
             let is_bare = metadata.is_none();
+            let by_file = Name {
+                database: database.to_string_lossy().into(),
+                collection: collection_of(&stem),
+            };
+            // Its being unreadable may be why it is excluded.
+            let metadata = metadata.filter(|_| !excluded.contains(&by_file));
             let metadata = metadata.as_ref().map(read).transpose()?.unwrap_or_default();
             // A file that was renamed gives its collection the new name, as with mongorestore.
-            let was_cut = collection_of(&stem).contains('$');
+            let was_cut = by_file.collection.contains('$');
             let collection = metadata.collection.clone().filter(|_| was_cut);
-            let collection = collection.unwrap_or_else(|| collection_of(&stem));
-            let name = Name { database: database.to_string_lossy().into(), collection };
+            let name = Name { collection: collection.unwrap_or(by_file.collection), ..by_file };
             if name.collection.starts_with("system.") || name.collection.starts_with("$admin.") {
                 self.passed_over.push(format!("{name} is MongoDB's own, and is left out"));
                 continue;

@@ -1,39 +1,33 @@
 //! Storing a stream of documents up to its first bad one, so that what is stored is a prefix.
 
-use super::{Record, Tally};
-use crate::{Error, Result};
+use super::{Record, Stop, Tally};
+use crate::Result;
 use bson::RawDocumentBuf;
 use ebbdb::{Collection, Store};
-use signal_hook::consts::{SIGINT, SIGTERM};
-use signal_hook::flag;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// A commit ends at whichever comes first.
 const BATCH_DOCUMENTS: usize = 2000;
 const BATCH_BYTES: usize = 2 << 20;
 
-/// Set by Ctrl-C, so that a load can still say what it has stored. A second one ends the process.
-pub(crate) struct Stop(Arc<AtomicBool>);
-
-impl Stop {
-    pub fn on_signals() -> Result<Self> {
-        let stop = Arc::new(AtomicBool::new(false));
-        for signal in [SIGINT, SIGTERM] {
-            flag::register_conditional_default(signal, Arc::clone(&stop))
-                .and_then(|_| flag::register(signal, Arc::clone(&stop)))
-                .map_err(|cause| Error::invalid(format!("cannot listen for Ctrl-C: {cause}")))?;
-        }
-        Ok(Self(stop))
-    }
-
-    pub fn check(&self) -> Result<()> {
-        if self.0.load(Relaxed) { Err(Error::invalid("interrupted")) } else { Ok(()) }
-    }
-}
-
 /// Stores `records` in the collection of `tally`. After an error, that counts all before it.
 pub(crate) fn load(
+    store: &Store,
+    records: impl Iterator<Item = Result<Record>>,
+    tally: &mut Tally,
+    stop: &Stop,
+) -> Result<()> {
+    let collection = tally.name.in_store::<()>(store);
+    if !tally.name.options_in(store)?.is_some_and(|options| options.contains_key("capped")) {
+        return load_in_batches(store, records, tally, stop);
+    }
+    let before = collection.estimated_document_count()?;
+    let loaded = load_in_batches(store, records, tally, stop);
+    tally.evicted =
+        Some((before + tally.stored).saturating_sub(collection.estimated_document_count()?));
+    loaded
+}
+
+fn load_in_batches(
     store: &Store,
     mut records: impl Iterator<Item = Result<Record>>,
     tally: &mut Tally,
@@ -51,7 +45,7 @@ pub(crate) fn load(
             }
             // Ctrl-C also ends whatever writes into a pipe, and that is no proper end.
             Ok(None) => Some(stop.check()),
-            Err(error) => Some(Err(error)),
+            Err(error) => Some(stop.check().and(Err(error))),
         };
         if ending.is_some() || batch.len() >= BATCH_DOCUMENTS || bytes >= BATCH_BYTES {
             insert(store, &collection, &batch, tally)?;

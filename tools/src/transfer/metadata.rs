@@ -21,8 +21,8 @@ pub(crate) struct Metadata {
 
 impl Metadata {
     pub fn read(path: &Path) -> Result<Self> {
-        let input = Input::open(path, &ProgressBar::hidden())?;
-        let first = input.records(&[], DateTime::now()).and_then(|mut records| records.next());
+        let input = Input::open(path, &ProgressBar::hidden(), &super::Stop::default())?;
+        let first = input.records(0, &[], DateTime::now())?.and_then(|mut records| records.next());
         let Record { document, .. } = first.ok_or_else(|| Error::invalid("it holds no JSON"))??;
         let mut file = Document::try_from(&document)?;
         let malformed =

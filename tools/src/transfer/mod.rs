@@ -10,12 +10,14 @@ pub(crate) mod dump_names;
 mod input;
 mod loader;
 pub(crate) mod metadata;
+mod stop;
 mod tally;
 
 pub(crate) use dates::DateField;
 pub(crate) use dump_contents::{Contents, Part};
 pub(crate) use input::{Input, Kind};
-pub(crate) use loader::{Stop, load};
+pub(crate) use loader::load;
+pub(crate) use stop::Stop;
 pub(crate) use tally::Tally;
 
 use crate::{Error, Position};
@@ -27,6 +29,13 @@ use std::fmt;
 pub(crate) struct Record {
     pub place: Place,
     pub document: RawDocumentBuf,
+}
+
+impl Record {
+    pub fn validated(&self) -> crate::Result<&bson::RawDocument> {
+        ebbdb_index::validate(self.document.as_bytes())
+            .map_err(|invalid| self.place.locate(ebbdb::Error::from(invalid).into()))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -76,6 +85,14 @@ impl std::str::FromStr for Name {
 }
 
 impl Name {
+    /// `None` if there is no such collection.
+    pub fn options_in(&self, store: &Store) -> crate::Result<Option<Document>> {
+        let list = bson::doc! { "listCollections": 1, "filter": { "name": &self.collection } };
+        let reply = store.database(&self.database).run_command(list)?;
+        let entry = reply.get_document("cursor")?.get_array("firstBatch")?.first();
+        Ok(entry.and_then(|entry| entry.as_document()?.get_document("options").ok().cloned()))
+    }
+
     pub fn in_store<T>(&self, store: &Store) -> ebbdb::Collection<T> {
         store.database(&self.database).collection(&self.collection)
     }

@@ -13,6 +13,8 @@ pub(crate) struct Tally {
     /// Those that had expired included.
     pub stored: u64,
     pub expired: u64,
+    /// For a capped collection, how many documents have made way, old ones included.
+    pub evicted: Option<u64>,
     without_index: u64,
     causes: BTreeMap<(Cause, String), Group>,
 }
@@ -26,7 +28,14 @@ struct Group {
 
 impl Tally {
     pub fn new(name: Name) -> Self {
-        Self { name, stored: 0, expired: 0, without_index: 0, causes: BTreeMap::new() }
+        Self {
+            name,
+            stored: 0,
+            expired: 0,
+            evicted: None,
+            without_index: 0,
+            causes: BTreeMap::new(),
+        }
     }
 
     pub(super) fn add(&mut self, place: Place, expiry: Expiry, now: DateTime) {
@@ -60,6 +69,12 @@ impl Tally {
         let no_index = [count(self.without_index), "the collection has no TTL index".into()];
         let rows = causes.chain((self.without_index > 0).then_some(no_index));
         lines.extend(table([">", ""], rows).into_iter().map(|row| format!("  {row}")));
+        lines.extend(self.evicted.filter(|&evicted| evicted > 0).map(|evicted| {
+            format!(
+                "  The collection is capped, and has evicted its {} to make room",
+                counted(evicted, "oldest document")
+            )
+        }));
         lines
     }
 
@@ -71,10 +86,11 @@ impl Tally {
             Cause::EpochMillis => Some(format!("--date {field}:ms")),
             _ => None,
         };
-        let dates = self.causes.keys().find_map(option).map(|option| {
+        // One with a unit takes strings too.
+        let dates = self.causes.keys().filter_map(option).max_by_key(String::len).map(|option| {
             format!("An import with {option} makes dates of them. `ebb inspect DIR ttl` shows how to mend those that are stored.")
         });
-        let index = (self.without_index > 0).then(|| {
+        let index = (self.without_index > 0 && self.evicted.is_none()).then(|| {
             format!(
                 "To give them a lifetime, run this in `ebb shell`: {}.createIndex({{ FIELD: 1 }}, {{ expireAfterSeconds: SECONDS }})",
                 in_shell(&self.name.to_string())
@@ -98,6 +114,7 @@ impl Tally {
             "stored": self.stored.cast_signed(),
             "alreadyExpired": self.expired.cast_signed(),
             "neverExpiring": self.never_expiring().cast_signed(),
+            "evicted": self.evicted.unwrap_or(0).cast_signed(),
             "causes": causes,
         })
     }

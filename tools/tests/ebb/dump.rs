@@ -98,6 +98,7 @@ fn what_cannot_be_restored_is_refused_before_anything_is_dropped() {
         ),
         ("c.metadata.json", r#"{"options":{"validator":{"a":1}}}"#, "`validator`"),
         ("c.metadata.json", r#"{"options":"#, "line 1"),
+        ("c.bson", "\x09\0\0\0\x10", "cut short"),
         ("c.bson.gz", "", "both plain and gzipped"),
         ("d.metadata.json", r#"{"options":{"viewOn":"a","pipeline":[]}}"#, "`viewOn`"),
         ("d.metadata.json", "{}", "its .bson file is missing"),
@@ -143,4 +144,17 @@ fn a_dump_warns_of_documents_that_wait_to_be_delivered() {
     );
     folder.output(&["compact", "data"]);
     assert_eq!(folder.json(&["dump", "data", "second"])["documents"], 1);
+}
+
+#[test]
+fn a_restore_does_not_expire_the_documents_that_are_there() {
+    let folder = foreign();
+    folder.eval("use app; db.b.insertOne({ _id: 'mine', at: ISODate('2020-01-01') })");
+    let before = folder.stored("data", "b");
+    let (_, _, stderr) = folder.run(&["restore", "data", "dump"]);
+    assert_holds(stderr, "would at once expire 1 document that app.b has now");
+    assert_eq!((folder.stored("data", "a"), folder.stored("data", "b")), (vec![], before));
+
+    folder.write("dump/app/b.metadata.json.gz", "damaged");
+    assert_eq!(folder.json(&["restore", "data", "dump/app", "--exclude", "app.b"])["stored"], 1);
 }

@@ -173,11 +173,27 @@ fn dates_are_made_of_strings_and_of_numbers_in_a_named_unit() {
     let expected = doc! { "_id": 1, "a": [at(0), null], "in": [{ "s": at(500) }, { "s": at(0) }], "ns": at(0) };
     assert_eq!(folder.stored("data", "c"), bytes_of(&[expected]));
 
+    folder.write("in", "{_id: 2, a: ['never', ISODate('2031-04-26T20:00Z')], s: '20310426', js: 'Sat Apr 26 2031 22:00:00 GMT+0200 (CEST)', go: '2031-04-26 20:00:00 +0000 UTC'}");
+    folder.output(&[
+        "import",
+        "more",
+        "app.c",
+        "in",
+        "--date=a",
+        "--date=s:s",
+        "--date=js",
+        "--date=go",
+    ]);
+    let expected = doc! { "_id": 2, "a": ["never", at(0)], "s": at(-20 * 3_600_000), "js": at(0), "go": at(0) };
+    assert_eq!(folder.stored("more", "c"), bytes_of(&[expected]));
+
     for (value, option, cause) in [
         ("1935000000", "at", "needs a unit: write --date at:s"),
         ("'1935000000'", "at", "needs a unit"),
         ("1935000000", "at:ms", "is 1970-01-23T09:30:00Z: check the unit"),
         ("1935000000000", "at:s", "check the unit"),
+        ("3600", "at:s", "3600 s after 1970"),
+        ("-1", "at:s", "that it is a time"),
         ("NaN", "at:s", "check the unit"),
         ("'01/02/2031'", "at", "ambiguous"),
         ("true", "at", "cannot become a date"),
@@ -233,7 +249,7 @@ fn damaged_bson_and_gzip_are_named_by_place() {
         (&whole[..16], "document 2, at byte 14: the file is cut short here"),
         (&huge[..], "document 2, at byte 14: it claims to have"),
         (&invalid[..], "document 2, at byte 14: malformed BSON"),
-        (&packed[..packed.len() - 4], "the file is cut short here"),
+        (&packed[..packed.len() - 4], "the gzipped data is cut short"),
     ] {
         assert_holds(Folder::new().refusal(bytes, &[]), cause);
     }
@@ -258,4 +274,54 @@ fn csv_and_archives_get_the_command_that_loads_them() {
         );
     }
     assert!(!folder.0.path().join("data").exists());
+}
+
+#[test]
+fn skipping_passes_a_bad_document() {
+    let folder = Folder::new();
+    folder.write("in", "{_id: 1, at: 'n/a'}\n{_id: 2, at: ISODate('never')}\n{_id: 3, at: null}");
+    folder.output(&["import", "data", "app.c", "in", "--date", "at", "--skip", "2"]);
+    assert_eq!(folder.stored("data", "c"), bytes_of(&[doc! { "_id": 3, "at": null }]));
+}
+
+#[test]
+fn what_fails_its_gzip_checksum_is_not_passed_off_as_good() {
+    let mut packer = GzEncoder::new(Vec::new(), Compression::none());
+    packer.write_all(b"{_id: 1, balance: 100}\n{_id: 2}\n").unwrap();
+    let mut packed = packer.finish().unwrap();
+    let digit = packed.windows(3).position(|window| window == b"100").unwrap();
+    packed[digit] = b'9';
+    let folder = Folder::new();
+    assert_holds(folder.refusal(&packed, &[]), "get another copy. Nothing was stored");
+
+    let mut piped = folder.start(&["import", "data", "app.c"]);
+    piped.stdin.take().unwrap().write_all(&packed).unwrap();
+    assert_holds(finish(piped).2, "any of which may be damaged");
+}
+
+#[test]
+fn a_capped_collection_says_what_it_has_evicted() {
+    let folder = Folder::with(
+        "db.createCollection('c', { capped: true, size: 4096, max: 3 }); db.c.insertOne({})",
+    );
+    folder.write("in", "{}\n".repeat(10));
+    let report = folder.output(&["import", "data", "app.c", "in"]);
+    assert_holds(&report, "has evicted its 8 oldest documents");
+    assert!(!report.contains("createIndex"));
+}
+
+#[cfg(unix)]
+#[test]
+fn an_interrupt_ends_the_wait_for_an_idle_pipe() {
+    let folder = Folder::new();
+    let mut import = folder.start(&["import", "data", "app.c"]);
+    let mut pipe = import.stdin.take().unwrap();
+    // More than a pipe holds, so the program is reading by the time that this returns.
+    pipe.write_all(format!("{{_id: 1}}{}", "\n".repeat(1 << 20)).as_bytes()).unwrap();
+    std::process::Command::new("sh")
+        .arg("-c")
+        .arg(format!("kill -INT {}", import.id()))
+        .status()
+        .unwrap();
+    assert_holds(finish(import).2, "interrupted. Stored: the document before that");
 }
