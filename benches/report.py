@@ -110,6 +110,8 @@ def steady() -> str:
         columns = [(Row("", "steady", f"steady-{traffic}", metric).medians(), unit) for _, metric, unit in STEADY]
         for store in columns[0][0]:
             figures = [shown(values.get(store), unit) for values, unit in columns]
+            if store == "rocksdb":  # Its deadlines are compressed, so what the search finds is noise.
+                figures[-1] = ""
             lines.append([traffic if store == "ebbdb" else "", NAMES[store], *figures])
     return table(lines)
 
