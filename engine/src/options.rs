@@ -89,7 +89,17 @@ impl Options {
         let compile = |filter: &RawDocument| {
             Ok(Arc::new(query::Filter::parse_partial(filter)?) as Arc<dyn Predicate>)
         };
-        Ok(Config { vfs, clock, durability, erase_within, read_only, create, compile, tuning })
+        Ok(Config {
+            vfs,
+            clock,
+            durability,
+            erase_within,
+            read_only,
+            create,
+            compile,
+            tuning,
+            consensus: None,
+        })
     }
 }
 

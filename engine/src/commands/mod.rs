@@ -41,6 +41,8 @@ struct Request<'a> {
     subject: Value<'a>,
     arguments: Arguments<'a>,
     time_limit: TimeLimit,
+    /// Whether it shares its commit with others' commands, and is yet no part of a transaction.
+    is_in_group: bool,
 }
 
 /// Runs a command whose BSON has been validated.
@@ -62,6 +64,20 @@ pub(crate) fn run_through(
     command: &RawDocument,
 ) -> Result<RawDocumentBuf> {
     execute(Request::parse(store, access, database, command)?)
+}
+
+/// As [`run_through`], with the reply that the command would have by itself.
+pub(crate) fn run_in_group(
+    store: &Store,
+    access: Access,
+    database: &str,
+    command: &RawDocument,
+) -> Result<RawDocumentBuf> {
+    let request = Request::parse(store, access, database, command)?;
+    if !["insert", "update", "delete", "findAndModify"].contains(&request.command.name()) {
+        return Err(Error::unsupported(format!("`{}` in a shared commit", request.command.name())));
+    }
+    execute(Request { is_in_group: true, ..request })
 }
 
 fn execute(request: Request) -> Result<RawDocumentBuf> {
@@ -97,7 +113,17 @@ impl<'a> Request<'a> {
             return Err(Error::refused(Code::BAD_VALUE, "`maxTimeMS` is at most 2147483647"));
         }
         let time_limit = TimeLimit::start(store.engine().clock(), Duration::from_millis(limit_ms));
-        Ok(Self { store, access, client: None, database, command, subject, arguments, time_limit })
+        Ok(Self {
+            store,
+            access,
+            client: None,
+            database,
+            command,
+            subject,
+            arguments,
+            time_limit,
+            is_in_group: false,
+        })
     }
 
     fn access(&self) -> Access<'a> {
@@ -105,7 +131,7 @@ impl<'a> Request<'a> {
     }
 
     fn is_in_transaction(&self) -> bool {
-        self.access.transaction.is_some()
+        self.access.transaction.is_some() && !self.is_in_group
     }
 
     /// The collection that the command's first field names.

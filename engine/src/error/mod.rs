@@ -140,6 +140,11 @@ pub struct DuplicateKey {
 }
 
 impl Error {
+    /// Whether the work has passed to another member of a replica set.
+    pub(crate) fn is_handover(&self) -> bool {
+        [Code::NOT_WRITABLE_PRIMARY, Code::PRIMARY_STEPPED_DOWN].contains(&self.code())
+    }
+
     /// The code that MongoDB gives for the same failure.
     pub fn code(&self) -> Code {
         match self {

@@ -10,6 +10,7 @@ use bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
 use ebbdb_index::{Direction, KeyError, KeyPattern, KeyRange, Keys, Number, OwnedValue};
 use std::any::Any;
 use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Bound;
 use std::sync::Arc;
 
@@ -95,6 +96,8 @@ pub struct IndexDef {
     pub ttl: Option<Lifetime>,
     pub(super) background: bool,
     pub(super) state: BuildState,
+    /// A hash of what decides its entries.
+    pub(super) shape: u64,
     key: Document,
     filter: Option<Arc<dyn Predicate>>,
 }
@@ -221,6 +224,9 @@ impl IndexDef {
             return Err(malformed("key"));
         }
         let flag = |name| spec.get_bool(name).unwrap_or(false);
+        let mut shape = DefaultHasher::new();
+        format!("{:?}", ["key", "partialFilterExpression", "sparse"].map(|name| spec.get(name)))
+            .hash(&mut shape);
         Ok(Self {
             id,
             name: spec.get_str("name")?.to_owned(),
@@ -231,6 +237,7 @@ impl IndexDef {
             ttl: seconds.map(Lifetime),
             background: flag("background"),
             state,
+            shape: shape.finish(),
             key,
             filter: None,
             spec,

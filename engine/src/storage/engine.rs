@@ -7,6 +7,7 @@ use super::maintenance::Maintenance;
 use super::timeline::Timeline;
 use super::tuning::Tuning;
 use super::write::Writer;
+use crate::replica::Consensus;
 use crate::{Clock, Durability, Error, Result};
 use bson::Document;
 use ebbdb_wal::{Log, Vfs};
@@ -28,6 +29,8 @@ pub struct Config {
     pub create: bool,
     pub compile: Compile,
     pub tuning: Tuning,
+    /// `None` unless the store is a member of a replica set.
+    pub consensus: Option<Arc<dyn Consensus>>,
 }
 
 pub struct Engine {
@@ -36,6 +39,8 @@ pub struct Engine {
     /// `None` when read-only.
     pub(super) log: Option<Log>,
     pub(super) timeline: Timeline,
+    /// In a replica set, held from planning a commit until it is applied. Taken before `writer`.
+    pub(super) planning: Mutex<()>,
     pub(super) writer: Mutex<Writer>,
     pub(super) reserve: Reserve,
     pub(super) maintenance: Maintenance,

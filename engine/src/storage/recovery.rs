@@ -72,6 +72,7 @@ impl Engine {
         };
         let engine = Self {
             timeline: Timeline::new(Arc::clone(&config.clock), view),
+            planning: Default::default(),
             writer: writer.into(),
             reserve: Reserve::new(dir.clone()),
             health: Health::default(),
@@ -169,7 +170,7 @@ fn apply(
     replay: &Replay,
     fault: Fault<'_>,
 ) -> Result<(View, Writer)> {
-    let (mut view, mut writer) = (Arc::new(view), Writer::new(config.tuning.serial_seed));
+    let (mut view, mut writer) = (Arc::new(view), Writer::new(config));
     let now = config.clock.now().into();
     // A flush was cut off. Even if its log file holds no commit, only another flush removes it.
     writer.unflushed.load = u64::from(replay.last_file() > view.log_start.file);

@@ -27,6 +27,30 @@ struct Flights {
     /// Each announced commit's ticket and time, oldest first.
     queue: VecDeque<(Ticket, UnixMillis)>,
     issued: u64,
+    /// When the commit was planned that the members of a replica set are agreeing on. Other commits
+    /// and views are published meanwhile, so it is not in the queue.
+    proposed: Option<(Ticket, UnixMillis)>,
+}
+
+impl Flights {
+    /// When the first unpublished commit was planned, or `otherwise` if there is none.
+    fn earliest(&self, otherwise: UnixMillis) -> UnixMillis {
+        self.held(self.queue.front().map_or(otherwise, |(_, planned)| *planned))
+    }
+
+    fn held(&self, time: UnixMillis) -> UnixMillis {
+        self.proposed.map_or(time, |(_, planned)| planned.min(time))
+    }
+}
+
+/// A commit that has been handed over for agreement. Dropping it lets readers go on.
+pub struct Proposed<'a>(&'a Timeline);
+
+impl Drop for Proposed<'_> {
+    fn drop(&mut self) {
+        self.0.flights.lock().proposed = None;
+        self.0.landed.notify_all();
+    }
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -85,7 +109,7 @@ impl Timeline {
         // At most once a millisecond, and it spares a long scan from having to start again.
         if moment.settled < moment.now
             && let Some(flights) = self.flights.try_lock()
-            && flights.queue.front().is_none_or(|(_, planned)| *planned >= moment.now)
+            && flights.earliest(moment.now) >= moment.now
         {
             return self.settled_moment(&flights);
         }
@@ -98,7 +122,13 @@ impl Timeline {
         let now = self.view.load().highest.raise(self.clock.now().into());
         // By ticket as well as time: after a step back, new commits are planned before `now` too.
         let newest = Ticket(flights.issued);
-        while flights.queue.front().is_some_and(|&(ticket, at)| ticket <= newest && at < now) {
+        while flights
+            .queue
+            .front()
+            .into_iter()
+            .chain(&flights.proposed)
+            .any(|&(ticket, at)| ticket <= newest && at < now)
+        {
             self.landed.wait(&mut flights);
         }
         self.settled_moment(&flights)
@@ -107,8 +137,7 @@ impl Timeline {
     fn settled_moment(&self, flights: &Flights) -> Moment {
         let view = self.view.load();
         let present = view.highest.raise(self.clock.now().into());
-        let now =
-            view.settled.raise(flights.queue.front().map_or(present, |(_, planned)| *planned));
+        let now = view.settled.raise(flights.earliest(present));
         Moment { seq: view.published.get(), view, now, settled: now }
     }
 
@@ -136,7 +165,8 @@ impl Timeline {
         next.generation = old.generation + 1;
         next.published.set(seq);
         next.highest = RisingTime::new(restart.unwrap_or(old.highest.get()));
-        next.settled = RisingTime::new(restart.unwrap_or(old.settled.get().max(newest)));
+        next.settled =
+            RisingTime::new(restart.unwrap_or(old.settled.get().max(flights.held(newest))));
         self.view.store(Arc::new(next));
         flights.queue.clear();
         drop(flights);
@@ -144,7 +174,13 @@ impl Timeline {
     }
 }
 
-impl Flight<'_> {
+impl<'a> Flight<'a> {
+    /// Keeps its place in time while the writer lock is given up. There is one such at a time.
+    pub fn propose(self) -> Proposed<'a> {
+        self.timeline.flights.lock().proposed = self.ticket.map(|ticket| (ticket, self.now));
+        Proposed(self.timeline)
+    }
+
     /// Publishes every commit through `seq`, all of which are as durable as they were asked to be.
     pub fn land(mut self, seq: Seq) {
         let mut flights = self.timeline.flights.lock();
@@ -154,7 +190,7 @@ impl Flight<'_> {
             flights.queue.drain(..landing);
             let view = self.timeline.view.load();
             view.published.set(seq);
-            view.settled.raise(flights.queue.front().map_or(self.now, |(_, planned)| *planned));
+            view.settled.raise(flights.earliest(self.now));
             self.timeline.landed.notify_all();
         }
         self.ticket = None;

@@ -144,3 +144,24 @@ fn dates_at_the_ends_of_time_do_not_wrap_around() {
         assert_eq!(db.ids(), [2]);
     }
 }
+
+#[test]
+fn an_index_that_takes_the_number_of_one_that_was_undone_has_dates_of_its_own() {
+    let db = TestStore::default();
+    db.insert(doc! { "_id": 1, "early": at(10), "t": at(900) });
+    db.database().collection::<bson::Document>("source").set_expire_into(Some("c")).unwrap();
+    // The first is planned, and looked at when the second is. A queue refuses that one.
+    let ttl = doc! { "key": { "early": 1 }, "name": "early", "expireAfterSeconds": 0, "background": true };
+    let indexes = [ttl, doc! { "key": { "n": 1 }, "name": "n", "unique": true }];
+    assert!(
+        db.database()
+            .run_command(doc! { "createIndexes": "c", "indexes": indexes.to_vec() })
+            .is_err()
+    );
+
+    let ttl = doc! { "key": { "t": 1 }, "name": "t", "expireAfterSeconds": 0, "background": true };
+    db.set_clock(10);
+    db.run(doc! { "createIndexes": "c", "indexes": [ttl] });
+    db.sweep();
+    assert_eq!(db.ids(), [1]);
+}

@@ -10,6 +10,7 @@ use crate::offline::{Backup, Progress};
 use crate::storage::engine::Engine;
 use crate::storage::files::{Directory, FileKind, Manifest, SegmentEntry};
 use crate::storage::ids::SegmentId;
+use crate::storage::replication::Ledger;
 use crate::storage::time::UnixMillis;
 use crate::storage::timeline::Moment;
 use arc_swap::Guard;
@@ -36,7 +37,10 @@ impl Engine {
         // Settled, or a document that a commit in flight extends would be left out as expired.
         let moment = self.timeline.settle();
         let moment = Moment { view: Guard::from_inner(Guard::into_inner(moment.view)), ..moment };
-        let (policy, tables) = (self.policy(&moment), moment.view.tables.values());
+        let (policy, tables) = (
+            self.policy(&moment),
+            moment.view.tables.values().filter(|table| !Ledger::is(&table.def)),
+        );
         let total = tables.clone().flat_map(|table| &table.parts).map(|p| u64::from(p.len())).sum();
         let (mut done, mut last_segment, mut collections) = (0, SegmentId(0), Vec::new());
         for table in tables {

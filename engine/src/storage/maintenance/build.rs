@@ -19,7 +19,7 @@ impl Engine {
     pub fn finish_indexes(&self, collection: CollectionId, indexes: &[IndexId]) -> Result<()> {
         self.build(collection, indexes).inspect_err(|error| {
             // What this cannot drop, and what closing interrupts, the next opening sees to.
-            if !matches!(error, Error::Closed) {
+            if !matches!(error, Error::Closed) && !error.is_handover() {
                 let _ = self.commit(Caller::Maintenance, |batch| {
                     drop_unfinished(batch, collection, indexes)
                 });
@@ -33,6 +33,7 @@ impl Engine {
             self.unfinished(|index| index.background).into_iter().map(|(collection, index)| {
                 match self.build(collection, &[index]) {
                     Err(error) if error.code() == Code::INDEX_BUILD_ABORTED => Ok(()),
+                    Err(error) if error.is_handover() => Err(error),
                     // Only the documents can doom it. After trouble with the disk it is tried again.
                     Err(error @ (Error::Refused { .. } | Error::DuplicateKey(_))) => {
                         self.commit(Caller::Maintenance, |batch| {
@@ -46,16 +47,18 @@ impl Engine {
         outcomes.collect::<Vec<_>>().into_iter().collect()
     }
 
-    /// Drops the indexes whose foreground build was interrupted. No caller was told that they exist.
-    pub(super) fn abandon_builds(&self) -> Result<()> {
-        self.unfinished(|index| !index.background).into_iter().try_for_each(
-            |(collection, index)| {
-                self.commit(Caller::Maintenance, |batch| batch.drop_index(collection, index))
-            },
-        )
+    pub fn foreground_builds(&self) -> Vec<(CollectionId, IndexId)> {
+        self.unfinished(|index| !index.background)
     }
 
-    pub(super) fn unfinished(
+    /// Drops indexes whose foreground build was interrupted. No caller was told that they exist.
+    pub(in crate::storage) fn abandon(&self, builds: &[(CollectionId, IndexId)]) -> Result<()> {
+        builds.iter().try_for_each(|&(collection, index)| {
+            self.commit(Caller::Maintenance, |batch| drop_unfinished(batch, collection, &[index]))
+        })
+    }
+
+    pub(in crate::storage) fn unfinished(
         &self,
         wanted: impl Fn(&IndexDef) -> bool,
     ) -> Vec<(CollectionId, IndexId)> {
@@ -76,20 +79,13 @@ impl Engine {
         }
         // Documents in the memtables were never checked against the new indexes.
         self.flush()?;
-        let lacks_tree = |table: &Table, part: &Part, _| {
-            let lacks = |&id: &IndexId| {
-                table.def.index(id).is_some()
-                    && part.as_segment().is_some_and(|f| f.tree(id).is_none())
-            };
-            Ok(ids.iter().any(lacks))
-        };
         loop {
             self.config.tuning.at(Pause::Building);
             self.pending(collection, ids)?;
             // A document that has expired must not fail the build.
             self.deliver_all(collection)?;
             self.expire_in_place()?;
-            let Some(refusals) = self.rewrite_first(collection, lacks_tree)? else { break };
+            let Some(refusals) = self.add_trees(collection, ids)? else { break };
             if let Some((_, refusal)) = refusals.into_iter().find(|(id, _)| ids.contains(id)) {
                 return Err(refusal);
             }
@@ -105,6 +101,22 @@ impl Engine {
         self.advance(collection, ids.iter().copied(), BuildState::Ready)?;
         built.iter().for_each(|index| tracing::info!(index = index.name, "built an index"));
         Ok(())
+    }
+
+    /// Rewrites one segment that lacks a tree of these indexes, if there is one. Gives the indexes
+    /// that refused one of its documents.
+    pub(in crate::storage) fn add_trees(
+        &self,
+        collection: CollectionId,
+        ids: &[IndexId],
+    ) -> Result<Option<Vec<(IndexId, Error)>>> {
+        self.rewrite_first(collection, |table: &Table, part: &Part, _| {
+            let lacks = |&id: &IndexId| {
+                table.def.index(id).is_some()
+                    && part.as_segment().is_some_and(|f| f.tree(id).is_none())
+            };
+            Ok(ids.iter().any(lacks))
+        })
     }
 
     fn pending(&self, collection: CollectionId, ids: &[IndexId]) -> Result<Vec<Arc<IndexDef>>> {

@@ -27,8 +27,11 @@ impl Engine {
 
     pub(super) fn flush_holding(&self, _flushing: &MutexGuard<'_, ()>) -> Result<()> {
         self.check_log()?;
-        // What has expired by now need never reach a segment.
-        self.expire_in_place()?;
+        // What has expired by now need never reach a segment. In a replica set that would wait for
+        // a commit to be applied, which may be waiting for this flush.
+        if self.config.consensus.is_none() {
+            self.expire_in_place()?;
+        }
         self.halt_on_failed_sync(self.reserve.lend(|| {
             // A flush that failed has left its memtables frozen.
             self.flush_frozen()?;

@@ -17,7 +17,11 @@ impl Engine {
         self.size_reserve(
             self.dir.vfs.len(Manifest::FILE).map_err(self.dir.reading(Manifest::FILE))?,
         )?;
-        despite_full_disk(self.abandon_builds())?;
+        if self.config.consensus.is_some() {
+            return Ok(());
+        }
+        self.refuse_if_member()?;
+        despite_full_disk(self.abandon(&self.foreground_builds()))?;
         // So that a program which opens the store to look at its queue finds something there.
         // The sweeper meets any failure again.
         self.backlogs().into_iter().for_each(|from| _ = self.deliver(from, Errand::Brief));

@@ -8,6 +8,9 @@ use crate::{Error, Result};
 impl Engine {
     /// Records the expiry of all that is due, and moves what `expireInto` asks for.
     pub fn expire(&self) -> Result<()> {
+        if !self.leads() {
+            return self.follow_clock();
+        }
         let mut delivered = Ok(());
         loop {
             let mut more = false;

@@ -58,7 +58,9 @@ impl Workers {
         if engine.config.durability == Durability::Buffered {
             self.repeat(engine, "ebbdb-syncer", SYNC_EVERY, |pace| &pace.syncer, Engine::sync)?;
         }
-        if !engine.unfinished(|index| index.background).is_empty() {
+        if engine.config.consensus.is_none()
+            && !engine.unfinished(|index| index.background).is_empty()
+        {
             self.spawn(engine, "ebbdb-builder", |engine| {
                 engine.run_reporting(|engine| {
                     loop {
@@ -130,6 +132,7 @@ impl Engine {
     pub fn run_reporting(&self, step: impl FnOnce(&Self) -> Result<()>) {
         match catch_unwind(AssertUnwindSafe(|| step(self))) {
             Ok(Ok(()) | Err(Error::Closed)) => {}
+            Ok(Err(error)) if error.is_handover() => {}
             // Reads go on, and writers find out for themselves.
             Ok(Err(error @ Error::DiskFull { .. })) => {
                 tracing::warn!(%error, "background work waits")

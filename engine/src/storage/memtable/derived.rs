@@ -20,10 +20,13 @@ pub(super) struct Derived {
 
 /// One lock for each index, so that catching up on one holds up no user of another.
 #[derive(Default)]
-struct PerIndex<T>(Mutex<Vec<(IndexId, Arc<Mutex<T>>)>>);
+struct PerIndex<T>(Mutex<Vec<(Identity, Arc<Mutex<T>>)>>);
+
+/// A commit that is undone gives its index's number back, and another index may then take it.
+type Identity = (IndexId, Option<u64>);
 
 impl<T: Default> PerIndex<T> {
-    fn get(&self, index: IndexId) -> Arc<Mutex<T>> {
+    fn get(&self, index: Identity) -> Arc<Mutex<T>> {
         let mut all = self.0.lock();
         let known = all.iter().position(|(other, _)| *other == index);
         let at = known.unwrap_or_else(|| {
@@ -55,7 +58,7 @@ impl Memtable {
     ///
     /// Dead versions leave the tree, or every use of a hot key would pass over all its past.
     pub fn tree(&self, id: IndexId, index: Option<&IndexDef>, seq: Seq) -> TreeAt {
-        let shared = self.derived.trees.get(id);
+        let shared = self.derived.trees.get((id, index.map(|index| index.shape)));
         let (mut lazy, keys) = (shared.lock(), &mut Keys::default());
         while let Some(&(died, position)) = self.deaths.get(lazy.deaths_seen).filter(|d| d.0 <= seq)
         {
@@ -82,7 +85,7 @@ impl Memtable {
 
     /// Calls `read` with each version's date under `index`: `NEVER` where it has none.
     pub fn with_dates<T>(&self, index: &IndexDef, read: impl FnOnce(&[UnixMillis]) -> T) -> T {
-        let shared = self.derived.dates.get(index.id);
+        let shared = self.derived.dates.get((index.id, Some(index.shape)));
         let mut dates = shared.lock();
         for position in (dates.len() as u32..self.len()).map(Position) {
             dates.push(index.date(self.record(position).document).unwrap_or(UnixMillis::NEVER));

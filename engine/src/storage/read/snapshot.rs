@@ -133,6 +133,10 @@ impl Snapshot {
         self.now
     }
 
+    pub(in crate::storage) fn state(&self) -> (&View, Seq) {
+        (&self.view, self.seq)
+    }
+
     pub fn stamp(&self) -> Stamp {
         Stamp(self.view.generation, self.seq, self.staged)
     }

@@ -15,6 +15,7 @@ use crate::storage::maintenance::Errand;
 use crate::storage::part::Part;
 use crate::storage::read::{Reader, Scan};
 use crate::storage::recovery::create;
+use crate::storage::replication::Ledger;
 use crate::storage::stored::{Stored, id_key, id_of};
 use crate::storage::view::dropped;
 use crate::storage::write::Batch;
@@ -120,6 +121,14 @@ impl Target {
 
     /// Erases the versions that later ones replaced, and only then lets the store be opened.
     pub fn finish(self) -> Result<()> {
+        // What was salvaged may differ from the other members, so it belongs to no set.
+        self.engine.write(|batch| {
+            let snapshot = batch.snapshot();
+            snapshot
+                .collections()
+                .filter(|def| Ledger::is(def))
+                .try_for_each(|def| batch.drop_collection(def.id))
+        })?;
         // No thread flushes here, so a backlog of deliveries must not be moved in one go.
         for from in self.engine.backlogs() {
             while self.engine.deliver(from, Errand::Unpaced)? {

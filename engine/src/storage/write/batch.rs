@@ -37,6 +37,8 @@ pub struct Staged {
     pub tally: Tally,
     pub keys: Keys,
     pub serial: Serial,
+    /// Whether other stores apply it too, whose segments differ from this one's.
+    pub is_replicated: bool,
     /// How far eviction from a capped collection has come.
     pub evicted: Option<(CollectionId, Resume)>,
 }
@@ -54,6 +56,10 @@ pub struct Tally {
     pub expired: u64,
     /// The collection whose definition it changed last.
     pub redefined: Option<CollectionId>,
+    /// The collection that it created last.
+    pub created: Option<CollectionId>,
+    /// See [`Batch::insist`].
+    pub insists: bool,
 }
 
 pub enum Undo {

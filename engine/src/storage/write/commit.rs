@@ -2,8 +2,9 @@
 
 use super::batch::{Batch, Staged, Tally};
 use super::delivery::Serial;
+use crate::replica::Version;
 use crate::storage::catalog::Compile;
-use crate::storage::engine::Engine;
+use crate::storage::engine::{Config, Engine};
 use crate::storage::ids::Seq;
 use crate::storage::maintenance::Errand;
 use crate::storage::read::Watch;
@@ -50,21 +51,34 @@ pub enum Caller {
     Courier,
 }
 
+/// The right to plan one commit.
+pub(super) struct Turn<'a> {
+    /// In a replica set, with the state that the commit is planned on.
+    pub planning: Option<(MutexGuard<'a, ()>, Version)>,
+    pub writer: MutexGuard<'a, Writer>,
+    pub flight: Flight<'a>,
+}
+
 impl Writer {
-    pub fn new(serial_seed: Option<u64>) -> Self {
+    pub fn new(config: &Config) -> Self {
         let mut staged = Box::<Staged>::default();
-        staged.serial = Serial::new(serial_seed);
+        staged.serial = Serial::new(config.tuning.serial_seed);
+        staged.is_replicated = config.consensus.is_some();
         Self { spare: Some(staged), ..Self::default() }
     }
 
-    fn begin(&mut self, view: Arc<View>, now: UnixMillis, compile: Compile) -> Batch {
+    pub(super) fn begin(&mut self, view: Arc<View>, now: UnixMillis, compile: Compile) -> Batch {
         let mut staged = self.spare.take().unwrap_or_default();
         (staged.committed, staged.planned) = (self.seq, Some(now));
         Batch { view, now, watch: None, compile, staged }
     }
 
     /// Takes a batch back, undoing it unless it is `logged`, and gives its view.
-    fn end(&mut self, Batch { view, now, mut staged, .. }: Batch, logged: bool) -> Arc<View> {
+    pub(super) fn end(
+        &mut self,
+        Batch { view, now, mut staged, .. }: Batch,
+        logged: bool,
+    ) -> Arc<View> {
         let Tally { load, deletes, drops, .. } = staged.tally;
         let unflushed = &mut self.unflushed;
         unflushed.load += load;
@@ -82,6 +96,10 @@ impl Writer {
         staged.reset();
         self.spare = Some(staged);
         view
+    }
+
+    pub(super) fn refusal_of(&mut self, batch: &Batch) -> Option<Error> {
+        self.stores_nothing.take().filter(|_| batch.staged.tally.grows)
     }
 
     /// Applies one record of the log during recovery, and gives the view after it.
@@ -117,15 +135,16 @@ impl Engine {
         caller: Caller,
         plan: impl FnOnce(&mut Batch) -> Result<T>,
     ) -> Result<T> {
-        let (mut writer, flight) = self.enter(caller)?;
-        let mut batch = writer.begin(self.timeline.view(), flight.now, self.config.compile);
+        let mut turn = self.enter(caller)?;
+        let mut batch =
+            turn.writer.begin(self.timeline.view(), turn.flight.now, self.config.compile);
         let outcome = batch.attempt(plan);
         self.config.tuning.at(if caller == Caller::Courier {
             Pause::Moved
         } else {
             Pause::Planned
         });
-        self.conclude(writer, flight, batch)?;
+        self.conclude(turn, batch)?;
         outcome
     }
 
@@ -135,7 +154,7 @@ impl Engine {
         &self,
         plan: impl FnOnce(&mut Batch) -> Result<T, E>,
     ) -> Result<T, E> {
-        let (mut writer, flight) = self.enter(Caller::User)?;
+        let Turn { planning, mut writer, flight } = self.enter(Caller::User)?;
         let mut batch = writer.begin(self.timeline.view(), flight.now, self.config.compile);
         drop(flight);
         let watch = Arc::new(Watch::new(Arc::clone(self.clock()), self.timeline.view()));
@@ -153,7 +172,7 @@ impl Engine {
         });
         let flight = flight.unwrap_or_else(|| self.timeline.announce());
         self.config.tuning.at(Pause::Planned);
-        self.conclude(writer, flight, batch)?;
+        self.conclude(Turn { planning, writer, flight }, batch)?;
         outcome
     }
 
@@ -171,29 +190,39 @@ impl Engine {
         Ok(())
     }
 
-    fn enter(&self, caller: Caller) -> Result<(MutexGuard<'_, Writer>, Flight<'_>)> {
+    fn enter(&self, caller: Caller) -> Result<Turn<'_>> {
         self.log()?;
         if caller == Caller::User {
             self.check_in()?;
             self.keep_pace()?;
         }
-        let (writer, flight) = self.announce(caller)?;
-        if flight.stepped_back_to.is_none() || caller == Caller::Courier {
-            return Ok((writer, flight));
+        let turn = self.announce(caller)?;
+        if turn.flight.stepped_back_to.is_none() || caller == Caller::Courier {
+            return Ok(turn);
         }
+        drop(turn);
+        self.enter_after_step_back(caller)
+    }
+
+    #[cold]
+    fn enter_after_step_back(&self, caller: Caller) -> Result<Turn<'_>> {
         // Starting time again is one commit, which must not have a backlog to move.
-        drop((flight, writer));
         let cleared = self.clear_backlogs(caller);
-        let (mut writer, flight) = self.announce(caller)?;
-        if !matches!(cleared, Ok(true)) && flight.stepped_back_to.is_some() {
-            // So it keeps to the highest time seen, at which no new document may be judged.
-            writer.stores_nothing = cleared.err().filter(|_| caller == Caller::User);
-            self.config.tuning.at(Pause::TimeHeld);
-            return Ok((writer, flight));
+        if self.config.consensus.is_some() && matches!(cleared, Ok(true)) {
+            self.commit(Caller::Courier, Batch::expire_all_due)?;
+            self.follow_clock()?;
+            return self.announce(caller);
         }
-        let Some(clock) = flight.stepped_back_to else { return Ok((writer, flight)) };
-        self.restart_time(&mut writer, flight, clock)?;
-        Ok((writer, self.timeline.announce()))
+        let mut turn = self.announce(caller)?;
+        let Some(clock) = turn.flight.stepped_back_to else { return Ok(turn) };
+        if !matches!(cleared, Ok(true)) {
+            // So it keeps to the highest time seen, at which no new document may be judged.
+            turn.writer.stores_nothing = cleared.err().filter(|_| caller == Caller::User);
+            self.config.tuning.at(Pause::TimeHeld);
+            return Ok(turn);
+        }
+        self.restart_time(&mut turn.writer, turn.flight, clock)?;
+        Ok(Turn { flight: self.timeline.announce(), ..turn })
     }
 
     /// Says whether nothing is left to deliver. Maintenance may hold a lock that pacing needs, so
@@ -207,14 +236,26 @@ impl Engine {
     }
 
     #[inline]
-    fn announce(&self, caller: Caller) -> Result<(MutexGuard<'_, Writer>, Flight<'_>)> {
+    fn announce(&self, caller: Caller) -> Result<Turn<'_>> {
+        let planning = match &self.config.consensus {
+            None => None,
+            Some(consensus) => {
+                let planning = self.planning.lock();
+                if !consensus.leads() {
+                    let message = "this member is not the primary: write to the one that is";
+                    return Err(Error::refused(Code::NOT_WRITABLE_PRIMARY, message));
+                }
+                // Before the state is looked at, so that at worst a sound plan is taken for stale.
+                Some((planning, consensus.version()))
+            }
+        };
         let mut writer = self.writer.lock();
         if caller == Caller::User {
             self.check_open()?;
         }
         // A transaction that panicked has left its own.
         writer.stores_nothing = None;
-        Ok((writer, self.timeline.announce()))
+        Ok(Turn { planning, writer, flight: self.timeline.announce() })
     }
 
     /// After a step back of the clock: records what had expired, and then believes the clock, so
@@ -227,13 +268,25 @@ impl Engine {
         clock: UnixMillis,
     ) -> Result<()> {
         let mut batch = writer.begin(self.timeline.view(), flight.now, self.config.compile);
-        let collections: Vec<_> = batch.view.tables.keys().copied().collect();
-        collections.iter().try_for_each(|&id| batch.expire_due(id))?;
+        batch.expire_all_due()?;
         // Every other commit waits for this one, so it may use the reserve.
         batch.staged.tally.grows = false;
-        let mut view = Arc::unwrap_or_clone(self.log_batch(writer, batch)?);
+        let view = self.log_batch(writer, batch)?;
+        self.rewind(writer, view, flight.now, clock)
+    }
+
+    /// Publishes `view`, in which time goes on from `clock` instead of `highest`.
+    pub(super) fn rewind(
+        &self,
+        writer: &mut Writer,
+        view: Arc<View>,
+        highest: UnixMillis,
+        clock: UnixMillis,
+    ) -> Result<()> {
+        let mut view = Arc::unwrap_or_clone(view);
+        let collections: Vec<_> = view.tables.keys().copied().collect();
         // The allowances for erasure were counted on the old clock, and must not grow by the step.
-        let step = flight.now.since(clock);
+        let step = highest.since(clock);
         let shift = |since: &mut Option<UnixMillis>| *since = since.map(|since| since.minus(step));
         for id in collections {
             view.edit(id, |table| table.parts.iter_mut().for_each(|p| shift(&mut p.expiry.since)))?;
@@ -246,7 +299,15 @@ impl Engine {
         Ok(())
     }
 
-    fn conclude(
+    #[inline]
+    fn conclude(&self, turn: Turn<'_>, batch: Batch) -> Result<()> {
+        match &self.config.consensus {
+            None => self.log_and_publish(turn.writer, turn.flight, batch),
+            Some(consensus) => self.propose(&**consensus, turn, batch),
+        }
+    }
+
+    pub(super) fn log_and_publish(
         &self,
         mut writer: MutexGuard<'_, Writer>,
         flight: Flight<'_>,
@@ -277,9 +338,9 @@ impl Engine {
     }
 
     fn log_batch(&self, writer: &mut Writer, mut batch: Batch) -> Result<Arc<View>> {
-        let appended = match writer.stores_nothing.take() {
-            Some(refusal) if batch.staged.tally.grows => Err(refusal),
-            _ => (batch.bytes() > 0).then(|| self.append(&mut batch.staged, writer)).transpose(),
+        let appended = match writer.refusal_of(&batch) {
+            Some(refusal) => Err(refusal),
+            None => (batch.bytes() > 0).then(|| self.append(&mut batch.staged, writer)).transpose(),
         };
         let logged_to = appended.as_ref().ok().copied().flatten();
         writer.logged_to = logged_to.or(writer.logged_to);

@@ -36,6 +36,7 @@ impl Batch {
         self.check_free(&namespace)?;
         let id = CollectionId(self.fresh_id()?);
         self.define(CollectionDef::new(id, namespace, options)?)?;
+        self.staged.tally.created = Some(id);
         Ok(Arc::clone(&self.view.table(id)?.def))
     }
 
@@ -72,6 +73,8 @@ impl Batch {
     /// Adds an index, for `Engine::finish_indexes` to build once this commit is made.
     pub fn begin_index(&mut self, collection: CollectionId, mut spec: Document) -> Result<IndexId> {
         let empty = self.view.table(collection)?.parts.iter().all(|part| part.len() == 0);
+        let empty =
+            empty && (!self.staged.is_replicated || self.staged.tally.created == Some(collection));
         // Delivering by an index that has no trees yet would read whole segments while writers wait.
         if self.delivers(collection) {
             spec.remove("background");
@@ -118,6 +121,11 @@ impl Batch {
         self.replace_index(collection, index)
     }
 
+    pub(super) fn expire_all_due(&mut self) -> Result<()> {
+        let collections: Vec<_> = self.view.tables.keys().copied().collect();
+        collections.into_iter().try_for_each(|id| self.expire_due(id))
+    }
+
     /// Records the expiry of all that is due in one collection.
     pub(in crate::storage) fn expire_due(&mut self, collection: CollectionId) -> Result<()> {
         self.expire_through(collection, self.now())
@@ -134,6 +142,17 @@ impl Batch {
             self.deliver_due(collection, now)?;
         }
         due.into_iter().try_for_each(|(index, through)| self.expire(collection, index, through))
+    }
+
+    /// As [`Batch::expire_due`], even if nothing here is due.
+    pub(in crate::storage) fn mark_time(&mut self, collection: CollectionId) -> Result<()> {
+        let Ok(def) = self.view.table(collection).map(|table| Arc::clone(&table.def)) else {
+            return Ok(());
+        };
+        let now = self.now();
+        self.deliver_due(collection, now)?;
+        def.expiring()
+            .try_for_each(|(index, ttl)| self.expire(collection, index.id, ttl.due_through(now)))
     }
 
     fn redefine(

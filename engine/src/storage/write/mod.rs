@@ -8,6 +8,7 @@ mod definitions;
 mod delivery;
 mod documents;
 mod effect;
+mod proposal;
 
 pub use batch::Batch;
 pub use commit::{Caller, Writer};

@@ -1,0 +1,191 @@
+//! The seam for keeping several stores the same. `ebb serve --replica-set` is built on it.
+//!
+//! A store that has a [`Consensus`] changes nothing of its own accord. It plans each commit, takes
+//! the plan back, and hands over its effects. What the members agree on comes back to each of them
+//! through [`Replica::apply`], in one order. Nothing here knows how they agree.
+
+use crate::error::Result;
+use crate::operations::{Access, OpenBatch, refuse_inside_transaction, values::check_request};
+use crate::storage::{Batch, CollectionId, Engine, IndexId, Ledger, Snapshot, Stored};
+use crate::{Options, Store, commands};
+use bson::{DateTime, RawDocument, RawDocumentBuf};
+use ebbdb_index::Value;
+use std::cell::RefCell;
+use std::path::Path;
+use std::sync::Arc;
+
+/// The database that a member keeps its own records in.
+pub const LOCAL_DATABASE: &str = crate::storage::LOCAL_DATABASE;
+
+/// The members' way of agreeing on commits.
+pub trait Consensus: Send + Sync + 'static {
+    /// Whether this store decides what is written and what expires.
+    fn leads(&self) -> bool;
+
+    /// Tells the state that has been applied from every other.
+    fn version(&self) -> Version;
+
+    /// Returns when `effects` have been applied to this store, which they must be only in the state
+    /// `base`. It fails with [`NOT_WRITABLE_PRIMARY`](crate::Code::NOT_WRITABLE_PRIMARY) if they
+    /// never will be, and [`PRIMARY_STEPPED_DOWN`](crate::Code::PRIMARY_STEPPED_DOWN) if they may.
+    fn commit(&self, base: Version, effects: Vec<u8>) -> Result<()>;
+}
+
+/// A state of the replicated data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Version(pub u64);
+
+/// A store that is one member of a set.
+#[derive(Clone, Debug)]
+pub struct Replica(Store);
+
+impl Replica {
+    /// Opens or makes the store in `dir`. From its first [`apply`](Self::apply) on it can be opened
+    /// for writing only in this way.
+    pub fn open(dir: &Path, options: Options, consensus: Arc<dyn Consensus>) -> Result<Self> {
+        let mut config = options.on_disk(dir)?;
+        config.consensus = Some(consensus);
+        let store = Store::without_threads(config)?;
+        store.start_threads().map(|()| Self(store))
+    }
+
+    /// For reading, and for writing while it [leads](Consensus::leads).
+    pub fn store(&self) -> &Store {
+        &self.0
+    }
+
+    /// Commits `effects` and `notes` as one. A note replaces any other with its `_id`.
+    pub fn apply(&self, effects: &[u8], notes: Vec<RawDocumentBuf>) -> Result<()> {
+        self.engine().apply(effects, notes.into_iter().map(Stored::new).collect::<Result<_>>()?)
+    }
+
+    /// Makes all that has been applied durable.
+    pub fn sync(&self) -> Result<()> {
+        self.engine().sync()
+    }
+
+    /// The present state, which later commits leave as it is.
+    pub fn export(&self) -> Result<Export> {
+        self.engine().state().map(Export)
+    }
+
+    /// Removes everything, notes included, to make way for another member's [`Export`].
+    pub fn clear(&self) -> Result<()> {
+        self.engine().clear()
+    }
+
+    /// What the last leader has left undone, for a member that is about to lead.
+    pub fn inherit(&self) -> Duties {
+        Duties { engine: Arc::clone(self.engine()), abandoned: self.engine().foreground_builds() }
+    }
+
+    /// Does one step of an index build that the leader has begun, and says whether there was one.
+    /// What is left when the leader finishes is done by [`apply`](Self::apply), which then takes long.
+    pub fn build_ahead(&self) -> Result<bool> {
+        self.engine().build_ahead()
+    }
+
+    /// Runs `work`, and again with the store's reserve given up if that gives [`DiskFull`](crate::Error::DiskFull).
+    pub fn with_reserve<T>(&self, work: impl FnMut() -> Result<T>) -> Result<T> {
+        self.engine().with_reserve(work)
+    }
+
+    /// Records the passing of time in every TTL index. The leader must call it at each eighth of
+    /// `erase_within`, because others may still hold old versions of which it has none left.
+    pub fn mark_time(&self) -> Result<()> {
+        self.engine().mark_time()
+    }
+
+    /// Makes one commit of all that `body` does, so that many clients' writes share one agreement.
+    /// Even if that is nothing, it succeeds only if `body` saw the set's latest state.
+    pub fn together<T>(&self, body: impl FnOnce(Group<'_>) -> Result<T>) -> Result<T> {
+        refuse_inside_transaction(self.engine())?;
+        self.engine().write(|batch| {
+            batch.insist();
+            body(Group { store: &self.0, batch: &RefCell::new(batch) })
+        })
+    }
+
+    fn engine(&self) -> &Arc<Engine> {
+        self.0.engine()
+    }
+}
+
+/// See [`Replica::inherit`].
+pub struct Duties {
+    engine: Arc<Engine>,
+    abandoned: Vec<(CollectionId, IndexId)>,
+}
+
+impl Duties {
+    /// Expires what is due, and ends the index builds that were under way. It may take long, and
+    /// may be tried again.
+    pub fn carry_out(&self) -> Result<()> {
+        self.engine.take_over(&self.abandoned)
+    }
+}
+
+/// One state of a store. It keeps that state's segments mapped, and copies nothing.
+pub struct Export(Snapshot);
+
+impl Export {
+    /// The note with this `_id`.
+    pub fn note(&self, id: &str) -> Result<Option<RawDocumentBuf>> {
+        self.0.entry(Ledger::Notes, ebbdb_index::OwnedValue::from(id).as_value())
+    }
+
+    /// Whether there is no collection.
+    pub fn is_empty(&self) -> bool {
+        self.0.collections().next().is_none()
+    }
+
+    /// Gives `each` the effects, about a megabyte at a time, that bring an empty store to this state.
+    pub fn stream<E: From<crate::Error>>(
+        &self,
+        each: impl FnMut(&[u8]) -> Result<(), E>,
+    ) -> Result<(), E> {
+        self.0.export(each)
+    }
+}
+
+/// The commit that [`Replica::together`] is planning.
+#[derive(Clone, Copy)]
+pub struct Group<'a> {
+    store: &'a Store,
+    batch: &'a dyn OpenBatch,
+}
+
+impl Group<'_> {
+    /// Runs `insert`, `update`, `delete` or `findAndModify`, with the reply that it would have alone.
+    /// Also gives the earliest deadline of the documents that the reply may quote.
+    pub fn run(self, database: &str, command: &RawDocument) -> Result<(RawDocumentBuf, DateTime)> {
+        check_request(command)?;
+        let watching = self.batch().watch(Arc::clone(self.store.engine().clock()));
+        let access = Access { engine: self.store.engine(), transaction: Some(self.batch) };
+        let reply = commands::run_in_group(self.store, access, database, command);
+        let earliest = self.batch().earliest_deadline(watching);
+        Ok((reply?, earliest.into()))
+    }
+
+    /// The receipt with this `_id`, unless it has expired.
+    pub fn receipt(self, id: bson::raw::RawBsonRef<'_>) -> Result<Option<RawDocumentBuf>> {
+        let mut holder = RawDocumentBuf::new();
+        holder.append(bson::cstr!("_id"), id);
+        let id = ebbdb_index::field(&holder, "_id").unwrap_or(Value::NULL);
+        self.batch().snapshot().entry(Ledger::Receipts, id)
+    }
+
+    /// Keeps a document until the date in its field `until`, in place of any other with its `_id`.
+    pub fn keep_receipt(self, receipt: RawDocumentBuf) -> Result<()> {
+        self.batch().enter(Ledger::Receipts, Stored::new(receipt)?)
+    }
+
+    /// The size of the commit so far.
+    pub fn bytes(self) -> usize {
+        self.batch().bytes()
+    }
+
+    fn batch(&self) -> std::cell::RefMut<'_, Batch> {
+        self.batch.batch()
+    }
+}
