@@ -17,6 +17,7 @@ mod restore;
 mod serve;
 mod shell;
 mod undelivered;
+mod user;
 mod verify;
 mod why;
 
@@ -45,6 +46,7 @@ struct Ebb {
 enum Command {
     Shell(shell::Arguments),
     Serve(serve::Arguments),
+    User(user::Arguments),
     Import(import::Arguments),
     Export(export::Arguments),
     Restore(restore::Arguments),
@@ -75,6 +77,7 @@ pub fn main() -> ExitCode {
         Command::Repair(arguments) => repair::run(&arguments, format),
         Command::Backup(arguments) => backup::run(&arguments, format),
         Command::Serve(arguments) => serve::run(&arguments, format),
+        Command::User(arguments) => user::run(arguments, format),
         Command::Compact(arguments) => compact::run(&arguments, format),
     };
     match result {
@@ -111,7 +114,7 @@ fn frozen() -> Options {
 }
 
 /// Prints a message on standard error.
-fn remark(message: &str) {
+pub(crate) fn remark(message: &str) {
     // With standard error closed there is nobody to tell.
     let _ = writeln!(io::stderr(), "{}", printable(message));
 }

@@ -2,14 +2,19 @@
 
 use super::with_store;
 use crate::render::{printable, to_json};
-use crate::server::{Limits, Server};
+use crate::replica::{Host, Member, Membership};
+use crate::security::{Tls, Users};
+use crate::server::{Limits, Server, Setup};
 use crate::shell::Format;
 use crate::{Error, Result};
 use bson::bson;
+use clap::builder::NonEmptyStringValueParser;
 use ebbdb::{Durability, Options};
+use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 use std::io::{self, Write};
+use std::net::{IpAddr, SocketAddr};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -22,9 +27,11 @@ const EXAMPLES: &str = "\
 Examples:
   ebb serve data
   ebb serve data --port 27018 --erase-within 10s
+  ebb serve data --bind 0.0.0.0 --tls-cert server.pem --tls-key server.key --users users.json
+  ebb serve a --port 27017 --replica-set rs --members 127.0.0.1:27017,127.0.0.1:27018,127.0.0.1:27019
 
-The address to connect to is printed once the server listens. It listens on 127.0.0.1 only, and
-any user of this machine can connect. SIGINT (Ctrl-C) or SIGTERM closes the store and ends it.";
+The address to connect to is printed once the server listens. Without --users, any user of this
+machine can connect. SIGINT (Ctrl-C) or SIGTERM closes the store and ends it.";
 
 /// Serve the store to MongoDB's drivers and tools
 #[derive(clap::Args)]
@@ -42,8 +49,42 @@ pub(super) struct Arguments {
     erase_within: Duration,
 
     /// Acknowledge writes before they are synced, which follows within 100 ms
-    #[arg(long)]
+    #[arg(long, conflicts_with = "replica_set")]
     buffered: bool,
+
+    /// The address to listen on. Any but loopback needs TLS and --users
+    #[arg(long, default_value = "127.0.0.1", value_name = "IP", help_heading = "Security")]
+    bind: IpAddr,
+
+    /// The server's certificate and any intermediate ones, as PEM. Every connection must then use TLS
+    #[arg(long, value_name = "FILE", requires = "tls_key", help_heading = "Security")]
+    tls_cert: Option<PathBuf>,
+
+    /// The certificate's private key, as PEM
+    #[arg(long, value_name = "FILE", requires = "tls_cert", help_heading = "Security")]
+    tls_key: Option<PathBuf>,
+
+    /// Who may log in, as `ebb user add` writes it
+    #[arg(long, value_name = "FILE", help_heading = "Security")]
+    users: Option<PathBuf>,
+
+    /// Be a member of the replica set of this name
+    #[arg(long, value_name = "NAME", requires = "members", value_parser = NonEmptyStringValueParser::new(), help_heading = "Replica set")]
+    replica_set: Option<String>,
+
+    /// The members to found the set with, this one included. Later the set knows them itself
+    #[arg(
+        long,
+        value_name = "HOST:PORT,...",
+        value_delimiter = ',',
+        requires = "replica_set",
+        help_heading = "Replica set"
+    )]
+    members: Vec<Host>,
+
+    /// The authority that signs the members' certificates and no others, as PEM
+    #[arg(long, value_name = "FILE", requires_all = ["tls_cert", "replica_set"], help_heading = "Replica set")]
+    member_ca: Option<PathBuf>,
 }
 
 fn allowance(text: &str) -> Result<Duration, String> {
@@ -54,24 +95,76 @@ fn allowance(text: &str) -> Result<Duration, String> {
 pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
     let stop = stop_on_signals()
         .map_err(|cause| Error::invalid(format!("cannot catch signals: {cause}")))?;
-    let durability = if arguments.buffered { Durability::Buffered } else { Durability::Sync };
-    let options = Options::default().erase_within(arguments.erase_within).durability(durability);
-    with_store(&arguments.dir, options, |store| {
-        let server = Server::start(store.clone(), arguments.port, Limits::default())?;
-        let uri = format!("mongodb://{}", server.address());
-        let announcement = match format {
-            Format::Json => to_json(&bson!({ "uri": uri })),
-            Format::Human => {
-                format!("serving {} at {uri}", printable(&arguments.dir.to_string_lossy()))
-            }
-        };
-        // A server that was started with its output closed serves all the same.
-        let _ = writeln!(io::stdout(), "{announcement}");
-        while !stop.load(SeqCst) {
-            std::thread::sleep(SIGNAL_POLL);
+    // Before the store is opened, which would make one.
+    let setup = arguments.setup()?;
+    let Some(name) = arguments.replica_set.clone() else {
+        let durability = if arguments.buffered { Durability::Buffered } else { Durability::Sync };
+        let options =
+            Options::default().erase_within(arguments.erase_within).durability(durability);
+        return with_store(&arguments.dir, options, |store| {
+            serve(Server::start_with(store.clone(), setup)?, arguments, format, || {
+                stop.load(SeqCst)
+            });
+            Ok(ExitCode::SUCCESS)
+        });
+    };
+    let (hosts, erase_within, tls) =
+        (arguments.members.clone(), arguments.erase_within, setup.tls.clone());
+    let member = Member::start(
+        &arguments.dir,
+        Options::default(),
+        Membership { name, hosts, erase_within, tls },
+    )?;
+    serve(Server::start_member(&member, setup)?, arguments, format, || {
+        stop.load(SeqCst) || member.has_failed()
+    });
+    member.close().map(|()| ExitCode::SUCCESS)
+}
+
+fn serve(server: Server, arguments: &Arguments, format: Format, must_stop: impl Fn() -> bool) {
+    let uri = arguments.uri(server.address());
+    let announcement = match format {
+        Format::Json => to_json(&bson!({ "uri": uri, "address": server.address().to_string() })),
+        Format::Human => {
+            format!("serving {} at {uri}", printable(&arguments.dir.to_string_lossy()))
         }
-        Ok(ExitCode::SUCCESS)
-    })
+    };
+    // A server that was started with its output closed serves all the same.
+    let _ = writeln!(io::stdout(), "{announcement}");
+    while !must_stop() {
+        std::thread::sleep(SIGNAL_POLL);
+    }
+}
+
+impl Arguments {
+    fn setup(&self) -> Result<Setup> {
+        let files = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
+        let setup = Setup {
+            address: SocketAddr::new(self.bind, self.port),
+            limits: Limits::default(),
+            tls: files
+                .map(|(certificate, key)| Tls::load(certificate, key, self.member_ca.as_deref()))
+                .transpose()?,
+            users: self.users.as_ref().map(Users::in_file),
+        };
+        setup.check(self.replica_set.is_some()).map(|()| setup)
+    }
+
+    fn uri(&self, address: SocketAddr) -> String {
+        let members: Vec<_> = self.members.iter().map(Host::to_string).collect();
+        let hosts = if members.is_empty() { address.to_string() } else { members.join(",") };
+        let set = self
+            .replica_set
+            .iter()
+            .map(|name| format!("replicaSet={}", utf8_percent_encode(name, NON_ALPHANUMERIC)));
+        let options: Vec<_> =
+            set.chain(self.tls_cert.as_ref().map(|_| "tls=true".into())).collect();
+        format!(
+            "mongodb://{hosts}{}{}",
+            if options.is_empty() { "" } else { "/?" },
+            options.join("&")
+        )
+    }
 }
 
 fn stop_on_signals() -> io::Result<Arc<AtomicBool>> {

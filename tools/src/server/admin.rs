@@ -2,7 +2,8 @@
 
 use super::Seat;
 use super::wire::MAX_MESSAGE_BYTES;
-use bson::{RawDocument, RawDocumentBuf, rawdoc};
+use crate::security::scram::MECHANISM;
+use bson::{Document, RawArrayBuf, RawDocument, RawDocumentBuf, rawdoc};
 use ebbdb::{Code, Error, Result};
 
 /// The MongoDB release whose commands EbbDB answers. Drivers and tools choose what to send by it.
@@ -24,20 +25,20 @@ pub(super) fn is_handshake(name: &str) -> bool {
 /// The reply to the command `name`, unless it is the store's to answer.
 pub(super) fn run(
     seat: &Seat,
+    user: Option<&str>,
     name: &str,
     command: &RawDocument,
 ) -> Option<Result<RawDocumentBuf>> {
     let reply = match name {
-        _ if is_handshake(name) => hello(seat, name),
+        _ if is_handshake(name) => {
+            return Some(check_generic(seat, command).and_then(|()| hello(seat, name, command)));
+        }
         "buildInfo" | "buildinfo" => build_info(),
         "serverStatus" => return Some(server_status(seat, command)),
         "getParameter" => {
             return Some(check_generic(seat, command).and_then(|()| get_parameter(command)));
         }
-        "connectionStatus" => rawdoc! {
-            "authInfo": { "authenticatedUsers": [], "authenticatedUserRoles": [] },
-            "ok": 1.0,
-        },
+        "connectionStatus" => connection_status(user),
         "getCmdLineOpts" => rawdoc! {
             "argv": [],
             "parsed": { "net": { "port": i32::from(seat.shared.address.port()) } },
@@ -46,9 +47,9 @@ pub(super) fn run(
         "getLog" => return Some(check_generic(seat, command).and_then(|()| get_log(command))),
         // A session never times out here, so there is nothing to keep alive.
         "refreshSessions" => rawdoc! { "ok": 1.0 },
-        "saslStart" | "authenticate" => {
-            let message = "the server has no users: connect without a name and password".to_owned();
-            return Some(Err(Error::Refused { code: Code::AUTHENTICATION_FAILED, message }));
+        _ if name.starts_with("replSet") && seat.shared.set.is_none() => {
+            let message = "the server was started without --replica-set".to_owned();
+            return Some(Err(Error::Refused { code: Code::NO_REPLICATION_ENABLED, message }));
         }
         _ => return None,
     };
@@ -68,7 +69,7 @@ fn check_generic(seat: &Seat, command: &RawDocument) -> Result<()> {
 }
 
 /// Without `topologyVersion`, so that drivers poll instead of expecting the server to wait.
-fn hello(seat: &Seat, name: &str) -> RawDocumentBuf {
+fn hello(seat: &Seat, name: &str, command: &RawDocument) -> Result<RawDocumentBuf> {
     let mut reply = rawdoc! {
         "helloOk": true,
         "maxBsonObjectSize": MAX_DOCUMENT_BYTES,
@@ -84,8 +85,26 @@ fn hello(seat: &Seat, name: &str) -> RawDocumentBuf {
     };
     let primary =
         if name == "hello" { bson::cstr!("isWritablePrimary") } else { bson::cstr!("ismaster") };
-    reply.append(primary, true);
-    reply
+    let (is_primary, of_set) =
+        seat.shared.set.as_ref().map_or((true, Document::new()), |set| set.hello());
+    reply.append(primary, is_primary);
+    for field in &RawDocumentBuf::try_from(&of_set)? {
+        let (name, value) = field?;
+        reply.append(name, value);
+    }
+    // Whatever the name, so that it tells nobody which users there are.
+    if seat.shared.setup.users.is_some() && command.get("saslSupportedMechs")?.is_some() {
+        reply.append(bson::cstr!("saslSupportedMechs"), bson::rawbson!([MECHANISM]));
+    }
+    Ok(reply)
+}
+
+fn connection_status(user: Option<&str>) -> RawDocumentBuf {
+    let users: RawArrayBuf =
+        user.iter().map(|&user| rawdoc! { "user": user, "db": "admin" }).collect();
+    let roles: RawArrayBuf =
+        user.iter().map(|_| rawdoc! { "role": "root", "db": "admin" }).collect();
+    rawdoc! { "authInfo": { "authenticatedUsers": users, "authenticatedUserRoles": roles }, "ok": 1.0 }
 }
 
 fn version() -> String {
@@ -146,7 +165,7 @@ fn server_status(seat: &Seat, command: &RawDocument) -> Result<RawDocumentBuf> {
     let uptime = shared.started.elapsed();
     let connections = {
         let all = shared.connections.lock();
-        let (open, most) = (all.open.len() as i32, shared.limits.connections as i32);
+        let (open, most) = (all.open.len() as i32, shared.setup.limits.connections as i32);
         rawdoc! { "current": open, "available": most - open, "totalCreated": all.accepted, "rejected": all.rejected }
     };
     let mut status = rawdoc! {
@@ -162,6 +181,9 @@ fn server_status(seat: &Seat, command: &RawDocument) -> Result<RawDocumentBuf> {
         // mongostat needs the section, and leaves its columns empty when told this.
         "mem": { "bits": usize::BITS as i32, "supported": false },
     };
+    if let Some(set) = &shared.set {
+        status.append(bson::cstr!("repl"), RawDocumentBuf::try_from(&set.summary())?);
+    }
     for field in &shared.store.database("admin").run_raw_command(command)? {
         let (name, value) = field?;
         status.append(name, value);

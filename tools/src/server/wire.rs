@@ -1,7 +1,7 @@
 //! MongoDB's messages: OP_MSG, and the OP_QUERY and OP_REPLY that some drivers greet with.
 
 use bson::raw::CStr;
-use bson::{RawArrayBuf, RawDocument};
+use bson::{RawArrayBuf, RawDocument, RawDocumentBuf};
 use std::borrow::Cow;
 use std::io::{self, Read};
 
@@ -54,6 +54,7 @@ fn malformed(cause: impl ToString) -> Fault {
 /// Reads one message into `buffer`. `envelope` is filled in as far as the message makes sense.
 pub(super) fn read<'a>(
     from: &mut impl Read,
+    limit: usize,
     buffer: &'a mut Vec<u8>,
     envelope: &mut Envelope,
 ) -> Result<Request<'a>, Fault> {
@@ -63,10 +64,14 @@ pub(super) fn read<'a>(
     let (len, request_id, _, op_code) =
         (header.u32()? as usize, header.u32()?, header.u32()?, header.u32()?);
     *envelope = Envelope { request_id, legacy: op_code == OP_QUERY, silent: false };
-    if !(HEADER_BYTES..=MAX_MESSAGE_BYTES).contains(&len) {
+    if !(HEADER_BYTES..=limit).contains(&len) {
+        let advice = if limit < MAX_MESSAGE_BYTES {
+            "Log in first"
+        } else {
+            "A client that uses TLS needs a server with --tls-cert"
+        };
         return Err(malformed(format!(
-            "a message of {len} bytes is outside the limit of {MAX_MESSAGE_BYTES}. This port speaks \
-             MongoDB's protocol without TLS"
+            "a message of {len} bytes is outside the limit of {limit}. {advice}"
         )));
     }
     // Memory grows with what arrives, not with what the header promises.
@@ -77,6 +82,15 @@ pub(super) fn read<'a>(
         OP_QUERY => parse_query(Bytes(&buffer[HEADER_BYTES..])),
         other => Err(malformed(format!("EbbDB does not support the opcode {other}: use OP_MSG"))),
     }
+}
+
+/// Reads a short reply of another EbbDB server's.
+pub(super) fn read_reply(from: &mut impl Read) -> io::Result<RawDocumentBuf> {
+    let (mut head, mut body) = ([0; HEADER_BYTES + 5], Vec::new());
+    from.read_exact(&mut head)?;
+    let len = u16::from_le_bytes([head[0], head[1]]);
+    from.take(u64::from(len).saturating_sub(head.len() as u64)).read_to_end(&mut body)?;
+    RawDocumentBuf::from_bytes(body).map_err(|_| io::Error::other("it is no EbbDB server"))
 }
 
 /// Puts the message that answers `envelope` with `reply` into `out`.

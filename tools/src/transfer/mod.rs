@@ -111,6 +111,10 @@ pub(crate) fn collections(store: &Store) -> crate::Result<Vec<(Name, Document)>>
         for entry in crate::shell::list_collections(store, &database)? {
             let name =
                 Name { database: database.clone(), collection: entry.get_str("name")?.into() };
+            // The records of a replica set's member, which nobody could restore.
+            if name.collection.starts_with("system.") {
+                continue;
+            }
             all.push((name, entry.get_document("options")?.clone()));
         }
     }

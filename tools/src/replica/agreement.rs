@@ -1,0 +1,156 @@
+//! The store's [`Consensus`]: its plans become Raft's entries.
+
+use super::storage::Applied;
+use super::types::{Proposal, Raft, Types, Verdict, Vote};
+use ebbdb::replica::{Consensus, Version};
+use ebbdb::{Code, Error, Result};
+use openraft::async_runtime::WatchReceiver;
+use openraft::{Instant, RaftMetrics, ReadPolicy, ServerState};
+use parking_lot::Mutex;
+use std::pin::pin;
+use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+use tokio::runtime::Handle;
+
+/// A primary that has not heard from a majority for this long says that it is none.
+const SILENCE: Duration = Duration::from_millis(1500);
+const POLL: Duration = Duration::from_millis(50);
+/// A commit is held in memory several times over, and no other passes it.
+const MAX_COMMIT_BYTES: usize = 256 << 20;
+
+pub(super) struct Agreement {
+    pub runtime: Handle,
+    pub applied: Arc<Mutex<Applied>>,
+    /// The store must be open before Raft can start.
+    raft: OnceLock<Raft>,
+    /// The election after which this member has applied all that may ever be committed before its
+    /// own next proposal.
+    caught_up_in: Mutex<Option<Vote>>,
+    /// How often it has stood down.
+    doubts: AtomicU64,
+}
+
+pub(super) fn refused(code: Code, message: impl Into<String>) -> Error {
+    Error::Refused { code, message: message.into() }
+}
+
+/// Whether a majority has lately taken it for its leader.
+fn is_followed(metrics: &RaftMetrics<Types>) -> bool {
+    metrics.running_state.is_ok()
+        && metrics.state == ServerState::Leader
+        && (metrics.last_quorum_acked.is_some_and(|at| at.into_inner().elapsed() < SILENCE)
+            || metrics.membership_config.voter_ids().eq([metrics.id]))
+}
+
+impl Agreement {
+    pub fn new(runtime: Handle) -> Self {
+        Self {
+            runtime,
+            applied: Arc::default(),
+            raft: OnceLock::new(),
+            caught_up_in: Mutex::default(),
+            doubts: 0.into(),
+        }
+    }
+
+    pub fn attach(&self, raft: Raft) {
+        self.raft.get_or_init(|| raft);
+    }
+
+    /// The vote by which this member leads, if it does.
+    fn mandate(&self) -> Option<Vote> {
+        let metrics = self.raft.get()?.metrics();
+        let metrics = metrics.borrow_watched();
+        is_followed(&metrics).then_some(metrics.vote)
+    }
+
+    /// If Raft has made this member leader, waits until it has applied all earlier entries. Then it
+    /// calls `prepare`, and leads.
+    pub fn catch_up<T>(&self, prepare: impl FnOnce() -> T) -> Option<T> {
+        let vote = self.mandate().filter(|_| !self.leads())?;
+        self.while_leading(|raft| raft.write_blank())?.ok()?;
+        let prepared = prepare();
+        *self.caught_up_in.lock() = Some(vote);
+        Some(prepared)
+    }
+
+    /// Runs `read` on the set's latest state, or gives `None`.
+    pub fn read_latest<T>(&self, read: impl FnOnce() -> T) -> Option<T> {
+        let doubts = self.doubts.load(SeqCst);
+        // It may have hidden a document for whose extension it waited in vain, and which may yet come.
+        self.confirm().then(read).filter(|_| self.doubts.load(SeqCst) == doubts)
+    }
+
+    pub fn stand_down(&self) {
+        self.caught_up_in.lock().take();
+        self.doubts.fetch_add(1, SeqCst);
+    }
+
+    /// Waits for `work` however long it takes, unless this member loses its majority.
+    pub fn while_leading<'a, F: Future>(
+        &'a self,
+        work: impl FnOnce(&'a Raft) -> F,
+    ) -> Option<F::Output> {
+        let (raft, mandate) = (self.raft.get()?, self.mandate()?);
+        self.runtime.block_on(async {
+            let mut work = pin!(work(raft));
+            loop {
+                match tokio::time::timeout(POLL, &mut work).await {
+                    Ok(output) => return Some(output),
+                    Err(_) if self.mandate() != Some(mandate) => return None,
+                    Err(_) => {}
+                }
+            }
+        })
+    }
+
+    pub fn propose(&self, proposal: Proposal) -> Result<Verdict> {
+        let Some(Ok(response)) = self.while_leading(|raft| raft.client_write(proposal)) else {
+            // It may yet be committed, and nothing is read or planned until that is settled.
+            self.stand_down();
+            let message =
+                "the primary lost its majority, and the write may or may not have been made";
+            return Err(refused(Code::PRIMARY_STEPPED_DOWN, message));
+        };
+        Ok(response.data)
+    }
+
+    /// Asks a majority whether this member still leads, so that what it reads next is the latest.
+    pub fn confirm(&self) -> bool {
+        let asked = || self.while_leading(|raft| raft.ensure_linearizable(ReadPolicy::ReadIndex));
+        // One round of heartbeats may be too short on a busy machine. Losing the majority ends this.
+        while self.leads() {
+            if asked().is_some_and(|outcome| outcome.is_ok()) {
+                return true;
+            }
+            std::thread::sleep(POLL / 10);
+        }
+        false
+    }
+}
+
+impl Consensus for Agreement {
+    fn leads(&self) -> bool {
+        self.mandate().is_some_and(|vote| *self.caught_up_in.lock() == Some(vote))
+    }
+
+    fn version(&self) -> Version {
+        self.applied.lock().version
+    }
+
+    fn commit(&self, base: Version, effects: Vec<u8>) -> Result<()> {
+        if effects.len() > MAX_COMMIT_BYTES {
+            let message = "in a replica set one commit can write at most 256 MiB: split the write into several";
+            return Err(refused(Code::EXCEEDED_MEMORY_LIMIT, message));
+        }
+        let millis = bson::DateTime::now().timestamp_millis();
+        match self.propose(Proposal::Commit { base, millis, effects: effects.into() })? {
+            Verdict::Applied => Ok(()),
+            Verdict::Stale => Err(refused(
+                Code::NOT_WRITABLE_PRIMARY,
+                "the primary has changed, and nothing was written: try again",
+            )),
+        }
+    }
+}

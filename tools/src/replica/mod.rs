@@ -1,0 +1,257 @@
+//! Replica sets. Consensus, elections and changes of membership are openraft's.
+//!
+//! | Job | Where |
+//! | --- | --- |
+//! | Raft's log, and the store as its state machine | `storage/` |
+//! | members' calls to each other | `network/` |
+//! | turning the store's plans into Raft's entries; who is primary | `agreement` |
+//! | a driver's command: who may answer it, and how | `routing`, `groups`, `receipts` |
+//! | what drivers and operators are told | `status`, `reconfig`, `warnings` |
+//! | founding the set, and keeping its members as the roster says | `recruiter` |
+//! | taking over, marking time, erasing Raft's log | `steward` |
+//!
+//! Only Raft itself runs on Tokio. Everything else is a thread that blocks, as in a single server.
+
+mod agreement;
+mod groups;
+mod host;
+mod network;
+mod receipts;
+mod reconfig;
+mod recruiter;
+mod routing;
+mod status;
+mod steward;
+mod storage;
+mod types;
+mod warnings;
+
+pub use host::Host;
+
+use crate::security::Tls;
+use crate::{Error, Result};
+use agreement::Agreement;
+use ebbdb::replica::Replica;
+use ebbdb::{Durability, Options, Store};
+use network::{Dialer, Probe, Probes};
+use parking_lot::{Condvar, Mutex};
+use std::path::Path;
+use std::sync::atomic::AtomicBool;
+use std::sync::{Arc, mpsc};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+use storage::{Machine, RaftLog};
+use types::{MemberId, Raft};
+
+/// The folder within a member's store that holds Raft's files.
+const RAFT_FOLDER: &str = "raft";
+/// More would slow every write down, and no more can vote in MongoDB.
+const MAX_MEMBERS: usize = 7;
+
+/// What a member is told when it starts.
+#[derive(Clone, Debug)]
+pub struct Membership {
+    /// The set's name, which drivers know it by.
+    pub name: String,
+    /// The members to found the set with, this one among them. Later the set knows them itself.
+    pub hosts: Vec<Host>,
+    /// How long expired documents may stay in any file, Raft's included.
+    pub erase_within: Duration,
+    /// How members know each other. Without it they must all be on loopback.
+    pub tls: Option<Tls>,
+}
+
+/// One running member of a replica set. It needs a [`Server`](crate::server::Server) to be reached.
+pub struct Member {
+    pub(crate) set: Arc<Set>,
+    threads: Vec<JoinHandle<()>>,
+    runtime: Option<tokio::runtime::Runtime>,
+}
+
+/// The set, as one member knows it.
+pub(crate) struct Set {
+    id: MemberId,
+    given: Membership,
+    raft: Raft,
+    agreement: Arc<Agreement>,
+    log: RaftLog,
+    machine: Machine,
+    replica: Replica,
+    dialer: Dialer,
+    /// Whether the store has collections from before it was a member.
+    brought_data: bool,
+    /// Whether a member of a set has asked for it, so that it must found none.
+    is_expected: AtomicBool,
+    probes: Mutex<Probes>,
+    writes: Mutex<Option<mpsc::Sender<groups::Job>>>,
+    ending: Mutex<Ending>,
+    ended: Condvar,
+}
+
+#[derive(Default)]
+struct Ending {
+    has_begun: bool,
+    failure: Option<Error>,
+}
+
+fn failure(what: &str, cause: impl std::fmt::Display) -> Error {
+    Error::invalid(format!("{what}: {cause}"))
+}
+
+fn raft_config(name: &str) -> openraft::Config {
+    openraft::Config {
+        cluster_name: name.into(),
+        heartbeat_interval: 100,
+        election_timeout_min: 400,
+        election_timeout_max: 800,
+        // A member that was cut off must not depose a primary when it is back.
+        enable_pre_vote: Some(true),
+        // The steward purges, and a snapshot costs nothing until it is sent.
+        snapshot_policy: openraft::SnapshotPolicy::Never,
+        max_in_snapshot_log_to_keep: u64::MAX / 2,
+        install_snapshot_timeout: network::INSTALL_TIME.as_millis() as u64,
+        // A member that is building an index must still answer heartbeats.
+        enable_unbounded_state_machine_buffer: Some(true),
+        // Otherwise a member that was put back from a copy of its files would stop the primary.
+        allow_log_reversion: Some(true),
+        backoff: Some("100ms".into()),
+        ..Default::default()
+    }
+}
+
+impl Member {
+    /// Opens or makes the member's store in `dir`, and begins to look for the others.
+    pub fn start(dir: &Path, options: Options, given: Membership) -> Result<Self> {
+        let mut dialer =
+            Dialer { set: given.name.clone(), from: MemberId::default(), tls: given.tls.clone() };
+        dialer.check(&given.hosts).map_err(Error::invalid)?;
+        let runtime =
+            tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_time().build();
+        let runtime = runtime.map_err(|cause| failure("cannot start threads", cause))?;
+        let agreement = Arc::new(Agreement::new(runtime.handle().clone()));
+        // Raft's log makes a commit durable. The store is synced before that is purged.
+        let options = options.erase_within(given.erase_within).durability(Durability::Buffered);
+        let replica = Replica::open(dir, options, Arc::clone(&agreement) as _)?;
+        let (log, machine) =
+            storage::open(&dir.join(RAFT_FOLDER), &replica, Arc::clone(&agreement.applied))
+                .map_err(|cause| {
+                    failure("cannot open the member's files", cause)
+                        .with_note("Empty its directory, and it is filled again from the set")
+                        .in_file(dir.display())
+                })?;
+        if let Some(roster) =
+            agreement.applied.lock().roster.as_ref().filter(|roster| roster.name != given.name)
+        {
+            return Err(Error::invalid(format!(
+                "it belongs to the set {:?}: give that name to --replica-set",
+                roster.name
+            ))
+            .in_file(dir.display()));
+        }
+        dialer.from = log.id();
+        let brought_data =
+            agreement.applied.lock().log_id.is_none() && !replica.export()?.is_empty();
+        let config = raft_config(&given.name)
+            .validate()
+            .map_err(|cause| failure("Raft's settings", cause))?;
+        let raft = runtime.block_on(Raft::new(
+            log.id(),
+            Arc::new(config),
+            dialer.clone(),
+            log.clone(),
+            machine.clone(),
+        ));
+        let raft =
+            raft.map_err(|cause| failure("cannot start Raft", cause).in_file(dir.display()))?;
+        agreement.attach(raft.clone());
+        let (writes, jobs) = mpsc::channel();
+        let set = Arc::new(Set {
+            id: log.id(),
+            is_expected: false.into(),
+            probes: Mutex::default(),
+            writes: Some(writes).into(),
+            ending: Mutex::default(),
+            ended: Condvar::new(),
+            given,
+            raft,
+            agreement,
+            log,
+            machine,
+            replica,
+            dialer,
+            brought_data,
+        });
+        let mut member = Self { set, threads: Vec::new(), runtime: Some(runtime) };
+        member.spawn("writer", move |set| groups::serve(set, &jobs))?;
+        member.spawn("steward", steward::watch)?;
+        member.spawn("eraser", |set| steward::erase(set))?;
+        member.spawn("builder", |set| steward::build_ahead(set))?;
+        member.spawn("timekeeper", |set| steward::keep_time(set))?;
+        member.spawn("recruiter", |set| recruiter::run(set))?;
+        Ok(member)
+    }
+
+    /// Its store.
+    pub fn store(&self) -> &Store {
+        self.set.replica.store()
+    }
+
+    /// Whether it cannot go on. [`Member::close`] then says why.
+    pub fn has_failed(&self) -> bool {
+        self.set.ending.lock().has_begun
+    }
+
+    /// Leaves the set's work to the others, and closes the store.
+    pub fn close(mut self) -> Result<()> {
+        self.end()
+    }
+
+    fn end(&mut self) -> Result<()> {
+        let Some(runtime) = self.runtime.take() else { return Ok(()) };
+        self.set.end(None);
+        self.set.writes.lock().take();
+        // Its failure, if there was one, is the steward's to tell.
+        let _ = runtime.block_on(self.set.raft.shutdown());
+        self.threads.drain(..).for_each(|thread| drop(thread.join()));
+        // So that a member that has stopped holds what a single store would.
+        let last =
+            self.set.agreement.applied.lock().log_id.filter(|_| self.set.replica.sync().is_ok());
+        let _ = last.map(|last| self.set.log.erase_through(last));
+        let closed = self.store().clone().close();
+        runtime.shutdown_timeout(Duration::from_secs(1));
+        self.set.ending.lock().failure.take().map_or(Ok(closed?), Err)
+    }
+
+    fn spawn(&mut self, name: &str, work: impl FnOnce(&Arc<Set>) + Send + 'static) -> Result<()> {
+        let set = Arc::clone(&self.set);
+        let thread =
+            std::thread::Builder::new().name(format!("ebb-{name}")).spawn(move || work(&set));
+        self.threads.push(thread.map_err(|cause| failure("cannot start a thread", cause))?);
+        Ok(())
+    }
+}
+
+impl Drop for Member {
+    fn drop(&mut self) {
+        let _ = self.end().inspect_err(Error::report);
+    }
+}
+
+impl Set {
+    /// Tells the member's threads to end.
+    fn end(&self, failure: Option<Error>) {
+        let mut ending = self.ending.lock();
+        if !std::mem::replace(&mut ending.has_begun, true) {
+            ending.failure = failure;
+        }
+        self.agreement.stand_down();
+        self.ended.notify_all();
+    }
+
+    /// Waits, and says whether the member goes on.
+    fn pause(&self, time: Duration) -> bool {
+        let mut ending = self.ending.lock();
+        self.ended.wait_while_until(&mut ending, |ending| !ending.has_begun, Instant::now() + time);
+        !ending.has_begun
+    }
+}

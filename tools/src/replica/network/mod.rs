@@ -1,0 +1,95 @@
+//! Members' calls to each other.
+//!
+//! They share the port of the drivers. A connection begins with the command `ebbMember`, and from
+//! then on carries [`Call`]s and [`Answer`]s, each after its length.
+
+mod answer;
+mod dial;
+mod peer;
+
+pub(super) use dial::{Dialer, Link, explain};
+
+use super::Host;
+use super::status::Role;
+use super::types::{LogId, MemberId, Types, Vote, decode, encode};
+use bytes::Bytes;
+use openraft::raft::{
+    AppendEntriesRequest, SnapshotResponse, StreamAppendError, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
+};
+use openraft::type_config::alias::SnapshotMetaOf;
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use std::io::{self, Read, Write};
+use std::time::Duration;
+
+/// How long a member may take to install a snapshot that it has received.
+pub(super) const INSTALL_TIME: Duration = Duration::from_secs(3600);
+const MAX_FRAME_BYTES: u32 = 300 << 20;
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Call {
+    /// For whoever is at this address, which may be on the caller's roster.
+    Probe { is_on_roster: bool },
+    /// For this member alone, and not for one that has taken its address.
+    Raft(MemberId, Box<RaftCall>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum RaftCall {
+    Append(AppendEntriesRequest<Types>),
+    Vote(VoteRequest<Types>),
+    PreVote(VoteRequest<Types>),
+    Transfer(TransferLeaderRequest<Types>),
+    /// A part of a snapshot.
+    Piece(Bytes),
+    /// The pieces on this connection are all of it.
+    Install(Vote, SnapshotMetaOf<Types>),
+}
+
+#[derive(Serialize, Deserialize)]
+pub(super) enum Answer {
+    Probe(Probe),
+    Append(Result<Option<LogId>, StreamAppendError<Types>>),
+    Vote(VoteResponse<Types>),
+    Transfer(TransferLeaderResponse<Types>),
+    Piece,
+    Install(SnapshotResponse<Types>),
+    Refused(String),
+}
+
+/// What each host last said of itself, or why it could not be asked.
+pub(super) type Probes = std::collections::HashMap<Host, Result<Probe, String>>;
+
+/// What a member says of itself.
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct Probe {
+    pub id: MemberId,
+    pub role: Role,
+    /// Whether it has founded a set or been called by one.
+    pub has_begun: bool,
+    /// That of the set whose state it has.
+    pub founder: Option<MemberId>,
+    /// Whether its store has data that no set has taken on.
+    pub brings_data: bool,
+    /// Its `--members`, in order.
+    pub given_hosts: Vec<Host>,
+    pub erase_within: Duration,
+    pub applied: Option<LogId>,
+    pub applied_millis: i64,
+}
+
+fn send(to: &mut impl Write, message: &impl Serialize) -> io::Result<()> {
+    let body = encode(message)?;
+    to.write_all(&[&(body.len() as u32).to_le_bytes()[..], &body].concat())?;
+    to.flush()
+}
+
+fn receive<T: DeserializeOwned>(from: &mut impl Read) -> io::Result<T> {
+    let (mut len, mut body) = ([0; 4], Vec::new());
+    from.read_exact(&mut len)?;
+    let len = Some(u32::from_le_bytes(len)).filter(|&len| len <= MAX_FRAME_BYTES);
+    from.take(len.ok_or_else(|| io::Error::other("a member's message is too long"))?.into())
+        .read_to_end(&mut body)?;
+    decode(&body)
+}

@@ -1,0 +1,147 @@
+//! Another member, as openraft calls it.
+
+use super::{Answer, Call, Dialer, INSTALL_TIME, Link, RaftCall};
+use crate::replica::Host;
+use crate::replica::storage::{Contents, blocking};
+use crate::replica::types::{MemberId, Types, Vote, weight};
+use futures_util::future::{Either, select};
+use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
+use openraft::network::RPCOption;
+use openraft::raft::{
+    AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest,
+    TransferLeaderResponse, VoteRequest, VoteResponse,
+};
+use openraft::type_config::alias::SnapshotOf;
+use openraft::{RaftNetworkFactory, RaftNetworkV2};
+use std::io;
+use std::pin::pin;
+use std::sync::Arc;
+use std::time::Duration;
+
+const PATIENCE: Duration = Duration::from_secs(1);
+/// What a slow disk and network get through in a further second.
+const BYTES_PER_SECOND: usize = 2 << 20;
+
+pub(in crate::replica) struct Peer {
+    id: MemberId,
+    host: Host,
+    dialer: Dialer,
+    /// A call that Raft gives up takes it along, so no answer is taken for another's.
+    link: Option<Link>,
+}
+
+impl RaftNetworkFactory<Types> for Dialer {
+    type Network = Peer;
+
+    async fn new_client(&mut self, id: MemberId, host: &Host) -> Peer {
+        Peer { id, host: host.clone(), dialer: self.clone(), link: None }
+    }
+}
+
+fn unreachable(cause: io::Error) -> Unreachable<Types> {
+    Unreachable::new(&cause)
+}
+
+fn mismatch() -> Unreachable<Types> {
+    unreachable(io::Error::other("the answer is to another call"))
+}
+
+impl Peer {
+    async fn call(
+        &mut self,
+        call: RaftCall,
+        patience: Duration,
+    ) -> Result<Answer, Unreachable<Types>> {
+        let (id, mut link) =
+            (self.id, self.link.take().unwrap_or_else(|| self.dialer.link(&self.host)));
+        let called =
+            blocking(move || Ok((link.call(&Call::Raft(id, Box::new(call)), patience)?, link)));
+        let (answer, link) = called.await.map_err(unreachable)?;
+        self.link = Some(link);
+        Ok(answer)
+    }
+
+    async fn ask_for_vote(
+        &mut self,
+        call: RaftCall,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        let Answer::Vote(response) = self.call(call, PATIENCE).await? else {
+            return Err(mismatch().into());
+        };
+        Ok(response)
+    }
+}
+
+impl RaftNetworkV2<Types> for Peer {
+    type SnapshotData = Contents;
+
+    async fn append_entries(
+        &mut self,
+        request: AppendEntriesRequest<Types>,
+        _: RPCOption,
+    ) -> Result<AppendResult<Types>, RPCError<Types>> {
+        let bytes: usize = request.entries.iter().map(weight).sum();
+        let patience = PATIENCE * (1 + bytes.div_ceil(BYTES_PER_SECOND) as u32);
+        let Answer::Append(result) = self.call(RaftCall::Append(request), patience).await? else {
+            return Err(mismatch().into());
+        };
+        Ok(result.map_err(Into::into))
+    }
+
+    async fn vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.ask_for_vote(RaftCall::Vote(request)).await
+    }
+
+    async fn pre_vote(
+        &mut self,
+        request: VoteRequest<Types>,
+        _: RPCOption,
+    ) -> Result<VoteResponse<Types>, RPCError<Types>> {
+        self.ask_for_vote(RaftCall::PreVote(request)).await
+    }
+
+    async fn transfer_leader(
+        &mut self,
+        request: TransferLeaderRequest<Types>,
+        _: RPCOption,
+    ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
+        let Answer::Transfer(response) = self.call(RaftCall::Transfer(request), PATIENCE).await?
+        else {
+            return Err(mismatch().into());
+        };
+        Ok(response)
+    }
+
+    async fn full_snapshot(
+        &mut self,
+        vote: Vote,
+        snapshot: SnapshotOf<Types, Contents>,
+        cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
+        _: RPCOption,
+    ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
+        let (id, mut link, wanted) = (self.id, self.dialer.link(&self.host), Arc::new(()));
+        let still_wanted = Arc::downgrade(&wanted);
+        let sending = blocking(move || {
+            let mut call = |call, patience| link.call(&Call::Raft(id, Box::new(call)), patience);
+            // An empty one first, so that nothing is read for a member that is down.
+            call(RaftCall::Piece(Default::default()), PATIENCE)?;
+            snapshot.snapshot.stream(|piece| {
+                still_wanted.upgrade().ok_or(io::ErrorKind::Interrupted)?;
+                call(RaftCall::Piece(piece.to_vec().into()), 10 * PATIENCE).map(drop)
+            })?;
+            drop(snapshot.snapshot);
+            call(RaftCall::Install(vote, snapshot.meta), INSTALL_TIME)
+        });
+        match select(pin!(sending), pin!(cancel)).await {
+            Either::Left((Ok(Answer::Install(response)), _)) => Ok(response),
+            Either::Left((outcome, _)) => {
+                Err(outcome.map_or_else(unreachable, |_| mismatch()).into())
+            }
+            Either::Right((closed, _)) => Err(closed.into()),
+        }
+    }
+}

@@ -1,0 +1,210 @@
+//! Founding the set, and keeping Raft's membership as the roster says.
+//!
+//! The founder begins as a set of one, and the others join as any later member does: as learners
+//! that are sent a snapshot, and that vote once they have caught up.
+
+use super::network::{Answer, Call, Link, Probes, explain};
+use super::types::{MemberId, Proposal, Roster};
+use super::{Host, Set};
+use crate::cli::remark;
+use crate::{Error, Result};
+use ebbdb::replica::Consensus;
+use openraft::ChangeMembers;
+use std::collections::{BTreeMap, BTreeSet, HashMap};
+use std::sync::atomic::Ordering::SeqCst;
+use std::time::{Duration, Instant};
+
+const WHILE_UNSETTLED: Duration = Duration::from_millis(50);
+const WHEN_SETTLED: Duration = Duration::from_millis(250);
+const PATIENCE: Duration = Duration::from_secs(1);
+/// A learner that lacks no more entries than this may vote.
+const CAUGHT_UP_WITHIN: u64 = 1000;
+
+/// A warning that passes sooner is part of any start.
+const WORTH_TELLING: Duration = Duration::from_secs(2);
+
+pub(super) fn run(set: &Set) {
+    let (mut links, mut log) = (HashMap::new(), Log::default());
+    // One that was told of no others may be a wiped member, and gives its set time to call.
+    let is_alone = set.given.hosts.len() == 1 && !set.has_begun();
+    let mut wait = if is_alone { PATIENCE + 2 * WHEN_SETTLED } else { Duration::ZERO };
+    while set.pause(wait) {
+        let probes = probe_all(set, &mut links);
+        set.probes.lock().clone_from(&probes);
+        let mut warnings = set.warnings(&probes);
+        let is_settled =
+            set.has_begun() && (!set.agreement.leads() || recruit(set, &probes) == Some(false));
+        match (!set.has_begun()).then(|| found(set, &probes)) {
+            Some(Err(error)) => return set.end(Some(error)),
+            obstacle => warnings.extend(obstacle.and_then(Result::ok).flatten()),
+        }
+        log.update(warnings);
+        wait = if is_settled { WHEN_SETTLED } else { WHILE_UNSETTLED };
+    }
+}
+
+/// Each warning that holds, and since when unless it has been told.
+#[derive(Default)]
+struct Log(BTreeMap<String, Option<Instant>>);
+
+impl Log {
+    fn update(&mut self, warnings: BTreeSet<String>) {
+        let passed = self.0.extract_if(.., |warning, _| !warnings.contains(warning));
+        passed
+            .filter(|(_, since)| since.is_none())
+            .for_each(|(warning, _)| remark(&format!("no longer: {warning}")));
+        for warning in warnings {
+            let since = self.0.entry(warning.clone()).or_insert(Some(Instant::now()));
+            if since.take_if(|since| since.elapsed() >= WORTH_TELLING).is_some() {
+                remark(&format!("warning: {warning}"));
+            }
+        }
+    }
+}
+
+/// All at once, so that one that is silent delays no news of the others for long.
+fn probe_all(set: &Set, links: &mut HashMap<Host, Link>) -> Probes {
+    // In this order, since a roster never goes.
+    let (is_on_roster, hosts) = (set.roster().is_some(), set.hosts());
+    links.retain(|host, _| hosts.contains(host));
+    for host in hosts {
+        links.entry(host).or_insert_with_key(|host| set.dialer.link(host));
+    }
+    let probe = |link: &mut Link| match link.call(&Call::Probe { is_on_roster }, PATIENCE) {
+        Ok(Answer::Probe(probe)) => Ok(probe),
+        Ok(_) => Err("it is no member".into()),
+        Err(cause) => Err(explain(&cause)),
+    };
+    std::thread::scope(|scope| {
+        let asking = links.iter_mut().map(|(host, link)| {
+            (host, std::thread::Builder::new().spawn_scoped(scope, move || probe(link)))
+        });
+        let answers = asking.collect::<Vec<_>>().into_iter().map(|(host, thread)| {
+            let answer = thread.ok().and_then(|thread| thread.join().ok());
+            (host.clone(), answer.unwrap_or(Err("there is no thread to ask it with".into())))
+        });
+        answers.collect()
+    })
+}
+
+/// Founds the set if that falls to this member. Gives what an operator may have to mend.
+fn found(set: &Set, probes: &Probes) -> Result<Option<String>> {
+    let own = set.probe();
+    let answers: BTreeMap<_, _> =
+        probes.iter().filter_map(|(host, probe)| Some((host, probe.as_ref().ok()?))).collect();
+    let rival = answers
+        .iter()
+        .find(|(_, other)| other.id != own.id && (other.has_begun || other.brings_data));
+    if let Some((host, _)) = rival.filter(|_| own.brings_data) {
+        return Err(Error::invalid(format!(
+            "this store has data, and so has {host}. A set begins with the data of one: start the others on \
+             empty directories, and move data in with `ebb dump` and mongorestore"
+        )));
+    }
+    if set.is_expected.load(SeqCst) {
+        return Ok(own.brings_data.then(|| {
+            "a set has called, and this store has data: start it on an empty directory".into()
+        }));
+    }
+    if answers.values().any(|other| other.has_begun) {
+        return Ok(Some("waiting to be called by the primary. If this member is new, add it with replSetReconfig".into()));
+    }
+    if answers.len() < probes.len() {
+        return Ok(None);
+    }
+    let ids: BTreeSet<_> = answers.values().map(|probe| probe.id).collect();
+    let Some((&host, _)) =
+        answers.iter().find(|(_, probe)| probe.id == own.id).filter(|_| ids.len() == answers.len())
+    else {
+        return Err(Error::invalid("--members must name each member once, this one included"));
+    };
+    if let Some((other, _)) = answers.iter().find(|(_, other)| other.given_hosts != own.given_hosts)
+    {
+        return Ok(Some(format!("{other} was given other --members: start all with the same")));
+    }
+    if answers
+        .values()
+        .max_by_key(|probe| (probe.brings_data, probe.id))
+        .is_some_and(|founder| founder.id == own.id)
+    {
+        // A failure shows in the metrics.
+        let _ = set
+            .agreement
+            .runtime
+            .block_on(set.raft.initialize(BTreeMap::from([(own.id, host.clone())])));
+    }
+    Ok(None)
+}
+
+/// Takes one step towards the roster, and says whether there was one. `None` if it failed.
+fn recruit(set: &Set, probes: &Probes) -> Option<bool> {
+    let Some(roster) = set.roster() else {
+        let first = Roster {
+            name: set.given.name.clone(),
+            founder: set.id,
+            version: 1,
+            hosts: set.given.hosts.clone(),
+        };
+        return set.agreement.propose(Proposal::Roster(first)).ok().map(|_| true);
+    };
+    let metrics = set.metrics();
+    metrics.purged?;
+    let membership = metrics.membership_config.membership();
+    let answering = |host: &Host| {
+        let probe = probes.get(host)?.as_ref().ok()?;
+        (!probe.brings_data && probe.founder.is_none_or(|founder| founder == roster.founder))
+            .then_some(probe.id)
+    };
+    let newcomer = roster.hosts.iter().find_map(|host| {
+        Some((answering(host).filter(|id| membership.get_node(id).is_none())?, host))
+    });
+    if let Some((id, host)) = newcomer {
+        return set
+            .agreement
+            .while_leading(|raft| raft.add_learner(id, host.clone(), false))?
+            .ok()
+            .map(|_| true);
+    }
+
+    // One whose address another has taken was wiped.
+    let is_wanted = |(id, host): &(&MemberId, &Host)| {
+        roster.hosts.contains(host) && answering(host).is_none_or(|there| there == **id)
+    };
+    let wanted: BTreeMap<_, _> =
+        membership.nodes().filter(is_wanted).map(|(id, host)| (*id, host)).collect();
+    let strays: BTreeSet<_> =
+        membership.non_write_voter_ids().filter(|id| !wanted.contains_key(id)).collect();
+    let voters: BTreeSet<_> = membership.voter_ids().collect();
+    let has_caught_up = |id: &MemberId| {
+        let matched = metrics
+            .replication
+            .as_ref()
+            .and_then(|all| *all.get(id)?)
+            .filter(|&matched| Some(matched) >= metrics.purged);
+        matched
+            .is_some_and(|matched| Some(matched.index + CAUGHT_UP_WITHIN) >= metrics.last_log_index)
+    };
+    let mut next: BTreeSet<_> =
+        wanted.keys().copied().filter(|id| voters.contains(id) || has_caught_up(id)).collect();
+    let is_complete = next.len() == roster.hosts.len();
+    if !is_complete {
+        // Nobody goes before all who are to come are there.
+        next.extend(voters.iter().filter(|id| {
+            wanted.contains_key(id)
+                || membership.get_node(id).is_some_and(|host| !roster.hosts.contains(host))
+        }));
+    }
+    let is_up = |id: &&MemberId| {
+        **id == set.id || membership.get_node(id).and_then(answering) == Some(**id)
+    };
+    // A majority of the next voters must answer, or the change would stop the set.
+    let can_agree = 2 * next.iter().filter(is_up).count() > next.len();
+    let change = if !strays.is_empty() {
+        ChangeMembers::RemoveNodes(strays)
+    } else if can_agree && (next != voters || membership.get_joint_config().len() > 1) {
+        ChangeMembers::ReplaceAllVoters(next)
+    } else {
+        return Some(wanted.len() > voters.len());
+    };
+    set.agreement.while_leading(|raft| raft.change_membership(change, false))?.ok().map(|_| true)
+}

@@ -1,0 +1,174 @@
+//! Which member may answer a driver's command, and what it must make sure of first.
+
+use super::agreement::refused;
+use super::receipts::Attempt;
+use super::status::Role;
+use super::{Set, groups};
+use bson::{RawDocument, RawDocumentBuf};
+use ebbdb::replica::LOCAL_DATABASE;
+use ebbdb::{ClientId, Code, Error, Result};
+use ebbdb_index::{Number, field};
+
+const DOCUMENT_WRITES: &[&str] = &["insert", "update", "delete", "findAndModify", "findandmodify"];
+#[rustfmt::skip]
+const CATALOG_WRITES: &[&str] = &[
+    "applyOps", "collMod", "create", "createIndexes", "deleteIndexes", "drop", "dropDatabase",
+    "dropIndexes", "renameCollection",
+];
+/// These read no documents.
+const ANYWHERE: &[&str] = &["endSessions", "killCursors", "ping"];
+
+impl Set {
+    pub(crate) fn run(
+        &self,
+        client: ClientId,
+        database: &str,
+        name: &str,
+        command: &RawDocument,
+    ) -> Result<RawDocumentBuf> {
+        let run = |command: &RawDocument| {
+            self.replica.store().database(database).run_raw_command_for(client, command)
+        };
+        match name {
+            "replSetGetStatus" => return Ok((&self.status()?).try_into()?),
+            "replSetGetConfig" => return Ok((&self.config()?).try_into()?),
+            "replSetReconfig" => return Ok((&self.reconfigure(command)?).try_into()?),
+            "replSetInitiate" => {
+                return Err(refused(
+                    Code::ILLEGAL_OPERATION,
+                    "the members found their set themselves, from --members",
+                ));
+            }
+            _ if ANYWHERE.contains(&name) => return run(command),
+            _ => {}
+        }
+        if DOCUMENT_WRITES.contains(&name) || CATALOG_WRITES.contains(&name) {
+            self.require_primary()?;
+            refuse_local(database, command)?;
+            let (attempt, plain) = (Attempt::of(command)?, self.without_demands(command)?);
+            return match attempt {
+                _ if DOCUMENT_WRITES.contains(&name) && !may_touch_many(command) => {
+                    groups::submit(self, database, plain, attempt)
+                }
+                Some(_) => Err(refused(
+                    Code::INVALID_OPTIONS,
+                    "this write cannot be retried: leave out `txnNumber`",
+                )),
+                // It may find nothing to do, and then no commit shows that it looked at the latest.
+                None if self.agreement.confirm() => run(&plain),
+                None => Err(self.not_primary(Code::NOT_WRITABLE_PRIMARY)),
+            };
+        }
+        let role = self.role();
+        let read = || self.machine.while_whole(|| run(command));
+        // A cursor stays with the member that opened it.
+        let answer = if name != "getMore" && wants_primary(command) {
+            let answer =
+                (role == Role::Primary).then(|| self.agreement.read_latest(read)).flatten();
+            Some(answer.ok_or_else(|| self.not_primary(Code::NOT_PRIMARY_NO_SECONDARY_OK))?)
+        } else {
+            matches!(role, Role::Primary | Role::Secondary).then(read)
+        };
+        answer.flatten().unwrap_or_else(|| {
+            Err(refused(
+                Code::NOT_PRIMARY_OR_SECONDARY,
+                "this member does not have the set's data now: ask another",
+            ))
+        })
+    }
+
+    pub(super) fn require_primary(&self) -> Result<()> {
+        if self.role() == Role::Primary {
+            Ok(())
+        } else {
+            Err(self.not_primary(Code::NOT_WRITABLE_PRIMARY))
+        }
+    }
+
+    fn not_primary(&self, code: Code) -> Error {
+        let name = &self.given.name;
+        refused(
+            code,
+            format!(
+                "not primary: connect with `replicaSet={name}`, and the driver finds the member that is"
+            ),
+        )
+    }
+
+    /// The command without what is met here: every write is durable on a majority, and made once.
+    fn without_demands(&self, command: &RawDocument) -> Result<RawDocumentBuf> {
+        let mut plain = RawDocumentBuf::new();
+        for entry in command {
+            let (name, value) = entry?;
+            match (name.as_str(), value.as_document()) {
+                ("txnNumber", _) => {}
+                ("writeConcern", Some(concern)) => plain.append(name, self.unmet_part(concern)?),
+                _ => plain.append(name, value),
+            }
+        }
+        Ok(plain)
+    }
+
+    /// What is left of a write concern is the store's to judge.
+    fn unmet_part(&self, concern: &RawDocument) -> Result<RawDocumentBuf> {
+        let majority = self.agreement.applied.lock().voters.voter_ids().count() as i32 / 2 + 1;
+        let copies = field(concern, "w").and_then(|w| w.as_number());
+        if copies.is_some_and(|copies| copies.compare(Number::Int(majority)).is_gt()) {
+            let message = format!(
+                "a write waits for a majority of {majority}, and for no more: use `w: \"majority\"`"
+            );
+            return Err(refused(Code::UNSATISFIABLE_WRITE_CONCERN, message));
+        }
+        let mut rest = RawDocumentBuf::new();
+        for entry in concern {
+            let (name, value) = entry?;
+            let is_met = match name.as_str() {
+                "w" => copies.is_some_and(|copies| copies.compare(Number::Int(1)).is_gt()),
+                "j" | "fsync" => value.as_bool().is_some(),
+                _ => false,
+            };
+            if !is_met {
+                rest.append(name, value);
+            }
+        }
+        Ok(rest)
+    }
+}
+
+fn wants_primary(command: &RawDocument) -> bool {
+    let text = |outer, inner| {
+        command.get_document(outer).and_then(|document| document.get_str(inner)).ok()
+    };
+    matches!(text("$readPreference", "mode"), None | Some("primary"))
+        || text("readConcern", "level") == Some("linearizable")
+}
+
+/// Such a write takes as many commits as it needs, so it shares none.
+fn may_touch_many(command: &RawDocument) -> bool {
+    let statements = |name| {
+        command
+            .get_array(name)
+            .into_iter()
+            .flatten()
+            .filter_map(|statement| statement.ok()?.as_document())
+    };
+    let is_all = |statement| {
+        field(statement, "limit")
+            .and_then(|limit| limit.as_number())
+            .is_some_and(|limit| limit.compare(Number::Int(0)).is_eq())
+    };
+    statements("updates").any(|statement| statement.get_bool("multi").unwrap_or(false))
+        || statements("deletes").any(is_all)
+}
+
+fn refuse_local(database: &str, command: &RawDocument) -> Result<()> {
+    let renamed = ["renameCollection", "to"]
+        .map(|name| command.get_str(name).ok().and_then(|full| full.split('.').next()));
+    if database == LOCAL_DATABASE || renamed.contains(&Some(LOCAL_DATABASE)) {
+        return Err(refused(
+            Code::ILLEGAL_OPERATION,
+            "the database `local` holds the set's own records: use another",
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,167 @@
+//! A member's role, and what `hello` and `replSetGetStatus` say of the set.
+
+use super::agreement::refused;
+use super::types::{LogId, Roster, Types};
+use super::{Host, Set};
+use bson::oid::ObjectId;
+use bson::{DateTime, Document, doc};
+use ebbdb::replica::Consensus;
+use ebbdb::{Code, Result};
+use openraft::RaftMetrics;
+use openraft::async_runtime::WatchReceiver;
+use serde::{Deserialize, Serialize};
+
+/// With MongoDB's numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Role {
+    Primary = 1,
+    Secondary = 2,
+    /// It waits for the set's state, or is installing it.
+    Starting = 5,
+    Removed = 10,
+}
+
+impl Role {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Primary => "PRIMARY",
+            Self::Secondary => "SECONDARY",
+            Self::Starting => "STARTUP2",
+            Self::Removed => "REMOVED",
+        }
+    }
+}
+
+impl Set {
+    pub(super) fn metrics(&self) -> RaftMetrics<Types> {
+        self.raft.metrics().borrow_watched().clone()
+    }
+
+    pub(super) fn roster(&self) -> Option<Roster> {
+        self.agreement.applied.lock().roster.clone()
+    }
+
+    pub(super) fn known_roster(&self) -> Result<Roster> {
+        self.roster().ok_or_else(|| {
+            let probes = self.probes.lock().clone();
+            let warnings: String =
+                self.warnings(&probes).iter().map(|warning| format!("; {warning}")).collect();
+            refused(
+                Code::NOT_YET_INITIALIZED,
+                format!("this member has not joined its set yet{warnings}. Its log has more"),
+            )
+        })
+    }
+
+    pub(super) fn hosts(&self) -> Vec<Host> {
+        self.roster().map_or_else(|| self.given.hosts.clone(), |roster| roster.hosts)
+    }
+
+    pub(super) fn has_begun(&self) -> bool {
+        let metrics = self.raft.metrics();
+        let metrics = metrics.borrow_watched();
+        metrics.last_log_index.is_some() || metrics.current_term > 0
+    }
+
+    pub(super) fn role(&self) -> Role {
+        let leads = self.agreement.leads();
+        let applied = self.agreement.applied.lock();
+        let (Some(roster), Some(())) = (&applied.roster, self.machine.while_whole(|| ())) else {
+            return Role::Starting;
+        };
+        // The founder acknowledges nothing that only a minority of the first members holds.
+        let is_founded =
+            roster.version > 1 || 2 * applied.voters.voter_ids().count() > roster.hosts.len();
+        match applied.voters.get_node(&self.id) {
+            Some(_) if leads && is_founded => Role::Primary,
+            Some(host) if !roster.hosts.contains(host) => Role::Removed,
+            Some(_) if is_founded => Role::Secondary,
+            _ => Role::Starting,
+        }
+    }
+
+    /// Whether this member takes writes, and the fields that tell a driver of the set.
+    pub(crate) fn hello(&self) -> (bool, Document) {
+        let (role, metrics) = (self.role(), self.metrics());
+        let host_of = |id| metrics.membership_config.get_node(&id).map(Host::to_string);
+        let (Some(roster), Some(me), Role::Primary | Role::Secondary) =
+            (self.roster(), host_of(self.id), role)
+        else {
+            return (false, doc! { "secondary": false, "isreplicaset": true });
+        };
+        let mut fields = doc! {
+            "setName": roster.name,
+            "setVersion": roster.version,
+            "hosts": roster.hosts.iter().map(Host::to_string).collect::<Vec<_>>(),
+            "me": me,
+            "secondary": role == Role::Secondary,
+            "lastWrite": { "lastWriteDate": DateTime::from_millis(self.agreement.applied.lock().millis) },
+        };
+        if let Some(primary) = metrics
+            .current_leader
+            .filter(|&id| id != self.id || role == Role::Primary)
+            .and_then(host_of)
+        {
+            fields.insert("primary", primary);
+        }
+        if role == Role::Primary {
+            // Drivers believe the primary with the highest, and Raft orders its leaders in the same way.
+            let election = u128::from(metrics.current_term) << 64 | u128::from(self.id.0);
+            let [_, _, _, _, bytes @ ..] = election.to_be_bytes();
+            fields.insert("electionId", ObjectId::from_bytes(bytes));
+        }
+        (role == Role::Primary, fields)
+    }
+
+    /// The section `repl` of `serverStatus`.
+    pub(crate) fn summary(&self) -> Document {
+        let (is_primary, mut fields) = self.hello();
+        fields.extend(doc! { "isWritablePrimary": is_primary, "memberId": self.id.to_string() });
+        fields
+    }
+
+    /// Of the others it tells what they last said, at most a second or two ago.
+    pub(super) fn status(&self) -> Result<Document> {
+        let (roster, metrics, own) = (self.known_roster()?, self.metrics(), self.probe());
+        let mut probes = self.probes.lock().clone();
+        probes.extend(
+            metrics
+                .membership_config
+                .get_node(&self.id)
+                .map(|host| (host.clone(), Ok(own.clone()))),
+        );
+        let index = |applied: Option<LogId>| applied.map_or(0, |id| id.index as i64);
+        let newest = probes
+            .values()
+            .flatten()
+            .map(|probe| (index(probe.applied), probe.applied_millis))
+            .max();
+        let (newest_index, newest_millis) = newest.unwrap_or_default();
+        let members = roster.hosts.iter().zip(0..).map(|(host, number)| {
+            let mut member = doc! { "_id": number, "name": host.to_string() };
+            member.extend(match probes.get(host).cloned().unwrap_or(Err("it has not been asked yet".into())) {
+                Err(cause) => doc! { "health": 0.0, "state": 8, "stateStr": "(not reachable/healthy)", "lastHeartbeatMessage": cause },
+                Ok(probe) => doc! {
+                    "health": 1.0,
+                    "state": probe.role as i32,
+                    "stateStr": probe.role.name(),
+                    "self": probe.id == self.id,
+                    "votes": i32::from(metrics.membership_config.voter_ids().any(|id| id == probe.id)),
+                    "appliedIndex": index(probe.applied),
+                    "optimeDate": DateTime::from_millis(probe.applied_millis),
+                    "lagCommits": newest_index - index(probe.applied),
+                    "lagMillis": (newest_millis - probe.applied_millis).max(0),
+                },
+            });
+            member
+        });
+        Ok(doc! {
+            "set": &roster.name,
+            "date": self.replica.store().now(),
+            "myState": own.role as i32,
+            "term": metrics.current_term as i64,
+            "members": members.collect::<Vec<_>>(),
+            "ok": 1.0,
+        })
+    }
+}

@@ -1,0 +1,118 @@
+//! A member's chores, each on a thread of its own, since any of them may have to wait long.
+
+use super::{Set, failure};
+use crate::cli::remark;
+use ebbdb::replica::Consensus;
+use std::sync::Arc;
+use std::time::Duration;
+
+const TICK: Duration = Duration::from_millis(25);
+const RETRY: Duration = Duration::from_secs(1);
+/// `erase_within` is spent in this many rounds, of which an entry's file lasts two.
+const ROUNDS: u32 = 8;
+/// Rounds of a long `erase_within` are no longer than this.
+const LONGEST_ROUND: Duration = Duration::from_secs(10);
+/// Entries stay in memory for members that lag. At this size the older half goes.
+const KEPT_BYTES: usize = 32 << 20;
+/// The same, while a member that answers still needs them, as after a snapshot.
+const KEPT_BYTES_ON_DEMAND: usize = 256 << 20;
+
+fn round(set: &Set) -> Duration {
+    (set.given.erase_within / ROUNDS).min(LONGEST_ROUND)
+}
+
+/// Takes over when this member is elected, and ends it if Raft fails.
+pub(super) fn watch(set: &Arc<Set>) {
+    let mut role = set.role();
+    while set.pause(TICK) {
+        if let Err(cause) = set.metrics().running_state {
+            return set.fail(cause);
+        }
+        // Listed before any client can begin a build of its own.
+        if let Some(duties) = set.agreement.catch_up(|| set.replica.inherit()) {
+            let set = Arc::clone(set);
+            // It ends when the store closes.
+            let taking_over = move || {
+                while set.agreement.leads() && duties.carry_out().is_err() && set.pause(RETRY) {}
+            };
+            drop(std::thread::Builder::new().name("ebb-take-over".into()).spawn(taking_over));
+        }
+        let before = std::mem::replace(&mut role, set.role());
+        if role != before {
+            remark(&format!("this member is now {}", role.name()));
+        }
+        purge(set);
+    }
+}
+
+/// Has Raft let go of entries in memory. Their files go by time, in [`erase`].
+fn purge(set: &Set) {
+    let metrics = set.metrics();
+    let (applied, purged) =
+        (metrics.last_applied.map(|id| id.index), metrics.purged.map(|id| id.index));
+    let is_needed = |goal: u64| {
+        let probes = set.probes.lock();
+        let mut lagging = metrics
+            .replication
+            .iter()
+            .flatten()
+            .filter(|(_, matched)| matched.is_none_or(|id| id.index < goal));
+        lagging.any(|(id, _)| probes.values().flatten().any(|probe| probe.id == *id))
+    };
+    let goal = match set.log.older_half(KEPT_BYTES) {
+        // With nothing purged, a new member would be sent the log instead of the founder's data.
+        _ if purged.is_none() && set.agreement.leads() => applied,
+        Some(goal) if is_needed(goal) => set.log.older_half(KEPT_BYTES_ON_DEMAND),
+        goal => goal,
+    };
+    let Some(goal) = goal.min(applied).filter(|&goal| Some(goal) > purged) else { return };
+    let (trigger, runtime) = (set.raft.trigger(), &set.agreement.runtime);
+    // Raft purges only what a snapshot covers. A failure shows in the metrics.
+    let covered = metrics.snapshot.map(|id| id.index).filter(|&covered| Some(covered) > purged);
+    let _ = match covered {
+        Some(covered) => runtime.block_on(trigger.purge_log(goal.min(covered))),
+        None => runtime.block_on(trigger.snapshot()),
+    };
+}
+
+/// Removes what has been applied from Raft's files.
+pub(super) fn erase(set: &Set) {
+    while set.pause(round(set)) {
+        let Some(applied) = set.agreement.applied.lock().log_id else { continue };
+        if let Err(cause) = set
+            .replica
+            .sync()
+            .map_err(std::io::Error::other)
+            .and_then(|()| set.log.erase_through(applied))
+        {
+            return set.fail(cause);
+        }
+    }
+}
+
+pub(super) fn keep_time(set: &Set) {
+    while set.pause(round(set)) {
+        if set.agreement.leads() {
+            // The sweeper reports what is wrong with the store, and the rest is a change of primary.
+            let _ = set.replica.mark_time();
+        }
+    }
+}
+
+/// Builds a new index while the primary does, so that little is left when that one has finished.
+pub(super) fn build_ahead(set: &Set) {
+    let mut wait = RETRY;
+    while set.pause(wait) {
+        // Whatever fails here is met again when the index is applied.
+        let has_worked = !set.agreement.leads() && set.replica.build_ahead().unwrap_or(false);
+        wait = if has_worked { Duration::ZERO } else { RETRY };
+    }
+}
+
+impl Set {
+    fn fail(&self, cause: impl std::fmt::Display) {
+        self.end(Some(
+            failure("this member has stopped", cause).with_note("Mend that and start it again"),
+        ));
+    }
+}

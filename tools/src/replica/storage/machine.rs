@@ -1,0 +1,222 @@
+//! The store as Raft's state machine.
+//!
+//! No snapshot is kept, since it would hold documents past their time. Whoever asks for one gets the
+//! present state, which is read from the segments as it is sent.
+
+use super::{Applied, Incoming, blocking};
+use crate::replica::types::{Entry, LogId, Proposal, Types, Verdict, Voters};
+use ebbdb::replica::{Export, Replica, Version};
+use futures_util::{Stream, TryStreamExt};
+use openraft::storage::{EntryResponder, RaftStateMachine};
+use openraft::type_config::alias::{SnapshotMetaOf, SnapshotOf};
+use openraft::{EntryPayload, RaftSnapshotBuilder, Snapshot, SnapshotMeta};
+use parking_lot::Mutex;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+
+#[derive(Clone)]
+pub(in crate::replica) struct Machine(Arc<Shared>);
+
+struct Shared {
+    dir: PathBuf,
+    replica: Replica,
+    applied: Arc<Mutex<Applied>>,
+    has_snapshot: AtomicBool,
+    /// Counts the beginnings and ends of installations, so it is odd during one.
+    installing: AtomicU64,
+}
+
+/// A snapshot's data.
+pub(in crate::replica) enum Contents {
+    Outgoing(Export),
+    Incoming(Incoming),
+}
+
+/// Lets the store's errors pass through code that speaks of I/O.
+struct Failure(io::Error);
+
+impl From<ebbdb::Error> for Failure {
+    fn from(error: ebbdb::Error) -> Self {
+        Self(io::Error::other(error))
+    }
+}
+
+impl Contents {
+    pub fn stream(&self, mut each: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
+        let Self::Outgoing(state) = self else {
+            return Err(io::Error::other("a received snapshot is not passed on"));
+        };
+        state.stream(|piece| each(piece).map_err(Failure)).map_err(|failure| failure.0)
+    }
+}
+
+impl Machine {
+    pub(super) fn open(
+        dir: &Path,
+        replica: Replica,
+        applied: Arc<Mutex<Applied>>,
+    ) -> io::Result<Self> {
+        Incoming::remove_partial(dir)?;
+        let machine = Self(Arc::new(Shared {
+            dir: dir.into(),
+            replica,
+            applied,
+            has_snapshot: false.into(),
+            installing: 0.into(),
+        }));
+        machine.finish_installing().map(|()| machine)
+    }
+
+    pub fn receive(&self) -> io::Result<Incoming> {
+        Incoming::begin(&self.0.dir)
+    }
+
+    /// Runs `read`, unless the store is being replaced at any time meanwhile.
+    pub fn while_whole<T>(&self, read: impl FnOnce() -> T) -> Option<T> {
+        let before = Some(self.0.installing.load(SeqCst)).filter(|count| count % 2 == 0)?;
+        Some(read()).filter(|_| self.0.installing.load(SeqCst) == before)
+    }
+
+    fn apply_entry(&self, entry: Entry) -> io::Result<Verdict> {
+        let mut next = self.0.applied.lock().clone();
+        next.log_id = Some(entry.log_id);
+        let (mut verdict, mut accepted, mut changes_members) =
+            (Verdict::Applied, bytes::Bytes::new(), false);
+        match entry.payload {
+            EntryPayload::Blank => {}
+            EntryPayload::Membership(voters) => {
+                (next.voters, changes_members) = (Voters::new(next.log_id, voters), true);
+            }
+            EntryPayload::Normal(Proposal::Roster(roster))
+                if roster.version - 1 == next.roster.as_ref().map_or(0, |old| old.version) =>
+            {
+                (next.roster, changes_members) = (Some(roster), true);
+            }
+            EntryPayload::Normal(Proposal::Commit { base, millis, effects })
+                if base == next.version =>
+            {
+                if !effects.is_empty() {
+                    next.version = Version(entry.log_id.index);
+                }
+                (next.millis, accepted) = (millis, effects);
+            }
+            EntryPayload::Normal(_) => verdict = Verdict::Stale,
+        }
+        self.0.replica.apply(&accepted, next.notes(changes_members)?).map_err(io::Error::other)?;
+        *self.0.applied.lock() = next;
+        Ok(verdict)
+    }
+
+    fn install(&self, contents: Contents) -> io::Result<()> {
+        let incoming = match contents {
+            Contents::Incoming(incoming) => incoming,
+            outgoing => {
+                let mut incoming = self.receive()?;
+                outgoing.stream(|piece| incoming.add(piece)).map(|()| incoming)?
+            }
+        };
+        incoming.commit(&self.0.dir)?;
+        self.0.installing.fetch_add(1, SeqCst);
+        self.finish_installing()?;
+        self.0.installing.fetch_add(1, SeqCst);
+        self.0.has_snapshot.store(true, SeqCst);
+        Ok(())
+    }
+
+    /// Replaces the store by the snapshot that was committed, if any, and reads its notes.
+    fn finish_installing(&self) -> io::Result<()> {
+        let Shared { dir, replica, applied, .. } = &*self.0;
+        if let Some(pieces) = Incoming::committed(dir)? {
+            replica.clear().map_err(io::Error::other)?;
+            for piece in pieces {
+                replica.apply(&piece?, Vec::new()).map_err(io::Error::other)?;
+            }
+            replica.sync().map_err(io::Error::other)?;
+            Incoming::remove_committed(dir)?;
+        }
+        *applied.lock() = Applied::of(&replica.export().map_err(io::Error::other)?)?;
+        Ok(())
+    }
+
+    fn snapshot(&self) -> io::Result<SnapshotOf<Types, Contents>> {
+        let state =
+            self.while_whole(|| self.0.replica.export()).ok_or(io::ErrorKind::ResourceBusy)?;
+        let state = state.map_err(io::Error::other)?;
+        let Applied { log_id, voters, .. } = Applied::of(&state)?;
+        Ok(Snapshot {
+            meta: SnapshotMeta { last_log_id: log_id, last_membership: voters },
+            snapshot: Contents::Outgoing(state),
+        })
+    }
+}
+
+impl RaftSnapshotBuilder<Types> for Machine {
+    type SnapshotData = Contents;
+
+    /// Raft purges what this covers, so all that it has to do is make that durable.
+    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Contents>> {
+        let machine = self.clone();
+        blocking(move || {
+            let snapshot = loop {
+                match machine.snapshot() {
+                    // An installation has overtaken it.
+                    Err(cause)
+                        if cause.kind() == io::ErrorKind::ResourceBusy
+                            && machine.0.replica.sync().is_ok() =>
+                    {
+                        std::thread::sleep(std::time::Duration::from_millis(50));
+                    }
+                    snapshot => break snapshot?,
+                }
+            };
+            machine.0.replica.sync().map_err(io::Error::other)?;
+            machine.0.has_snapshot.store(true, SeqCst);
+            Ok(snapshot)
+        })
+        .await
+    }
+}
+
+impl RaftStateMachine<Types> for Machine {
+    type SnapshotData = Contents;
+    type SnapshotBuilder = Self;
+
+    async fn applied_state(&mut self) -> io::Result<(Option<LogId>, Voters)> {
+        let applied = self.0.applied.lock();
+        Ok((applied.log_id, applied.voters.clone()))
+    }
+
+    async fn apply<S>(&mut self, entries: S) -> io::Result<()>
+    where
+        S: Stream<Item = io::Result<EntryResponder<Types>>> + Unpin + Send,
+    {
+        let (machine, entries): (_, Vec<_>) = (self.clone(), entries.try_collect().await?);
+        blocking(move || {
+            entries.into_iter().try_for_each(|(entry, responder)| {
+                let verdict = machine.apply_entry(entry)?;
+                responder.into_iter().for_each(|responder| responder.send(verdict));
+                Ok(())
+            })
+        })
+        .await
+    }
+
+    async fn get_snapshot_builder(&mut self) -> Self {
+        self.clone()
+    }
+
+    async fn install_snapshot(
+        &mut self,
+        _: &SnapshotMetaOf<Types>,
+        contents: Contents,
+    ) -> io::Result<()> {
+        let machine = self.clone();
+        blocking(move || machine.install(contents)).await
+    }
+
+    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Contents>>> {
+        self.0.has_snapshot.load(SeqCst).then(|| self.snapshot()).transpose()
+    }
+}

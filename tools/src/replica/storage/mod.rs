@@ -1,0 +1,37 @@
+//! What Raft keeps: its log, and the store as its state machine.
+
+mod incoming;
+mod log;
+mod machine;
+mod notes;
+#[cfg(test)]
+mod tests;
+
+pub(super) use incoming::Incoming;
+pub(super) use log::RaftLog;
+pub(super) use machine::{Contents, Machine};
+pub(super) use notes::Applied;
+
+use ebbdb::replica::Replica;
+use parking_lot::Mutex;
+use std::io;
+use std::path::Path;
+use std::sync::Arc;
+
+/// Opens Raft's files in `dir`, or makes them.
+pub(super) fn open(
+    dir: &Path,
+    replica: &Replica,
+    applied: Arc<Mutex<Applied>>,
+) -> io::Result<(RaftLog, Machine)> {
+    let log = RaftLog::open(dir, replica.clone())?;
+    let machine = Machine::open(dir, replica.clone(), applied)?;
+    Ok((log, machine))
+}
+
+/// Runs what waits for a disk or a socket where it holds up no task of Raft's.
+pub(super) async fn blocking<T: Send + 'static>(
+    work: impl FnOnce() -> io::Result<T> + Send + 'static,
+) -> io::Result<T> {
+    tokio::task::spawn_blocking(work).await?
+}

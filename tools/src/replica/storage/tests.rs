@@ -1,0 +1,169 @@
+use super::*;
+use crate::replica::agreement::Agreement;
+use crate::replica::types::{Entry, LogId, MemberId, Proposal, Types, Vote};
+use ebbdb::replica::Version;
+use openraft::entry::RaftEntry;
+use openraft::storage::{IOFlushed, RaftLogReader, RaftLogStorage, RaftStateMachine};
+use openraft::testing::log::{StoreBuilder, Suite};
+use openraft::vote::RaftLeaderId;
+use openraft::{EntryPayload, StorageError};
+use tempfile::TempDir;
+
+fn replica_in(dir: &TempDir) -> Replica {
+    let agreement = Arc::new(Agreement::new(tokio::runtime::Handle::current()));
+    let options = ebbdb::Options::default().durability(ebbdb::Durability::Buffered);
+    Replica::open(dir.path(), options, agreement).unwrap()
+}
+
+fn open_in(dir: &TempDir) -> (RaftLog, Machine) {
+    open(&dir.path().join("raft"), &replica_in(dir), Arc::default()).unwrap()
+}
+
+fn run(test: impl Future<Output = ()>) {
+    tokio::runtime::Builder::new_multi_thread().enable_time().build().unwrap().block_on(test);
+}
+
+fn id(index: u64) -> LogId {
+    LogId::new(RaftLeaderId::new(1, MemberId(1)), index)
+}
+
+fn commit(index: u64, base: u64, effects: &[u8]) -> Entry {
+    let proposal =
+        Proposal::Commit { base: Version(base), millis: 0, effects: effects.to_vec().into() };
+    Entry { log_id: id(index), payload: EntryPayload::Normal(proposal) }
+}
+
+struct Fresh;
+
+impl StoreBuilder<Types, RaftLog, Machine, TempDir> for Fresh {
+    async fn build(&self) -> Result<(TempDir, RaftLog, Machine), StorageError<Types>> {
+        let dir = TempDir::new().unwrap();
+        let (log, machine) = open_in(&dir);
+        Ok((dir, log, machine))
+    }
+}
+
+#[test]
+fn openrafts_own_suite_passes() {
+    run(async { Suite::test_all(Fresh).await.unwrap() });
+}
+
+#[test]
+fn the_log_reopens_as_it_was_and_erasing_removes_its_bytes() {
+    run(async {
+        let dir = TempDir::new().unwrap();
+        let store = TempDir::new().unwrap();
+        let replica = replica_in(&store);
+        let holds = |marker: &[u8]| {
+            let mut files = std::fs::read_dir(&dir)
+                .unwrap()
+                .map(|entry| std::fs::read(entry.unwrap().path()).unwrap());
+            files.any(|bytes| bytes.windows(marker.len()).any(|window| window == marker))
+        };
+        let (mut log, vote) =
+            (RaftLog::open(dir.path(), replica.clone()).unwrap(), Vote::new(7, MemberId(2)));
+        log.save_vote(&vote).await.unwrap();
+        log.append([commit(0, 0, b"<first>"), commit(1, 0, b"<second>")], IOFlushed::noop())
+            .await
+            .unwrap();
+        log.purge(id(0)).await.unwrap();
+        log.append((2..6).map(|index| Entry::new_blank(id(index))), IOFlushed::noop())
+            .await
+            .unwrap();
+        log.truncate_after(Some(id(3))).await.unwrap();
+        assert!(holds(b"<second>"));
+        log.erase_through(id(1)).unwrap();
+        assert_eq!(
+            log.try_get_log_entries(..).await.unwrap().len(),
+            3,
+            "memory keeps it for others"
+        );
+        assert!(!holds(b"<first>") && !holds(b"<second>"));
+
+        let mut reopened = RaftLog::open(dir.path(), replica.clone()).unwrap();
+        let ids: Vec<_> = reopened
+            .try_get_log_entries(..)
+            .await
+            .unwrap()
+            .iter()
+            .map(|entry| entry.log_id)
+            .collect();
+        assert_eq!(ids, [id(2), id(3)]);
+        assert_eq!(reopened.get_log_state().await.unwrap().last_purged_log_id, Some(id(1)));
+        assert_eq!((reopened.id(), reopened.read_vote().await.unwrap()), (log.id(), Some(vote)));
+    });
+}
+
+/// The effects that make a collection with one document.
+fn effects_of(collection: &str) -> Vec<u8> {
+    let dir = TempDir::new().unwrap();
+    let store = ebbdb::Store::open(&dir).unwrap();
+    // The first number is that of a member's notes.
+    store.database("app").create_collection("spare").unwrap();
+    store
+        .database("app")
+        .collection(collection)
+        .insert_one(bson::doc! {})
+        .map(drop::<ebbdb::InsertOneResult>)
+        .unwrap();
+    store.database("app").collection::<bson::Document>("spare").drop().unwrap();
+    store.close().unwrap();
+    let agreement = Arc::new(Agreement::new(tokio::runtime::Handle::current()));
+    let (replica, mut effects) =
+        (Replica::open(dir.path(), ebbdb::Options::default(), agreement).unwrap(), Vec::new());
+    let collect = |piece: &[u8]| {
+        effects.extend(piece);
+        Ok::<_, ebbdb::Error>(())
+    };
+    replica.export().unwrap().stream(collect).unwrap();
+    effects
+}
+
+fn collections(dir: &TempDir) -> Vec<String> {
+    let store = ebbdb::Store::open_with(dir, ebbdb::Options::default().read_only(true)).unwrap();
+    store.database("app").list_collection_names().unwrap()
+}
+
+#[test]
+fn a_commit_from_a_stale_state_does_nothing_but_count_as_applied() {
+    run(async {
+        let dir = TempDir::new().unwrap();
+        let entries = [
+            Entry::new_blank(id(0)),
+            commit(1, 0, &effects_of("first")),
+            commit(2, 0, &effects_of("stale")),
+        ];
+        open_in(&dir)
+            .1
+            .apply(futures_util::stream::iter(entries.map(|entry| Ok((entry, None)))))
+            .await
+            .unwrap();
+        assert_eq!(collections(&dir), ["first"]);
+        assert_eq!(open_in(&dir).1.applied_state().await.unwrap().0, Some(id(2)));
+        assert!(
+            ebbdb::Store::open(&dir).unwrap_err().to_string().contains("member of a replica set")
+        );
+    });
+}
+
+#[test]
+fn an_installation_that_a_crash_cut_off_is_finished_and_a_partial_snapshot_is_removed() {
+    run(async {
+        let dir = TempDir::new().unwrap();
+        let (raft, (_, mut machine)) = (dir.path().join("raft"), open_in(&dir));
+        let entries = [Entry::new_blank(id(0)), commit(1, 0, &effects_of("old"))];
+        machine
+            .apply(futures_util::stream::iter(entries.map(|entry| Ok((entry, None)))))
+            .await
+            .unwrap();
+        let (mut whole, partial) = (machine.receive().unwrap(), machine.receive().unwrap());
+        whole.add(&effects_of("new")).unwrap();
+        whole.commit(&raft).unwrap();
+        std::mem::forget(partial);
+        drop(machine);
+
+        drop(open_in(&dir));
+        assert_eq!(collections(&dir), ["new"]);
+        assert_eq!(std::fs::read_dir(&raft).unwrap().count(), 1, "only the log is left");
+    });
+}

@@ -1,0 +1,103 @@
+//! What Raft's log holds, and the types that openraft is given.
+
+use super::Host;
+use super::storage::Machine;
+use bytes::Bytes;
+use ebbdb::replica::Version;
+use openraft::type_config::alias::{EntryOf, LogIdOf, StoredMembershipOf, VoteOf};
+use serde::{Deserialize, Serialize};
+use std::fmt;
+
+openraft::declare_raft_types!(
+    /// For openraft's generics.
+    pub(super) Types:
+        D = Proposal,
+        R = Verdict,
+        NodeId = MemberId,
+        Node = Host,
+);
+
+pub(super) type Raft = openraft::Raft<Types, Machine>;
+pub(super) type Entry = EntryOf<Types>;
+pub(super) type LogId = LogIdOf<Types>;
+pub(super) type Vote = VoteOf<Types>;
+pub(super) type Voters = StoredMembershipOf<Types>;
+
+/// Drawn at random when a member's files are made. One that was wiped has forgotten its votes and
+/// its entries, so it must come back as another, whatever its address.
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
+pub(super) struct MemberId(pub u64);
+
+impl From<u64> for MemberId {
+    fn from(id: u64) -> Self {
+        Self(id)
+    }
+}
+
+impl fmt::Display for MemberId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{:016x}", self.0)
+    }
+}
+
+/// Who should be in the set. The primary brings Raft's membership into line with it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Roster {
+    pub name: String,
+    /// Tells two sets of one name apart.
+    pub founder: MemberId,
+    /// Counts from 1.
+    pub version: i32,
+    pub hosts: Vec<Host>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) enum Proposal {
+    /// A commit of the store's, planned on the state `base` at the primary's time `millis`.
+    Commit { base: Version, millis: i64, effects: Bytes },
+    /// Takes effect if its version is the next.
+    Roster(Roster),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) enum Verdict {
+    Applied,
+    /// It was planned on another state than it met, and did nothing.
+    Stale,
+}
+
+/// Without the effects, so that no document reaches a log or an error message.
+impl fmt::Debug for Proposal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Commit { effects, .. } => write!(f, "a commit of {} bytes", effects.len()),
+            Self::Roster(roster) => roster.fmt(f),
+        }
+    }
+}
+
+impl fmt::Display for Proposal {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        fmt::Debug::fmt(self, f)
+    }
+}
+
+/// About the memory that an entry takes.
+pub(super) fn weight(entry: &Entry) -> usize {
+    size_of::<Entry>()
+        + match &entry.payload {
+            openraft::EntryPayload::Normal(Proposal::Commit { effects, .. }) => effects.len(),
+            _ => 0,
+        }
+}
+
+/// The form of Raft's values in files and on the wire: MessagePack, with the fields' names.
+pub(super) fn encode(value: &impl Serialize) -> std::io::Result<Vec<u8>> {
+    rmp_serde::to_vec_named(value).map_err(std::io::Error::other)
+}
+
+pub(super) fn decode<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> std::io::Result<T> {
+    rmp_serde::from_slice(bytes).map_err(std::io::Error::other)
+}

@@ -1,0 +1,40 @@
+//! What the members' answers show to be wrong with a set, in words for its operator.
+
+use super::network::Probes;
+use super::{Host, Set};
+use std::collections::BTreeSet;
+
+impl Set {
+    pub(super) fn warnings(&self, probes: &Probes) -> BTreeSet<String> {
+        let own_host = self.metrics().membership_config.get_node(&self.id).cloned();
+        let of_host = |(host, probe): (&Host, &Result<super::Probe, String>)| match probe {
+            probe
+                if Some(host) == own_host.as_ref()
+                    && !matches!(probe, &Ok(super::Probe { id, .. }) if id == self.id) =>
+            {
+                Some(format!(
+                    "the set knows this member as {host}, and it does not answer there: check --port and --bind"
+                ))
+            }
+            Err(cause) => Some(format!("cannot reach the member {host}: {cause}")),
+            Ok(probe) => (probe.erase_within != self.given.erase_within).then(|| {
+                format!(
+                    "{host} has --erase-within {}: give all members the same",
+                    humantime::format_duration(probe.erase_within)
+                )
+            }),
+        };
+        probes.iter().filter_map(of_host).chain(twins(probes)).collect()
+    }
+}
+
+/// Two addresses of one member, or a copy of its directory. The second is never taken in.
+fn twins(probes: &Probes) -> Option<String> {
+    let mut by_id: Vec<_> =
+        probes.iter().filter_map(|(host, probe)| Some((probe.as_ref().ok()?.id, host))).collect();
+    by_id.sort();
+    let [(_, first), (_, second)] = by_id.array_windows().find(|[a, b]| a.0 == b.0)?;
+    Some(format!(
+        "{first} and {second} are the same member: remove one, or start it on an empty directory"
+    ))
+}

@@ -1,0 +1,22 @@
+//! What a server needs to leave loopback: TLS, and users who prove their passwords.
+
+pub(crate) mod scram;
+mod tls;
+mod users;
+
+pub(crate) use tls::Duplex;
+pub use tls::Tls;
+pub use users::Users;
+pub(crate) use users::Verifier;
+
+use crate::{Error, Result};
+use aws_lc_rs::rand::{SecureRandom, SystemRandom};
+
+/// Bytes that nobody can guess.
+pub(crate) fn random<const N: usize>() -> Result<[u8; N]> {
+    let mut bytes = [0; N];
+    SystemRandom::new()
+        .fill(&mut bytes)
+        .map_err(|_| Error::invalid("the system gives no random numbers"))?;
+    Ok(bytes)
+}

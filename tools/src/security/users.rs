@@ -1,0 +1,130 @@
+//! The file of users. It holds salted verifiers, from which no password can be read.
+
+use super::{random, scram};
+use crate::{Error, Result};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use serde::{Deserialize, Serialize};
+use std::collections::BTreeMap;
+use std::fmt::Display;
+use std::io::{Read, Write};
+use std::num::NonZeroU32;
+use std::path::PathBuf;
+
+/// MongoDB's own number. A driver works through them once for each process.
+const ITERATIONS: NonZeroU32 = NonZeroU32::new(15_000).unwrap();
+/// Drivers expect this much, as MongoDB has it.
+const SALT_BYTES: usize = 28;
+const MAX_NAME_BYTES: usize = 256;
+
+/// What SCRAM needs to check a password. The strings are in base64.
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(rename_all = "camelCase")]
+pub(crate) struct Verifier {
+    pub salt: String,
+    pub iterations: NonZeroU32,
+    pub stored_key: String,
+    pub server_key: String,
+}
+
+/// A file of users, each of whom may do everything. It is read at each login.
+#[derive(Clone, Debug)]
+pub struct Users {
+    file: PathBuf,
+}
+
+impl Users {
+    /// The users in `file`, which need not exist yet.
+    pub fn in_file(file: impl Into<PathBuf>) -> Self {
+        Self { file: file.into() }
+    }
+
+    /// Their names, in order.
+    pub fn names(&self) -> Result<Vec<String>> {
+        Ok(self.read()?.into_keys().collect())
+    }
+
+    /// Adds a user, or gives one a new password.
+    pub fn set(&self, name: &str, password: &str) -> Result<()> {
+        if !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains(char::is_control) {
+            return Err(Error::invalid(format!(
+                "a name has 1 to {MAX_NAME_BYTES} bytes, and no control character"
+            )));
+        }
+        // The error would quote a part of the password.
+        let password = stringprep::saslprep(password).ok().filter(|password| !password.is_empty());
+        let password = password.ok_or_else(|| {
+            Error::invalid(
+                "the password is empty, or has a character that SCRAM forbids: choose another",
+            )
+        })?;
+        let salt = random::<SALT_BYTES>()?;
+        let [stored_key, server_key] =
+            scram::keys(&password, &salt, ITERATIONS).map(|key| BASE64_STANDARD.encode(key));
+        let mut all = if self.file.exists() { self.read()? } else { BTreeMap::new() };
+        all.insert(
+            name.into(),
+            Verifier {
+                salt: BASE64_STANDARD.encode(salt),
+                iterations: ITERATIONS,
+                stored_key,
+                server_key,
+            },
+        );
+        self.write(&all)
+    }
+
+    /// Removes a user. Connections that have logged in stay open.
+    pub fn remove(&self, name: &str) -> Result<()> {
+        let mut all = self.read()?;
+        all.remove(name).ok_or_else(|| self.error(format!("there is no user {name:?}")))?;
+        self.write(&all)
+    }
+
+    /// For a name that is unknown, one that looks like a user's and that no password fits.
+    pub(crate) fn verifier(&self, name: &str) -> Result<Verifier> {
+        let mut all = self.read()?;
+        let secret: String = all.values().take(1).map(|user| user.server_key.as_str()).collect();
+        Ok(all.remove(name).unwrap_or_else(|| Verifier {
+            salt: BASE64_STANDARD.encode(&scram::sign(secret.as_bytes(), name)[..SALT_BYTES]),
+            iterations: ITERATIONS,
+            stored_key: String::new(),
+            server_key: String::new(),
+        }))
+    }
+
+    fn read(&self) -> Result<BTreeMap<String, Verifier>> {
+        let mut text = String::new();
+        std::fs::File::open(&self.file)
+            .and_then(|file| {
+                encoding_rs_io::DecodeReaderBytesBuilder::new()
+                    .strip_bom(true)
+                    .build(file)
+                    .read_to_string(&mut text)
+            })
+            .map_err(|cause| self.error(format!("{cause}. Make the file with `ebb user add`")))?;
+        // Only the place, since the cause might quote a verifier.
+        serde_json::from_str(&text).map_err(|cause| {
+            self.error(format!(
+                "line {} is not as `ebb user add` writes it: restore the file, or make a new one",
+                cause.line()
+            ))
+        })
+    }
+
+    /// In one step, and readable by its owner alone.
+    fn write(&self, all: &BTreeMap<String, Verifier>) -> Result<()> {
+        let write = || {
+            let file = std::path::absolute(&self.file)?;
+            let mut next = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&file))?;
+            writeln!(next, "{}", serde_json::to_string_pretty(all)?)?;
+            next.as_file().sync_all()?;
+            next.persist(&file).map(drop).map_err(std::io::Error::from)
+        };
+        write().map_err(|cause| self.error(format!("cannot write it: {cause}")))
+    }
+
+    fn error(&self, message: impl Display) -> Error {
+        Error::invalid(message.to_string()).in_file(self.file.display())
+    }
+}

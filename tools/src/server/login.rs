@@ -1,0 +1,100 @@
+//! Who is at the other end of a connection.
+
+use crate::security::scram::{self, Challenge, Greeting};
+use crate::security::{Users, random};
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+use bson::spec::BinarySubtype;
+use bson::{Binary, RawDocument, RawDocumentBuf, rawdoc};
+use ebbdb::{Code, Error, Result};
+
+/// The largest message before a login.
+pub(super) const MAX_ANONYMOUS_BYTES: usize = 16 << 10;
+
+#[derive(Default)]
+pub(super) struct Login {
+    pub user: Option<String>,
+    step: Step,
+}
+
+#[derive(Default)]
+enum Step {
+    #[default]
+    None,
+    /// And whether the client will do without a last, empty exchange.
+    Challenged(Box<Challenge>, bool),
+    Proven,
+}
+
+fn failed(message: &str) -> Error {
+    Error::Refused { code: Code::AUTHENTICATION_FAILED, message: message.into() }
+}
+
+/// The same for a wrong name and a wrong password.
+fn refused() -> Error {
+    failed("the name or the password is wrong")
+}
+
+fn payload(command: &RawDocument) -> Result<&str> {
+    let payload =
+        command.get_binary("payload").ok().and_then(|payload| str::from_utf8(payload.bytes).ok());
+    payload.ok_or_else(|| failed("`payload` must be a SCRAM message, as binary data"))
+}
+
+fn reply(message: &str, done: bool) -> RawDocumentBuf {
+    let payload = Binary { subtype: BinarySubtype::Generic, bytes: message.into() };
+    rawdoc! { "conversationId": 1, "done": done, "payload": payload, "ok": 1.0 }
+}
+
+impl Login {
+    /// The reply to the command `name`, if it is a step of logging in.
+    pub fn run(
+        &mut self,
+        users: Option<&Users>,
+        name: &str,
+        command: &RawDocument,
+    ) -> Option<Result<RawDocumentBuf>> {
+        if !["saslStart", "saslContinue", "authenticate"].contains(&name) {
+            return None;
+        }
+        let step = std::mem::take(&mut self.step);
+        Some(match users {
+            None => Err(failed("the server has no users: connect without a name and password")),
+            Some(_) if name == "saslContinue" => self.go_on(step, command),
+            Some(users) => self.start(users, command),
+        })
+    }
+
+    fn start(&mut self, users: &Users, command: &RawDocument) -> Result<RawDocumentBuf> {
+        if command.get_str("mechanism").ok() != Some(scram::MECHANISM) {
+            return Err(failed("the only mechanism is SCRAM-SHA-256: set `authMechanism` to that"));
+        }
+        let greeting = Greeting::parse(payload(command)?)
+            .ok_or_else(|| failed("the SCRAM message is malformed"))?;
+        let prepared =
+            users.verifier(&greeting.user).and_then(|verifier| Ok((verifier, random::<24>()?)));
+        let (verifier, nonce) = prepared.map_err(|error| {
+            error.report();
+            failed("the server cannot check passwords now: see its log")
+        })?;
+        let challenge = greeting.challenge(verifier, &BASE64_STANDARD.encode(nonce));
+        let is_brief = command
+            .get_document("options")
+            .and_then(|options| options.get_bool("skipEmptyExchange"));
+        let answer = reply(&challenge.message, false);
+        self.step = Step::Challenged(Box::new(challenge), is_brief.unwrap_or(false));
+        Ok(answer)
+    }
+
+    fn go_on(&mut self, step: Step, command: &RawDocument) -> Result<RawDocumentBuf> {
+        match step {
+            Step::None => Err(failed("no login is under way: begin with `saslStart`")),
+            Step::Proven => Ok(reply("", true)),
+            Step::Challenged(challenge, is_brief) => {
+                let proof = challenge.check(payload(command)?).ok_or_else(refused)?;
+                (self.user, self.step) = (Some(challenge.user), Step::Proven);
+                Ok(reply(&proof, is_brief))
+            }
+        }
+    }
+}

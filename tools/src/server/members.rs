@@ -1,0 +1,43 @@
+//! The command with which one member of a replica set opens a connection to another.
+
+use super::Shared;
+use super::wire::{self, Envelope};
+use crate::security::Duplex;
+use bson::{RawDocument, rawdoc};
+use ebbdb::{Code, Error, Result};
+use std::io::{self, BufReader};
+
+pub(super) const COMMAND: &str = "ebbMember";
+
+pub(super) fn admit(shared: &Shared, command: &RawDocument, has_certificate: bool) -> Result<()> {
+    let message = match &shared.set {
+        // Without TLS a member has no users either, and listens on loopback alone.
+        _ if shared.setup.tls.is_some() && !has_certificate => {
+            "a member must show a certificate that --member-ca has signed"
+        }
+        None => "that server was started without --replica-set",
+        Some(set) if command.get_str(COMMAND).ok() != Some(set.name()) => {
+            "that server has another --replica-set"
+        }
+        Some(_) => return Ok(()),
+    };
+    Err(Error::Refused { code: Code::UNAUTHORIZED, message: message.into() })
+}
+
+/// The caller's side. `caller` is for whoever watches the network, and proves nothing.
+pub(crate) fn introduce_member(
+    stream: &mut BufReader<Box<dyn Duplex>>,
+    set: &str,
+    caller: &str,
+) -> io::Result<()> {
+    let mut message = Vec::new();
+    wire::write(
+        Envelope::default(),
+        &rawdoc! { "ebbMember": set, "from": caller, "$db": "admin" },
+        &mut message,
+    );
+    stream.get_mut().write_all(&message)?;
+    stream.get_mut().flush()?;
+    let reply = wire::read_reply(stream)?;
+    reply.get_str("errmsg").map_or(Ok(()), |refusal| Err(io::Error::other(refusal)))
+}

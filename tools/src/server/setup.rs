@@ -1,0 +1,70 @@
+//! How a server is set up, and which set-ups are too open to allow.
+
+use crate::security::{Tls, Users};
+use crate::{Error, Result};
+use std::net::{Ipv4Addr, SocketAddr};
+use std::time::Duration;
+
+/// What one client can take from the others.
+#[derive(Clone, Copy, Debug)]
+pub struct Limits {
+    /// How many connections may be open. Further ones are told so and closed.
+    pub connections: usize,
+    /// How long a client may pause in the middle of sending a message or of taking a reply.
+    pub stall: Duration,
+}
+
+impl Default for Limits {
+    fn default() -> Self {
+        Self { connections: 1000, stall: Duration::from_secs(30) }
+    }
+}
+
+/// Where a server listens, and whom it lets in.
+#[derive(Clone, Debug)]
+pub struct Setup {
+    /// Port 0 takes any free one. Any address but loopback needs `tls` and `users`.
+    pub address: SocketAddr,
+    /// See [`Limits`].
+    pub limits: Limits,
+    /// With it, every connection must use TLS.
+    pub tls: Option<Tls>,
+    /// With them, a connection can only shake hands until it has logged in.
+    pub users: Option<Users>,
+}
+
+impl Setup {
+    /// On loopback, and open to anyone there.
+    pub fn loopback(port: u16) -> Self {
+        Self {
+            address: (Ipv4Addr::LOCALHOST, port).into(),
+            limits: Limits::default(),
+            tls: None,
+            users: None,
+        }
+    }
+
+    /// Refuses what would let in more than was meant. `in_set` is for a [`Member`](crate::replica::Member).
+    pub fn check(&self, in_set: bool) -> Result<()> {
+        let (ip, is_secure) = (self.address.ip(), self.tls.is_some() && self.users.is_some());
+        if !ip.is_loopback() && !is_secure {
+            return Err(Error::invalid(format!(
+                "others can reach {ip}, so it needs TLS and a user: give --tls-cert, --tls-key and --users \
+                 (see `ebb user --help`)"
+            )));
+        }
+        if self.users.as_ref().map(Users::names).transpose()?.is_some_and(|names| names.is_empty())
+        {
+            return Err(Error::invalid("the file of users is empty: add one with `ebb user add`"));
+        }
+        let is_guarded = self.users.is_some() || self.tls.is_some();
+        // Or one member could hand out what the others guard.
+        if in_set && is_guarded && !(is_secure && self.tls.as_ref().is_some_and(Tls::knows_members))
+        {
+            return Err(Error::invalid(
+                "a set is secured wholly or not at all: give --tls-cert, --tls-key, --member-ca and --users",
+            ));
+        }
+        Ok(())
+    }
+}

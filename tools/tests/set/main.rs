@@ -1,0 +1,12 @@
+//! Replica sets, through MongoDB's official Rust driver. Elections take real time, so these tests
+//! wait for what they expect, and never measure how long it took.
+
+#![cfg(test)]
+
+mod expiry;
+mod failover;
+mod members;
+mod proxy;
+mod security;
+mod support;
+mod writes;

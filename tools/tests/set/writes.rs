@@ -1,0 +1,86 @@
+//! What drivers are told, and retried writes.
+
+use crate::support::*;
+use mongodb::bson::{Document, doc};
+use mongodb::options::{ReadPreference, SelectionCriteria};
+
+#[test]
+fn a_secondary_refuses_writes_and_serves_reads_when_asked() {
+    let set = TestSet::running();
+    let (client, primary, [secondary, _]) = (set.client(), set.primary(), set.secondaries());
+    items(&client).insert_one(doc! { "_id": 1 }).run().unwrap();
+    set.agreed(&[0, 1, 2]);
+
+    let hello = set.admin(secondary, doc! { "hello": 1 }).unwrap();
+    assert_eq!(
+        (hello.get_str("setName").unwrap(), hello.get_bool("secondary").unwrap()),
+        ("rs", true)
+    );
+    assert_eq!(hello.get_str("primary").unwrap(), set.nodes[primary].host());
+    assert_eq!(code(items(&set.direct(secondary)).insert_one(doc! {}).run().unwrap_err()), 10107);
+    let from_secondary =
+        SelectionCriteria::ReadPreference(ReadPreference::Secondary { options: None });
+    assert!(
+        items(&client)
+            .find_one(doc! {})
+            .selection_criteria(from_secondary)
+            .run()
+            .unwrap()
+            .is_some()
+    );
+
+    let insert = |w: i32| {
+        client.database("app").run_command(doc! { "insert": "items", "documents": [{}], "writeConcern": { "w": w, "j": true } }).run()
+    };
+    assert!(insert(2).is_ok());
+    assert_eq!(code(insert(3).unwrap_err()), 100);
+    assert_eq!(code(client.database("local").drop().run().unwrap_err()), 20);
+}
+
+#[test]
+fn writes_that_share_a_commit_succeed_and_fail_one_by_one() {
+    let set = TestSet::running();
+    let items = items(&set.client());
+    let winners: usize = std::thread::scope(|scope| {
+        let racers: Vec<_> = (0..8)
+            .map(|_| {
+                scope.spawn(|| {
+                    (0..20).filter(|id| items.insert_one(doc! { "_id": id }).run().is_ok()).count()
+                })
+            })
+            .collect();
+        racers.into_iter().map(|racer| racer.join().unwrap()).sum()
+    });
+    assert_eq!((winners, set.agreed(&[0, 1, 2]).len()), (20, 20));
+}
+
+#[test]
+fn a_retry_on_another_primary_gets_the_first_reply_and_writes_nothing() {
+    let mut set = TestSet::running();
+    let client = set.client();
+    expire_items(&client);
+    let mut session = client.start_session().run().unwrap();
+    let mut count = |set: &TestSet, number: i64| -> mongodb::error::Result<Document> {
+        let update = doc! { "$inc": { "n": 1 }, "$set": { "until": at(10) } };
+        let command = doc! { "findAndModify": "items", "query": { "_id": 1 }, "update": update, "upsert": true, "new": true, "txnNumber": number };
+        set.primary();
+        // A command of this kind is not retried by the driver, which may still know the old primary.
+        eventually("an answer", || {
+            let outcome =
+                client.database("app").run_command(command.clone()).session(&mut session).run();
+            let is_answer = |error: &mongodb::error::Error| matches!(&*error.kind, mongodb::error::ErrorKind::Command(c) if c.code != 10107);
+            outcome.as_ref().err().is_none_or(is_answer).then_some(outcome)
+        })
+    };
+    let first = count(&set, 5).unwrap();
+    let old = set.primary();
+    set.nodes[old].stop();
+
+    assert_eq!(count(&set, 5).unwrap(), first);
+    assert_eq!(code(count(&set, 4).unwrap_err()), 225);
+    assert_eq!(count(&set, 6).unwrap().get_document("value").unwrap().get_i32("n").unwrap(), 2);
+    // The reply has expired with the document, and the write is still not made again.
+    set.set_clocks(10);
+    assert_eq!(code(count(&set, 6).unwrap_err()), 217);
+    assert_eq!(set.shown_by(set.primary()).unwrap(), []);
+}
