@@ -15,14 +15,15 @@ use std::sync::atomic::Ordering::SeqCst;
 impl Engine {
     /// One sweep, and the reclaiming after it.
     pub fn sweep(&self) -> Result<()> {
+        self.sweep_past_deliveries().flatten()
+    }
+
+    /// A delivery that is stuck may need the space that reclaiming frees. The inner failure is its.
+    fn sweep_past_deliveries(&self) -> Result<Result<()>> {
         self.check_in()?;
         self.check_log()?;
-        // On a full disk, delivering may need the space that reclaiming frees.
-        let expired = self.expire();
-        if let Ok(()) | Err(Error::DiskFull { .. } | Error::Damaged { .. }) = expired {
-            self.reclaim()?;
-        }
-        expired
+        let delivered = self.expire_and_deliver()?;
+        self.reclaim().map(|()| delivered)
     }
 
     /// Flushes, unlinks, erases and merges until nothing more is due.
@@ -39,15 +40,7 @@ impl Engine {
 
     /// Erases every version that is dead or expired by now, and the trees of dropped indexes.
     pub fn compact(&self, mut progress: impl FnMut(Progress)) -> Result<()> {
-        // A delivery that is stuck leaves all the other waste to be erased.
-        let swept = match self.sweep() {
-            Err(stuck @ (Error::DiskFull { .. } | Error::Damaged { .. }))
-                if !self.backlogs().is_empty() =>
-            {
-                Err(stuck)
-            }
-            swept => Ok(swept?),
-        };
+        let delivered = self.sweep_past_deliveries()?;
         self.flush()?;
         // A rewrite that began before now may still be carrying dead versions into its outputs.
         let newer = {
@@ -77,7 +70,7 @@ impl Engine {
                 progress(Progress { done, total: total.max(done) });
             }
         }
-        self.reclaim().and(swept)
+        self.reclaim().and(delivered)
     }
 
     /// Does the most urgent round of work, and says whether there was one.

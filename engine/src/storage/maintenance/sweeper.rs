@@ -8,8 +8,13 @@ use crate::{Error, Result};
 impl Engine {
     /// Records the expiry of all that is due, and moves what `expireInto` asks for.
     pub fn expire(&self) -> Result<()> {
+        self.expire_and_deliver().flatten()
+    }
+
+    /// The inner failure is a delivery's, after which all else has been done.
+    pub(super) fn expire_and_deliver(&self) -> Result<Result<()>> {
         if !self.leads() {
-            return self.follow_clock();
+            return self.follow_clock().map(Ok);
         }
         let mut delivered = Ok(());
         loop {
@@ -27,7 +32,7 @@ impl Engine {
             self.expire_in_place()?;
             // Closing does not wait for a long backlog, which the next opening takes up.
             if !more || self.check_open().is_err() {
-                return delivered;
+                return Ok(delivered);
             }
         }
     }
