@@ -37,18 +37,26 @@ pub(super) fn submit(
 
 pub(super) fn serve(set: &Set, waiting: &Receiver<Job>) {
     while let Ok(first) = waiting.recv() {
-        let mut jobs = vec![first];
-        // One command's bug must not end the writes of all.
-        let planned = catch_unwind(AssertUnwindSafe(|| {
-            set.replica.together(|group| plan(set, group, &mut jobs, waiting))
-        }));
-        let committed = planned.unwrap_or_else(|_| {
-            Err(refused(Code::INTERNAL_ERROR, "a write met a bug in EbbDB, and nothing was stored"))
-        });
-        let replies = committed.unwrap_or_else(|error| vec![Err(error); jobs.len()]);
-        // A client that has gone needs no reply.
-        jobs.into_iter().zip(replies).for_each(|(job, reply)| drop(job.reply.send(reply)));
+        commit(set, vec![first], Some(waiting));
     }
+}
+
+fn commit(set: &Set, mut jobs: Vec<Job>, waiting: Option<&Receiver<Job>>) {
+    let together = || set.replica.together(|group| plan(set, group, &mut jobs, waiting));
+    // One command's bug must not end the writes of all.
+    let bug = |_| {
+        Err(refused(Code::INTERNAL_ERROR, "a write met a bug in EbbDB, and nothing was stored"))
+    };
+    let replies = match catch_unwind(AssertUnwindSafe(together)).unwrap_or_else(bug) {
+        Ok(replies) => replies,
+        // Nothing was written, and the fault may be of one alone: a full disk still takes deletes.
+        Err(error) if jobs.len() > 1 && error.code() != Code::PRIMARY_STEPPED_DOWN => {
+            return jobs.into_iter().for_each(|job| commit(set, vec![job], None));
+        }
+        Err(error) => vec![Err(error); jobs.len()],
+    };
+    // A client that has gone needs no reply.
+    jobs.into_iter().zip(replies).for_each(|(job, reply)| drop(job.reply.send(reply)));
 }
 
 /// Runs `jobs`, and adds to them those that are waiting.
@@ -56,7 +64,7 @@ fn plan(
     set: &Set,
     group: Group,
     jobs: &mut Vec<Job>,
-    waiting: &Receiver<Job>,
+    waiting: Option<&Receiver<Job>>,
 ) -> Result<Vec<Result<RawDocumentBuf>>> {
     let mut replies = Vec::new();
     while let Some(Job { database, command, attempt, .. }) = jobs.get(replies.len()) {
@@ -67,7 +75,7 @@ fn plan(
             None => group.run(database, command).map(|(reply, _)| reply),
         });
         if group.bytes() < GROUP_BYTES && jobs.len() < GROUP_WRITES {
-            jobs.extend(waiting.try_recv());
+            jobs.extend(waiting.and_then(|waiting| waiting.try_recv().ok()));
         }
     }
     Ok(replies)

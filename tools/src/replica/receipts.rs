@@ -92,7 +92,7 @@ pub(super) fn run_once(
     let before = group.bytes();
     let (reply, deadline) = match group.run(database, command) {
         // Nothing was written, so it may as well run again.
-        outcome if group.bytes() == before => return Ok(outcome.map(|(reply, _)| reply)),
+        Err(refusal) if group.bytes() == before => return Ok(Err(refusal)),
         outcome => outcome?,
     };
     let quotes = ["value", "upserted", "writeErrors"]

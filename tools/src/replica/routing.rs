@@ -143,28 +143,29 @@ fn wants_primary(command: &RawDocument) -> bool {
         || text("readConcern", "level") == Some("linearizable")
 }
 
+fn documents_in<'a>(
+    command: &'a RawDocument,
+    name: &str,
+) -> impl Iterator<Item = &'a RawDocument> + use<'a> {
+    command.get_array(name).ok().into_iter().flatten().filter_map(|item| item.ok()?.as_document())
+}
+
 /// Such a write takes as many commits as it needs, so it shares none.
 fn may_touch_many(command: &RawDocument) -> bool {
-    let statements = |name| {
-        command
-            .get_array(name)
-            .into_iter()
-            .flatten()
-            .filter_map(|statement| statement.ok()?.as_document())
-    };
     let is_all = |statement| {
         field(statement, "limit")
             .and_then(|limit| limit.as_number())
             .is_some_and(|limit| limit.compare(Number::Int(0)).is_eq())
     };
-    statements("updates").any(|statement| statement.get_bool("multi").unwrap_or(false))
-        || statements("deletes").any(is_all)
+    documents_in(command, "updates").any(|statement| statement.get_bool("multi").unwrap_or(false))
+        || documents_in(command, "deletes").any(is_all)
 }
 
 fn refuse_local(database: &str, command: &RawDocument) -> Result<()> {
-    let renamed = ["renameCollection", "to"]
-        .map(|name| command.get_str(name).ok().and_then(|full| full.split('.').next()));
-    if database == LOCAL_DATABASE || renamed.contains(&Some(LOCAL_DATABASE)) {
+    let renamed = ["renameCollection", "to"].map(|name| command.get_str(name).ok());
+    let applied = documents_in(command, "applyOps").map(|entry| entry.get_str("ns").ok());
+    let mut named = renamed.into_iter().chain(applied).flatten().chain([database]);
+    if named.any(|name| name.split('.').next() == Some(LOCAL_DATABASE)) {
         return Err(refused(
             Code::ILLEGAL_OPERATION,
             "the database `local` holds the set's own records: use another",

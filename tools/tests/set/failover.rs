@@ -73,9 +73,12 @@ fn a_primary_that_is_cut_off_acknowledges_nothing_and_serves_no_stale_read() {
         std::thread::scope(|scope| {
             let read = doc! { "find": "items", "readConcern": { "level": "linearizable" } };
             let read = scope.spawn(|| app.run_command(read).run());
+            let delete = doc! { "delete": "items", "deletes": [{ "q": { "_id": { "$gte": 0 } }, "limit": 0 }] };
+            let many = scope.spawn(|| app.run_command(delete).run());
             let write =
                 app.run_command(doc! { "insert": "items", "documents": [{ "_id": 999 }] }).run();
             assert!([189, 10107].contains(&code(write.unwrap_err())));
+            assert!([189, 10107].contains(&code(many.join().unwrap().unwrap_err())));
             assert_eq!(code(read.join().unwrap().unwrap_err()), 13435);
         });
     };

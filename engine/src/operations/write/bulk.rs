@@ -3,7 +3,7 @@
 //! Neighbouring statements share a commit, so a thousand of them cost one sync.
 
 use super::{COMMIT_BYTES, Change, DateGuard, Outcome, modify_counting};
-use crate::error::{Error, Result};
+use crate::error::{Code, Error, Result};
 use crate::operations::collections::existing_or_new;
 use crate::operations::{Target, TimeLimit};
 use crate::query::WorkMark;
@@ -71,6 +71,7 @@ pub(crate) fn bulk(
             let result = modify_counting(target, change, &mut outcome);
             report.add(position, outcome);
             report.failures.extend(result.err().map(|failure| (position, failure)));
+            refuse_after_handover(&report)?;
             queue.pop_front();
             continue;
         }
@@ -86,7 +87,17 @@ pub(crate) fn bulk(
             }
         }
     }
-    Ok(report)
+    refuse_after_handover(&report).map(|()| report)
+}
+
+/// As one statement's failure, the loss of a replica set's primary would pass for a certain one, and
+/// drivers would not look for the next.
+fn refuse_after_handover(report: &Report) -> Result<()> {
+    if report.failures.last().is_some_and(|(_, failure)| failure.is_handover()) {
+        let message = "the primary has changed, and the write may have been made wholly, partly or not at all";
+        return Err(Error::refused(Code::PRIMARY_STEPPED_DOWN, message));
+    }
+    Ok(())
 }
 
 /// Taking a statement compiles it, which is best done outside the writer lock. One with a regular

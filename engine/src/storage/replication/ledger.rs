@@ -35,6 +35,11 @@ impl Ledger {
 impl Batch {
     /// Stores a document in a ledger, in place of any other with its `_id`.
     pub fn enter(&mut self, ledger: Ledger, entry: Stored) -> Result<()> {
+        // A delete has a receipt too, and must work on a full disk.
+        self.as_bookkeeping(|batch| batch.enter_now(ledger, entry))
+    }
+
+    fn enter_now(&mut self, ledger: Ledger, entry: Stored) -> Result<()> {
         let collection = match self.collection(&ledger.namespace()) {
             Some(collection) => collection.id,
             None => {

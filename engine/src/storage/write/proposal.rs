@@ -77,6 +77,14 @@ impl Batch {
         self.staged.tally.insists = true;
     }
 
+    /// What `work` adds may use the reserve.
+    pub(in crate::storage) fn as_bookkeeping<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let grows = self.staged.tally.grows;
+        let outcome = work(self);
+        self.staged.tally.grows = grows;
+        outcome
+    }
+
     /// Begins to note the deadlines of the documents that are read or written.
     pub fn watch(&mut self, clock: Arc<dyn Clock>) -> Watching {
         self.watch = Some(Arc::new(Watch::new(clock, Arc::clone(&self.view))));
