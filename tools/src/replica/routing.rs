@@ -59,15 +59,16 @@ impl Set {
                 None => Err(self.not_primary(Code::NOT_WRITABLE_PRIMARY)),
             };
         }
-        let role = self.role();
         let read = || self.machine.while_whole(|| run(command));
         // A cursor stays with the member that opened it.
-        let answer = if name != "getMore" && wants_primary(command) {
-            let answer =
-                (role == Role::Primary).then(|| self.agreement.read_latest(read)).flatten();
-            Some(answer.ok_or_else(|| self.not_primary(Code::NOT_PRIMARY_NO_SECONDARY_OK))?)
-        } else {
-            matches!(role, Role::Primary | Role::Secondary).then(read)
+        let demand = if name == "getMore" { Demand::Any } else { Demand::of(command) };
+        let as_primary = demand != Demand::Any && self.role() == Role::Primary;
+        let answer = match as_primary.then(|| self.agreement.read_latest(read)).flatten() {
+            None if demand == Demand::Primary => {
+                return Err(self.not_primary(Code::NOT_PRIMARY_NO_SECONDARY_OK));
+            }
+            None => matches!(self.role(), Role::Primary | Role::Secondary).then(read),
+            latest => latest,
         };
         answer.flatten().unwrap_or_else(|| {
             Err(refused(
@@ -135,12 +136,26 @@ impl Set {
     }
 }
 
-fn wants_primary(command: &RawDocument) -> bool {
-    let text = |outer, inner| {
-        command.get_document(outer).and_then(|document| document.get_str(inner)).ok()
-    };
-    matches!(text("$readPreference", "mode"), None | Some("primary"))
-        || text("readConcern", "level") == Some("linearizable")
+/// Whom a read wants its answer from.
+#[derive(Clone, Copy, PartialEq)]
+enum Demand {
+    Primary,
+    /// Drivers also say this on a direct connection.
+    PrimaryIfItIsOne,
+    Any,
+}
+
+impl Demand {
+    fn of(command: &RawDocument) -> Self {
+        let text = |outer, inner| {
+            command.get_document(outer).and_then(|document| document.get_str(inner)).ok()
+        };
+        match (text("$readPreference", "mode"), text("readConcern", "level")) {
+            (None | Some("primary"), _) | (_, Some("linearizable")) => Self::Primary,
+            (Some("primaryPreferred"), _) => Self::PrimaryIfItIsOne,
+            _ => Self::Any,
+        }
+    }
 }
 
 fn documents_in<'a>(
