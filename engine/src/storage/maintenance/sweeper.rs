@@ -30,8 +30,7 @@ impl Engine {
             }
             // Whatever keeps one collection from delivering must not keep others from expiring.
             self.expire_in_place()?;
-            // Closing does not wait for a long backlog, which the next opening takes up.
-            if !more || self.check_open().is_err() {
+            if !more {
                 return Ok(delivered);
             }
         }
