@@ -1,5 +1,5 @@
 #!/usr/bin/env python3
-"""Makes the tables of docs/benchmarks.md and its chart from the results in benches/results/."""
+"""Makes the tables of docs/benchmarks.md and docs/replica-sets.md, and the chart, from the results in benches/results/."""
 
 import json
 import math
@@ -116,6 +116,14 @@ def steady() -> str:
     return table(lines)
 
 
+def replica_set() -> str:
+    lines = [["Inserts", "Single server", "Set of three"]]
+    for label, name in [("one client", "1"), ("16 clients", "16"), ("one client, 1,000 at a time", "batches")]:
+        rates = Row(label, "set", f"insert-{name}").medians()
+        lines.append([label, shown(rates["single"], "/s"), shown(rates["set"], "/s")])
+    return table(lines)
+
+
 def chart(rows: list[Row]) -> str:
     """A bar for each row's ratio, from 1 to the right for a lead and to the left for a loss."""
     def x(ratio: float) -> int:
@@ -139,13 +147,11 @@ def chart(rows: list[Row]) -> str:
 
 
 def main() -> None:
-    page = ROOT / "docs/benchmarks.md"
-    text = page.read_text()
     tables = {"million": comparison(MILLION), "ten million": comparison(TEN_MILLION),
-              "wire": comparison(WIRE), "steady": steady()}
-    for name, made in tables.items():
-        text = re.sub(rf"(<!-- report.py: {name} -->\n\n)(\|.*\n)+", lambda found: found[1] + made, text)
-    page.write_text(text)
+              "wire": comparison(WIRE), "steady": steady(), "set": replica_set()}
+    for page in [ROOT / "docs/benchmarks.md", ROOT / "docs/replica-sets.md"]:
+        marked = r"(<!-- report.py: (.+) -->\n\n)(\|.*\n)+"
+        page.write_text(re.sub(marked, lambda found: found[1] + tables[found[2]], page.read_text()))
     (ROOT / "docs/benchmarks.svg").write_text(chart(MILLION))
 
 
