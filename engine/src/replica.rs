@@ -17,6 +17,9 @@ use std::sync::Arc;
 /// The database that a member keeps its own records in.
 pub const LOCAL_DATABASE: &str = crate::storage::LOCAL_DATABASE;
 
+/// The folder within a member's directory that is left to its [`Consensus`].
+pub const FOLDER: &str = "raft";
+
 /// The members' way of agreeing on commits.
 pub trait Consensus: Send + Sync + 'static {
     /// Whether this store decides what is written and what expires.

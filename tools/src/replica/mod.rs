@@ -43,8 +43,6 @@ use std::time::{Duration, Instant};
 use storage::{Machine, RaftLog};
 use types::{MemberId, Raft};
 
-/// The folder within a member's store that holds Raft's files.
-const RAFT_FOLDER: &str = "raft";
 /// More would slow every write down, and no more can vote in MongoDB.
 const MAX_MEMBERS: usize = 7;
 
@@ -132,13 +130,16 @@ impl Member {
         // Raft's log makes a commit durable. The store is synced before that is purged.
         let options = options.erase_within(given.erase_within).durability(Durability::Buffered);
         let replica = Replica::open(dir, options, Arc::clone(&agreement) as _)?;
-        let (log, machine) =
-            storage::open(&dir.join(RAFT_FOLDER), &replica, Arc::clone(&agreement.applied))
-                .map_err(|cause| {
-                    failure("cannot open the member's files", cause)
-                        .with_note("Empty its directory, and it is filled again from the set")
-                        .in_file(dir.display())
-                })?;
+        let (log, machine) = storage::open(
+            &dir.join(ebbdb::replica::FOLDER),
+            &replica,
+            Arc::clone(&agreement.applied),
+        )
+        .map_err(|cause| {
+            failure("cannot open the member's files", cause)
+                .with_note("Empty its directory, and it is filled again from the set")
+                .in_file(dir.display())
+        })?;
         if let Some(roster) =
             agreement.applied.lock().roster.as_ref().filter(|roster| roster.name != given.name)
         {

@@ -96,6 +96,7 @@ fn note_leftovers(inventory: &Inventory, replay: Option<Replay>, findings: &mut 
             FileKind::Segment(id) if !segments.contains(id) => unlisted,
             FileKind::Log(n) if !logs.contains(n) || Some(*n) > last_log => unlisted,
             FileKind::NextManifest => unlisted,
+            FileKind::Foreign if name == crate::replica::FOLDER => continue,
             FileKind::Foreign => "is not one of the store's files",
             FileKind::Reserve if !Reserve::has_header(&inventory.dir) => {
                 "lacks its header, which does no harm: it holds no data"
