@@ -30,14 +30,14 @@ const LACKING: &[(&str, &str)] = &[
          revokeRolesFromUser createRole updateRole dropRole dropAllRolesFromDatabase rolesInfo \
          grantRolesToRole revokeRolesFromRole grantPrivilegesToRole revokePrivilegesFromRole \
          invalidateUserCache logout saslContinue",
-        "there are no users or roles",
+        "there are no roles, and `ebb user` manages the users of a server",
     ),
     (
         "replSetGetStatus replSetGetConfig replSetInitiate replSetReconfig replSetStepDown \
          replSetFreeze replSetMaintenance replSetResizeOplog replSetSyncFrom appendOplogNote \
          addShard removeShard listShards enableSharding shardCollection shardingState isdbgrid \
          getShardMap splitVector getDefaultRWConcern setDefaultRWConcern setIndexCommitQuorum",
-        "a store has no replicas or shards",
+        "there are no shards, and a set of `ebb serve --replica-set` has only its status and members",
     ),
     (
         "createSearchIndexes updateSearchIndex dropSearchIndex listSearchIndexes setParameter \
