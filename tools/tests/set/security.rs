@@ -210,3 +210,15 @@ fn a_member_that_the_authority_did_not_sign_gets_nothing() {
     let refusal = set.admin(primary, doc! { "ebbMember": "rs" }).unwrap_err();
     assert!(matches!(*refusal.kind, ErrorKind::ServerSelection { .. }), "{refusal}");
 }
+
+#[test]
+fn a_user_that_an_earlier_build_stored_logs_in() {
+    let users = Users::in_file(concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../tests/fixtures/member-1/users.json"
+    ));
+    let (server, _dir) = single(Setup { users: Some(users), ..Setup::loopback(0) });
+    let client =
+        Client::with_uri_str(format!("mongodb://app:open%20sesame@{}", server.address())).unwrap();
+    assert!(items(&client).insert_one(doc! {}).run().is_ok());
+}

@@ -167,3 +167,38 @@ fn an_installation_that_a_crash_cut_off_is_finished_and_a_partial_snapshot_is_re
         assert_eq!(std::fs::read_dir(&raft).unwrap().count(), 1, "only the log is left");
     });
 }
+
+/// `tests/fixtures/make-member` says what it holds.
+#[test]
+fn a_member_that_an_earlier_build_stored_opens_whole() {
+    run(async {
+        let dir = TempDir::new().unwrap();
+        let fixture =
+            Path::new(env!("CARGO_MANIFEST_DIR")).join("../tests/fixtures/member-1/store");
+        std::fs::create_dir(dir.path().join("raft")).unwrap();
+        for folder in ["", "raft"] {
+            let entries = std::fs::read_dir(fixture.join(folder)).unwrap().map(Result::unwrap);
+            for file in entries.filter(|entry| entry.path().is_file()) {
+                std::fs::copy(file.path(), dir.path().join(folder).join(file.file_name())).unwrap();
+            }
+        }
+        let (replica, applied) = (replica_in(&dir), Arc::<Mutex<Applied>>::default());
+        let (mut log, _) = open(&dir.path().join("raft"), &replica, Arc::clone(&applied)).unwrap();
+
+        let Applied { log_id, voters, roster, .. } = applied.lock().clone();
+        let roster = roster.unwrap();
+        assert_eq!((&*roster.name, roster.founder), ("rs", log.id()));
+        assert_eq!(voters.get_node(&log.id()), roster.hosts.first());
+        assert!(log.read_vote().await.unwrap().is_some());
+        let last = log.try_get_log_entries(..).await.unwrap().pop().unwrap();
+        assert!(
+            Some(last.log_id) == log_id
+                && matches!(last.payload, EntryPayload::Normal(Proposal::Commit { .. }))
+        );
+
+        let app = replica.store().database("app");
+        let listed = app.run_command(bson::doc! { "listCollections": 1 }).unwrap().to_string();
+        assert!(listed.contains(r#""requireExpiry": true, "expireInto": "lapsed""#), "{listed}");
+        assert!(app.collection::<bson::Document>("holds").get(1).unwrap().is_some());
+    });
+}
