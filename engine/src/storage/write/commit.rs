@@ -23,7 +23,9 @@ pub struct Writer {
     seq: Seq,
     /// Where its record ends, if this run wrote one.
     logged_to: Option<ebbdb_wal::Position>,
+    /// A panic during a commit loses it.
     spare: Option<Box<Staged>>,
+    is_replicated: bool,
     /// Why the commit that is being planned may not add to the store.
     stores_nothing: Option<Error>,
     pub unflushed: Unflushed,
@@ -63,13 +65,13 @@ impl Writer {
     pub fn new(config: &Config) -> Self {
         let mut staged = Box::<Staged>::default();
         staged.serial = Serial::new(config.tuning.serial_seed);
-        staged.is_replicated = config.consensus.is_some();
-        Self { spare: Some(staged), ..Self::default() }
+        Self { spare: Some(staged), is_replicated: config.consensus.is_some(), ..Self::default() }
     }
 
     pub(super) fn begin(&mut self, view: Arc<View>, now: UnixMillis, compile: Compile) -> Batch {
         let mut staged = self.spare.take().unwrap_or_default();
         (staged.committed, staged.planned) = (self.seq, Some(now));
+        staged.is_replicated = self.is_replicated;
         Batch { view, now, watch: None, compile, staged }
     }
 
