@@ -174,7 +174,8 @@ impl Error {
         }
     }
 
-    pub(crate) fn refused(code: Code, message: impl Into<String>) -> Self {
+    /// An [`Error::Refused`].
+    pub fn refused(code: Code, message: impl Into<String>) -> Self {
         Self::Refused { code, message: message.into() }
     }
 

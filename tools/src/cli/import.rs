@@ -59,8 +59,8 @@ pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
     }
     let size = file.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
     let progress = progress::bytes("importing", size);
-    // Before the store, so that a wrong file leaves no new directory behind.
     let stop = Stop::on_signals()?;
+    // Before the store, so that a wrong file leaves no new directory behind.
     if size.is_some() {
         let checked =
             Input::open(file, &ProgressBar::hidden(), &stop).and_then(Input::check_packing);

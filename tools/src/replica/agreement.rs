@@ -31,10 +31,6 @@ pub(super) struct Agreement {
     doubts: AtomicU64,
 }
 
-pub(super) fn refused(code: Code, message: impl Into<String>) -> Error {
-    Error::Refused { code, message: message.into() }
-}
-
 /// Whether a majority has lately taken it for its leader.
 fn is_followed(metrics: &RaftMetrics<Types>) -> bool {
     metrics.running_state.is_ok()
@@ -111,7 +107,7 @@ impl Agreement {
             self.stand_down();
             let message =
                 "the primary lost its majority, and the write may or may not have been made";
-            return Err(refused(Code::PRIMARY_STEPPED_DOWN, message));
+            return Err(Error::refused(Code::PRIMARY_STEPPED_DOWN, message));
         };
         Ok(response.data)
     }
@@ -142,12 +138,12 @@ impl Consensus for Agreement {
     fn commit(&self, base: Version, effects: Vec<u8>) -> Result<()> {
         if effects.len() > MAX_COMMIT_BYTES {
             let message = "in a replica set one commit can write at most 256 MiB: split the write into several";
-            return Err(refused(Code::EXCEEDED_MEMORY_LIMIT, message));
+            return Err(Error::refused(Code::EXCEEDED_MEMORY_LIMIT, message));
         }
         let millis = bson::DateTime::now().timestamp_millis();
         match self.propose(Proposal::Commit { base, millis, effects: effects.into() })? {
             Verdict::Applied => Ok(()),
-            Verdict::Stale => Err(refused(
+            Verdict::Stale => Err(Error::refused(
                 Code::NOT_WRITABLE_PRIMARY,
                 "the primary has changed, and nothing was written: try again",
             )),

@@ -1,11 +1,10 @@
 //! The writes that arrive while one commit is being agreed on are planned together as the next.
 
 use super::Set;
-use super::agreement::refused;
 use super::receipts::{Attempt, run_once};
 use bson::RawDocumentBuf;
 use ebbdb::replica::Group;
-use ebbdb::{Code, Result};
+use ebbdb::{Code, Error, Result};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 
@@ -30,9 +29,9 @@ pub(super) fn submit(
     let job = Job { database: database.into(), command, attempt, reply };
     // A job that cannot be sent is dropped, which ends the wait.
     set.writes.lock().as_ref().map(|writes| writes.send(job).is_ok());
-    replied
-        .recv()
-        .unwrap_or_else(|_| Err(refused(Code::PRIMARY_STEPPED_DOWN, "this member is stopping")))
+    replied.recv().unwrap_or_else(|_| {
+        Err(Error::refused(Code::PRIMARY_STEPPED_DOWN, "this member is stopping"))
+    })
 }
 
 pub(super) fn serve(set: &Set, waiting: &Receiver<Job>) {
@@ -45,7 +44,10 @@ fn commit(set: &Set, mut jobs: Vec<Job>, waiting: Option<&Receiver<Job>>) {
     let together = || set.replica.together(|group| plan(set, group, &mut jobs, waiting));
     // One command's bug must not end the writes of all.
     let bug = |_| {
-        Err(refused(Code::INTERNAL_ERROR, "a write met a bug in EbbDB, and nothing was stored"))
+        Err(Error::refused(
+            Code::INTERNAL_ERROR,
+            "a write met a bug in EbbDB, and nothing was stored",
+        ))
     };
     let replies = match catch_unwind(AssertUnwindSafe(together)).unwrap_or_else(bug) {
         Ok(replies) => replies,

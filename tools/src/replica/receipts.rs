@@ -3,7 +3,6 @@
 //! Each session has a receipt for its last write, stored in the commit of that write. A reply that
 //! quotes a document is kept apart, and no longer than that document, so that Erased holds for it.
 
-use super::agreement::refused;
 use bson::raw::{RawBinaryRef, RawBsonRef};
 use bson::spec::BinarySubtype;
 use bson::{DateTime, RawDocument, RawDocumentBuf, cstr, rawdoc};
@@ -35,7 +34,7 @@ impl Attempt {
             command.get_document("lsid").and_then(|session| session.get_binary("id")).ok();
         match (session.and_then(|id| id.bytes.try_into().ok()), number.as_i64()) {
             (Some(session), Some(number)) => Ok(Some(Self { session, number })),
-            _ => Err(refused(
+            _ => Err(Error::refused(
                 Code::INVALID_OPTIONS,
                 "`txnNumber` is a long, and goes with an `lsid` whose `id` is a UUID",
             )),
@@ -77,7 +76,7 @@ pub(super) fn run_once(
     if let Some(last) = group.receipt(attempt.id(false))? {
         let number = last.get_i64("number")?;
         if number > attempt.number {
-            return Ok(Err(refused(
+            return Ok(Err(Error::refused(
                 Code::TRANSACTION_TOO_OLD,
                 "the session has made a later write since",
             )));
@@ -86,7 +85,9 @@ pub(super) fn run_once(
             let quote = group.receipt(attempt.id(true))?;
             let message = "the write was made before, and its reply has been erased with the document that it quoted";
             let reply = [last].iter().chain(&quote).find_map(|receipt| attempt.reply_in(receipt));
-            return Ok(reply.ok_or_else(|| refused(Code::INCOMPLETE_TRANSACTION_HISTORY, message)));
+            return Ok(
+                reply.ok_or_else(|| Error::refused(Code::INCOMPLETE_TRANSACTION_HISTORY, message))
+            );
         }
     }
     let before = group.bytes();

@@ -1,13 +1,12 @@
 //! `replSetGetConfig` and `replSetReconfig`, with which mongosh's `rs.add` and `rs.remove` work.
 
-use super::agreement::refused;
 use super::types::{Proposal, Roster, Verdict};
 use super::{Host, Set};
 use bson::{Document, RawDocument, doc};
 use ebbdb::{Code, Error, Result};
 
 fn invalid(message: impl Into<String>) -> Error {
-    refused(Code::INVALID_REPLICA_SET_CONFIG, message)
+    Error::refused(Code::INVALID_REPLICA_SET_CONFIG, message)
 }
 
 fn refuse_others(given: &RawDocument, known: &[&str]) -> Result<()> {

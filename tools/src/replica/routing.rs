@@ -1,6 +1,5 @@
 //! Which member may answer a driver's command, and what it must make sure of first.
 
-use super::agreement::refused;
 use super::receipts::Attempt;
 use super::status::Role;
 use super::{Set, groups};
@@ -34,7 +33,7 @@ impl Set {
             "replSetGetConfig" => return Ok((&self.config()?).try_into()?),
             "replSetReconfig" => return Ok((&self.reconfigure(command)?).try_into()?),
             "replSetInitiate" => {
-                return Err(refused(
+                return Err(Error::refused(
                     Code::ILLEGAL_OPERATION,
                     "the members found their set themselves, from --members",
                 ));
@@ -50,7 +49,7 @@ impl Set {
                 _ if DOCUMENT_WRITES.contains(&name) && !may_touch_many(command) => {
                     groups::submit(self, database, plain, attempt)
                 }
-                Some(_) => Err(refused(
+                Some(_) => Err(Error::refused(
                     Code::INVALID_OPTIONS,
                     "this write cannot be retried: leave out `txnNumber`",
                 )),
@@ -71,7 +70,7 @@ impl Set {
             latest => latest,
         };
         answer.flatten().unwrap_or_else(|| {
-            Err(refused(
+            Err(Error::refused(
                 Code::NOT_PRIMARY_OR_SECONDARY,
                 "this member does not have the set's data now: ask another",
             ))
@@ -88,7 +87,7 @@ impl Set {
 
     fn not_primary(&self, code: Code) -> Error {
         let name = &self.given.name;
-        refused(
+        Error::refused(
             code,
             format!(
                 "not primary: connect with `replicaSet={name}`, and the driver finds the member that is"
@@ -118,7 +117,7 @@ impl Set {
             let message = format!(
                 "a write waits for a majority of {majority}, and for no more: use `w: \"majority\"`"
             );
-            return Err(refused(Code::UNSATISFIABLE_WRITE_CONCERN, message));
+            return Err(Error::refused(Code::UNSATISFIABLE_WRITE_CONCERN, message));
         }
         let mut rest = RawDocumentBuf::new();
         for entry in concern {
@@ -181,7 +180,7 @@ fn refuse_local(database: &str, command: &RawDocument) -> Result<()> {
     let applied = documents_in(command, "applyOps").map(|entry| entry.get_str("ns").ok());
     let mut named = renamed.into_iter().chain(applied).flatten().chain([database]);
     if named.any(|name| name.split('.').next() == Some(LOCAL_DATABASE)) {
-        return Err(refused(
+        return Err(Error::refused(
             Code::ILLEGAL_OPERATION,
             "the database `local` holds the set's own records: use another",
         ));

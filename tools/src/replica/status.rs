@@ -1,12 +1,11 @@
 //! A member's role, and what `hello` and `replSetGetStatus` say of the set.
 
-use super::agreement::refused;
 use super::types::{LogId, Roster, Types};
 use super::{Host, Set};
 use bson::oid::ObjectId;
 use bson::{DateTime, Document, doc};
 use ebbdb::replica::Consensus;
-use ebbdb::{Code, Result};
+use ebbdb::{Code, Error, Result};
 use openraft::RaftMetrics;
 use openraft::async_runtime::WatchReceiver;
 use serde::{Deserialize, Serialize};
@@ -46,7 +45,7 @@ impl Set {
             let probes = self.probes.lock().clone();
             let warnings: String =
                 self.warnings(&probes).iter().map(|warning| format!("; {warning}")).collect();
-            refused(
+            Error::refused(
                 Code::NOT_YET_INITIALIZED,
                 format!("this member has not joined its set yet{warnings}. Its log has more"),
             )

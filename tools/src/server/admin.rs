@@ -48,8 +48,8 @@ pub(super) fn run(
         // A session never times out here, so there is nothing to keep alive.
         "refreshSessions" => rawdoc! { "ok": 1.0 },
         _ if name.starts_with("replSet") && seat.shared.set.is_none() => {
-            let message = "the server was started without --replica-set".to_owned();
-            return Some(Err(Error::Refused { code: Code::NO_REPLICATION_ENABLED, message }));
+            let message = "the server was started without --replica-set";
+            return Some(Err(Error::refused(Code::NO_REPLICATION_ENABLED, message)));
         }
         _ => return None,
     };
@@ -132,7 +132,7 @@ fn get_log(command: &RawDocument) -> Result<RawDocumentBuf> {
         }
         _ => {
             let message = r#"no such log: `getLog` takes "global", "startupWarnings" or "*""#;
-            Err(Error::Refused { code: Code::OPERATION_FAILED, message: message.to_owned() })
+            Err(Error::refused(Code::OPERATION_FAILED, message))
         }
     }
 }
@@ -141,7 +141,7 @@ fn get_parameter(command: &RawDocument) -> Result<RawDocumentBuf> {
     const ONLY: &str = "featureCompatibilityVersion";
     let refusal = |problem: &str| {
         let message = format!("{problem}: the only parameter is `{ONLY}`");
-        Err(Error::Refused { code: Code::INVALID_OPTIONS, message })
+        Err(Error::refused(Code::INVALID_OPTIONS, message))
     };
     for field in command.iter().skip(1) {
         let name = field?.0.as_str();

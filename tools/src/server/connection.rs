@@ -146,8 +146,8 @@ impl Conversation<'_> {
         }
         if !self.is_admitted() && !admin::is_handshake(name) {
             let message =
-                "this command requires authentication: connect with a name and a password".into();
-            return Err(Error::Refused { code: Code::UNAUTHORIZED, message });
+                "this command requires authentication: connect with a name and a password";
+            return Err(Error::refused(Code::UNAUTHORIZED, message));
         }
         admin::run(seat, self.login.user.as_deref(), name, command).unwrap_or_else(|| match &shared
             .set

@@ -27,7 +27,7 @@ enum Step {
 }
 
 fn failed(message: &str) -> Error {
-    Error::Refused { code: Code::AUTHENTICATION_FAILED, message: message.into() }
+    Error::refused(Code::AUTHENTICATION_FAILED, message)
 }
 
 /// The same for a wrong name and a wrong password.

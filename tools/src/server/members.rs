@@ -21,7 +21,7 @@ pub(super) fn admit(shared: &Shared, command: &RawDocument, has_certificate: boo
         }
         Some(_) => return Ok(()),
     };
-    Err(Error::Refused { code: Code::UNAUTHORIZED, message: message.into() })
+    Err(Error::refused(Code::UNAUTHORIZED, message))
 }
 
 /// The caller's side. `caller` is for whoever watches the network, and proves nothing.

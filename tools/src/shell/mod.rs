@@ -190,8 +190,11 @@ pub fn check_syntax(script: impl Read) -> Result<usize> {
 }
 
 /// A database's entries in `listCollections`.
-pub(crate) fn list_collections(store: &Store, database: &str) -> Result<Vec<bson::Document>> {
-    let entries =
-        methods::database::collection_infos(&Database::new(store, database), bson::doc! {})?;
+pub(crate) fn list_collections(
+    store: &Store,
+    database: &str,
+    filter: bson::Document,
+) -> Result<Vec<bson::Document>> {
+    let entries = methods::database::collection_infos(&Database::new(store, database), filter)?;
     Ok(entries.iter().filter_map(bson::Bson::as_document).cloned().collect())
 }

@@ -87,10 +87,9 @@ impl std::str::FromStr for Name {
 impl Name {
     /// `None` if there is no such collection.
     pub fn options_in(&self, store: &Store) -> crate::Result<Option<Document>> {
-        let list = bson::doc! { "listCollections": 1, "filter": { "name": &self.collection } };
-        let reply = store.database(&self.database).run_command(list)?;
-        let entry = reply.get_document("cursor")?.get_array("firstBatch")?.first();
-        Ok(entry.and_then(|entry| entry.as_document()?.get_document("options").ok().cloned()))
+        let named = bson::doc! { "name": &self.collection };
+        let entries = crate::shell::list_collections(store, &self.database, named)?;
+        Ok(entries.first().and_then(|entry| entry.get_document("options").ok().cloned()))
     }
 
     pub fn in_store<T>(&self, store: &Store) -> ebbdb::Collection<T> {
@@ -108,7 +107,7 @@ impl fmt::Display for Name {
 pub(crate) fn collections(store: &Store) -> crate::Result<Vec<(Name, Document)>> {
     let mut all = Vec::new();
     for database in store.list_database_names()? {
-        for entry in crate::shell::list_collections(store, &database)? {
+        for entry in crate::shell::list_collections(store, &database, bson::doc! {})? {
             let name =
                 Name { database: database.clone(), collection: entry.get_str("name")?.into() };
             // The records of a replica set's member, which nobody could restore.

@@ -171,9 +171,7 @@ impl RaftLog {
             {
                 ebbdb::Error::DiskFull { file: self.disk.path(&file) }
             }
-            other => {
-                crate::replica::agreement::refused(ebbdb::Code::OPERATION_FAILED, other.to_string())
-            }
+            other => ebbdb::Error::refused(ebbdb::Code::OPERATION_FAILED, other.to_string()),
         };
         self.replica.with_reserve(|| work().map_err(explained)).map_err(io::Error::other)
     }
