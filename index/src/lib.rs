@@ -12,6 +12,7 @@ mod filter;
 mod key;
 mod locator;
 mod number;
+mod object_id;
 mod pattern;
 mod tree;
 mod validate;
@@ -25,6 +26,7 @@ pub use filter::{FilterBlock, KeyFilter, Probe};
 pub use key::{Direction, Key, KeyRange, compare_keys, decode_date, encode_key};
 pub use locator::{Locator, Lookup};
 pub use number::Number;
+pub use object_id::new_object_id;
 pub use pattern::{KeyError, KeyPattern, Keys};
 pub use tree::{Entry, FrozenTree, MutableTree, Position, TreeCursor};
 pub use validate::{

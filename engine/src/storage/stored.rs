@@ -2,10 +2,9 @@
 
 use super::segment::Sought;
 use crate::{Code, Error, Result};
-use bson::oid::ObjectId;
 use bson::spec::ElementType;
 use bson::{RawDocument, RawDocumentBuf};
-use ebbdb_index::{DocumentBuilder, Invalid, Key, Probe, Value, field, fields};
+use ebbdb_index::{DocumentBuilder, Invalid, Key, Probe, Value, field, fields, new_object_id};
 
 /// Where a stored document has the name of its first field: after its length and the field's type.
 pub(super) const ID_NAME_AT: usize = 5;
@@ -66,7 +65,7 @@ fn with_id_first(document: &RawDocument) -> RawDocumentBuf {
     let mut moved = DocumentBuilder::with_capacity(document.as_bytes().len() + 17);
     match field(document, "_id") {
         Some(id) => moved.append("_id", id),
-        None => moved.append("_id", Value::new(ElementType::ObjectId, &ObjectId::new().bytes())),
+        None => moved.append("_id", Value::new(ElementType::ObjectId, &new_object_id().bytes())),
     }
     for (name, value) in fields(document).filter(|(name, _)| name != b"_id") {
         moved.append(name, value);

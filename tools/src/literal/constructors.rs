@@ -42,7 +42,7 @@ pub(crate) const CONSTRUCTORS: Table<Constructor> = &[
 
 fn object_id(arguments: &mut Arguments, _: &dyn Scope) -> Result<Bson> {
     let Some(hex) = arguments.optional(Arguments::string)? else {
-        return Ok(ObjectId::new().into());
+        return Ok(ebbdb_index::new_object_id().into());
     };
     ObjectId::parse_str(hex).map(Bson::from).map_err(|_| arguments.wrong("24 hexadecimal digits"))
 }

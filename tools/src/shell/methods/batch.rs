@@ -6,7 +6,6 @@ use super::{count_in, take, take_flag};
 use crate::literal::number::from_integer;
 use crate::shell::handle::Collection;
 use crate::{Error, Result};
-use bson::oid::ObjectId;
 use bson::raw::CString;
 use bson::{Bson, Document, RawArrayBuf, RawDocumentBuf, doc};
 use ebbdb::Code;
@@ -31,7 +30,8 @@ pub(super) struct Write {
 impl Write {
     /// Gives the document an `_id` here if it lacks one, since the reply would not tell it.
     pub(super) fn insert(mut document: Document) -> Result<Self> {
-        let id = document.entry("_id").or_insert_with(|| ObjectId::new().into()).clone();
+        let id =
+            document.entry("_id").or_insert_with(|| ebbdb_index::new_object_id().into()).clone();
         Ok(Self { inserted_id: Some(id), ..Self::new(Verb::Insert, &document)? })
     }
 
