@@ -163,7 +163,7 @@ impl Error {
     }
 
     /// The message without anything from a document, which a log would keep past its deadline.
-    pub(crate) fn for_log(&self) -> String {
+    pub fn for_log(&self) -> String {
         match self {
             Self::DuplicateKey(key) => {
                 format!("{} has a duplicate key in the index {}", key.namespace, key.index)

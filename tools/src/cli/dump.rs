@@ -1,7 +1,8 @@
 //! `ebb dump`: a whole store in mongodump's directory format.
 
+use super::now::frozen;
 use super::undelivered::warn_of_undelivered;
-use super::{frozen, with_store};
+use super::with_store;
 use crate::render::report::{counted, instant, print_json, print_lines};
 use crate::shell::Format;
 use crate::transfer::dump_names::{DOCUMENTS, METADATA, UNFINISHED, stem};

@@ -1,7 +1,8 @@
 //! `ebb export`: a collection as JSON Lines.
 
+use super::now::frozen;
 use super::undelivered::warn_of_undelivered;
-use super::{frozen, with_store};
+use super::with_store;
 use crate::literal::{Numbers, Values};
 use crate::render::report::counted;
 use crate::render::write_exact_json;

@@ -25,7 +25,7 @@ use crate::Result;
 use crate::render::printable;
 use crate::shell::Format;
 use clap::{Parser, Subcommand};
-use ebbdb::{ManualClock, Options, Store};
+use ebbdb::{Options, Store};
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
@@ -106,11 +106,6 @@ fn with_store<T>(
         return Err(close_error.into());
     }
     result
-}
-
-/// For reading a store as it is at one moment, however long that takes.
-fn frozen() -> Options {
-    Options::default().read_only(true).clock(ManualClock::new(bson::DateTime::now()))
 }
 
 /// Prints a message on standard error.

@@ -2,6 +2,7 @@
 
 use crate::literal::{Numbers, Values, parse_date};
 use bson::{Bson, DateTime};
+use ebbdb::{ManualClock, Options};
 
 #[derive(clap::Args)]
 pub(super) struct Now {
@@ -15,6 +16,11 @@ impl Now {
     pub(super) fn get(&self) -> DateTime {
         self.now.unwrap_or_else(DateTime::now)
     }
+}
+
+/// For reading a store as it is at one moment, however long that takes.
+pub(super) fn frozen() -> Options {
+    Options::default().read_only(true).clock(ManualClock::new(DateTime::now()))
 }
 
 fn parse(text: &str) -> Result<DateTime, String> {
