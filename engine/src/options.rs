@@ -1,7 +1,7 @@
 //! The choices that are made when a store is opened.
 
 use crate::clock::SystemClock;
-use crate::storage::{Config, Predicate, Tuning};
+use crate::storage::{BootClock, Config, Predicate, SystemBootClock, Tuning};
 use crate::{Clock, Code, Error, Result, query};
 use bson::{DateTime, RawDocument};
 use ebbdb_wal::{Disk, Vfs};
@@ -26,6 +26,7 @@ pub struct Options {
     durability: Durability,
     erase_within: Duration,
     clock: Arc<dyn Clock>,
+    pub(crate) boot_clock: Option<Arc<dyn BootClock>>,
     read_only: bool,
     create: bool,
 }
@@ -36,6 +37,7 @@ impl Default for Options {
             durability: Durability::default(),
             erase_within: Duration::from_secs(60),
             clock: Arc::new(SystemClock),
+            boot_clock: Some(Arc::new(SystemBootClock::default())),
             read_only: false,
             create: true,
         }
@@ -56,10 +58,11 @@ impl Options {
         Self { erase_within, ..self }
     }
 
-    /// The clock that deadlines are compared with, instead of the system's.
+    /// The clock that deadlines are compared with, instead of the system's. It is believed however
+    /// far it jumps, and is never [in doubt](crate::stats::ClockDoubt).
     #[must_use]
     pub fn clock(self, clock: impl Clock) -> Self {
-        Self { clock: Arc::new(clock), ..self }
+        Self { clock: Arc::new(clock), boot_clock: None, ..self }
     }
 
     /// Opens the store without changing any file. Other readers may have it open, but no writer.
@@ -81,7 +84,7 @@ impl Options {
     }
 
     pub(crate) fn into_config(self, vfs: Arc<dyn Vfs>, tuning: Tuning) -> Result<Config> {
-        let Self { durability, erase_within, clock, read_only, create } = self;
+        let Self { durability, erase_within, clock, boot_clock, read_only, create } = self;
         if erase_within < Duration::from_secs(1) {
             let message = format!("erase_within is {erase_within:?}, and must be at least 1s");
             return Err(Error::refused(Code::INVALID_OPTIONS, message));
@@ -92,6 +95,7 @@ impl Options {
         Ok(Config {
             vfs,
             clock,
+            boot_clock,
             durability,
             erase_within,
             read_only,

@@ -69,7 +69,7 @@ impl Replica {
 
     /// The present state, which later commits leave as it is.
     pub fn export(&self) -> Result<Export> {
-        self.engine().state().map(Export)
+        self.engine().candidates().map(Export)
     }
 
     /// Removes everything, notes included, to make way for another member's [`Export`].

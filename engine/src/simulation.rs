@@ -2,10 +2,10 @@
 //!
 //! Only the feature `simulation` has this module, and it may change in any release.
 
-pub use crate::storage::{Pause, Tuning};
+pub use crate::storage::{BootClock, BootId, Pause, Tuning, Uptime};
 
 use crate::offline::{Backup, Progress, Repair, Verification};
-use crate::storage::Engine;
+use crate::storage::{Engine, Work};
 use crate::{Options, Result, Store};
 use ebbdb_wal::Vfs;
 use std::sync::Arc;
@@ -13,6 +13,13 @@ use std::sync::Arc;
 /// Opens a store on `vfs` and starts no thread, so nothing happens but through [`Steps`].
 pub fn open(vfs: Arc<dyn Vfs>, options: Options, tuning: Tuning) -> Result<Store> {
     Store::without_threads(options.into_config(vfs, tuning)?)
+}
+
+/// Gives the clock in `options` a witness, as the system's clock has. Call it after
+/// [`Options::clock`].
+pub fn witnessed_by(mut options: Options, boot_clock: Arc<dyn BootClock>) -> Options {
+    options.boot_clock = Some(boot_clock);
+    options
 }
 
 /// As [`offline::verify`](crate::offline::verify), on `vfs`.
@@ -50,8 +57,10 @@ pub trait Steps {
     fn sync(&self) -> Result<()>;
     /// Finishes the background index builds that were interrupted.
     fn resume_builds(&self) -> Result<()>;
-    /// Reclaims as a background thread does: a failure goes to the next caller.
+    /// Reclaims as a background thread does: a failure goes to the log and to `stats`.
     fn reclaim_in_background(&self);
+    /// Halts the store if one of its files has been removed or replaced.
+    fn check_directory(&self) -> Result<()>;
     /// As [`Store::backup`], onto another disk. `progress` is called between its steps.
     fn backup_to(&self, vfs: Arc<dyn Vfs>, progress: impl FnMut(Progress)) -> Result<Backup>;
     /// Starts the real threads.
@@ -94,11 +103,15 @@ impl Steps for Store {
     }
 
     fn resume_builds(&self) -> Result<()> {
-        self.engine().resume_builds()
+        self.engine().resume(&self.engine().background_builds()).flatten()
     }
 
     fn reclaim_in_background(&self) {
-        self.engine().run_reporting(Engine::reclaim);
+        self.engine().attempt(Work::Compaction, Engine::reclaim);
+    }
+
+    fn check_directory(&self) -> Result<()> {
+        self.engine().check_directory()
     }
 
     fn backup_to(&self, vfs: Arc<dyn Vfs>, progress: impl FnMut(Progress)) -> Result<Backup> {

@@ -14,12 +14,51 @@ use std::time::Duration;
 pub struct Stats {
     /// The time that deadlines were compared with.
     pub now: DateTime,
+    /// Present while the clock is in doubt.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clock_doubt: Option<ClockDoubt>,
+    /// What is wrong with the work in the background. It is empty in a healthy store.
+    pub failures: Vec<Failure>,
     /// All collections together. Its erasure lag also covers files that wait to be removed.
     pub total: Usage,
     /// Each collection, in the order of their names.
     pub collections: Vec<CollectionStats>,
     /// What has happened since the store was opened.
     pub activity: Activity,
+}
+
+/// The clock has jumped more than a minute ahead of the time that has really passed.
+///
+/// Reads go by the clock. Expiry is made final, and erased, only up to the witnessed time. So if
+/// the clock returns, the hidden documents do too. If it is right, call
+/// [`Store::trust_clock`](crate::Store::trust_clock) or wait.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct ClockDoubt {
+    /// How far the clock is ahead of the witnessed time.
+    #[serde(rename = "aheadByMillis", serialize_with = "millis")]
+    pub ahead_by: Duration,
+    /// The time that the machine's boot clock agrees with.
+    pub witnessed: DateTime,
+    /// When the clock will be believed, if it keeps its lead.
+    #[serde(rename = "endsInMillis", serialize_with = "millis")]
+    pub ends_in: Duration,
+    /// How many documents have expired by the clock and not by the witnessed time.
+    pub hidden: u64,
+}
+
+/// A failure of work in the background that is not over.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Failure {
+    /// What failed: `sweep`, `flush`, `compaction`, `sync`, `index build` or `directory check`. It
+    /// is `writing` if the store has [halted](crate::Error::Halted).
+    pub work: String,
+    /// The latest error. It quotes no document.
+    pub cause: String,
+    /// How many attempts in a row have failed.
+    pub times: u64,
 }
 
 /// One collection.

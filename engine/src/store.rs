@@ -5,7 +5,7 @@ use crate::offline::{Backup, Progress, back_up};
 use crate::operations::refuse_inside_transaction;
 use crate::stats::Stats;
 use crate::storage::{Config, Engine, Workers};
-use crate::{Options, Result};
+use crate::{Error, Options, Result};
 use bson::DateTime;
 use parking_lot::Mutex;
 use std::fmt;
@@ -16,6 +16,9 @@ use std::sync::Arc;
 ///
 /// Clones share the store and may be used from any thread. Background threads sweep, flush and
 /// compact until it is closed, which dropping the last clone or collection also does.
+///
+/// It belongs to the process that opened it. In a forked child every call fails with
+/// [`Error::Forked`], and dropping it changes nothing.
 #[derive(Clone)]
 pub struct Store(Arc<Shared>);
 
@@ -76,6 +79,13 @@ impl Store {
         self.engine().compact(progress)
     }
 
+    /// Believes a clock that is [in doubt](crate::stats::ClockDoubt), which otherwise takes up to a
+    /// day. The documents that it hides are then erased, and cannot come back.
+    pub fn trust_clock(&self) -> Result<()> {
+        refuse_inside_transaction(self.engine())?;
+        self.engine().trust_clock()
+    }
+
     /// Counts what the store holds, how far erasure is behind, and what maintenance has done.
     ///
     /// It works from footers and TTL trees and waits for no writer, so it may be polled.
@@ -97,7 +107,8 @@ impl Store {
 
     /// Closes the store for all its clones, and frees the directory for others.
     ///
-    /// No commit depends on closing. Unlike dropping, it tells of a failure.
+    /// No commit depends on closing. Unlike dropping, it tells of a failure: its own, or one in
+    /// the background that is [not over](Stats::failures).
     pub fn close(self) -> Result<()> {
         refuse_inside_transaction(self.engine())?;
         self.0.end(Engine::close)
@@ -120,6 +131,7 @@ impl Store {
 
 impl Shared {
     fn end(&self, finish: fn(&Engine) -> Result<()>) -> Result<()> {
+        self.engine.check_process().inspect_err(|_| self.engine.disown())?;
         let mut workers = self.workers.lock();
         if !self.engine.refuse_callers() {
             return Ok(());
@@ -131,8 +143,11 @@ impl Shared {
 
 impl Drop for Shared {
     fn drop(&mut self) {
-        if let Err(error) = self.end(Engine::close) {
-            tracing::error!(error = error.for_log(), "closing the store failed");
+        match self.end(Engine::close) {
+            // A failure in the background was logged when it happened.
+            Ok(()) | Err(Error::Background(_)) => {}
+            Err(Error::Forked) => self.workers.get_mut().forget(),
+            Err(error) => tracing::error!(error = error.for_log(), "closing the store failed"),
         }
     }
 }

@@ -52,14 +52,21 @@ fn background_work_is_logged_at_its_level_and_without_any_document() {
     let (_, mut recoveries) = db.interrupt(build, Pause::Building, |db| db.recoveries_at(0));
     let recovered = recoveries.remove(0);
     recovered.store().start_threads().unwrap();
-    let failure = loop {
-        match recovered.collection().get(0) {
-            Ok(_) => std::thread::yield_now(),
-            Err(error) => break error,
-        }
-    };
-    assert!(failure.to_string().contains("secret"), "the caller is told the key");
-    recovered.close();
+    while recovered.store().stats().unwrap().failures.is_empty() {
+        std::thread::yield_now();
+    }
+    recovered.store().close().unwrap_err();
+
+    let jumping = TestStore::witnessed();
+    for millis in [3_600_000, 0] {
+        jumping.set_clock(millis);
+        jumping.sweep();
+    }
+    jumping.disk.delete("manifest");
+    jumping.store().start_threads().unwrap();
+    while !LINES.lock().iter().any(|line| line.contains("halted")) {
+        std::thread::yield_now();
+    }
 
     db.index("other", doc! {});
     db.store().backup_to(SimDisk::new(1).mount(), |_| {}).unwrap();
@@ -82,7 +89,14 @@ fn background_work_is_logged_at_its_level_and_without_any_document() {
         "DEBUG message=unlinked collection=test.c segments=1 versions=2",
         "TRACE message=swept",
         "WARN message=background work waits",
-        "ERROR message=background work failed error=\"test.c has a duplicate key in the index key\"",
+        "WARN message=the disk is full",
+        "INFO message=background work succeeds again",
+        "WARN message=the clock is in doubt",
+        "WARN message=the clock stepped back",
+        "INFO message=the clock is no longer in doubt",
+        "ERROR message=the store has halted",
+        "ERROR message=background work failed work=\"index build\"",
+        "test.c has a duplicate key in the index key",
     ] {
         assert!(log.contains(expected), "{expected} is not in\n{log}");
     }

@@ -195,6 +195,23 @@ impl Log {
         Ok(())
     }
 
+    /// The name of the file that takes the records, if someone has removed or replaced it, or cut
+    /// it short. Records that are appended to it from then on would be lost.
+    pub fn lost_file(&self) -> Result<Option<String>> {
+        let (file, end) = {
+            let progress = self.progress.lock();
+            (progress.files.last().cloned(), progress.written)
+        };
+        let Some(file) = file else { unreachable!("the log always has a file") };
+        let is_whole = || Ok(file.handle.is_in_place()? && self.vfs.len(&file.name)? >= end.offset);
+        let is_whole = is_whole();
+        // The log may have gone on in another file meanwhile, and this one be rightly removed.
+        if self.end().file != end.file || is_whole.map_err(Error::io("examine", &file.name))? {
+            return Ok(None);
+        }
+        Ok(Some(file.name.clone()))
+    }
+
     /// Refuses all further records, because the caller no longer knows what the disk holds.
     pub fn halt(&self, cause: String) {
         self.progress.lock().halted.get_or_insert(cause);

@@ -4,6 +4,7 @@ use std::any::Any;
 use std::fmt::Debug;
 use std::io;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 /// One flat directory. Names never hold a separator.
 ///
@@ -25,7 +26,12 @@ pub trait Vfs: Debug + Send + Sync {
     /// lock changes nothing, and succeeds if the file is missing.
     fn lock(&self, name: &str, mode: LockMode) -> io::Result<Box<dyn Any + Send + Sync>>;
 
-    /// Creates an empty file that is private to its owner, emptying any file of that name.
+    /// False if the lock is held, and the directory or the lock file has since been removed, moved
+    /// or replaced. No file can then be created, opened for writing, renamed or removed.
+    fn lock_is_in_place(&self) -> io::Result<bool>;
+
+    /// Creates an empty file, emptying any file of that name. A new one is private, and belongs to
+    /// the owner of the others.
     fn create(&self, name: &str) -> io::Result<Box<dyn VfsFile>>;
 
     /// Opens an existing file for writing.
@@ -39,6 +45,10 @@ pub trait Vfs: Debug + Send + Sync {
 
     /// The length of a file in bytes.
     fn len(&self, name: &str) -> io::Result<u64>;
+
+    /// When a file was last changed, if the disk keeps such times. For the empty name, when a name
+    /// was last added or removed.
+    fn modified(&self, name: &str) -> io::Result<SystemTime>;
 
     /// Renames a file atomically, replacing any file named `to`.
     fn rename(&self, from: &str, to: &str) -> io::Result<()>;
@@ -66,6 +76,9 @@ pub trait VfsFile: Send + Sync {
     /// After a failure the unsynced bytes may be lost although reads still show them and a second
     /// sync succeeds, so callers never retry.
     fn sync(&self) -> io::Result<()>;
+
+    /// Whether the name that it was opened by still leads to this file.
+    fn is_in_place(&self) -> io::Result<bool>;
 }
 
 /// Who else may hold the directory.

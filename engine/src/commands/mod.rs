@@ -4,6 +4,7 @@
 
 mod arguments;
 mod catalog;
+mod clock;
 mod concern;
 mod cursors;
 mod explain;
@@ -82,6 +83,7 @@ pub(crate) fn run_in_group(
 
 fn execute(request: Request) -> Result<RawDocumentBuf> {
     let store = request.store;
+    store.engine().check_process()?;
     store.cursors().close_idle(|| store.now());
     names::check_database(request.database)?;
     if request.is_in_transaction() {

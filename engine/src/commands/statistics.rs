@@ -8,9 +8,10 @@ use super::reply::Reply;
 use crate::error::{Code, Error, Result};
 use crate::operations::values::wrong_type;
 use crate::query::{Context, Pipeline, Row};
-use crate::stats::{CollectionStats, Usage};
+use crate::stats::{ClockDoubt, CollectionStats, Failure, Usage};
 use bson::{Bson, Document, RawDocumentBuf, doc};
 use ebbdb_index::{DocumentBuilder, Value, field, fields};
+use std::time::Duration;
 
 /// The unit that sizes are given in, in bytes.
 #[derive(Clone, Copy)]
@@ -34,6 +35,19 @@ fn number(number: u64) -> Bson {
     i32::try_from(number).map_or(Bson::Int64(number.try_into().unwrap_or(i64::MAX)), Bson::Int32)
 }
 
+fn millis(span: Duration) -> Bson {
+    number(span.as_millis().try_into().unwrap_or(u64::MAX))
+}
+
+fn clock_doubt(doubt: &ClockDoubt) -> Document {
+    doc! {
+        "aheadByMillis": millis(doubt.ahead_by),
+        "witnessed": doubt.witnessed,
+        "endsInMillis": millis(doubt.ends_in),
+        "hidden": number(doubt.hidden),
+    }
+}
+
 fn expiry(usage: &Usage) -> Document {
     doc! {
         "liveDocuments": number(usage.live.count),
@@ -41,7 +55,7 @@ fn expiry(usage: &Usage) -> Document {
         "deadVersions": number(usage.dead.count),
         "backlogDocuments": number(usage.backlog.count),
         "backlogBytes": number(usage.backlog.bytes),
-        "erasureLagMillis": number(usage.erasure_lag.as_millis().try_into().unwrap_or(u64::MAX)),
+        "erasureLagMillis": millis(usage.erasure_lag),
         "nextDeadline": usage.next_deadline,
     }
 }
@@ -55,10 +69,17 @@ pub(super) fn server_status(request: &Request) -> Result<Reply> {
     let (activity, cursors) = (stats.activity, request.store.cursors());
     let mut expiry = expiry(&stats.total);
     expiry.insert("expiredSinceOpening", number(activity.documents_expired));
+    if let Some(doubt) = &stats.clock_doubt {
+        expiry.insert("clockDoubt", clock_doubt(doubt));
+    }
+    let failure = |Failure { work, cause, times }| {
+        doc! { "work": work, "cause": cause, "times": number(times) }
+    };
     Reply::of(&doc! {
         "localTime": stats.now,
         "storageEngine": { "name": "ebbdb", "persistent": true, "readOnly": request.store.engine().is_read_only() },
         "expiry": expiry,
+        "failures": stats.failures.into_iter().map(failure).collect::<Vec<_>>(),
         "storage": {
             "segments": number(stats.total.segments),
             "segmentBytes": number(stats.total.segment_bytes),

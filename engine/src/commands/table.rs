@@ -2,7 +2,9 @@
 
 use super::arguments::{ANY_FIELD, Shape};
 use super::reply::Reply;
-use super::{Request, catalog, cursors, explain, indexes, lacking, reads, statistics, writes};
+use super::{
+    Request, catalog, clock, cursors, explain, indexes, lacking, reads, statistics, writes,
+};
 use crate::error::Result;
 use crate::operations::Selection;
 
@@ -138,6 +140,7 @@ static COMMANDS: &[Command] = &[
     Command::new(&["collStats", "collstats"], statistics::collection).takes(&["scale"]),
     // Its fields choose among sections, and the reply is small enough to give whole.
     Command::new(&["serverStatus"], statistics::server_status).takes(&[ANY_FIELD]),
+    Command::new(&["trustClock"], clock::trust),
     Command::new(&["ping"], |_| Ok(Reply::new())),
 ];
 

@@ -113,15 +113,24 @@ pub enum Error {
     #[error("the store is closed: open it again to use it")]
     Closed,
 
-    /// A sync failed, so the store cannot know what the disk holds and takes no more writes.
+    /// This process is a child that was forked after the store was opened.
+    #[error(
+        "the store belongs to the process that this one was forked from: open it after the fork, \
+         in one process, or share it through `ebb serve`"
+    )]
+    Forked,
+
+    /// The store no longer knows what the disk holds, and takes no more writes. A sync has failed,
+    /// or one of its files has been removed or replaced.
     #[error("the store takes no more writes until it is reopened: {cause}")]
     Halted {
         /// The first failure.
         cause: String,
     },
 
-    /// Flushing, sweeping or compacting failed in the background. This call did nothing.
-    #[error("background work failed, and will be tried again: {0}")]
+    /// From [`Store::close`](crate::Store::close) alone: work in the background has failed, and has
+    /// not succeeded since. The store is closed all the same.
+    #[error("background work failed: {0}")]
     Background(Box<Error>),
 }
 
@@ -157,7 +166,7 @@ impl Error {
             Self::Damaged { .. } => Code::DATA_CORRUPTION_DETECTED,
             Self::DiskFull { .. } => Code::OUT_OF_DISK_SPACE,
             Self::Io { .. } | Self::Halted { .. } => Code::INTERNAL_ERROR,
-            Self::ReadOnly | Self::Closed => Code::ILLEGAL_OPERATION,
+            Self::ReadOnly | Self::Closed | Self::Forked => Code::ILLEGAL_OPERATION,
             Self::Background(cause) => cause.code(),
         }
     }

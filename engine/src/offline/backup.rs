@@ -3,6 +3,7 @@
 use super::Progress;
 use super::target::outside;
 use crate::options::disk;
+use crate::stats::ClockDoubt;
 use crate::storage::Engine;
 use crate::{Error, Options, Result};
 use bson::DateTime;
@@ -16,6 +17,10 @@ use std::path::Path;
 pub struct Backup {
     /// It holds the documents that were live at this time.
     pub as_of: DateTime,
+    /// If the clock was in doubt, `as_of` is the witnessed time, so that the copy has the documents
+    /// which the clock was hiding.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clock_doubt: Option<ClockDoubt>,
     /// The number of collections.
     pub collections: u64,
     /// The number of documents.

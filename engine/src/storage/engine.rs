@@ -1,11 +1,13 @@
-//! The state that all handles and threads of one store share, and whether it is fit for use.
+//! The state that all handles and threads of one store share.
 
 use super::catalog::{BuildState, Compile, IndexDef};
 use super::files::{Directory, Reserve};
+use super::health::Health;
 use super::ids::IndexId;
 use super::maintenance::Maintenance;
 use super::timeline::Timeline;
 use super::tuning::Tuning;
+use super::witness::{BootClock, Witness};
 use super::write::Writer;
 use crate::replica::Consensus;
 use crate::{Clock, Durability, Error, Result};
@@ -15,7 +17,6 @@ use parking_lot::Mutex;
 use std::any::Any;
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::time::Duration;
 
 /// How a store is opened.
@@ -23,6 +24,8 @@ use std::time::Duration;
 pub struct Config {
     pub vfs: Arc<dyn Vfs>,
     pub clock: Arc<dyn Clock>,
+    /// The witness of `clock`. `None` if that is its own.
+    pub boot_clock: Option<Arc<dyn BootClock>>,
     pub durability: Durability,
     pub erase_within: Duration,
     pub read_only: bool,
@@ -39,6 +42,7 @@ pub struct Engine {
     /// `None` when read-only.
     pub(super) log: Option<Log>,
     pub(super) timeline: Timeline,
+    pub(super) witness: Arc<Witness>,
     /// In a replica set, held from planning a commit until it is applied. Taken before `writer`.
     pub(super) planning: Mutex<()>,
     pub(super) writer: Mutex<Writer>,
@@ -46,15 +50,6 @@ pub struct Engine {
     pub(super) maintenance: Maintenance,
     pub(super) health: Health,
     pub(super) lock: Mutex<Option<Box<dyn Any + Send + Sync>>>,
-}
-
-#[derive(Default)]
-pub struct Health {
-    /// Whether either of the others has anything to say. It is all that most calls look at.
-    alert: AtomicBool,
-    closed: AtomicBool,
-    /// A background failure that no caller has been told of.
-    failure: Mutex<Option<Error>>,
 }
 
 impl Engine {
@@ -76,18 +71,16 @@ impl Engine {
         self.config.read_only
     }
 
-    /// Fails if the store is closed, or once for each failure in the background.
+    /// Fails if the store is closed, or was opened by another process than this one.
     #[inline]
-    pub(super) fn check_in(&self) -> Result<()> {
-        if !self.health.alert.load(SeqCst) {
-            return Ok(());
-        }
-        self.check_open()?;
-        self.take_failure()
+    pub fn check_open(&self) -> Result<()> {
+        self.health.check_open()
     }
 
-    pub fn check_open(&self) -> Result<()> {
-        if self.health.closed.load(SeqCst) { Err(Error::Closed) } else { Ok(()) }
+    /// Fails in a child that was forked after the store was opened.
+    #[inline]
+    pub fn check_process(&self) -> Result<()> {
+        self.health.check_process()
     }
 
     pub(super) fn log(&self) -> Result<&Log> {
@@ -118,28 +111,8 @@ impl Engine {
         self.log.iter().for_each(|log| log.halt(cause.clone()));
     }
 
-    /// Keeps a failure of background work for the next caller.
-    pub(super) fn report(&self, error: Error) {
-        tracing::error!(error = error.for_log(), "background work failed");
-        let mut failure = self.health.failure.lock();
-        failure.get_or_insert(error);
-        self.health.alert.store(true, SeqCst);
-    }
-
-    pub(super) fn take_failure(&self) -> Result<()> {
-        let mut failure = self.health.failure.lock();
-        self.health.alert.store(self.health.closed.load(SeqCst), SeqCst);
-        match failure.take() {
-            None => Ok(()),
-            Some(halted @ Error::Halted { .. }) => Err(halted),
-            Some(error) => Err(Error::Background(Box::new(error))),
-        }
-    }
-
     /// Turns callers away from now on. False if that had been done already.
     pub fn refuse_callers(&self) -> bool {
-        let _failure = self.health.failure.lock();
-        self.health.alert.store(true, SeqCst);
-        !self.health.closed.swap(true, SeqCst)
+        self.health.refuse_callers()
     }
 }

@@ -7,6 +7,8 @@
 //! | `read/` | snapshots, lookups and scans |
 //! | `write/` | planning, logging and publishing a commit |
 //! | `timeline` | the order of commits and deadlines, as readers see it |
+//! | `witness/` | a second opinion on the time, for a clock that jumps ahead |
+//! | `health` | whether the store may be called, and what has failed in its background |
 //! | `maintenance/` | the sweeper, flushes, compaction, index builds and backups |
 //! | `survey/` | counts and descriptions of all that, for `Store::stats` and the tools |
 //! | `salvage/` | verifying a store, and repairing a damaged one |
@@ -16,6 +18,7 @@ mod bitmap;
 mod catalog;
 mod engine;
 mod files;
+mod health;
 mod ids;
 mod maintenance;
 mod memtable;
@@ -32,10 +35,13 @@ mod time;
 mod timeline;
 mod tuning;
 mod view;
+mod witness;
 mod write;
 
 pub use catalog::{CollectionDef, EXPIRE_INTO, IndexDef, Namespace, Predicate, REQUIRE_EXPIRY};
 pub use engine::{Config, Engine};
+#[cfg(feature = "simulation")]
+pub use health::Work;
 pub use ids::{CollectionId, IndexId};
 pub use maintenance::Workers;
 pub use read::{Found, Reader, Resume, Snapshot, Stamp};
@@ -48,4 +54,7 @@ pub use time::UnixMillis;
 #[cfg(feature = "simulation")]
 pub use tuning::Pause;
 pub use tuning::Tuning;
+pub use witness::{BootClock, SystemBootClock};
+#[cfg(feature = "simulation")]
+pub use witness::{BootId, Uptime};
 pub use write::{Batch, WRAPPER_BYTES};

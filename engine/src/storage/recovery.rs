@@ -3,8 +3,9 @@
 //! Nothing on disk changes until all of that has been read without fault, and a crash at any
 //! point leaves the next opening the same work.
 
-use super::engine::{Config, Engine, Health};
+use super::engine::{Config, Engine};
 use super::files::{Directory, FileKind, Manifest, Reserve, SegmentEntry};
+use super::health::Health;
 use super::ids::{FIRST_CATALOG_ID, SegmentId, SharedSeq};
 use super::maintenance::Maintenance;
 use super::part::Part;
@@ -12,6 +13,7 @@ use super::segment::Segment;
 use super::time::{RisingTime, UnixMillis};
 use super::timeline::Timeline;
 use super::view::{LogStart, View};
+use super::witness::Witness;
 use super::write::Writer;
 use crate::{Error, Result};
 use ebbdb_wal::{LockMode, Log, LogNumber, Replay};
@@ -61,7 +63,8 @@ impl Engine {
         let view = load(&dir, manifest, fault)?;
         let maintenance = Maintenance::new(&view, next_segment, config.erase_within);
         let replay = read_log(&dir, first_log, fault)?;
-        let (view, writer) = apply(&dir, &config, view, &replay, fault)?;
+        let witness = Arc::new(Witness::open(&config, &dir)?);
+        let (view, writer) = apply(&dir, &config, &witness, view, &replay, fault)?;
 
         let log = if config.read_only {
             None
@@ -75,8 +78,9 @@ impl Engine {
             planning: Default::default(),
             writer: writer.into(),
             reserve: Reserve::new(dir.clone()),
-            health: Health::default(),
+            health: Health::new(),
             lock: Some(lock).into(),
+            witness,
             maintenance,
             config,
             dir,
@@ -102,6 +106,7 @@ fn enter(config: &Config) -> Result<Lock> {
     }
     let lock = dir.lock(if config.read_only { LockMode::Shared } else { LockMode::Exclusive })?;
     if may_create && !dir.holds_store()? {
+        Witness::begin(config, &dir)?;
         create(&dir)?;
     }
     Ok(lock)
@@ -166,11 +171,12 @@ pub(super) fn read_log(dir: &Directory, first: LogNumber, fault: Fault<'_>) -> R
 fn apply(
     dir: &Directory,
     config: &Config,
+    witness: &Arc<Witness>,
     view: View,
     replay: &Replay,
     fault: Fault<'_>,
 ) -> Result<(View, Writer)> {
-    let (mut view, mut writer) = (Arc::new(view), Writer::new(config));
+    let (mut view, mut writer) = (Arc::new(view), Writer::new(config, Arc::clone(witness)));
     let now = config.clock.now().into();
     // A flush was cut off. Even if its log file holds no commit, only another flush removes it.
     writer.unflushed.load = u64::from(replay.last_file() > view.log_start.file);

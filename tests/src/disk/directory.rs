@@ -45,6 +45,10 @@ impl Directory {
         self.cached.get(name).copied().ok_or_else(|| io::ErrorKind::NotFound.into())
     }
 
+    pub fn is_named(&self, id: FileId, name: &str) -> bool {
+        self.cached.get(name) == Some(&id)
+    }
+
     pub fn file(&mut self, id: FileId) -> &mut File {
         self.files.get_mut(&id).expect("a file is kept while it has a name or a handle")
     }

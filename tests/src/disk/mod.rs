@@ -16,7 +16,7 @@ pub use faults::{Call, Fault, When};
 pub use gate::HeldSync;
 
 use crate::Rng;
-use directory::Directory;
+use directory::{Directory, FileId};
 use ebbdb_wal::{LockMode, Vfs};
 use faults::Faults;
 use file::File;
@@ -38,6 +38,8 @@ struct State {
     /// Counts deaths. A mount, and each file opened through it, works only in its own life.
     life: u64,
     lock: Option<(LockMode, Weak<()>)>,
+    /// The file that the last exclusive lock was taken on.
+    locked_file: Option<(String, FileId)>,
     gate: Option<Arc<Gate>>,
 }
 
@@ -52,6 +54,7 @@ impl State {
             removals_refused: 0,
             life: 0,
             lock: None,
+            locked_file: None,
             gate: None,
         }
     }

@@ -7,6 +7,7 @@ use parking_lot::MutexGuard;
 use std::any::Any;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::SystemTime;
 use std::{fmt, io};
 
 #[derive(Clone)]
@@ -118,7 +119,7 @@ impl Vfs for Process {
         let mut state = self.enter(Call::Lock, name)?;
         if mode == LockMode::Exclusive {
             state.directory.require()?;
-            state.directory.find_or_create(name);
+            state.locked_file = Some((name.to_owned(), state.directory.find_or_create(name)));
         } else if state.directory.find(name).is_err() {
             return Ok(Box::new(()));
         }
@@ -131,6 +132,11 @@ impl Vfs for Process {
         };
         state.lock = Some((mode, Arc::downgrade(&holder)));
         Ok(Box::new(holder))
+    }
+
+    fn lock_is_in_place(&self) -> io::Result<bool> {
+        let state = self.alive()?;
+        Ok(state.locked_file.as_ref().is_none_or(|(name, id)| state.directory.is_named(*id, name)))
     }
 
     fn create(&self, name: &str) -> io::Result<Box<dyn VfsFile>> {
@@ -157,6 +163,10 @@ impl Vfs for Process {
 
     fn len(&self, name: &str) -> io::Result<u64> {
         self.inspect(Call::Len, name, |file| file.len() as u64)
+    }
+
+    fn modified(&self, _: &str) -> io::Result<SystemTime> {
+        Err(io::ErrorKind::Unsupported.into())
     }
 
     fn rename(&self, from: &str, to: &str) -> io::Result<()> {
@@ -238,5 +248,9 @@ impl VfsFile for Handle {
         let mut state = self.process.enter_or(Call::Sync, &self.name, lose_pages)?;
         state.directory.file(self.id).sync(through);
         Ok(())
+    }
+
+    fn is_in_place(&self) -> io::Result<bool> {
+        Ok(self.process.alive()?.directory.is_named(self.id, &self.name))
     }
 }

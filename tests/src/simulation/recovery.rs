@@ -4,9 +4,9 @@ use super::checks::Contents;
 use super::model::{Stage, State};
 use super::tally::Event;
 use super::world::{Process, World, collection};
-use crate::at;
 use ebbdb::simulation::{self, Steps};
 use ebbdb::{Durability, Error, Options};
+use std::sync::Arc;
 
 impl World {
     pub fn restart_if_ended(&mut self) {
@@ -41,6 +41,9 @@ impl World {
         }
         if let Some(store) = self.process.store.take() {
             store.abandon();
+        }
+        if loses_power {
+            self.reboot_if_predictable();
         }
         self.find_state(loses_power);
     }
@@ -120,6 +123,7 @@ impl World {
         self.prepare_process();
         let (vfs, tuning) = (self.disk.mount(), self.tuning());
         let options = self.options().clock(self.clock.clone());
+        let options = simulation::witnessed_by(options, Arc::new(self.boot_clock.clone()));
         let opened = self.lend(|| simulation::open(vfs, options, tuning));
         let was_struck = self.was_struck();
         let to_drop = self.state().unfinished().filter(|(_, index)| !index.background);
@@ -158,9 +162,10 @@ impl World {
         self.process = Process::default();
         (self.process.durability, self.process.deaths_before) = (durability, self.disk.deaths());
         if self.rng.one_in(4) {
-            self.time += self.random_span() * self.rng.pick(&[-1, 1]);
-            self.clock.set(at(self.time));
+            let span = self.random_span() * self.rng.pick(&[-1, 1]);
+            self.move_clocks(self.time + span);
         }
+        self.history.current.witnessed = self.jump.map(|jump| self.time - jump.lead);
         self.history.current.now = self.time;
         self.say(format_args!("OPEN {durability:?}"));
         if self.mix.has_faults {

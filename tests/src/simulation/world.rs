@@ -2,10 +2,10 @@
 
 use super::checks::Erasure;
 use super::model::{History, Name, Stage, State};
-use super::operations::{Busy, Mix, OpenCursor};
+use super::operations::{Busy, Jump, Mix, OpenCursor};
 use super::tally::{Event, Tally};
 use crate::disk::SimDisk;
-use crate::{Rng, at};
+use crate::{ManualBootClock, Rng, at};
 use bson::RawDocumentBuf;
 use ebbdb::simulation::{Pause, Steps, Tuning};
 use ebbdb::{Collection, Durability, Error, ManualClock, Store};
@@ -26,6 +26,11 @@ pub struct World {
     pub clock: ManualClock,
     /// What `clock` shows.
     pub time: i64,
+    pub boot_clock: ManualBootClock,
+    /// While the clock is in doubt.
+    pub jump: Option<Jump>,
+    /// Whether the side file is sure to know of the last jump, or of its end.
+    pub witness_is_saved: bool,
     /// How far the store has seen time advance, whatever steps back there were.
     pub elapsed: i64,
     pub history: History,
@@ -91,6 +96,9 @@ impl World {
             disk_is_small: false,
             clock: ManualClock::new(at(0)),
             time: 0,
+            boot_clock: ManualBootClock::default(),
+            jump: None,
+            witness_is_saved: true,
             elapsed: 0,
             history: History::default(),
             process: Process::default(),
@@ -273,7 +281,7 @@ impl World {
                 let state = self.state();
                 self.process.build_met_duplicates =
                     (state.unfinished()).is_some_and(|(name, index)| {
-                        state.tables[name].has_duplicates(&index, state.now)
+                        state.tables[name].has_duplicates(&index, state.final_through())
                     });
             }
         }

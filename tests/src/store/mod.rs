@@ -5,6 +5,7 @@
 
 mod documents;
 
+use crate::ManualBootClock;
 use crate::disk::SimDisk;
 use bson::DateTime;
 use ebbdb::simulation::{self, Pause, Steps, Tuning};
@@ -29,6 +30,8 @@ type Interruption = (Pause, Box<dyn FnOnce() + Send>);
 pub struct TestStore {
     pub disk: SimDisk,
     clock: WatchedClock,
+    /// `None` if the clock is its own witness.
+    boot_clock: Option<ManualBootClock>,
     options: Options,
     store: Arc<Mutex<Option<Store>>>,
     interruption: Arc<Mutex<Option<Interruption>>>,
@@ -62,11 +65,40 @@ impl TestStore {
 
     /// Opens whatever is on `disk`, with a clock of its own that stands at `millis`.
     pub fn open(disk: SimDisk, options: Options, millis: i64) -> ebbdb::Result<Self> {
+        Self::open_with(disk, options, millis, None)
+    }
+
+    /// A new store whose clock has a witness, as the system's has. [`TestStore::set_clock`] then
+    /// makes the clock jump, and [`TestStore::pass`] moves both.
+    pub fn witnessed() -> Self {
+        let boot_clock = Some(ManualBootClock::default());
+        Self::open_with(SimDisk::new(0), Options::default(), 0, boot_clock).expect("a store opens")
+    }
+
+    /// As [`TestStore::open`], on the same machine: it has the same witness as this store.
+    pub fn open_copy(&self, disk: SimDisk, options: Options, millis: i64) -> Self {
+        Self::open_with(disk, options, millis, self.boot_clock.clone()).expect("a copy opens")
+    }
+
+    fn open_with(
+        disk: SimDisk,
+        options: Options,
+        millis: i64,
+        boot_clock: Option<ManualBootClock>,
+    ) -> ebbdb::Result<Self> {
         let clock = WatchedClock { time: ManualClock::new(at(millis)), readings: Arc::default() };
-        let options = options.clock(clock.clone());
-        let db = Self { disk, clock, options, store: Arc::default(), interruption: Arc::default() };
+        let mut options = options.clock(clock.clone());
+        if let Some(boot_clock) = &boot_clock {
+            options = simulation::witnessed_by(options, Arc::new(boot_clock.clone()));
+        }
+        let (store, interruption) = Default::default();
+        let db = Self { disk, clock, boot_clock, options, store, interruption };
         db.start()?;
         Ok(db)
+    }
+
+    pub fn options(&self) -> Options {
+        self.options.clone()
     }
 
     fn start(&self) -> ebbdb::Result<()> {
@@ -113,8 +145,7 @@ impl TestStore {
             disks.push(self.disk.fork());
             disks[disks.len() - 1].power_loss(seed);
         }
-        let recover = |disk| Self::open(disk, self.options.clone(), millis).expect("recovery");
-        disks.into_iter().map(recover).collect()
+        disks.into_iter().map(|disk| self.open_copy(disk, self.options(), millis)).collect()
     }
 
     /// Stores that `fill` has written to, with its documents in the memtable, in a segment, replayed
@@ -137,6 +168,16 @@ impl TestStore {
 
     pub fn set_clock(&self, millis: i64) {
         self.clock().set(at(millis));
+    }
+
+    pub fn boot_clock(&self) -> &ManualBootClock {
+        self.boot_clock.as_ref().expect("the store is witnessed")
+    }
+
+    /// Lets time really pass, on the clock and on its witness.
+    pub fn pass(&self, millis: i64) {
+        self.boot_clock().advance(millis);
+        self.clock().set(DateTime::from_millis(self.clock().now().timestamp_millis() + millis));
     }
 
     /// How often the store has read the clock. It tells that another thread has come that far.

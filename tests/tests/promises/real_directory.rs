@@ -7,24 +7,24 @@ use std::fs;
 use std::path::PathBuf;
 use std::time::{Duration, Instant};
 
-struct Place {
-    dir: PathBuf,
+pub struct Place {
+    pub dir: PathBuf,
     clock: ManualClock,
     _parent: tempfile::TempDir,
 }
 
 impl Place {
-    fn new() -> Self {
+    pub fn new() -> Self {
         let parent = tempfile::tempdir().unwrap();
         Self { dir: parent.path().join("store"), clock: ManualClock::new(at(0)), _parent: parent }
     }
 
-    fn open(&self) -> ebbdb::Result<Store> {
+    pub fn open(&self) -> ebbdb::Result<Store> {
         Store::open_with(&self.dir, Options::default().clock(self.clock.clone()))
     }
 
     /// Opens the store and writes a secret that expires at 1000, and a document that stays.
-    fn open_with_secret(&self) -> Store {
+    pub fn open_with_secret(&self) -> Store {
         let store = self.open().unwrap();
         let tokens = tokens(&store);
         tokens.create_index(Index::new(doc! { "t": 1 }).expire_after(Duration::ZERO)).unwrap();
@@ -44,13 +44,13 @@ impl Place {
     }
 }
 
-fn tokens(store: &Store) -> Collection<Document> {
+pub fn tokens(store: &Store) -> Collection<Document> {
     store.database("app").collection("tokens")
 }
 
 /// Waits for a background thread. The limit only keeps a failing test from hanging.
 #[track_caller]
-fn eventually<T>(mut outcome: impl FnMut() -> Option<T>) -> T {
+pub fn eventually<T>(mut outcome: impl FnMut() -> Option<T>) -> T {
     let limit = Instant::now() + Duration::from_secs(60);
     loop {
         match outcome() {
@@ -93,6 +93,40 @@ fn the_directory_and_every_file_are_private_to_their_owner() {
 
     for path in place.files().chain([place.dir.clone()]) {
         assert_eq!(path.metadata().unwrap().permissions().mode() & 0o077, 0, "{path:?}");
+    }
+}
+
+/// Only root can act as another user. Under anyone else this checks that the owner stays the same.
+#[cfg(unix)]
+#[test]
+fn the_files_that_root_makes_belong_to_the_owner_of_the_store() {
+    use std::os::unix::fs::{MetadataExt, chown};
+    let place = Place::new();
+    drop(place.open_with_secret());
+    let owner = |path: &PathBuf| path.metadata().map(|file| (file.uid(), file.gid())).unwrap();
+    let service = if owner(&place.dir).0 == 0 { (4321, 4322) } else { owner(&place.dir) };
+    fs::remove_file(place.dir.join("ebb.lock")).unwrap();
+    place.files().for_each(|path| chown(path, Some(service.0), Some(service.1)).unwrap());
+
+    let store = Store::open(&place.dir).unwrap();
+    tokens(&store).insert_one(&doc! { "_id": 2 }).unwrap();
+    store.close().unwrap();
+
+    place.files().for_each(|path| assert_eq!(owner(&path), service, "{path:?}"));
+}
+
+#[test]
+fn a_store_without_a_side_file_goes_by_the_date_of_its_manifest() {
+    const DAY: Duration = Duration::from_secs(24 * 3600);
+    for (days, is_in_doubt) in [(89, false), (91, true)] {
+        let place = Place::new();
+        drop(place.open_with_secret());
+        let manifest = fs::File::options().write(true).open(place.dir.join("manifest")).unwrap();
+        manifest.set_modified(std::time::SystemTime::now() - days * DAY).unwrap();
+
+        let doubt = Store::open(&place.dir).unwrap().stats().unwrap().clock_doubt;
+
+        assert_eq!(doubt.is_some(), is_in_doubt);
     }
 }
 

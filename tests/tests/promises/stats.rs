@@ -1,7 +1,7 @@
 //! `Store::stats`: counts, the backlog, the erasure lag and the counters.
 
 use bson::{Document, doc};
-use ebbdb::simulation::{Pause, Steps};
+use ebbdb::simulation::Pause;
 use ebbdb::stats::{Activity, Amount, Usage};
 use ebbdb_tests::disk::{Call, Fault, When};
 use ebbdb_tests::{Rng, TestStore, at};
@@ -206,17 +206,4 @@ fn a_commit_in_the_making_neither_holds_it_up_nor_shows() {
     let before = total(&db);
     let ((), during) = db.interrupt(|db| db.insert(due(2, 0)), Pause::Planned, total);
     assert_eq!(during, before);
-}
-
-#[test]
-fn polling_leaves_a_background_failure_for_the_next_real_call() {
-    let db = TestStore::default();
-    db.expire_at_t();
-    db.insert(due(1, 1000));
-    db.set_clock(99_000);
-    db.expire();
-    db.disk.fail(Fault::Io, When::Next(Call::Create, ".log"));
-    db.store().reclaim_in_background();
-    assert_eq!(total(&db).backlog.count, 1);
-    assert!(matches!(db.collection().get(1), Err(ebbdb::Error::Background(_))));
 }

@@ -1,8 +1,9 @@
 //! `ebb backup`: a consistent copy.
 
+use super::warn;
 use crate::render::report::{counted, instant, print_json, print_lines, size};
 use crate::shell::Format;
-use crate::{Result, progress};
+use crate::{Result, progress, report};
 use ebbdb::offline;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -19,6 +20,9 @@ pub(super) struct Arguments {
 
 pub(super) fn run(Arguments { dir, new }: &Arguments, format: Format) -> Result<ExitCode> {
     let backup = offline::backup(dir, new, progress::bar("copying"))?;
+    if let Some(doubt) = &backup.clock_doubt {
+        warn(&format!("the {}. The copy includes what it hides", report::clock_doubt(doubt)));
+    }
     match format {
         Format::Json => print_json(&backup)?,
         Format::Human => print_lines([format!(

@@ -1,9 +1,9 @@
 //! `ebb compact`: reclaim and erase now.
 
-use super::with_store;
+use super::{warn, with_store};
 use crate::render::{byte_size, printable, to_json};
 use crate::shell::Format;
-use crate::{Error, Result, progress};
+use crate::{Error, Result, progress, report};
 use bson::bson;
 use ebbdb::Options;
 use std::io::{self, Write};
@@ -15,12 +15,21 @@ use std::process::ExitCode;
 pub(super) struct Arguments {
     /// The store's directory
     dir: PathBuf,
+
+    /// Believe a clock that is in doubt because it has jumped ahead, and erase what it hides
+    #[arg(long)]
+    trust_clock: bool,
 }
 
-pub(super) fn run(Arguments { dir }: &Arguments, format: Format) -> Result<ExitCode> {
+pub(super) fn run(Arguments { dir, trust_clock }: &Arguments, format: Format) -> Result<ExitCode> {
     // Opening may reclaim already, so this comes first. Its failure is better named by the opening.
     let before = directory_bytes(dir);
     with_store(dir, Options::default().create(false), |store| {
+        if *trust_clock {
+            store.trust_clock()?;
+        } else if let Some(doubt) = &store.stats()?.clock_doubt {
+            warn(&format!("the {}. {}", report::clock_doubt(doubt), report::end_of_doubt(doubt)));
+        }
         Ok(store.compact_with_progress(progress::bar("compacting"))?)
     })?;
     let (before, after) = (before?, directory_bytes(dir)?);

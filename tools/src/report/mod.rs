@@ -1,6 +1,7 @@
 //! What `ebb inspect` and `ebb why` find, as text for people. Each function gives lines, which
 //! whoever prints them escapes.
 
+mod clock;
 mod contents;
 mod expiries;
 mod explanation;
@@ -8,6 +9,7 @@ mod log;
 mod segments;
 mod words;
 
+pub(crate) use clock::{clock_doubt, end_of_doubt};
 pub(crate) use contents::contents;
 pub(crate) use expiries::expiries;
 pub(crate) use explanation::{explanations, not_found};
@@ -22,6 +24,9 @@ use std::path::Path;
 /// Which store this is, as of when, and how it was left.
 pub(crate) fn heading<T>(dir: &Path, inspection: &Inspection<T>) -> Vec<String> {
     let mut lines = vec![format!("{} at {}", dir.display(), instant(inspection.now))];
+    if let Some(doubt) = &inspection.clock_doubt {
+        lines.extend([format!("The {}.", clock_doubt(doubt)), end_of_doubt(doubt)]);
+    }
     if inspection.commits_in_log > 0 {
         let commits = counted(inspection.commits_in_log, "commit");
         lines.push(format!("Not closed cleanly: the log holds {commits}, included here."));

@@ -13,7 +13,7 @@ pub use ttl::{Bucket, CollectionExpiry, Expiries, Lifetime, NeverExpiring, inspe
 pub use why::{Explanation, Explanations, Verdict, why};
 
 use super::Damage;
-use crate::stats::{CollectionStats, Usage};
+use crate::stats::{ClockDoubt, CollectionStats, Usage};
 use crate::storage::{Engine, Fault, Survey};
 use crate::{Error, ManualClock, Options, Result};
 use bson::DateTime;
@@ -30,6 +30,9 @@ const MAX_DAMAGE: usize = 100;
 pub struct Inspection<T> {
     /// The time that deadlines were compared with.
     pub now: DateTime,
+    /// The doubt about the system's clock, whatever `now` is.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub clock_doubt: Option<ClockDoubt>,
     /// What was found, the log's commits included.
     #[serde(flatten)]
     pub found: T,
@@ -70,6 +73,11 @@ pub fn inspect(dir: impl AsRef<Path>, now: DateTime) -> Result<Inspection<Conten
     })
 }
 
+/// The doubt about the system's clock that the store in `dir` would have if it were opened now.
+pub fn clock_doubt(dir: impl AsRef<Path>) -> Result<Option<ClockDoubt>> {
+    Engine::clock_doubt_in(Options::default().read_only(true).on_disk(dir.as_ref())?)
+}
+
 /// Opens the store with its clock stopped at `now`, and notes the damage that `find` passes over.
 fn look<T>(
     dir: &Path,
@@ -94,5 +102,6 @@ fn look<T>(
         Ok((found, survey.commits(), engine.unreadable_segments(&survey, &mut note)?))
     });
     let (found, commits_in_log, unreadable) = looked.map_err(Error::with_advice)?;
-    Ok(Inspection { now, found, commits_in_log, unreadable, damage: damage.into_iter().collect() })
+    let (clock_doubt, damage) = (clock_doubt(dir)?, damage.into_iter().collect());
+    Ok(Inspection { now, clock_doubt, found, commits_in_log, unreadable, damage })
 }

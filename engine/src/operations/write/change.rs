@@ -83,6 +83,7 @@ impl Change {
         image: Option<&Image>,
     ) -> Result<Outcome> {
         let context = context_at(batch.now());
+        self.end_first_if_hidden(batch, namespace, context)?;
         let snapshot = batch.snapshot();
         let (mut changed, mut examined) = (None, 0);
         if let Some(reader) = snapshot.table(namespace) {
@@ -95,6 +96,20 @@ impl Change {
             None => self.upsert(batch, namespace, &context, image)?,
         };
         Ok(Outcome { examined, ..outcome })
+    }
+
+    /// While the clock is in doubt: if this change would have met a document that only the clock
+    /// hides, that one does not come back unchanged when the clock does.
+    fn end_first_if_hidden(
+        &self,
+        batch: &mut Batch,
+        namespace: &Namespace,
+        context: Context,
+    ) -> Result<()> {
+        let Some(witnessed) = batch.snapshot_with_hidden() else { return Ok(()) };
+        let Some(reader) = witnessed.table(namespace) else { return Ok(()) };
+        let search = Search::new(reader, &self.selection, context);
+        search.first(|found| batch.end_if_hidden(reader, found)).map(drop)
     }
 
     /// Changes `found`, which `reader` has just found in `batch`. A failure changes nothing.

@@ -101,7 +101,21 @@ impl Group<'_> {
             Some(found) if change.selection.filter.matches(found.document, context)? => {
                 change.apply(batch, reader, found, context, None)
             }
-            _ => Ok(Outcome::default()),
+            Some(_) => Ok(Outcome::default()),
+            None => self.end_if_hidden(batch, id).map(|()| Outcome::default()),
         }
+    }
+
+    /// While the clock is in doubt: a match that only the clock hides does not come back unchanged
+    /// when the clock does.
+    fn end_if_hidden(&self, batch: &mut Batch, id: &[u8]) -> Result<()> {
+        let Some(witnessed) = batch.snapshot_with_hidden() else { return Ok(()) };
+        if let Some(reader) = witnessed.table_by_id(self.collection)
+            && let Some(found) = reader.get(id)?
+            && self.change.selection.filter.matches(found.document, &self.context)?
+        {
+            batch.end_if_hidden(reader, found)?;
+        }
+        Ok(())
     }
 }

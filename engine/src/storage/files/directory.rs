@@ -2,6 +2,7 @@
 
 use super::Manifest;
 use crate::storage::ids::SegmentId;
+use crate::storage::witness;
 use crate::{Code, Error, Result};
 use ebbdb_wal::{LockMode, LogNumber, Vfs};
 use std::any::Any;
@@ -17,6 +18,8 @@ pub enum FileKind {
     NextManifest,
     Lock,
     Reserve,
+    /// The witness's side file, or its next version.
+    Witness,
     Log(LogNumber),
     Segment(SegmentId),
     /// Dotfiles and `lost+found`, which systems put into directories unasked.
@@ -31,6 +34,7 @@ impl FileKind {
             Manifest::NEXT_FILE => Self::NextManifest,
             LOCK => Self::Lock,
             super::Reserve::FILE => Self::Reserve,
+            witness::FILE | witness::NEXT_FILE => Self::Witness,
             _ if name.starts_with('.') || name == "lost+found" => Self::Incidental,
             _ => (LogNumber::of_file(name).map(Self::Log))
                 .or(SegmentId::of_file(name).map(Self::Segment))
@@ -68,7 +72,9 @@ impl Directory {
             let cause = "it is a copy that was never finished; remove it and make the copy again";
             return Err(self.not_a_store(cause));
         }
-        files.retain(|(_, kind)| !matches!(kind, FileKind::Incidental | FileKind::Lock));
+        files.retain(|(_, kind)| {
+            !matches!(kind, FileKind::Incidental | FileKind::Lock | FileKind::Witness)
+        });
         let has = |wanted: fn(&FileKind) -> bool| files.iter().any(|(_, kind)| wanted(kind));
         let numbered = has(|kind| matches!(kind, FileKind::Log(_) | FileKind::Segment(_)));
         let read = |name: &str| self.vfs.read(name).map_err(self.io("read", name));
@@ -123,7 +129,9 @@ impl Directory {
 
     /// Fails if anything is here but the lock, or what a new file system begins with.
     fn refuse_unless_empty(&self) -> Result<()> {
-        let mut names = self.list()?.into_iter().map(|(name, _)| name);
+        // `rm DIR/*` leaves the side file, which is a dotfile.
+        let files = self.list()?.into_iter().filter(|(_, kind)| *kind != FileKind::Witness);
+        let mut names = files.map(|(name, _)| name);
         let Some(name) = names.find(|name| name != LOCK && name != "lost+found") else {
             return Ok(());
         };

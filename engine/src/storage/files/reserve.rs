@@ -19,6 +19,7 @@ pub struct Reserve {
     held: AtomicU64,
     /// Whether the last attempt to take space failed.
     full: AtomicBool,
+    times_full: AtomicU64,
     state: Mutex<State>,
 }
 
@@ -34,7 +35,14 @@ impl Reserve {
     /// The reserve as the last run left it. Nothing is written yet.
     pub fn new(dir: Directory) -> Self {
         let held = dir.vfs.len(Self::FILE).unwrap_or(0).into();
-        Self { dir, base: 0.into(), held, full: false.into(), state: Mutex::default() }
+        Self {
+            dir,
+            base: 0.into(),
+            held,
+            full: false.into(),
+            times_full: 0.into(),
+            state: Mutex::default(),
+        }
     }
 
     /// Whether the file begins as it should. Nothing depends on that, and a crash can undo it.
@@ -72,9 +80,21 @@ impl Reserve {
             self.shrink(&mut self.state.lock(), before)?;
         }
         if full != self.disk_is_full() {
-            self.full.store(full, Relaxed);
+            self.note_full(full);
         }
         outcome
+    }
+
+    #[cold]
+    fn note_full(&self, full: bool) {
+        self.full.store(full, Relaxed);
+        // On a disk that is nearly full, large writes fail and small ones succeed in turn.
+        if full && (self.times_full.fetch_add(1, Relaxed) + 1).is_power_of_two() {
+            tracing::warn!(
+                dir = ?self.dir.vfs.path(""),
+                "the disk is full: writes resume once documents expire or space is freed"
+            );
+        }
     }
 
     /// Grows the file to `wanted` bytes if it holds less than `needed`.
@@ -103,7 +123,7 @@ impl Reserve {
     /// Runs `work`, and runs it again with the reserve given up if the disk was full.
     pub fn lend<T>(&self, mut work: impl FnMut() -> Result<T>) -> Result<T> {
         match work() {
-            Err(Error::DiskFull { .. }) => self.full.store(true, Relaxed),
+            Err(Error::DiskFull { .. }) => self.note_full(true),
             outcome => return outcome,
         }
         {

@@ -36,7 +36,10 @@ impl Engine {
 
         // Settled, or a document that a commit in flight extends would be left out as expired.
         let moment = self.timeline.settle();
-        let moment = Moment { view: Guard::from_inner(Guard::into_inner(moment.view)), ..moment };
+        // What only a clock in doubt hides comes along.
+        let (clock_doubt, now) = (self.clock_doubt(), self.witness.confirm(moment.now));
+        let view = Guard::from_inner(Guard::into_inner(moment.view));
+        let moment = Moment { view, now, ..moment };
         let (policy, tables) = (
             self.policy(&moment),
             moment.view.tables.values().filter(|table| !Ledger::is(&table.def)),
@@ -67,11 +70,13 @@ impl Engine {
         let next_segment = SegmentId(last_segment.0 + 1);
         let manifest = Manifest { first_log, next_segment, next_catalog_id, collections };
         let manifest_bytes = manifest.write(target)?;
+        self.witness.copy_to(target)?;
         target.end_copy()?;
 
         let segments = || manifest.collections.iter().flat_map(|(_, segments)| segments);
         Ok(Backup {
             as_of: moment.now.into(),
+            clock_doubt,
             collections: manifest.collections.len() as u64,
             documents: segments().map(|segment| u64::from(segment.documents)).sum(),
             bytes: manifest_bytes + segments().map(|segment| segment.file_len).sum::<u64>(),

@@ -27,31 +27,42 @@ impl Engine {
         })
     }
 
-    /// Finishes the builds that were under way when the store was opened.
-    pub fn resume_builds(&self) -> Result<()> {
-        let outcomes =
-            self.unfinished(|index| index.background).into_iter().map(|(collection, index)| {
-                match self.build(collection, &[index]) {
-                    Err(error) if error.code() == Code::INDEX_BUILD_ABORTED => Ok(()),
-                    Err(error) if error.is_handover() => Err(error),
-                    // Only the documents can doom it. After trouble with the disk it is tried again.
-                    Err(error @ (Error::Refused { .. } | Error::DuplicateKey(_))) => {
-                        self.commit(Caller::Maintenance, |batch| {
-                            drop_unfinished(batch, collection, &[index])
-                        })?;
-                        Err(error)
-                    }
-                    outcome => outcome,
+    /// Finishes builds that have lost their caller. The outer failure is worth another attempt. The
+    /// inner one is an index's refusal of a document: that index has been dropped.
+    pub fn resume(&self, builds: &[(CollectionId, IndexId)]) -> Result<Result<()>> {
+        let outcomes: Vec<_> =
+            builds.iter().map(|&(collection, index)| self.resume_one(collection, index)).collect();
+        outcomes.into_iter().try_fold(Ok(()), |refused, outcome| Ok(refused.and(outcome?)))
+    }
+
+    fn resume_one(&self, collection: CollectionId, index: IndexId) -> Result<Result<()>> {
+        match self.build(collection, &[index]) {
+            Err(error) if error.code() == Code::INDEX_BUILD_ABORTED => Ok(Ok(())),
+            Err(error) if error.is_handover() => Err(error),
+            // Only the documents can doom it. After trouble with the disk it is tried again.
+            Err(refusal @ (Error::Refused { .. } | Error::DuplicateKey(_))) => {
+                let def = self.timeline.view().table(collection).map(|t| Arc::clone(&t.def));
+                self.abandon(&[(collection, index)])?;
+                if let Ok(def) = &def
+                    && let Some(dropped) = def.index(index)
+                {
+                    self.health.note_dropped_index(&def.namespace, &dropped.name, &refusal);
                 }
-            });
-        outcomes.collect::<Vec<_>>().into_iter().collect()
+                Ok(Err(refusal))
+            }
+            outcome => outcome.map(Ok),
+        }
+    }
+
+    pub fn background_builds(&self) -> Vec<(CollectionId, IndexId)> {
+        self.unfinished(|index| index.background)
     }
 
     pub fn foreground_builds(&self) -> Vec<(CollectionId, IndexId)> {
         self.unfinished(|index| !index.background)
     }
 
-    /// Drops indexes whose foreground build was interrupted. No caller was told that they exist.
+    /// Drops unfinished indexes. No caller was told that they exist.
     pub(in crate::storage) fn abandon(&self, builds: &[(CollectionId, IndexId)]) -> Result<()> {
         builds.iter().try_for_each(|&(collection, index)| {
             self.commit(Caller::Maintenance, |batch| drop_unfinished(batch, collection, &[index]))

@@ -46,6 +46,12 @@ impl Files {
         }
     }
 
+    /// The names of the segments and logs that must be kept, up to the log file `last`.
+    pub fn names_through(&self, last: LogNumber) -> BTreeSet<String> {
+        let logs = (self.first_log.0..=last.0).map(|number| LogNumber(number).file_name());
+        self.segments.keys().map(|id| id.file_name()).chain(logs).collect()
+    }
+
     /// Gives up `segments` and the logs before `first_log`, which no manifest needs any more.
     fn retire(&mut self, segments: BTreeSet<SegmentId>, first_log: LogNumber) {
         for id in segments {

@@ -20,7 +20,7 @@ impl Engine {
 
     /// A delivery that is stuck may need the space that reclaiming frees. The inner failure is its.
     fn sweep_past_deliveries(&self) -> Result<Result<()>> {
-        self.check_in()?;
+        self.check_open()?;
         self.check_log()?;
         let delivered = self.expire_and_deliver()?;
         self.reclaim().map(|()| delivered)
@@ -55,7 +55,7 @@ impl Engine {
             Ok(file.trees().iter().any(|tree| dropped(tree.index))
                 || part.count(&table.def, seq, UnixMillis::DAWN)? < part.len())
         };
-        let moment = self.timeline.moment();
+        let moment = self.witnessed_moment();
         let wasteful = |table: &Table| {
             let parts = table.segments().iter();
             parts.filter(|part| holds_waste(table, part, moment.seq).unwrap_or(true)).count() as u64
@@ -86,7 +86,7 @@ impl Engine {
         self.halt_on_failed_sync(self.reserve.lend(|| {
             // Files that are waiting for a manifest are the cheapest space there is.
             self.checkpoint()?;
-            let moment = self.timeline.moment();
+            let moment = self.witnessed_moment();
             let round = self.policy(&moment).next_round(&moment, damaged);
             drop(moment);
             if round.is_empty() {
@@ -114,7 +114,7 @@ impl Engine {
         self.check_open()?;
         let outcome = self.halt_on_failed_sync(self.reserve.lend(|| {
             self.checkpoint()?;
-            let moment = self.timeline.moment();
+            let moment = self.witnessed_moment();
             let Some(table) = moment.view.tables.get(&collection) else { return Ok(None) };
             let mut parts = table.segments().iter();
             let part = parts.find_map(|part| {

@@ -38,7 +38,7 @@ impl Engine {
 
     /// The collections that have something to move.
     pub(in crate::storage) fn backlogs(&self) -> Vec<CollectionId> {
-        let moment = self.timeline.moment();
+        let moment = self.witnessed_moment();
         let tables = moment.view.tables.values().filter(|table| table.def.expire_into.is_some());
         let due = tables.filter(|table| table.newly_due(moment.now).next().is_some());
         due.map(|table| table.def.id).collect()
@@ -46,7 +46,7 @@ impl Engine {
 
     /// One collection's round. Says whether there is more to move.
     pub(in crate::storage) fn deliver(&self, from: CollectionId, errand: Errand) -> Result<bool> {
-        let now = self.timeline.moment().now;
+        let now = self.witnessed_moment().now;
         let snapshot = self.timeless();
         let Some(reader) = snapshot.table_by_id(from) else { return Ok(false) };
         let (mut ids, mut bytes, mut commits) = (Vec::new(), 0, 0);
@@ -70,7 +70,9 @@ impl Engine {
         drop(snapshot);
         // The last few go together with the `Expire`, which starts the erasure of them all. Any
         // number may have fallen due since `now`, and those wait for the next round.
-        self.commit(Caller::Courier, |batch| batch.expire_through(from, now.min(batch.now())))?;
+        self.commit(Caller::Courier, |batch| {
+            batch.expire_through(from, now.min(batch.witnessed()))
+        })?;
         Ok(false)
     }
 }

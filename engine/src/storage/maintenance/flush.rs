@@ -46,7 +46,7 @@ impl Engine {
 
     fn flush_is_due(&self) -> bool {
         let unflushed = self.writer.lock().unflushed;
-        let (moment, tuning) = (self.timeline.moment(), &self.config.tuning);
+        let (moment, tuning) = (self.witnessed_moment(), &self.config.tuning);
         let memtables = || {
             let tables = moment.view.tables.values();
             tables.flat_map(|table| table.memtables().iter().map(|part| (&table.def, part)))
@@ -97,7 +97,7 @@ impl Engine {
     }
 
     fn flush_frozen(&self) -> Result<()> {
-        let moment = self.timeline.moment();
+        let moment = self.witnessed_moment();
         if moment.view.frozen.is_none() {
             return Ok(());
         }

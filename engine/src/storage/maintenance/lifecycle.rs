@@ -3,6 +3,7 @@
 use super::courier::Errand;
 use crate::storage::engine::Engine;
 use crate::storage::files::Manifest;
+use crate::storage::health::Work;
 use crate::{Error, Result};
 
 impl Engine {
@@ -17,10 +18,13 @@ impl Engine {
         self.size_reserve(
             self.dir.vfs.len(Manifest::FILE).map_err(self.dir.reading(Manifest::FILE))?,
         )?;
+        if self.config.consensus.is_none() {
+            self.refuse_if_member()?;
+        }
+        despite_full_disk(self.record_clock())?;
         if self.config.consensus.is_some() {
             return Ok(());
         }
-        self.refuse_if_member()?;
         despite_full_disk(self.abandon(&self.foreground_builds()))?;
         // So that a program which opens the store to look at its queue finds something there.
         // The sweeper meets any failure again.
@@ -33,18 +37,34 @@ impl Engine {
     pub fn close(&self) -> Result<()> {
         // A write that came in before callers were refused ends first.
         drop(self.writer.lock());
-        let closed = if self.log.is_some() {
-            let expired = self.expire();
-            let tidied = self.reclaim_and_flush().and(expired);
-            // If the log could not be emptied, a last record vouches for the others.
-            let sealed = self.sync().and_then(|()| self.vouch()).and_then(|()| self.sync());
-            despite_full_disk(tidied).and(sealed)
-        } else {
-            Ok(())
-        };
+        let closed = if self.log.is_some() { self.tidy_and_seal() } else { Ok(()) };
         self.release();
         tracing::debug!(dir = ?self.path(), "closed the store");
-        self.take_failure().and(closed)
+        let remaining = self.remaining_failures().into_iter().next();
+        closed
+            .and(remaining.map_or(Ok(()), |failed| Err(Error::Background(Box::new(failed.error)))))
+    }
+
+    fn tidy_and_seal(&self) -> Result<()> {
+        let checked = self.check_directory();
+        let expired = self.expire();
+        let tidied = self.reclaim_and_flush().and(expired);
+        // If the log could not be emptied, a last record vouches for the others.
+        let sealed = self.sync().and_then(|()| self.vouch()).and_then(|()| self.sync());
+        if checked.is_ok() && tidied.is_ok() && sealed.is_ok() {
+            // That was one more attempt at each of these.
+            use Work::{Compaction, DirectoryCheck, Flush, Sweep, Sync};
+            for work in [DirectoryCheck, Sweep, Flush, Compaction, Sync] {
+                self.health.note_success(work);
+            }
+        }
+        checked.and(despite_full_disk(tidied)).and(sealed)
+    }
+
+    /// For a forked child: closes its copy of the lock, which leaves the parent's as it is.
+    pub fn disown(&self) {
+        // A thread that held the mutex at the fork does not exist here, and would never give it up.
+        drop(self.lock.try_lock().and_then(|mut lock| lock.take()));
     }
 
     /// Stops all writing, and gives up the directory.

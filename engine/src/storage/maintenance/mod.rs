@@ -9,10 +9,11 @@
 //! | give segments a new tree | `build` | `rewriting`, one segment at a time |
 //! | enter segments in a router | `route` | `routing` |
 //! | write the manifest, remove files | `checkpoint` | `checkpointing` |
+//! | check that the files are still there | `watchdog` | nothing |
 //! | copy the store elsewhere | `backup` | nothing |
 //!
-//! Each is a plain call; `workers` runs them on threads. Locks are taken in the order `rewriting`,
-//! `flushing`, `checkpointing`, writer.
+//! Each is a plain call. `workers` runs them on threads, and `failures` notes what goes wrong
+//! there. Locks are taken in the order `rewriting`, `flushing`, `checkpointing`, writer.
 
 mod accounts;
 mod backup;
@@ -21,6 +22,7 @@ mod checkpoint;
 mod compactor;
 mod courier;
 mod cut;
+mod failures;
 mod flush;
 mod lifecycle;
 mod pace;
@@ -28,7 +30,9 @@ mod policy;
 mod rewrite;
 mod route;
 mod schedule;
+mod signal;
 mod sweeper;
+mod watchdog;
 mod wheel;
 mod workers;
 
@@ -59,6 +63,7 @@ pub struct Maintenance {
     checkpointing: Mutex<()>,
     removing: Mutex<()>,
     files: Mutex<Files>,
+    listed: Mutex<watchdog::Listed>,
     next_segment: AtomicU64,
     pace: Pace,
     pub counters: Counters,
@@ -76,6 +81,7 @@ impl Maintenance {
             checkpointing: Mutex::default(),
             removing: Mutex::default(),
             files: Files::new(view).into(),
+            listed: Mutex::default(),
             next_segment: next_segment.0.into(),
             pace: Pace::default(),
             counters: Counters::default(),

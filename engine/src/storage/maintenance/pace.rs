@@ -1,8 +1,9 @@
 //! Waking the background threads, and slowing writers down when those fall behind.
 
+use super::signal::Signal;
+use crate::Result;
 use crate::storage::engine::Engine;
-use crate::{Error, Result};
-use parking_lot::{Condvar, Mutex};
+use crate::storage::health::Work;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
@@ -19,26 +20,18 @@ pub struct Pace {
     pub compactor: Signal,
     pub syncer: Signal,
     pub builder: Signal,
-}
-
-/// Wakes one thread, now or at its next wait.
-#[derive(Default)]
-pub struct Signal(Mutex<bool>, Condvar);
-
-impl Signal {
-    pub fn wake(&self) {
-        *self.0.lock() = true;
-        self.1.notify_one();
-    }
-
-    pub fn wait(&self, at_most: Duration) {
-        let mut woken = self.0.lock();
-        self.1.wait_while_for(&mut woken, |woken| !*woken, at_most);
-        *woken = false;
-    }
+    pub watchdog: Signal,
+    pub monitor: Signal,
 }
 
 impl Pace {
+    pub fn wake_all(&self) {
+        let Self { sweeper, flusher, compactor, syncer, builder, watchdog, monitor, .. } = self;
+        for signal in [sweeper, flusher, compactor, syncer, builder, watchdog, monitor] {
+            signal.wake();
+        }
+    }
+
     /// The memory that the unfrozen memtables take.
     pub fn load(&self) -> u64 {
         self.load.load(Relaxed)
@@ -57,7 +50,7 @@ impl Engine {
     }
 
     pub(super) fn note_crowding(&self) {
-        let (moment, pace) = (self.timeline.moment(), &self.maintenance.pace);
+        let (moment, pace) = (self.witnessed_moment(), &self.maintenance.pace);
         let policy = self.policy(&moment);
         pace.crowded
             .store(moment.view.tables.values().any(|table| policy.is_crowded(table)), Relaxed);
@@ -66,7 +59,8 @@ impl Engine {
 
     /// Holds a writer back while memory or the number of segments is over its limit.
     ///
-    /// If no thread is on the job, the writer does it, and so learns why it fails if it does.
+    /// If no thread is on the job, the writer does it. Without a flush there is no memory for its
+    /// write, so it fails if that does.
     #[inline]
     pub(in crate::storage) fn keep_pace(&self) -> Result<()> {
         let (maintenance, pace) = (&self.maintenance, &self.maintenance.pace);
@@ -81,11 +75,14 @@ impl Engine {
         }
         while pace.crowded.load(Relaxed) {
             if let Some(mut rewriting) = maintenance.rewriting.try_lock_for(POLL) {
-                match self.compact_holding(&mut rewriting) {
-                    Ok(true) => {}
+                // A failure is not this writer's, whose commit does not depend on the merge.
+                let mut has_merged = false;
+                self.attempt(Work::Compaction, |engine| {
+                    engine.compact_holding(&mut rewriting).map(|worked| has_merged = worked)
+                });
+                if !has_merged {
                     // Waiting would not help, and a delete may.
-                    Ok(false) | Err(Error::DiskFull { .. }) => pace.crowded.store(false, Relaxed),
-                    Err(error) => return Err(error),
+                    pace.crowded.store(false, Relaxed);
                 }
             }
         }

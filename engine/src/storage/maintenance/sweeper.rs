@@ -11,27 +11,27 @@ impl Engine {
         self.expire_and_deliver().flatten()
     }
 
-    /// The inner failure is a delivery's, after which all else has been done.
+    /// The inner failure is a delivery's or the side file's, after which all else has been done.
     pub(super) fn expire_and_deliver(&self) -> Result<Result<()>> {
+        let mut outcome = self.record_clock();
         if !self.leads() {
-            return self.follow_clock().map(Ok);
+            return self.follow_clock().map(|()| outcome);
         }
-        let mut delivered = Ok(());
         loop {
             let mut more = false;
             for collection in self.backlogs() {
                 match self.deliver(collection, Errand::Paced) {
                     Ok(unfinished) => more |= unfinished,
-                    // Damage stays, and telling it each second would fail a call each second.
+                    // Damage stays, and one report of it is enough.
                     Err(Error::Damaged { .. })
                         if !self.maintenance.undeliverable.lock().insert(collection) => {}
-                    Err(failure) => delivered = delivered.and(Err(failure)),
+                    Err(failure) => outcome = outcome.and(Err(failure)),
                 }
             }
             // Whatever keeps one collection from delivering must not keep others from expiring.
             self.expire_in_place()?;
             if !more {
-                return Ok(delivered);
+                return Ok(outcome);
             }
         }
     }
@@ -42,9 +42,10 @@ impl Engine {
         // The trees are searched, and the memtables' dates brought up to date, before the writer
         // lock is taken. Under it there is then next to nothing left to look at.
         let moment = self.timeline.moment();
+        let witnessed = self.witness.confirm(moment.now);
         let tables = moment.view.tables.values().filter(|table| table.def.expire_into.is_none());
         let due: Vec<_> = tables
-            .filter(|table| table.newly_due(moment.now).next().is_some())
+            .filter(|table| table.newly_due(witnessed).next().is_some())
             .map(|t| t.def.id)
             .collect();
         let stepped_back = moment.now > self.clock().now().into();

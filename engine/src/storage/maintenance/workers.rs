@@ -1,9 +1,10 @@
 //! The background threads. Each has one job, so that a long merge delays no sweep, flush or sync.
 
-use super::pace::{Pace, Signal};
+use super::pace::Pace;
+use super::signal::Signal;
 use crate::storage::engine::Engine;
+use crate::storage::health::Work;
 use crate::{Durability, Error, Result};
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::Relaxed;
 use std::thread::{self, JoinHandle};
@@ -11,13 +12,19 @@ use std::time::Duration;
 
 /// Half of the 100 ms that [`Durability::Buffered`] promises, which leaves the sync the rest.
 const SYNC_EVERY: Duration = Duration::from_millis(50);
+/// A store has a second to notice that its directory has been taken from it.
+const CHECK_DIRECTORY_EVERY: Duration = Duration::from_millis(250);
 
 #[derive(Default)]
 pub struct Workers(Vec<JoinHandle<()>>);
 
+/// When a thread takes its next step: after this long, or sooner if the signal wakes it. Real time
+/// only paces the thread. What is due is read from the store's clock.
+type Rhythm = (Duration, fn(&Pace) -> &Signal);
+
 impl Workers {
-    /// Starts the threads, which run until the engine refuses callers. The sweeper also does
-    /// `chore` at each tick.
+    /// Starts the threads, which run until the engine refuses callers or halts. The sweeper also
+    /// does `chore` at each tick.
     pub fn start(
         &mut self,
         engine: &Arc<Engine>,
@@ -28,64 +35,43 @@ impl Workers {
         }
         let tick = engine.maintenance.schedule.tick;
         engine.maintenance.pace.threaded.store(true, Relaxed);
-        self.repeat(
-            engine,
-            "ebbdb-sweeper",
-            tick,
-            |pace| &pace.sweeper,
-            move |engine| {
+        self.repeat(engine, "ebbdb-sweeper", (tick, |pace| &pace.sweeper), move |engine| {
+            engine.attempt(Work::Sweep, |engine| {
                 chore(engine);
-                let swept = engine.expire().and_then(|()| engine.vouch());
-                engine.maintenance.pace.flusher.wake();
-                engine.maintenance.pace.compactor.wake();
-                swept
-            },
-        )?;
-        self.repeat(engine, "ebbdb-flusher", 2 * tick, |pace| &pace.flusher, Engine::flush_if_due)?;
-        self.repeat(
-            engine,
-            "ebbdb-compactor",
-            2 * tick,
-            |pace| &pace.compactor,
-            |engine| {
-                // In turns, so that neither keeps the other waiting.
-                while engine.check_open().is_ok()
-                    && (engine.compact_once()? | engine.route_once()?)
-                {}
-                engine.remove_obsolete()
-            },
-        )?;
+                engine.expire().and_then(|()| engine.vouch())
+            });
+            engine.maintenance.pace.flusher.wake();
+            engine.maintenance.pace.compactor.wake();
+        })?;
+        self.repeat(engine, "ebbdb-flusher", (2 * tick, |pace| &pace.flusher), |engine| {
+            engine.attempt(Work::Flush, Engine::flush_if_due);
+        })?;
+        self.repeat(engine, "ebbdb-compactor", (2 * tick, |pace| &pace.compactor), |engine| {
+            engine.attempt(Work::Compaction, compact_and_route);
+        })?;
         if engine.config.durability == Durability::Buffered {
-            self.repeat(engine, "ebbdb-syncer", SYNC_EVERY, |pace| &pace.syncer, Engine::sync)?;
-        }
-        if engine.config.consensus.is_none()
-            && !engine.unfinished(|index| index.background).is_empty()
-        {
-            self.spawn(engine, "ebbdb-builder", |engine| {
-                engine.run_reporting(|engine| {
-                    loop {
-                        match engine.resume_builds() {
-                            Err(Error::DiskFull { .. }) => {
-                                engine
-                                    .maintenance
-                                    .pace
-                                    .builder
-                                    .wait(engine.maintenance.schedule.tick);
-                                engine.check_open()?;
-                            }
-                            outcome => return outcome,
-                        }
-                    }
-                });
+            self.repeat(engine, "ebbdb-syncer", (SYNC_EVERY, |pace| &pace.syncer), |engine| {
+                engine.attempt(Work::Sync, Engine::sync);
             })?;
+        }
+        let rhythm: Rhythm = (CHECK_DIRECTORY_EVERY, |pace| &pace.watchdog);
+        self.repeat(engine, "ebbdb-watchdog", rhythm, |engine| {
+            engine.attempt(Work::DirectoryCheck, Engine::check_directory);
+        })?;
+        let (rhythm, mut is_late): (Rhythm, _) =
+            ((engine.config.erase_within / 4, |pace| &pace.monitor), false);
+        self.repeat(engine, "ebbdb-monitor", rhythm, move |engine| {
+            is_late = engine.check_erasure(is_late);
+        })?;
+        if engine.config.consensus.is_none() && !engine.background_builds().is_empty() {
+            self.spawn(engine, "ebbdb-builder", resume_builds)?;
         }
         Ok(())
     }
 
     /// Waits for the threads, once the engine refuses callers.
     pub fn join(&mut self, engine: &Engine) {
-        let Pace { sweeper, flusher, compactor, syncer, builder, .. } = &engine.maintenance.pace;
-        [sweeper, flusher, compactor, syncer, builder].into_iter().for_each(Signal::wake);
+        engine.maintenance.pace.wake_all();
         // The syncer has gone, and a rewrite may take long to end. Closing meets any failure again.
         if !self.0.is_empty() {
             let _ = engine.sync();
@@ -94,22 +80,25 @@ impl Workers {
         self.0.drain(..).for_each(|thread| drop(thread.join()));
     }
 
+    /// For a forked child, in which the threads do not exist and must not be joined or detached.
+    pub fn forget(&mut self) {
+        self.0.drain(..).for_each(std::mem::forget);
+    }
+
     fn repeat(
         &mut self,
         engine: &Arc<Engine>,
         name: &str,
-        every: Duration,
-        signal: fn(&Pace) -> &Signal,
-        step: impl Fn(&Engine) -> Result<()> + Send + 'static,
+        (period, signal): Rhythm,
+        mut step: impl FnMut(&Engine) + Send + 'static,
     ) -> Result<()> {
         self.spawn(engine, name, move |engine| {
             loop {
-                // Real time only paces the thread. What is due is read from the store's clock.
-                signal(&engine.maintenance.pace).wait(every);
-                if engine.check_open().is_err() || engine.check_log().is_err() {
+                signal(&engine.maintenance.pace).wait(period);
+                if !may_work(engine) {
                     return;
                 }
-                engine.run_reporting(&step);
+                step(engine);
             }
         })
     }
@@ -127,22 +116,33 @@ impl Workers {
     }
 }
 
-impl Engine {
-    /// Runs a step that has no caller, keeping any failure for the next one.
-    pub fn run_reporting(&self, step: impl FnOnce(&Self) -> Result<()>) {
-        match catch_unwind(AssertUnwindSafe(|| step(self))) {
-            Ok(Ok(()) | Err(Error::Closed)) => {}
-            Ok(Err(error)) if error.is_handover() => {}
-            // Reads go on, and writers find out for themselves.
-            Ok(Err(error @ Error::DiskFull { .. })) => {
-                tracing::warn!(%error, "background work waits")
-            }
-            Ok(Err(error)) => self.report(error),
-            Err(_) => {
-                let cause = "a background thread panicked, which is a bug in EbbDB".to_owned();
-                self.halt(cause.clone());
-                self.report(Error::Halted { cause });
-            }
+fn may_work(engine: &Engine) -> bool {
+    engine.check_open().is_ok()
+        && engine.check_log().inspect_err(|halt| engine.health.note_halt(halt)).is_ok()
+}
+
+fn compact_and_route(engine: &Engine) -> Result<()> {
+    // In turns, so that neither keeps the other waiting.
+    while engine.check_open().is_ok() && (engine.compact_once()? | engine.route_once()?) {}
+    engine.remove_obsolete()
+}
+
+/// Finishes the builds that the last run left. Those that the store's callers begin are theirs.
+fn resume_builds(engine: &Engine) {
+    let builds = engine.background_builds();
+    let mut pause = engine.maintenance.schedule.tick;
+    while may_work(engine) {
+        let mut is_over = false;
+        engine.attempt(Work::IndexBuild, |engine| {
+            let outcome = engine.resume(&builds).map(drop);
+            is_over = matches!(outcome, Ok(()) | Err(Error::Damaged { .. }));
+            outcome
+        });
+        if is_over {
+            return;
         }
+        // An attempt may rewrite a whole segment before it fails.
+        engine.maintenance.pace.builder.wait(pause);
+        pause = (2 * pause).min(engine.config.erase_within / 4);
     }
 }

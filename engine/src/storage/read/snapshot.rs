@@ -67,10 +67,10 @@ impl Engine {
     /// must change nothing outside itself.
     #[inline]
     pub fn read<T>(&self, mut read: impl FnMut(&Snapshot) -> Result<T>) -> Result<T> {
-        self.check_in()?;
+        self.check_open()?;
         let mut moment = self.timeline.moment();
         loop {
-            let snapshot = Snapshot::at(moment);
+            let snapshot = Snapshot::at(Moment { now: self.time_to_show(moment.now), ..moment });
             let outcome = read(&snapshot);
             if !snapshot.unsure.get() {
                 return outcome;
@@ -83,14 +83,14 @@ impl Engine {
     /// Whether a read now would find what it found at `stamp`, of a document with this deadline.
     #[inline]
     pub fn still_shows(&self, stamp: Stamp, deadline: UnixMillis) -> Result<bool> {
-        self.check_in()?;
+        self.check_open()?;
         let Moment { view, seq, now, .. } = self.timeline.glance();
         Ok(Stamp(view.generation, seq, 0) == stamp && now < deadline)
     }
 
     /// A snapshot that ignores the clock: it also shows what is due but not yet swept.
     pub fn candidates(&self) -> Result<Snapshot> {
-        self.check_in()?;
+        self.check_open()?;
         Ok(self.timeless())
     }
 

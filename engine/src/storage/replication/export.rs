@@ -3,7 +3,6 @@
 use crate::Error;
 use crate::storage::bitmap::Bitmap;
 use crate::storage::catalog::{CollectionDef, Namespace};
-use crate::storage::engine::Engine;
 use crate::storage::ids::{CollectionId, FIRST_CATALOG_ID};
 use crate::storage::read::Snapshot;
 use crate::storage::time::UnixMillis;
@@ -11,13 +10,6 @@ use crate::storage::write::Effect;
 use ebbdb_wal::Record;
 
 const PIECE_BYTES: usize = 1 << 20;
-
-impl Engine {
-    /// As [`Engine::candidates`], but it leaves a background failure for a user's call to report.
-    pub fn state(&self) -> crate::Result<Snapshot> {
-        self.check_open().map(|()| self.timeless())
-    }
-}
 
 impl Snapshot {
     /// What is due and not swept comes along, since only an `Expire` in the log may end it.

@@ -13,7 +13,8 @@ impl Engine {
 
     pub fn take_over(&self, abandoned: &[(CollectionId, IndexId)]) -> Result<()> {
         // A failure of one must not keep the others from being done.
-        [self.expire(), self.abandon(abandoned), self.resume_builds()].into_iter().collect()
+        let resume = || self.resume(&self.background_builds()).map(drop);
+        [self.expire(), self.abandon(abandoned), resume()].into_iter().collect()
     }
 
     pub fn mark_time(&self) -> Result<()> {

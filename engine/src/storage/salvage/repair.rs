@@ -23,6 +23,7 @@ use crate::storage::part::Expiry;
 use crate::storage::segment::Piece;
 use crate::storage::stored::Stored;
 use crate::storage::time::UnixMillis;
+use crate::storage::witness::Witness;
 use crate::{Durability, ManualClock, Result};
 use ebbdb_wal::Vfs;
 use std::collections::BTreeMap;
@@ -39,10 +40,13 @@ pub fn repair(
     let Plan { definitions, logged, segments } = Plan::draw_up(&inventory, &mut findings)?;
 
     // The clock stands still, so that nothing expires between being chosen and being counted.
-    let now = config.clock.now();
+    // What only a clock in doubt hides is kept.
+    let witness = Witness::open(&config, &inventory.dir)?;
+    let now = witness.confirm(config.clock.now().into()).into();
     let (clock, durability) = (Arc::new(ManualClock::new(now)), Durability::Buffered);
-    let config = Config { vfs: to, clock, durability, read_only: false, ..config };
-    let target = Target::create(config, definitions.collections.values())?;
+    let config =
+        Config { vfs: to, clock, boot_clock: None, durability, read_only: false, ..config };
+    let target = Target::create(config, &witness, definitions.collections.values())?;
     let mut copier =
         Copier { definitions: &definitions, target, now: now.into(), tallies: BTreeMap::new() };
 

@@ -18,6 +18,7 @@ use crate::storage::recovery::create;
 use crate::storage::replication::Ledger;
 use crate::storage::stored::{Stored, id_key, id_of};
 use crate::storage::view::dropped;
+use crate::storage::witness::Witness;
 use crate::storage::write::Batch;
 use bson::Document;
 use ebbdb_index::{Direction, KeyRange, Keys};
@@ -59,11 +60,13 @@ impl Target {
     /// Makes a store with these collections, in a directory that must be missing or empty.
     pub fn create<'a>(
         config: Config,
+        witness: &Witness,
         mut collections: impl Iterator<Item = &'a CollectionDef>,
     ) -> Result<Self> {
         let dir = Directory { vfs: Arc::clone(&config.vfs) };
         let lock = dir.claim()?;
         dir.begin_copy()?;
+        witness.copy_to(&dir)?;
         create(&dir)?;
         let engine = Engine::recover(config, lock, &mut Err)?;
         engine.write(|batch| collections.try_for_each(|def| batch.define(def.clone())))?;

@@ -37,24 +37,36 @@ pub struct Survey {
 }
 
 impl Engine {
-    /// Takes no lock that a writer holds for long, and leaves background failures to other callers.
+    /// Takes no lock that a writer holds for long.
     pub fn survey(&self) -> Result<Survey> {
         self.check_open()?;
         let Moment { view, seq, now, .. } = self.timeline.moment();
-        Ok(Survey { view: Arc::clone(&view), seq, now })
+        Ok(Survey { view: Arc::clone(&view), seq, now: self.time_to_show(now) })
     }
 
     pub fn stats(&self, fault: Fault<'_>) -> Result<Stats> {
         let mut activity = self.maintenance.counters.read();
         let survey = self.survey()?;
-        let collections = survey.tables().map(|table| survey.collection(table, fault));
-        let collections = collections.collect::<Result<Vec<_>>>()?;
-        let erasure_lag = survey.now.since(self.maintenance.oldest_unremoved());
+        let clock_doubt = self.clock_doubt();
+        let mut collections = survey.census_of_all(fault)?;
+        let mut expired: u64 = collections.iter().map(|each| each.usage.expired.count).sum();
+        let (now, witnessed) = (survey.now, self.witness.confirm(survey.now));
+        if witnessed < now {
+            // What only a clock in doubt hides has not expired for good, and waits for no erasure.
+            let certain = Survey { now: witnessed, ..survey }.census_of_all(fault)?;
+            expired = certain.iter().map(|each| each.usage.expired.count).sum();
+            for (CollectionStats { usage, .. }, certain) in collections.iter_mut().zip(certain) {
+                (usage.backlog, usage.erasure_lag) =
+                    (certain.usage.backlog, certain.usage.erasure_lag);
+            }
+        }
+        let erasure_lag = witnessed.since(self.maintenance.oldest_unremoved());
         let mut total = Usage { erasure_lag, ..Usage::default() };
         collections.iter().for_each(|collection| total.absorb(&collection.usage));
-        let expired = activity.documents_expired + total.expired.count;
-        activity.documents_expired = self.maintenance.counters.expired_at_least(expired);
-        Ok(Stats { now: survey.now.into(), total, collections, activity })
+        activity.documents_expired =
+            self.maintenance.counters.expired_at_least(activity.documents_expired + expired);
+        let failures = self.failures();
+        Ok(Stats { now: now.into(), clock_doubt, failures, total, collections, activity })
     }
 }
 
@@ -77,6 +89,10 @@ impl Survey {
 
     fn has_passed(&self, deadline: UnixMillis) -> bool {
         deadline <= self.now && deadline != UnixMillis::NEVER
+    }
+
+    fn census_of_all(&self, fault: Fault<'_>) -> Result<Vec<CollectionStats>> {
+        self.tables().map(|table| self.collection(table, fault)).collect()
     }
 
     fn collection(&self, table: &Table, fault: Fault<'_>) -> Result<CollectionStats> {

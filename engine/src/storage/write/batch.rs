@@ -12,6 +12,7 @@ use crate::storage::read::{Resume, Snapshot, Watch};
 use crate::storage::segment::DeadSet;
 use crate::storage::time::UnixMillis;
 use crate::storage::view::View;
+use crate::storage::witness::Witness;
 use ebbdb_index::{Keys, Position};
 use ebbdb_wal::Record;
 use std::sync::Arc;
@@ -20,6 +21,7 @@ pub struct Batch {
     /// The published view, or a private copy once an effect has changed it.
     pub(super) view: Arc<View>,
     pub(super) now: UnixMillis,
+    pub(super) witness: Arc<Witness>,
     pub(super) watch: Option<Arc<Watch>>,
     pub(super) compile: Compile,
     pub(super) staged: Box<Staged>,
@@ -30,7 +32,7 @@ pub struct Batch {
 pub struct Staged {
     /// The last commit before this one.
     pub committed: Seq,
-    /// When it is planned. The log does not tell that of a commit which is replayed.
+    /// The witnessed time when it is planned. The log does not tell that of a commit which is replayed.
     pub planned: Option<UnixMillis>,
     pub record: Record,
     pub undo: Vec<Undo>,
@@ -74,6 +76,11 @@ impl Batch {
         self.watch.as_ref().map_or(self.now, |watch| watch.now())
     }
 
+    /// The time through which it may make expiry final: [`Batch::now`], unless that is in doubt.
+    pub(in crate::storage) fn witnessed(&self) -> UnixMillis {
+        self.witness.confirm(self.now())
+    }
+
     /// The size of the log record so far.
     pub fn bytes(&self) -> usize {
         self.staged.record.payload().len()
@@ -81,14 +88,11 @@ impl Batch {
 
     /// The store with this batch's writes, later ones included, but not its later catalog changes.
     pub fn snapshot(&self) -> Snapshot {
-        let view = Arc::clone(&self.view);
-        Snapshot::planning(
-            view,
-            self.staged.committed,
-            self.now(),
-            self.watch.clone(),
-            self.bytes(),
-        )
+        self.snapshot_at(self.now(), self.watch.clone())
+    }
+
+    pub(super) fn snapshot_at(&self, now: UnixMillis, watch: Option<Arc<Watch>>) -> Snapshot {
+        Snapshot::planning(Arc::clone(&self.view), self.staged.committed, now, watch, self.bytes())
     }
 
     /// Runs `work`, and undoes what it did if it fails.

@@ -12,13 +12,14 @@ use crate::storage::time::UnixMillis;
 use crate::storage::timeline::Flight;
 use crate::storage::tuning::Pause;
 use crate::storage::view::View;
+use crate::storage::witness::Witness;
 use crate::{Code, Durability, Error, Result};
 use parking_lot::MutexGuard;
 use std::sync::Arc;
 
 /// What the writer lock guards.
-#[derive(Default)]
 pub struct Writer {
+    witness: Arc<Witness>,
     /// The last commit. Readers may not see it yet.
     seq: Seq,
     /// Where its record ends, if this run wrote one.
@@ -62,17 +63,25 @@ pub(super) struct Turn<'a> {
 }
 
 impl Writer {
-    pub fn new(config: &Config) -> Self {
+    pub fn new(config: &Config, witness: Arc<Witness>) -> Self {
         let mut staged = Box::<Staged>::default();
         staged.serial = Serial::new(config.tuning.serial_seed);
-        Self { spare: Some(staged), is_replicated: config.consensus.is_some(), ..Self::default() }
+        Self {
+            witness,
+            seq: Seq::default(),
+            logged_to: None,
+            spare: Some(staged),
+            is_replicated: config.consensus.is_some(),
+            stores_nothing: None,
+            unflushed: Unflushed::default(),
+        }
     }
 
     pub(super) fn begin(&mut self, view: Arc<View>, now: UnixMillis, compile: Compile) -> Batch {
         let mut staged = self.spare.take().unwrap_or_default();
-        (staged.committed, staged.planned) = (self.seq, Some(now));
+        (staged.committed, staged.planned) = (self.seq, Some(self.witness.confirm(now)));
         staged.is_replicated = self.is_replicated;
-        Batch { view, now, watch: None, compile, staged }
+        Batch { view, now, witness: Arc::clone(&self.witness), watch: None, compile, staged }
     }
 
     /// Takes a batch back, undoing it unless it is `logged`, and gives its view.
@@ -86,6 +95,7 @@ impl Writer {
         unflushed.load += load;
         if logged {
             staged.confirm();
+            let now = self.witness.confirm(now);
             unflushed.kept += load;
             self.seq = staged.committed;
             let first_write = *unflushed.first_write.get_or_insert(now);
@@ -164,6 +174,7 @@ impl Engine {
         let mut flight = None;
         let outcome = batch.attempt(|batch| {
             let value = plan(batch)?;
+            self.check_process()?;
             let now = flight.insert(self.timeline.announce()).now;
             if watch.earliest() <= now {
                 let message = "a document that the transaction read expired before its commit, so \
@@ -172,6 +183,8 @@ impl Engine {
             }
             Ok(value)
         });
+        // `plan` may have forked.
+        self.check_process()?;
         let flight = flight.unwrap_or_else(|| self.timeline.announce());
         self.config.tuning.at(Pause::Planned);
         self.conclude(Turn { planning, writer, flight }, batch)?;
@@ -195,7 +208,7 @@ impl Engine {
     fn enter(&self, caller: Caller) -> Result<Turn<'_>> {
         self.log()?;
         if caller == Caller::User {
-            self.check_in()?;
+            self.check_open()?;
             self.keep_pace()?;
         }
         let turn = self.announce(caller)?;
@@ -261,7 +274,8 @@ impl Engine {
     }
 
     /// After a step back of the clock: records what had expired, and then believes the clock, so
-    /// that a time that was wrong does not kill later writes.
+    /// that a time that was wrong does not kill later writes. What only a time in doubt had
+    /// expired comes back.
     #[cold]
     fn restart_time(
         &self,
@@ -288,8 +302,8 @@ impl Engine {
         let mut view = Arc::unwrap_or_clone(view);
         let collections: Vec<_> = view.tables.keys().copied().collect();
         // The allowances for erasure were counted on the old clock, and must not grow by the step.
-        let step = highest.since(clock);
-        let shift = |since: &mut Option<UnixMillis>| *since = since.map(|since| since.minus(step));
+        let lost = self.witness.confirm(highest).since(clock);
+        let shift = |since: &mut Option<UnixMillis>| *since = since.map(|since| since.minus(lost));
         for id in collections {
             view.edit(id, |table| table.parts.iter_mut().for_each(|p| shift(&mut p.expiry.since)))?;
         }
@@ -297,7 +311,8 @@ impl Engine {
         shift(&mut writer.unflushed.first_write);
         self.await_durable(writer.logged_to)?;
         self.timeline.replace(view, writer.seq, Some(clock));
-        tracing::warn!(?step, "the clock stepped back");
+        tracing::warn!(step = ?highest.since(clock), "the clock stepped back");
+        self.observe_clock();
         Ok(())
     }
 

@@ -66,7 +66,7 @@ impl Batch {
 
     /// Drops a collection. What has expired in it is delivered first.
     pub fn drop_after_delivery(&mut self, collection: CollectionId) -> Result<()> {
-        self.deliver_due(collection, self.now())?;
+        self.deliver_due(collection, self.witnessed())?;
         self.drop_collection(collection)
     }
 
@@ -128,7 +128,7 @@ impl Batch {
 
     /// Records the expiry of all that is due in one collection.
     pub(in crate::storage) fn expire_due(&mut self, collection: CollectionId) -> Result<()> {
-        self.expire_through(collection, self.now())
+        self.expire_through(collection, self.witnessed())
     }
 
     pub(in crate::storage) fn expire_through(
@@ -149,7 +149,7 @@ impl Batch {
         let Ok(def) = self.view.table(collection).map(|table| Arc::clone(&table.def)) else {
             return Ok(());
         };
-        let now = self.now();
+        let now = self.witnessed();
         self.deliver_due(collection, now)?;
         def.expiring()
             .try_for_each(|(index, ttl)| self.expire(collection, index.id, ttl.due_through(now)))

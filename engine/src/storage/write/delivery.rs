@@ -59,7 +59,7 @@ impl Default for Serial {
 impl Batch {
     /// Moves those of the documents with these `_id`s that are due.
     pub(in crate::storage) fn deliver(&mut self, from: CollectionId, ids: &[Key]) -> Result<()> {
-        let snapshot = self.snapshot();
+        let snapshot = self.snapshot_at(self.witnessed(), None);
         let Some(reader) = snapshot.table_by_id(from).filter(|r| r.def().expire_into.is_some())
         else {
             return Ok(());
@@ -128,7 +128,7 @@ impl Batch {
         document: &RawDocument,
         error: Option<&str>,
     ) -> Result<()> {
-        let now = self.now();
+        let now = self.witnessed();
         let mut copy = DocumentBuilder::with_capacity(document.as_bytes().len() + WRAPPER_BYTES);
         copy.append("_id", OwnedValue::from(self.staged.serial.next(now)).as_value());
         copy.append("deadline", OwnedValue::from(DateTime::from(deadline)).as_value());

@@ -67,6 +67,9 @@ impl Batch {
     ///
     /// `reader` is of this batch's snapshot, and has found `old` since the batch last wrote.
     pub fn replace(&mut self, reader: Reader<'_>, old: Found<'_>, stored: Stored) -> Result<()> {
+        if self.would_hide(reader.def(), &stored) {
+            return self.replace_and_end(reader, old, stored);
+        }
         if is_constrained(reader.table, &stored) {
             return self.attempt(|batch| batch.write(reader, stored, Some(old.located())));
         }
@@ -87,7 +90,7 @@ impl Batch {
     }
 
     /// Stores a version in the place of `old`, if its keys allow that.
-    fn write(
+    pub(super) fn write(
         &mut self,
         reader: Reader<'_>,
         stored: Stored,

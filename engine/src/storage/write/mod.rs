@@ -9,6 +9,7 @@ mod delivery;
 mod documents;
 mod effect;
 mod proposal;
+mod revocation;
 
 pub use batch::Batch;
 pub use commit::{Caller, Writer};

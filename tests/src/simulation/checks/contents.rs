@@ -68,15 +68,16 @@ impl Contents {
         // Of a delivery that is due, either the document is still there or its copy is.
         let tables = self.0.values().zip(state.tables.values());
         let made = tables.flat_map(|(shown, table)| {
-            table.pending(state.now).filter(|d| !shown.holds(&d.version))
+            table.pending(state.final_through()).filter(|d| !shown.holds(&d.version))
         });
         if let Some(difference) = self.1.difference_from(state.delivered().cloned().chain(made), [])
         {
             return Some(difference);
         }
         self.0.values().zip(&state.tables).find_map(|(shown, (name, table))| {
-            let kept =
-                |version: &&Version| shown.holds(version) || !table.is_due(version, state.now);
+            let kept = |version: &&Version| {
+                shown.holds(version) || !table.is_due(version, state.final_through())
+            };
             let difference = shown.difference_from(table, table.documents.iter().filter(kept))?;
             Some(format!("{name}: {difference}"))
         })

@@ -35,7 +35,7 @@ fn owed(mut markers: BTreeSet<u32>, state: &State) -> BTreeSet<u32> {
     }
     for table in state.tables.values() {
         for version in table.documents.iter().chain(&table.dead) {
-            if !table.is_due(version, state.now) {
+            if !table.is_due(version, state.final_through()) {
                 markers.remove(&version.marker);
             }
         }
@@ -100,7 +100,8 @@ impl World {
         store.abandon();
         // Versions can share a marker, and one of them may have been delivered meanwhile.
         let mut later = self.state().clone();
-        later.now += self.erasure_allowance();
+        // The copy's clock has no witness, so it believes a jump.
+        (later.now, later.witnessed) = (later.now + self.erasure_allowance(), None);
         let left = markers_on(&disk).intersection(&owed).copied().collect();
         let left = self::owed(left, &later);
         assert!(left.is_empty(), "the versions {left:?} are not erased in time after recovery");

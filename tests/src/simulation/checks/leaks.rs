@@ -4,7 +4,8 @@ use super::contents::open_long_ago;
 use crate::disk::SimDisk;
 use crate::simulation::world::World;
 
-const PERMANENT: [&str; 3] = ["manifest", "ebb.lock", "reserve"];
+/// An unfinished side file is overwritten by the next one.
+const PERMANENT: [&str; 5] = ["manifest", "ebb.lock", "reserve", ".ebb.clock", ".ebb.clock.next"];
 
 /// An open store has mapped every segment that it knows of. Gives the number of log files.
 fn check_files(disk: &SimDisk) -> usize {

@@ -9,9 +9,10 @@ pub type Name = &'static str;
 #[derive(Clone, Debug, Default)]
 pub struct State {
     pub tables: BTreeMap<Name, Table>,
-    /// The highest time that the store has seen in this state. The log may or may not hold the
-    /// expiry of what is due by then, and holds that of nothing else.
+    /// The highest time that the store has seen in this state. It hides what is due by then.
     pub now: i64,
+    /// While the clock is in doubt, the time that has really come.
+    pub witnessed: Option<i64>,
     /// What the collections that are gone have delivered. See [`State::delivered`].
     queue: Vec<Delivery>,
     /// What was taken from the queue. Files may hold it until they are compacted.
@@ -28,13 +29,27 @@ impl State {
         })
     }
 
+    /// The log may or may not hold the expiry of what is due by this time. Of anything else it holds
+    /// the expiry only if a write has met that document.
+    pub fn final_through(&self) -> i64 {
+        self.witnessed.unwrap_or(self.now)
+    }
+
+    /// How many documents only a clock in doubt hides.
+    pub fn hidden(&self) -> usize {
+        let count = |now| self.tables.values().flat_map(|table| table.live(now)).count();
+        count(self.final_through()) - count(self.now)
+    }
+
     pub fn expire(&mut self) {
-        self.tables.values_mut().for_each(|table| table.expire(self.now));
+        let through = self.final_through();
+        self.tables.values_mut().for_each(|table| table.expire(through));
     }
 
     /// What a flush does, and a sweep that finds no room to deliver.
     pub fn expire_in_place(&mut self) {
-        self.tables.values_mut().filter(|t| !t.delivers).for_each(|table| table.expire(self.now));
+        let through = self.final_through();
+        self.tables.values_mut().filter(|t| !t.delivers).for_each(|table| table.expire(through));
     }
 
     /// What the queue must hold.
@@ -44,14 +59,14 @@ impl State {
 
     /// What it may hold besides.
     pub fn pending(&self) -> impl Iterator<Item = Delivery> {
-        self.tables.values().flat_map(|table| table.pending(self.now))
+        self.tables.values().flat_map(|table| table.pending(self.final_through()))
     }
 
     /// Notes that the pending deliveries which are `made` are no longer in doubt.
     pub fn confirm_deliveries(&mut self, made: impl Fn(&Table, &Version) -> bool) {
+        let through = self.final_through();
         for table in self.tables.values_mut() {
-            let sent: Vec<_> =
-                table.pending(self.now).filter(|d| made(table, &d.version)).collect();
+            let sent: Vec<_> = table.pending(through).filter(|d| made(table, &d.version)).collect();
             table.documents.retain(|kept| sent.iter().all(|gone| gone.version.id != kept.id));
             table.sent.extend(sent);
         }
@@ -66,7 +81,7 @@ impl State {
     /// Drops a collection, which first delivers what is due in it.
     pub fn drop_table(&mut self, name: Name) {
         if let Some(mut table) = self.tables.remove(name) {
-            table.expire(self.now);
+            table.expire(self.final_through());
             self.queue.append(&mut table.sent);
         }
     }
@@ -81,7 +96,8 @@ impl State {
     /// Takes the unfinished index to a stage, or with `None` drops it.
     pub fn advance_build(&mut self, stage: Option<Stage>) {
         if let Some((name, index)) = self.unfinished() {
-            let (now, advanced) = (self.now, stage.map(|stage| Index { stage, ..index }));
+            let (now, advanced) =
+                (self.final_through(), stage.map(|stage| Index { stage, ..index }));
             self.table(name).set_index(index.field, advanced, now);
         }
     }

@@ -119,6 +119,15 @@ impl Table {
         Ok(())
     }
 
+    /// Makes the expiry of the document with this `_id` final, if it is due at `now` and was not
+    /// at the `witnessed` time.
+    pub fn end_if_hidden(&mut self, id: i32, witnessed: i64, now: i64) {
+        if let Some(hidden) = self.get(id, witnessed).filter(|found| self.is_due(found, now)) {
+            self.sent.extend(self.delivery(hidden, now));
+            self.remove(id);
+        }
+    }
+
     pub fn remove(&mut self, id: i32) {
         self.dead.extend(self.documents.extract_if(.., |document| document.id == id));
     }

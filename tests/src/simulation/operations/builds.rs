@@ -35,7 +35,7 @@ impl World {
         self.say(format_args!("  {name}: {index:?}"));
         let begin = move |index| {
             move |state: &mut State| {
-                let now = state.now;
+                let now = state.final_through();
                 state.table(name).set_index(field, Some(index), now);
             }
         };
@@ -46,7 +46,11 @@ impl World {
         // In a collection that has no versions, the first commit is the whole build.
         if matches!(outcome, Outcome::CutOff)
             && self.process.planned == planned + 1
-            && self.state().tables.get(name).is_none_or(|t| t.live(self.state().now).count() == 0)
+            && self
+                .state()
+                .tables
+                .get(name)
+                .is_none_or(|t| t.live(self.state().final_through()).count() == 0)
         {
             self.doubt(begin(Index { stage: Stage::Ready, ..index }));
         }
@@ -69,7 +73,8 @@ impl World {
             let began = matches!(outcome, Outcome::Done(()) | Outcome::Refused(_));
             return self.tally.note_many(Event::BuildAborted, usize::from(began));
         };
-        let is_sound = !self.state().tables[name].has_duplicates(&index, self.state().now);
+        let is_sound =
+            !self.state().tables[name].has_duplicates(&index, self.state().final_through());
         match outcome {
             Outcome::Done(()) => {
                 assert!(is_sound, "{index:?} was built over duplicates");

@@ -13,7 +13,7 @@ impl World {
     pub fn drop_index(&mut self) {
         let Some((name, Index { field, .. })) = self.any_index(|_| true) else { return };
         self.command(DATABASE, doc! { "dropIndexes": name, "index": field.name() }, |state| {
-            let now = state.now;
+            let now = state.final_through();
             state.table(name).set_index(field, None, now);
         });
     }
@@ -27,7 +27,7 @@ impl World {
         }
         let change = doc! { "name": index.field.name(), "expireAfterSeconds": secs };
         self.command(DATABASE, doc! { "collMod": name, "index": change }, |state| {
-            let (now, changed) = (state.now, Index { ttl_secs: Some(secs), ..index });
+            let (now, changed) = (state.final_through(), Index { ttl_secs: Some(secs), ..index });
             state.table(name).set_index(index.field, Some(changed), now);
         });
     }

@@ -17,7 +17,7 @@ impl World {
         let delivers = !table.delivers;
         let command = doc! { "collMod": name, "expireInto": delivers.then_some(QUEUE) };
         self.command(DATABASE, command, |state| {
-            let now = state.now;
+            let now = state.final_through();
             state.table(name).expire(now);
             state.table(name).delivers = delivers;
         });

@@ -5,7 +5,7 @@ use crate::simulation::world::{Outcome, World};
 use ebbdb::Store;
 use ebbdb::simulation::Steps;
 
-fn succeeded<T>(outcome: Outcome<T>) -> bool {
+pub(super) fn succeeded<T>(outcome: Outcome<T>) -> bool {
     match outcome {
         Outcome::Refused(error) => panic!("maintenance was refused: {error}"),
         outcome => matches!(outcome, Outcome::Done(_)),
@@ -14,12 +14,20 @@ fn succeeded<T>(outcome: Outcome<T>) -> bool {
 
 impl World {
     pub fn expire(&mut self) {
-        if succeeded(self.call_after(State::expire_in_place, |store| store.expire())) {
+        self.try_expire();
+    }
+
+    pub(super) fn try_expire(&mut self) -> bool {
+        let has_expired =
+            succeeded(self.call_after(State::expire_in_place, |store| store.expire()));
+        if has_expired {
             self.commit(State::expire);
+            self.witness_is_saved = true;
         }
         if !self.has_ended() {
             succeeded(self.call(Store::vouch));
         }
+        has_expired
     }
 
     pub fn sync(&mut self) {
@@ -34,6 +42,11 @@ impl World {
 
     pub fn compactor_round(&mut self) {
         succeeded(self.call(Store::compact_once));
+    }
+
+    /// Whatever step it interrupts, it must find every file in its place.
+    pub fn check_directory(&mut self) {
+        succeeded(self.call(Store::check_directory));
     }
 
     pub fn route(&mut self) {

@@ -8,12 +8,14 @@ mod builds;
 mod catalog;
 mod deliveries;
 mod faults;
+mod jumps;
 mod maintenance;
 mod mix;
 mod reads;
 mod time;
 mod writes;
 
+pub use jumps::Jump;
 pub use mix::Mix;
 pub use reads::OpenCursor;
 
@@ -75,6 +77,12 @@ pub const OPERATIONS: &[Operation] = &[
     row("go to a deadline", 15, NOTHING, World::go_to_deadline),
     row("step the clock back", 10, NOTHING, World::step_clock_back),
     row("jump ahead and back", 8, NOTHING, World::jump_ahead_and_back),
+    row("put the clock in doubt", 10, NOTHING, World::jump_ahead),
+    row("correct a clock in doubt", 12, NOTHING, World::correct_clock),
+    row("trust a clock in doubt", 3, NOTHING, World::trust_clock),
+    row("outlast a doubt", 4, NOTHING, World::outlast_doubt),
+    row("check for a doubt", 5, NOTHING, |world| world.check_doubt()),
+    row("check the directory", 5, NOTHING, World::check_directory),
     row("expire", 15, NOTHING, World::expire),
     row("sync", 8, NOTHING, World::sync),
     row("flush", 25, FLUSHER, World::flush),

@@ -1,5 +1,6 @@
 //! Moving the clock, and choosing dates around it.
 
+use super::jumps::DAY;
 use crate::at;
 use crate::simulation::world::{World, collection};
 
@@ -7,7 +8,8 @@ impl World {
     /// Mostly within the horizon, and sometimes past or far ahead.
     pub fn any_date(&mut self) -> i64 {
         let ahead = self.rng.below(self.mix.horizon) as i64;
-        self.time + ahead * self.rng.pick(&[-1, 1, 1, 1, 1, 1, 10, 100])
+        let present = self.history.current.witnessed.filter(|_| self.rng.one_in(2));
+        present.unwrap_or(self.time) + ahead * self.rng.pick(&[-1, 1, 1, 1, 1, 1, 10, 100])
     }
 
     pub fn random_span(&mut self) -> i64 {
@@ -38,7 +40,8 @@ impl World {
         let state = &self.history.current;
         let deadlines = (state.tables.values())
             .flat_map(|table| table.live(state.now).filter_map(|live| table.deadline(live)));
-        if let Some(next) = deadlines.min() {
+        // A later one was written during a jump. After a reboot, so long a wait would be doubted.
+        if let Some(next) = deadlines.min().filter(|&next| next < self.time + DAY) {
             let early = self.rng.pick(&[0, 0, 1]);
             self.set_time(next - early);
             self.query();
@@ -47,12 +50,23 @@ impl World {
 
     /// Sets the clock, and has the store read it so that both know the highest time seen.
     pub fn set_time(&mut self, time: i64) {
-        self.time = time;
-        self.clock.set(at(time));
+        self.move_clocks(time);
         collection(self.store(), "none").get(0).expect("a read succeeds");
-        let advance = (time - self.state().now).max(0);
+        let advance = (self.time - self.state().now).max(0);
         self.elapsed += advance;
         self.history.current.now += advance;
+        self.history.current.witnessed.iter_mut().for_each(|witnessed| *witnessed += advance);
         self.update_cursors();
+    }
+
+    /// A move forward is time that really passes, so the boot clock shares it. A jump that is under
+    /// way may forbid the move.
+    pub fn move_clocks(&mut self, time: i64) {
+        let span = time - self.time;
+        if self.jump.as_mut().is_none_or(|jump| jump.pass(span)) {
+            self.time = time;
+            self.clock.set(at(time));
+            self.boot_clock.advance(span.max(0));
+        }
     }
 }

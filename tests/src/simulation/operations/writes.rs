@@ -47,8 +47,25 @@ impl Write {
         Ok(count as usize)
     }
 
-    /// The same, in the model.
+    /// The same, in the model. While the clock is in doubt, it ends for good the matches that are
+    /// hidden before it, and those that it hides.
     fn apply(&self, state: &mut State, name: Name) -> Result<usize, Duplicate> {
+        let (witnessed, now) = (state.final_through(), state.now);
+        let end_if_hidden = |state: &mut State, ids: &[i32]| {
+            ids.iter().for_each(|&id| state.table(name).end_if_hidden(id, witnessed, now));
+        };
+        let matches = |state: &State, time| {
+            let live = state.tables.get(name).into_iter().flat_map(|table| table.live(time));
+            live.filter(|old| self.selects(old)).map(|old| old.id).collect::<Vec<_>>()
+        };
+        let (with_hidden, live) = (matches(state, witnessed), matches(state, now));
+        end_if_hidden(state, &with_hidden);
+        let count = self.apply_to_live(state, name)?;
+        end_if_hidden(state, &live);
+        Ok(count)
+    }
+
+    fn apply_to_live(&self, state: &mut State, name: Name) -> Result<usize, Duplicate> {
         let now = state.now;
         let live = state.tables.get(name).into_iter().flat_map(|table| table.live(now));
         let matches: Vec<Fields> = live.filter(|old| self.selects(old)).map(|old| **old).collect();
@@ -251,6 +268,8 @@ impl World {
             Outcome::Failed | Outcome::CutOff => {}
         }
         if keeps && expected.is_ok() {
+            let ended = self.state().hidden().saturating_sub(next.hidden());
+            self.tally.note_many(Event::HiddenDocumentEnded, ended);
             self.follow(outcome, |state| *state = next);
         }
     }

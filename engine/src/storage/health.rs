@@ -1,0 +1,175 @@
+//! Whether a store may be called, and what has gone wrong in its background.
+//!
+//! Nobody waits for background work, and its failure is not the next caller's business. It goes to
+//! the log and to `Store::stats`, and `Store::close` reports it if it remains.
+
+use super::catalog::Namespace;
+use super::ids::SegmentId;
+use crate::stats::Failure;
+use crate::{Error, Result};
+use parking_lot::Mutex;
+use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+
+/// Further failures are logged, and not kept.
+const MAX_FAILURES: usize = 100;
+
+pub struct Health {
+    /// Tells a forked child from the process that opened the store.
+    origin: forkguard::Guard,
+    closed: AtomicBool,
+    clock_is_in_doubt: AtomicBool,
+    halt_is_logged: AtomicBool,
+    failures: Mutex<Vec<Failed>>,
+}
+
+/// A kind of background work.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Work {
+    Sweep,
+    Flush,
+    Compaction,
+    Sync,
+    IndexBuild,
+    DirectoryCheck,
+}
+
+/// What a failure is about, which decides when it is over.
+#[derive(Clone, PartialEq, Eq)]
+pub enum Subject {
+    /// The latest attempt at the work. It is over when one succeeds.
+    Attempt,
+    /// A damaged segment, which is not read again. It is over when the segment is gone.
+    Segment(SegmentId),
+    /// An index that could not be built. It is over when the collection has one of that name.
+    Index(Namespace, String),
+}
+
+#[derive(Clone)]
+pub struct Failed {
+    work: Work,
+    subject: Subject,
+    /// It quotes no document.
+    cause: String,
+    pub error: Error,
+    times: u64,
+}
+
+impl Work {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Sweep => "sweep",
+            Self::Flush => "flush",
+            Self::Compaction => "compaction",
+            Self::Sync => "sync",
+            Self::IndexBuild => "index build",
+            Self::DirectoryCheck => "directory check",
+        }
+    }
+}
+
+impl Health {
+    pub fn new() -> Self {
+        Self {
+            origin: forkguard::new(),
+            closed: false.into(),
+            clock_is_in_doubt: false.into(),
+            halt_is_logged: false.into(),
+            failures: Mutex::default(),
+        }
+    }
+
+    /// Fails in a forked child. There the threads are missing, and any lock may be held for ever.
+    #[inline]
+    pub fn check_process(&self) -> Result<()> {
+        if self.origin.clone().detected_fork() { Err(Error::Forked) } else { Ok(()) }
+    }
+
+    #[inline]
+    pub fn check_open(&self) -> Result<()> {
+        self.check_process()?;
+        if self.closed.load(SeqCst) { Err(Error::Closed) } else { Ok(()) }
+    }
+
+    /// Turns callers away from now on. False if that had been done already.
+    pub fn refuse_callers(&self) -> bool {
+        !self.closed.swap(true, SeqCst)
+    }
+
+    /// Gives what was noted last.
+    pub fn note_clock_doubt(&self, is_in_doubt: bool) -> bool {
+        self.clock_is_in_doubt.swap(is_in_doubt, SeqCst)
+    }
+
+    /// Logs that the store has stopped writing, once.
+    pub fn note_halt(&self, halt: &Error) {
+        if !self.halt_is_logged.swap(true, SeqCst) {
+            tracing::error!(error = halt.for_log(), "the store has halted");
+        }
+    }
+
+    pub fn note_success(&self, work: Work) {
+        let is_over =
+            |failed: &mut Failed| failed.work == work && failed.subject == Subject::Attempt;
+        let over = self.failures.lock().extract_if(.., is_over).count();
+        if over > 0 {
+            tracing::info!(work = work.name(), "background work succeeds again");
+        }
+    }
+
+    pub fn note_failure(&self, work: Work, error: Error) {
+        let segment = match &error {
+            Error::Damaged { file, .. } => {
+                file.file_name().and_then(|name| SegmentId::of_file(name.to_str()?))
+            }
+            _ => None,
+        };
+        let subject = segment.map_or(Subject::Attempt, Subject::Segment);
+        self.note(Failed { work, subject, cause: error.for_log(), error, times: 1 });
+    }
+
+    /// For a build that went on without a caller, and met a document that the index refuses.
+    pub fn note_dropped_index(&self, namespace: &Namespace, name: &str, refusal: &Error) {
+        let cause = format!(
+            "the unfinished index {name} of {namespace} was dropped ({}): create it again to see \
+             which document is in the way",
+            refusal.for_log()
+        );
+        let error = Error::refused(crate::Code::INDEX_BUILD_ABORTED, cause.clone());
+        let subject = Subject::Index(namespace.clone(), name.to_owned());
+        self.note(Failed { work: Work::IndexBuild, subject, cause, error, times: 1 });
+    }
+
+    fn note(&self, mut failed: Failed) {
+        let mut failures = self.failures.lock();
+        let is_same = |old: &mut Failed| old.work == failed.work && old.subject == failed.subject;
+        failed.times += failures.extract_if(.., is_same).map(|old| old.times).sum::<u64>();
+        if failures.len() < MAX_FAILURES {
+            failures.push(failed.clone());
+        }
+        drop(failures);
+        // Work is tried again each second or so, which must not fill the log.
+        let Failed { work, cause, times, error, .. } = failed;
+        match error {
+            _ if !times.is_power_of_two() => {}
+            Error::DiskFull { .. } => {
+                tracing::warn!(work = work.name(), error = cause, times, "background work waits");
+            }
+            _ => {
+                tracing::error!(work = work.name(), error = cause, times, "background work failed")
+            }
+        }
+    }
+
+    /// Forgets the failures whose subject `is_mended`, and gives the others.
+    pub fn remaining(&self, is_mended: impl Fn(&Subject) -> bool) -> Vec<Failed> {
+        let mut failures = self.failures.lock();
+        failures.retain(|failed| !is_mended(&failed.subject));
+        failures.clone()
+    }
+}
+
+impl From<Failed> for Failure {
+    fn from(Failed { work, cause, times, .. }: Failed) -> Self {
+        Self { work: work.name().to_owned(), cause, times }
+    }
+}

@@ -1,0 +1,177 @@
+//! A second opinion on the time, so that a wall clock which jumps ahead destroys nothing.
+//!
+//! Hiding a document can be taken back, and destroying it cannot. So reads go by the wall clock,
+//! and whatever makes an expiry final goes by [`Witness::confirm`]. The two differ only while the
+//! clock is *in doubt*: more than a minute ahead of the *witnessed time*, which the boot clock moves.
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | `boot_clock` | reading the boot clock |
+//! | `reckoning` | the rules: when a doubt begins and ends |
+//! | `file` | keeping the witness between runs |
+//! | `doubt` | what the engine does with it |
+
+mod boot_clock;
+mod doubt;
+mod file;
+mod reckoning;
+#[cfg(test)]
+mod tests;
+
+pub use boot_clock::{BootClock, SystemBootClock};
+#[cfg(feature = "simulation")]
+pub use boot_clock::{BootId, Uptime};
+pub use file::{FILE, NEXT_FILE};
+
+use super::engine::Config;
+use super::files::{Directory, Manifest};
+use super::time::UnixMillis;
+use crate::{Clock, Result};
+use parking_lot::Mutex;
+use reckoning::{Reckoning, TOLERANCE};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
+use std::time::Duration;
+
+pub struct Witness {
+    /// No time up to this one is in doubt. It is all that most calls look at.
+    ceiling: AtomicI64,
+    /// `None` for an injected clock, which is its own witness.
+    clocks: Option<Clocks>,
+}
+
+struct Clocks {
+    wall: Arc<dyn Clock>,
+    boot: Arc<dyn BootClock>,
+    /// Never held across I/O on the store's files.
+    reckoning: Mutex<Reckoning>,
+    /// What the side file holds. Held while that is written, and taken before `reckoning`.
+    saved: Mutex<Option<Reckoning>>,
+}
+
+/// A wall clock that is in doubt.
+#[derive(Clone, Copy)]
+pub struct Doubt {
+    pub clock: UnixMillis,
+    pub witnessed: UnixMillis,
+    pub ends_in: Duration,
+}
+
+impl Witness {
+    /// Takes up what the last run left in `dir`, and looks at the clocks. It writes nothing.
+    pub fn open(config: &Config, dir: &Directory) -> Result<Self> {
+        let Some(boot) = config.boot_clock.clone() else { return Ok(Self::unneeded()) };
+        // A reader destroys nothing, and may be salvaging a disk that fails. It can do without.
+        let saved =
+            file::read(dir).or_else(|e| if config.read_only { Ok(None) } else { Err(e) })?;
+        let wall = Arc::clone(&config.clock);
+        let (at, clock) = (boot.now(), UnixMillis::from(wall.now()));
+        let last = saved.unwrap_or_else(|| {
+            // The manifest's date is then the last time that the store is known to have seen.
+            let written = dir.vfs.modified(Manifest::FILE).map(bson::DateTime::from_system_time);
+            Reckoning::agreeing(boot_clock::Uptime::UNKNOWN, written.map_or(clock, Into::into))
+        });
+        let reckoning = last.observe(at, clock, clock);
+        let clocks = Clocks { wall, boot, reckoning: reckoning.into(), saved: saved.into() };
+        Ok(Self { ceiling: reckoning.time.plus(TOLERANCE).0.into(), clocks: Some(clocks) })
+    }
+
+    /// Writes the side file of a new store, which has nothing to lose by believing the clock.
+    pub fn begin(config: &Config, dir: &Directory) -> Result<()> {
+        let Some(boot) = &config.boot_clock else { return Ok(()) };
+        file::write(dir, Reckoning::agreeing(boot.now(), config.clock.now().into()))
+    }
+
+    fn unneeded() -> Self {
+        Self { ceiling: UnixMillis::NEVER.0.into(), clocks: None }
+    }
+
+    /// True if `time` is certainly not in doubt. It costs next to nothing.
+    #[inline]
+    pub fn vouches_for(&self, time: UnixMillis) -> bool {
+        time.0 <= self.ceiling.load(SeqCst)
+    }
+
+    /// `time`, unless it is in doubt, and then the witnessed time.
+    #[inline]
+    pub fn confirm(&self, time: UnixMillis) -> UnixMillis {
+        if self.vouches_for(time) { time } else { self.confirm_by_boot_clock(time) }
+    }
+
+    #[cold]
+    fn confirm_by_boot_clock(&self, time: UnixMillis) -> UnixMillis {
+        let Some(clocks) = &self.clocks else { return time };
+        let reckoning = clocks.reckoning.lock();
+        let witnessed = reckoning.time_at(clocks.boot.now());
+        self.set_ceiling(witnessed);
+        if self.vouches_for(time) { time } else { witnessed }
+    }
+
+    /// The caller holds the lock on the reckoning.
+    fn set_ceiling(&self, witnessed: UnixMillis) {
+        self.ceiling.store(witnessed.plus(TOLERANCE).0, SeqCst);
+    }
+
+    /// Looks at both clocks, and gives the doubt if there is one. Only this lets a gain be
+    /// believed. `highest` is the latest time that the store has shown anyone.
+    pub fn observe(&self, highest: UnixMillis) -> Option<Doubt> {
+        let clocks = self.clocks.as_ref()?;
+        let mut reckoning = clocks.reckoning.lock();
+        let (observed, doubt) = clocks.look(*reckoning, highest);
+        *reckoning = observed;
+        self.set_ceiling(observed.time);
+        doubt
+    }
+
+    /// What [`Witness::observe`] would give. It changes nothing.
+    pub fn doubt(&self) -> Option<Doubt> {
+        let clocks = self.clocks.as_ref()?;
+        clocks.look(*clocks.reckoning.lock(), UnixMillis::NEVER).1
+    }
+
+    /// Brings the side file in `dir` up to date, if it is not.
+    pub fn save(&self, dir: &Directory) -> Result<()> {
+        let Some(clocks) = &self.clocks else { return Ok(()) };
+        let mut saved = clocks.saved.lock();
+        let reckoning = *clocks.reckoning.lock();
+        if saved.is_none_or(|saved| reckoning.outdates(saved)) {
+            // After a failure the file may hold either.
+            *saved = None;
+            file::write(dir, reckoning)?;
+            *saved = Some(reckoning);
+        }
+        Ok(())
+    }
+
+    /// Gives a copy of the store the same witness, so that opening the copy is as safe.
+    pub fn copy_to(&self, dir: &Directory) -> Result<()> {
+        let Some(clocks) = &self.clocks else { return Ok(()) };
+        let reckoning = *clocks.reckoning.lock();
+        file::write(dir, reckoning)
+    }
+
+    /// Believes the wall clock from now on. If that cannot be saved in `dir`, nothing changes.
+    pub fn trust(&self, dir: &Directory) -> Result<()> {
+        let Some(clocks) = &self.clocks else { return Ok(()) };
+        let mut saved = clocks.saved.lock();
+        let (at, clock) = (clocks.boot.now(), UnixMillis::from(clocks.wall.now()));
+        let trusting = Reckoning::agreeing(at, clocks.reckoning.lock().time_at(at).max(clock));
+        *saved = None;
+        file::write(dir, trusting)?;
+        *saved = Some(trusting);
+        let mut reckoning = clocks.reckoning.lock();
+        *reckoning = trusting;
+        self.set_ceiling(trusting.time);
+        Ok(())
+    }
+}
+
+impl Clocks {
+    fn look(&self, last: Reckoning, highest: UnixMillis) -> (Reckoning, Option<Doubt>) {
+        // In this order, a pause between the two readings cannot put the witness ahead of the clock.
+        let (at, clock) = (self.boot.now(), UnixMillis::from(self.wall.now()));
+        let observed = last.observe(at, clock, highest);
+        let doubt = |ends_in| Doubt { clock, witnessed: observed.time, ends_in };
+        (observed, observed.doubt_ends_in(clock).map(doubt))
+    }
+}

@@ -1,0 +1,65 @@
+//! Keeping a clock in doubt from undoing a revocation.
+//!
+//! Such a clock hides documents that come back if it returns. Suppose that a user logs out
+//! meanwhile. The delete finds no login, since that is hidden, and the login would later be valid
+//! again. So a write that is meant for a hidden document makes that document's expiry final.
+
+use super::batch::Batch;
+use crate::Result;
+use crate::storage::catalog::CollectionDef;
+use crate::storage::ids::Seq;
+use crate::storage::read::{Found, Reader, Snapshot};
+use crate::storage::segment::Sought;
+use crate::storage::stored::Stored;
+use crate::storage::time::UnixMillis;
+
+impl Batch {
+    /// As [`Batch::snapshot`], with the documents that only a clock in doubt hides. `None` if the
+    /// clock is not in doubt.
+    #[inline]
+    pub fn snapshot_with_hidden(&self) -> Option<Snapshot> {
+        Some(self.snapshot_at(self.doubt()?.0, None))
+    }
+
+    /// Makes the expiry of `found` final if the clock hides it. `reader` is of
+    /// [`Batch::snapshot_with_hidden`]. If that fails, the batch is as it was.
+    pub fn end_if_hidden(&mut self, reader: Reader<'_>, found: Found<'_>) -> Result<()> {
+        if reader.def().deadline(found.document) > self.now() {
+            return Ok(());
+        }
+        self.attempt(|batch| batch.remove_expired(reader, found.located()))
+    }
+
+    /// Whether `stored` has expired by a clock in doubt, and not by the witnessed time.
+    #[inline]
+    pub(super) fn would_hide(&self, def: &CollectionDef, stored: &Stored) -> bool {
+        self.doubt().is_some_and(|(witnessed, now)| {
+            let deadline = def.deadline(stored.document());
+            witnessed < deadline && deadline <= now
+        })
+    }
+
+    /// For an update that revokes a live document by setting its deadline to the clock's time.
+    pub(super) fn replace_and_end(
+        &mut self,
+        reader: Reader<'_>,
+        old: Found<'_>,
+        stored: Stored,
+    ) -> Result<()> {
+        let id = stored.id_key.clone();
+        self.attempt(|batch| {
+            batch.write(reader, stored, Some(old.located()))?;
+            let Some(written) = reader.table.locate(&Sought::new(&id), Seq::LATEST)? else {
+                unreachable!("a batch finds what it has just written")
+            };
+            batch.remove_expired(reader, written)
+        })
+    }
+
+    /// The witnessed time and the clock's, if they differ.
+    #[inline]
+    fn doubt(&self) -> Option<(UnixMillis, UnixMillis)> {
+        let now = self.now();
+        Some((self.witness.confirm(now), now)).filter(|(witnessed, now)| witnessed < now)
+    }
+}

@@ -1,0 +1,191 @@
+//! The real file system behind [`Vfs`].
+
+mod file;
+mod lock;
+#[cfg(unix)]
+mod owner;
+
+use crate::{LockMode, Mapping, Vfs, VfsFile};
+use file::DiskFile;
+use lock::Lock;
+use parking_lot::Mutex;
+use std::any::Any;
+use std::fs::{self, DirBuilder, File, OpenOptions};
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
+use std::time::SystemTime;
+
+/// A directory of the operating system.
+#[derive(Debug)]
+pub struct Disk {
+    dir: PathBuf,
+    /// The lock that was taken through this value, for as long as it is held.
+    lock: Mutex<Weak<Lock>>,
+    #[cfg(unix)]
+    owner: Mutex<Option<owner::Owner>>,
+}
+
+impl Disk {
+    /// The directory at `dir`, which need not exist yet.
+    pub fn new(dir: impl AsRef<Path>) -> io::Result<Self> {
+        Ok(Self {
+            // Absolute, so that an open store survives a change of the working directory.
+            dir: std::path::absolute(dir)?,
+            lock: Mutex::default(),
+            #[cfg(unix)]
+            owner: Mutex::default(),
+        })
+    }
+
+    /// The path of a file that is about to be changed. If the locked directory has been moved or
+    /// emptied, the path may lead into another store by now, and is refused.
+    fn path_to_change(&self, name: &str) -> io::Result<PathBuf> {
+        if self.lock_is_in_place()? {
+            return Ok(self.path(name));
+        }
+        Err(io::Error::other("the directory or its lock file has been removed or replaced"))
+    }
+
+    /// Opens a file for writing. One that is missing is made, for the owner of the others.
+    fn open_or_create(&self, path: PathBuf) -> io::Result<DiskFile> {
+        let file = match writing().open(&path) {
+            Err(e) if e.kind() == ErrorKind::NotFound => match self.create_new(&path) {
+                // Two processes are opening a new store at once.
+                Err(e) if e.kind() == ErrorKind::AlreadyExists => writing().open(&path),
+                created => created,
+            },
+            opened => opened,
+        };
+        Ok(DiskFile { file: file?, path })
+    }
+
+    #[cfg(unix)]
+    fn create_new(&self, path: &Path) -> io::Result<File> {
+        use std::os::unix::fs::OpenOptionsExt;
+        let mut known = self.owner.lock();
+        let owner = match &mut *known {
+            Some(owner) => owner,
+            unknown => unknown.insert(owner::Owner::of(&self.dir)?),
+        };
+        let file = writing().create_new(true).mode(0o600).open(path)?;
+        owner.take(&file).inspect_err(|_| _ = fs::remove_file(path))?;
+        Ok(file)
+    }
+
+    #[cfg(not(unix))]
+    fn create_new(&self, path: &Path) -> io::Result<File> {
+        writing().create_new(true).open(path)
+    }
+}
+
+fn writing() -> OpenOptions {
+    let mut options = OpenOptions::new();
+    options.read(true).write(true);
+    options
+}
+
+fn sync_directory(dir: &Path) -> io::Result<()> {
+    // Windows cannot open a directory as a file, and NTFS journals its entries.
+    if cfg!(unix) { File::open(dir)?.sync_all() } else { Ok(()) }
+}
+
+fn create_private_dir(dir: &Path) -> io::Result<()> {
+    let (false, Some(parent)) = (dir.is_dir(), dir.parent()) else { return Ok(()) };
+    create_private_dir(parent)?;
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder.recursive(true).create(dir)?;
+    sync_directory(parent)
+}
+
+impl Vfs for Disk {
+    fn path(&self, name: &str) -> PathBuf {
+        if name.is_empty() { self.dir.clone() } else { self.dir.join(name) }
+    }
+
+    fn create_dir(&self) -> io::Result<()> {
+        create_private_dir(&self.dir)?;
+        #[cfg(unix)]
+        if self.list()?.is_empty() {
+            // An empty directory that was made for the store. If it is someone else's, its mode
+            // is theirs to choose, and the files are private all the same.
+            let private = std::os::unix::fs::PermissionsExt::from_mode(0o700);
+            let _ = fs::set_permissions(&self.dir, private);
+        }
+        Ok(())
+    }
+
+    fn list(&self) -> io::Result<Vec<String>> {
+        fs::read_dir(&self.dir)?
+            .map(|entry| Ok(entry?.file_name().to_string_lossy().into_owned()))
+            .collect()
+    }
+
+    fn lock(&self, name: &str, mode: LockMode) -> io::Result<Box<dyn Any + Send + Sync>> {
+        // First, so that a process which is turned away leaves no lock file behind.
+        let mut lock = Lock::of_directory(&self.dir, mode)?;
+        let path = self.path(name);
+        match mode {
+            LockMode::Exclusive => lock.add(self.open_or_create(path)?, mode)?,
+            LockMode::Shared => match File::open(&path) {
+                Err(e) if e.kind() == ErrorKind::NotFound => {}
+                opened => lock.add(DiskFile { file: opened?, path }, mode)?,
+            },
+        }
+        let lock = Arc::new(lock);
+        *self.lock.lock() = Arc::downgrade(&lock);
+        Ok(Box::new(lock))
+    }
+
+    fn lock_is_in_place(&self) -> io::Result<bool> {
+        let held = self.lock.lock().upgrade();
+        held.map_or(Ok(true), |lock| lock.is_in_place())
+    }
+
+    fn create(&self, name: &str) -> io::Result<Box<dyn VfsFile>> {
+        let file = self.open_or_create(self.path_to_change(name)?)?;
+        if file.file.metadata()?.len() > 0 {
+            file.truncate(0)?;
+        }
+        Ok(Box::new(file))
+    }
+
+    fn open(&self, name: &str) -> io::Result<Box<dyn VfsFile>> {
+        let path = self.path_to_change(name)?;
+        Ok(Box::new(DiskFile { file: writing().open(&path)?, path }))
+    }
+
+    fn read(&self, name: &str) -> io::Result<Vec<u8>> {
+        fs::read(self.path(name))
+    }
+
+    #[allow(unsafe_code)]
+    fn map(&self, name: &str) -> io::Result<Mapping> {
+        let file = File::open(self.path(name))?;
+        // SAFETY: only sealed files are mapped, read-only. EbbDB never writes or truncates them
+        // again, and the directory lock keeps other EbbDB processes from doing so.
+        Ok(Mapping::of_file(unsafe { memmap2::Mmap::map(&file)? }))
+    }
+
+    fn len(&self, name: &str) -> io::Result<u64> {
+        Ok(fs::metadata(self.path(name))?.len())
+    }
+
+    fn modified(&self, name: &str) -> io::Result<SystemTime> {
+        fs::metadata(self.path(name))?.modified()
+    }
+
+    fn rename(&self, from: &str, to: &str) -> io::Result<()> {
+        fs::rename(self.path_to_change(from)?, self.path(to))
+    }
+
+    fn remove(&self, name: &str) -> io::Result<()> {
+        fs::remove_file(self.path_to_change(name)?)
+    }
+
+    fn sync_dir(&self) -> io::Result<()> {
+        sync_directory(&self.dir)
+    }
+}
