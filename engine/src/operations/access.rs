@@ -76,7 +76,9 @@ impl<'a> Access<'a> {
 
     /// A snapshot to keep during a long write. What it shows must be checked again in the write.
     pub fn candidates(self) -> Result<Snapshot> {
-        self.transaction_snapshot().map_or_else(|| self.engine.candidates(), Ok)
+        let Some(open) = self.transaction else { return self.engine.candidates() };
+        let batch = open.batch();
+        Ok(batch.snapshot_with_hidden().unwrap_or_else(|| batch.snapshot()))
     }
 
     pub fn transaction_snapshot(self) -> Option<Snapshot> {

@@ -116,9 +116,10 @@ fn a_doomed_build_is_forgotten_once_the_index_exists() {
 #[test]
 fn a_damaged_segment_is_shown_for_as_long_as_it_is_there() {
     let db = TestStore::default();
-    db.expire_at_t();
     db.insert(doc! { "_id": 1, "t": at(1_000) });
     db.insert(doc! { "_id": 2, "t": at(900_000), "text": "needle" });
+    db.flush();
+    db.expire_at_t();
     db.close();
     let segment = db.disk.files_holding("needle").remove(0);
     let at = memchr::memmem::find(&db.disk.contents(&segment), b"needle").unwrap();

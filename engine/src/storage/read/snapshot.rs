@@ -70,7 +70,8 @@ impl Engine {
         self.check_open()?;
         let mut moment = self.timeline.moment();
         loop {
-            let snapshot = Snapshot::at(Moment { now: self.time_to_show(moment.now), ..moment });
+            let now = self.time_to_show(moment.now);
+            let snapshot = Snapshot::at(Moment { now, settled: moment.settled.min(now), ..moment });
             let outcome = read(&snapshot);
             if !snapshot.unsure.get() {
                 return outcome;
