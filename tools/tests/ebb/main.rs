@@ -18,3 +18,4 @@ mod scripts;
 mod support;
 mod transcripts;
 mod why;
+mod wrong_clock;

@@ -5,6 +5,7 @@
 mod contention;
 mod driver;
 mod hostile;
+mod jumping_clock;
 mod process;
 
 use ebbdb::{Durability, ManualClock, Options, Store};
