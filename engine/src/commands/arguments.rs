@@ -22,7 +22,7 @@ pub(super) const ANY_FIELD: &str = "*";
 #[rustfmt::skip]
 const SWITCHES: &[&str] = &[
     "awaitData", "clusteredIndex", "commitQuorum", "forceNonUnique", "freeStorage",
-    "includeBuildUUIDs", "includeIndexBuildInfo", "noCursorTimeout", "oplogReplay", "prepareUnique",
+    "includeBuildUUIDs", "includeIndexBuildInfo", "oplogReplay", "prepareUnique",
     "rawData", "returnKey", "showRecordId", "stayTemp", "tailable", "unique",
 ];
 

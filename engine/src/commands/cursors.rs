@@ -1,4 +1,4 @@
-//! Replies that carry a batch of results, `getMore`, `killCursors` and `endSessions`.
+//! Replies that carry a batch of results, and the commands that go on with, keep and close cursors.
 
 use super::Request;
 use super::arguments::{Arguments, Shape};
@@ -52,6 +52,7 @@ pub(super) fn open(
     mut results: Results,
     size: BatchSize,
 ) -> Result<Reply> {
+    let never_times_out = request.arguments.flag("noCursorTimeout")? == Some(true);
     let batch = next_batch(request, &mut results, size)?;
     let id = if results.has_ended() || request.arguments.boolean("singleBatch")? == Some(true) {
         CursorId::default()
@@ -61,6 +62,7 @@ pub(super) fn open(
             client: request.client,
             session: request.arguments.document("lsid")?.map(ToOwned::to_owned),
             command_bytes: request.arguments.bytes(),
+            never_times_out,
         };
         request.store.cursors().add(opener, results, request.store.now())?
     };
@@ -106,6 +108,12 @@ pub(super) fn kill(request: &Request) -> Result<Reply> {
         .with_array("cursorsNotFound", not_found)
         .with_array("cursorsAlive", none)
         .with_array("cursorsUnknown", none))
+}
+
+pub(super) fn refresh_sessions(request: &Request) -> Result<Reply> {
+    let sessions = request.arguments.required("refreshSessions", Arguments::documents)?;
+    request.store.cursors().refresh_sessions(&sessions, request.store.now());
+    Ok(Reply::new())
 }
 
 pub(super) fn end_sessions(request: &Request) -> Result<Reply> {

@@ -49,7 +49,7 @@ const LACKING: &[(&str, &str)] = &[
 ];
 
 const SERVER_ONLY: &str = "hello isMaster ismaster buildInfo buildinfo connectionStatus \
-                           getCmdLineOpts getLog getParameter refreshSessions";
+                           getCmdLineOpts getLog getParameter";
 
 /// The code is the same for all, because drivers and mongosh fall back by it.
 pub(super) fn refusal(name: &str) -> Error {

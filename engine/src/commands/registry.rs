@@ -17,6 +17,8 @@ use std::sync::atomic::{AtomicI64, AtomicU64, Ordering::Relaxed};
 const MAX_OPEN_CURSORS: usize = 1000;
 const MAX_HELD_BYTES: usize = 256 << 20;
 const IDLE_TIMEOUT_MS: i64 = 10 * 60 * 1000;
+/// What a server's `hello` announces as `logicalSessionTimeoutMinutes`.
+const SESSION_TIMEOUT_MS: i64 = 30 * 60 * 1000;
 const NEVER: i64 = i64::MAX;
 
 /// Zero is no cursor: it tells a client that the results have ended.
@@ -30,6 +32,7 @@ pub(super) struct Opener {
     pub session: Option<RawDocumentBuf>,
     /// Stands for the parsed filter, projection and pipeline, which the cursor keeps.
     pub command_bytes: usize,
+    pub never_times_out: bool,
 }
 
 #[derive(PartialEq, Eq, Hash)]
@@ -37,6 +40,9 @@ enum Owner<'a> {
     Client(ClientId),
     Session(&'a [u8]),
     Nobody,
+    /// Of all cursors that only `noCursorTimeout` keeps. If each counted for its own client, those
+    /// of clients that have gone would fill the limits for good.
+    Overdue,
 }
 
 impl Opener {
@@ -47,6 +53,10 @@ impl Opener {
             (None, Some(session)) => Owner::Session(session.as_bytes()),
             (None, None) => Owner::Nobody,
         }
+    }
+
+    fn is_of(&self, sessions: &HashSet<&[u8]>) -> bool {
+        self.session.as_ref().is_some_and(|id| sessions.contains(id.as_bytes()))
     }
 }
 
@@ -63,9 +73,24 @@ struct Entry {
     results: Arc<Mutex<Results>>,
     results_bytes: usize,
     last_use: Use,
+    /// Until when a refresh of its session keeps it.
+    refreshed_to_ms: Option<i64>,
 }
 
 impl Entry {
+    fn idle_at_ms(&self) -> i64 {
+        self.last_use.times_out_ms.max(self.refreshed_to_ms.unwrap_or(i64::MIN))
+    }
+
+    fn times_out_ms(&self) -> i64 {
+        if self.opener.never_times_out { NEVER } else { self.idle_at_ms() }
+    }
+
+    fn owner(&self, now: DateTime) -> Owner<'_> {
+        let is_overdue = self.idle_at_ms() <= now.timestamp_millis();
+        if is_overdue { Owner::Overdue } else { self.opener.owner() }
+    }
+
     fn bytes(&self) -> usize {
         self.opener.command_bytes + self.results_bytes
     }
@@ -102,8 +127,9 @@ impl CursorRegistry {
                 break id;
             }
         };
-        open.insert(id, Entry { opener, results, results_bytes, last_use: self.use_at(now) });
-        let evicted = make_room(&mut open);
+        let last_use = self.use_at(now);
+        open.insert(id, Entry { opener, results, results_bytes, last_use, refreshed_to_ms: None });
+        let evicted = make_room(&mut open, now);
         drop(open);
         if evicted.contains_key(&id) {
             let message = format!(
@@ -138,7 +164,7 @@ impl CursorRegistry {
         let mut open = self.open.lock();
         let Some(entry) = open.get_mut(&id) else { return };
         (entry.results_bytes, entry.last_use) = (results_bytes, self.use_at(now));
-        let _evicted = make_room(&mut open);
+        let _evicted = make_room(&mut open, now);
         drop(open);
     }
 
@@ -151,10 +177,18 @@ impl CursorRegistry {
     /// Closes the cursors that were opened with one of these `lsid`s.
     pub(super) fn end_sessions(&self, sessions: &[&RawDocument]) {
         let ended: HashSet<_> = sessions.iter().map(|id| id.as_bytes()).collect();
-        let has_ended = |_: &CursorId, entry: &mut Entry| {
-            entry.opener.session.as_ref().is_some_and(|id| ended.contains(id.as_bytes()))
-        };
-        let _closed: Entries = self.open.lock().extract_if(has_ended).collect();
+        let _closed: Entries =
+            self.open.lock().extract_if(|_, entry| entry.opener.is_of(&ended)).collect();
+    }
+
+    /// Keeps the cursors that were opened with one of these `lsid`s for as long as a session lasts.
+    pub(super) fn refresh_sessions(&self, sessions: &[&RawDocument], now: DateTime) {
+        let refreshed: HashSet<_> = sessions.iter().map(|id| id.as_bytes()).collect();
+        let until_ms = now.timestamp_millis().saturating_add(SESSION_TIMEOUT_MS);
+        for entry in self.open.lock().values_mut().filter(|entry| entry.opener.is_of(&refreshed)) {
+            entry.refreshed_to_ms = Some(until_ms);
+            self.first_timeout_ms.fetch_min(entry.times_out_ms(), Relaxed);
+        }
     }
 
     /// Closes the cursors that have timed out. Unless one is due it takes no lock.
@@ -164,9 +198,9 @@ impl CursorRegistry {
         let Some(now_ms) = now_ms.filter(|now_ms| *now_ms >= due_ms) else { return };
         let mut open = self.open.lock();
         let _closed: Entries = open
-            .extract_if(|_, entry| entry.last_use.times_out_ms <= now_ms && !entry.is_in_use())
+            .extract_if(|_, entry| entry.times_out_ms() <= now_ms && !entry.is_in_use())
             .collect();
-        let first = open.values().map(|entry| entry.last_use.times_out_ms).min();
+        let first = open.values().map(Entry::times_out_ms).min();
         self.first_timeout_ms.store(first.unwrap_or(NEVER), Relaxed);
         drop(open);
     }
@@ -187,26 +221,34 @@ impl CursorRegistry {
 }
 
 /// Takes out cursors until both limits hold, and returns them.
-fn make_room(open: &mut Entries) -> Entries {
+fn make_room(open: &mut Entries, now: DateTime) -> Entries {
     let mut evicted = Entries::new();
-    while let Some(id) = next_to_evict(open, MAX_HELD_BYTES, Entry::bytes)
-        .or_else(|| next_to_evict(open, MAX_OPEN_CURSORS, |_| 1))
+    while let Some(id) = next_to_evict(open, now, MAX_HELD_BYTES, Entry::bytes)
+        .or_else(|| next_to_evict(open, now, MAX_OPEN_CURSORS, |_| 1))
     {
         evicted.extend(open.remove_entry(&id));
     }
     evicted
 }
 
-/// If the entries weigh more than `limit`: the longest idle one of the heaviest owner.
-fn next_to_evict(open: &Entries, limit: usize, weight: fn(&Entry) -> usize) -> Option<CursorId> {
+/// If the entries weigh more than `limit`: the longest idle one of the heaviest owner, and one
+/// with `noCursorTimeout` last.
+fn next_to_evict(
+    open: &Entries,
+    now: DateTime,
+    limit: usize,
+    weight: fn(&Entry) -> usize,
+) -> Option<CursorId> {
     if open.values().map(weight).sum::<usize>() <= limit {
         return None;
     }
     let mut shares = HashMap::<Owner, usize>::new();
     for entry in open.values() {
-        *shares.entry(entry.opener.owner()).or_default() += weight(entry);
+        *shares.entry(entry.owner(now)).or_default() += weight(entry);
     }
-    let rank = |entry: &Entry| (shares[&entry.opener.owner()], Reverse(entry.last_use.turn));
+    let rank = |entry: &Entry| {
+        (shares[&entry.owner(now)], !entry.opener.never_times_out, Reverse(entry.last_use.turn))
+    };
     open.iter().max_by_key(|(_, entry)| rank(entry)).map(|(id, _)| *id)
 }
 

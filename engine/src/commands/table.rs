@@ -66,9 +66,9 @@ pub(super) const GENERIC: Shape = Shape {
 static COMMANDS: &[Command] = &[
     Command::new(&["find"], reads::find)
         .takes(&["filter", "sort", "projection", "hint", "skip", "limit", "batchSize",
-            "singleBatch", "allowDiskUse", "allowPartialResults"])
+            "singleBatch", "allowDiskUse", "allowPartialResults", "noCursorTimeout"])
         .refuses(&["collation", "let", "min", "max", "returnKey", "showRecordId", "tailable",
-            "awaitData", "oplogReplay", "noCursorTimeout"])
+            "awaitData", "oplogReplay"])
         .explained_by(reads::find_selection),
     Command::new(&["insert"], writes::insert)
         .takes(&["documents", "ordered", "bypassDocumentValidation", "bypassEmptyTsReplacement"]),
@@ -88,6 +88,7 @@ static COMMANDS: &[Command] = &[
     Command::new(&["getMore"], cursors::get_more).takes(&["collection", "batchSize"]),
     Command::new(&["killCursors"], cursors::kill).takes(&["cursors"]),
     Command::new(&["endSessions"], cursors::end_sessions),
+    Command::new(&["refreshSessions"], cursors::refresh_sessions),
     Command::new(&["count"], reads::count)
         .takes(&["query", "hint", "skip", "limit"])
         .refuses(&["collation", "fields"])
@@ -138,8 +139,18 @@ static COMMANDS: &[Command] = &[
     Command::new(&["collStats", "collstats"], statistics::collection).takes(&["scale"]),
     // Its fields choose among sections, and the reply is small enough to give whole.
     Command::new(&["serverStatus"], statistics::server_status).takes(&[ANY_FIELD]),
-    Command::new(&["ping"], |_| Ok(Reply::new())),
+    Command::new(&["ping"], ping),
 ];
+
+/// The health check: it fails once the store has halted or closed.
+fn ping(request: &Request) -> Result<Reply> {
+    let engine = request.store.engine();
+    engine.check_open()?;
+    if !engine.is_read_only() {
+        engine.check_log()?;
+    }
+    Ok(Reply::new())
+}
 
 pub(super) fn find(name: &[u8]) -> Result<&'static Command> {
     let is_named = |command: &&Command| command.names.iter().any(|own| own.as_bytes() == name);

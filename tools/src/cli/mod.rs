@@ -22,6 +22,7 @@ mod verify;
 mod why;
 
 use crate::Result;
+use crate::logging::{Log, Settings};
 use crate::render::printable;
 use crate::shell::Format;
 use clap::{Parser, Subcommand};
@@ -29,6 +30,7 @@ use ebbdb::{Options, Store};
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
+use tracing::Level;
 
 /// Works with EbbDB stores: documents that expire on time.
 #[derive(Parser)]
@@ -37,9 +39,23 @@ struct Ebb {
     #[command(subcommand)]
     command: Command,
 
-    /// Print each result as one line of relaxed Extended JSON
+    /// Print each result, and each line of the log, as one line of relaxed Extended JSON
     #[arg(long, global = true)]
     json: bool,
+
+    /// How much to log on standard error [default: info for `serve`, otherwise warn]
+    #[arg(long, global = true, value_name = "LEVEL", ignore_case = true)]
+    log_level: Option<LogLevel>,
+}
+
+#[derive(Clone, Copy, clap::ValueEnum)]
+enum LogLevel {
+    Error,
+    #[value(alias = "warning")]
+    Warn,
+    Info,
+    Debug,
+    Trace,
 }
 
 #[derive(Subcommand)]
@@ -62,8 +78,20 @@ enum Command {
 
 /// Runs the command that the process's arguments name.
 pub fn main() -> ExitCode {
-    let Ebb { command, json } = Ebb::parse();
+    let Ebb { command, json, log_level } = Ebb::parse();
     let format = if json { Format::Json } else { Format::Human };
+    let is_server = matches!(command, Command::Serve(_));
+    let level = match log_level.unwrap_or(if is_server { LogLevel::Info } else { LogLevel::Warn }) {
+        LogLevel::Error => Level::ERROR,
+        LogLevel::Warn => Level::WARN,
+        LogLevel::Info => Level::INFO,
+        LogLevel::Debug => Level::DEBUG,
+        LogLevel::Trace => Level::TRACE,
+    };
+    let Ok(_log) = Log::install(Settings { level, format, is_server }).inspect_err(|e| e.report())
+    else {
+        return ExitCode::FAILURE;
+    };
     let result = match command {
         Command::Shell(arguments) => shell::run(arguments, format),
         Command::Import(arguments) => import::run(&arguments, format),
@@ -84,6 +112,11 @@ pub fn main() -> ExitCode {
         Ok(status) => status,
         // The reader, such as `head`, has all that it wants.
         Err(error) if error.is_closed_pipe() => ExitCode::SUCCESS,
+        // Through the log, since a server must end even if nobody reads its standard error.
+        Err(error) if is_server => {
+            tracing::error!("{error}");
+            ExitCode::FAILURE
+        }
         Err(error) => {
             error.report();
             ExitCode::FAILURE

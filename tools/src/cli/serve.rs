@@ -1,20 +1,21 @@
 //! `ebb serve`: the store behind MongoDB's wire protocol, until a signal says to stop.
 
-use super::with_store;
+use crate::logging;
 use crate::render::{printable, to_json};
 use crate::replica::{Host, Member, Membership};
 use crate::security::{Tls, Users};
-use crate::server::{Limits, Server, Setup};
+use crate::server::{Limits, Server, Setup, raise_file_limit};
 use crate::shell::Format;
 use crate::{Error, Result};
 use bson::bson;
 use clap::builder::NonEmptyStringValueParser;
-use ebbdb::{Durability, Options};
+use ebbdb::{Durability, Options, Store};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
 use std::io::{self, Write};
 use std::net::{IpAddr, SocketAddr};
+use std::num::NonZeroUsize;
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
@@ -51,6 +52,10 @@ pub(super) struct Arguments {
     /// Acknowledge writes before they are synced, which follows within 100 ms
     #[arg(long, conflicts_with = "replica_set")]
     buffered: bool,
+
+    /// How many clients may be connected, if `ulimit -n` has room for them [default: 1000]
+    #[arg(long, value_name = "N")]
+    max_connections: Option<NonZeroUsize>,
 
     /// The address to listen on. Any but loopback needs TLS and --users
     #[arg(long, default_value = "127.0.0.1", value_name = "IP", help_heading = "Security")]
@@ -97,16 +102,14 @@ pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
         .map_err(|cause| Error::invalid(format!("cannot catch signals: {cause}")))?;
     // Before the store is opened, which would make one.
     let setup = arguments.setup()?;
+    raise_file_limit();
     let Some(name) = arguments.replica_set.clone() else {
         let durability = if arguments.buffered { Durability::Buffered } else { Durability::Sync };
         let options =
             Options::default().erase_within(arguments.erase_within).durability(durability);
-        return with_store(&arguments.dir, options, |store| {
-            serve(Server::start_with(store.clone(), setup)?, arguments, format, || {
-                stop.load(SeqCst)
-            });
-            Ok(ExitCode::SUCCESS)
-        });
+        let store = Store::open_with(&arguments.dir, options)?;
+        serve(Server::start_with(store.clone(), setup)?, arguments, format, || stop.load(SeqCst));
+        return store.close().map(|()| ExitCode::SUCCESS).map_err(|error| logging::failure(&error));
     };
     let (hosts, erase_within, tls) =
         (arguments.members.clone(), arguments.erase_within, setup.tls.clone());
@@ -129,6 +132,7 @@ fn serve(server: Server, arguments: &Arguments, format: Format, must_stop: impl 
             format!("serving {} at {uri}", printable(&arguments.dir.to_string_lossy()))
         }
     };
+    logging::end_startup();
     // A server that was started with its output closed serves all the same.
     let _ = writeln!(io::stdout(), "{announcement}");
     while !must_stop() {
@@ -139,9 +143,11 @@ fn serve(server: Server, arguments: &Arguments, format: Format, must_stop: impl 
 impl Arguments {
     fn setup(&self) -> Result<Setup> {
         let files = self.tls_cert.as_ref().zip(self.tls_key.as_ref());
+        let usual = Limits::default();
+        let connections = self.max_connections.map_or(usual.connections, NonZeroUsize::get);
         let setup = Setup {
             address: SocketAddr::new(self.bind, self.port),
-            limits: Limits::default(),
+            limits: Limits { connections, ..usual },
             tls: files
                 .map(|(certificate, key)| Tls::load(certificate, key, self.member_ca.as_deref()))
                 .transpose()?,

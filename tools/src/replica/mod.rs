@@ -45,6 +45,11 @@ use types::{MemberId, Raft};
 
 /// More would slow every write down, and no more can vote in MongoDB.
 const MAX_MEMBERS: usize = 7;
+/// One member's connections to another: for probes, entries, heartbeats, votes and a snapshot, and
+/// as many for calls that Raft has given up.
+const MAX_LINKS: usize = 10;
+/// How many connections a member may have to the others, and they to it.
+pub(crate) const MAX_MEMBER_CONNECTIONS: usize = (MAX_MEMBERS - 1) * MAX_LINKS;
 
 /// What a member is told when it starts.
 #[derive(Clone, Debug)]
@@ -120,8 +125,7 @@ fn raft_config(name: &str) -> openraft::Config {
 impl Member {
     /// Opens or makes the member's store in `dir`, and begins to look for the others.
     pub fn start(dir: &Path, options: Options, given: Membership) -> Result<Self> {
-        let mut dialer =
-            Dialer { set: given.name.clone(), from: MemberId::default(), tls: given.tls.clone() };
+        let mut dialer = Dialer::new(given.name.clone(), given.tls.clone());
         dialer.check(&given.hosts).map_err(Error::invalid)?;
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_time().build();
@@ -220,7 +224,8 @@ impl Member {
         let _ = last.map(|last| self.set.log.erase_through(last));
         let closed = self.store().clone().close();
         runtime.shutdown_timeout(Duration::from_secs(1));
-        self.set.ending.lock().failure.take().map_or(Ok(closed?), Err)
+        self.set.ending.lock().failure.take().map_or(Ok(()), Err)?;
+        closed.map_err(|error| crate::logging::failure(&error))
     }
 
     fn spawn(&mut self, name: &str, work: impl FnOnce(&Arc<Set>) + Send + 'static) -> Result<()> {
@@ -234,7 +239,9 @@ impl Member {
 
 impl Drop for Member {
     fn drop(&mut self) {
-        let _ = self.end().inspect_err(Error::report);
+        if let Err(error) = self.end() {
+            tracing::error!(%error, "closing the member failed");
+        }
     }
 }
 

@@ -6,7 +6,6 @@
 use super::network::{Answer, Call, Link, Probes, explain};
 use super::types::{MemberId, Proposal, Roster};
 use super::{Host, Set};
-use crate::cli::remark;
 use crate::{Error, Result};
 use ebbdb::replica::Consensus;
 use openraft::ChangeMembers;
@@ -52,11 +51,11 @@ impl Log {
         let passed = self.0.extract_if(.., |warning, _| !warnings.contains(warning));
         passed
             .filter(|(_, since)| since.is_none())
-            .for_each(|(warning, _)| remark(&format!("no longer: {warning}")));
+            .for_each(|(warning, _)| tracing::info!("no longer: {warning}"));
         for warning in warnings {
             let since = self.0.entry(warning.clone()).or_insert(Some(Instant::now()));
             if since.take_if(|since| since.elapsed() >= WORTH_TELLING).is_some() {
-                remark(&format!("warning: {warning}"));
+                tracing::warn!("{warning}");
             }
         }
     }

@@ -15,7 +15,7 @@ const CATALOG_WRITES: &[&str] = &[
     "dropIndexes", "renameCollection",
 ];
 /// These read no documents.
-const ANYWHERE: &[&str] = &["endSessions", "killCursors", "ping"];
+const ANYWHERE: &[&str] = &["endSessions", "killCursors", "ping", "refreshSessions"];
 
 impl Set {
     pub(crate) fn run(

@@ -1,7 +1,6 @@
 //! A member's chores, each on a thread of its own, since any of them may have to wait long.
 
 use super::{Set, failure};
-use crate::cli::remark;
 use ebbdb::replica::Consensus;
 use std::sync::Arc;
 use std::time::Duration;
@@ -21,12 +20,16 @@ fn round(set: &Set) -> Duration {
     (set.given.erase_within / ROUNDS).min(LONGEST_ROUND)
 }
 
-/// Takes over when this member is elected, and ends it if Raft fails.
+/// Takes over when this member is elected, and ends it if Raft fails or the store halts.
 pub(super) fn watch(set: &Arc<Set>) {
-    let mut role = set.role();
+    let (mut role, admin) = (set.role(), set.replica.store().database("admin"));
+    let ping = bson::rawdoc! { "ping": 1 };
     while set.pause(TICK) {
         if let Err(cause) = set.metrics().running_state {
             return set.fail(cause);
+        }
+        if let Err(cause) = admin.run_raw_command(&ping) {
+            return set.fail(cause.for_log());
         }
         // Listed before any client can begin a build of its own.
         if let Some(duties) = set.agreement.catch_up(|| set.replica.inherit()) {
@@ -39,7 +42,7 @@ pub(super) fn watch(set: &Arc<Set>) {
         }
         let before = std::mem::replace(&mut role, set.role());
         if role != before {
-            remark(&format!("this member is now {}", role.name()));
+            tracing::info!("this member is now {}", role.name());
         }
         purge(set);
     }

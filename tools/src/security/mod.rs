@@ -1,9 +1,11 @@
 //! What a server needs to leave loopback: TLS, and users who prove their passwords.
 
+mod ownership;
 pub(crate) mod scram;
 mod tls;
 mod users;
 
+pub(crate) use ownership::give_to_owner_of;
 pub(crate) use tls::Duplex;
 pub use tls::Tls;
 pub use users::Users;

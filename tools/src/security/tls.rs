@@ -109,7 +109,11 @@ impl Tls {
     }
 
     /// Speaks to the member `host`, whose certificate must have that name.
-    pub(crate) fn connect(&self, host: &str, socket: TcpStream) -> io::Result<Box<dyn Duplex>> {
+    pub(crate) fn connect(
+        &self,
+        host: &str,
+        socket: impl Duplex + 'static,
+    ) -> io::Result<Box<dyn Duplex>> {
         let config =
             self.member.clone().ok_or_else(|| io::Error::other("--member-ca is missing"))?;
         let name = ServerName::try_from(host.to_owned()).map_err(io::Error::other)?;

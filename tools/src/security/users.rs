@@ -1,13 +1,15 @@
 //! The file of users. It holds salted verifiers, from which no password can be read.
 
-use super::{random, scram};
+use super::{ownership, random, scram};
 use crate::{Error, Result};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
+use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
 use std::collections::BTreeMap;
 use std::fmt::Display;
-use std::io::{Read, Write};
+use std::fs::File;
+use std::io::{self, ErrorKind, Read, Write};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
 
@@ -16,6 +18,9 @@ const ITERATIONS: NonZeroU32 = NonZeroU32::new(15_000).unwrap();
 /// Drivers expect this much, as MongoDB has it.
 const SALT_BYTES: usize = 28;
 const MAX_NAME_BYTES: usize = 256;
+
+/// Held while a file of users is open, so that a thousand logins at once take one descriptor.
+static READING: Mutex<()> = Mutex::new(());
 
 /// What SCRAM needs to check a password. The strings are in base64.
 #[derive(Clone, Serialize, Deserialize)]
@@ -94,15 +99,14 @@ impl Users {
     }
 
     fn read(&self) -> Result<BTreeMap<String, Verifier>> {
-        let mut text = String::new();
-        std::fs::File::open(&self.file)
-            .and_then(|file| {
-                encoding_rs_io::DecodeReaderBytesBuilder::new()
-                    .strip_bom(true)
-                    .build(file)
-                    .read_to_string(&mut text)
-            })
-            .map_err(|cause| self.error(format!("{cause}. Make the file with `ebb user add`")))?;
+        let text = self.text().map_err(|cause| {
+            let advice = match cause.kind() {
+                ErrorKind::NotFound => ". Make the file with `ebb user add`",
+                ErrorKind::PermissionDenied => ". The server's user must be able to read it",
+                _ => "",
+            };
+            self.error(format!("{cause}{advice}"))
+        })?;
         // Only the place, since the cause might quote a verifier.
         serde_json::from_str(&text).map_err(|cause| {
             self.error(format!(
@@ -112,14 +116,34 @@ impl Users {
         })
     }
 
-    /// In one step, and readable by its owner alone.
+    fn text(&self) -> io::Result<String> {
+        let (_turn, mut text) = (READING.lock(), String::new());
+        encoding_rs_io::DecodeReaderBytesBuilder::new()
+            .strip_bom(true)
+            .build(File::open(&self.file)?)
+            .read_to_string(&mut text)?;
+        Ok(text)
+    }
+
+    /// In one step. Whoever could read the file still can, and a new one is private.
     fn write(&self, all: &BTreeMap<String, Verifier>) -> Result<()> {
         let write = || {
-            let file = std::path::absolute(&self.file)?;
-            let mut next = tempfile::NamedTempFile::new_in(file.parent().unwrap_or(&file))?;
+            let exists = self.file.try_exists()?;
+            // A link stays a link, and the server may know the file by another name.
+            let file =
+                if exists { self.file.canonicalize()? } else { std::path::absolute(&self.file)? };
+            let dir = file.parent().unwrap_or(&file);
+            let mut next = tempfile::NamedTempFile::new_in(dir)?;
+            if exists {
+                ownership::copy_access(&File::open(&file)?, next.as_file())?;
+            } else {
+                ownership::give_to_owner_of(dir, next.as_file())?;
+            }
             writeln!(next, "{}", serde_json::to_string_pretty(all)?)?;
             next.as_file().sync_all()?;
-            next.persist(&file).map(drop).map_err(std::io::Error::from)
+            next.persist(&file)?;
+            // Or a power cut could bring back a user who was removed.
+            File::open(dir)?.sync_all()
         };
         write().map_err(|cause| self.error(format!("cannot write it: {cause}")))
     }

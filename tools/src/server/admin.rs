@@ -2,6 +2,7 @@
 
 use super::Seat;
 use super::wire::MAX_MESSAGE_BYTES;
+use crate::logging::{self, Excerpt};
 use crate::security::scram::MECHANISM;
 use bson::{Document, RawArrayBuf, RawDocument, RawDocumentBuf, rawdoc};
 use ebbdb::{Code, Error, Result};
@@ -45,8 +46,6 @@ pub(super) fn run(
             "ok": 1.0,
         },
         "getLog" => return Some(check_generic(seat, command).and_then(|()| get_log(command))),
-        // A session never times out here, so there is nothing to keep alive.
-        "refreshSessions" => rawdoc! { "ok": 1.0 },
         _ if name.starts_with("replSet") && seat.shared.set.is_none() => {
             let message = "the server was started without --replica-set";
             return Some(Err(Error::refused(Code::NO_REPLICATION_ENABLED, message)));
@@ -65,7 +64,22 @@ fn check_generic(seat: &Seat, command: &RawDocument) -> Result<()> {
             ping.append(name, value);
         }
     }
-    seat.shared.store.database("admin").run_raw_command(&ping).map(drop)
+    match seat.shared.store.database("admin").run_raw_command(&ping) {
+        Err(refusal @ (Error::Refused { .. } | Error::Unsupported { .. })) => Err(refusal),
+        // With a store that has halted, a client must still be able to connect and read the log.
+        _ => Ok(()),
+    }
+}
+
+/// A health check before a login. It can ask nothing of the store, and is told no cause.
+pub(super) fn anonymous_ping(seat: &Seat) -> Result<RawDocumentBuf> {
+    ping(seat).map_err(|error| {
+        Error::refused(error.code(), "the store takes no more writes: see the server's log")
+    })
+}
+
+fn ping(seat: &Seat) -> Result<RawDocumentBuf> {
+    seat.shared.store.database("admin").run_raw_command(&rawdoc! { "ping": 1 })
 }
 
 /// Without `topologyVersion`, so that drivers poll instead of expecting the server to wait.
@@ -87,7 +101,7 @@ fn hello(seat: &Seat, name: &str, command: &RawDocument) -> Result<RawDocumentBu
         if name == "hello" { bson::cstr!("isWritablePrimary") } else { bson::cstr!("ismaster") };
     let (is_primary, of_set) =
         seat.shared.set.as_ref().map_or((true, Document::new()), |set| set.hello());
-    reply.append(primary, is_primary);
+    reply.append(primary, is_primary && ping(seat).is_ok());
     for field in &RawDocumentBuf::try_from(&of_set)? {
         let (name, value) = field?;
         reply.append(name, value);
@@ -123,13 +137,16 @@ fn build_info() -> RawDocumentBuf {
     }
 }
 
-/// mongosh asks for the start-up warnings. The server keeps no log, so both logs are empty.
+/// mongosh shows the start-up warnings when it connects.
 fn get_log(command: &RawDocument) -> Result<RawDocumentBuf> {
+    let reply = |Excerpt { lines, total, .. }| {
+        let lines: RawArrayBuf = lines.iter().map(String::as_str).collect();
+        rawdoc! { "totalLinesWritten": total, "log": lines, "ok": 1.0 }
+    };
     match command.get_str("getLog") {
         Ok("*") => Ok(rawdoc! { "names": ["global", "startupWarnings"], "ok": 1.0 }),
-        Ok("global" | "startupWarnings") => {
-            Ok(rawdoc! { "totalLinesWritten": 0, "log": [], "ok": 1.0 })
-        }
+        Ok("global") => Ok(reply(logging::all_recent())),
+        Ok("startupWarnings") => Ok(reply(logging::startup_warnings())),
         _ => {
             let message = r#"no such log: `getLog` takes "global", "startupWarnings" or "*""#;
             Err(Error::refused(Code::OPERATION_FAILED, message))
@@ -164,8 +181,9 @@ fn server_status(seat: &Seat, command: &RawDocument) -> Result<RawDocumentBuf> {
     let shared = &seat.shared;
     let uptime = shared.started.elapsed();
     let connections = {
-        let all = shared.connections.lock();
-        let (open, most) = (all.open.len() as i32, shared.setup.limits.connections as i32);
+        let all = shared.seats.counts();
+        let [open, most] = [all.clients, shared.seats.capacity.clients]
+            .map(|count| i32::try_from(count).unwrap_or(i32::MAX));
         rawdoc! { "current": open, "available": most - open, "totalCreated": all.accepted, "rejected": all.rejected }
     };
     let mut status = rawdoc! {

@@ -1,5 +1,6 @@
 //! Who is at the other end of a connection.
 
+use super::Seat;
 use crate::security::scram::{self, Challenge, Greeting};
 use crate::security::{Users, random};
 use base64::Engine;
@@ -15,6 +16,8 @@ pub(super) const MAX_ANONYMOUS_BYTES: usize = 16 << 10;
 pub(super) struct Login {
     pub user: Option<String>,
     step: Step,
+    /// The name that the login under way has given.
+    claimed: Option<String>,
 }
 
 #[derive(Default)]
@@ -50,7 +53,7 @@ impl Login {
     /// The reply to the command `name`, if it is a step of logging in.
     pub fn run(
         &mut self,
-        users: Option<&Users>,
+        seat: &Seat,
         name: &str,
         command: &RawDocument,
     ) -> Option<Result<RawDocumentBuf>> {
@@ -58,25 +61,36 @@ impl Login {
             return None;
         }
         let step = std::mem::take(&mut self.step);
-        Some(match users {
+        let outcome = match &seat.shared.setup.users {
             None => Err(failed("the server has no users: connect without a name and password")),
             Some(_) if name == "saslContinue" => self.go_on(step, command),
             Some(users) => self.start(users, command),
-        })
+        };
+        if self.user.is_some() {
+            seat.shared.seats.note_login(seat.id);
+        }
+        Some(outcome.map_err(|error| {
+            let user = self.claimed.take();
+            seat.shared.refusals.of_login(seat.client, user.as_deref(), &error.to_string());
+            match error.code() {
+                Code::AUTHENTICATION_FAILED => error,
+                _ => failed("the server cannot check passwords now: see its log"),
+            }
+        }))
     }
 
     fn start(&mut self, users: &Users, command: &RawDocument) -> Result<RawDocumentBuf> {
+        self.claimed = None;
         if command.get_str("mechanism").ok() != Some(scram::MECHANISM) {
             return Err(failed("the only mechanism is SCRAM-SHA-256: set `authMechanism` to that"));
         }
         let greeting = Greeting::parse(payload(command)?)
             .ok_or_else(|| failed("the SCRAM message is malformed"))?;
+        self.claimed = Some(greeting.user.clone());
         let prepared =
             users.verifier(&greeting.user).and_then(|verifier| Ok((verifier, random::<24>()?)));
-        let (verifier, nonce) = prepared.map_err(|error| {
-            error.report();
-            failed("the server cannot check passwords now: see its log")
-        })?;
+        let (verifier, nonce) =
+            prepared.map_err(|error| Error::refused(Code::INTERNAL_ERROR, error.to_string()))?;
         let challenge = greeting.challenge(verifier, &BASE64_STANDARD.encode(nonce));
         let is_brief = command
             .get_document("options")

@@ -4,24 +4,27 @@ use super::Shared;
 use super::wire::{self, Envelope};
 use crate::security::Duplex;
 use bson::{RawDocument, rawdoc};
-use ebbdb::{Code, Error, Result};
 use std::io::{self, BufReader};
 
 pub(super) const COMMAND: &str = "ebbMember";
 
-pub(super) fn admit(shared: &Shared, command: &RawDocument, has_certificate: bool) -> Result<()> {
-    let message = match &shared.set {
+/// The error says why the caller is not taken for a member.
+pub(super) fn admit(
+    shared: &Shared,
+    command: &RawDocument,
+    has_certificate: bool,
+) -> Result<(), &'static str> {
+    match &shared.set {
         // Without TLS a member has no users either, and listens on loopback alone.
         _ if shared.setup.tls.is_some() && !has_certificate => {
-            "a member must show a certificate that --member-ca has signed"
+            Err("a member must show a certificate that --member-ca has signed")
         }
-        None => "that server was started without --replica-set",
+        None => Err("the server was started without --replica-set"),
         Some(set) if command.get_str(COMMAND).ok() != Some(set.name()) => {
-            "that server has another --replica-set"
+            Err("the server has another --replica-set")
         }
-        Some(_) => return Ok(()),
-    };
-    Err(Error::refused(Code::UNAUTHORIZED, message))
+        Some(_) => Ok(()),
+    }
 }
 
 /// The caller's side. `caller` is for whoever watches the network, and proves nothing.

@@ -2,27 +2,36 @@
 //!
 //! `wire` frames messages, `connection` answers them one after another, `admin` has the commands
 //! that are about the server, and all others go to the store or its replica set. `login` and
-//! `members` decide who is let in, and `traffic` counts.
+//! `members` decide who is let in, `seats` and `capacity` how many. `traffic` counts, and `refusals`
+//! logs.
 
 mod admin;
+mod capacity;
 mod connection;
 mod login;
 mod members;
+mod refusals;
 mod reply;
+mod seats;
 mod setup;
+pub(crate) mod socket;
 mod traffic;
 mod wire;
 
+pub(crate) use capacity::raise_file_limit;
 pub(crate) use connection::await_message;
 pub(crate) use members::introduce_member;
 pub use setup::{Limits, Setup};
 
+use crate::logging::Throttle;
 use crate::replica::{Member, Set};
 use crate::{Error, Result};
+use capacity::Capacity;
 use ebbdb::{ClientId, Store};
-use parking_lot::{Condvar, Mutex};
-use std::collections::{BTreeSet, HashMap};
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use refusals::Refusals;
+use seats::Seats;
+use std::io;
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
@@ -32,6 +41,7 @@ use traffic::Traffic;
 /// How long stopping waits for the commands that are running.
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
+const ACCEPT_FAILURES: Throttle = Throttle::new(5, Duration::from_secs(60));
 
 /// A server that is listening. Dropping it stops it, and leaves the store open.
 pub struct Server {
@@ -47,23 +57,21 @@ struct Shared {
     started: Instant,
     traffic: Traffic,
     stopping: AtomicBool,
-    connections: Mutex<Connections>,
-    connection_ended: Condvar,
-}
-
-#[derive(Default)]
-struct Connections {
-    open: HashMap<ClientId, Arc<TcpStream>>,
-    /// The numbers of those that must log in and have not.
-    anonymous: BTreeSet<i64>,
-    accepted: i64,
-    rejected: i64,
+    seats: Seats,
+    refusals: Refusals,
 }
 
 /// A connection's place among the open ones, which it gives up however its thread ends.
 struct Seat {
     shared: Arc<Shared>,
     id: ClientId,
+    client: SocketAddr,
+}
+
+/// In this order, so that the socket is closed by the time that its seat is free.
+struct Connection {
+    socket: Arc<TcpStream>,
+    seat: Seat,
 }
 
 impl Server {
@@ -90,17 +98,18 @@ impl Server {
                 "cannot listen on {address}: {cause}. Choose another --port or --bind"
             ))
         };
-        let listener = TcpListener::bind(address).map_err(cannot_listen)?;
+        let listener = socket::listen(address).map_err(cannot_listen)?;
+        let capacity = Capacity::of_process(setup.limits.connections, set.is_some())?;
         let shared = Arc::new(Shared {
             store,
             set,
             address: listener.local_addr().map_err(cannot_listen)?,
+            seats: Seats::new(capacity, setup.users.is_some()),
             setup,
             started: Instant::now(),
             traffic: Traffic::default(),
             stopping: false.into(),
-            connections: Mutex::default(),
-            connection_ended: Condvar::new(),
+            refusals: Refusals::new(),
         });
         let accepting = Arc::clone(&shared);
         let acceptor = thread::Builder::new().spawn(move || accepting.accept(&listener));
@@ -126,59 +135,44 @@ impl Drop for Server {
         if TcpStream::connect_timeout(&address, DRAIN_TIME).is_ok() {
             self.acceptor.take().map(thread::JoinHandle::join);
         }
-        let mut connections = self.shared.connections.lock();
-        // Commands that are running may still send their replies.
-        connections.open.values().for_each(|stream| drop(stream.shutdown(Shutdown::Read)));
-        let ended = &self.shared.connection_ended;
-        ended.wait_while_for(&mut connections, |all| !all.open.is_empty(), DRAIN_TIME);
-        connections.open.values().for_each(|stream| drop(stream.shutdown(Shutdown::Both)));
+        self.shared.seats.close_all(DRAIN_TIME);
     }
 }
 
 impl Shared {
     fn accept(self: &Arc<Self>, listener: &TcpListener) {
-        for stream in listener.incoming().take_while(|_| !self.stopping.load(SeqCst)) {
-            let Ok(stream) = stream.map(Arc::new) else {
-                // Out of descriptors, most likely. Those who wait are let in as others leave.
-                thread::sleep(ACCEPT_RETRY);
-                continue;
-            };
-            match self.seat(&stream) {
-                // If no thread can be had, dropping the seat and the stream turns the client away.
-                Some(seat) => {
-                    drop(thread::Builder::new().spawn(move || connection::serve(&seat, &stream)))
+        let mut failures = ACCEPT_FAILURES;
+        while !self.stopping.load(SeqCst) {
+            match listener.accept().and_then(|(socket, client)| self.welcome(socket, client)) {
+                Ok(()) => {}
+                Err(cause) if cause.kind() == io::ErrorKind::ConnectionAborted => {}
+                Err(cause) => {
+                    if failures.admits("failures to take a connection", Instant::now()) {
+                        tracing::error!(%cause, "cannot take a connection");
+                    }
+                    // The system is out of something. Those who wait are let in as others leave.
+                    thread::sleep(ACCEPT_RETRY);
                 }
-                None => connection::turn_away(&stream, self.setup.limits),
             }
         }
     }
 
-    fn seat(self: &Arc<Self>, stream: &Arc<TcpStream>) -> Option<Seat> {
-        let mut connections = self.connections.lock();
-        if connections.open.len() >= self.setup.limits.connections {
-            connections.rejected += 1;
-            // Those who cannot log in must not be able to keep out those who can.
-            let oldest = ClientId(connections.anonymous.pop_first()?);
-            connections.open.remove(&oldest).map(|stream| stream.shutdown(Shutdown::Both));
+    /// Gives a connection a seat and a thread, unless the server is stopping.
+    fn welcome(self: &Arc<Self>, socket: TcpStream, client: SocketAddr) -> io::Result<()> {
+        let socket = Arc::new(socket);
+        while !self.stopping.load(SeqCst) {
+            if let Some(id) = self.seats.enter(&socket) {
+                let seat = Seat { shared: Arc::clone(self), id, client };
+                let connection = Connection { socket, seat };
+                return thread::Builder::new().spawn(move || connection.serve()).map(drop);
+            }
         }
-        connections.accepted += 1;
-        let id = ClientId(connections.accepted);
-        connections.anonymous.extend(self.setup.users.as_ref().map(|_| id.0));
-        connections.open.insert(id, Arc::clone(stream));
-        Some(Seat { shared: Arc::clone(self), id })
-    }
-}
-
-impl Seat {
-    fn note_known(&self) {
-        self.shared.connections.lock().anonymous.remove(&self.id.0);
+        Ok(())
     }
 }
 
 impl Drop for Seat {
     fn drop(&mut self) {
-        self.note_known();
-        self.shared.connections.lock().open.remove(&self.id);
-        self.shared.connection_ended.notify_all();
+        self.shared.seats.leave(self.id);
     }
 }

@@ -8,7 +8,8 @@ use std::time::Duration;
 /// What one client can take from the others.
 #[derive(Clone, Copy, Debug)]
 pub struct Limits {
-    /// How many connections may be open. Further ones are told so and closed.
+    /// How many clients may be connected, if the limit on open files has room for them beside the
+    /// store's files. Further ones are told so and closed. A set's members are not counted.
     pub connections: usize,
     /// How long a client may pause in the middle of sending a message or of taking a reply.
     pub stall: Duration,
@@ -29,7 +30,7 @@ pub struct Setup {
     pub limits: Limits,
     /// With it, every connection must use TLS.
     pub tls: Option<Tls>,
-    /// With them, a connection can only shake hands until it has logged in.
+    /// With them, a connection can only shake hands and `ping` until it has logged in.
     pub users: Option<Users>,
 }
 
@@ -52,6 +53,9 @@ impl Setup {
                 "others can reach {ip}, so it needs TLS and a user: give --tls-cert, --tls-key and --users \
                  (see `ebb user --help`)"
             )));
+        }
+        if self.limits.connections == 0 {
+            return Err(Error::invalid("a limit of 0 connections lets nobody in: give at least 1"));
         }
         if self.users.as_ref().map(Users::names).transpose()?.is_some_and(|names| names.is_empty())
         {

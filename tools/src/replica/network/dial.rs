@@ -2,12 +2,15 @@
 
 use super::{Answer, Call, receive, send};
 use crate::replica::types::MemberId;
-use crate::replica::{Host, MAX_MEMBERS};
+use crate::replica::{Host, MAX_LINKS, MAX_MEMBERS};
 use crate::security::{Duplex, Tls};
 use crate::server::introduce_member;
-use std::collections::BTreeSet;
-use std::io::{self, BufReader};
+use crate::server::socket::{prepare, set_patience};
+use parking_lot::Mutex;
+use std::collections::{BTreeSet, HashMap};
+use std::io::{self, BufReader, Read, Write};
 use std::net::{TcpStream, ToSocketAddrs};
+use std::sync::Arc;
 use std::time::Duration;
 
 const CONNECT_TIME: Duration = Duration::from_secs(1);
@@ -17,16 +20,33 @@ pub(in crate::replica) struct Dialer {
     pub set: String,
     pub from: MemberId,
     pub tls: Option<Tls>,
+    /// Each connection to a host holds a clone of its token.
+    tokens: Arc<Mutex<HashMap<Host, Token>>>,
+}
+
+type Token = Arc<()>;
+
+/// One descriptor, for the stream that reads it and for the link that sets its timeouts.
+#[derive(Clone)]
+struct Socket(Arc<Counted>);
+
+struct Counted {
+    tcp: TcpStream,
+    _token: Token,
 }
 
 /// The way to one member. It connects when it is used, and again after a failure.
 pub(in crate::replica) struct Link {
     dialer: Dialer,
     host: Host,
-    open: Option<(TcpStream, BufReader<Box<dyn Duplex>>)>,
+    open: Option<(Socket, BufReader<Box<dyn Duplex>>)>,
 }
 
 impl Dialer {
+    pub fn new(set: String, tls: Option<Tls>) -> Self {
+        Self { set, from: MemberId::default(), tls, tokens: Arc::default() }
+    }
+
     /// Says why a set cannot have these members, if so.
     pub fn check(&self, hosts: &[Host]) -> Result<(), String> {
         if !(1..=MAX_MEMBERS).contains(&hosts.len())
@@ -46,28 +66,55 @@ impl Dialer {
         Link { dialer: self.clone(), host: host.clone(), open: None }
     }
 
-    fn connect(&self, host: &Host) -> io::Result<(TcpStream, BufReader<Box<dyn Duplex>>)> {
+    /// Raft calls a silent member faster than the calls time out, and each takes a descriptor.
+    fn token(&self, host: &Host) -> io::Result<Token> {
+        let mut tokens = self.tokens.lock();
+        tokens.retain(|_, token| Arc::strong_count(token) > 1);
+        let token = tokens.entry(host.clone()).or_default();
+        if Arc::strong_count(token) > MAX_LINKS {
+            return Err(io::ErrorKind::TimedOut.into());
+        }
+        Ok(Arc::clone(token))
+    }
+
+    fn connect(&self, host: &Host) -> io::Result<(Socket, BufReader<Box<dyn Duplex>>)> {
+        let token = self.token(host)?;
         let mut socket = Err(io::Error::other("it has no address that may be reached without TLS"));
         let addresses = (host.name.as_str(), host.port).to_socket_addrs()?;
         for address in addresses.filter(|address| self.tls.is_some() || address.ip().is_loopback())
         {
             socket = socket.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIME));
         }
-        let socket = socket?;
-        socket.set_nodelay(true)?;
-        set_patience(&socket, CONNECT_TIME)?;
+        let socket = Socket(Arc::new(Counted { tcp: socket?, _token: token }));
+        prepare(&socket.0.tcp)?;
+        set_patience(&socket.0.tcp, CONNECT_TIME)?;
         let mut stream = BufReader::new(match &self.tls {
-            Some(tls) => tls.connect(&host.name, socket.try_clone()?)?,
-            None => Box::new(socket.try_clone()?),
+            Some(tls) => tls.connect(&host.name, socket.clone())?,
+            None => Box::new(socket.clone()),
         });
         introduce_member(&mut stream, &self.set, &self.from.to_string())?;
         Ok((socket, stream))
     }
 }
 
-fn set_patience(socket: &TcpStream, patience: Duration) -> io::Result<()> {
-    socket.set_read_timeout(Some(patience))?;
-    socket.set_write_timeout(Some(patience))
+impl Read for Socket {
+    fn read(&mut self, bytes: &mut [u8]) -> io::Result<usize> {
+        (&self.0.tcp).read(bytes)
+    }
+}
+
+impl Write for Socket {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        (&self.0.tcp).write(bytes)
+    }
+
+    fn write_vectored(&mut self, parts: &[io::IoSlice<'_>]) -> io::Result<usize> {
+        (&self.0.tcp).write_vectored(parts)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        Ok(())
+    }
 }
 
 impl Link {
@@ -75,7 +122,7 @@ impl Link {
     pub fn call(&mut self, call: &Call, patience: Duration) -> io::Result<Answer> {
         let (socket, mut stream) =
             self.open.take().map_or_else(|| self.dialer.connect(&self.host), Ok)?;
-        set_patience(&socket, patience)?;
+        set_patience(&socket.0.tcp, patience)?;
         send(stream.get_mut(), call)?;
         match receive(&mut stream)? {
             Answer::Refused(cause) => Err(io::Error::other(cause)),
@@ -103,5 +150,22 @@ pub(in crate::replica) fn explain(cause: &io::Error) -> String {
             format!("{cause}. Its --member-ca must have signed this member's certificate")
         }
         _ => cause.to_string(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_connections_to_one_member_are_bounded() {
+        let dialer = Dialer::new("rs".into(), None);
+        let [silent, other]: [Host; 2] = ["one:1", "two:1"].map(|host| host.parse().unwrap());
+        let mut held: Vec<_> = (0..MAX_LINKS).map(|_| dialer.token(&silent).unwrap()).collect();
+
+        assert_eq!(explain(&dialer.token(&silent).unwrap_err()), "it does not answer");
+        assert!(dialer.token(&other).is_ok());
+        held.pop();
+        assert!(dialer.token(&silent).is_ok());
     }
 }

@@ -1,5 +1,6 @@
 //! A snapshot on its way in. The store is left as it is until all of it is here.
 
+use crate::security::give_to_owner_of;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
@@ -14,7 +15,9 @@ pub(in crate::replica) struct Incoming(NamedTempFile);
 
 impl Incoming {
     pub(super) fn begin(dir: &Path) -> io::Result<Self> {
-        NamedTempFile::with_prefix_in(PARTIAL, dir).map(Self)
+        let file = NamedTempFile::with_prefix_in(PARTIAL, dir)?;
+        give_to_owner_of(dir, file.as_file())?;
+        Ok(Self(file))
     }
 
     pub fn add(&mut self, piece: &[u8]) -> io::Result<()> {

@@ -1,0 +1,61 @@
+//! How the process's file descriptors are shared out, so that connections never take the store's.
+
+use crate::replica::MAX_MEMBER_CONNECTIONS;
+use crate::{Error, Result};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+/// For the files that the store, Raft's log and a login have open at one time. Segments are
+/// mapped, and keep no descriptor.
+const FOR_FILES: usize = 32;
+/// The fewest and the most connections that wait past the limit.
+const WAITING: (usize, usize) = (4, 64);
+
+/// How many connections of each sort may be open.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(super) struct Capacity {
+    pub clients: usize,
+    /// From the other members of the set, which clients must not be able to keep out.
+    pub members: usize,
+    /// Those that wait to be refused or to show that they are members, and those being closed.
+    pub waiting: usize,
+}
+
+/// Raises the process's limit on open files as far as it may. The usual 1,024 is for programs that
+/// call `select`.
+pub(crate) fn raise_file_limit() {
+    let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
+    // A system that refuses leaves the limit as it was, and the server keeps within that.
+    let _ = setrlimit(Resource::Nofile, Rlimit { current: maximum.or(current), maximum });
+}
+
+impl Capacity {
+    /// For `wanted` clients, or as many as the limit on open files has room for.
+    pub fn of_process(wanted: usize, in_set: bool) -> Result<Self> {
+        let limit = getrlimit(Resource::Nofile).current.and_then(|limit| limit.try_into().ok());
+        let open = std::fs::read_dir("/dev/fd").map_or(0, Iterator::count);
+        let capacity =
+            Self::within(limit.unwrap_or(usize::MAX).saturating_sub(open), wanted, in_set);
+        if capacity.clients < wanted {
+            let needed = wanted.saturating_add(open + FOR_FILES + 2 * capacity.members + WAITING.1);
+            if capacity.clients == 0 {
+                return Err(Error::invalid(format!(
+                    "the limit on open files leaves no room for a client: raise `ulimit -n` to {needed}"
+                )));
+            }
+            tracing::warn!(
+                connections = capacity.clients,
+                wanted,
+                "the limit on open files allows fewer connections: raise `ulimit -n` to {needed}"
+            );
+        }
+        Ok(capacity)
+    }
+
+    fn within(free: usize, wanted: usize, in_set: bool) -> Self {
+        let members = if in_set { MAX_MEMBER_CONNECTIONS } else { 0 };
+        let waiting = (free / 16).clamp(WAITING.0, WAITING.1);
+        // A member calls the others as they call it.
+        let kept = FOR_FILES + 2 * members + waiting;
+        Self { clients: free.saturating_sub(kept).min(wanted), members, waiting }
+    }
+}

@@ -1,0 +1,165 @@
+//! What the log says of the things that clients were refused. Some libraries swallow a refusal,
+//! so the line may be all that their user sees of it.
+
+use crate::logging::Throttle;
+use bson::RawDocument;
+use ebbdb::{Code, Error};
+use parking_lot::Mutex;
+use std::collections::{HashMap, HashSet};
+use std::hash::{BuildHasher, Hash, RandomState};
+use std::net::SocketAddr;
+use std::time::{Duration, Instant};
+
+/// Past this all kinds are forgotten, since a line too many is better than one too few.
+const MAX_KINDS: usize = 10_000;
+/// For each code by itself, so that a flood of one kind hides no other.
+const NEW_KINDS: Throttle = Throttle::new(1000, Duration::from_secs(3600));
+const FAILED_LOGINS: Throttle = Throttle::new(100, Duration::from_secs(60));
+/// A line names no more of a command's indexes.
+const MAX_NAMED_INDEXES: usize = 64;
+
+/// Their messages name commands, options and indexes. Any other may quote a document.
+const QUOTABLE: &[Code] = &[
+    Code::API_VERSION_ERROR,
+    Code::CANNOT_CREATE_INDEX,
+    Code::COMMAND_NOT_FOUND,
+    Code::IDL_FAILED_TO_PARSE,
+    Code::IDL_UNKNOWN_FIELD,
+    Code::INDEX_KEY_SPECS_CONFLICT,
+    Code::INDEX_OPTIONS_CONFLICT,
+    Code::INVALID_INDEX_SPECIFICATION_OPTION,
+    Code::INVALID_OPTIONS,
+    Code::NAMESPACE_EXISTS,
+    Code::NOT_IMPLEMENTED,
+    Code::UNSATISFIABLE_WRITE_CONCERN,
+];
+
+/// Drivers and programs expect these, and act on them.
+const ROUTINE: &[Code] = &[
+    Code::DUPLICATE_KEY,
+    Code::NAMESPACE_NOT_FOUND,
+    Code::NOT_PRIMARY_NO_SECONDARY_OK,
+    Code::NOT_PRIMARY_OR_SECONDARY,
+    Code::NOT_WRITABLE_PRIMARY,
+];
+
+/// Each collection that one of these fails on is left without something of its own.
+const DEFINITIONS: &[&str] = &["collMod", "create", "createIndexes"];
+
+pub(super) struct Refusals {
+    hasher: RandomState,
+    told: Mutex<Told>,
+    failed_logins: Mutex<Throttle>,
+}
+
+#[derive(Default)]
+struct Told {
+    kinds: HashSet<u64>,
+    throttles: HashMap<Code, Throttle>,
+}
+
+impl Refusals {
+    pub fn new() -> Self {
+        Self {
+            hasher: RandomState::new(),
+            told: Mutex::default(),
+            failed_logins: FAILED_LOGINS.into(),
+        }
+    }
+
+    /// The command `name` has failed as a whole.
+    pub fn of_command(&self, database: &str, name: &str, command: &RawDocument, error: &Error) {
+        let (code, is_definition) = (error.code(), DEFINITIONS.contains(&name));
+        if ROUTINE.contains(&code) && !(is_definition && code == Code::DUPLICATE_KEY) {
+            return;
+        }
+        let reason = if QUOTABLE.contains(&code) { error.to_string() } else { error.for_log() };
+        let collection = command.get_str(name).ok().filter(|_| is_definition);
+        let collection = collection.map(|collection| format!("{database}.{collection}"));
+        let indexes = (name == "createIndexes").then(|| index_names(command));
+        if self.is_new(code, (name, &collection, &indexes, &reason), Instant::now()) {
+            tracing::warn!(
+                command = name,
+                collection,
+                indexes,
+                code = code.0,
+                reason,
+                "a command was refused"
+            );
+        }
+    }
+
+    /// The command `name` has succeeded, though its statements may have failed one by one.
+    pub fn of_statements(&self, name: &str, reply: &RawDocument) {
+        let failures = reply.get_array("writeErrors").into_iter().flatten();
+        for failure in failures.filter_map(|failure| failure.ok()?.as_document()) {
+            let (Ok(code), Ok(message)) =
+                (failure.get_i32("code").map(Code), failure.get_str("errmsg"))
+            else {
+                continue;
+            };
+            if ROUTINE.contains(&code) || message.is_empty() {
+                continue;
+            }
+            let reason = if QUOTABLE.contains(&code) { message.into() } else { code.name() };
+            if self.is_new(code, (name, &reason), Instant::now()) {
+                let reason = &*reason;
+                tracing::warn!(command = name, code = code.0, reason, "a statement was refused");
+            }
+        }
+    }
+
+    /// A connection was not served. `reason` holds nothing that the client has sent.
+    pub fn of_connection(&self, client: SocketAddr, code: Code, reason: &str) {
+        if self.is_new(code, (client.ip(), reason), Instant::now()) {
+            tracing::warn!(%client, reason, "a client was refused");
+        }
+    }
+
+    pub fn of_login(&self, client: SocketAddr, user: Option<&str>, reason: &str) {
+        if self.failed_logins.lock().admits("failed logins", Instant::now()) {
+            tracing::warn!(%client, user, reason, "a login failed");
+        }
+    }
+
+    fn is_new(&self, code: Code, kind: impl Hash, now: Instant) -> bool {
+        let kind = self.hasher.hash_one((code, kind));
+        let Told { kinds, throttles } = &mut *self.told.lock();
+        if kinds.contains(&kind)
+            || !throttles.entry(code).or_insert(NEW_KINDS).admits(&code.name(), now)
+        {
+            return false;
+        }
+        if kinds.len() == MAX_KINDS {
+            kinds.clear();
+        }
+        kinds.insert(kind)
+    }
+}
+
+fn index_names(command: &RawDocument) -> String {
+    let indexes = command.get_array("indexes").into_iter().flatten().take(MAX_NAMED_INDEXES);
+    let names = indexes.filter_map(|index| index.ok()?.as_document()?.get_str("name").ok());
+    names.collect::<Vec<_>>().join(", ")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_flood_of_kinds_takes_bounded_memory_and_hides_nothing_for_good() {
+        let (refusals, start) = (Refusals::new(), Instant::now());
+        let is_new = |code, kind: u64, hour: u64| {
+            refusals.is_new(code, kind, start + Duration::from_secs(3600 * hour))
+        };
+        for hour in 0..25 {
+            let flood = 2000 * hour..2000 * (hour + 1);
+            assert_eq!(flood.filter(|&n| is_new(Code::COMMAND_NOT_FOUND, n, hour)).count(), 1000);
+            assert!(is_new(Code::NOT_IMPLEMENTED, hour, hour));
+            assert!(!is_new(Code::NOT_IMPLEMENTED, hour, hour));
+            assert!(refusals.told.lock().kinds.len() <= MAX_KINDS);
+        }
+        assert!(is_new(Code::COMMAND_NOT_FOUND, 1999, 25), "it was left out, and never told");
+    }
+}
