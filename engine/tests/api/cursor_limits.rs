@@ -89,3 +89,57 @@ fn whatever_a_cursor_holds_is_counted_until_its_session_ends() {
     }
     get_more(&f, other_session).unwrap();
 }
+
+const MINUTE_MS: u64 = 60_000;
+
+fn lasting() -> Document {
+    doc! { "find": "items", "batchSize": 1, "noCursorTimeout": true }
+}
+
+#[test]
+fn a_refresh_keeps_its_sessions_cursors_for_thirty_minutes() {
+    let f = Fixture::new();
+    f.fill(9, |id| doc! { "_id": id });
+    let [read, unread, other] = [1, 1, 2].map(|session| open(&f, session, find()));
+    let refresh =
+        |session: i32| f.db.run_command(doc! { "refreshSessions": [{ "id": session }] }).unwrap();
+
+    f.advance_ms(9 * MINUTE_MS);
+    refresh(1);
+    get_more(&f, read).unwrap();
+    f.advance_ms(MINUTE_MS);
+    refresh(2);
+    assert_refused(get_more(&f, other), Code::CURSOR_NOT_FOUND, "idle");
+
+    f.advance_ms(29 * MINUTE_MS - 1);
+    get_more(&f, read).unwrap();
+    f.advance_ms(1);
+    assert_refused(get_more(&f, unread), Code::CURSOR_NOT_FOUND, "idle");
+}
+
+#[test]
+fn a_cursor_without_a_timeout_lasts_until_its_session_is_ended() {
+    let f = Fixture::new();
+    f.fill(9, |id| doc! { "_id": id });
+    let cursor = open(&f, 1, lasting());
+
+    f.advance_ms(100_000 * MINUTE_MS);
+    // Others' leaks do not take it either.
+    (0..1100).for_each(|_| _ = open(&f, 2, find()));
+    get_more(&f, cursor).unwrap();
+
+    f.db.run_command(doc! { "endSessions": [{ "id": 1 }] }).unwrap();
+    assert_refused(get_more(&f, cursor), Code::CURSOR_NOT_FOUND, "was closed");
+}
+
+#[test]
+fn abandoned_cursors_without_a_timeout_give_way_to_those_in_use() {
+    let f = Fixture::new();
+    f.fill(9, |id| doc! { "_id": id });
+    (0..1000).for_each(|session| _ = open(&f, session, lasting()));
+    f.advance_ms(10 * MINUTE_MS);
+
+    let cursors = [(); 20].map(|()| open(&f, -1, find()));
+
+    assert!(cursors.into_iter().all(|cursor| get_more(&f, cursor).is_ok()));
+}

@@ -4,17 +4,19 @@ use crate::Served;
 use ebbdb_tools::server::Limits;
 use mongodb::bson::{Document, doc};
 use std::io::{Read, Write};
-use std::net::TcpStream;
+use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
 
 const OP_QUERY: u32 = 2004;
 const OP_MSG: u32 = 2013;
+const REQUEST_ID: u32 = 7;
 
-struct Socket(TcpStream);
+pub struct Socket(TcpStream);
 
 fn message(op_code: u32, parts: &[&[u8]]) -> Vec<u8> {
     let body = parts.concat();
-    [[body.len() as u32 + 16, 7, 0, op_code].map(u32::to_le_bytes).as_flattened(), &body].concat()
+    [[body.len() as u32 + 16, REQUEST_ID, 0, op_code].map(u32::to_le_bytes).as_flattened(), &body]
+        .concat()
 }
 
 fn command(flags: u32, mut command: Document) -> Vec<u8> {
@@ -23,8 +25,12 @@ fn command(flags: u32, mut command: Document) -> Vec<u8> {
 }
 
 impl Socket {
-    fn to(served: &Served) -> Self {
-        let stream = TcpStream::connect(served.server.address()).unwrap();
+    pub fn to(served: &Served) -> Self {
+        Self::at(served.server.address())
+    }
+
+    pub fn at(address: SocketAddr) -> Self {
+        let stream = TcpStream::connect(address).unwrap();
         stream.set_read_timeout(Some(Duration::from_secs(60))).unwrap();
         Self(stream)
     }
@@ -41,6 +47,14 @@ impl Socket {
         let preamble = if header[12..] == OP_MSG.to_le_bytes() { 5 } else { 20 };
         self.0.read_exact(&mut vec![0; preamble]).unwrap();
         Some(Document::from_reader(&mut self.0).unwrap())
+    }
+
+    /// Runs a command in the database `app`.
+    pub fn run(&mut self, request: Document) -> Document {
+        let mut header = [0; 16 + 5];
+        self.send(&command(0, request)).0.read_exact(&mut header).unwrap();
+        assert_eq!(header[8..12], REQUEST_ID.to_le_bytes(), "drivers drop any other reply");
+        Document::from_reader(&mut self.0).unwrap()
     }
 
     fn answers(&mut self) -> bool {

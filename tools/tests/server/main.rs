@@ -2,10 +2,13 @@
 
 #![cfg(test)]
 
+mod connections;
 mod contention;
 mod driver;
 mod hostile;
+mod log;
 mod process;
+mod users_file;
 
 use ebbdb::{Durability, ManualClock, Options, Store};
 use ebbdb_tools::server::{Limits, Server};

@@ -2,23 +2,45 @@
 
 use mongodb::bson::{Document, doc};
 use mongodb::sync::Client;
+use rustix::process::{Pid, Signal, kill_process};
 use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
 use std::path::Path;
-use std::process::{Child, Command, Stdio};
+use std::process::{Child, Command, ExitStatus, Stdio};
 
-fn serve(dir: &Path, port: &str) -> Command {
+pub fn serve(dir: &Path, port: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_ebb"));
     command.arg("serve").arg(dir).args(["--port", port]);
     command
 }
 
-struct Running(Child, String);
+pub struct Running(Child, String);
 
 impl Running {
-    fn start(dir: &Path) -> Self {
-        let mut child = serve(dir, "0").stdout(Stdio::piped()).spawn().unwrap();
+    pub fn start(dir: &Path) -> Self {
+        let mut command = serve(dir, "0");
+        command.stderr(Stdio::null());
+        Self::of(command)
+    }
+
+    pub fn of(mut command: Command) -> Self {
+        let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
-        Self(child, line.rsplit(' ').next().unwrap().to_owned())
+        let uri = line.split([' ', '"']).find(|word| word.starts_with("mongodb://"));
+        Self(child, uri.unwrap().to_owned())
+    }
+
+    pub fn address(&self) -> SocketAddr {
+        self.1.strip_prefix("mongodb://").unwrap().parse().unwrap()
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        kill_process(Pid::from_child(&self.0), signal).unwrap();
+    }
+
+    pub fn stop(&mut self) -> ExitStatus {
+        self.signal(Signal::TERM);
+        self.0.wait().unwrap()
     }
 }
 

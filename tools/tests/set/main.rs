@@ -3,6 +3,7 @@
 
 #![cfg(test)]
 
+mod crowds;
 mod expiry;
 mod failover;
 mod members;

@@ -37,6 +37,10 @@ impl Proxy {
         Self { address, shared }
     }
 
+    pub fn target(&self) -> SocketAddr {
+        self.shared.target.lock().unwrap()
+    }
+
     pub fn lead_to(&self, target: Option<SocketAddr>) {
         *self.shared.target.lock() = target;
     }

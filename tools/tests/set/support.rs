@@ -72,6 +72,8 @@ pub struct TestSet {
     /// How many of them found the set.
     pub founders: usize,
     pub as_processes: bool,
+    /// The `ulimit -n` of processes.
+    pub open_files: Option<usize>,
     pub erase_within: Duration,
     /// What goes before and after the hosts in a connection string.
     pub login: (String, String),
@@ -145,6 +147,7 @@ impl TestSet {
             nodes: Vec::new(),
             founders: 3,
             as_processes: false,
+            open_files: None,
             erase_within: Duration::from_secs(2),
             login: Default::default(),
         };
@@ -181,7 +184,9 @@ impl TestSet {
     pub fn start(&mut self, n: usize) {
         let (hosts, erase_within, node) = (self.hosts(), self.erase_within, &mut self.nodes[n]);
         if self.as_processes {
-            let mut ebb = Command::new(env!("CARGO_BIN_EXE_ebb"));
+            let limit = self.open_files.map_or(String::new(), |most| format!("ulimit -n {most};"));
+            let mut ebb = Command::new("sh");
+            ebb.args(["-c", &format!(r#"{limit} exec "$0" "$@""#), env!("CARGO_BIN_EXE_ebb")]);
             ebb.arg("serve").arg(node.dir.path()).args([
                 "--json",
                 "--port",

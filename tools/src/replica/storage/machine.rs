@@ -52,6 +52,11 @@ impl Contents {
     }
 }
 
+/// What stops Raft ends up in the log, which must not quote a document.
+fn for_log(error: ebbdb::Error) -> io::Error {
+    io::Error::other(error.for_log())
+}
+
 impl Machine {
     pub(super) fn open(
         dir: &Path,
@@ -104,7 +109,7 @@ impl Machine {
             }
             EntryPayload::Normal(_) => verdict = Verdict::Stale,
         }
-        self.0.replica.apply(&accepted, next.notes(changes_members)?).map_err(io::Error::other)?;
+        self.0.replica.apply(&accepted, next.notes(changes_members)?).map_err(for_log)?;
         *self.0.applied.lock() = next;
         Ok(verdict)
     }
@@ -131,7 +136,7 @@ impl Machine {
         if let Some(pieces) = Incoming::committed(dir)? {
             replica.clear().map_err(io::Error::other)?;
             for piece in pieces {
-                replica.apply(&piece?, Vec::new()).map_err(io::Error::other)?;
+                replica.apply(&piece?, Vec::new()).map_err(for_log)?;
             }
             replica.sync().map_err(io::Error::other)?;
             Incoming::remove_committed(dir)?;

@@ -147,6 +147,20 @@ fn a_commit_from_a_stale_state_does_nothing_but_count_as_applied() {
 }
 
 #[test]
+fn a_snapshot_that_root_receives_belongs_to_the_directorys_owner() {
+    use std::os::unix::fs::{MetadataExt, chown};
+    let dir = TempDir::new().unwrap();
+    if rustix::process::geteuid().is_root() {
+        chown(&dir, Some(4242), Some(4242)).unwrap();
+    }
+
+    super::Incoming::begin(dir.path()).unwrap().commit(dir.path()).unwrap();
+
+    let owner = |name| dir.path().join(name).metadata().unwrap().uid();
+    assert_eq!(owner("snapshot"), owner("."));
+}
+
+#[test]
 fn an_installation_that_a_crash_cut_off_is_finished_and_a_partial_snapshot_is_removed() {
     run(async {
         let dir = TempDir::new().unwrap();
