@@ -2,11 +2,14 @@
 
 #![cfg(test)]
 
+mod connections;
 mod contention;
 mod driver;
 mod hostile;
 mod jumping_clock;
+mod log;
 mod process;
+mod users_file;
 
 use ebbdb::{Durability, ManualClock, Options, Store};
 use ebbdb_tools::server::{Limits, Server};

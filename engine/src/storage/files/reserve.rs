@@ -91,7 +91,7 @@ impl Reserve {
         // On a disk that is nearly full, large writes fail and small ones succeed in turn.
         if full && (self.times_full.fetch_add(1, Relaxed) + 1).is_power_of_two() {
             tracing::warn!(
-                dir = ?self.dir.vfs.path(""),
+                dir = %self.dir.vfs.path("").display(),
                 "the disk is full: writes resume once documents expire or space is freed"
             );
         }

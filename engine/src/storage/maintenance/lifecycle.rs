@@ -11,7 +11,7 @@ impl Engine {
         self.note_load(self.writer.lock().unflushed.load);
         let view = self.timeline.view();
         let (collections, replayed_commits) = (view.tables.len(), view.published.get().0);
-        tracing::info!(dir = ?self.path(), collections, replayed_commits, "opened the store");
+        tracing::info!(dir = %self.path().display(), collections, replayed_commits, "opened the store");
         if view.log_start.catalog.iter().any(|def| !view.tables.contains_key(&def.id)) {
             self.note_stale_manifest();
         }
@@ -39,7 +39,7 @@ impl Engine {
         drop(self.writer.lock());
         let closed = if self.log.is_some() { self.tidy_and_seal() } else { Ok(()) };
         self.release();
-        tracing::debug!(dir = ?self.path(), "closed the store");
+        tracing::debug!(dir = %self.path().display(), "closed the store");
         let remaining = self.remaining_failures().into_iter().next();
         closed
             .and(remaining.map_or(Ok(()), |failed| Err(Error::Background(Box::new(failed.error)))))

@@ -88,6 +88,10 @@ impl RaftLog {
     pub fn open(dir: &Path, replica: Replica) -> io::Result<Self> {
         let disk: Arc<dyn Vfs> = Arc::new(Disk::new(dir)?);
         disk.create_dir()?;
+        #[cfg(unix)]
+        if let (true, Some(store)) = (disk.list()?.is_empty(), dir.parent()) {
+            crate::security::give_to_owner_of(store, &std::fs::File::open(dir)?)?;
+        }
         let mut numbers: Vec<_> =
             disk.list()?.iter().filter_map(|name| LogNumber::of_file(name)).collect();
         numbers.sort();
@@ -135,6 +139,14 @@ impl RaftLog {
 
     pub fn id(&self) -> MemberId {
         self.state.lock().head.id.unwrap_or_default()
+    }
+
+    /// Fails if the file that takes the entries has been removed or replaced. The member would
+    /// otherwise go on vouching for entries and votes that its next run does not have.
+    pub fn check_file(&self) -> io::Result<()> {
+        let Some(name) = self.wal.lost_file().map_err(io::Error::other)? else { return Ok(()) };
+        let path = self.disk.path(&name);
+        Err(io::Error::other(format!("{} was removed or replaced while in use", path.display())))
     }
 
     /// If the entries take more than `limit` bytes, the last index before the newer half of that.
