@@ -105,6 +105,10 @@ impl Error {
         self
     }
 
+    pub(crate) fn in_file_unless_named(self, file: impl fmt::Display) -> Self {
+        if self.0.file.is_some() { self } else { self.in_file(file) }
+    }
+
     /// Adds to the cause what became of the work around it.
     pub(crate) fn with_note(mut self, note: &str) -> Self {
         if let Some(message) = self.message() {

@@ -15,7 +15,7 @@ pub use backup::{Backup, backup};
 pub use damage::Damage;
 pub use inspect::*;
 pub use repair::{Misfit, Repair, RepairedCollection, SetAside, repair};
-pub use target::outside;
+pub use target::{outside, prepare_target};
 pub use verify::{Verification, verify};
 
 /// How far a long piece of work has come. Only the ratio of the two numbers has a meaning.

@@ -1,7 +1,29 @@
 //! Where a copy of a store may go.
 
+use crate::options::disk;
+use crate::storage::{Directory, FileKind};
 use crate::{Code, Error, Result};
 use std::path::{self, Component, Path, PathBuf};
+
+/// Makes the directory `new` ready for a copy of the store `dir`, and gives its path without links.
+///
+/// It must lie outside `dir`. Like that of a new store, it may be missing with its parents, or hold
+/// only what systems put there unasked: `lost+found`, and names that begin with a dot.
+pub fn prepare_target(dir: &Path, new: &Path) -> Result<PathBuf> {
+    let path = outside(dir, new)?;
+    let target = Directory { vfs: disk(&path)? };
+    target.create()?;
+    let mut files = target.list()?.into_iter();
+    match files.find(|(_, kind)| !matches!(kind, FileKind::Incidental | FileKind::Lock)) {
+        None => Ok(path),
+        Some((name, _)) => {
+            let path = path.display();
+            let message =
+                format!("{path} is not empty, but holds {name:?}: name a new or empty directory");
+            Err(Error::refused(Code::INVALID_PATH, message))
+        }
+    }
+}
 
 /// The place that `new` names, unless a file is in the way or it lies within the store `dir`.
 pub fn outside(dir: &Path, new: &Path) -> Result<PathBuf> {

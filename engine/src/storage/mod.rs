@@ -36,6 +36,7 @@ mod write;
 
 pub use catalog::{CollectionDef, EXPIRE_INTO, IndexDef, Namespace, Predicate, REQUIRE_EXPIRY};
 pub use engine::{Config, Engine};
+pub use files::{Directory, FileKind};
 pub use ids::{CollectionId, IndexId};
 pub use maintenance::Workers;
 pub use read::{Found, Reader, Resume, Snapshot, Stamp};

@@ -1,8 +1,7 @@
 //! `ebb dump`: a whole store in mongodump's directory format.
 
-use super::now::frozen;
+use super::now::{Now, Present};
 use super::undelivered::warn_of_undelivered;
-use super::with_store;
 use crate::render::report::{counted, instant, print_json, print_lines};
 use crate::shell::Format;
 use crate::transfer::dump_names::{DOCUMENTS, METADATA, UNFINISHED, stem};
@@ -33,19 +32,22 @@ pub(super) struct Arguments {
     /// Compress each file; mongorestore then needs --gzip too
     #[arg(long)]
     gzip: bool,
+
+    #[command(flatten)]
+    now: Now,
 }
 
-pub(super) fn run(Arguments { dir, dump, gzip }: &Arguments, format: Format) -> Result<ExitCode> {
-    with_store(dir, frozen(), |store| {
-        let dump = claim(dir, dump)?;
-        // Nothing looks like a dump until all of it is there.
-        let unfinished = dump.join(UNFINISHED);
+pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
+    let Arguments { dir, dump, gzip, now } = arguments;
+    now.read_store(dir, Present::Frozen, |store| {
+        let dump = ebbdb::offline::prepare_target(dir, dump)?;
+        let unfinished = begin(&dump)?;
         let written = write_all(store, &unfinished, *gzip).inspect_err(|_| {
             let _ = fs::remove_dir_all(&unfinished);
         });
         let (collections, documents) = written?;
         publish(&unfinished, &dump).map_err(unwritable(&dump))?;
-        warn_of_undelivered(store, |_, _| true)?;
+        warn_of_undelivered(store, now, |_, _| true)?;
         match format {
             Format::Json => print_json(&doc! {
                 "asOf": store.now(),
@@ -67,22 +69,24 @@ fn unwritable(path: &Path) -> impl Fn(io::Error) -> Error {
     move |cause| Error::invalid(format!("cannot write it: {cause}")).in_file(path.display())
 }
 
-/// Makes the dump's directory, which like a store's is private to its owner.
-fn claim(store: &Path, dump: &Path) -> Result<PathBuf> {
-    let resolved = ebbdb::offline::outside(store, dump)?;
-    let disk = Disk::new(&resolved).map_err(unwritable(dump))?;
-    if !disk.create_dir().and_then(|()| disk.list()).map_err(unwritable(dump))?.is_empty() {
-        let message = "this directory is not empty: name a new or empty one";
-        return Err(Error::invalid(message).in_file(dump.display()));
+/// Makes the folder that is written into, so that nothing looks like a dump until all of it is there.
+fn begin(dump: &Path) -> Result<PathBuf> {
+    let unfinished = dump.join(UNFINISHED);
+    match fs::create_dir(&unfinished) {
+        Ok(()) => Ok(unfinished),
+        Err(cause) if cause.kind() == io::ErrorKind::AlreadyExists => {
+            let message = "another dump is being written here, or was interrupted: name a new or \
+                           empty directory";
+            Err(Error::invalid(message).in_file(unfinished.display()))
+        }
+        Err(cause) => Err(unwritable(dump)(cause)),
     }
-    Ok(resolved)
 }
 
 /// Gives the numbers of collections and of documents.
 fn write_all(store: &Store, root: &Path, gzip: bool) -> Result<(u64, u64)> {
     let (all, mut progress) = (collections(store)?, progress::bar("dumping"));
     let (total, mut done) = (store.stats()?.total.live.count, 0);
-    fs::create_dir(root).map_err(unwritable(root))?;
     for (number, (name, options)) in all.iter().enumerate() {
         let folder = folder_of(root, name)?;
         let (stem, packed) = (stem(&name.collection, number), if gzip { ".gz" } else { "" });
@@ -98,6 +102,7 @@ fn write_all(store: &Store, root: &Path, gzip: bool) -> Result<(u64, u64)> {
             })
         })?;
         let metadata = Metadata {
+            is_given: true,
             collection: Some(name.collection.clone()),
             options: options.clone(),
             indexes: collection.list_indexes()?,
@@ -117,7 +122,8 @@ fn folder_of(root: &Path, Name { database, .. }: &Name) -> Result<PathBuf> {
         )));
     }
     let folder = root.join(database);
-    fs::create_dir_all(&folder).map_err(unwritable(&folder))?;
+    // Private like a store, also where the directory around it is not.
+    Disk::new(&folder).and_then(|disk| disk.create_dir()).map_err(unwritable(&folder))?;
     Ok(folder)
 }
 

@@ -1,8 +1,7 @@
 //! `ebb export`: a collection as JSON Lines.
 
-use super::now::frozen;
+use super::now::{Now, Present};
 use super::undelivered::warn_of_undelivered;
-use super::with_store;
 use crate::literal::{Numbers, Values};
 use crate::render::report::counted;
 use crate::render::write_exact_json;
@@ -19,6 +18,7 @@ const EXAMPLES: &str = "\
 Examples:
   ebb export data app.logins > logins.jsonl
   ebb export data app.logins --filter '{ user: \"ada\" }' | gzip > ada.jsonl.gz
+  ebb export backup app.logins --now -7d
 
 The lines are Extended JSON that `ebb import` reads back to the same documents, and that
 mongoimport takes. They carry no indexes: `ebb dump` does.";
@@ -35,20 +35,29 @@ pub(super) struct Arguments {
     name: Name,
 
     /// Only the documents that match this filter, written as in the shell
-    #[arg(long, alias = "query", value_name = "FILTER", value_parser = parse_filter)]
-    filter: Option<Document>,
+    #[arg(long, alias = "query", value_name = "FILTER", value_parser = check_filter)]
+    filter: Option<String>,
+
+    #[command(flatten)]
+    now: Now,
 }
 
-fn parse_filter(text: &str) -> Result<Document> {
-    let values = Values::new(text.as_bytes(), Numbers::Shell, DateTime::now());
+/// The filter stays text until the store is open, since its `new Date()` is the store's time.
+fn check_filter(text: &str) -> Result<String> {
+    parse_filter(text, DateTime::now()).map(|_| text.into())
+}
+
+fn parse_filter(text: &str, now: DateTime) -> Result<Document> {
+    let values = Values::new(text.as_bytes(), Numbers::Shell, now);
     match <[Bson; 1]>::try_from(values.collect::<Result<Vec<_>>>()?) {
         Ok([Bson::Document(filter)]) => Ok(filter),
         _ => Err(Error::invalid("a filter is one document, such as '{ user: \"ada\" }'")),
     }
 }
 
-pub(super) fn run(Arguments { dir, name, filter }: Arguments) -> Result<ExitCode> {
-    with_store(&dir, frozen(), |store| {
+pub(super) fn run(Arguments { dir, name, filter, now }: Arguments) -> Result<ExitCode> {
+    now.read_store(&dir, Present::Frozen, |store| {
+        let filter = filter.map(|text| parse_filter(&text, store.now())).transpose()?;
         check_exists(store, &name)?;
         let collection = name.in_store::<Document>(store);
         // With a filter nothing tells how far it has come, and a terminal shows that by itself.
@@ -68,7 +77,7 @@ pub(super) fn run(Arguments { dir, name, filter }: Arguments) -> Result<ExitCode
         out.flush().map_err(Error::output)?;
         drop(progress);
         super::remark(&format!("exported {} from {name}", counted(done, "document")));
-        warn_of_undelivered(store, |source, target| [source, target].contains(&&name))
+        warn_of_undelivered(store, &now, |source, target| [source, target].contains(&&name))
     })?;
     Ok(ExitCode::SUCCESS)
 }

@@ -1,29 +1,31 @@
-//! `ebb import`: documents from JSON or BSON.
+//! `ebb import`: documents from JSON, CSV or BSON.
 
 use super::elsewhere::advice;
 use super::with_store;
+use crate::error::excerpt;
 use crate::render::report::{count, counted, print_json, print_lines};
 use crate::shell::Format;
-use crate::transfer::{DateField, Input, Name, Stop, Tally, load};
+use crate::transfer::{DateField, Input, Kind, Name, Selection, Stop, Table, Tally, Type, load};
 use crate::{Error, Result, progress};
-use bson::DateTime;
+use bson::{DateTime, Document};
 use ebbdb::Options;
 use indicatif::ProgressBar;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::process::ExitCode;
 
 const EXAMPLES: &str = "\
 Examples:
   ebb import data app.logins logins.jsonl
   ebb import data app.logins logins.json.gz --date seen --date token.expires:s
+  ebb import data app.tokens tokens.csv --date createdAt --string code
   mongoexport --db app --collection logins | ebb import data app.logins
 
 FILE holds JSON Lines, a JSON array, pretty-printed documents (Extended JSON, or shell literals
-such as ISODate(...)) or BSON, gzipped or not. Make the TTL index first, and the report tells
-which documents will never expire. The first bad document ends the import, and all before it
-stay stored.";
+such as ISODate(...)), CSV or TSV under a header, or BSON, gzipped or not. Make the TTL index
+first, and the report tells which documents will never expire. The first bad document ends the
+import, and all before it stay stored.";
 
-/// Add the documents of a JSON or BSON file to a collection
+/// Add the documents of a JSON, CSV or BSON file to a collection
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Arguments {
@@ -43,34 +45,49 @@ pub(super) struct Arguments {
     #[arg(long = "date", value_name = "FIELD[:UNIT]")]
     dates: Vec<DateField>,
 
+    /// Keep the text of this column of a CSV file, even if it holds only numbers; may be repeated
+    #[arg(long = "string", value_name = "FIELD")]
+    strings: Vec<String>,
+
     /// Pass over this many documents, to go on after an import that stopped. One more leaves the bad one out
     #[arg(long, value_name = "N", default_value_t = 0)]
     skip: u64,
 }
 
 pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
-    let Arguments { dir, name, file, dates, skip } = arguments;
-    let in_file = |error: Error| match file == Path::new("-") {
-        true => error.in_file("standard input"),
-        false => error.in_file(file.display()),
-    };
+    let Arguments { dir, name, file, dates, strings, skip } = arguments;
+    let in_file = |error: Error| error.in_file(Input::title_of(file));
     if file.is_dir() {
         return Err(in_file(Error::invalid("this is a directory: `ebb restore` reads a dump")));
     }
     let size = file.metadata().ok().filter(|file| file.is_file()).map(|file| file.len());
     let progress = progress::bytes("importing", size);
     let stop = Stop::on_signals()?;
+    let unstored = |error: Error| in_file(error).with_note(&stopped(0, 0, true));
     // Before the store, so that a wrong file leaves no new directory behind.
     if size.is_some() {
         let checked =
             Input::open(file, &ProgressBar::hidden(), &stop).and_then(Input::check_packing);
-        checked.map_err(|error| in_file(error).with_note(&stopped(0, 0, true)))?;
+        checked.map_err(unstored)?;
     }
-    let input = Input::open(file, &progress, &stop).map_err(in_file)?;
-    let (kind, is_gzipped, is_damaged) = (input.kind, input.is_gzipped, input.is_damaged.clone());
-    let Some(records) = input.records(*skip, dates, DateTime::now()).map_err(in_file)? else {
-        return Err(in_file(advice(kind, is_gzipped, dir, file, Some(name))));
+    let input = Input::open(file, &progress, &stop).map_err(unstored)?;
+    let (selection, is_damaged) = (Selection { skip: *skip, dates }, input.is_damaged.clone());
+    let table;
+    let (records, table) = match input.kind {
+        Kind::Archive | Kind::Zip => return Err(in_file(advice(input.kind, dir, file))),
+        Kind::Table { .. } => {
+            table = Table::survey(input, strings, dates, &progress, &stop).map_err(unstored)?;
+            (selection.of_table(&table, &progress), Some(&table))
+        }
+        Kind::Json | Kind::Bson if strings.is_empty() => {
+            (selection.of_documents(input, DateTime::now()), None)
+        }
+        Kind::Json | Kind::Bson => {
+            let message = "--string is for CSV, and this file has types of its own: leave it out";
+            return Err(in_file(Error::invalid(message)));
+        }
     };
+    let records = records.map_err(in_file)?;
 
     let mut tally = Tally::new(name.clone());
     with_store(dir, Options::default(), |store| {
@@ -78,7 +95,7 @@ pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
         name.in_store::<()>(store).estimated_document_count()?;
         let loaded = load(store, records, &mut tally, &stop);
         progress.finish_and_clear();
-        let printed = report(&tally, dates, format);
+        let printed = report(&tally, dates, table, format);
         loaded.map_err(|error| {
             in_file(error).with_note(&stopped(tally.stored, *skip, is_damaged.get()))
         })?;
@@ -87,13 +104,34 @@ pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn report(tally: &Tally, dates: &[DateField], format: Format) -> Result<()> {
+fn report(tally: &Tally, dates: &[DateField], table: Option<&Table>, format: Format) -> Result<()> {
     for field in dates.iter().filter(|field| !field.was_met() && tally.stored > 0) {
         super::warn(&format!("no document has the field `{}` that --date names", field.path));
     }
+    let is_date = |name: &str| dates.iter().any(|field| field.path == name);
+    let types = table.into_iter().flat_map(Table::types);
+    let types = types.map(|(name, kind)| (name, if is_date(name) { Type::Date } else { kind }));
     match format {
-        Format::Json => print_json(&tally.to_document()?),
-        Format::Human => print_lines(tally.lines().into_iter().chain(tally.advice())),
+        Format::Json => {
+            let mut report = tally.to_document()?;
+            if table.is_some() {
+                let types = types.map(|(name, kind)| (name.into(), kind.name().into()));
+                report.insert("columns", types.collect::<Document>());
+            }
+            print_json(&report)
+        }
+        Format::Human => {
+            let typed = types.filter(|(_, kind)| *kind != Type::String);
+            let typed: Vec<_> =
+                typed.map(|(name, kind)| format!("{} ({})", excerpt(name), kind.name())).collect();
+            let typed = (!typed.is_empty()).then(|| {
+                format!(
+                    "Not read as strings: {}. --string FIELD keeps a column's text.",
+                    typed.join(", ")
+                )
+            });
+            print_lines(tally.lines().into_iter().chain(typed).chain(tally.advice()))
+        }
     }
 }
 

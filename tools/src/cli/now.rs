@@ -1,26 +1,51 @@
-//! The option `--now`, which shows a store at another time.
+//! The option `--now`, which shows a store at another time, and opening a store only to read it.
 
+use super::with_store;
 use crate::literal::{Numbers, Values, parse_date};
 use bson::{Bson, DateTime};
-use ebbdb::{ManualClock, Options};
+use ebbdb::{ManualClock, Options, Store};
+use std::path::Path;
 
 #[derive(clap::Args)]
 pub(super) struct Now {
-    /// Show the store as it will be at this time if nothing is written or erased: a date such as
-    /// 2031-04-26T20:00Z, or a time from now such as +2h or +1d12h
+    /// Judge what has expired by this time: a date such as 2031-04-26T20:00Z, or a time from now
+    /// such as +2h or -7d. An earlier time does not bring back what was swept
     #[arg(long, value_name = "TIME", value_parser = parse, allow_hyphen_values = true)]
     now: Option<DateTime>,
+}
+
+/// What the clock of a store does when no `--now` is given.
+#[derive(Clone, Copy)]
+pub(super) enum Present {
+    /// It stands still, so that all is read as of one moment, however long that takes.
+    Frozen,
+    /// It runs, so that documents go on expiring.
+    Running,
 }
 
 impl Now {
     pub(super) fn get(&self) -> DateTime {
         self.now.unwrap_or_else(DateTime::now)
     }
-}
 
-/// For reading a store as it is at one moment, however long that takes.
-pub(super) fn frozen() -> Options {
-    Options::default().read_only(true).clock(ManualClock::new(DateTime::now()))
+    pub(super) fn is_given(&self) -> bool {
+        self.now.is_some()
+    }
+
+    /// Opens the store read-only for `work`. Its clock stands at `--now`, if that is given.
+    pub(super) fn read_store<T>(
+        &self,
+        dir: &Path,
+        present: Present,
+        work: impl FnOnce(&Store) -> crate::Result<T>,
+    ) -> crate::Result<T> {
+        let options = Options::default().read_only(true);
+        let options = match (self.now, present) {
+            (None, Present::Running) => options,
+            _ => options.clock(ManualClock::new(self.get())),
+        };
+        with_store(dir, options, work)
+    }
 }
 
 fn parse(text: &str) -> Result<DateTime, String> {

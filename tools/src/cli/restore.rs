@@ -1,13 +1,13 @@
-//! `ebb restore`: a directory that mongodump or `ebb dump` wrote.
+//! `ebb restore`: a directory or an archive that mongodump or `ebb dump` wrote.
 
 use super::elsewhere::advice;
 use super::with_store;
 use crate::literal::number::as_integer;
 use crate::render::report::{count, counted, print_json, print_lines};
 use crate::shell::Format;
-use crate::transfer::{Contents, Input, Kind, Name, Part, Stop, Tally, load};
+use crate::transfer::{Contents, Documents, Input, Kind, Name, Part, Stop, Tally, load};
 use crate::{Error, Result, progress};
-use bson::doc;
+use bson::{Document, doc};
 use ebbdb::{Durability, Options, Store};
 use indicatif::ProgressBar;
 use std::path::{Path, PathBuf};
@@ -17,18 +17,20 @@ const EXAMPLES: &str = "\
 Examples:
   ebb restore data dump
   ebb restore data dump/app --exclude app.search --drop
+  mongodump --archive --gzip | ebb restore data -
 
-Files may be gzipped. All of them are read through before anything changes. Then the collections
-are loaded in the order of their names, and a duplicate key ends the restore.";
+Files may be gzipped. All of them are read through before anything changes. An option or an index
+that EbbDB lacks is left out with a warning, unless other documents would then expire. A key that
+is already in the store ends the restore.";
 
-/// Load a mongodump directory, with its options and indexes
+/// Load a directory or an archive of mongodump, with its options and indexes
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES)]
 pub(super) struct Arguments {
     /// The store's directory, made if it is missing
     dir: PathBuf,
 
-    /// The dump's directory, or that of one database in it
+    /// The dump's directory, a folder or a .bson file in it, an archive, or - for standard input
     dump: PathBuf,
 
     /// First drop the collections that the dump has
@@ -44,45 +46,91 @@ pub(super) fn run(
     Arguments { dir, dump, drop, exclude }: &Arguments,
     format: Format,
 ) -> Result<ExitCode> {
-    if dump.is_file() || dump == Path::new("-") {
-        return Err(not_a_directory(dir, dump)
-            .unwrap_or_else(|error| error)
-            .in_file(dump.display()));
-    }
     let untouched = |error: Error| error.with_note("Nothing was changed");
-    let Contents { parts, passed_over } = Contents::of(dump, exclude).map_err(untouched)?;
-    rehearse(&parts).map_err(untouched)?;
     let stop = Stop::on_signals()?;
-    read_through(&parts, &stop).map_err(untouched)?;
+    let contents = contents_of(dir, dump, exclude, &stop).map_err(untouched)?;
+    let Contents { parts, passed_over, .. } = &contents;
+    if *drop {
+        parts.iter().try_for_each(check_replaces).map_err(untouched)?;
+    }
+    rehearse(parts).map_err(untouched)?;
+    read_through(&contents, &stop).map_err(untouched)?;
     passed_over.iter().for_each(|remark| super::warn(remark));
 
     with_store(dir, Options::default(), |store| {
         // All of them first, since one may deliver what expires in it to another.
         if *drop {
             parts.iter().try_for_each(|part| part.name.in_store::<()>(store).drop())?;
-        } else {
-            parts.iter().try_for_each(|part| check_existing(store, part)).map_err(untouched)?;
         }
+        let loads = parts.iter().map(|part| Load::prepare(store, part));
+        let mut loads = loads.collect::<Result<Vec<_>>>().map_err(untouched)?;
         let created = parts.iter().try_for_each(|part| part.create(store));
         created.map_err(|error| error.with_note("No document was stored"))?;
-        let mut tallies = Vec::new();
-        let loaded = load_all(store, &parts, &mut tallies, &stop);
-        let printed = report(&tallies, format);
-        loaded.map_err(|error| error.with_note(&stopped(&tallies, parts.len(), *drop)))?;
+        let loaded = load_all(store, &contents, &mut loads, &stop);
+        let begun = loads.iter().filter(|load| load.stage != Stage::Waiting);
+        let printed = report(&begun.map(|load| &load.tally).collect::<Vec<_>>(), format);
+        loaded.map_err(|error| error.with_note(&stopped(&loads, *drop)))?;
         printed
     })?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn not_a_directory(dir: &Path, file: &Path) -> Result<Error> {
-    let Input { kind, is_gzipped, .. } =
-        Input::open(file, &ProgressBar::hidden(), &Stop::default())?;
-    Ok(match kind {
-        Kind::Text | Kind::Bson => Error::invalid(
-            "this is one file, and a dump is a directory. `ebb import DIR DB.COLL FILE` loads a file",
-        ),
-        Kind::Table(_) | Kind::Archive | Kind::Zip => advice(kind, is_gzipped, dir, file, None),
-    })
+/// How far one collection has come.
+struct Load {
+    tally: Tally,
+    stage: Stage,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Stage {
+    Waiting,
+    Begun,
+    Whole,
+}
+
+impl Load {
+    fn prepare(store: &Store, part: &Part) -> Result<Self> {
+        let mut tally = Tally::new(part.name.clone());
+        match part.name.options_in(store)? {
+            Some(options) => check_existing(store, part, &options)?,
+            // A dump of a busy server has a document twice if that moved meanwhile.
+            None => tally.passes_repeats = true,
+        }
+        Ok(Self { tally, stage: Stage::Waiting })
+    }
+}
+
+fn contents_of(dir: &Path, dump: &Path, exclude: &[Name], stop: &Stop) -> Result<Contents> {
+    if dump.is_dir() {
+        // This is what `mongodump --archive=FOLDER` writes.
+        let mut archives = ["archive", "archive.gz"].map(|name| dump.join(name)).into_iter();
+        return match archives.find(|archive| archive.is_file()) {
+            Some(archive) if dump.read_dir().is_ok_and(|entries| entries.count() == 1) => {
+                contents_of(dir, &archive, exclude, stop)
+            }
+            _ => Contents::of_folder(dump, exclude),
+        };
+    }
+    let in_file = |error: Error| error.in_file(Input::title_of(dump));
+    let input = Input::open(dump, &ProgressBar::hidden(), stop).map_err(in_file)?;
+    match input.kind {
+        Kind::Archive => Contents::of_archive(input, exclude),
+        Kind::Bson if dump.is_file() => Contents::of_file(dump, exclude),
+        kind => Err(in_file(advice(kind, dir, dump))),
+    }
+}
+
+/// `--drop` must not trade a collection's documents for a file that was lost.
+fn check_replaces(part: &Part) -> Result<()> {
+    if part.documents != Documents::Missing {
+        return Ok(());
+    }
+    let message = format!(
+        "its .bson file is missing, so --drop would leave the collection empty. Mend that, or add \
+         --exclude {}",
+        part.name
+    );
+    Err(Error::invalid(message).in_file(&part.origin))
 }
 
 /// Makes every collection and index in a scratch store, so that one which EbbDB refuses is known
@@ -91,35 +139,31 @@ fn rehearse(parts: &[Part]) -> Result<()> {
     let scratch = tempfile::tempdir()
         .map_err(|cause| Error::invalid(format!("cannot make a temporary directory: {cause}")))?;
     with_store(scratch.path(), Options::default().durability(Durability::Buffered), |store| {
-        parts.iter().try_for_each(|part| {
-            let advice = || format!("Remove that from the file, or add --exclude {}", part.name);
-            part.create(store).map_err(|error| error.with_note(&advice()))
-        })
+        parts.iter().try_for_each(|part| part.create(store).map_err(|error| part.advise(error)))
     })
 }
 
-fn progress_through(parts: &[Part], doing: &'static str) -> ProgressBar {
-    let files = parts.iter().filter_map(|part| part.documents.as_ref()?.metadata().ok());
-    progress::bytes(doing, Some(files.map(|file| file.len()).sum()))
-}
-
-fn read_through(parts: &[Part], stop: &Stop) -> Result<()> {
-    let progress = progress_through(parts, "checking");
-    parts.iter().try_for_each(|part| {
-        part.read(&progress, stop, |mut records| {
-            let checked =
-                records.try_for_each(|record| record?.validated().map(drop).and(stop.check()));
-            let advice = || {
-                format!("Add --exclude {}; `ebb import` loads what is before that place", part.name)
-            };
-            stop.check().and(checked.map_err(|error| error.with_note(&advice())))
-        })
+fn read_through(contents: &Contents, stop: &Stop) -> Result<()> {
+    let progress = progress::bytes("checking", Some(contents.bytes()));
+    contents.read(&progress, stop, |position, run| {
+        let mut records = run.into_iter().flatten();
+        let checked =
+            records.try_for_each(|record| record?.validated().map(drop).and(stop.check()));
+        let Part { name, documents, .. } = &contents.parts[position];
+        let advice = || match documents {
+            Documents::Archived => format!("Make the archive again, or add --exclude {name}"),
+            _ => format!("Add --exclude {name}; `ebb import` loads what is before that place"),
+        };
+        stop.check().and(checked.map_err(|error| error.with_note(&advice())))
     })
 }
 
 /// Documents are added to a collection that is there, which must not cost it any of its own.
-fn check_existing(store: &Store, Part { name, metadata, .. }: &Part) -> Result<()> {
-    let Some(options) = name.options_in(store)? else { return Ok(()) };
+fn check_existing(
+    store: &Store,
+    Part { name, metadata, .. }: &Part,
+    options: &Document,
+) -> Result<()> {
     if !metadata.indexes.is_empty() {
         let preview = doc! { "createIndexes": &name.collection, "indexes": &metadata.indexes, "dryRun": true };
         let preview = store.database(&name.database).run_command(preview);
@@ -138,44 +182,56 @@ fn check_existing(store: &Store, Part { name, metadata, .. }: &Part) -> Result<(
     Ok(())
 }
 
-fn load_all(store: &Store, parts: &[Part], tallies: &mut Vec<Tally>, stop: &Stop) -> Result<()> {
-    let progress = progress_through(parts, "restoring");
-    parts.iter().try_for_each(|part| {
-        let tally = tallies.push_mut(Tally::new(part.name.clone()));
-        part.read(&progress, stop, |records| load(store, records, tally, stop))?;
-        part.metadata.finish(store, &part.name)
+fn load_all(store: &Store, contents: &Contents, loads: &mut [Load], stop: &Stop) -> Result<()> {
+    let progress = progress::bytes("restoring", Some(contents.bytes()));
+    contents.read(&progress, stop, |position, run| {
+        let Load { tally, stage } = &mut loads[position];
+        *stage = Stage::Begun;
+        match run {
+            Some(records) => load(store, records, tally, stop),
+            None => {
+                contents.parts[position].metadata.finish(store, &tally.name)?;
+                *stage = Stage::Whole;
+                Ok(())
+            }
+        }
     })
 }
 
-fn report(tallies: &[Tally], format: Format) -> Result<()> {
+fn report(tallies: &[&Tally], format: Format) -> Result<()> {
+    tallies.iter().filter_map(|tally| tally.warning()).for_each(|warning| super::warn(&warning));
     let [stored, expired, never] =
         [|t: &Tally| t.stored, |t: &Tally| t.expired, Tally::never_expiring]
-            .map(|number| tallies.iter().map(number).sum::<u64>());
+            .map(|number| tallies.iter().copied().map(number).sum::<u64>());
     match format {
         Format::Json => print_json(&doc! {
             "stored": stored.cast_signed(),
             "alreadyExpired": expired.cast_signed(),
             "neverExpiring": never.cast_signed(),
-            "collections": tallies.iter().map(Tally::to_document).collect::<Result<Vec<_>>>()?,
+            "collections": tallies.iter().copied().map(Tally::to_document).collect::<Result<Vec<_>>>()?,
         }),
-        Format::Human => print_lines(tallies.iter().flat_map(Tally::lines).chain([format!(
-            "In all, {} stored in {}; {} had already expired, and {} will never expire",
-            counted(stored, "document"),
-            counted(tallies.len() as u64, "collection"),
-            count(expired),
-            count(never)
-        )])),
+        Format::Human => {
+            print_lines(tallies.iter().copied().flat_map(Tally::lines).chain([format!(
+                "In all, {} stored in {}; {} had already expired, and {} will never expire",
+                counted(stored, "document"),
+                counted(tallies.len() as u64, "collection"),
+                count(expired),
+                count(never)
+            )]))
+        }
     }
 }
 
-fn stopped(tallies: &[Tally], collections: usize, has_dropped: bool) -> String {
-    let Some((last, whole)) = tallies.split_last() else { return "No document was stored".into() };
+fn stopped(loads: &[Load], has_dropped: bool) -> String {
+    let at = |stage| loads.iter().filter(move |load| load.stage == stage);
+    let begun = at(Stage::Begun).map(|Load { tally, .. }| {
+        format!("{} of {}, ", counted(tally.stored, "document"), tally.name)
+    });
     format!(
-        "Stored: {} of {}, all of {} before it, and nothing of {} after it. {}",
-        counted(last.stored, "document"),
-        last.name,
-        counted(whole.len() as u64, "collection"),
-        count((collections - tallies.len()) as u64),
+        "Stored: {}all of {} before it, and nothing of {} after it. {}",
+        begun.collect::<String>(),
+        counted(at(Stage::Whole).count() as u64, "collection"),
+        count(at(Stage::Waiting).count() as u64),
         match has_dropped {
             true => "What these collections held before has been dropped",
             false =>

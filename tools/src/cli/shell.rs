@@ -1,9 +1,10 @@
 //! `ebb shell`: chooses where the statements come from.
 
+use super::now::{Now, Present};
 use super::with_store;
 use crate::shell::{Ending, Format, Shell};
 use crate::{Error, Result};
-use ebbdb::Options;
+use ebbdb::{Options, Store};
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
@@ -14,6 +15,7 @@ Examples:
   ebb shell data
   ebb shell data setup.js
   ebb shell data --json --eval 'db.tokens.find({ user: \"ada\" })'
+  ebb shell backup --read-only --now -7d
 
 With no FILE and no --eval, statements come from a prompt, or from standard input if that is
 not a terminal. A script stops at its first error, with status 1. The statement `help` lists
@@ -21,7 +23,7 @@ what the shell takes.";
 
 /// Run mongo-shell statements from a prompt, a file or --eval
 #[derive(clap::Args)]
-#[command(after_help = EXAMPLES)]
+#[command(after_help = EXAMPLES, mut_arg("now", |now| now.requires("read_only")))]
 pub(super) struct Arguments {
     /// The store's directory, made if it is missing
     dir: PathBuf,
@@ -32,6 +34,13 @@ pub(super) struct Arguments {
     /// Statements to run, before FILE if both are given; may be repeated
     #[arg(long, short, value_name = "TEXT", allow_hyphen_values = true)]
     eval: Vec<String>,
+
+    /// Change nothing in DIR: refuse writes, and erase nothing that has expired
+    #[arg(long)]
+    read_only: bool,
+
+    #[command(flatten)]
+    now: Now,
 }
 
 enum Input {
@@ -41,7 +50,8 @@ enum Input {
     Prompt,
 }
 
-pub(super) fn run(Arguments { dir, file, eval }: Arguments, format: Format) -> Result<ExitCode> {
+pub(super) fn run(arguments: Arguments, format: Format) -> Result<ExitCode> {
+    let Arguments { dir, file, eval, read_only, now } = arguments;
     // The mongo shell takes a server's address here, and it would become a new, empty directory.
     if dir.to_string_lossy().contains("://") {
         return Err(Error::invalid(
@@ -57,7 +67,7 @@ pub(super) fn run(Arguments { dir, file, eval }: Arguments, format: Format) -> R
         None if io::stdin().is_terminal() => inputs.push(Input::Prompt),
         None => inputs.push(Input::Pipe),
     }
-    with_store(&dir, Options::default(), |store| {
+    let work = |store: &Store| {
         let mut shell = Shell::new(store, io::stdout().lock()).format(format);
         for input in inputs {
             let ending = match input {
@@ -73,7 +83,11 @@ pub(super) fn run(Arguments { dir, file, eval }: Arguments, format: Format) -> R
             }
         }
         Ok(ExitCode::SUCCESS)
-    })
+    };
+    match read_only {
+        true => now.read_store(&dir, Present::Running, work),
+        false => with_store(&dir, Options::default(), work),
+    }
 }
 
 fn open_script(path: PathBuf) -> Result<Input> {

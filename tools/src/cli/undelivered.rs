@@ -1,5 +1,6 @@
 //! The warning that an export or a dump lacks documents which `expireInto` has yet to move.
 
+use super::now::Now;
 use super::warn;
 use crate::Result;
 use crate::literal::number::as_integer;
@@ -13,8 +14,14 @@ use ebbdb::Store;
 /// `matters` is asked about each source and its target.
 pub(super) fn warn_of_undelivered(
     store: &Store,
+    now: &Now,
     matters: impl Fn(&Name, &Name) -> bool,
 ) -> Result<()> {
+    // Whoever names a time may be reading a backup, which opening for writing would sweep.
+    let advice = match now.is_given() {
+        true => "An earlier --now shows them where they were",
+        false => "`ebb compact DIR` moves them, and erases all else that has expired",
+    };
     for (source, options) in collections(store)? {
         let Ok(target) = options.get_str(EXPIRE_INTO) else { continue };
         let target = Name { collection: target.into(), ..source.clone() };
@@ -25,7 +32,7 @@ pub(super) fn warn_of_undelivered(
         if let Some(waiting @ 1..) = waiting.filter(|_| matters(&source, &target)) {
             warn(&format!(
                 "this leaves out {} that expired in {source} and wait to be moved to {target}. \
-                 Run `ebb compact DIR` first to move them",
+                 {advice}",
                 counted(waiting.unsigned_abs(), "document")
             ));
         }

@@ -3,7 +3,7 @@
 use super::call::{Arguments, Table};
 use super::date::{from_parts, parse_date};
 use super::evaluate::Scope;
-use super::number::{as_double, as_integer, from_integer};
+use super::number::{as_double, as_integer, from_integer, parse_decimal, parse_double};
 use super::quoted;
 use crate::Result;
 use bson::oid::ObjectId;
@@ -88,8 +88,9 @@ fn int64(arguments: &mut Arguments, _: &dyn Scope) -> Result<Bson> {
 }
 
 fn whole<T: TryFrom<i64>>(arguments: &mut Arguments, wanted: &str) -> Result<T> {
+    let is_left_out = arguments.remaining() == 0;
     let integer = match arguments.value() {
-        Bson::Null => Some(0),
+        _ if is_left_out => Some(0),
         Bson::String(text) => text.trim().parse().ok(),
         other => as_integer(&other),
     };
@@ -97,20 +98,21 @@ fn whole<T: TryFrom<i64>>(arguments: &mut Arguments, wanted: &str) -> Result<T> 
 }
 
 fn decimal(arguments: &mut Arguments, _: &dyn Scope) -> Result<Bson> {
+    let is_left_out = arguments.remaining() == 0;
     let text = match arguments.value() {
-        Bson::Null => Some("0".into()),
+        _ if is_left_out => Some("0".into()),
         Bson::String(text) => Some(text),
         Bson::Double(value) => Some(format!("{value:?}")),
         other => as_integer(&other).map(|integer| integer.to_string()),
     };
-    text.and_then(|text| text.trim().parse().ok())
+    text.and_then(|text| parse_decimal(text.trim()))
         .map(Bson::Decimal128)
         .ok_or_else(|| arguments.wrong("a decimal number of at most 34 digits"))
 }
 
 fn double(arguments: &mut Arguments, _: &dyn Scope) -> Result<Bson> {
     let value = match arguments.value() {
-        Bson::String(text) => text.trim().parse().ok(),
+        Bson::String(text) => parse_double(text.trim()),
         other => as_double(&other),
     };
     value.map(Bson::Double).ok_or_else(|| arguments.wrong("a number"))

@@ -4,7 +4,7 @@
 //! since they are query operators too; only in a data file is `{$regex, $options}` a value.
 
 use super::date::parse_date;
-use super::number::as_integer;
+use super::number::{as_integer, parse_decimal, parse_double};
 use crate::{Error, Result};
 use bson::{Bson, DateTime, Document, JavaScriptCodeWithScope, doc};
 
@@ -46,9 +46,14 @@ pub(crate) fn reads_as_a_value(document: &Document) -> bool {
 /// The value of a document whose own fields have been unwrapped already.
 pub(super) fn unwrap(document: Document, is_data: bool) -> Result<Bson> {
     if is_data && let Some((pattern, flags)) = old_regex(&document) {
-        return super::quoted::regex(pattern.into(), flags);
+        return Ok(super::quoted::regex(pattern.into(), flags).unwrap_or_else(|_| document.into()));
     }
-    let Some(wrapper) = wrapper_in(&document) else { return Ok(document.into()) };
+    // For mongoimport too, a document that begins with an ordinary field is an ordinary document.
+    let is_special = |name: &str| WRAPPERS.contains(&name) || ["$scope", "$type"].contains(&name);
+    let is_ordinary = is_data && document.keys().next().is_some_and(|name| !is_special(name));
+    let Some(wrapper) = wrapper_in(&document).filter(|_| !is_ordinary) else {
+        return Ok(document.into());
+    };
     let mut rest = document;
     let value = rest.remove(wrapper).unwrap_or(Bson::Null);
     let companion = match wrapper {
@@ -67,9 +72,10 @@ pub(super) fn unwrap(document: Document, is_data: bool) -> Result<Bson> {
         ("$code", Bson::String(code), Some(Bson::Document(scope))) => {
             Some(JavaScriptCodeWithScope { code, scope }.into())
         }
-        ("$binary", base64, Some(subtype)) => {
-            by_library(wrapper, doc! { "base64": base64, "subType": subtype }.into())
-        }
+        ("$numberDecimal", Bson::String(text), _) => parse_decimal(&text).map(Bson::Decimal128),
+        ("$numberDouble", Bson::String(text), _) => parse_double(&text).map(Bson::Double),
+        ("$binary", base64, Some(subtype)) => binary(doc! { "base64": base64, "subType": subtype }),
+        ("$binary", Bson::Document(parts), None) => binary(parts),
         ("$timestamp", Bson::Document(parts), _) => {
             // The shell reads a time past 2038 as a double.
             let whole = |(name, part)| (name, as_integer(&part).map_or(part, Bson::Int64));
@@ -79,6 +85,16 @@ pub(super) fn unwrap(document: Document, is_data: bool) -> Result<Bson> {
         _ => None,
     };
     unwrapped.ok_or_else(|| Error::invalid(format!("this `{wrapper}` is not valid Extended JSON")))
+}
+
+/// The subtype may have one digit, and the library wants two.
+fn binary(mut parts: Document) -> Option<Bson> {
+    if let Some(Bson::String(subtype)) = parts.get_mut("subType")
+        && subtype.len() == 1
+    {
+        subtype.insert(0, '0');
+    }
+    by_library("$binary", parts.into())
 }
 
 fn by_library(wrapper: &str, value: Bson) -> Option<Bson> {

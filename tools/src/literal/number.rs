@@ -3,7 +3,7 @@
 use super::scanner::Scanner;
 use crate::error::excerpt;
 use crate::{Error, Result};
-use bson::Bson;
+use bson::{Bson, Decimal128};
 
 /// Up to here a double holds every integer.
 pub(crate) const MAX_SAFE_INTEGER: i64 = (1 << 53) - 1;
@@ -64,6 +64,20 @@ fn typed(text: &str, negative: bool, numbers: Numbers) -> Result<Bson, &'static 
     }
     let value = if negative { -size } else { size };
     Ok(if numbers == Numbers::Shell { from_double(value) } else { Bson::Double(value) })
+}
+
+/// The decimal that `text` spells. The library alone reads "", "." and "e5" as 0, and "0+5" as 5.
+pub(crate) fn parse_decimal(text: &str) -> Option<Decimal128> {
+    // A double has the same grammar, but for the signalling NaN.
+    let is_numeral = text.parse::<f64>().is_ok()
+        || text.strip_prefix(['+', '-']).unwrap_or(text).eq_ignore_ascii_case("snan");
+    is_numeral.then(|| text.parse().ok())?
+}
+
+/// The double that `text` spells. Digits that are too large for one do not become infinity.
+pub(crate) fn parse_double(text: &str) -> Option<f64> {
+    let has_digits = text.contains(|next: char| next.is_ascii_digit());
+    text.parse().ok().filter(|value: &f64| value.is_finite() || !has_digits)
 }
 
 /// The type that the shell gives to this integer.

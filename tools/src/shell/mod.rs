@@ -8,6 +8,7 @@ mod cursor;
 mod functions;
 mod handle;
 mod help;
+mod history;
 mod methods;
 mod output;
 mod prompt;

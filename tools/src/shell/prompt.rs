@@ -1,5 +1,6 @@
 //! The interactive prompt: line editing, history, continuation lines and Ctrl-C.
 
+use super::history::HistoryFile;
 use super::{Ending, Shell};
 use crate::render::printable;
 use crate::text::{Need, Source};
@@ -9,7 +10,6 @@ use rustyline::{Behavior, Config, DefaultEditor};
 use signal_hook::consts::SIGINT;
 use signal_hook::flag;
 use std::io::{self, ErrorKind, Write};
-use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -75,9 +75,7 @@ fn terminal_error(cause: ReadlineError) -> Error {
 
 struct Terminal {
     editor: DefaultEditor,
-    /// Statements hold tokens. In the store's directory they would outlive their erasure, and
-    /// travel with its backups. The editor makes the file private to its owner.
-    history: Option<PathBuf>,
+    history: HistoryFile,
 }
 
 impl Terminal {
@@ -88,35 +86,13 @@ impl Terminal {
             // The prompt stays out of a redirected standard output.
             .behavior(Behavior::PreferTerm)
             .build();
-        let history = match std::env::var_os("EBB_HISTORY") {
-            Some(path) => (!path.is_empty()).then(|| path.into()),
-            None => std::env::home_dir().map(|home| home.join(".ebb_history")),
-        };
-        let mut terminal = Self { editor: DefaultEditor::with_config(config)?, history };
-        terminal.with_history(|editor, path| match editor.load_history(path) {
-            Err(ReadlineError::Io(cause)) if cause.kind() == ErrorKind::NotFound => Ok(()),
-            loaded => loaded,
-        });
-        Ok(terminal)
+        let mut editor = DefaultEditor::with_config(config)?;
+        Ok(Self { history: HistoryFile::load(&mut editor), editor })
     }
 
     fn remember(&mut self, entry: &str) {
         if self.editor.add_history_entry(entry).unwrap_or(false) {
-            self.with_history(|editor, path| editor.append_history(path));
-        }
-    }
-
-    /// A history file that fails is reported once, and then left alone.
-    fn with_history(
-        &mut self,
-        act: impl FnOnce(&mut DefaultEditor, &PathBuf) -> rustyline::Result<()>,
-    ) {
-        let Some(path) = &self.history else { return };
-        if let Err(cause) = act(&mut self.editor, path) {
-            let message =
-                format!("history will not be saved: {cause}. EBB_HISTORY names another file");
-            Error::invalid(message).in_file(path.display()).report();
-            self.history = None;
+            self.history.append(&mut self.editor);
         }
     }
 }

@@ -1,9 +1,10 @@
-//! Which collections a dump holds.
+//! Which collections a dump holds, be it a directory, one file of such a directory, or an archive.
 
-use super::dump_names::{Files, Listing, collection_of};
-use super::input::Records;
+use super::adapt::adapt;
+use super::archive::Archive;
+use super::dump_folder;
 use super::metadata::Metadata;
-use super::{Input, Name, Stop};
+use super::{Input, Kind, Name, Replay, Run, Stop};
 use crate::{Error, Result};
 use ebbdb::Store;
 use indicatif::ProgressBar;
@@ -15,111 +16,160 @@ pub(crate) struct Contents {
     pub parts: Vec<Part>,
     /// What the dump has that is not restored, in words.
     pub passed_over: Vec<String>,
+    archive: Option<Replay>,
 }
 
 /// One collection of a dump.
 pub(crate) struct Part {
     pub name: Name,
-    pub documents: Option<PathBuf>,
+    pub documents: Documents,
     pub metadata: Metadata,
-    /// The file that messages about its options and indexes name.
-    origin: PathBuf,
+    /// What messages about its options and indexes name: a file, or its place in an archive.
+    pub origin: String,
+}
+
+/// Where a collection's documents are.
+#[derive(PartialEq)]
+pub(crate) enum Documents {
+    File(PathBuf),
+    Archived,
+    Missing,
 }
 
 impl Part {
-    /// Gives `take` its documents, if it has a file of them.
-    pub fn read(
-        &self,
-        progress: &ProgressBar,
-        stop: &Stop,
-        take: impl FnOnce(Records) -> Result<()>,
-    ) -> Result<()> {
-        let Some(path) = &self.documents else { return Ok(()) };
-        let records = Input::open(path, progress, stop)
-            .and_then(|input| input.records(0, &[], bson::DateTime::now()));
-        let taken = records
-            .and_then(|records| take(records.ok_or_else(|| Error::invalid("it is not BSON"))?));
-        taken.map_err(|error| error.in_file(path.display()))
+    pub fn create(&self, store: &Store) -> Result<()> {
+        self.metadata.create(store, &self.name).map_err(|error| error.in_file(&self.origin))
     }
 
-    pub fn create(&self, store: &Store) -> Result<()> {
-        self.metadata.create(store, &self.name).map_err(|e| e.in_file(self.origin.display()))
+    /// Adds the way around an error in its options or indexes.
+    pub fn advise(&self, error: Error) -> Error {
+        let advice = match self.documents {
+            Documents::Archived => format!("Add --exclude {} to restore the rest", self.name),
+            _ => format!("Remove that from the file, or add --exclude {}", self.name),
+        };
+        error.with_note(&advice)
     }
 }
 
 impl Contents {
     /// `dump` holds a folder for each database, or is one of those folders.
-    pub fn of(dump: &Path, excluded: &[Name]) -> Result<Self> {
-        let (mut contents, mut top) = (Self::default(), Listing::of(dump)?);
-        if !top.folders.is_empty() && top.collections.remove("oplog").is_some() {
-            let remark =
-                "oplog.bson is not replayed, so writes made during the dump may be missing";
-            contents.passed_over.push(remark.into());
-        }
-        for folder in &top.folders {
-            contents.add(folder, Listing::of(folder)?, excluded)?;
-        }
-        contents.add(dump, top, excluded)?;
-        if contents.parts.is_empty() {
+    pub fn of_folder(dump: &Path, excluded: &[Name]) -> Result<Self> {
+        let mut contents = Self::default();
+        let parts = dump_folder::all(dump, excluded, &mut contents.passed_over)?;
+        if parts.is_empty() {
             let message =
                 "this is no dump: neither it nor a folder in it has a collection's .bson file";
             return Err(Error::invalid(message).in_file(dump.display()));
         }
-        let is_there = |name: &&Name| contents.parts.iter().any(|part| part.name == **name);
+        contents.with(parts, excluded)
+    }
+
+    /// `file` is a collection's `.bson` file in the folder of its database.
+    pub fn of_file(file: &Path, excluded: &[Name]) -> Result<Self> {
+        let part = dump_folder::one(file, excluded)?;
+        Self::default().with(vec![part], excluded)
+    }
+
+    pub fn of_archive(input: Input, excluded: &[Name]) -> Result<Self> {
+        assert!(input.kind == Kind::Archive);
+        let title = input.title.clone();
+        let in_file = |error: Error| error.in_file(&title);
+        let replay = input.into_replay().map_err(in_file)?;
+        let opened = replay.open(&ProgressBar::hidden()).and_then(Archive::open);
+        let (_, listed) = opened.map_err(in_file)?;
+        let mut contents = Self { archive: Some(replay), ..Self::default() };
+        let mut parts = Vec::new();
+        for (name, metadata) in listed {
+            // Only the oplog is in no database.
+            if name.database.is_empty() {
+                contents.passed_over.push(dump_folder::NO_OPLOG.into());
+                continue;
+            }
+            let origin = format!("{title}: {name}");
+            let metadata = if excluded.contains(&name) { "" } else { &metadata };
+            let metadata = Metadata::parse(metadata.as_bytes()).map_err(|e| e.in_file(&origin))?;
+            parts.push(Part { name, documents: Documents::Archived, metadata, origin });
+        }
+        contents.with(parts, excluded)
+    }
+
+    fn with(mut self, mut parts: Vec<Part>, excluded: &[Name]) -> Result<Self> {
+        let is_there = |name: &&Name| parts.iter().any(|part| part.name == **name);
         if let Some(name) = excluded.iter().find(|name| !is_there(name)) {
             return Err(Error::invalid(format!("the dump has no collection {name} to exclude")));
         }
-        contents.parts.retain(|part| !excluded.contains(&part.name));
-        contents.parts.sort_by(|a, b| a.name.cmp(&b.name));
-        contents.check()?;
-        Ok(contents)
+        parts.retain(|part| !excluded.contains(&part.name));
+        parts.sort_by(|a, b| a.name.cmp(&b.name));
+        parts.into_iter().try_for_each(|part| self.add(part))?;
+        Ok(self)
     }
 
-    fn add(&mut self, folder: &Path, listing: Listing, excluded: &[Name]) -> Result<()> {
-        // `.` has no name of its own.
-        let named = folder.file_name().map(PathBuf::from).or_else(|| folder.canonicalize().ok());
-        let database = named.as_deref().and_then(Path::file_name).unwrap_or_default();
-        for (stem, Files { documents, metadata }) in listing.collections {
-            let read = |path: &PathBuf| Metadata::read(path).map_err(|e| e.in_file(path.display()));
-            let origin = metadata.as_ref().or(documents.as_ref()).cloned().unwrap_or_default();
-            let is_bare = metadata.is_none();
-            let by_file = Name {
-                database: database.to_string_lossy().into(),
-                collection: collection_of(&stem),
-            };
-            // Its being unreadable may be why it is excluded.
-            let metadata = metadata.filter(|_| !excluded.contains(&by_file));
-            let metadata = metadata.as_ref().map(read).transpose()?.unwrap_or_default();
-            // A file that was renamed gives its collection the new name, as with mongorestore.
-            let was_cut = by_file.collection.contains('$');
-            let collection = metadata.collection.clone().filter(|_| was_cut);
-            let name = Name { collection: collection.unwrap_or(by_file.collection), ..by_file };
-            if name.collection.starts_with("system.") || name.collection.starts_with("$admin.") {
-                self.passed_over.push(format!("{name} is MongoDB's own, and is left out"));
-                continue;
-            }
-            if is_bare {
-                self.passed_over
-                    .push(format!("{name} has no metadata file, and so gets no indexes"));
-            }
-            self.parts.push(Part { name, documents, metadata, origin });
+    fn add(&mut self, mut part: Part) -> Result<()> {
+        let name = &part.name;
+        if name.collection.starts_with("system.") || name.collection.starts_with('$') {
+            self.passed_over.push(format!("{name} is MongoDB's own, and is left out"));
+            return Ok(());
         }
+        let options = &part.metadata.options;
+        if options.contains_key("viewOn") && !options.contains_key("timeseries") {
+            self.passed_over.push(format!("{name} is a view, which EbbDB lacks, and is left out"));
+            return Ok(());
+        }
+        if self.parts.last().is_some_and(|last| last.name == *name) {
+            let message = format!(
+                "the dump has another collection of the same name. Mend that, or add --exclude {name}"
+            );
+            return Err(Error::invalid(message).in_file(&part.origin));
+        }
+        if !part.metadata.is_given {
+            self.passed_over.push(format!("{name} has no metadata, and so gets no indexes"));
+        }
+        let losses = adapt(&mut part.metadata, name).map_err(|error| {
+            error
+                .in_file(&part.origin)
+                .with_note(&format!("Add --exclude {name} to restore the rest"))
+        });
+        self.passed_over.extend(losses?);
+        if part.documents == Documents::Missing {
+            self.passed_over.push(format!("{name} has no .bson file, and so gets no documents"));
+        }
+        self.parts.push(part);
         Ok(())
     }
 
-    fn check(&self) -> Result<()> {
-        // A view or a time series has no such file, and is refused for what it is.
-        let is_plain = |part: &&Part| {
-            !["viewOn", "timeseries"].iter().any(|o| part.metadata.options.contains_key(o))
-        };
-        let lacking = self.parts.iter().filter(is_plain).find(|part| part.documents.is_none());
-        let twice = self.parts.windows(2).find(|pair| pair[0].name == pair[1].name);
-        let (part, fault) = match (lacking, twice) {
-            (Some(part), _) => (part, "its .bson file is missing, so the dump is not whole"),
-            (_, Some(pair)) => (&pair[1], "another file holds a collection of the same name"),
-            (None, None) => return Ok(()),
-        };
-        let message = format!("{fault}. Mend that, or add --exclude {}", part.name);
-        Err(Error::invalid(message).in_file(part.origin.display()))
+    /// How many bytes [`Contents::read`] reads.
+    pub fn bytes(&self) -> u64 {
+        let files = self.parts.iter().filter_map(|part| match &part.documents {
+            Documents::File(path) => Some(path.metadata().ok()?.len()),
+            Documents::Archived | Documents::Missing => None,
+        });
+        files.chain(self.archive.as_ref().map(Replay::bytes)).sum()
+    }
+
+    /// Gives `take` the documents in the dump's order: each run of one collection with its
+    /// position in `parts`, and `None` after a collection's last run.
+    pub fn read(
+        &self,
+        progress: &ProgressBar,
+        stop: &Stop,
+        mut take: impl FnMut(usize, Option<Run>) -> Result<()>,
+    ) -> Result<()> {
+        if let Some(replay) = &self.archive {
+            let take = |position: usize, run: Option<Run>| {
+                take(position, run).map_err(|error| error.in_file(&self.parts[position].origin))
+            };
+            let names = self.parts.iter().map(|part| &part.name);
+            let opened = replay.open(progress).and_then(Archive::open);
+            let read = opened.and_then(|(archive, _)| archive.read(names, take));
+            return read.map_err(|error| error.in_file_unless_named(&replay.title));
+        }
+        self.parts.iter().enumerate().try_for_each(|(position, part)| {
+            if let Documents::File(path) = &part.documents {
+                Input::open(path, progress, stop)
+                    .and_then(|input| take(position, Some(&mut input.dumped_records())))
+                    .map_err(|error| error.in_file(path.display()))?;
+            }
+            take(position, None)
+        })
     }
 }

@@ -6,6 +6,8 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 pub(crate) const DOCUMENTS: &str = ".bson";
+/// What the first releases of mongodump wrote instead.
+const OLD_DOCUMENTS: &str = ".bin";
 pub(crate) const METADATA: &str = ".metadata.json";
 /// The folder that `ebb dump` writes into until it has finished.
 pub(crate) const UNFINISHED: &str = ".unfinished";
@@ -75,7 +77,8 @@ impl Listing {
 
     fn add(&mut self, name: &str, path: PathBuf) -> Result<()> {
         let plain = name.strip_suffix(".gz").unwrap_or(name);
-        let slot = match (plain.strip_suffix(DOCUMENTS), plain.strip_suffix(METADATA)) {
+        let documents = plain.strip_suffix(DOCUMENTS).or(plain.strip_suffix(OLD_DOCUMENTS));
+        let slot = match (documents, plain.strip_suffix(METADATA)) {
             (Some(stem), _) => &mut self.collections.entry(stem.into()).or_default().documents,
             (_, Some(stem)) => &mut self.collections.entry(stem.into()).or_default().metadata,
             _ => return Ok(()),
@@ -83,7 +86,8 @@ impl Listing {
         match slot.replace(path) {
             None => Ok(()),
             Some(twin) => {
-                let message = "it is there both plain and gzipped: remove the one that is older";
+                let message =
+                    "it is there twice, such as both plain and gzipped: remove the older one";
                 Err(Error::invalid(message).in_file(twin.display()))
             }
         }

@@ -1,41 +1,51 @@
 //! A file or standard input, unpacked if it is gzipped, and what kind of data it holds.
 
 use super::bson_file::BsonFile;
-use super::{DateField, Place, Record, Stop};
+use super::{Stop, archive};
 use crate::literal::Documents;
-use crate::render::report::counted;
 use crate::{Error, Result};
-use bson::{DateTime, Document, RawDocumentBuf};
+use bson::DateTime;
 use flate2::read::MultiGzDecoder;
 use indicatif::ProgressBar;
 use std::cell::Cell;
 use std::fs::File;
-use std::io::{self, BufReader, Cursor, Read};
+use std::io::{self, BufReader, Cursor, Read, Seek};
 use std::path::Path;
 use std::rc::Rc;
 
 const GZIP: &[u8] = b"\x1f\x8b\x08";
-const ARCHIVE: &[u8] = b"\x6d\xe2\x99\x81";
 const ZIP: &[u8] = b"PK\x03\x04";
 const HEAD_BYTES: u64 = 8;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Kind {
-    Text,
+    Json,
     Bson,
-    /// mongoimport's name for the format: `csv` or `tsv`.
-    Table(&'static str),
+    /// CSV or TSV by its name, or else any text that is not JSON.
+    Table {
+        is_named: bool,
+    },
     /// The output of `mongodump --archive`.
     Archive,
     Zip,
 }
 
 pub(crate) struct Input {
+    /// What messages call it.
+    pub title: String,
     pub kind: Kind,
-    pub is_gzipped: bool,
+    is_gzipped: bool,
     /// Set when gzipped data proves damaged, which casts doubt on all that was read of it.
     pub is_damaged: Rc<Cell<bool>>,
     bytes: Box<dyn Read>,
+    /// Unless it is a pipe, which can be read only once.
+    file: Option<File>,
+}
+
+/// An input that can be read again and again, by one reader at a time.
+pub(super) struct Replay {
+    pub title: String,
+    file: File,
 }
 
 struct Unpacked(MultiGzDecoder<Box<dyn Read>>, Rc<Cell<bool>>);
@@ -53,42 +63,58 @@ impl Read for Unpacked {
     }
 }
 
-pub(crate) type Records<'a> = Box<dyn Iterator<Item = Result<Record>> + 'a>;
+fn unreadable(cause: io::Error) -> Error {
+    Error::invalid(format!("cannot read it: {cause}"))
+}
 
 impl Input {
     /// `-` is standard input. `progress` counts the bytes as they are in the file.
     pub fn open(path: &Path, progress: &ProgressBar, stop: &Stop) -> Result<Self> {
+        let title = Self::title_of(path);
         let opened = if path == Path::new("-") {
-            stop.stdin().and_then(|stdin| Self::sniff(Box::new(progress.wrap_read(stdin)), ""))
+            stop.stdin().and_then(|stdin| Self::sniff(Box::new(progress.wrap_read(stdin)), title))
         } else {
-            let name = path.to_string_lossy().to_lowercase();
-            File::open(path).and_then(|file| Self::sniff(Box::new(progress.wrap_read(file)), &name))
+            File::open(path).and_then(|file| Self::of_file(file, title, progress))
         };
-        opened.map_err(|cause| Error::invalid(format!("cannot read it: {cause}")))
+        opened.map_err(unreadable)
     }
 
-    fn sniff(bytes: Box<dyn Read>, name: &str) -> io::Result<Self> {
-        let (mut head, mut bytes) = peek(bytes)?;
+    pub fn title_of(path: &Path) -> String {
+        if path == Path::new("-") { "standard input".into() } else { path.display().to_string() }
+    }
+
+    fn of_file(file: File, title: String, progress: &ProgressBar) -> io::Result<Self> {
+        let again = file.metadata()?.is_file().then(|| file.try_clone()).transpose()?;
+        Ok(Self { file: again, ..Self::sniff(Box::new(progress.wrap_read(file)), title)? })
+    }
+
+    fn sniff(bytes: Box<dyn Read>, title: String) -> io::Result<Self> {
+        let name = title.to_lowercase();
+        let (mut head, mut bytes) = peek(bytes, head_of)?;
         // A document of 559,903 bytes begins as gzip does, and has its first name where gzip has a time.
         let is_gzipped =
             head.starts_with(GZIP) && !(name.ends_with(".bson") && head.ends_with(b"_id"));
         let is_damaged = Rc::default();
         if is_gzipped {
-            (head, bytes) =
-                peek(Box::new(Unpacked(MultiGzDecoder::new(bytes), Rc::clone(&is_damaged))))?;
+            let unpacked = Unpacked(MultiGzDecoder::new(bytes), Rc::clone(&is_damaged));
+            (head, bytes) = peek(Box::new(unpacked), head_of)?;
         }
         let kind = match (name.trim_end_matches(".gz").rsplit_once('.'), &head[..]) {
-            _ if head.starts_with(ARCHIVE) => Kind::Archive,
+            _ if head.starts_with(archive::MAGIC) => Kind::Archive,
             (Some((_, "bson")), _) => Kind::Bson,
             _ if head.starts_with(ZIP) => Kind::Zip,
-            (Some((_, "csv")), _) => Kind::Table("csv"),
-            (Some((_, "tsv")), _) => Kind::Table("tsv"),
+            (Some((_, "csv" | "tsv")), _) => Kind::Table { is_named: true },
             // A length below 16 MiB, then a type and a name. UTF-8 has no such zero, and UTF-16
             // has another where the name would be.
             (_, [5, 0, 0, 0, 0, ..] | [_, _, _, 0, 1..=255, 1..=255, ..]) => Kind::Bson,
-            _ => Kind::Text,
+            _ => {
+                let is_json;
+                (is_json, bytes) =
+                    peek(bytes, |text| Ok(Documents::new(text, DateTime::MIN).looks_like_json()))?;
+                if is_json { Kind::Json } else { Kind::Table { is_named: false } }
+            }
         };
-        Ok(Self { kind, is_gzipped, is_damaged, bytes })
+        Ok(Self { title, kind, is_gzipped, is_damaged, bytes, file: None })
     }
 
     /// Fails if it is gzipped and damaged. Only its end shows that, when the documents would be stored.
@@ -99,54 +125,76 @@ impl Input {
         }
     }
 
-    /// Its documents after the first `skip`, with `dates` converted. `None` if it is not JSON or BSON.
-    pub fn records(
-        self,
-        skip: u64,
-        dates: &[DateField],
-        now: DateTime,
-    ) -> Result<Option<Records<'_>>> {
-        let pass_over = |pass: &mut dyn FnMut() -> Result<bool>| {
-            (0..skip).try_for_each(|passed| match pass()? {
-                true => Ok(()),
-                false => {
-                    Err(Error::invalid(format!("it ends after {}", counted(passed, "document"))))
-                }
-            })
+    pub(super) fn into_bytes(self) -> Box<dyn Read> {
+        self.bytes
+    }
+
+    /// The documents of a dump's file, which is BSON whatever it looks like.
+    pub(super) fn dumped_records(self) -> BsonFile<BufReader<Box<dyn Read>>> {
+        BsonFile::new(BufReader::new(self.bytes))
+    }
+
+    /// What comes from a pipe is copied to a file without a name, which goes with the process.
+    pub(super) fn into_replay(mut self) -> Result<Replay> {
+        let spool = |bytes: &mut dyn Read| {
+            let mut file = tempfile::tempfile()?;
+            io::copy(bytes, &mut file).map(|_| file)
         };
-        let encode = move |place: Place, mut document: Document| {
-            let converted = dates.iter().try_for_each(|field| field.convert(&mut document));
-            let encoded = converted.and_then(|()| Ok(RawDocumentBuf::try_from(&document)?));
-            Ok(Record { place, document: encoded.map_err(|error| place.locate(error))? })
-        };
-        match self.kind {
-            Kind::Text => {
-                let mut documents = Documents::new(self.bytes, now);
-                if !documents.looks_like_json() {
-                    return Ok(None);
-                }
-                pass_over(&mut || documents.pass())?;
-                Ok(Some(Box::new(documents.map(move |next| {
-                    next.and_then(|(at, document)| encode(Place::Text(at), document))
-                }))))
+        let file = self.file.map_or_else(|| spool(&mut self.bytes), Ok).map_err(|cause| {
+            Error::invalid(format!("cannot copy it to a temporary file, under TMPDIR: {cause}"))
+        })?;
+        Ok(Replay { title: self.title, file })
+    }
+}
+
+impl Replay {
+    pub(super) fn open(&self, progress: &ProgressBar) -> Result<Input> {
+        progress.set_length(self.bytes());
+        progress.reset();
+        let file = (&self.file).rewind().and_then(|()| self.file.try_clone());
+        file.and_then(|file| Input::of_file(file, self.title.clone(), progress)).map_err(unreadable)
+    }
+
+    pub(super) fn bytes(&self) -> u64 {
+        self.file.metadata().map_or(0, |file| file.len())
+    }
+}
+
+fn head_of(bytes: &mut dyn Read) -> io::Result<Vec<u8>> {
+    let mut head = Vec::new();
+    bytes.take(HEAD_BYTES).read_to_end(&mut head).map(|_| head)
+}
+
+/// A reader that remembers what it has given.
+struct Recorded {
+    bytes: Box<dyn Read>,
+    given: Vec<u8>,
+    failure: Option<io::Error>,
+}
+
+impl Read for Recorded {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self.bytes.read(buffer) {
+            Ok(count) => {
+                self.given.extend_from_slice(&buffer[..count]);
+                Ok(count)
             }
-            Kind::Bson => {
-                let mut documents = BsonFile::new(BufReader::new(self.bytes));
-                pass_over(&mut || Ok(documents.next().transpose()?.is_some()))?;
-                Ok(Some(Box::new(documents.map(move |next| match next? {
-                    record if dates.is_empty() => Ok(record),
-                    // Decoding recurses, and keeps only one of two fields with the same name.
-                    record => encode(record.place, record.validated()?.try_into()?),
-                }))))
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => Err(cause),
+            Err(cause) => {
+                self.failure = Some(cause);
+                Ok(0)
             }
-            Kind::Table(_) | Kind::Archive | Kind::Zip => Ok(None),
         }
     }
 }
 
-/// The first bytes, and a reader that still begins with them.
-fn peek(mut bytes: Box<dyn Read>) -> io::Result<(Vec<u8>, Box<dyn Read>)> {
-    let mut head = Vec::new();
-    bytes.by_ref().take(HEAD_BYTES).read_to_end(&mut head)?;
-    Ok((head.clone(), Box::new(Cursor::new(head).chain(bytes))))
+/// What `look` makes of the first bytes, and a reader that still begins with them.
+fn peek<T>(
+    bytes: Box<dyn Read>,
+    look: impl FnOnce(&mut dyn Read) -> io::Result<T>,
+) -> io::Result<(T, Box<dyn Read>)> {
+    let mut recorded = Recorded { bytes, given: Vec::new(), failure: None };
+    let seen = look(&mut recorded)?;
+    let Recorded { bytes, given, failure } = recorded;
+    failure.map_or_else(|| Ok((seen, Box::new(Cursor::new(given).chain(bytes)) as _)), Err)
 }

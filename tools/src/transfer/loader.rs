@@ -20,10 +20,11 @@ pub(crate) fn load(
     if !tally.name.options_in(store)?.is_some_and(|options| options.contains_key("capped")) {
         return load_in_batches(store, records, tally, stop);
     }
-    let before = collection.estimated_document_count()?;
+    let (held, stored) = (collection.estimated_document_count()?, tally.stored);
     let loaded = load_in_batches(store, records, tally, stop);
-    tally.evicted =
-        Some((before + tally.stored).saturating_sub(collection.estimated_document_count()?));
+    let offered = held + tally.stored - stored;
+    *tally.evicted.get_or_insert(0) +=
+        offered.saturating_sub(collection.estimated_document_count()?);
     loaded
 }
 
@@ -75,6 +76,10 @@ fn insert(
         (Ok(expiries), _) => {
             let now = store.now();
             batch.iter().zip(expiries).for_each(|(record, at)| tally.add(record.place, at, now));
+            Ok(())
+        }
+        (Err(DuplicateKey(key)), [only]) if tally.passes_repeats && key.index == "_id_" => {
+            tally.add_repeat(only.place);
             Ok(())
         }
         (Err(refusal @ (Refused { .. } | DuplicateKey(_))), [only]) => {

@@ -1,30 +1,35 @@
 //! A collection's options and indexes, as a dump's `.metadata.json` has them.
 
-use super::{Input, Name, Record};
+use super::Name;
+use crate::literal::Documents;
 use crate::{Error, Result};
 use bson::{Bson, DateTime, Document, doc};
 use ebbdb::Store;
-use indicatif::ProgressBar;
-use std::path::Path;
+use std::io::Read;
 
-const REQUIRE_EXPIRY: &str = "requireExpiry";
+pub(super) const TTL: &str = "expireAfterSeconds";
+pub(super) const REQUIRE_EXPIRY: &str = "requireExpiry";
 pub(crate) const EXPIRE_INTO: &str = "expireInto";
 /// Holds the options that a MongoDB server would refuse. mongorestore passes over this field.
 const OWN_OPTIONS: &str = "ebbdb";
 
 #[derive(Default)]
 pub(crate) struct Metadata {
+    /// False if the dump says nothing of the collection's options and indexes.
+    pub is_given: bool,
     pub collection: Option<String>,
     pub options: Document,
     pub indexes: Vec<Document>,
 }
 
 impl Metadata {
-    pub fn read(path: &Path) -> Result<Self> {
-        let input = Input::open(path, &ProgressBar::hidden(), &super::Stop::default())?;
-        let first = input.records(0, &[], DateTime::now())?.and_then(|mut records| records.next());
-        let Record { document, .. } = first.ok_or_else(|| Error::invalid("it holds no JSON"))??;
-        let mut file = Document::try_from(&document)?;
+    pub fn parse(text: impl Read) -> Result<Self> {
+        let Some((_, given)) = Documents::new(text, DateTime::now()).next().transpose()? else {
+            return Ok(Self::default());
+        };
+        // mongorestore takes these names in any case.
+        let mut file: Document =
+            given.into_iter().map(|(name, value)| (name.to_lowercase(), value)).collect();
         let malformed =
             |name| Error::invalid(format!("its `{name}` is not as mongodump writes it"));
         let mut options = Document::new();
@@ -40,8 +45,9 @@ impl Metadata {
             None | Some(Bson::Null) => Some(Vec::new()),
             Some(_) => None,
         };
-        let collection = file.get_str("collectionName").ok().map(String::from);
-        Ok(Self { collection, options, indexes: indexes.ok_or_else(|| malformed("indexes"))? })
+        let collection = file.get_str("collectionname").ok().map(String::from);
+        let indexes = indexes.ok_or_else(|| malformed("indexes"))?;
+        Ok(Self { is_given: true, collection, options, indexes })
     }
 
     pub fn into_json(mut self) -> String {
@@ -71,10 +77,7 @@ impl Metadata {
             Err(error) if error.code() == ebbdb::Code::NAMESPACE_EXISTS => {}
             created => drop(created?),
         }
-        // A field may get a second index after its TTL index, and not before.
-        let mut indexes: Vec<_> = self.indexes.iter().collect();
-        indexes.sort_by_key(|index| !index.contains_key("expireAfterSeconds"));
-        for index in indexes {
+        for index in &self.indexes {
             let create = doc! { "createIndexes": &name.collection, "indexes": [index] };
             let lead = || format!("the index {:?}", index.get_str("name").unwrap_or_default());
             database.run_command(create).map_err(|error| Error::from(error).with_lead(&lead()))?;

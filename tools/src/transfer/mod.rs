@@ -1,23 +1,32 @@
 //! Documents in and out of a store: what `import`, `export`, `restore` and `dump` share.
 //!
-//! An [`Input`] gives [`Record`]s, one at a time. [`load`] stores them in batches and keeps a
-//! [`Tally`]. `dump_names`, `dump_contents` and `metadata` know mongodump's directory.
+//! An [`Input`] gives [`Record`]s, one at a time: a [`Selection`] takes those of JSON, BSON or a
+//! [`Table`], and [`Contents`] those of mongodump's directory or archive. [`load`] stores them in
+//! batches and keeps a [`Tally`].
 
+mod adapt;
+mod archive;
 mod bson_file;
 mod dates;
 mod dump_contents;
+mod dump_folder;
 pub(crate) mod dump_names;
+mod importable;
 mod input;
 mod loader;
 pub(crate) mod metadata;
 mod stop;
+mod table;
 mod tally;
 
 pub(crate) use dates::DateField;
-pub(crate) use dump_contents::{Contents, Part};
+pub(crate) use dump_contents::{Contents, Documents, Part};
+pub(crate) use importable::Selection;
+use input::Replay;
 pub(crate) use input::{Input, Kind};
 pub(crate) use loader::load;
 pub(crate) use stop::Stop;
+pub(crate) use table::{Table, Type};
 pub(crate) use tally::Tally;
 
 use crate::{Error, Position};
@@ -30,6 +39,9 @@ pub(crate) struct Record {
     pub place: Place,
     pub document: RawDocumentBuf,
 }
+
+/// Documents of one collection that follow each other in a dump.
+pub(crate) type Run<'a> = &'a mut dyn Iterator<Item = crate::Result<Record>>;
 
 impl Record {
     pub fn validated(&self) -> crate::Result<&bson::RawDocument> {

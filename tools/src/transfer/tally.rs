@@ -15,6 +15,10 @@ pub(crate) struct Tally {
     pub expired: u64,
     /// For a capped collection, how many documents have made way, old ones included.
     pub evicted: Option<u64>,
+    /// Whether a document whose `_id` is taken is counted and left out, instead of ending the load.
+    pub passes_repeats: bool,
+    /// How many were, and where the first is.
+    repeats: Option<(u64, Place)>,
     without_index: u64,
     causes: BTreeMap<(Cause, String), Group>,
 }
@@ -33,6 +37,8 @@ impl Tally {
             stored: 0,
             expired: 0,
             evicted: None,
+            passes_repeats: false,
+            repeats: None,
             without_index: 0,
             causes: BTreeMap::new(),
         }
@@ -48,6 +54,19 @@ impl Tally {
                 group.or_insert(Group { count: 0, first: place, obstacle }).count += 1;
             }
         }
+    }
+
+    pub(super) fn add_repeat(&mut self, place: Place) {
+        self.repeats.get_or_insert((0, place)).0 += 1;
+    }
+
+    pub fn warning(&self) -> Option<String> {
+        let (repeats, first) = self.repeats?;
+        Some(format!(
+            "{}: left out {} with the `_id` of an earlier one (first at {first})",
+            self.name,
+            counted(repeats, "document")
+        ))
     }
 
     pub fn never_expiring(&self) -> u64 {
@@ -115,6 +134,7 @@ impl Tally {
             "alreadyExpired": self.expired.cast_signed(),
             "neverExpiring": self.never_expiring().cast_signed(),
             "evicted": self.evicted.unwrap_or(0).cast_signed(),
+            "repeated": self.repeats.map_or(0, |(repeats, _)| repeats).cast_signed(),
             "causes": causes,
         })
     }

@@ -93,14 +93,14 @@ fn what_cannot_be_restored_is_refused_before_anything_is_dropped() {
     for (file, contents, cause) in [
         (
             "c.metadata.json",
-            r#"{"indexes":[{"key":{"t":"text"},"name":"words"}]}"#,
+            r#"{"indexes":[{"key":{"t":0},"name":"words"}]}"#,
             "the index \"words\"",
         ),
-        ("c.metadata.json", r#"{"options":{"validator":{"a":1}}}"#, "`validator`"),
+        ("c.metadata.json", r#"{"options":{"capped":true}}"#, "`size`"),
         ("c.metadata.json", r#"{"options":"#, "line 1"),
         ("c.bson", "\x09\0\0\0\x10", "cut short"),
         ("c.bson.gz", "", "both plain and gzipped"),
-        ("d.metadata.json", r#"{"options":{"viewOn":"a","pipeline":[]}}"#, "`viewOn`"),
+        ("d.metadata.json", r#"{"options":{"timeseries":{"timeField":"t"}}}"#, "`timeseries`"),
         ("d.metadata.json", "{}", "its .bson file is missing"),
         (".unfinished/x", "", "interrupted"),
     ] {

@@ -42,7 +42,7 @@ impl Folder {
 
     /// Imports `bytes` into `app.c`, and gives the message of its failure.
     #[track_caller]
-    fn refusal(&self, bytes: impl AsRef<[u8]>, options: &[&str]) -> String {
+    pub fn refusal(&self, bytes: impl AsRef<[u8]>, options: &[&str]) -> String {
         self.write("in", bytes);
         let (status, _, stderr) = self.run(&[&["import", "data", "app.c", "in"], options].concat());
         assert_eq!(status, 1, "{stderr}");
@@ -256,23 +256,14 @@ fn damaged_bson_and_gzip_are_named_by_place() {
 }
 
 #[test]
-fn csv_and_archives_get_the_command_that_loads_them() {
+fn a_file_of_the_other_kind_gets_the_command_that_loads_it() {
     let folder = Folder::new();
     folder.write("my tokens.csv", "_id,at\n1,2031-04-26\n");
     folder.write("all.gz", gzip(b"\x6d\xe2\x99\x81 and so on"));
-    let (status, _, csv) = folder.run(&["import", "data", "app.c", "my tokens.csv"]);
+    let (status, _, csv) = folder.run(&["restore", "data", "my tokens.csv"]);
     assert_eq!(status, 1);
-    assert_holds(
-        csv,
-        "Start `ebb serve data`, and run `mongoimport --uri mongodb://127.0.0.1:27017 --db app --collection c --type csv --headerline --file 'my tokens.csv'`",
-    );
-    assert_holds(folder.refusal("_id;at\r\n", &[]), "If it is CSV, mongoimport");
-    for command in [&["import", "data", "app.c", "all.gz"][..], &["restore", "data", "all.gz"]] {
-        assert_holds(
-            folder.run(command).2,
-            "`mongorestore --uri mongodb://127.0.0.1:27017 --archive=all.gz --gzip`",
-        );
-    }
+    assert_holds(csv, "`ebb import data DB.COLL 'my tokens.csv'`");
+    assert_holds(folder.run(&["import", "data", "app.c", "all.gz"]).2, "`ebb restore data all.gz`");
     assert!(!folder.0.path().join("data").exists());
 }
 

@@ -2,19 +2,26 @@
 
 #![cfg(test)]
 
+mod archives;
 mod backup;
 mod binary;
 mod confirmation;
 mod dates;
 mod dump;
 mod folder;
+mod history;
 mod import;
 mod inspect;
 mod literals;
 mod manual;
+mod old_dumps;
+mod read_only;
 mod rendering;
 mod salvage;
 mod scripts;
 mod support;
+mod tables;
+mod targets;
 mod transcripts;
 mod why;
+mod wrappers;

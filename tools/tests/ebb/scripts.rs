@@ -182,3 +182,10 @@ fn stored_text_never_reaches_the_terminal_as_it_is() {
         store.json("db.dropDatabase()").unwrap();
     }
 }
+
+#[test]
+fn a_start_up_script_is_told_how_users_are_added() {
+    let error = TestStore::new().json(include_str!("samples/init.js")).unwrap_err();
+    assert_holds(&error, "line 2");
+    assert_holds(&error, "`ebb user add FILE NAME`");
+}

@@ -101,7 +101,19 @@ pub(super) fn leads_on(name: &str) -> bool {
     matches!(name, "find" | "aggregate" | "explain" | "getCollection" | "getSiblingDB")
 }
 
+/// The mongo shell's methods for users and roles, with which most start-up scripts begin.
+const FOR_USERS: &str = "addUser auth changeUserPassword createRole createUser dropAllRoles \
+    dropAllUsers dropRole dropUser getRole getRoles getUser getUsers grantPrivilegesToRole \
+    grantRolesToRole grantRolesToUser logout removeUser revokePrivilegesFromRole \
+    revokeRolesFromRole revokeRolesFromUser updateRole updateUser";
+
 pub(super) fn unknown<T: Owner>(table: Table<Method<T>>, name: &str) -> Error {
+    if T::NOUN == Database::NOUN && FOR_USERS.split_whitespace().any(|method| method == name) {
+        return Error::invalid(format!(
+            "a store has no users or roles, so remove this `{name}`. A server's users are in a \
+             file: add one with `ebb user add FILE NAME`, and start `ebb serve DIR --users FILE`"
+        ));
+    }
     let mut names = table.iter().map(|(usage, _)| Usage(usage).name());
     let advice = match names.find(|known| known.eq_ignore_ascii_case(name)) {
         Some(known) => format!("write `{known}`"),

@@ -1,0 +1,209 @@
+//! Options and indexes of any MongoDB release, as EbbDB can keep them.
+//!
+//! What only tuned MongoDB's storage is dropped. What EbbDB lacks is left out and named, if the
+//! documents and their deadlines are the same without it. Otherwise it is refused.
+
+use super::Name;
+use super::metadata::{EXPIRE_INTO, Metadata, REQUIRE_EXPIRY, TTL};
+use crate::error::excerpt;
+use crate::literal::number::as_double;
+use crate::render::plain_text;
+use crate::{Error, Result};
+use bson::{Bson, Document};
+
+const PARTIAL: &str = "partialFilterExpression";
+
+const KEPT_OPTIONS: [&str; 5] = ["capped", "size", "max", REQUIRE_EXPIRY, EXPIRE_INTO];
+/// They change no answer, or belong to an option that is named.
+const IDLE_OPTIONS: &str = "$nExtents autoIndexId clusteredIndex create flags idIndex \
+    indexOptionDefaults noPadding recordIdsReplicated storageEngine temp usePowerOf2Sizes \
+    validationAction validationLevel writeConcern";
+
+const KEPT_IN_INDEX: [&str; 8] =
+    ["key", "name", "unique", "sparse", "background", "hidden", PARTIAL, TTL];
+/// Old drivers stored their write concern in an index, and old servers an `_id`.
+const IDLE_IN_INDEX: &str = "2dsphereIndexVersion _id bits bucketSize default_language dropDups \
+    fsync j language_override max min ns safe storageEngine textIndexVersion v w wtimeout";
+
+/// Changes `metadata` so that the collection can be made, and says in words what it has lost.
+pub(super) fn adapt(metadata: &mut Metadata, name: &Name) -> Result<Vec<String>> {
+    let mut losses = Vec::new();
+    let (options, indexes) = (&mut metadata.options, &mut metadata.indexes);
+    adapt_options(options, &mut losses)?;
+    *indexes = std::mem::take(indexes)
+        .into_iter()
+        .filter_map(|index| adapt_index(index, &mut losses).transpose())
+        .collect::<Result<_>>()?;
+    keep_shortest_lifetimes(indexes, &mut losses);
+    // A field may get a second index after its TTL index, and not before.
+    indexes.sort_by_key(|index| !index.contains_key(TTL));
+    drop_repeats(indexes, &mut losses);
+    if options.contains_key("capped") && indexes.iter().any(|index| index.contains_key(TTL)) {
+        uncap(options);
+        losses.push("a capped collection cannot have a TTL index, so it loses its cap".into());
+    }
+    Ok(losses.into_iter().map(|loss| format!("{name}: {loss}")).collect())
+}
+
+fn is_among(names: &str, name: &str) -> bool {
+    names.split_whitespace().any(|known| known == name)
+}
+
+/// Whether an option asks for nothing.
+fn is_off(value: &Bson) -> bool {
+    match value {
+        Bson::Null | Bson::Undefined | Bson::Boolean(false) => true,
+        Bson::Document(settings) => {
+            settings.is_empty()
+                || matches!(settings.get_str("locale"), Ok("simple"))
+                || matches!(settings.get_bool("enabled"), Ok(false))
+        }
+        other => as_double(other) == Some(0.0),
+    }
+}
+
+fn is_on(document: &Document, option: &str) -> bool {
+    document.get(option).is_some_and(|value| !is_off(value))
+}
+
+fn uncap(options: &mut Document) {
+    for option in ["capped", "size", "max"] {
+        options.remove(option);
+    }
+}
+
+fn adapt_options(options: &mut Document, losses: &mut Vec<String>) -> Result<()> {
+    if options.contains_key("timeseries") {
+        return Err(Error::invalid(
+            "EbbDB does not support `timeseries` collections, whose dump holds packed buckets: \
+             move this one with mongoexport and `ebb import`",
+        ));
+    }
+    if options.get(TTL).and_then(as_double).is_some() {
+        return Err(Error::invalid(
+            "its documents expire by their `_id`, and EbbDB does not support `expireAfterSeconds` \
+             on a collection: they need a TTL index on another field",
+        ));
+    }
+    // Without `capped`, `size` once reserved space.
+    if !is_on(options, "capped") {
+        uncap(options);
+    }
+    for (option, value) in std::mem::take(options) {
+        if KEPT_OPTIONS.contains(&&*option) && value != Bson::Null {
+            options.insert(option, value);
+        } else if !is_off(&value) && !is_among(IDLE_OPTIONS, &option) {
+            let effect = match &*option {
+                "validator" => ", so later writes are not checked",
+                "collation" => ", so strings compare byte by byte",
+                _ => "",
+            };
+            losses.push(format!("EbbDB lacks the option {}{effect}", excerpt(&option)));
+        }
+    }
+    Ok(())
+}
+
+/// `None` if it is left out.
+fn adapt_index(mut given: Document, losses: &mut Vec<String>) -> Result<Option<Document>> {
+    // The store has the words for an index that is malformed.
+    let Ok(key) = given.get_document("key").cloned() else { return Ok(Some(given)) };
+    if key.keys().eq(["_id"]) && !given.contains_key(TTL) {
+        return Ok(None);
+    }
+    if !given.contains_key("name") {
+        let parts = key.iter().map(|(path, direction)| format!("{path}_{}", plain_text(direction)));
+        given.insert("name", parts.collect::<Vec<_>>().join("_"));
+    }
+    let title = title(&given);
+    let is_unique = is_on(&given, "unique");
+    if let Some(kind) = lacking_kind(&key) {
+        let effect = if is_unique { ", and its keys may now repeat" } else { "" };
+        losses
+            .push(format!("EbbDB lacks {} indexes, so {title} is left out{effect}", excerpt(kind)));
+        return Ok(None);
+    }
+    if is_on(&given, "collation")
+        && given.contains_key(TTL)
+        && given.get(PARTIAL).is_some_and(|filter| orders_strings(filter, false))
+    {
+        return Err(Error::invalid(format!(
+            "EbbDB lacks the `collation` of {title}, without which it would expire other documents"
+        )));
+    }
+    let mut index = Document::new();
+    for (option, value) in given {
+        if KEPT_IN_INDEX.contains(&&*option) && (value != Bson::Null || option == TTL) {
+            index.insert(option, value);
+        } else if option == "collation" && !is_off(&value) {
+            losses.push(format!("{title} loses its `collation`, so strings compare byte by byte"));
+        } else if !is_among(IDLE_IN_INDEX, &option)
+            && (!is_off(&value) || as_double(&value).is_some())
+        {
+            losses
+                .push(format!("{title} loses the option {}, which EbbDB lacks", excerpt(&option)));
+        }
+    }
+    Ok(Some(index))
+}
+
+fn title(index: &Document) -> String {
+    format!("the index {:?}", index.get_str("name").unwrap_or_default())
+}
+
+/// The kind of an index that is no ordered one, such as `text`. MongoDB expires nothing by those.
+fn lacking_kind(key: &Document) -> Option<&str> {
+    key.iter().find_map(|(path, direction)| match direction.as_str() {
+        Some(kind) if !kind.is_empty() => Some(kind),
+        _ => path.ends_with("$**").then_some("wildcard"),
+    })
+}
+
+/// Whether a filter asks which of two strings comes first.
+fn orders_strings(filter: &Bson, is_bound: bool) -> bool {
+    match filter {
+        Bson::Document(parts) => parts.iter().any(|(name, part)| {
+            orders_strings(part, is_bound || is_among("$gt $gte $lt $lte", name))
+        }),
+        Bson::Array(parts) => parts.iter().any(|part| orders_strings(part, is_bound)),
+        other => is_bound && other.as_str().is_some(),
+    }
+}
+
+/// Of the TTL indexes on one field and the same documents, only the shortest ever takes effect.
+fn keep_shortest_lifetimes(indexes: &mut [Document], losses: &mut Vec<String>) {
+    let lifetime = |index: &Document| {
+        let fields: Vec<_> = index.get_document("key").ok()?.keys().cloned().collect();
+        Some((as_double(index.get(TTL)?)?, (fields, index.get(PARTIAL).cloned())))
+    };
+    let lifetimes: Vec<_> = indexes.iter().map(lifetime).collect();
+    for (position, index) in indexes.iter_mut().enumerate() {
+        let Some((seconds, scope)) = &lifetimes[position] else { continue };
+        let is_outdone = lifetimes.iter().enumerate().any(|(at, other)| {
+            other.as_ref().is_some_and(|(s, on)| on == scope && (s, at) < (seconds, position))
+        });
+        if is_outdone {
+            index.remove(TTL);
+            let title = title(index);
+            losses
+                .push(format!("{title} loses its lifetime, since another on its field ends first"));
+        }
+    }
+}
+
+/// Indexes that differed only in what was dropped are now the same.
+fn drop_repeats(indexes: &mut Vec<Document>, losses: &mut Vec<String>) {
+    let mut seen = Vec::new();
+    indexes.retain(|index| {
+        // `==` on documents ignores the order of their fields.
+        let key = index.get_document("key").ok().and_then(|key| key.to_vec().ok());
+        let flags = ["unique", "sparse"].map(|flag| is_on(index, flag));
+        let entries = (key, flags, index.get(PARTIAL).cloned());
+        let is_new = !seen.contains(&entries);
+        if !is_new {
+            losses.push(format!("{} repeats another, and is left out", title(index)));
+        }
+        seen.push(entries);
+        is_new
+    });
+}

@@ -1,0 +1,125 @@
+//! Dumps of old MongoDB releases, and dumps with what EbbDB lacks.
+
+use crate::folder::Folder;
+use crate::support::assert_holds;
+use bson::doc;
+use serde_json::{Value, json};
+
+const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/ebb/samples/old-dumps");
+/// Two documents, of which one is past its `until`.
+const LOGINS: &[u8] = include_bytes!("samples/old-dumps/flags/app/logins.bson");
+
+/// Restores a dump of those documents, which must have a TTL index. Gives the warnings.
+#[track_caller]
+fn restore(folder: &Folder, dump: &str) -> String {
+    let (status, stdout, stderr) = folder.run(&["restore", "data", dump]);
+    assert_eq!(status, 0, "{stderr}");
+    assert_holds(stdout, "app.logins: 2 documents stored; 1 had already expired, and 0 will never");
+    stderr
+}
+
+fn dump_with(metadata: &Value) -> Folder {
+    let folder = Folder::new();
+    folder.write("dump/app/logins.bson", LOGINS);
+    folder.write("dump/app/logins.metadata.json", metadata.to_string());
+    folder
+}
+
+fn ttl(changes: Value) -> Value {
+    let mut index = json!({ "key": { "until": 1 }, "name": "ttl", "expireAfterSeconds": 0 });
+    index.as_object_mut().unwrap().extend(changes.as_object().unwrap().clone());
+    index
+}
+
+#[test]
+fn old_dumps_restore_with_their_ttl_indexes() {
+    for dump in ["flags", "system-indexes", "system-indexes/app", "system-indexes/app/logins.bson"]
+    {
+        assert_eq!(restore(&Folder::new(), &format!("{SAMPLES}/{dump}")), "");
+    }
+    assert_eq!(
+        restore(&Folder::new(), &format!("{SAMPLES}/text-index")),
+        "warning: app.logins: EbbDB lacks `text` indexes, so the index \"body_text\" is left out\n"
+    );
+
+    // Renamed, with the oldest ending, an empty metadata file, and a stray file beside the database.
+    let folder = Folder::new();
+    let index = doc! { "key": { "until": 1.0 }, "name": "u", "ns": "was.logins", "expireAfterSeconds": 0.0 };
+    folder.write("dump.1/app/logins.bin", LOGINS);
+    folder.write("dump.1/app/logins.metadata.json", "");
+    folder.write("dump.1/app/system.indexes.bson", index.to_vec().unwrap());
+    folder.write("dump.1/stray.bson", LOGINS);
+    assert_eq!(restore(&folder, "dump.1"), "warning: stray is in no database, and is left out\n");
+}
+
+#[test]
+fn what_changes_no_answer_is_dropped_without_a_word() {
+    let options = json!({
+        "create": "logins", "flags": 0, "autoIndexId": false, "size": 1000, "capped": null,
+        "storageEngine": { "wiredTiger": {} }, "validator": {}, "validationLevel": "off",
+        "collation": { "locale": "simple" }, "clusteredIndex": { "key": { "_id": 1 } },
+        "changeStreamPreAndPostImages": { "enabled": false },
+    });
+    let id = json!({ "v": 0, "key": { "_id": 1 }, "name": "_id_1", "sparse": true });
+    let old =
+        json!({ "v": 0, "safe": null, "w": 1, "background": null, "2dsphereIndexVersion": 2 });
+    for metadata in [
+        json!({ "options": options, "indexes": [id, ttl(old)] }),
+        json!({ "Indexes": [{ "key": { "until": -1 }, "expireAfterSeconds": 1.5 }] }),
+    ] {
+        assert_eq!(restore(&dump_with(&metadata), "dump"), "");
+    }
+}
+
+#[test]
+fn what_ebbdb_lacks_is_named_and_the_documents_still_expire() {
+    let other = |index: Value| json!({ "indexes": [index, ttl(json!({}))] });
+    let with = |options: Value| json!({ "options": options, "indexes": [ttl(json!({}))] });
+    let forever = json!({ "key": { "until": -1 }, "name": "long", "expireAfterSeconds": i32::MAX });
+    for (metadata, warning) in [
+        (with(json!({ "validator": { "a": 1 } })), "`validator`, so later writes are not checked"),
+        (with(json!({ "collation": { "locale": "en" } })), "`collation`, so strings compare"),
+        (with(json!({ "capped": true, "size": 4096 })), "so it loses its cap"),
+        (other(json!({ "key": { "at": "2dsphere" }, "unique": true })), "keys may now repeat"),
+        (other(json!({ "key": { "a.$**": 1 } })), "`wildcard` indexes"),
+        (other(json!({ "key": { "a": 1 }, "expiresAfterSeconds": 0 })), "`expiresAfterSeconds`"),
+        (
+            other(json!({ "key": { "until": 1 }, "collation": { "locale": "en" } })),
+            "repeats another",
+        ),
+        (other(forever), "\"long\" loses its lifetime"),
+    ] {
+        assert_holds(restore(&dump_with(&metadata), "dump"), warning);
+    }
+}
+
+#[test]
+fn what_would_expire_at_another_time_is_refused() {
+    let filter = json!({ "state": { "$gt": "a" } });
+    let collated =
+        ttl(json!({ "collation": { "locale": "en" }, "partialFilterExpression": filter }));
+    for (metadata, cause) in [
+        (json!({ "options": { "clusteredIndex": {}, "expireAfterSeconds": 0 } }), "by their `_id`"),
+        (json!({ "indexes": [collated] }), "would expire other documents"),
+        (json!({ "indexes": [ttl(json!({ "expireAfterSeconds": "60" }))] }), "must be a number"),
+    ] {
+        let (status, _, stderr) = dump_with(&metadata).run(&["restore", "data", "dump"]);
+        assert_eq!(status, 1);
+        assert_holds(stderr, cause);
+    }
+}
+
+#[test]
+fn a_dump_may_lack_its_documents_or_have_some_twice() {
+    let folder = dump_with(&json!({ "indexes": [ttl(json!({}))] }));
+    folder.write("dump/app/twice.bson", LOGINS.repeat(2));
+    folder.write("dump/app/bare.metadata.json", json!({ "indexes": [ttl(json!({}))] }).to_string());
+    let warnings = restore(&folder, "dump");
+    assert_holds(&warnings, "app.bare has no .bson file");
+    assert_holds(
+        &warnings,
+        "left out 2 documents with the `_id` of an earlier one (first at document 3",
+    );
+    assert_eq!(folder.stored("data", "twice"), LOGINS);
+    assert_eq!(folder.eval("use app; db.bare.getIndexes()[1].name").1, "\"ttl\"\n");
+}
