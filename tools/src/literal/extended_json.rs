@@ -6,7 +6,10 @@
 use super::date::parse_date;
 use super::number::{as_integer, parse_decimal, parse_double};
 use crate::{Error, Result};
-use bson::{Bson, DateTime, Document, JavaScriptCodeWithScope, doc};
+use base64::Engine;
+use base64::alphabet::STANDARD;
+use base64::engine::general_purpose::{GeneralPurpose, PAD};
+use bson::{Binary, Bson, DateTime, Document, JavaScriptCodeWithScope, doc};
 
 const WRAPPERS: [&str; 16] = [
     "$binary",
@@ -87,14 +90,13 @@ pub(super) fn unwrap(document: Document, is_data: bool) -> Result<Bson> {
     unwrapped.ok_or_else(|| Error::invalid(format!("this `{wrapper}` is not valid Extended JSON")))
 }
 
-/// The subtype may have one digit, and the library wants two.
-fn binary(mut parts: Document) -> Option<Bson> {
-    if let Some(Bson::String(subtype)) = parts.get_mut("subType")
-        && subtype.len() == 1
-    {
-        subtype.insert(0, '0');
-    }
-    by_library("$binary", parts.into())
+/// As mongoimport reads it: base64 may be broken into lines, and the subtype may have one digit.
+fn binary(parts: Document) -> Option<Bson> {
+    const BASE64: GeneralPurpose =
+        GeneralPurpose::new(&STANDARD, PAD.with_decode_allow_trailing_bits(true));
+    let bytes = BASE64.decode(parts.get_str("base64").ok()?.replace(['\r', '\n'], "")).ok()?;
+    let subtype = u8::from_str_radix(parts.get_str("subType").ok()?, 16).ok()?.into();
+    (parts.len() == 2).then(|| Binary { subtype, bytes }.into())
 }
 
 fn by_library(wrapper: &str, value: Bson) -> Option<Bson> {

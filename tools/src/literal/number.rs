@@ -25,7 +25,14 @@ pub(super) fn numeral(scanner: &mut Scanner, negative: bool, numbers: Numbers) -
         text.extend(scanner.take_if(|next| matches!(next, '+' | '-')));
         text += &scanner.take_while(char::is_alphanumeric);
     }
+    // A file cannot be asked to spell it otherwise, and a decimal holds 34 digits.
+    let as_decimal = || {
+        let is_integer = text.bytes().all(|byte| byte.is_ascii_digit()) && !text.starts_with('0');
+        let signed = format!("{}{text}", if negative { "-" } else { "" });
+        (scanner.is_data && is_integer).then(|| parse_decimal(&signed))?.map(Bson::Decimal128)
+    };
     typed(&text.replace('_', ""), negative, numbers)
+        .or_else(|cause| as_decimal().ok_or(cause))
         .map_err(|cause| Error::invalid(format!("{} {cause}", excerpt(&text))))
 }
 

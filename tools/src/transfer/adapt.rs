@@ -12,6 +12,8 @@ use crate::{Error, Result};
 use bson::{Bson, Document};
 
 const PARTIAL: &str = "partialFilterExpression";
+/// With that of `_id`. The store has this limit too, but comparing each pair comes first.
+const MAX_INDEXES: usize = 64;
 
 const KEPT_OPTIONS: [&str; 5] = ["capped", "size", "max", REQUIRE_EXPIRY, EXPIRE_INTO];
 /// They change no answer, or belong to an option that is named.
@@ -34,6 +36,9 @@ pub(super) fn adapt(metadata: &mut Metadata, name: &Name) -> Result<Vec<String>>
         .into_iter()
         .filter_map(|index| adapt_index(index, &mut losses).transpose())
         .collect::<Result<_>>()?;
+    if indexes.len() >= MAX_INDEXES {
+        return Err(Error::invalid(format!("a collection may have {MAX_INDEXES} indexes")));
+    }
     keep_shortest_lifetimes(indexes, &mut losses);
     // A field may get a second index after its TTL index, and not before.
     indexes.sort_by_key(|index| !index.contains_key(TTL));

@@ -39,7 +39,15 @@ fn an_import_takes_the_spellings_that_mongoimport_takes() {
     folder.write("in", line);
     folder.output(&["import", "data", "app.c", "in"]);
     let binary = bson::Binary { subtype: bson::spec::BinarySubtype::Generic, bytes: vec![1] };
-    let expected = doc! { "_id": 1, "a": { "n": 1, "$date": 5 }, "b": binary, "c": { "$regex": "a", "$options": "z" } };
+    let expected = doc! { "_id": 1, "a": { "n": 1, "$date": 5 }, "b": binary.clone(), "c": { "$regex": "a", "$options": "z" } };
     assert_eq!(folder.stored("data", "c"), expected.to_vec().unwrap());
+
+    let line =
+        r#"{"_id":18446744073709551615,"b":{"$binary":{"base64":"AR\n==","subType":"000"}}}"#;
+    folder.write("in", line);
+    folder.output(&["import", "data", "app.d", "in"]);
+    let id: bson::Decimal128 = "18446744073709551615".parse().unwrap();
+    assert_eq!(folder.stored("data", "d"), doc! { "_id": id, "b": binary }.to_vec().unwrap());
+    assert_holds(folder.refusal(format!("{{ a: {} }}", "7".repeat(35)), &[]), "too large");
     assert_holds(folder.refusal(r#"{"a":{"$numberDecimal":""}}"#, &[]), "not valid Extended JSON");
 }
