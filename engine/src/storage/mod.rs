@@ -40,6 +40,7 @@ mod write;
 
 pub use catalog::{CollectionDef, EXPIRE_INTO, IndexDef, Namespace, Predicate, REQUIRE_EXPIRY};
 pub use engine::{Config, Engine};
+pub use files::Directory;
 #[cfg(feature = "simulation")]
 pub use health::Work;
 pub use ids::{CollectionId, IndexId};

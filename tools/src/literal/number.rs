@@ -3,7 +3,7 @@
 use super::scanner::Scanner;
 use crate::error::excerpt;
 use crate::{Error, Result};
-use bson::Bson;
+use bson::{Bson, Decimal128};
 
 /// Up to here a double holds every integer.
 pub(crate) const MAX_SAFE_INTEGER: i64 = (1 << 53) - 1;
@@ -25,7 +25,14 @@ pub(super) fn numeral(scanner: &mut Scanner, negative: bool, numbers: Numbers) -
         text.extend(scanner.take_if(|next| matches!(next, '+' | '-')));
         text += &scanner.take_while(char::is_alphanumeric);
     }
+    // A file cannot be asked to spell it otherwise, and a decimal holds 34 digits.
+    let as_decimal = || {
+        let is_integer = text.bytes().all(|byte| byte.is_ascii_digit()) && !text.starts_with('0');
+        let signed = format!("{}{text}", if negative { "-" } else { "" });
+        (scanner.is_data && is_integer).then(|| parse_decimal(&signed))?.map(Bson::Decimal128)
+    };
     typed(&text.replace('_', ""), negative, numbers)
+        .or_else(|cause| as_decimal().ok_or(cause))
         .map_err(|cause| Error::invalid(format!("{} {cause}", excerpt(&text))))
 }
 
@@ -64,6 +71,20 @@ fn typed(text: &str, negative: bool, numbers: Numbers) -> Result<Bson, &'static 
     }
     let value = if negative { -size } else { size };
     Ok(if numbers == Numbers::Shell { from_double(value) } else { Bson::Double(value) })
+}
+
+/// The decimal that `text` spells. The library alone reads "", "." and "e5" as 0, and "0+5" as 5.
+pub(crate) fn parse_decimal(text: &str) -> Option<Decimal128> {
+    // A double has the same grammar, but for the signalling NaN.
+    let is_numeral = text.parse::<f64>().is_ok()
+        || text.strip_prefix(['+', '-']).unwrap_or(text).eq_ignore_ascii_case("snan");
+    is_numeral.then(|| text.parse().ok())?
+}
+
+/// The double that `text` spells. Digits that are too large for one do not become infinity.
+pub(crate) fn parse_double(text: &str) -> Option<f64> {
+    let has_digits = text.contains(|next: char| next.is_ascii_digit());
+    text.parse().ok().filter(|value: &f64| value.is_finite() || !has_digits)
 }
 
 /// The type that the shell gives to this integer.

@@ -29,12 +29,12 @@ fn a_target_that_is_taken_or_inside_the_store_is_refused_untouched() {
     let folder = Folder::with("db.c.insertOne({})");
     let root = folder.0.path();
     fs::create_dir(root.join("taken")).unwrap();
-    fs::write(root.join("taken/.notes"), "mine").unwrap();
+    fs::write(root.join("taken/notes"), "mine").unwrap();
     let mut cases = vec![
         ("taken", "is not empty"),
         (".", "is not empty"),
-        ("taken/.notes", "no copy can go to taken/.notes: a file is in the way"),
-        ("taken/.notes/a", "no copy can go to"),
+        ("taken/notes", "no copy can go to taken/notes: a file is in the way"),
+        ("taken/notes/a", "no copy can go to"),
         ("data", "lies within the store"),
         ("data/copy", "lies within the store"),
         ("missing/../data/a/b", "lies within the store"),

@@ -14,7 +14,8 @@ const DAY: Duration = Duration::from_secs(24 * 3600);
 fn long_unopened() -> Folder {
     let (folder, then) = (Folder::new(), SystemTime::now() - 100 * DAY);
     let (dir, written) = (folder.0.path().join("data"), DateTime::from_system_time(then));
-    let store = Store::open_with(&dir, Options::default().clock(ManualClock::new(written))).unwrap();
+    let store =
+        Store::open_with(&dir, Options::default().clock(ManualClock::new(written))).unwrap();
     let logins = store.database("app").collection::<Document>("logins");
     logins.create_index(Index::new(doc! { "at": 1 }).expire_after(7 * DAY)).unwrap();
     logins.insert_many([1, 2].map(|id| doc! { "_id": id, "at": written, "of": "secret" })).unwrap();

@@ -18,7 +18,8 @@ impl Drop for Running {
 /// Serves `dir` under the offset that the file `offset` holds at each moment.
 fn serve(dir: &Path, offset: &Path) -> (Running, Database) {
     // The program `faketime` fixes the offset, so only its library is taken.
-    let asked = Command::new("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]).output();
+    let asked =
+        Command::new("faketime").args(["-m", "-f", "+0", "printenv", "LD_PRELOAD"]).output();
     let library = String::from_utf8(asked.expect("faketime is installed").stdout).unwrap();
     let mut command = Command::new(env!("CARGO_BIN_EXE_ebb"));
     command.arg("serve").arg(dir).args(["--port", "0", "--erase-within", "1s"]);

@@ -187,3 +187,18 @@ fn a_set_of_one_grows_and_its_wiped_founder_founds_no_other() {
     set.start(0);
     assert_eq!(ids(eventually("its data", || set.shown_by(0))), [1]);
 }
+
+#[test]
+fn a_member_stops_when_its_files_or_rafts_are_removed() {
+    let mut set = TestSet::running();
+    set.await_voters(&[0, 1, 2]);
+    let [first, second] = set.secondaries();
+
+    std::fs::remove_file(set.nodes[first].dir.path().join("manifest")).unwrap();
+    std::fs::remove_dir_all(set.nodes[second].dir.path().join("raft")).unwrap();
+
+    for member in [first, second] {
+        eventually("the member stops", || set.nodes[member].has_failed().then_some(()));
+        assert!(set.nodes[member].failure().contains("this member has stopped"));
+    }
+}

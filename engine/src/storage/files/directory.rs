@@ -41,6 +41,11 @@ impl FileKind {
                 .unwrap_or(Self::Foreign),
         }
     }
+
+    /// A directory that has no such file counts as empty.
+    fn is_content(self) -> bool {
+        !matches!(self, Self::Incidental | Self::Lock | Self::Witness)
+    }
 }
 
 #[derive(Clone)]
@@ -72,9 +77,7 @@ impl Directory {
             let cause = "it is a copy that was never finished; remove it and make the copy again";
             return Err(self.not_a_store(cause));
         }
-        files.retain(|(_, kind)| {
-            !matches!(kind, FileKind::Incidental | FileKind::Lock | FileKind::Witness)
-        });
+        files.retain(|(_, kind)| kind.is_content());
         let has = |wanted: fn(&FileKind) -> bool| files.iter().any(|(_, kind)| wanted(kind));
         let numbered = has(|kind| matches!(kind, FileKind::Log(_) | FileKind::Segment(_)));
         let read = |name: &str| self.vfs.read(name).map_err(self.io("read", name));
@@ -127,12 +130,9 @@ impl Directory {
         self.sync()
     }
 
-    /// Fails if anything is here but the lock, or what a new file system begins with.
-    fn refuse_unless_empty(&self) -> Result<()> {
-        // `rm DIR/*` leaves the side file, which is a dotfile.
-        let files = self.list()?.into_iter().filter(|(_, kind)| *kind != FileKind::Witness);
-        let mut names = files.map(|(name, _)| name);
-        let Some(name) = names.find(|name| name != LOCK && name != "lost+found") else {
+    /// Fails if anything is here that would keep a new store from being made.
+    pub fn refuse_unless_empty(&self) -> Result<()> {
+        let Some((name, _)) = self.list()?.into_iter().find(|(_, kind)| kind.is_content()) else {
             return Ok(());
         };
         let dir = self.vfs.path("");
