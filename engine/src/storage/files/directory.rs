@@ -9,8 +9,6 @@ use std::any::Any;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
 
-const LOCK: &str = "ebb.lock";
-
 /// What a name in the directory stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum FileKind {
@@ -32,7 +30,7 @@ impl FileKind {
         match name {
             Manifest::FILE => Self::Manifest,
             Manifest::NEXT_FILE => Self::NextManifest,
-            LOCK => Self::Lock,
+            Directory::LOCK => Self::Lock,
             super::Reserve::FILE => Self::Reserve,
             witness::FILE | witness::NEXT_FILE => Self::Witness,
             _ if name.starts_with('.') || name == "lost+found" => Self::Incidental,
@@ -54,6 +52,7 @@ pub struct Directory {
 }
 
 impl Directory {
+    pub const LOCK: &str = "ebb.lock";
     /// The log file of a new store.
     pub const FIRST_LOG: LogNumber = LogNumber(1);
     /// An empty file that is there while a store is being copied into the directory.
@@ -155,9 +154,9 @@ impl Directory {
 
     /// Holds the directory until the result is dropped.
     pub fn lock(&self, mode: LockMode) -> Result<Box<dyn Any + Send + Sync>> {
-        self.vfs.lock(LOCK, mode).map_err(|cause| match cause.kind() {
+        self.vfs.lock(Self::LOCK, mode).map_err(|cause| match cause.kind() {
             ErrorKind::WouldBlock => Error::InUse { dir: self.vfs.path("") },
-            _ => self.io("lock", LOCK)(cause),
+            _ => self.io("lock", Self::LOCK)(cause),
         })
     }
 

@@ -88,10 +88,12 @@ impl Engine {
 fn clear(target: &Directory) -> Result<()> {
     target.remove(Manifest::FILE)?;
     for (name, kind) in target.list()? {
-        if !matches!(kind, FileKind::Foreign | FileKind::Incidental) {
+        if !matches!(kind, FileKind::Foreign | FileKind::Incidental | FileKind::Lock) {
             target.remove(&name)?;
         }
     }
     target.sync()?;
-    target.remove(Directory::UNFINISHED)
+    target.remove(Directory::UNFINISHED)?;
+    // Without its lock file, the directory takes no more changes.
+    target.remove(Directory::LOCK)
 }
