@@ -34,8 +34,8 @@ impl Index {
     ///
     /// The lifetime is whole seconds, and zero means "at that date". Of an array the earliest date
     /// counts, and a document with no BSON date in the field never expires. The index must have
-    /// one field, not `_id`, which has no other index of its own, in a collection that is not
-    /// capped.
+    /// one field, not `_id`, in a collection that is not capped. Any other index of that field
+    /// alone must have a different [`partial_filter`](Self::partial_filter).
     pub fn expire_after(self, lifetime: Duration) -> Self {
         Self { lifetime: Some(lifetime), ..self }
     }
@@ -56,6 +56,9 @@ impl Index {
     }
 
     /// Covers only the documents that match `filter`. Only those expire, or must be unique.
+    ///
+    /// Indexes with different filters may share a field, each with its own lifetime. The default
+    /// name comes from the key alone, so give each of them a [`name`](Self::name).
     pub fn partial_filter(self, filter: Document) -> Self {
         self.with("partialFilterExpression", filter)
     }
@@ -92,7 +95,7 @@ pub(super) fn whole_seconds(lifetime: Duration) -> Result<i32> {
             Code::CANNOT_CREATE_INDEX,
             format!(
                 "a TTL is 0 to 2147483647 whole seconds, not {lifetime:?}. For other deadlines, \
-                 store the deadline itself in the field and use a TTL of zero"
+                 store the deadline itself in a new field, and give that field a TTL of zero"
             ),
         )
     })

@@ -57,7 +57,7 @@ fn updating(modifications: UpdateModifications, settings: &Settings) -> Result<A
     if update.is_replacement() {
         return Err(Error::refused(
             Code::FAILED_TO_PARSE,
-            "an update needs operators such as `$set`: to replace a document, use `replace_one`",
+            "an update needs operators: put the fields into `$set`. `replace_one` would remove all others",
         ));
     }
     Ok(Action::Update { update, upsert: settings.upsert, guard: DateGuard::default() })

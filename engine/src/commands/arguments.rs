@@ -1,5 +1,6 @@
 //! The fields of a command, or of a document inside one, read with MongoDB's type errors.
 
+use super::misplaced;
 use super::table::{Command, GENERIC};
 use crate::error::{Code, Error, Result};
 use crate::operations::values::{flag, integer, is_simple_collation, wrong_type};
@@ -26,6 +27,13 @@ const SWITCHES: &[&str] = &[
     "rawData", "returnKey", "showRecordId", "stayTemp", "tailable", "unique",
 ];
 
+/// The refused fields in which `{}` asks for nothing. In `timeseries` it is a mistake.
+#[rustfmt::skip]
+const LISTS: &[&str] = &[
+    "c", "collation", "fields", "indexOptionDefaults", "let", "max", "min", "storageEngine",
+    "validator",
+];
+
 /// A field that is null counts as absent.
 #[derive(Clone, Copy)]
 pub(super) struct Arguments<'a> {
@@ -38,8 +46,11 @@ impl<'a> Arguments<'a> {
     pub fn of_command(command: &Command, document: &'a RawDocument) -> Result<Self> {
         let place = command.name();
         for (name, value) in fields(document).skip(1) {
-            check_field(place, &[&command.shape, &GENERIC], name, value)?;
+            if !(name == misplaced::TTL.as_bytes() && misplaced::judges_ttl(place)) {
+                check_field(place, &[&command.shape, &GENERIC], name, value)?;
+            }
         }
+        misplaced::check(place, document)?;
         Ok(Self { place, document })
     }
 
@@ -154,12 +165,17 @@ fn check_field(place: &str, shapes: &[&Shape], name: &[u8], value: Value) -> Res
         if shapes.iter().any(|shape| shape.takes == [ANY_FIELD]) {
             return Ok(());
         }
-        let message = format!("{shown:?} is not a field of `{place}`: check its spelling");
+        let message =
+            format!("{shown:?} is not a field of `{place}`: check its spelling and its place");
         return Err(Error::refused(Code::IDL_UNKNOWN_FIELD, message));
     }
     let asks_for_nothing = value.kind() == ElementType::Null
         || (lists(SWITCHES) && flag(value) == Some(false))
-        || value.as_document().is_some_and(RawDocument::is_empty)
+        || (lists(LISTS) && value.as_document().is_some_and(RawDocument::is_empty))
+        || matches!(
+            (name, value.as_str()),
+            (b"validationLevel", Some("strict")) | (b"validationAction", Some("error"))
+        )
         || (name == b"collation" && is_simple_collation(value));
     if asks_for_nothing {
         Ok(())

@@ -35,7 +35,8 @@ pub(super) fn expiry_options(arguments: Arguments<'_>) -> Result<ExpiryOptions<'
     let target = arguments.string(EXPIRE_INTO)?;
     let discard_undelivered = arguments.flag("discardUndelivered")? == Some(true);
     if discard_undelivered && !arguments.is_null(EXPIRE_INTO) {
-        let message = "`discardUndelivered` goes with `expireInto: null`";
+        let message = "`discardUndelivered` goes with `expireInto: null`. Together they stop all \
+                       moving, and give up for good what has expired and cannot be moved";
         return Err(Error::refused(Code::INVALID_OPTIONS, message));
     }
     Ok(ExpiryOptions {
@@ -86,7 +87,11 @@ pub(super) fn drop(request: &Request) -> Result<Reply> {
 pub(super) fn drop_database(request: &Request) -> Result<Reply> {
     // `{dropDatabase: "other"}` must not drop the current database.
     if integer(request.subject) != Some(1) {
-        let message = "write `{dropDatabase: 1}`, which drops the database that it is run on";
+        let message = format!(
+            "nothing was dropped: `dropDatabase` takes 1, and no name. It drops the database that \
+             it is run on, which here is {:?}, so to drop another, switch to that one first",
+            request.database
+        );
         return Err(Error::refused(DROP_DATABASE_TAKES_ONE, message));
     }
     collections::drop_database(request.access(), request.database)?;

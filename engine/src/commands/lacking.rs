@@ -15,8 +15,11 @@ const LACKING: &[(&str, &str)] = &[
     ("killSessions killAllSessions killAllSessionsByPattern", "use `endSessions` or `killCursors`"),
     ("commitTransaction abortTransaction", "use the library's `Store::transaction`"),
     ("mapReduce mapreduce", "use `aggregate`"),
-    ("reIndex", "drop the index and create it again"),
-    ("convertToCapped cloneCollectionAsCapped", "create a capped collection and copy into it"),
+    ("reIndex", "indexes need no rebuilding, and `ebb verify` checks them"),
+    (
+        "convertToCapped cloneCollectionAsCapped",
+        "create a capped collection and copy into it, which keeps only the newest that fit",
+    ),
     ("profile", "use `explain`"),
     ("shutdown", "send `ebb serve` SIGINT or SIGTERM"),
     ("getLastError", "use a write concern"),

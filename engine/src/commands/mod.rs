@@ -9,6 +9,7 @@ mod cursors;
 mod explain;
 mod indexes;
 mod lacking;
+mod misplaced;
 mod reads;
 mod registry;
 mod reply;

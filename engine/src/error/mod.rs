@@ -71,8 +71,8 @@ pub enum Error {
 
     /// A file is missing, cut short or changed.
     #[error(
-        "{} is damaged at byte {offset}: {cause}. Restore a backup, or salvage the store with \
-         `ebb repair DIR --to NEW`",
+        "{} is damaged at byte {offset}: {cause}. Keep the directory, and salvage it with \
+         `ebb repair DIR --to NEW` or restore a backup elsewhere",
         .file.display()
     )]
     Damaged {
@@ -106,7 +106,9 @@ pub enum Error {
     },
 
     /// The store was opened read-only.
-    #[error("the store is open read-only: reopen it without `read_only` to write")]
+    #[error(
+        "the store is open read-only: reopen it without `read_only` to write, which also erases what has expired"
+    )]
     ReadOnly,
 
     /// [`Store::close`](crate::Store::close) has been called.

@@ -94,7 +94,9 @@ pub(crate) fn create(
         Some(present) => Err(Error::refused(
             Code::NAMESPACE_EXISTS,
             format!(
-                "the collection {:?} exists with other options, {}: change them with `collMod`, or drop it first",
+                "the collection {:?} exists with other options, {}: use it as it is, or choose \
+                 another name. `collMod` changes `{REQUIRE_EXPIRY}`, `{EXPIRE_INTO}` and the limits \
+                 of a capped collection, which evicts what no longer fits",
                 target.namespace.to_string(),
                 present.options
             ),
@@ -178,12 +180,19 @@ pub(crate) fn rename(target: Target, to: Namespace, drop_target: bool) -> Result
     Target { namespace: &to, ..target }.deliver_backlog()?;
     target.redefine(|batch| {
         let collection = existing(batch, target.namespace)?;
+        // In a database with a longer name, the receiver's full name may be too long to be read.
+        if let Some(receiver) = &collection.expire_into {
+            names::namespace(to.database(), receiver.collection())?;
+        }
         match batch.collection(&to) {
             Some(occupant) if drop_target => batch.drop_after_delivery(occupant.id)?,
             Some(_) => {
                 return Err(Error::refused(
                     Code::NAMESPACE_EXISTS,
-                    format!("the collection {:?} exists: drop it first", to.to_string()),
+                    format!(
+                        "the collection {:?} exists: choose another name, or rename that one first",
+                        to.to_string()
+                    ),
                 ));
             }
             None => {}

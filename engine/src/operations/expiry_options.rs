@@ -70,7 +70,7 @@ pub(super) fn check_deliveries(batch: &Batch, database: &str) -> Result<()> {
         if let Some(index) = indexes.find(|index| index.unique) {
             return Err(invalid(format!(
                 "{:?} would receive what expires in {:?}, and its unique index {:?} could refuse \
-                 that: make the index not unique, or choose another collection",
+                 that: let it expire into a collection that needs no unique index",
                 target, source, index.name
             )));
         }
@@ -123,7 +123,9 @@ fn will_expire(collection: &CollectionDef, document: &RawDocument) -> bool {
 fn would_never_expire(collection: &CollectionDef, document: &RawDocument) -> Error {
     let (cause, advice) = match Obstacle::most_telling(collection, document) {
         Some(obstacle) => (obstacle.to_string(), "Write a BSON date, in an upsert too"),
-        None => ("it has no TTL index".into(), "Create one first"),
+        None => {
+            ("it has no TTL index".into(), "Create one first, which also applies to what is stored")
+        }
     };
     let message = format!(
         "{:?} has `{REQUIRE_EXPIRY}`, and this document would never expire: {cause}. {advice}",

@@ -161,7 +161,7 @@ impl Obstacle {
             cause,
             field: field.to_owned(),
             value: short.map(Value::to_bson),
-            fix: Fix::of(cause, field, spelled.as_deref()),
+            fix: Fix::of(cause, field, spelled.as_deref()).map(|fix| fix.within(index)),
             spelled,
         }
     }
@@ -202,6 +202,14 @@ impl fmt::Display for Obstacle {
 }
 
 impl Fix {
+    /// Leaves alone the documents that a partial index does not cover.
+    fn within(self, index: &IndexDef) -> Self {
+        match index.partial() {
+            Some(covered) => Self { filter: doc! { "$and": [self.filter, covered] }, ..self },
+            None => self,
+        }
+    }
+
     fn of(cause: Cause, field: &str, spelled: Option<&str>) -> Option<Self> {
         // In the types that a shell gives these numbers, so that it prints them bare.
         let bare =

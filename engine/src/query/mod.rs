@@ -29,7 +29,7 @@ pub(crate) use pipeline::{Pipeline, Row, Rows, Source};
 pub(crate) use projection::Projection;
 pub(crate) use set::ValueSet;
 pub(crate) use sort::{Sort, Sorter};
-pub(crate) use update::Update;
+pub(crate) use update::{Update, Updated};
 pub(crate) use work::WorkMark;
 
 use crate::{Code, Error};

@@ -18,6 +18,10 @@ use std::sync::Arc;
 pub const REQUIRE_EXPIRY: &str = "requireExpiry";
 pub const EXPIRE_INTO: &str = "expireInto";
 
+/// The most levels in an encoded [`CollectionDef`]. Format 1 has index specifications as deep as a
+/// request may be, 110 levels, and they lie three levels down.
+const MAX_ENTRY_DEPTH: usize = ebbdb_index::MAX_DEPTH + 13;
+
 /// A collection's full name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Namespace {
@@ -106,6 +110,11 @@ fn malformed(what: &str) -> Error {
     Error::refused(Code::BAD_VALUE, format!("a catalog entry has a malformed {what}"))
 }
 
+/// The one check of an entry's bytes, made both before they are written and when they are read.
+fn readable(entry: &[u8]) -> Result<&RawDocument> {
+    Ok(ebbdb_index::validate_within(entry, usize::MAX, MAX_ENTRY_DEPTH)?)
+}
+
 fn whole_number(value: Option<&Bson>) -> Option<u64> {
     let value = value?;
     u64::try_from(value.as_i64().or(value.as_i32().map(i64::from))?).ok()
@@ -153,23 +162,26 @@ impl CollectionDef {
     }
 
     /// The form that the log, the manifest and segments hold.
+    ///
+    /// It refuses what [`CollectionDef::decode`] would, since one such entry keeps the whole store
+    /// from opening. Beyond [`readable`], decoding only repeats the constructors that made `self`.
     pub(super) fn encode(&self) -> Result<RawDocumentBuf> {
         let indexes = self.secondary().iter().map(|index| {
             doc! { "id": i64::from(index.id.0), "state": index.state as i32, "spec": &index.spec }
         });
-        Ok(RawDocumentBuf::try_from(&doc! {
+        let entry = RawDocumentBuf::try_from(&doc! {
             "id": i64::from(self.id.0),
             "database": self.namespace.database(),
             "collection": self.namespace.collection(),
             "options": &self.options,
             "indexes": indexes.collect::<Vec<_>>(),
-        })?)
+        })?;
+        readable(entry.as_bytes())?;
+        Ok(entry)
     }
 
     pub(super) fn decode(bytes: &[u8], compile: Compile) -> Result<Self> {
-        // A filter may be as deep as a document, and lies a few levels down.
-        let raw = ebbdb_index::validate_within(bytes, usize::MAX, ebbdb_index::MAX_DEPTH + 8)?;
-        let entry = Document::try_from(raw)?;
+        let entry = Document::try_from(readable(bytes)?)?;
         let id = |entry: &Document| {
             let id = whole_number(entry.get("id")).and_then(|id| u32::try_from(id).ok());
             id.filter(|&id| id >= super::ids::FIRST_CATALOG_ID).ok_or_else(|| malformed("id"))
@@ -336,5 +348,25 @@ impl IndexDef {
             key_pattern: self.key.clone(),
             key_value: self.pattern.values_of(document, key),
         }))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_definition_is_encoded_only_if_it_can_be_decoded() {
+        let round_trip = |levels| {
+            let options = (1..levels).fold(doc! {}, |inner, _| doc! { "a": inner });
+            let id = CollectionId(crate::storage::ids::FIRST_CATALOG_ID);
+            let entry =
+                CollectionDef::new(id, Namespace::new("d", "c"), options.clone())?.encode()?;
+            let decoded = CollectionDef::decode(entry.as_bytes(), |_| Err(malformed("filter")));
+            assert_eq!(decoded.unwrap().options, options);
+            Ok::<_, Error>(())
+        };
+        round_trip(MAX_ENTRY_DEPTH - 1).unwrap();
+        assert_eq!(round_trip(MAX_ENTRY_DEPTH).unwrap_err().code(), Code::OVERFLOW);
     }
 }

@@ -54,7 +54,7 @@ fn describe(repair: &Repair, new: &Path) -> Vec<String> {
         lines.extend(set_aside.iter().map(|aside| remark(namespace, aside)));
         if !indexes_left_out.is_empty() {
             lines.push(format!(
-                "{namespace} lacks these indexes; create those that it should have:"
+                "{namespace} lacks these indexes; create those that it should have. A TTL expires what is older at once:"
             ));
             lines.extend(indexes_left_out.iter().map(|spec| create_index(namespace, spec)));
         }
@@ -68,7 +68,7 @@ fn remark(from: &str, SetAside { namespace, documents, reason, .. }: &SetAside) 
     match reason {
         Misfit::Overdue => format!(
             "{namespace} holds {documents} past a lifetime of {from} that may have been lengthened \
-             or dropped. Nothing expires there: check it, and then drop it"
+             or dropped. Nothing expires there: copy out what is still wanted, and then drop it"
         ),
         _ => format!("{namespace} holds {documents} that {from} cannot take"),
     }

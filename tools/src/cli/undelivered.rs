@@ -25,7 +25,7 @@ pub(super) fn warn_of_undelivered(
         if let Some(waiting @ 1..) = waiting.filter(|_| matters(&source, &target)) {
             warn(&format!(
                 "this leaves out {} that expired in {source} and wait to be moved to {target}. \
-                 Run `ebb compact DIR` first to move them",
+                 Run `ebb compact DIR` first to move them, which also erases all that has expired",
                 counted(waiting.unsigned_abs(), "document")
             ));
         }

@@ -28,7 +28,7 @@ pub(super) fn run(Arguments { dir }: &Arguments, format: Format) -> Result<ExitC
     }
     // Damage outweighs output that could not be written: `| head` must not hide it.
     Err(Error::invalid(format!(
-        "{} is damaged: restore a backup, or salvage it with `ebb repair DIR --to NEW`",
+        "{} is damaged: keep it, and salvage it with `ebb repair DIR --to NEW` or restore a backup elsewhere",
         dir.display()
     )))
 }

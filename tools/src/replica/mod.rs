@@ -137,7 +137,7 @@ impl Member {
         )
         .map_err(|cause| {
             failure("cannot open the member's files", cause)
-                .with_note("Empty its directory, and it is filled again from the set")
+                .with_note("If the others have a primary, start this member on a new directory, which the set fills. Keep the old one until then")
                 .in_file(dir.display())
         })?;
         if let Some(roster) =

@@ -35,7 +35,7 @@ impl Set {
     pub(super) fn reconfigure(&self, command: &RawDocument) -> Result<Document> {
         if command.get_bool("force").unwrap_or(false) {
             return Err(Error::Unsupported {
-                what: "`force`: without a majority, found a new set from `ebb backup` of a member"
+                what: "`force`: without a majority, found a new set from `ebb backup` of the member that has applied the most"
                     .into(),
             });
         }

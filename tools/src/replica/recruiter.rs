@@ -98,12 +98,12 @@ fn found(set: &Set, probes: &Probes) -> Result<Option<String>> {
     if let Some((host, _)) = rival.filter(|_| own.brings_data) {
         return Err(Error::invalid(format!(
             "this store has data, and so has {host}. A set begins with the data of one: start the others on \
-             empty directories, and move data in with `ebb dump` and mongorestore"
+             new directories, and move data in with `ebb dump` and mongorestore"
         )));
     }
     if set.is_expected.load(SeqCst) {
         return Ok(own.brings_data.then(|| {
-            "a set has called, and this store has data: start it on an empty directory".into()
+            "a set has called, and this store has data: keep that, and start the member on a new directory".into()
         }));
     }
     if answers.values().any(|other| other.has_begun) {

@@ -35,6 +35,6 @@ fn twins(probes: &Probes) -> Option<String> {
     by_id.sort();
     let [(_, first), (_, second)] = by_id.array_windows().find(|[a, b]| a.0 == b.0)?;
     Some(format!(
-        "{first} and {second} are the same member: remove one, or start it on an empty directory"
+        "{first} and {second} are the same member: take one address off the members, or start the copy on a new directory"
     ))
 }

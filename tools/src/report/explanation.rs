@@ -53,7 +53,9 @@ fn explain(namespace: &str, document: &Explanation, now: DateTime) -> Vec<String
     }
     if let ([], [field, ..]) = (&document.verdicts[..], &document.date_fields[..]) {
         let (collection, key) = (words::in_shell(namespace), one_line(doc! { field: 1 }));
-        lines.push(format!("This would expire documents a day after their `{field}`:"));
+        lines.push(format!(
+            "This would expire documents a day after their `{field}`, and older ones at once:"
+        ));
         lines.push(format!("  {collection}.createIndex("));
         lines.push(format!("    {key}, {{ expireAfterSeconds: 86400 }})"));
     }

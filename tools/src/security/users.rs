@@ -106,7 +106,7 @@ impl Users {
         // Only the place, since the cause might quote a verifier.
         serde_json::from_str(&text).map_err(|cause| {
             self.error(format!(
-                "line {} is not as `ebb user add` writes it: restore the file, or make a new one",
+                "line {} is not as `ebb user add` writes it: mend that line, or restore the file. A new file has none of its users",
                 cause.line()
             ))
         })

@@ -83,7 +83,7 @@ impl Listing {
         match slot.replace(path) {
             None => Ok(()),
             Some(twin) => {
-                let message = "it is there both plain and gzipped: remove the one that is older";
+                let message = "it is there both plain and gzipped: move the one that is not wanted out of the dump";
                 Err(Error::invalid(message).in_file(twin.display()))
             }
         }

@@ -92,7 +92,7 @@ impl Tally {
         });
         let index = (self.without_index > 0 && self.evicted.is_none()).then(|| {
             format!(
-                "To give them a lifetime, run this in `ebb shell`: {}.createIndex({{ FIELD: 1 }}, {{ expireAfterSeconds: SECONDS }})",
+                "A TTL index at once expires all in the collection that is older. For one, run this in `ebb shell`: {}.createIndex({{ FIELD: 1 }}, {{ expireAfterSeconds: SECONDS }})",
                 in_shell(&self.name.to_string())
             )
         });

@@ -1,6 +1,6 @@
 //! `collMod`: changing an index's TTL or visibility, or a collection's options.
 
-use super::create::{check_field_is_free, check_not_capped};
+use super::conflict::{check_field_is_free, check_not_capped};
 use super::{IndexRef, IndexSpec};
 use crate::error::{Code, Error, Result};
 use crate::operations::collections::{CapLimits, change_options, existing};
@@ -61,8 +61,8 @@ pub(super) fn altered<'a>(
     }
     let (mut spec, mut report) = (IndexSpec::of(index)?, Document::new());
     if let Some(seconds) = change.expire_after_secs {
+        let seconds = seconds.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
         check_may_expire(collection, index, &spec, seconds)?;
-        let seconds = i32::try_from(seconds).unwrap_or(i32::MAX);
         if let Some(old) = spec.expire_after_secs.replace(seconds) {
             report.insert("expireAfterSeconds_old", i64::from(old));
         }
@@ -82,7 +82,7 @@ fn check_may_expire(
     collection: &CollectionDef,
     index: &IndexDef,
     spec: &IndexSpec,
-    seconds: i64,
+    seconds: i32,
 ) -> Result<()> {
     let invalid = |message| Err(Error::refused(Code::INVALID_OPTIONS, message));
     if seconds < 0 {
@@ -97,5 +97,5 @@ fn check_may_expire(
     check_not_capped(collection, Code::INVALID_OPTIONS)?;
     let others = collection.indexes.iter().filter(|other| other.id != index.id);
     let others = others.map(|other| IndexSpec::of(other)).collect::<Result<Vec<_>>>()?;
-    check_field_is_free(spec, others.iter())
+    check_field_is_free(collection, spec, seconds, others.iter())
 }

@@ -1,12 +1,13 @@
-//! Adding indexes, and what conflicts with the ones a collection has.
+//! Adding indexes.
 
 use super::IndexSpec;
+use super::conflict::{check_field_is_free, check_is_same, check_not_capped};
+use super::spec::check_bytes;
 use crate::error::{Code, Error, Result};
 use crate::operations::Target;
 use crate::operations::collections::existing_or_new;
 use crate::operations::expiry_options::check_deliveries;
 use crate::storage::{Batch, CollectionDef, CollectionId, IndexId, Namespace};
-use bson::doc;
 
 const MAX_INDEXES: usize = 64;
 
@@ -100,80 +101,22 @@ fn twin<'a>(
     let namesake = present.iter().find(|index| index.spec.name == wanted.name);
     let equivalent = || present.iter().find(|index| index.spec.is_equivalent_to(wanted));
     let Some(rival) = namesake.or_else(equivalent) else { return Ok(None) };
-    let IndexSpec { name, expire_after_secs, hidden, .. } = &rival.spec;
-    if !rival.spec.is_equivalent_to(wanted) {
-        return Err(Error::refused(
-            Code::INDEX_KEY_SPECS_CONFLICT,
-            format!(
-                "the name {name:?} belongs to a different index, {}: drop it, or choose another name",
-                rival.spec.to_document()?
-            ),
-        ));
-    }
-    let change = |setting| coll_mod_advice(collection, name, setting);
-    let conflict = match wanted.expire_after_secs {
-        Some(seconds) if Some(seconds) != *expire_after_secs => format!(
-            "the index {name:?} exists with {}. To change it, run {}",
-            expire_after_secs.map_or("no TTL".into(), |old| format!("`expireAfterSeconds` {old}")),
-            change(doc! { "expireAfterSeconds": seconds })
-        ),
-        None if expire_after_secs.is_some() => {
-            format!("the index {name:?} exists with a TTL: to remove the TTL, drop the index first")
-        }
-        _ if *name != wanted.name => format!("this index exists already, named {name:?}"),
-        _ if *hidden != wanted.hidden => format!(
-            "the index {name:?} exists with `hidden: {hidden}`. To change it, run {}",
-            change(doc! { "hidden": wanted.hidden })
-        ),
-        _ => return Ok(Some(rival)),
-    };
-    Err(Error::refused(Code::INDEX_OPTIONS_CONFLICT, conflict))
-}
-
-fn coll_mod_advice(collection: &CollectionDef, index: &str, setting: bson::Document) -> String {
-    let setting: Vec<_> = setting.iter().map(|(name, value)| format!("{name}: {value}")).collect();
-    format!(
-        "db.runCommand({{collMod: {:?}, index: {{name: {index:?}, {}}}}})",
-        collection.namespace.collection(),
-        setting.join(", ")
-    )
+    check_is_same(collection, &rival.spec, wanted).map(|()| Some(rival))
 }
 
 fn check_room(collection: &CollectionDef, present: &[Present], wanted: &IndexSpec) -> Result<()> {
     if present.len() >= MAX_INDEXES {
-        let message = format!("a collection has at most {MAX_INDEXES} indexes: drop one first");
+        let message = format!(
+            "a collection has at most {MAX_INDEXES} indexes: drop one that is not unique, has no \
+             TTL and is no longer needed"
+        );
         return Err(Error::refused(Code::CANNOT_CREATE_INDEX, message));
     }
-    if wanted.expire_after_secs.is_some() {
+    let others = present.iter().map(|index| &index.spec);
+    check_bytes(others.clone().chain([wanted]).map(IndexSpec::bytes).sum())?;
+    if let Some(seconds) = wanted.expire_after_secs {
         check_not_capped(collection, Code::CANNOT_CREATE_INDEX)?;
-        check_field_is_free(wanted, present.iter().map(|index| &index.spec))?;
+        check_field_is_free(collection, wanted, seconds, others)?;
     }
     Ok(())
-}
-
-pub(super) fn check_not_capped(collection: &CollectionDef, code: Code) -> Result<()> {
-    if collection.cap.is_some() {
-        return Err(Error::refused(
-            code,
-            "a capped collection cannot have a TTL index: use a collection that is not capped",
-        ));
-    }
-    Ok(())
-}
-
-/// A field that gains a TTL may have no other index of its own.
-pub(super) fn check_field_is_free<'a>(
-    expiring: &IndexSpec,
-    mut others: impl Iterator<Item = &'a IndexSpec>,
-) -> Result<()> {
-    match others.find(|other| other.single_field() == expiring.single_field()) {
-        Some(other) => Err(Error::refused(
-            Code::INDEX_OPTIONS_CONFLICT,
-            format!(
-                "the field has the index {:?} already: drop it, or give it the TTL with `collMod`",
-                other.name
-            ),
-        )),
-        None => Ok(()),
-    }
 }

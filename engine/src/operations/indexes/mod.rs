@@ -1,6 +1,7 @@
 //! Creating, listing, changing and dropping indexes, under the TTL rules.
 
 mod alter;
+mod conflict;
 mod create;
 mod preview;
 mod spec;

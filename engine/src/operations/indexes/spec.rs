@@ -5,11 +5,18 @@ use crate::operations::values::{flag, integer, same_document, wrong_type, zero};
 use crate::query::Filter;
 use crate::storage::IndexDef;
 use bson::{Document, RawDocument, RawDocumentBuf, doc};
-use ebbdb_index::{Value, field, fields};
+use ebbdb_index::{Invalid, MAX_DEPTH, Value, field, fields, validate_within};
 
 const MAX_KEY_FIELDS: usize = 32;
 const TOO_MANY_KEY_FIELDS: Code = Code(13103);
 const PRIMARY_NAME: &str = "_id_";
+
+/// A reply to `listIndexes` has a filter four levels down, and is no deeper than a document.
+const MAX_FILTER_DEPTH: usize = MAX_DEPTH - 4;
+
+/// For the names, keys and filters of one collection's indexes together. Every segment repeats
+/// them, and a dump holds them in one JSON document, where they take several times as much.
+const MAX_BYTES: usize = 4 << 20;
 
 /// Options that MongoDB has and EbbDB does not.
 const UNSUPPORTED_OPTIONS: &[&str] = &[
@@ -57,7 +64,25 @@ fn invalid_option(message: String) -> Error {
 }
 
 impl IndexSpec {
+    /// Checks a specification that a caller gives.
     pub fn parse(given: &RawDocument, unknown: UnknownOptions) -> Result<Self> {
+        let mut spec = Self::read(given, unknown)?;
+        check_bytes(spec.bytes())?;
+        if let Some(filter) = &mut spec.partial {
+            check_filter_depth(filter)?;
+            // The catalog holds it decoded, which renumbers arrays and sorts a pattern's flags.
+            *filter = RawDocumentBuf::try_from(&Document::try_from(&*filter)?)?;
+            Filter::check_partial(filter)?;
+        }
+        Ok(spec)
+    }
+
+    /// An index that exists is not held to the limits, so that it can be changed and dropped.
+    pub(super) fn of(index: &IndexDef) -> Result<Self> {
+        Self::read(&RawDocumentBuf::try_from(&index.spec)?, UnknownOptions::Refuse)
+    }
+
+    fn read(given: &RawDocument, unknown: UnknownOptions) -> Result<Self> {
         let required = |name: &str| {
             field(given, name).ok_or_else(|| {
                 Error::refused(Code::FAILED_TO_PARSE, format!("an index needs a `{name}`"))
@@ -87,10 +112,6 @@ impl IndexSpec {
         Ok(spec)
     }
 
-    pub(super) fn of(index: &IndexDef) -> Result<Self> {
-        Self::parse(&RawDocumentBuf::try_from(&index.spec)?, UnknownOptions::Refuse)
-    }
-
     fn set(&mut self, option: &str, value: Value, unknown: UnknownOptions) -> Result<()> {
         let as_flag = || flag(value).ok_or_else(|| wrong_type(option, "a boolean", value));
         match option {
@@ -104,7 +125,6 @@ impl IndexSpec {
             "partialFilterExpression" => {
                 let filter =
                     value.as_document().ok_or_else(|| wrong_type(option, "a document", value))?;
-                Filter::parse_partial(filter)?;
                 self.partial = Some(filter.to_owned());
             }
             "expireAfterSeconds" => {
@@ -141,12 +161,14 @@ impl IndexSpec {
         }
         if self.sparse == Some(true) && self.partial.is_some() {
             return Err(cannot_create(
-                "an index cannot be both sparse and partial: put `$exists: true` in its filter",
+                "an index cannot be both sparse and partial: keep the filter, add `$exists: true` \
+                 for the field to it, and leave out `sparse`",
             ));
         }
         if self.expire_after_secs.is_some() && self.single_field().is_none() {
             return Err(cannot_create(
-                "a TTL index has one field: give the date field an index of its own",
+                "a TTL index has one field: give the date field an index of its own. That expires \
+                 every document with the date, unless it has a `partialFilterExpression`",
             ));
         }
         Ok(())
@@ -166,10 +188,25 @@ impl IndexSpec {
         same_document(&self.key, &other.key)
             && self.unique == other.unique
             && (self.sparse == Some(true)) == (other.sparse == Some(true))
-            && match (&self.partial, &other.partial) {
-                (Some(own), Some(others)) => same_document(own, others),
-                (own, others) => own.is_none() && others.is_none(),
-            }
+            && self.partial.is_some() == other.partial.is_some()
+            && self.covers_the_same_as(other)
+    }
+
+    /// Both have the same partial filter, however it is spelled. Having none is having `{}`.
+    pub(super) fn covers_the_same_as(&self, other: &Self) -> bool {
+        let everything = RawDocumentBuf::new();
+        let [own, others] = [self, other].map(|spec| spec.partial.as_ref().unwrap_or(&everything));
+        same_document(own, others)
+            || matches!(
+                [own, others].map(|filter| Filter::parse_partial(filter)),
+                [Ok(own), Ok(others)] if own.is_same_partial(&others)
+            )
+    }
+
+    /// The size of the parts that have no bound of their own.
+    pub(super) fn bytes(&self) -> usize {
+        let filter = self.partial.as_ref().map_or(0, |filter| filter.as_bytes().len());
+        self.name.len() + self.key.as_bytes().len() + filter
     }
 
     /// The form that is stored, and that `listIndexes` shows.
@@ -186,6 +223,32 @@ impl IndexSpec {
         ];
         spec.extend(options.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
         Ok(spec)
+    }
+}
+
+pub(super) fn check_bytes(bytes: usize) -> Result<()> {
+    if bytes > MAX_BYTES {
+        let message = format!(
+            "the names, keys and filters of a collection's indexes may take {} MiB together, and \
+             would take {bytes} bytes: shorten the name, or filter on a field that marks the \
+             documents meant",
+            MAX_BYTES >> 20
+        );
+        return Err(Error::refused(Code::BSON_OBJECT_TOO_LARGE, message));
+    }
+    Ok(())
+}
+
+fn check_filter_depth(filter: &RawDocument) -> Result<()> {
+    match validate_within(filter.as_bytes(), usize::MAX, MAX_FILTER_DEPTH) {
+        Err(Invalid::TooDeep(levels)) => Err(Error::refused(
+            Code::OVERFLOW,
+            format!(
+                "a `partialFilterExpression` may be nested {levels} levels deep: filter on a field \
+                 that marks the documents meant"
+            ),
+        )),
+        checked => Ok(checked.map(drop)?),
     }
 }
 

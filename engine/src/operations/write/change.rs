@@ -7,7 +7,7 @@ use crate::error::{Code, Error, Result};
 use crate::operations::collections::existing_or_new;
 use crate::operations::search::{Search, context_at};
 use crate::operations::{Selection, Target};
-use crate::query::{Context, Projection, Update};
+use crate::query::{Context, Projection, Update, Updated};
 use crate::storage::{Batch, Found, Namespace, Reader, Stored};
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::OwnedValue;
@@ -57,7 +57,7 @@ impl Change {
             }
         }
         if many && selection.sort.is_some() {
-            return refuse("a sort picks the one document to change: remove it to change many");
+            return refuse("a sort picks one document, and cannot go with a change to every match");
         }
         selection.limit = (!many).then_some(1);
         Ok(Self { selection, action, many })
@@ -112,7 +112,9 @@ impl Change {
             batch.remove(reader, found)?;
             return Ok(Outcome { matched: 1, image, ..Outcome::default() });
         };
-        let updated = Stored::new(update.apply(current, &self.selection.filter, context)?)?;
+        let Updated { document, counts_as_change } =
+            update.apply(current, &self.selection.filter, context)?;
+        let updated = Stored::new(document)?;
         guard.check(reader.def(), updated.document())?;
         let after = image.is_some_and(|image| image.after);
         let image = self.shape(image, if after { updated.document() } else { current }, context)?;
@@ -120,7 +122,7 @@ impl Change {
         if differs {
             batch.replace(reader, found, updated)?;
         }
-        let modified = differs || update.always_counts_as_change();
+        let modified = differs || counts_as_change;
         Ok(Outcome { matched: 1, modified: modified.into(), image, ..Outcome::default() })
     }
 

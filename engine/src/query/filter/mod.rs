@@ -3,6 +3,7 @@
 //! A filter is a tree of [`Node`]s whose leaves apply one [`Test`] to the values at one path. To
 //! add an operator, give it a `Test` in `test.rs` and a line in `parse.rs`.
 
+mod canonical;
 mod implies;
 mod matching;
 mod parse;
@@ -20,6 +21,7 @@ use super::path::Path;
 use super::work::Budget;
 use crate::Result;
 use bson::RawDocument;
+use canonical::Canonical;
 use ebbdb_index::{OwnedValue, Value};
 use parse::Parser;
 use walk::Subject;
@@ -57,11 +59,21 @@ impl Filter {
         Self { root: Node::Path(Path::id(), Test::Compare(Comparison::Eq, id)) }
     }
 
-    /// Parses a `partialFilterExpression`, which may use only a few operators.
+    /// Checks a new index's `partialFilterExpression`, which may use only a few operators.
+    pub(crate) fn check_partial(filter: &RawDocument) -> Result<()> {
+        partial::check(&Parser::without_expressions().filter(filter)?)
+    }
+
+    /// Parses the `partialFilterExpression` of an index that is in the catalog.
     pub(crate) fn parse_partial(filter: &RawDocument) -> Result<Self> {
-        let root = Parser::without_expressions().filter(filter)?;
+        let root = Parser::for_catalog().filter(filter)?;
         partial::check(&root)?;
         Ok(Self { root: root.simplified() })
+    }
+
+    /// Whether two partial filters differ only in how they are spelled.
+    pub(crate) fn is_same_partial(&self, other: &Self) -> bool {
+        Canonical::of(&self.root).is_some_and(|own| Some(own) == Canonical::of(&other.root))
     }
 
     #[inline]

@@ -1,6 +1,6 @@
 //! Turns a filter document into a tree of nodes.
 
-use super::pattern::Pattern;
+use super::pattern::{Origin, Pattern};
 use super::test::Members;
 use super::{Comparison, Node, Test};
 use crate::query::expression::Expression;
@@ -27,16 +27,21 @@ pub(super) struct Parser {
     /// Why `$expr` is refused here, if it is.
     no_expression: Option<fn() -> Error>,
     patterns: usize,
+    origin: Origin,
 }
 
 impl Parser {
     pub fn for_documents() -> Self {
-        Self { no_expression: None, patterns: 0 }
+        Self { no_expression: None, patterns: 0, origin: Origin::Request }
     }
 
     pub fn without_expressions() -> Self {
         let refusal = || expression_refused("$pull, arrayFilters or a partial index");
-        Self { no_expression: Some(refusal), patterns: 0 }
+        Self { no_expression: Some(refusal), ..Self::for_documents() }
+    }
+
+    pub fn for_catalog() -> Self {
+        Self { origin: Origin::Catalog, ..Self::without_expressions() }
     }
 
     pub fn filter(&mut self, filter: &RawDocument) -> Result<Node> {
@@ -200,7 +205,7 @@ impl Parser {
             let message = format!("a filter may hold at most {MAX_PATTERNS} regular expressions");
             return Err(bad_value(message));
         }
-        Pattern::parse(source, options)
+        Pattern::parse(source, options, self.origin)
     }
 }
 
@@ -240,9 +245,11 @@ fn array_for<'a>(
 
 fn comparable(operand: Value<'_>) -> Result<Value<'_>> {
     match operand.kind() {
-        ElementType::Undefined => {
-            Err(bad_value("a filter cannot compare with undefined: use null"))
-        }
+        // Null in its place would select every document that lacks the field.
+        ElementType::Undefined => Err(bad_value(
+            "a filter cannot compare with undefined: check where the value came from. To find \
+             stored ones, use {$type: \"undefined\"}",
+        )),
         _ => Ok(operand),
     }
 }

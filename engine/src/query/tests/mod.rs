@@ -27,7 +27,7 @@ fn matches(filter: Document, document: &Document) -> Result<bool> {
 
 fn update(update: impl Into<Bson>, document: &Document) -> Result<RawDocumentBuf> {
     let update = Update::parse(owned(update).as_value(), None)?;
-    update.apply(&raw(document), &Filter::default(), &CONTEXT)
+    Ok(update.apply(&raw(document), &Filter::default(), &CONTEXT)?.document)
 }
 
 /// The pipeline's output for so many copies of a document.

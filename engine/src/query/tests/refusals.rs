@@ -48,7 +48,7 @@ fn regular_expressions_that_need_backtracking_are_refused() {
 
 #[test]
 fn a_partial_index_takes_only_simple_filters() {
-    let parse = |filter| Filter::parse_partial(&raw(&filter));
+    let parse = |filter| Filter::check_partial(&raw(&filter));
     assert!(
         parse(doc! { "a": { "$gt": 1, "$type": "int" }, "$or": [{ "b": 1 }, { "c": null }] })
             .is_ok()

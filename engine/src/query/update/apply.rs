@@ -48,9 +48,9 @@ impl<'a> Pass<'a> {
         Self { operators, matched, root, context, is_insert: matched_by.is_none(), in_array: false }
     }
 
-    pub fn run(self) -> Result<RawDocumentBuf> {
-        let updated = self.document(&self.operators.tree, Some(self.root), true)?;
-        Ok(updated.unwrap_or_else(|| self.root.to_owned()))
+    /// `None` if no operator found anything to do.
+    pub fn run(self) -> Result<Option<RawDocumentBuf>> {
+        self.document(&self.operators.tree, Some(self.root), true)
     }
 
     fn node(self, node: &Node, place: Place) -> Result<Change> {

@@ -66,6 +66,11 @@ impl Push {
         Output::array_of(kept.iter().copied())
     }
 
+    /// Whether it inserts or sorts. A `$slice` alone may find nothing to do.
+    pub fn always_acts(&self) -> bool {
+        !self.values.is_empty() || !self.sort.is_empty()
+    }
+
     /// Unlike a query's sort, this takes an array whole, and enters one only by position.
     fn sort_key(&self, element: Value) -> Vec<u8> {
         let mut key = Vec::new();

@@ -29,6 +29,14 @@ use tree::Tree;
 #[derive(Clone, Debug)]
 pub(crate) struct Update(Form);
 
+/// What an update makes of one document.
+pub(crate) struct Updated {
+    pub document: RawDocumentBuf,
+    /// Whether MongoDB counts the document in `nModified` even if its bytes are as they were, as
+    /// after a `$push` that its own `$slice` undoes.
+    pub counts_as_change: bool,
+}
+
 #[derive(Clone, Debug)]
 enum Form {
     Replacement(RawDocumentBuf),
@@ -71,25 +79,20 @@ impl Update {
         matches!(self.0, Form::Replacement(_))
     }
 
-    /// MongoDB counts a replacement that has no `_id` as a change even when it makes none.
-    pub(crate) fn always_counts_as_change(&self) -> bool {
-        matches!(&self.0, Form::Replacement(new) if field(new, "_id").is_none())
-    }
-
     /// The new version of a document that `filter` matched.
     pub(crate) fn apply(
         &self,
         document: &RawDocument,
         filter: &Filter,
         context: &Context,
-    ) -> Result<RawDocumentBuf> {
+    ) -> Result<Updated> {
         self.rewrite(document, Some(filter), context)
     }
 
     /// The document to insert when `filter` matched none. It may lack an `_id`.
     pub(crate) fn upsert(&self, filter: &Filter, context: &Context) -> Result<RawDocumentBuf> {
         filter.check_upsert()?;
-        self.rewrite(&self.seed(filter, context)?, None, context)
+        Ok(self.rewrite(&self.seed(filter, context)?, None, context)?.document)
     }
 
     /// The document that an upsert starts from: the filter's equalities, or only its `_id`.
@@ -108,7 +111,7 @@ impl Update {
                 })?;
             }
         }
-        Pass::new(&seed, &RawDocumentBuf::new(), None, context).run()
+        Ok(Pass::new(&seed, &RawDocumentBuf::new(), None, context).run()?.unwrap_or_default())
     }
 
     /// `matched_by` is `None` for an insert.
@@ -117,31 +120,40 @@ impl Update {
         old: &RawDocument,
         matched_by: Option<&Filter>,
         context: &Context,
-    ) -> Result<RawDocumentBuf> {
+    ) -> Result<Updated> {
         let old_id = field(old, "_id");
-        let new = match &self.0 {
-            Form::Assignments(assignments) => assignments.apply(old)?,
+        // MongoDB compares a whole new document with the old one before it puts `_id` in place.
+        let replaced_by = |new: &RawDocument| {
+            Ok::<_, Error>((
+                with_id(new, old_id)?,
+                !new.is_empty() && new.as_bytes() != old.as_bytes(),
+            ))
+        };
+        let (new, counts_as_change) = match &self.0 {
+            Form::Assignments(assignments) => (assignments.apply(old)?, false),
             Form::Replacement(new) => {
                 fields(new).try_for_each(|(name, _)| check_top_level_name(name))?;
-                with_id(new, old_id)?
+                replaced_by(new)?
             }
             Form::Pipeline(stages) => {
                 let budget = Budget::new();
                 let run = |document: RawDocumentBuf, stage: &Transform| {
                     stage.apply(&document, context, &budget)
                 };
-                with_id(&stages.iter().try_fold(old.to_owned(), run)?, old_id)?
+                replaced_by(&stages.iter().try_fold(old.to_owned(), run)?)?
             }
             Form::Operators(operators) => {
                 let new = Pass::new(operators, old, matched_by, context).run()?;
+                let has_acted = new.is_some();
+                let new = new.unwrap_or_else(|| old.to_owned());
                 let is_kept = |old| field(&new, "_id").is_some_and(|new| identical(old, new));
                 if !old_id.is_none_or(is_kept) {
                     return Err(id_changed());
                 }
-                new
+                (new, has_acted)
             }
         };
-        check_document_size(new)
+        Ok(Updated { document: check_document_size(new)?, counts_as_change })
     }
 }
 
@@ -167,9 +179,10 @@ fn id_changed() -> Error {
 /// At the top level, such a name is most likely an operator in the wrong place.
 fn check_top_level_name(name: &[u8]) -> Result<()> {
     if name.starts_with(b"$") {
+        // An update left with only its plain fields would replace the whole document.
         let message = format!(
-            "an update cannot write the top-level field {:?}: use only operators or only plain \
-             fields, or a pipeline with $setField",
+            "an update cannot write the top-level field {:?}: if it is an operator, put the plain \
+             fields beside it into $set. A pipeline with $setField writes such a name",
             text(name)
         );
         return Err(Error::refused(Code::DOLLAR_PREFIXED_FIELD_NAME, message));

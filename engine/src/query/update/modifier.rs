@@ -92,6 +92,19 @@ impl Modifier {
             _ => return None,
         })
     }
+
+    /// Whether MongoDB leaves `old` in place, and counts no change, where the result is `new`.
+    fn leaves(&self, old: Value, new: Value) -> bool {
+        match self {
+            // So -0.0 plus 0 stays -0.0, and a decimal keeps its number of digits.
+            Self::Arithmetic(..) => {
+                old.kind() == new.kind() && compare(old, new).is_eq() && !number::is_nan(new)
+            }
+            Self::CurrentDate(_) => false,
+            Self::Push(push) if push.always_acts() => false,
+            _ => identical(old, new),
+        }
+    }
 }
 
 impl Leaf {
@@ -126,7 +139,7 @@ impl Leaf {
         };
         match place {
             Place::Blocked => Err(not_viable(&self.path)),
-            Place::Holds(old) if identical(old, new.as_value()) => Ok(Change::Keep),
+            Place::Holds(old) if self.modifier.leaves(old, new.as_value()) => Ok(Change::Keep),
             _ => Ok(Change::Set(new)),
         }
     }

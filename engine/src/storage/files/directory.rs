@@ -65,7 +65,8 @@ impl Directory {
     pub fn holds_store(&self) -> Result<bool> {
         let mut files = self.list()?;
         if files.iter().any(|(name, _)| name == Self::UNFINISHED) {
-            let cause = "it is a copy that was never finished; remove it and make the copy again";
+            let cause =
+                "it is a copy that was never finished; make the copy again, into a new directory";
             return Err(self.not_a_store(cause));
         }
         files.retain(|(_, kind)| !matches!(kind, FileKind::Incidental | FileKind::Lock));

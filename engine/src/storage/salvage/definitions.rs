@@ -148,7 +148,7 @@ fn end_builds(def: &mut CollectionDef, in_doubt: bool, notes: &mut Vec<String>) 
             let (name, namespace) = (&index.name, &def.namespace);
             notes.push(format!(
                 "the index {name} of {namespace} is left out, since nothing tells that its build \
-                 succeeded: if it is wanted, create it again"
+                 succeeded: if it is wanted, create it again, though a TTL expires what is older at once"
             ));
             left_out.push(index.spec.clone());
         }

@@ -215,7 +215,7 @@ impl Batch {
 
     fn fresh_id(&mut self) -> Result<u32> {
         self.staged.tally.grows = true;
-        let message = "the store has made 4 billion collections and indexes: dump and restore it";
+        let message = "the store has made 4 billion collections and indexes: dump it, and restore to a new one";
         let id = Some(self.view.next_catalog_id).filter(|&id| id < u32::MAX);
         id.ok_or_else(|| Error::refused(Code::OVERFLOW, message))
     }

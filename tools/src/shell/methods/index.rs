@@ -72,7 +72,7 @@ fn refuse_misplaced_ttl(key: &Document) -> Result<()> {
     match key.get("expireAfterSeconds") {
         Some(value) if !matches!(as_integer(value), Some(1 | -1)) => Err(Error::invalid(
             "`expireAfterSeconds` is an option, not a key: write \
-             createIndex({ at: 1 }, { expireAfterSeconds: 60 })",
+             createIndex({ FIELD: 1 }, { expireAfterSeconds: SECONDS })",
         )),
         _ => Ok(()),
     }

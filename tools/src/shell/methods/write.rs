@@ -55,8 +55,8 @@ pub(super) fn check_change(method: &str, change: &Bson) -> Result<()> {
             "{method} takes a whole document: for operators or a pipeline, use updateOne"
         ))),
         (false, false) => Err(Error::invalid(format!(
-            "{method} takes operators, as in {{ $set: {{ ... }} }}: to replace a document, use \
-             replaceOne"
+            "{method} takes operators, as in {{ $set: {{ ... }} }}, which keeps the other fields. \
+             replaceOne would remove them"
         ))),
         _ => Ok(()),
     }

@@ -1,0 +1,124 @@
+//! Regular expressions, with the syntax and the answers of MongoDB's PCRE2 10.40.
+//!
+//! A pattern is parsed here, and run by automata that take time linear in the text. What needs
+//! backtracking, such as lookaround and backreferences, is refused by name. Only whether a text
+//! matches is ever asked, so nothing is captured and laziness changes nothing.
+
+mod class;
+mod escape;
+mod group;
+mod line_ends;
+mod parse;
+mod scanner;
+mod sets;
+
+use crate::query::limits::MAX_PATTERN_BYTES;
+use crate::query::value::{bad_value, wrong_type};
+use crate::query::work;
+use crate::{Code, Error, Result};
+use bson::spec::ElementType;
+use ebbdb_index::Value;
+use line_ends::LineEnds;
+use regex_automata::meta::Regex;
+use regex_syntax::hir::Hir;
+
+const INVALID_PATTERN: Code = Code(51091);
+
+/// Where a pattern comes from.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Origin {
+    Request,
+    /// The filter of a stored partial index. Format 1 holds some syntax that PCRE2 refuses, and a
+    /// store must open whatever its filters say.
+    Catalog,
+}
+
+/// A compiled regular expression.
+#[derive(Clone, Debug)]
+pub(crate) struct Pattern {
+    /// The expression as a BSON payload, since it also matches a stored copy of itself.
+    stored: Box<[u8]>,
+    regex: Regex,
+    line_ends: LineEnds,
+}
+
+impl Pattern {
+    /// From a BSON regular expression or a string, and the `$options` beside it.
+    pub(super) fn parse(source: Value, options: Option<Value>, origin: Origin) -> Result<Self> {
+        let (pattern, own_flags) = source_and_flags(source).ok_or_else(|| {
+            wrong_type(Code::BAD_VALUE, "$regex", "a string or a regular expression", Some(source))
+        })?;
+        let flags = match options.map(|options| options.as_str()) {
+            None | Some(Some("")) => own_flags,
+            Some(Some(flags)) if own_flags.is_empty() => flags,
+            Some(Some(_)) => {
+                return Err(Error::refused(Code(51075), "both $regex and $options have flags"));
+            }
+            Some(None) => return Err(wrong_type(Code::BAD_VALUE, "$options", "a string", options)),
+        };
+        if pattern.contains('\0') || flags.contains('\0') {
+            return Err(bad_value("a regular expression cannot hold a zero byte: write \\x00"));
+        }
+        let (regex, line_ends) = match compile(pattern, flags, origin) {
+            Err(refusal) if origin == Origin::Catalog => {
+                // No document expires by a filter that cannot be understood.
+                tracing::warn!(%refusal, "a partial index has a pattern that matches no text");
+                (build(pattern, &Hir::fail())?, LineEnds::default())
+            }
+            compiled => compiled?,
+        };
+        Ok(Self { stored: format!("{pattern}\0{flags}\0").into_bytes().into(), regex, line_ends })
+    }
+
+    pub(super) fn accepts(&self, value: Value) -> bool {
+        match value.as_text() {
+            Some(text) => self.regex.is_match(&*self.line_ends.mark(text)),
+            None => {
+                value.kind() == ElementType::RegularExpression && *self.stored == *value.payload()
+            }
+        }
+    }
+
+    /// The pattern and its flags.
+    pub(super) fn source(&self) -> &[u8] {
+        &self.stored
+    }
+}
+
+fn source_and_flags(value: Value<'_>) -> Option<(&str, &str)> {
+    if value.kind() != ElementType::RegularExpression {
+        return Some((value.as_str()?, ""));
+    }
+    str::from_utf8(value.payload()).ok()?.strip_suffix('\0')?.split_once('\0')
+}
+
+fn compile(pattern: &str, flags: &str, origin: Origin) -> Result<(Regex, LineEnds)> {
+    if pattern.len() > MAX_PATTERN_BYTES {
+        let message = format!("a regular expression may be at most {MAX_PATTERN_BYTES} bytes");
+        return Err(Error::refused(INVALID_PATTERN, message));
+    }
+    if let Some(flag) = flags.chars().find(|flag| !"imsux".contains(*flag)) {
+        let message = format!("{flag:?} is no regular expression flag: use i, m, s, u or x");
+        return Err(Error::refused(Code(51108), message));
+    }
+    work::record_pattern();
+    let (tree, line_ends) = parse::parse(pattern, flags, origin)?;
+    Ok((build(pattern, &tree)?, line_ends))
+}
+
+fn build(pattern: &str, tree: &Hir) -> Result<Regex> {
+    let config = Regex::config().utf8_empty(false).line_terminator(line_ends::FINAL_NEWLINE);
+    let attempt = |config| Regex::builder().configure(config).build_from_hir(tree).ok();
+    // The fastest engine also needs the pattern reversed, which for `\p{L}{1,255}` is too large.
+    attempt(config.clone()).or_else(|| attempt(config.hybrid(false).dfa(false))).ok_or_else(|| {
+        let message = format!(
+            "the regular expression {pattern:?} is too large to run in linear time: lower the \
+             counts in its braces"
+        );
+        Error::refused(INVALID_PATTERN, message)
+    })
+}
+
+fn unsupported(feature: &str) -> Error {
+    Error::unsupported(format!("{feature} in regular expressions"))
+}
