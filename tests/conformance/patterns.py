@@ -10,9 +10,10 @@ import argparse
 import random
 import uuid
 
+from pymongo.collection import Collection
 from pymongo.errors import OperationFailure
 
-from run import connect, dump
+from run import Doc, connect, dump
 
 PATTERNS_PER_BLOCK = 250
 TEXTS_PER_BLOCK = 96
@@ -28,6 +29,7 @@ CHOSEN = [
     (r"a{,2}", ""), (r"[[:^alpha:]]", "i"), (r"\p{Lu}", "i"), (r"[^k]", "i"), (r"a", "g"),
     (r"(?<!a)b", ""), (r"(a)\1", ""), (r"a++", ""), (r"\u0041", ""), (r"[\ud800]", ""),
     (r"[\x{d7ff}-\x{e000}]", ""), (r"[^\x{d7ff}\x{e000}]", ""), (r"[^\s\S]", ""), (r"[]a]", ""),
+    (r"(*UCP)\b.\b", ""), (r"(*UCP)_", ""), (r"(*UCP)\B_", ""), (r"[^\W\pN]", ""), (r"\R?\N", ""),
 ]  # fmt: skip
 SETS = r"\d \D \w \W \s \S \h \H \v \V \pL \PL \pN \pZ".split()
 PROPERTIES = """L Lu Ll Lt L& Lc M Mn N Nd P Pd S So Z Zs C Cc Cf Cn Any Latin Greek Han Arabic Common
@@ -115,6 +117,14 @@ class Generator(random.Random):
         return pattern, "".join(flag for flag in "imsux" if self.random() < 0.25)
 
 
+def answer(texts: Collection[Doc], pattern: str, flags: str) -> str | int | None:
+    try:
+        found = texts.find({"text": {"$regex": pattern, "$options": flags}})
+        return f"{sum(1 << text['_id'] for text in found):x}"
+    except OperationFailure as error:
+        return error.code
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--uri", required=True, help="mongodb:// URI of a mongod on loopback")
@@ -135,12 +145,9 @@ def main() -> None:
                 queries = [] if block else list(CHOSEN)
                 queries += [generator.query() for _ in range(PATTERNS_PER_BLOCK - len(queries))]
                 for pattern, flags in queries:
-                    query = {"text": {"$regex": pattern, "$options": flags}}
-                    try:
-                        answer = f"{sum(1 << found['_id'] for found in db.texts.find(query)):x}"
-                    except OperationFailure as error:
-                        answer = error.code
-                    print(dump([pattern, flags, answer]))
+                    usual = answer(db.texts, pattern, flags)
+                    plain = answer(db.texts, "(*NO_AUTO_POSSESS)" + pattern, flags)
+                    print(dump([pattern, flags, usual] + ([] if plain == usual else [plain])))
         finally:
             client.drop_database(db)
 

@@ -8,13 +8,16 @@ use ebbdb_index::{Value, field};
 
 pub(super) const TTL: &str = "expireAfterSeconds";
 
-const ONLY_READ: &[&str] = &["count", "distinct", "find", "listCollections", "listIndexes"];
+#[rustfmt::skip]
+const ONLY_READ: &[&str] = &[
+    "collStats", "count", "dbStats", "distinct", "find", "listCollections", "listIndexes", "ping",
+];
 
 /// These see the newest state, as the read concern `local` does, and can promise no other.
 #[rustfmt::skip]
 const ONLY_LOCAL: &[&str] = &[
-    "collMod", "create", "createIndexes", "delete", "drop", "dropIndexes", "findAndModify",
-    "insert", "listCollections", "listIndexes", "update",
+    "collMod", "collStats", "create", "createIndexes", "dbStats", "delete", "drop", "dropIndexes",
+    "findAndModify", "insert", "listCollections", "listIndexes", "ping", "update",
 ];
 
 fn invalid(message: String) -> Result<()> {

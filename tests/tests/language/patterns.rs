@@ -4,6 +4,7 @@ use bson::{Document, doc};
 use ebbdb::Code;
 use ebbdb_tests::TestStore;
 use serde::Deserialize;
+use serde::de::IgnoredAny;
 use std::collections::BTreeMap;
 
 /// The features that may be refused where MongoDB answers.
@@ -17,14 +18,18 @@ const REFUSED: [&str; 10] = [
     "callouts",
     "the verb",
     "grapheme clusters",
-    "word boundaries after (*UCP)",
+    "single bytes",
 ];
 
 #[derive(Deserialize)]
 #[serde(untagged)]
 enum Line {
     Query(String, String, Answer),
-    Texts { texts: Vec<String> },
+    /// The last is MongoDB's answer without an optimization that should make no difference.
+    Contradiction(String, String, IgnoredAny, Answer),
+    Texts {
+        texts: Vec<String>,
+    },
 }
 
 #[derive(Debug, Deserialize, PartialEq)]
@@ -54,8 +59,11 @@ fn each_pattern_gets_mongodbs_answer_or_a_refusal_by_name() {
     let table = std::fs::read_to_string(std::env::var("EBB_PATTERNS").unwrap_or(recorded.into()));
     let (mut db, mut tally, mut different) = (TestStore::default(), BTreeMap::new(), Vec::new());
     for line in table.unwrap().lines() {
-        let (pattern, flags, expected) = match serde_json::from_str(line).unwrap() {
-            Line::Query(pattern, flags, expected) => (pattern, flags, expected),
+        let (pattern, flags, expected, same) = match serde_json::from_str(line).unwrap() {
+            Line::Query(pattern, flags, expected) => (pattern, flags, expected, "the same matches"),
+            Line::Contradiction(pattern, flags, _, expected) => {
+                (pattern, flags, expected, "the same only as (*NO_AUTO_POSSESS)")
+            }
             Line::Texts { texts } => {
                 db = holding(&texts);
                 continue;
@@ -65,7 +73,7 @@ fn each_pattern_gets_mongodbs_answer_or_a_refusal_by_name() {
         let feature = actual.as_ref().err().filter(|e| e.code() == Code::NOT_IMPLEMENTED);
         let feature = feature.and_then(|e| REFUSED.into_iter().find(|f| e.to_string().contains(f)));
         let verdict = match (&expected, &actual, feature) {
-            (Answer::Matches(theirs), Ok(ours), _) if theirs == ours => "the same matches",
+            (Answer::Matches(theirs), Ok(ours), _) if theirs == ours => same,
             (Answer::Code(code), Err(error), _) if *code == error.code().0 => "the same error",
             (Answer::Code(_), _, Some(_)) => "refused by name, and invalid in MongoDB",
             (_, _, Some(feature)) => feature,
@@ -94,11 +102,15 @@ fn a_pattern_that_backtracks_for_ever_elsewhere_is_answered() {
 fn the_largest_patterns_run_or_are_refused() {
     let db = holding(&["ab", "c"]);
     let deep = |levels| format!("{}a{}", "(b|x?".repeat(levels), ")+".repeat(levels));
-    assert_eq!(matches(&db, &deep(250), "").unwrap(), 0b01);
+    let innermost = doc! { "s": { "$regex": deep(42) } };
+    assert_eq!(db.ids_where((0..50).fold(innermost, |inner, _| doc! { "$or": [inner] })), [0]);
+    let plain = |levels| format!("{}c{}", "(".repeat(levels), ")".repeat(levels));
+    assert_eq!(matches(&db, &plain(250), "").unwrap(), 0b10);
     let words: Vec<_> = (0..2500).map(|n| format!("w{n}")).collect();
     assert_eq!(matches(&db, &format!("^({}|c)$", words.join("|")), "i").unwrap(), 0b10);
     for (pattern, cause) in [
-        (deep(251), "nest at most 250"),
+        (plain(251), "nest at most 250"),
+        (deep(250), "nest at most 128"),
         ("((a{1000}){1000}){1000}".into(), "too large to run in linear time"),
         (r"\pL".repeat(5000), "too large to run in linear time"),
         ("a".repeat(20_000), "at most"),

@@ -66,9 +66,10 @@ impl Push {
         Output::array_of(kept.iter().copied())
     }
 
-    /// Whether it inserts or sorts. A `$slice` alone may find nothing to do.
-    pub fn always_acts(&self) -> bool {
-        !self.values.is_empty() || !self.sort.is_empty()
+    /// Whether it has something to insert or to sort, whatever comes of that.
+    pub fn acts_on(&self, array: Value) -> bool {
+        let has_elements = array.as_array().is_some_and(|mut elements| elements.next().is_some());
+        !self.values.is_empty() || (!self.sort.is_empty() && has_elements)
     }
 
     /// Unlike a query's sort, this takes an array whole, and enters one only by position.

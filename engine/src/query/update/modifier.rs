@@ -101,7 +101,7 @@ impl Modifier {
                 old.kind() == new.kind() && compare(old, new).is_eq() && !number::is_nan(new)
             }
             Self::CurrentDate(_) => false,
-            Self::Push(push) if push.always_acts() => false,
+            Self::Push(push) if push.acts_on(old) => false,
             _ => identical(old, new),
         }
     }

@@ -13,7 +13,20 @@ enum Member {
     Character(char),
     /// One that is neither escaped nor quoted, and so may make a range.
     Hyphen,
-    Set(ClassUnicode),
+    Set(ClassUnicode, Kind),
+}
+
+/// What a named set means for the characters from U+0100 on, which [`add_named`] decides.
+#[derive(Clone, Copy, PartialEq)]
+enum Kind {
+    /// It lists its own.
+    Listed,
+    /// So does a Unicode property.
+    Property,
+    /// A POSIX class of ASCII characters has none.
+    Posix,
+    /// The opposite of an ASCII set, such as `\W` or `[:^alpha:]`, has all.
+    Opposite,
 }
 
 /// Reads a class from after its `[`.
@@ -28,22 +41,22 @@ pub(super) fn read(
     skip_nothing(scanner, flags);
     let is_negated = scanner.take("^");
     let members = members(scanner, flags, repertoire)?;
-    let (mut ranges, mut named) = (Vec::new(), ClassUnicode::empty());
+    let (mut ranges, mut named) = (Vec::new(), Vec::new());
     let mut rest = &members[..];
     while let [first, after @ ..] = rest {
         rest = after;
         let start = match first {
             Member::Character(start) => *start,
             Member::Hyphen => '-',
-            Member::Set(set) => {
-                named.union(set);
+            Member::Set(set, kind) => {
+                named.push((set, *kind));
                 continue;
             }
         };
         let end = match rest {
             [Member::Hyphen, Member::Character(end), ..] => Some(*end),
             [Member::Hyphen, Member::Hyphen, ..] => Some('-'),
-            [Member::Hyphen, Member::Set(_), ..] => return Err(scanner.invalid(SET_IN_RANGE)),
+            [Member::Hyphen, Member::Set(..), ..] => return Err(scanner.invalid(SET_IN_RANGE)),
             _ => None,
         };
         if end.is_some_and(|end| end < start) {
@@ -53,8 +66,25 @@ pub(super) fn read(
         ranges.push(ClassUnicodeRange::new(start, end.unwrap_or(start)));
     }
     let mut set = flags.with_other_cases(ClassUnicode::new(ranges));
-    set.union(&named);
+    add_named(&mut set, &named, is_negated);
     Ok(sets::negated_if(is_negated, set))
+}
+
+/// MongoDB's PCRE2 keeps one switch for all characters from U+0100 on. An opposite turns it on, a
+/// later POSIX class turns it off, and a negated class with a property ignores it. That is odd, but
+/// a filter must select the same documents here as there.
+fn add_named(set: &mut ClassUnicode, named: &[(&ClassUnicode, Kind)], is_negated: bool) {
+    let kinds = || named.iter().map(|(_, kind)| *kind);
+    let is_on = kinds().rfind(|kind| matches!(kind, Kind::Posix | Kind::Opposite))
+        == Some(Kind::Opposite)
+        && !(is_negated && kinds().any(|kind| kind == Kind::Property));
+    for &(members, kind) in named {
+        let mut members = members.clone();
+        if kind == Kind::Opposite && !is_on {
+            members.intersect(&sets::range('\0', '\u{ff}'));
+        }
+        set.union(&members);
+    }
 }
 
 /// Reads through the closing bracket, which cannot be the first member.
@@ -69,12 +99,12 @@ fn members(scanner: &mut Scanner, flags: Flags, repertoire: Repertoire) -> Resul
                 continue;
             }
             '\\' => escaped(scanner, repertoire)?,
-            '[' => posix(scanner, flags, repertoire)?.map_or(Member::Character('['), Member::Set),
+            '[' => posix(scanner, flags, repertoire)?.unwrap_or(Member::Character('[')),
             '-' => Member::Hyphen,
             plain => Member::Character(plain),
         };
         let begins_range = scanner.rest.starts_with('-') && !scanner.rest.starts_with("-]");
-        let is_set = matches!(member, Member::Set(_));
+        let is_set = matches!(member, Member::Set(..));
         members.push(member);
         if is_set && begins_range {
             scanner.refuse_request(SET_IN_RANGE)?;
@@ -90,9 +120,14 @@ fn skip_nothing(scanner: &mut Scanner, flags: Flags) {
 }
 
 fn escaped(scanner: &mut Scanner, repertoire: Repertoire) -> Result<Member> {
+    let kind = match scanner.rest.chars().next() {
+        Some('D' | 'S' | 'W') if repertoire == Repertoire::Ascii => Kind::Opposite,
+        Some('p' | 'P') => Kind::Property,
+        _ => Kind::Listed,
+    };
     Ok(match escape::read(scanner, repertoire, None)? {
         Escape::Character(character) => Member::Character(character),
-        Escape::Set(set) => Member::Set(set),
+        Escape::Set(set) => Member::Set(set, kind),
         Escape::Letter('b') => Member::Character('\x08'),
         Escape::Letter('g') => Member::Character('g'),
         Escape::Letter(letter) => {
@@ -102,11 +137,7 @@ fn escaped(scanner: &mut Scanner, repertoire: Repertoire) -> Result<Member> {
 }
 
 /// After a `[` inside a class: the POSIX class that it begins, if it begins one.
-fn posix(
-    scanner: &mut Scanner,
-    flags: Flags,
-    repertoire: Repertoire,
-) -> Result<Option<ClassUnicode>> {
+fn posix(scanner: &mut Scanner, flags: Flags, repertoire: Repertoire) -> Result<Option<Member>> {
     let mut ahead = *scanner;
     let Some((delimiter, name)) = posix_name(&mut ahead) else { return Ok(None) };
     if delimiter != ':' {
@@ -118,7 +149,12 @@ fn posix(
     let name = if is_either_case && matches!(name, "lower" | "upper") { "alpha" } else { name };
     let set = sets::posix(name, repertoire);
     let set = set.ok_or_else(|| scanner.invalid(&format!("there is no POSIX class {name:?}")))?;
-    Ok(Some(sets::negated_if(is_negated, set)))
+    let kind = match repertoire {
+        Repertoire::Unicode => Kind::Listed,
+        Repertoire::Ascii if is_negated => Kind::Opposite,
+        Repertoire::Ascii => Kind::Posix,
+    };
+    Ok(Some(Member::Set(sets::negated_if(is_negated, set), kind)))
 }
 
 /// After a `[`: the delimiter and the name in `:name:]`, `.name.]` or `=name=]`.

@@ -4,6 +4,7 @@
 //! after that newline, and `\R` never splits `\r\n`. An automaton looks only one byte ahead. So in
 //! the text these characters are replaced with bytes that UTF-8 never has, which tell it the rest.
 
+use super::sets::holds;
 use regex_syntax::hir::{Class, ClassBytes, ClassBytesRange, ClassUnicode, Hir, Look};
 use std::borrow::Cow;
 
@@ -66,10 +67,9 @@ impl LineEnds {
 
 /// Matches one character of `set`, whether or not it was replaced.
 pub(super) fn one_of(set: ClassUnicode) -> Hir {
-    let has = |wanted| set.iter().any(|range| (range.start()..=range.end()).contains(&wanted));
     let marks = [('\n', FINAL_NEWLINE), ('\r', LONE_RETURN), ('\r', RETURN_BEFORE_NEWLINE)];
     let marks: Vec<_> =
-        marks.into_iter().filter_map(|(of, mark)| has(of).then_some(mark)).collect();
+        marks.into_iter().filter_map(|(of, mark)| holds(&set, of).then_some(mark)).collect();
     let plain = Hir::class(Class::Unicode(set));
     if marks.is_empty() { plain } else { Hir::alternation(vec![plain, any_byte(&marks)]) }
 }

@@ -11,6 +11,7 @@ mod line_ends;
 mod parse;
 mod scanner;
 mod sets;
+mod words;
 
 use crate::query::limits::MAX_PATTERN_BYTES;
 use crate::query::value::{bad_value, wrong_type};
@@ -20,7 +21,7 @@ use bson::spec::ElementType;
 use ebbdb_index::Value;
 use line_ends::LineEnds;
 use regex_automata::meta::Regex;
-use regex_syntax::hir::Hir;
+use regex_syntax::hir::{ClassUnicode, Hir};
 
 const INVALID_PATTERN: Code = Code(51091);
 
@@ -39,7 +40,21 @@ pub(crate) struct Pattern {
     /// The expression as a BSON payload, since it also matches a stored copy of itself.
     stored: Box<[u8]>,
     regex: Regex,
+    marks: Marks,
+}
+
+/// What must be marked in a text, so that an automaton can tell what the pattern asks.
+#[derive(Clone, Copy, Debug, Default)]
+struct Marks {
     line_ends: LineEnds,
+    words: bool,
+}
+
+impl Marks {
+    /// Matches one character of `set`.
+    fn one_of(self, set: ClassUnicode) -> Hir {
+        if self.words { words::marked_one_of(set) } else { line_ends::one_of(set) }
+    }
 }
 
 impl Pattern {
@@ -59,20 +74,22 @@ impl Pattern {
         if pattern.contains('\0') || flags.contains('\0') {
             return Err(bad_value("a regular expression cannot hold a zero byte: write \\x00"));
         }
-        let (regex, line_ends) = match compile(pattern, flags, origin) {
+        let (regex, marks) = match compile(pattern, flags, origin) {
             Err(refusal) if origin == Origin::Catalog => {
                 // No document expires by a filter that cannot be understood.
                 tracing::warn!(%refusal, "a partial index has a pattern that matches no text");
-                (build(pattern, &Hir::fail())?, LineEnds::default())
+                (build(pattern, &Hir::fail())?, Marks::default())
             }
             compiled => compiled?,
         };
-        Ok(Self { stored: format!("{pattern}\0{flags}\0").into_bytes().into(), regex, line_ends })
+        Ok(Self { stored: format!("{pattern}\0{flags}\0").into_bytes().into(), regex, marks })
     }
 
     pub(super) fn accepts(&self, value: Value) -> bool {
+        let is_match = |text: &[u8]| self.regex.is_match(&*self.marks.line_ends.mark(text));
         match value.as_text() {
-            Some(text) => self.regex.is_match(&*self.line_ends.mark(text)),
+            Some(text) if self.marks.words => is_match(words::mark(text).as_bytes()),
+            Some(text) => is_match(text),
             None => {
                 value.kind() == ElementType::RegularExpression && *self.stored == *value.payload()
             }
@@ -92,7 +109,7 @@ fn source_and_flags(value: Value<'_>) -> Option<(&str, &str)> {
     str::from_utf8(value.payload()).ok()?.strip_suffix('\0')?.split_once('\0')
 }
 
-fn compile(pattern: &str, flags: &str, origin: Origin) -> Result<(Regex, LineEnds)> {
+fn compile(pattern: &str, flags: &str, origin: Origin) -> Result<(Regex, Marks)> {
     if pattern.len() > MAX_PATTERN_BYTES {
         let message = format!("a regular expression may be at most {MAX_PATTERN_BYTES} bytes");
         return Err(Error::refused(INVALID_PATTERN, message));
@@ -102,8 +119,8 @@ fn compile(pattern: &str, flags: &str, origin: Origin) -> Result<(Regex, LineEnd
         return Err(Error::refused(Code(51108), message));
     }
     work::record_pattern();
-    let (tree, line_ends) = parse::parse(pattern, flags, origin)?;
-    Ok((build(pattern, &tree)?, line_ends))
+    let (tree, marks) = parse::parse(pattern, flags, origin)?;
+    Ok((build(pattern, &tree)?, marks))
 }
 
 fn build(pattern: &str, tree: &Hir) -> Result<Regex> {

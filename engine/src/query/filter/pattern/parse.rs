@@ -2,21 +2,25 @@
 
 use super::escape::{self, Escape};
 use super::group::{self, Flags, Opening};
-use super::line_ends::{LineEnds, one_of};
+use super::line_ends::LineEnds;
 use super::scanner::{Count, Scanner};
 use super::sets::{self, Repertoire};
-use super::{Origin, class, unsupported};
+use super::{Marks, Origin, class, unsupported, words};
 use crate::Result;
-use regex_syntax::hir::{Hir, Look, Repetition};
+use regex_syntax::hir::{ClassUnicode, Hir, Look, Repetition};
 use std::mem;
 
-/// PCRE2's limit. Building the automaton recurses once for each level of the tree.
+/// PCRE2's limit.
 const MAX_NESTING: usize = 250;
+
+/// Building the automaton recurses once for each level of the tree. A group makes up to three: its
+/// quantifier, its branches and their items.
+const MAX_LEVELS: usize = 128;
 
 /// What the flag `x` passes over.
 const BLANKS: &str = " \t\n\x0b\x0c\r\u{85}\u{200e}\u{200f}\u{2028}\u{2029}";
 
-pub(super) fn parse(pattern: &str, options: &str, origin: Origin) -> Result<(Hir, LineEnds)> {
+pub(super) fn parse(pattern: &str, options: &str, origin: Origin) -> Result<(Hir, Marks)> {
     let mut scanner = Scanner::new(pattern, origin);
     let mut repertoire = Repertoire::Ascii;
     while let Some(setting) = ["(*UCP)", "(*UTF)", "(*UTF8)"].into_iter().find(|s| scanner.take(s))
@@ -25,6 +29,7 @@ pub(super) fn parse(pattern: &str, options: &str, origin: Origin) -> Result<(Hir
             repertoire = Repertoire::Unicode;
         }
     }
+    let words = repertoire == Repertoire::Unicode && words::may_have_boundary(pattern);
     let mut parser = Parser {
         scanner,
         repertoire,
@@ -32,7 +37,7 @@ pub(super) fn parse(pattern: &str, options: &str, origin: Origin) -> Result<(Hir
         outer: Vec::new(),
         captures: 0,
         names: Vec::new(),
-        line_ends: LineEnds::default(),
+        marks: Marks { words, ..Marks::default() },
     };
     while let Some(next) = parser.next()? {
         parser.item(next)?;
@@ -40,16 +45,20 @@ pub(super) fn parse(pattern: &str, options: &str, origin: Origin) -> Result<(Hir
     if !parser.outer.is_empty() {
         return Err(scanner.invalid("a ( is never closed"));
     }
-    Ok((starting_at_a_character(parser.group.finish()), parser.line_ends))
+    Ok((starting_at_a_character(parser.group.finish(), parser.marks), parser.marks))
 }
 
 /// The automaton tries every byte as a start, and `\B` holds between the bytes of one character.
-fn starting_at_a_character(tree: Hir) -> Hir {
-    if !tree.properties().look_set().contains(Look::WordAsciiNegate) {
+fn starting_at_a_character(tree: Hir, marks: Marks) -> Hir {
+    if !marks.words && !tree.properties().look_set().contains(Look::WordAsciiNegate) {
         return tree;
     }
-    let skipped = repeated(one_of(sets::everything()), (0, None));
+    let skipped = repeated(marks.one_of(sets::everything()), (0, None));
     Hir::concat(vec![Hir::look(Look::Start), skipped, tree])
+}
+
+fn levels(tree: &Hir) -> usize {
+    1 + tree.kind().subs().iter().map(levels).max().unwrap_or(0)
 }
 
 fn repeated(item: Hir, (min, max): Count) -> Hir {
@@ -88,7 +97,7 @@ struct Parser<'a> {
     /// The number of the last capturing group.
     captures: u32,
     names: Vec<(&'a str, u32)>,
-    line_ends: LineEnds,
+    marks: Marks,
 }
 
 impl<'a> Parser<'a> {
@@ -125,17 +134,17 @@ impl<'a> Parser<'a> {
             }
             '\\' => match escape::read(&mut self.scanner, self.repertoire, Some(self.captures))? {
                 Escape::Character(character) => self.character(character),
-                Escape::Set(set) => self.atom(one_of(set)),
+                Escape::Set(set) => self.one_of(set),
                 Escape::Letter(letter) => self.escaped_letter(letter)?,
             },
-            '[' if self.scanner.take("[:<:]]") => self.word_edge(Look::WordStartAscii)?,
-            '[' if self.scanner.take("[:>:]]") => self.word_edge(Look::WordEndAscii)?,
+            '[' if self.scanner.take("[:<:]]") => self.word_edge(Look::WordStartAscii),
+            '[' if self.scanner.take("[:>:]]") => self.word_edge(Look::WordEndAscii),
             '[' => {
                 let set = class::read(&mut self.scanner, flags, self.repertoire)?;
-                self.atom(one_of(set));
+                self.one_of(set);
             }
-            '.' if flags.dot_takes_newline => self.atom(one_of(sets::everything())),
-            '.' => self.atom(one_of(sets::all_but_newline())),
+            '.' if flags.dot_takes_newline => self.one_of(sets::everything()),
+            '.' => self.one_of(sets::all_but_newline()),
             '^' if flags.multi_line => self.line_assertion(LineEnds::start_of_line),
             '^' => self.assertion(Hir::look(Look::Start)),
             '$' if flags.multi_line => self.line_assertion(LineEnds::end_of_line),
@@ -158,8 +167,8 @@ impl<'a> Parser<'a> {
             'A' | 'G' => self.assertion(Hir::look(Look::Start)),
             'z' => self.assertion(Hir::look(Look::End)),
             'Z' => self.line_assertion(LineEnds::end_of_text),
-            'b' => self.word_boundary(Look::WordAscii)?,
-            'B' => self.word_boundary(Look::WordAsciiNegate)?,
+            'b' => self.assertion(Hir::look(Look::WordAscii)),
+            'B' => self.assertion(Hir::look(Look::WordAsciiNegate)),
             // It changes only which part of the text is reported.
             'K' => self.assertion(Hir::empty()),
             'N' => {
@@ -167,10 +176,10 @@ impl<'a> Parser<'a> {
                 if ahead.take("{") && ahead.count()?.is_none() {
                     return Err(ahead.invalid(r"characters have no names: write \x{20ac}"));
                 }
-                self.atom(one_of(sets::all_but_newline()));
+                self.one_of(sets::all_but_newline());
             }
             'R' => {
-                let line_break = self.line_ends.line_break(sets::line_breaks());
+                let line_break = self.marks.line_ends.line_break(sets::line_breaks());
                 self.atom(line_break);
             }
             'g' if self.scanner.rest.starts_with(['<', '\'']) => Err(unsupported("recursion"))?,
@@ -183,7 +192,11 @@ impl<'a> Parser<'a> {
     }
 
     fn character(&mut self, character: char) {
-        self.atom(one_of(self.group.flags.with_other_cases(sets::range(character, character))));
+        self.one_of(self.group.flags.with_other_cases(sets::range(character, character)));
+    }
+
+    fn one_of(&mut self, set: ClassUnicode) {
+        self.atom(self.marks.one_of(set));
     }
 
     fn atom(&mut self, atom: Hir) {
@@ -197,24 +210,14 @@ impl<'a> Parser<'a> {
     }
 
     fn line_assertion(&mut self, make: fn(&mut LineEnds) -> Hir) {
-        let assertion = make(&mut self.line_ends);
+        let assertion = make(&mut self.marks.line_ends);
         self.assertion(assertion);
     }
 
-    fn word_boundary(&mut self, look: Look) -> Result<()> {
-        // The automaton's Unicode words have other characters than PCRE2's.
-        if self.repertoire == Repertoire::Unicode {
-            return Err(unsupported("word boundaries after (*UCP)"));
-        }
-        self.assertion(Hir::look(look));
-        Ok(())
-    }
-
     /// `[[:<:]]` or `[[:>:]]`: a boundary, and then a test of its side, which a quantifier takes.
-    fn word_edge(&mut self, side: Look) -> Result<()> {
-        self.word_boundary(Look::WordAscii)?;
+    fn word_edge(&mut self, side: Look) {
+        self.assertion(Hir::look(Look::WordAscii));
         self.atom(Hir::look(side));
-        Ok(())
     }
 
     fn repeat(&mut self, count: Count) -> Result<()> {
@@ -276,7 +279,13 @@ impl<'a> Parser<'a> {
         let outer = self.outer.pop().ok_or_else(|| self.scanner.invalid("a ) closes nothing"))?;
         let closed = mem::replace(&mut self.group, outer);
         self.captures = self.captures.max(closed.shared_numbers.map_or(0, |(_, most)| most));
-        self.atom(closed.finish());
+        let group = closed.finish();
+        if levels(&group) > MAX_LEVELS {
+            return Err(self.scanner.invalid(&format!(
+                "groups, branches and quantifiers nest at most {MAX_LEVELS} deep together"
+            )));
+        }
+        self.atom(group);
         Ok(())
     }
 }

@@ -12,6 +12,13 @@ const WORD: &str = r"\pL\pN_";
 const SPACE: &str = r"\pZ\t-\r\x85\x{180e}";
 const HORIZONTAL_SPACE: &str = r"\t\p{Zs}\x{180e}";
 
+/// Accents and punctuation that no script shares in MongoDB's Unicode 14. With today's tables,
+/// `\p{Greek}` would match the accent of a Latin letter.
+const UNSHARED: &str = concat!(
+    r"\xb7\x{2bc}-\x{341}\x{343}\x{344}\x{346}-\x{362}\x{374}\x{375}\x{589}\x{16eb}-\x{16ed}",
+    r"\x{204f}\x{205a}\x{205d}\x{2e17}\x{2e30}\x{2e31}\x{2e3c}\x{2e41}\x{2ff0}-\x{2ffb}",
+);
+
 /// Each POSIX class, and what it becomes under `(*UCP)`.
 const POSIX_CLASSES: [(&str, &str); 14] = [
     ("alnum", ALPHANUMERIC),
@@ -40,6 +47,11 @@ pub(super) enum Repertoire {
 
 pub(super) fn range(first: char, last: char) -> ClassUnicode {
     ClassUnicode::new([ClassUnicodeRange::new(first, last)])
+}
+
+pub(super) fn holds(set: &ClassUnicode, character: char) -> bool {
+    let before = set.ranges().partition_point(|range| range.end() < character);
+    set.ranges().get(before).is_some_and(|range| range.start() <= character)
 }
 
 pub(super) fn everything() -> ClassUnicode {
@@ -140,8 +152,9 @@ fn script(name: &str, also: &str) -> Option<ClassUnicode> {
     if matches!(name, "unknown" | "zzzz") {
         return spelled(r"\p{Cn}\p{Co}");
     }
-    let mut set = looked_up(&format!("sc={name}"))?;
-    set.union(&looked_up(&format!("{also}={name}"))?);
+    let mut set = looked_up(&format!("{also}={name}"))?;
+    set.difference(&spelled(UNSHARED)?);
+    set.union(&looked_up(&format!("sc={name}"))?);
     Some(set)
 }
 
