@@ -150,13 +150,16 @@ fn fields_are_taken_or_refused_but_never_passed_over() {
     for (field, code, name) in [
         (doc! { "readConcern": after }, Code::NOT_IMPLEMENTED, "afterClusterTime"),
         (doc! { "readConcern": { "levle": "local" } }, Code::IDL_UNKNOWN_FIELD, "levle"),
-        (doc! { "writeConcern": { "journal": true } }, Code::IDL_UNKNOWN_FIELD, "journal"),
-        (doc! { "writeConcern": { "j": "yes" } }, Code::TYPE_MISMATCH, "writeConcern.j"),
+        (doc! { "writeConcern": { "w": 1 } }, Code::INVALID_OPTIONS, "writes nothing"),
         (doc! { "apiVersion": "2" }, Code::API_VERSION_ERROR, "apiVersion"),
     ] {
         assert_refused(find_with(field), code, name);
     }
-    find_with(doc! { "apiVersion": "1", "writeConcern": { "w": 1, "wtimeout": 5 } }).unwrap();
+    find_with(doc! { "apiVersion": "1" }).unwrap();
+    let create_with = |concern| f.db.run_command(doc! { "create": "a", "writeConcern": concern });
+    assert_refused(create_with(doc! { "journal": true }), Code::IDL_UNKNOWN_FIELD, "journal");
+    assert_refused(create_with(doc! { "j": "yes" }), Code::TYPE_MISMATCH, "writeConcern.j");
+    create_with(doc! { "w": 1, "wtimeout": 5 }).unwrap();
 }
 
 #[test]
@@ -219,11 +222,9 @@ fn zero_turns_a_switch_off_and_is_a_value_elsewhere() {
     let f = Fixture::new();
     f.db.run_command(doc! { "dbStats": 1, "freeStorage": 0 }).unwrap();
     f.db.run_command(doc! { "serverStatus": 1, "wiredTiger": 0, "tcmalloc": 1 }).unwrap();
-    for command in
-        [doc! { "dbStats": 1, "freeStorage": 1 }, doc! { "create": "a", "expireAfterSeconds": 0 }]
-    {
-        assert_eq!(code(f.db.run_command(command)), Code::NOT_IMPLEMENTED);
-    }
+    let refusal = |command| code(f.db.run_command(command));
+    assert_eq!(refusal(doc! { "dbStats": 1, "freeStorage": 1 }), Code::NOT_IMPLEMENTED);
+    assert_eq!(refusal(doc! { "create": "a", "expireAfterSeconds": 0 }), Code::INVALID_OPTIONS);
 }
 
 #[test]

@@ -1,8 +1,9 @@
 //! Doing what a refusal advises destroys nothing that was not asked for.
 
 use bson::{Document, doc};
-use ebbdb::{Code, Error};
+use ebbdb::{Code, Error, Index, Store, offline};
 use ebbdb_tests::{TestStore, at};
+use std::time::Duration;
 
 const HOUR_MS: i64 = 3_600_000;
 
@@ -102,4 +103,21 @@ fn an_update_that_forgot_set_is_not_told_to_replace_the_document() {
     let db = users();
     let refusal = db.collection().update_one(doc! { "_id": 1 }, doc! { "verified": false });
     assert!(refusal.unwrap_err().to_string().contains("put the fields into `$set`"));
+}
+
+#[test]
+fn the_fix_for_a_partial_index_leaves_other_documents_alone() {
+    let dir = tempfile::tempdir().unwrap();
+    let open = || Store::open(dir.path()).unwrap().database("test").collection::<Document>("c");
+    let user = |id: i32| doc! { "_id": id, "verified": id == 1, "t": "2020-01-01T00:00:00Z" };
+    let index = Index::new(doc! { "t": 1 }).partial_filter(doc! { "verified": false });
+    open().create_index(index.expire_after(Duration::ZERO)).unwrap();
+    open().insert_many([user(1), user(2)]).unwrap();
+
+    let why = offline::why(dir.path(), "test.c", &[2.into()], at(0)).unwrap();
+    let obstacle = why.found.documents[0].verdicts[0].obstacle.clone();
+    let (fix, users) = (obstacle.unwrap().fix.unwrap(), open());
+    let pipeline: Vec<Document> = bson::deserialize_from_bson(fix.update).unwrap();
+    users.update_many(fix.filter, pipeline).unwrap();
+    assert_eq!(users.find(doc! {}).unwrap().map(Result::unwrap).collect::<Vec<_>>(), [user(1)]);
 }
