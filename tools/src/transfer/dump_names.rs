@@ -86,8 +86,8 @@ impl Listing {
         match slot.replace(path) {
             None => Ok(()),
             Some(twin) => {
-                let message =
-                    "it is there twice, such as both plain and gzipped: remove the older one";
+                let message = "it is there twice, such as both plain and gzipped: move the one that is \
+                               not wanted out of the dump";
                 Err(Error::invalid(message).in_file(twin.display()))
             }
         }
