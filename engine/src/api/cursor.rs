@@ -15,13 +15,16 @@ pub(super) const FIRST_READ_AHEAD: usize = 32;
 /// The results of a find or an aggregation, read from the store as they are taken.
 ///
 /// A cursor blocks nothing and may stay open for any time. It is not a snapshot: each document
-/// comes as it is at that moment, and one that has expired or been deleted does not come. A
-/// document whose indexed or sorted field changes meanwhile may be missed, come twice or come out
-/// of order. The output of `$group` and `$count` describes the documents as they were when the
-/// aggregation was called.
+/// comes as it is at that moment, and one that has expired or been deleted does not come. One that
+/// is inserted meanwhile may come or not.
 ///
-/// So a loop that moves the key of the cursor's index forward, as extending deadlines does, meets
-/// the same documents again and may never end. Use [`update_many`](crate::Collection::update_many).
+/// No document comes twice, whatever is written meanwhile, so a loop may extend the deadline of
+/// each one that it meets. Without a sort or a skip, every document that matches all the while
+/// comes, if need be at the end. A sorted cursor never goes back: it leaves out a document whose
+/// sort key is moved to a place that it has passed, and one that it has read ahead keeps its place.
+///
+/// The output of `$group` and `$count` describes one moment, that of the call, and so has each
+/// transaction in full or not at all.
 ///
 /// A document that is not a `T` gives an error and the cursor goes on. Any other error ends it.
 pub struct Cursor<T, S = Store> {

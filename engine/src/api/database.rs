@@ -88,7 +88,8 @@ impl Database {
     ///
     /// A command that fails is an `Err` with MongoDB's [code](crate::Error::code). As in MongoDB,
     /// `insert`, `update` and `delete` succeed and list the statements that failed in
-    /// `writeErrors`.
+    /// `writeErrors`. With `ordered: false` that is every statement that was not done, also when
+    /// `maxTimeMS` or a full disk stops the command.
     ///
     /// `find` and `aggregate` reply with a first batch and a cursor id for `getMore`. A store keeps
     /// up to 1,000 such cursors and 256 MiB for them. At either limit the session (`lsid`) that has

@@ -6,7 +6,7 @@ use super::{
     AggregateOptions, Collection, CountOptions, Cursor, DistinctOptions, FindOptions, Scope,
 };
 use crate::error::Result;
-use crate::operations::cursor::{Results, split_pipeline};
+use crate::operations::cursor::{ChunkSize, Results, split_pipeline};
 use crate::operations::{Verbosity, explain, read};
 use crate::query::Pipeline;
 use bson::{Bson, Document};
@@ -34,7 +34,8 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
     }
 
     /// The documents that match `filter`, in the order of the index used: `_id` when there is
-    /// none, or insertion order in a capped collection.
+    /// none, or insertion order in a capped collection. What is written while the [`Cursor`] is
+    /// open may come last instead: give a sort if the order matters.
     pub fn find(&self, filter: Document) -> Result<Cursor<T, S>> {
         self.find_with(filter, FindOptions::default())
     }
@@ -65,8 +66,8 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
         let selection = options.0.select(target.access, filter)?;
         // A reader that sets a limit means to take that many.
         let limit = selection.limit.and_then(|limit| usize::try_from(limit).ok());
-        let read_ahead = limit.unwrap_or(FIRST_READ_AHEAD);
-        let results = Results::find(target, selection, options.0.projection()?, read_ahead)?;
+        let first = ChunkSize::ahead(limit.unwrap_or(FIRST_READ_AHEAD));
+        let results = Results::find(target, selection, options.0.projection()?, first)?;
         Ok(Cursor::new(self.scope.clone(), results))
     }
 }
@@ -138,7 +139,9 @@ impl<T, S: Scope> Collection<T, S> {
         let target = self.target()?;
         let (mut selection, rest) = split_pipeline(Pipeline::parse(stages.as_value())?);
         options.0.direct(target.access, &mut selection)?;
-        Ok(Cursor::new(self.scope.clone(), Results::aggregate(target, selection, rest)?))
+        let results =
+            Results::aggregate(target, selection, rest, ChunkSize::ahead(FIRST_READ_AHEAD))?;
+        Ok(Cursor::new(self.scope.clone(), results))
     }
 
     /// Runs a find without returning its documents, and describes it as MongoDB's `explain` does:

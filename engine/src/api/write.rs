@@ -93,7 +93,8 @@ impl<T: Serialize + 'static, S: Scope> Collection<T, S> {
     ///
     /// A serde type is refused if a field that has a TTL index serializes as anything but a BSON
     /// date, an array of them or null, because it would never expire. chrono, time and
-    /// `SystemTime` values do so by default: use [`bson::DateTime`].
+    /// `SystemTime` values do so by default: use [`bson::DateTime`]. It is also refused if it has
+    /// that field under another spelling, such as `expiresAt` for an index on `expires_at`.
     pub fn insert_one(&self, document: impl Borrow<T>) -> Result<InsertOneResult> {
         let stored = Stored::new(encode(document.borrow())?)?;
         let inserted_id = stored.id().to_bson();

@@ -5,7 +5,7 @@ use super::cursors::{self, BatchSize};
 use super::reply::Reply;
 use super::{Request, explain, statistics, transaction};
 use crate::error::{Code, Error, Result};
-use crate::operations::cursor::{Results, split_pipeline};
+use crate::operations::cursor::{ChunkSize, Results, split_pipeline};
 use crate::operations::values::parse_projection;
 use crate::operations::{Selection, Verbosity, read};
 use crate::query::{Pipeline, Projection};
@@ -32,7 +32,8 @@ pub(super) fn find_selection(request: &Request) -> Result<Selection> {
 pub(super) fn find(request: &Request) -> Result<Reply> {
     let namespace = request.namespace()?;
     let (selection, projection, size) = parse_find(request)?;
-    let results = Results::find(request.target(&namespace), selection, projection, size.0)?;
+    let first = ChunkSize::whole_batch(size.0);
+    let results = Results::find(request.target(&namespace), selection, projection, first)?;
     first_batch(request, &namespace.to_string(), results, size)
 }
 
@@ -106,8 +107,9 @@ pub(super) fn aggregate(request: &Request) -> Result<Reply> {
         return Err(Error::refused(Code::FAILED_TO_PARSE, "`aggregate` needs `cursor: {}`"));
     }
     let size = BatchSize::read_nested(request.arguments)?.unwrap_or(BatchSize::FIRST);
+    let (target, first) = (request.target(&namespace), ChunkSize::whole_batch(size.0));
     let results = match parsed {
-        Some((selection, rest)) => Results::aggregate(request.target(&namespace), selection, rest)?,
+        Some((selection, rest)) => Results::aggregate(target, selection, rest, first)?,
         None => Results::listing(statistics.unwrap_or_default()),
     };
     first_batch(request, &namespace.to_string(), results, size)

@@ -1,7 +1,8 @@
 //! `insert`, `update`, `delete` and `findAndModify`.
 //!
 //! A statement of the wrong shape fails the whole command before anything is written. One whose
-//! filter or update is wrong fails alone, in `writeErrors`.
+//! filter or update is wrong fails alone, in `writeErrors`. Without `ordered`, that list has every
+//! statement that was not done.
 
 use super::Request;
 use super::arguments::{Arguments, Shape};
@@ -63,7 +64,10 @@ fn statements<'a>(request: &Request<'a>, name: &str) -> Result<Vec<&'a RawDocume
     Ok(statements)
 }
 
-fn run(request: &Request, statements: impl Iterator<Item = Result<Statement>>) -> Result<Report> {
+fn run(
+    request: &Request,
+    statements: impl ExactSizeIterator<Item = Result<Statement>>,
+) -> Result<Report> {
     let namespace = request.namespace()?;
     names::check_creatable(&namespace)?;
     let ordered = request.arguments.boolean("ordered")?.unwrap_or(true);

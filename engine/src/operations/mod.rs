@@ -15,6 +15,7 @@ mod plan;
 pub(crate) mod read;
 mod search;
 mod selection;
+mod spelling;
 mod time_limit;
 pub(crate) mod values;
 pub(crate) mod write;

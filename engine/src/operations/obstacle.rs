@@ -1,9 +1,10 @@
 //! Why a TTL index gives a document no deadline, and the update that would mend it.
 
+use super::spelling::{differs_in_case, stand_in};
 use crate::storage::{CollectionDef, IndexDef};
 use bson::spec::ElementType;
 use bson::{Bson, DateTime, Document, RawDocument, bson, doc};
-use ebbdb_index::{Number, Value, field, fields};
+use ebbdb_index::{Number, Value, fields};
 use regex::Regex;
 use serde::Serialize;
 use std::fmt;
@@ -37,7 +38,7 @@ pub enum Cause {
     EpochMillis,
     /// It holds a BSON timestamp, which is not a date.
     Timestamp,
-    /// It is missing, and there is one whose name differs only in case.
+    /// It is missing, and there is one whose name is nearly the same, as `expiresAt` is to `expires_at`.
     OtherCase,
     /// It holds any other string.
     String,
@@ -187,9 +188,10 @@ impl fmt::Display for Obstacle {
             Cause::EndOfTime => "a date that no clock reaches",
             Cause::OtherCase => {
                 let spelled = self.spelled.as_deref().unwrap_or_default();
+                let what = if differs_in_case(spelled, field) { "case" } else { "spelling" };
                 return write!(
                     f,
-                    "`{field}` is missing, but `{spelled}` is there, and case matters"
+                    "`{field}` is missing, but `{spelled}` is there, and {what} matters"
                 );
             }
             Cause::Filtered => {
@@ -246,17 +248,10 @@ fn reach<'a>(
             return matches!(spelling, Spelling::Exact).then_some((value, spelling));
         }
         let within = value.as_document()?;
-        let exact = field(within, wanted).is_some();
-        let (name, inner) = fields(within).find(|(name, _)| {
-            if exact { *name == wanted.as_bytes() } else { differs_in_case(name, wanted) }
-        })?;
+        let named = fields(within).find(|(name, _)| *name == wanted.as_bytes());
+        let (exact, (name, inner)) = (named.is_some(), named.or_else(|| stand_in(within, wanted))?);
         took(name);
         (value, spelling) = (inner, if exact { spelling } else { Spelling::OtherCase });
     }
     Some((value, spelling))
-}
-
-fn differs_in_case(name: &[u8], wanted: &str) -> bool {
-    let lower = |text| str::chars(text).flat_map(char::to_lowercase);
-    str::from_utf8(name).is_ok_and(|name| lower(name).eq(lower(wanted)))
 }

@@ -1,11 +1,11 @@
 //! Following a plan through one snapshot, to the documents that match.
 
 use super::Selection;
-use super::plan::{self, Path, Plan};
+use super::plan::{self, IndexScan, Path, Plan};
 use super::values::id_of;
 use crate::error::Result;
 use crate::query::{Context, Sort, Sorter};
-use crate::storage::{Found, Reader, Resume, UnixMillis, id_key};
+use crate::storage::{CollectionDef, Found, Horizon, IndexId, Reader, Resume, UnixMillis, id_key};
 use ebbdb_index::{Direction, encode_key};
 use std::cell::Cell;
 use std::sync::Arc;
@@ -33,6 +33,24 @@ pub(super) enum Route {
 }
 
 impl Route {
+    /// Whether a write can give an `_id` another place on it. In the order of `_id`s, and so under
+    /// a single key, each has one place for good.
+    pub fn can_shift(&self, collection: &CollectionDef) -> bool {
+        match self {
+            Self::Planned(Path::Index(scan)) => {
+                scan.index != IndexId::PRIMARY && !(scan.whole_keys && scan.ranges.len() == 1)
+            }
+            Self::Planned(Path::Everything) => collection.cap.is_some(),
+            Self::Planned(Path::Id(_)) | Self::Sorted(_) => false,
+        }
+    }
+
+    /// Its scan, if that follows an index besides `_id_`.
+    pub fn secondary_scan(&self) -> Option<&IndexScan> {
+        let Self::Planned(Path::Index(scan)) = self else { return None };
+        (scan.index > IndexId::NATURAL).then_some(scan)
+    }
+
     /// The memory of a sort's keys.
     pub fn held_bytes(&self) -> usize {
         match self {
@@ -147,6 +165,18 @@ impl<'a> Search<'a> {
         }
     }
 
+    /// Shows `visit` the matches in order, within the selection's skip and limit, until it returns
+    /// false.
+    pub fn each(&self, mut visit: impl FnMut(Found) -> Result<bool>) -> Result<()> {
+        let Selection { skip, .. } = *self.selection;
+        let (needed, mut passed) = (self.selection.needed(), 0);
+        let within_window = |found: Found| {
+            passed += 1;
+            Ok((passed <= skip || visit(found)?) && Some(passed) != needed)
+        };
+        self.walk(&self.route(needed)?, None, within_window).map(drop)
+    }
+
     /// Gives `take` the first match after the selection's skip.
     pub fn first<T>(&self, take: impl FnOnce(Found) -> Result<T>) -> Result<Option<T>> {
         let mut to_skip = self.selection.skip;
@@ -235,6 +265,33 @@ impl<'a> Search<'a> {
             ids.sort_unstable();
             ids.into()
         }))
+    }
+
+    /// Lists the matches in `scan` that may have been written after `horizon` and that `is_owed`
+    /// picks, as a place to walk on from. The flag says that they were too many to list at once.
+    pub fn written_since(
+        &self,
+        scan: &IndexScan,
+        horizon: &Horizon,
+        is_owed: impl Fn(Found) -> Result<bool>,
+    ) -> Result<(Bookmark, bool)> {
+        let documents = self.reader.scan(scan.index, &scan.ranges, scan.direction, None)?;
+        let mut documents = documents.of_whole_keys(scan.whole_keys).since(horizon);
+        let (mut ids, mut bytes) = (Vec::new(), 0);
+        let mut list = |found: Found| {
+            if is_owed(found)? {
+                let id = id_key(id_of(found.document));
+                bytes += id.len() + ID_OVERHEAD_BYTES;
+                ids.push(Box::from(&*id));
+            }
+            Ok(bytes <= MAX_GATHERED_BYTES)
+        };
+        while let Some(found) = documents.next()? {
+            if horizon.may_be_new(found) && !self.offer(found, scan.is_exact, &mut list)? {
+                break;
+            }
+        }
+        Ok((Bookmark::Among(ids.into(), 0), bytes > MAX_GATHERED_BYTES))
     }
 
     fn among(

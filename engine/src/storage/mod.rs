@@ -38,7 +38,7 @@ pub use catalog::{CollectionDef, EXPIRE_INTO, IndexDef, Namespace, Predicate, RE
 pub use engine::{Config, Engine};
 pub use ids::{CollectionId, IndexId};
 pub use maintenance::Workers;
-pub use read::{Found, Reader, Resume, Snapshot, Stamp};
+pub use read::{Found, Horizon, Reader, Resume, Snapshot, Stamp};
 pub use recovery::Fault;
 pub use replication::{LOCAL_DATABASE, Ledger};
 pub use salvage::{repair, verify};

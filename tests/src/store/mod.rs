@@ -161,6 +161,12 @@ impl TestStore {
         self.store().compact().expect("compact");
     }
 
+    /// Runs `action` at the next `pause`.
+    pub fn at_next(&self, pause: Pause, action: impl FnOnce(&Self) + Send + 'static) {
+        let db = self.clone();
+        *self.interruption.lock() = Some((pause, Box::new(move || action(&db))));
+    }
+
     /// Runs `work`, and `action` in the middle of it at the first `pause`. Gives both results.
     pub fn interrupt<W, A: Send + 'static>(
         &self,

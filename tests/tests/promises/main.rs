@@ -3,6 +3,7 @@
 mod background_failures;
 mod backups;
 mod bad_input;
+mod bulks;
 mod cheap;
 mod concerns;
 mod corners;

@@ -4,7 +4,7 @@ use super::indented;
 use super::words::{self, FIX_WARNING, VALUE_WIDTH};
 use crate::render::report::{brief, count, counted, roughly, table};
 use bson::DateTime;
-use ebbdb::offline::{Bucket, CollectionExpiry, Expiries, Inspection};
+use ebbdb::offline::{Bucket, CollectionExpiry, Expiries, FutureDates, Inspection};
 use std::time::Duration;
 
 const BAR_WIDTH: u64 = 40;
@@ -45,8 +45,18 @@ fn section(collection: &CollectionExpiry, now: DateTime) -> Vec<String> {
         ]);
         body.extend(indented(causes(collection)));
     }
+    body.extend(collection.future_dates.iter().flat_map(|group| future_dates(group, now)));
     let title = format!("{namespace}: {}", counted(usage.live.count, "live document"));
     [title].into_iter().chain(indented(body)).collect()
+}
+
+fn future_dates(group: &FutureDates, now: DateTime) -> Vec<String> {
+    let FutureDates { count, example_id, latest, .. } = group;
+    let title = format!("`{}` is in the future in {}:", latest.field, counted(*count, "document"));
+    let (date, id) = (words::when(latest.date, now), brief(example_id, VALUE_WIDTH));
+    let details = [format!("The latest is {date}, in {{ _id: {id} }}.")];
+    let details = details.into_iter().chain(words::suspicion(latest));
+    [String::new(), title].into_iter().chain(indented(details)).collect()
 }
 
 fn histogram(buckets: &[Bucket], never: u64) -> Vec<String> {

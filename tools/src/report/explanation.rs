@@ -47,6 +47,15 @@ fn explain(namespace: &str, document: &Explanation, now: DateTime) -> Vec<String
         ));
         lines.extend(indented(reasoning(namespace, verdict, document)));
     }
+    for future in &document.future_dates {
+        lines.push(String::new());
+        lines.push(format!(
+            "`{}` is in the future: {}.",
+            future.field,
+            words::when(future.date, now)
+        ));
+        lines.extend(indented(words::suspicion(future)));
+    }
     let mut obstacles = document.verdicts.iter().filter_map(|verdict| verdict.obstacle.as_ref());
     if document.deadline.is_none() && obstacles.any(|obstacle| obstacle.fix.is_some()) {
         lines.extend([String::new(), FIX_WARNING.into()]);

@@ -2,7 +2,7 @@
 
 use crate::render::report::{brief, counted, in_words, instant, one_line, relative, roughly, size};
 use bson::DateTime;
-use ebbdb::offline::{Cause, Lifetime, Obstacle};
+use ebbdb::offline::{Cause, FutureDate, Lifetime, Obstacle};
 use ebbdb::stats::Usage;
 use std::time::Duration;
 
@@ -45,6 +45,20 @@ pub(super) fn backlog(usage: &Usage) -> String {
     let (versions, bytes) = (counted(usage.backlog.count, "version"), size(usage.backlog.bytes));
     let lag = roughly(usage.erasure_lag);
     format!("Backlog:       {versions} ({bytes}) expired and not erased, the oldest for {lag}")
+}
+
+/// What a creation date in the future is likely to mean.
+pub(super) fn suspicion(future: &FutureDate) -> [String; 2] {
+    let cause = if future.fits_a_time_zone {
+        "local time was probably stored as UTC."
+    } else {
+        "it is wrong by more than a time zone."
+    };
+    [
+        format!("If `{}` tells when something happened, {cause}", future.field),
+        "Check the writer's clock and time zone: a deadline counted from it comes that much late."
+            .into(),
+    ]
 }
 
 /// Like `seen: '2031-04-26'`, if the value has something to do with the obstacle.

@@ -4,10 +4,12 @@
 
 mod backup;
 mod binary;
+mod bulk_failures;
 mod confirmation;
 mod dates;
 mod dump;
 mod folder;
+mod future_dates;
 mod import;
 mod inspect;
 mod literals;

@@ -5,6 +5,7 @@
 mod contention;
 mod driver;
 mod hostile;
+mod loops;
 mod process;
 
 use ebbdb::{Durability, ManualClock, Options, Store};

@@ -1,6 +1,7 @@
 //! What a store holds and when it expires. These show what they can of a damaged store.
 
 mod files;
+mod future;
 mod ttl;
 mod why;
 
@@ -9,6 +10,7 @@ pub use files::{
     Log, LogEffect, LogFile, LogRecord, SegmentSummary, Segments, Standing, UnreadableSegment,
     inspect_log, inspect_segments,
 };
+pub use future::{FutureDate, FutureDates};
 pub use ttl::{Bucket, CollectionExpiry, Expiries, Lifetime, NeverExpiring, inspect_ttl};
 pub use why::{Explanation, Explanations, Verdict, why};
 

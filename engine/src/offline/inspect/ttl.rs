@@ -1,5 +1,6 @@
 //! What expires when, and what never will.
 
+use super::future::{FutureDates, FutureTally};
 use super::{Inspection, look};
 use crate::Result;
 use crate::offline::Progress;
@@ -56,6 +57,7 @@ pub fn inspect_ttl(
                 histogram,
                 never_expiring: without_ttl + never.iter().map(|group| group.count).sum::<u64>(),
                 causes: never,
+                future_dates: tally.future.finish(),
             });
         }
         Ok(Expiries { collections })
@@ -88,6 +90,8 @@ pub struct CollectionExpiry {
     pub never_expiring: u64,
     /// Those by cause, the likeliest mistakes first. Empty if there is no TTL index.
     pub causes: Vec<NeverExpiring>,
+    /// The live documents with a creation date that is yet to come, by field.
+    pub future_dates: Vec<FutureDates>,
 }
 
 /// A TTL index.
@@ -156,6 +160,7 @@ impl Lifetime {
 struct Tally {
     buckets: [u64; BUCKET_ENDS.len() + 1],
     never: BTreeMap<(Cause, IndexId), NeverExpiring>,
+    future: FutureTally,
 }
 
 impl Tally {
@@ -166,6 +171,7 @@ impl Tally {
         deadline: UnixMillis,
         now: UnixMillis,
     ) {
+        self.future.add(def, document, now);
         if deadline != UnixMillis::NEVER {
             let millis = deadline.since(now).as_millis();
             self.buckets[BUCKET_ENDS.partition_point(|&end| u128::from(end) * 1000 < millis)] += 1;

@@ -1,5 +1,6 @@
 //! When one document expires, or why it never will.
 
+use super::future::{FutureDate, future_dates};
 use super::ttl::{Lifetime, ttl_indexes};
 use super::{Inspection, look};
 use crate::operations::names::full_namespace;
@@ -37,7 +38,7 @@ pub fn why(
                     let key = id_key(OwnedValue::from_bson(id)?.as_value());
                     if keys.insert(key.clone()) {
                         let seen = survey.sight(def, &key).or_else(|e| fault(e).map(|()| None));
-                        documents.extend(seen?.map(|seen| Explanation::of(def, seen)));
+                        documents.extend(seen?.map(|seen| Explanation::of(def, seen, survey.now)));
                     }
                 }
             }
@@ -95,6 +96,8 @@ pub struct Explanation {
     pub verdicts: Vec<Verdict>,
     /// Its top-level fields that hold a date.
     pub date_fields: Vec<String>,
+    /// Its creation dates that are yet to come.
+    pub future_dates: Vec<FutureDate>,
 }
 
 /// What one TTL index makes of one document: a deadline, or an obstacle.
@@ -114,7 +117,11 @@ pub struct Verdict {
 }
 
 impl Explanation {
-    fn of(def: &CollectionDef, Sighting { document, expired, swept, file }: Sighting<'_>) -> Self {
+    fn of(
+        def: &CollectionDef,
+        Sighting { document, expired, swept, file }: Sighting<'_>,
+        now: UnixMillis,
+    ) -> Self {
         let verdicts: Vec<_> = ttl_indexes(def).map(|index| Verdict::of(index, document)).collect();
         let first = verdicts.iter().filter(|v| v.deadline.is_some()).min_by_key(|v| v.deadline);
         let dates = fields(document).filter(|(name, v)| v.as_date().is_some() && *name != b"_id");
@@ -126,6 +133,7 @@ impl Explanation {
             index: first.map(|verdict| verdict.lifetime.index.clone()),
             segment: file,
             date_fields: dates.map(|(name, _)| String::from_utf8_lossy(name).into()).collect(),
+            future_dates: future_dates(def, document, now),
             verdicts,
         }
     }

@@ -2,21 +2,23 @@
 //!
 //! `$sort` and `$unwind` hold rows back for as long as the reader takes, so each row carries the
 //! stored document that it came from, and that document is checked before the row is handed out.
-//! A row of `$group` or `$count` has no such origin: it describes the documents as they were read.
+//! A row of `$group` or `$count` has no such origin: it describes the moment of the call, since a
+//! pipeline that sorts or groups takes all of its input from one snapshot.
 
 use super::Stream;
-use super::source::{Copied, Seen, Since, Source, Subject};
+use super::source::{ChunkSize, Copied, Seen, Since, Source, Subject};
 use crate::error::Result;
-use crate::operations::Access;
+use crate::operations::search::{Search, context_at};
 use crate::operations::values::id_of;
-use crate::query::{Charge, Held, Pipeline, Row, Rows};
+use crate::operations::{Access, Selection, Target};
+use crate::query::{Charge, Held, Intake, Pipeline, Row, Rows};
 use crate::storage::{Engine, Snapshot};
 use bson::RawDocumentBuf;
 use ebbdb_index::OwnedValue;
 use std::sync::Arc;
 
 /// Small, so that a `$limit` late in a pipeline stops the work early. It then grows.
-pub(super) const FIRST_READ_AHEAD: usize = 16;
+const FIRST_READ_AHEAD: usize = 16;
 
 /// The stored version that a row was made from.
 struct Origin {
@@ -31,14 +33,19 @@ fn checksum(version: &Copied) -> u32 {
 
 type TracedRow = Row<Arc<Origin>>;
 
-/// The pipeline's input.
+fn traced(version: Copied) -> TracedRow {
+    let id = id_of(&version.document).to_owned();
+    let origin = Origin { id, seen: version.seen, checksum: checksum(&version) };
+    Row { document: version.document, origin: Some(Arc::new(origin)) }
+}
+
+/// The input of a pipeline that gives rows as it reads them.
 struct Feed {
     source: Source,
     engine: Arc<Engine>,
     /// In a transaction, its own view of the store.
     snapshot: Option<Snapshot>,
     read_ahead: usize,
-    traces_origins: bool,
     held: Held,
     /// What the source held when it last read a chunk.
     charge: Charge,
@@ -48,19 +55,69 @@ impl Feed {
     fn next_row(&mut self) -> Result<Option<TracedRow>> {
         if self.source.needs_chunk() {
             self.read_ahead = self.read_ahead.saturating_mul(4);
-            let read = |snapshot: &Snapshot| self.source.next_chunk(snapshot, self.read_ahead);
-            let chunk = self.snapshot.as_ref().map_or_else(|| self.engine.read(read), read)?;
-            self.source.accept(chunk);
+            self.source.refill(&self.engine, self.snapshot.as_ref(), self.read_ahead)?;
             self.charge = self.held.charge(self.source.held_bytes());
         }
-        Ok(self.source.take().map(|version| {
-            let origin = self.traces_origins.then(|| {
-                let id = id_of(&version.document).to_owned();
-                Arc::new(Origin { id, seen: version.seen, checksum: checksum(&version) })
-            });
-            Row { document: version.document, origin }
-        }))
+        Ok(self.source.take().map(traced))
     }
+}
+
+/// What a pipeline reads, and its output. `None` if there is no such collection.
+type Started = Option<(Arc<Subject>, Rows<Arc<Origin>>)>;
+
+/// Starts a pipeline that reads no further than its reader asks.
+fn stream(
+    target: Target,
+    selection: Selection,
+    pipeline: &Pipeline,
+    held: &Held,
+    first: ChunkSize,
+) -> Result<Started> {
+    // A sort's first results are read at the moment that put them in order.
+    let first = if selection.sort.is_some() { first } else { ChunkSize::ahead(FIRST_READ_AHEAD) };
+    let Some(source) = Source::open(target, selection, first)? else { return Ok(None) };
+    let subject = Arc::clone(&source.subject);
+    let mut feed = Feed {
+        charge: held.charge(source.held_bytes()),
+        held: held.clone(),
+        source,
+        engine: Arc::clone(target.access.engine),
+        snapshot: target.access.transaction_snapshot(),
+        read_ahead: FIRST_READ_AHEAD,
+    };
+    let input = Box::new(std::iter::from_fn(move || feed.next_row().transpose()));
+    let watch = |rows| subject.selection.time_limit.watch(rows);
+    let rows = pipeline.clone().run_watched(input, subject.context, held, watch);
+    Ok(Some((subject, rows)))
+}
+
+/// Gives a pipeline that sorts or groups all of its input. The snapshot is kept no longer than that.
+fn gather(
+    target: Target,
+    selection: Selection,
+    pipeline: &Pipeline,
+    held: &Held,
+) -> Result<Started> {
+    let keeps_origins = pipeline.keeps_origins();
+    let gathered = target.access.read(|snapshot| {
+        let Some(reader) = snapshot.table(target.namespace) else { return Ok(None) };
+        let context = context_at(snapshot.now());
+        let (mut intake, mut passed) = (Intake::new(pipeline.clone(), context), 0);
+        let mut watch = || {
+            passed += 1;
+            selection.time_limit.check_at_row(passed)
+        };
+        Search::new(reader, &selection, context).each(|found| {
+            let version = Copied::of(found, snapshot.stamp());
+            let untraced = |version: Copied| Row { document: version.document, origin: None };
+            intake.push(if keeps_origins { traced(version) } else { untraced(version) }, &mut watch)
+        })?;
+        Ok(Some((reader.def().id, context, intake)))
+    })?;
+    Ok(gathered.map(|(collection, context, intake)| {
+        let rows = intake.finish(held, |rows| selection.time_limit.watch(rows));
+        (Arc::new(Subject { collection, selection, context }), rows)
+    }))
 }
 
 pub(super) struct Aggregated {
@@ -69,33 +126,35 @@ pub(super) struct Aggregated {
     rows: Rows<Arc<Origin>>,
     next: Option<TracedRow>,
     held: Held,
+    /// The call that opened it has not ended, so its rows need no second look.
+    is_fresh: bool,
 }
 
 impl Aggregated {
-    /// Runs as far as the first row. Otherwise a `$group` would take in the source's first chunk
-    /// however much later the reader came, when some of it may have expired.
-    pub fn start(access: Access, source: Source, pipeline: Pipeline) -> Result<Self> {
-        let subject = Arc::clone(&source.subject);
+    /// Runs as far as the first row, so that the call that opens the cursor does the work and meets
+    /// its failures. `None` if there is no such collection.
+    pub fn start(
+        target: Target,
+        selection: Selection,
+        pipeline: Pipeline,
+        first: ChunkSize,
+    ) -> Result<Option<Self>> {
         let held = Held::default();
-        let mut feed = Feed {
-            charge: held.charge(source.held_bytes()),
-            held: held.clone(),
-            source,
-            engine: Arc::clone(access.engine),
-            snapshot: access.transaction_snapshot(),
-            read_ahead: FIRST_READ_AHEAD,
-            traces_origins: pipeline.keeps_origins(),
+        let started = if pipeline.gathers() {
+            gather(target, selection, &pipeline, &held)?
+        } else {
+            stream(target, selection, &pipeline, &held, first)?
         };
-        let input = Box::new(std::iter::from_fn(move || feed.next_row().transpose()));
-        let watch = |rows| subject.selection.time_limit.watch(rows);
-        let mut rows = pipeline.clone().run_watched(input, subject.context, &held, watch);
+        let Some((subject, mut rows)) = started else { return Ok(None) };
         let next = rows.next().transpose()?;
-        Ok(Self { subject, pipeline, rows, next, held })
+        Ok(Some(Self { subject, pipeline, rows, next, held, is_fresh: true }))
     }
 
     /// The row as the present version of its origin gives it.
     fn bring_up_to_date(&self, access: Access, row: TracedRow) -> Result<Option<TracedRow>> {
-        let Some(origin) = &row.origin else { return Ok(Some(row)) };
+        let Some(origin) = row.origin.as_ref().filter(|_| !self.is_fresh) else {
+            return Ok(Some(row));
+        };
         let (current, now) =
             match self.subject.recheck(access, || origin.id.as_value(), origin.seen)? {
                 Since::Untouched => return Ok(Some(row)),
@@ -130,7 +189,9 @@ impl Stream for Aggregated {
         self.next.take().map(|row| row.document)
     }
 
-    fn end_call(&mut self) {}
+    fn end_call(&mut self) {
+        self.is_fresh = false;
+    }
 
     fn held_bytes(&self) -> usize {
         self.held.bytes() + self.next.as_ref().map_or(0, |row| row.document.as_bytes().len())

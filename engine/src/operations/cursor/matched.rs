@@ -26,8 +26,8 @@ impl Matched {
     fn settle(&mut self, access: Access, read_ahead: usize) -> Result<()> {
         loop {
             if self.source.needs_chunk() {
-                let chunk = access.read(|snapshot| self.source.next_chunk(snapshot, read_ahead))?;
-                self.source.accept(chunk);
+                let snapshot = access.transaction_snapshot();
+                self.source.refill(access.engine, snapshot.as_ref(), read_ahead)?;
                 self.is_fresh = true;
             }
             let Some((front, subject)) = self.source.front().filter(|_| !self.is_fresh) else {

@@ -1,9 +1,12 @@
 //! Results that are handed out over several calls.
 //!
 //! Between calls a cursor holds a bookmark and a bounded buffer, and pins no file. Whatever it
-//! buffered in an earlier call is checked against the store again before it is handed out.
+//! buffered in an earlier call is checked against the store again before it is handed out. Where
+//! a write can move a document past the bookmark, it also remembers which ones it has given.
 
 mod aggregated;
+mod fingerprints;
+mod given;
 mod matched;
 mod source;
 
@@ -16,6 +19,8 @@ use bson::RawDocumentBuf;
 use matched::Matched;
 use source::Source;
 use std::collections::VecDeque;
+
+pub(crate) use source::ChunkSize;
 
 /// How many results a caller takes at once, and how far it is worth reading ahead for it.
 #[derive(Clone, Copy)]
@@ -85,17 +90,22 @@ impl Results {
         target: Target,
         selection: Selection,
         projection: Option<Projection>,
-        read_ahead: usize,
+        first: ChunkSize,
     ) -> Result<Self> {
         let time_limit = selection.time_limit.clone();
-        let source = Source::open(target, selection, read_ahead)?;
+        let source = Source::open(target, selection, first)?;
         Ok(Self::new(source.map(|source| Matched::new(source, projection)), time_limit))
     }
 
-    /// Runs `pipeline` over the documents of `selection`.
-    pub fn aggregate(target: Target, selection: Selection, pipeline: Pipeline) -> Result<Self> {
+    /// Runs `pipeline` over the documents of `selection`. `first` is as for a find.
+    pub fn aggregate(
+        target: Target,
+        selection: Selection,
+        pipeline: Pipeline,
+        first: ChunkSize,
+    ) -> Result<Self> {
         if pipeline.is_empty() {
-            return Self::find(target, selection, None, aggregated::FIRST_READ_AHEAD);
+            return Self::find(target, selection, None, first);
         }
         if let Some(output) = pipeline.as_count() {
             let count = read::count(target, &selection)?;
@@ -104,9 +114,7 @@ impl Results {
             )));
         }
         let time_limit = selection.time_limit.clone();
-        let source = Source::open(target, selection, aggregated::FIRST_READ_AHEAD)?;
-        let stream = source.map(|source| Aggregated::start(target.access, source, pipeline));
-        Ok(Self::new(stream.transpose()?, time_limit))
+        Ok(Self::new(Aggregated::start(target, selection, pipeline, first)?, time_limit))
     }
 
     pub fn has_ended(&self) -> bool {

@@ -1,20 +1,45 @@
 //! A selection's documents, copied out of the store a chunk at a time.
 
+use super::given::Given;
 use crate::error::{Code, Error, Result};
 use crate::operations::search::{Bookmark, Route, Search, context_at};
+use crate::operations::values::ELEMENT_OVERHEAD_BYTES;
 use crate::operations::{Access, Selection, Target};
 use crate::query::Context;
-use crate::storage::{CollectionId, Found, Reader, Snapshot, Stamp, UnixMillis, id_key};
+use crate::storage::{CollectionId, Engine, Found, Reader, Snapshot, Stamp, UnixMillis, id_key};
 use bson::RawDocumentBuf;
-use ebbdb_index::Value;
+use ebbdb_index::{MAX_DOCUMENT_BYTES, Value};
 use std::collections::VecDeque;
 use std::sync::Arc;
 
 const MAX_CHUNK_DOCUMENTS: usize = 1024;
+const CHUNK_BYTES: usize = 1 << 20;
 const FIRST_CAPACITY: usize = 16;
 
-/// A chunk ends with the document that takes it past this size.
-const CHUNK_BYTES: usize = 1 << 20;
+/// How much is copied from one snapshot.
+#[derive(Clone, Copy)]
+pub(crate) struct ChunkSize {
+    documents: usize,
+    /// A chunk ends with the document that takes it past this.
+    bytes: usize,
+}
+
+impl ChunkSize {
+    /// For a reader that may take this many, in its own time.
+    pub fn ahead(documents: usize) -> Self {
+        Self { documents: documents.min(MAX_CHUNK_DOCUMENTS), bytes: CHUNK_BYTES }
+    }
+
+    /// For a reply that is sent at once, and is to show one moment.
+    pub fn whole_batch(documents: usize) -> Self {
+        Self { documents, bytes: MAX_DOCUMENT_BYTES }
+    }
+
+    fn within(self, allowed: u64) -> Self {
+        let allowed = usize::try_from(allowed).unwrap_or(usize::MAX);
+        Self { documents: self.documents.min(allowed), ..self }
+    }
+}
 
 /// When a copy was made, which tells how long it can be trusted.
 #[derive(Clone, Copy)]
@@ -29,7 +54,7 @@ pub(super) struct Copied {
 }
 
 impl Copied {
-    fn of(found: Found, stamp: Stamp) -> Self {
+    pub fn of(found: Found, stamp: Stamp) -> Self {
         Self { document: found.document.to_owned(), seen: Seen { stamp, deadline: found.deadline } }
     }
 }
@@ -44,7 +69,7 @@ pub(super) enum Since {
 
 /// What a cursor reads.
 pub(super) struct Subject {
-    collection: CollectionId,
+    pub collection: CollectionId,
     pub selection: Selection,
     pub context: Context,
 }
@@ -84,36 +109,34 @@ impl Subject {
     }
 }
 
-pub(super) struct Chunk {
+struct Chunk {
     copies: VecDeque<Copied>,
     /// `None` at the end of the route.
     bookmark: Option<Bookmark>,
+    /// Matches may have been moved behind the bookmark, and are to be looked for at the end.
+    may_have_missed: bool,
 }
 
 impl Chunk {
     fn read(
         search: &Search,
         (route, from): (&Route, Option<&Bookmark>),
-        mut to_skip: u64,
-        documents: usize,
+        mut passes_over: impl FnMut(Found) -> Result<bool>,
+        size: ChunkSize,
         stamp: Stamp,
     ) -> Result<Self> {
-        let (mut copies, mut bytes) = (VecDeque::with_capacity(documents.min(FIRST_CAPACITY)), 0);
+        let (mut copies, mut bytes) =
+            (VecDeque::with_capacity(size.documents.min(FIRST_CAPACITY)), 0);
         let bookmark = search.walk(route, from, |found| {
-            if to_skip > 0 {
-                to_skip -= 1;
+            if passes_over(found)? {
                 return Ok(true);
             }
-            bytes += found.document.as_bytes().len();
+            bytes += found.document.as_bytes().len() + ELEMENT_OVERHEAD_BYTES;
             copies.push_back(Copied::of(found, stamp));
-            Ok(copies.len() < documents && bytes < CHUNK_BYTES)
+            Ok(copies.len() < size.documents && bytes < size.bytes)
         })?;
-        Ok(Self { copies, bookmark })
+        Ok(Self { copies, bookmark, may_have_missed: false })
     }
-}
-
-fn chunk_documents(read_ahead: usize, allowed: u64) -> usize {
-    read_ahead.min(usize::try_from(allowed).unwrap_or(usize::MAX)).clamp(1, MAX_CHUNK_DOCUMENTS)
 }
 
 pub(super) struct Source {
@@ -121,38 +144,50 @@ pub(super) struct Source {
     route: Route,
     route_bytes: usize,
     chunk: Chunk,
+    /// `None` if no document can be met twice.
+    given: Option<Given>,
     /// How many more documents the selection's limit allows.
     allowed: u64,
 }
 
 impl Source {
     /// Plans, sorts if it must, and reads the first chunk. `None` if there is no such collection.
-    pub fn open(target: Target, selection: Selection, read_ahead: usize) -> Result<Option<Self>> {
+    pub fn open(target: Target, selection: Selection, first: ChunkSize) -> Result<Option<Self>> {
         let allowed = selection.limit.unwrap_or(u64::MAX);
-        let documents = chunk_documents(read_ahead, allowed);
+        let size = first.within(allowed);
         let opened = target.access.read(|snapshot| {
             let Some(reader) = snapshot.table(target.namespace) else { return Ok(None) };
             let context = context_at(snapshot.now());
             let search = Search::new(reader, &selection, context);
             let route = search.route(selection.needed())?;
-            let chunk =
-                Chunk::read(&search, (&route, None), selection.skip, documents, snapshot.stamp())?;
-            Ok(Some((reader.def().id, context, route, chunk)))
+            let mut passed = 0;
+            let skips = |_: Found| {
+                passed += 1;
+                Ok(passed <= selection.skip)
+            };
+            let chunk = Chunk::read(&search, (&route, None), skips, size, snapshot.stamp())?;
+            let may_repeat = chunk.bookmark.is_some()
+                && route.can_shift(reader.def())
+                && !target.access.engine.is_read_only();
+            let given = may_repeat.then(|| Given::new(reader));
+            Ok(Some((reader.def().id, context, route, chunk, given)))
         })?;
-        Ok(opened.map(|(collection, context, route, chunk)| {
+        Ok(opened.map(|(collection, context, route, chunk, given)| {
             let subject = Arc::new(Subject { collection, selection, context });
-            Self { subject, route_bytes: route.held_bytes(), route, chunk, allowed }
+            Self { subject, route_bytes: route.held_bytes(), route, chunk, given, allowed }
         }))
     }
 
     pub fn has_ended(&self) -> bool {
-        self.allowed == 0 || (self.chunk.copies.is_empty() && self.chunk.bookmark.is_none())
+        let Chunk { copies, bookmark, may_have_missed } = &self.chunk;
+        self.allowed == 0 || (copies.is_empty() && bookmark.is_none() && !may_have_missed)
     }
 
-    /// The memory of the route and of the buffered documents.
+    /// The memory of the route, of the buffered documents, and of knowing which were given.
     pub fn held_bytes(&self) -> usize {
         let bytes = |copy: &Copied| size_of::<Copied>() + copy.document.as_bytes().len();
         self.route_bytes
+            + self.given.as_ref().map_or(0, Given::held_bytes)
             + self.chunk.bookmark.as_ref().map_or(0, Bookmark::held_bytes)
             + self.chunk.copies.iter().map(bytes).sum::<usize>()
     }
@@ -161,17 +196,51 @@ impl Source {
         self.chunk.copies.is_empty() && !self.has_ended()
     }
 
-    /// Changes nothing, because a read may run twice. Follow it with `accept`.
-    pub fn next_chunk(&self, snapshot: &Snapshot, read_ahead: usize) -> Result<Chunk> {
-        let subject = &self.subject;
-        let search = Search::new(subject.reader(snapshot)?, &subject.selection, subject.context);
-        let documents = chunk_documents(read_ahead, self.allowed);
-        let from = (&self.route, self.chunk.bookmark.as_ref());
-        Chunk::read(&search, from, 0, documents, snapshot.stamp())
+    /// Reads on until a document is buffered or none is left. A transaction gives its `snapshot`.
+    pub fn refill(
+        &mut self,
+        engine: &Engine,
+        snapshot: Option<&Snapshot>,
+        read_ahead: usize,
+    ) -> Result<()> {
+        self.given.iter_mut().for_each(|given| given.end_chunk(engine));
+        while self.needs_chunk() {
+            let read = |snapshot: &Snapshot| self.next_chunk(snapshot, read_ahead);
+            self.chunk = snapshot.map_or_else(|| engine.read(read), read)?;
+        }
+        Ok(())
     }
 
-    pub fn accept(&mut self, chunk: Chunk) {
-        self.chunk = chunk;
+    /// Changes nothing, because a read may run twice.
+    fn next_chunk(&self, snapshot: &Snapshot, read_ahead: usize) -> Result<Chunk> {
+        let Subject { selection, context, .. } = &*self.subject;
+        let reader = self.subject.reader(snapshot)?;
+        let search = Search::new(reader, selection, *context);
+        let size = ChunkSize::ahead(read_ahead).within(self.allowed);
+        let was_given = |found: Found| self.given.as_ref().map_or(Ok(false), |all| all.has(found));
+        let read = |from: Option<&Bookmark>, may_have_missed| {
+            let chunk =
+                Chunk::read(&search, (&self.route, from), was_given, size, snapshot.stamp())?;
+            Ok(Chunk { may_have_missed, ..chunk })
+        };
+        let from = self.chunk.bookmark.as_ref();
+        let Some((given, scan)) = self.given.as_ref().zip(self.route.secondary_scan()) else {
+            return read(from, false);
+        };
+        match from {
+            Some(Bookmark::After(_)) => {
+                // Going back would also bring what was inserted or skipped there, out of order.
+                let goes_back = selection.sort.is_none() && selection.skip == 0;
+                read(from, goes_back && !given.opening.is_current(reader))
+            }
+            Some(_) => read(from, self.chunk.may_have_missed),
+            // A list of `_id`s from one snapshot has an end, and no write moves anything in it.
+            None => {
+                let is_owed = |found: Found| Ok(!given.has(found)?);
+                let (missed, has_more) = search.written_since(scan, &given.opening, is_owed)?;
+                read(Some(&missed), has_more)
+            }
+        }
     }
 
     /// The first buffered document, and what it was read for.
@@ -183,6 +252,7 @@ impl Source {
     pub fn take(&mut self) -> Option<Copied> {
         let copied = self.chunk.copies.pop_front()?;
         self.allowed -= 1;
+        self.given.iter_mut().for_each(|given| given.add(&copied.document));
         Some(copied)
     }
 

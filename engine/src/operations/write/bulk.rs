@@ -52,14 +52,16 @@ type Queue = VecDeque<(usize, Result<Statement>)>;
 
 /// Runs `statements`, stopping at the first failure if they are `ordered`.
 ///
-/// A commit that fails stops the list in either case. That is an `Err` if nothing was written.
+/// The time limit, or a commit that fails, stops the list in either case. If it is not ordered, every
+/// statement from there on is then a failure, since the caller takes the others for done. The result
+/// is an `Err` if nothing was run, or if nobody can tell what was stored.
 pub(crate) fn bulk(
     target: Target,
-    statements: impl Iterator<Item = Result<Statement>>,
+    statements: impl ExactSizeIterator<Item = Result<Statement>>,
     ordered: bool,
     time_limit: &TimeLimit,
 ) -> Result<Report> {
-    let mut statements = statements.enumerate();
+    let (total, mut statements) = (statements.len(), statements.enumerate());
     let (mut queue, mut report) = (Queue::new(), Report::default());
     while !ordered || report.failures.is_empty() {
         if queue.is_empty() {
@@ -68,10 +70,10 @@ pub(crate) fn bulk(
         let Some(&(position, ref next)) = queue.front() else { break };
         if let Some(change) = needing_own_commits(next) {
             let mut outcome = Outcome::default();
-            let result = modify_counting(target, change, &mut outcome);
+            if let Err(failure) = modify_counting(target, change, &mut outcome) {
+                report.failures.push((position, certain(failure, position)?));
+            }
             report.add(position, outcome);
-            report.failures.extend(result.err().map(|failure| (position, failure)));
-            refuse_after_handover(&report)?;
             queue.pop_front();
             continue;
         }
@@ -82,22 +84,31 @@ pub(crate) fn bulk(
             Ok(part) => report.absorb(part),
             Err(failure) if position == 0 => return Err(failure),
             Err(failure) => {
-                report.failures.push((position, failure));
+                let failure = certain(failure, position)?;
+                let undone = position..if ordered { position + 1 } else { total };
+                report.failures.extend(undone.map(|position| (position, failure.clone())));
                 break;
             }
         }
     }
-    refuse_after_handover(&report).map(|()| report)
+    Ok(report)
 }
 
-/// As one statement's failure, the loss of a replica set's primary would pass for a certain one, and
-/// drivers would not look for the next.
-fn refuse_after_handover(report: &Report) -> Result<()> {
-    if report.failures.last().is_some_and(|(_, failure)| failure.is_handover()) {
+/// Gives `failure` back if its commit is surely not stored, which is what a statement's failure
+/// says. Any other fails the command, and that also has drivers look for a set's next primary.
+fn certain(failure: Error, position: usize) -> Result<Error> {
+    if failure.is_handover() {
         let message = "the primary has changed, and the write may have been made wholly, partly or not at all";
         return Err(Error::refused(Code::PRIMARY_STEPPED_DOWN, message));
     }
-    Ok(())
+    if matches!(failure, Error::Halted { .. } | Error::Io { action: "sync", .. }) {
+        let message = format!(
+            "{failure}. The statements from index {position} on may have been stored wholly, partly \
+             or not at all: check them once the store is reopened"
+        );
+        return Err(Error::refused(failure.code(), message));
+    }
+    Ok(failure)
 }
 
 /// Taking a statement compiles it, which is best done outside the writer lock. One with a regular

@@ -4,6 +4,7 @@ mod bulk;
 mod change;
 mod date_guard;
 mod many;
+mod undated;
 
 pub(crate) use bulk::{Report, Statement, bulk};
 pub(crate) use change::{Action, Change, Image, Outcome, find_and_modify};

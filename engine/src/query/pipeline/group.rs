@@ -34,6 +34,48 @@ struct Bucket {
     accumulators: Vec<Accumulator>,
 }
 
+/// A `$group` at work.
+pub(super) struct Groups {
+    group: Group,
+    buckets: OrderedMap<Box<[u8]>, Bucket>,
+    bytes: usize,
+    key: Vec<u8>,
+}
+
+impl Groups {
+    pub fn new(group: Group) -> Self {
+        Self { group, buckets: OrderedMap::default(), bytes: 0, key: Vec::new() }
+    }
+
+    pub fn add(&mut self, document: &RawDocument, context: &Context) -> Result<()> {
+        let Self { group, buckets, bytes, key } = self;
+        let budget = Budget::new();
+        let id = group.id_of(document, context, &budget)?;
+        key.clear();
+        encode_key(id.or_null(), Direction::Ascending, key);
+        let index = buckets.get_index_of(key.as_slice()).unwrap_or_else(|| {
+            let bucket = group.bucket(id.or_null());
+            *bytes += key.len() + bucket.bytes();
+            buckets.insert_full(key.as_slice().into(), bucket).0
+        });
+        check_memory(*bytes)?;
+        for (column, accumulator) in group.columns.iter().zip(&mut buckets[index].accumulators) {
+            *bytes -= accumulator.bytes();
+            accumulator.add(column.input.evaluate(document, context, &budget)?.value())?;
+            *bytes += accumulator.bytes();
+            check_memory(*bytes)?;
+        }
+        Ok(())
+    }
+
+    /// Groups come out in the order in which they were first seen.
+    pub fn finish<O: Origin>(self, held: &Held) -> Rows<O> {
+        let Self { group, buckets, bytes, .. } = self;
+        let finish = move |bucket| Ok(Row { document: group.finish(bucket)?, origin: None });
+        Box::new(held.charge(bytes).attach(buckets.into_values().map(finish)))
+    }
+}
+
 impl Group {
     pub fn parse(specification: &RawDocument) -> Result<Self> {
         let columns = fields(specification).filter(|(name, _)| *name != b"_id");
@@ -55,33 +97,6 @@ impl Group {
 
     pub fn counting(id: Option<Expression>, name: &str) -> Self {
         Self { id, null_id: None, columns: vec![Column::count(name)] }
-    }
-
-    /// Groups come out in the order in which they were first seen.
-    pub fn run<O: Origin>(self, input: Rows<O>, context: &Context, held: &Held) -> Result<Rows<O>> {
-        let mut buckets = OrderedMap::<Box<[u8]>, Bucket>::default();
-        let (mut key, mut bytes) = (Vec::new(), 0);
-        for row in input {
-            let document = row?.document;
-            let budget = Budget::new();
-            let id = self.id_of(&document, context, &budget)?;
-            key.clear();
-            encode_key(id.or_null(), Direction::Ascending, &mut key);
-            let index = buckets.get_index_of(key.as_slice()).unwrap_or_else(|| {
-                let bucket = self.bucket(id.or_null());
-                bytes += key.len() + bucket.bytes();
-                buckets.insert_full(key.as_slice().into(), bucket).0
-            });
-            check_memory(bytes)?;
-            for (column, accumulator) in self.columns.iter().zip(&mut buckets[index].accumulators) {
-                bytes -= accumulator.bytes();
-                accumulator.add(column.input.evaluate(&document, context, &budget)?.value())?;
-                bytes += accumulator.bytes();
-                check_memory(bytes)?;
-            }
-        }
-        let finish = move |bucket| Ok(Row { document: self.finish(bucket)?, origin: None });
-        Ok(Box::new(held.charge(bytes).attach(buckets.into_values().map(finish))))
     }
 
     /// If there is one group and its columns all count: its output, given the count.

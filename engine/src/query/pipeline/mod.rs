@@ -1,9 +1,11 @@
 //! Aggregation pipelines. Documents stream through; only `$sort` and `$group` hold them back.
 //!
-//! To add a stage, give it a variant of `Stage`, a line in `parse.rs` and an arm in `Stage::run`.
+//! To add a stage, give it a variant of `Stage`, a line in `parse.rs`, and an arm in `Stage::run`
+//! and in `intake.rs`.
 
 mod accumulator;
 mod group;
+mod intake;
 mod parse;
 mod unwind;
 
@@ -11,15 +13,17 @@ use super::expression::Expression;
 use super::output::check_document_size;
 use super::value::wrong_type;
 use super::work::Budget;
-use super::{Context, Filter, Held, Projection, Sort, Sorter};
+use super::{Context, Filter, Held, Projection, Sort};
 use crate::{Code, Result};
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::Value;
 use group::Group;
+use intake::Gatherer;
 use std::collections::VecDeque;
 use std::iter;
 use unwind::Unwind;
 
+pub(crate) use intake::Intake;
 pub(super) use parse::update_stages;
 
 /// A document on its way through a pipeline.
@@ -123,6 +127,11 @@ impl Pipeline {
         self.stages.is_empty()
     }
 
+    /// Whether some stage needs all of its input before it gives anything.
+    pub(crate) fn gathers(&self) -> bool {
+        self.stages.iter().any(|stage| matches!(stage, Stage::Sort(_) | Stage::Group(_)))
+    }
+
     /// Whether each row of the output comes from one row of the input.
     pub(crate) fn keeps_origins(&self) -> bool {
         !self.stages.iter().any(|stage| matches!(stage, Stage::Group(_)))
@@ -203,7 +212,7 @@ impl Stage {
                     |row: Row<O>| Ok(filter.matches(&row.document, &context)?.then_some(row));
                 row.and_then(keep).transpose()
             })),
-            Self::Sort(order) => deferred(move || sort(&order, input, wanted, &held)),
+            Self::Sort(order) => gathered(Gatherer::sorting(order, wanted), input, context, held),
             // Not `Iterator::skip`, which would skip errors too.
             Self::Skip(mut left) => Box::new(input.filter(move |row| {
                 let passes = left == 0 || row.is_err();
@@ -215,7 +224,7 @@ impl Stage {
                 row?.try_map(|document| transform.apply(&document, &context, &Budget::new()))
             })),
             Self::Unwind(unwind) => unwind.run(input, held),
-            Self::Group(group) => deferred(move || group.run(input, &context, &held)),
+            Self::Group(group) => gathered(Gatherer::grouping(group), input, context, held),
         }
     }
 }
@@ -241,31 +250,21 @@ impl Transform {
 }
 
 /// The output of a stage that reads all of its input first, which it does when first asked.
-fn deferred<O: Origin>(run: impl FnOnce() -> Result<Rows<O>> + Send + 'static) -> Rows<O> {
-    let mut run = Some(run);
+fn gathered<O: Origin>(
+    gatherer: Gatherer<O>,
+    input: Rows<O>,
+    context: Context,
+    held: Held,
+) -> Rows<O> {
+    let mut waiting = Some((gatherer, input));
     let mut output: Rows<O> = Box::new(iter::empty());
     Box::new(iter::from_fn(move || {
-        match run.take().map(|run| run()) {
-            Some(Ok(rows)) => output = rows,
-            Some(Err(error)) => return Some(Err(error)),
-            None => {}
+        if let Some((mut gatherer, mut input)) = waiting.take() {
+            if let Err(failure) = input.try_for_each(|row| gatherer.add(row?, &context)) {
+                return Some(Err(failure));
+            }
+            output = gatherer.finish(&held);
         }
         output.next()
     }))
-}
-
-fn sort<O: Origin>(
-    order: &Sort,
-    input: Rows<O>,
-    wanted: Option<usize>,
-    held: &Held,
-) -> Result<Rows<O>> {
-    let mut sorter = Sorter::new(wanted);
-    for row in input {
-        let row = row?;
-        let (mut key, bytes) = (Vec::new(), row.document.as_bytes().len());
-        order.key(&row.document, &mut key)?;
-        sorter.push(key, row, bytes)?;
-    }
-    Ok(Box::new(held.charge(sorter.bytes()).attach(sorter.finish().into_iter().map(Ok))))
 }

@@ -65,9 +65,15 @@ impl Unwind {
         Box::new(iter::from_fn(move || self.next(&mut input, &mut current, &held).transpose()))
     }
 
+    /// What one row becomes. It is used up within the call, so its memory is not counted as held.
+    pub fn rows_of<O: Origin>(&self, row: Row<O>) -> impl Iterator<Item = Result<Row<O>>> {
+        let (mut input, mut current, held) = (iter::once(Ok(row)), None, Held::default());
+        iter::from_fn(move || self.next(&mut input, &mut current, &held).transpose())
+    }
+
     fn next<O: Origin>(
         &self,
-        input: &mut Rows<O>,
+        input: &mut impl Iterator<Item = Result<Row<O>>>,
         current: &mut Option<Unwinding<O>>,
         held: &Held,
     ) -> Result<Option<Row<O>>> {

@@ -1,7 +1,7 @@
 //! A range scan: the merge of every part's tree for one index.
 
 use super::source::{Source, Start};
-use super::{Fate, Found, Reader};
+use super::{Fate, Found, Horizon, Reader};
 use crate::Result;
 use crate::storage::catalog::IndexDef;
 use crate::storage::ids::IndexId;
@@ -55,6 +55,8 @@ pub struct Scan<'a> {
     whole_keys: bool,
     /// Whether segments that have expired as a whole are read too.
     with_expired: bool,
+    /// The segments that it had are left out.
+    since: Option<&'a Horizon>,
     /// The ranges not yet begun.
     pending: Range<usize>,
     after: Option<Resume>,
@@ -112,6 +114,11 @@ impl<'a> Scan<'a> {
         Self { whole_keys, ..self }
     }
 
+    /// Says that only versions written after `horizon` are wanted, so that segments can be left out.
+    pub fn since(self, horizon: &'a Horizon) -> Self {
+        Self { since: Some(horizon), ..self }
+    }
+
     /// Says how many documents the caller means to take, so that they can be fetched together.
     pub fn expecting(self, documents: usize) -> Self {
         Self { expected: documents, ..self }
@@ -141,6 +148,7 @@ impl<'a> Scan<'a> {
             trees: reader.memory_trees(id, index).collect(),
             whole_keys: false,
             with_expired: false,
+            since: None,
             pending,
             after: after.cloned(),
             sources: Vec::new(),
@@ -241,6 +249,9 @@ impl<'a> Scan<'a> {
         let reader = self.reader;
         let mut add = |part: &'a Part| {
             let Body::Segment { file, dead } = &part.body else { return Ok(()) };
+            if self.since.is_some_and(|horizon| horizon.had(file.id)) {
+                return Ok(());
+            }
             let tree = match file.built_tree(self.id) {
                 Ok(tree) => tree,
                 // A crash can bring back a spent segment that the build never had to see.

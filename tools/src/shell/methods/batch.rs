@@ -2,13 +2,14 @@
 //!
 //! A write that the store refuses is an error, whose message says what the other writes did.
 
+use super::failures::Failures;
 use super::{count_in, take, take_flag};
 use crate::literal::number::from_integer;
 use crate::shell::handle::Collection;
 use crate::{Error, Result};
 use bson::raw::CString;
 use bson::{Bson, Document, RawArrayBuf, RawDocumentBuf, doc};
-use ebbdb::Code;
+use std::ops::Range;
 
 const BATCH_WRITES: usize = 100_000;
 const BATCH_BYTES: usize = 16 << 20;
@@ -57,8 +58,7 @@ pub(super) struct Tally {
     /// Both by the number of the write.
     inserted_ids: Document,
     upserted_ids: Document,
-    failures: usize,
-    first_failure: Option<(i64, Error)>,
+    failures: Failures,
 }
 
 /// Carries out the writes. `options` are those of the command, with `ordered`.
@@ -71,24 +71,27 @@ pub(super) fn execute(
     options.insert("ordered", ordered);
     let mut tally = Tally::default();
     let mut done = 0;
-    while done < writes.len() && !(ordered && tally.failures > 0) {
+    while done < writes.len() && (!ordered || tally.failures.is_empty()) {
         let batch = next_batch(&writes[done..]);
         match send(collection, batch, options.clone()) {
             Ok(reply) => tally.add(batch[0].verb, reply, done as i64)?,
-            Err(error) if done == 0 => return Err(error),
-            Err(error) => return Err(error.with_note(&format!("Before that: {}", tally.summary()))),
+            Err(error) if batch.len() == writes.len() => return Err(error),
+            Err(error) => {
+                return Err(tally.interrupted(error, done..done + batch.len(), writes.len()));
+            }
         }
         done += batch.len();
     }
-    if let Some((number, error)) = tally.first_failure.take() {
-        let (total, failures, summary) = (writes.len(), tally.failures, tally.summary());
-        let rest = if ordered {
-            "none after it was tried".into()
-        } else {
-            format!("{failures} failed in all")
-        };
-        let note = format!("That was write {} of {total}, and {rest}: {summary}", number + 1);
-        return Err(if total == 1 { error } else { error.with_note(&note) });
+    if let Some((number, error)) = tally.failures.take_first() {
+        let (total, summary) = (writes.len(), tally.summary());
+        let rest =
+            if ordered { "none after it was tried".into() } else { tally.failures.to_string() };
+        return Err(match total {
+            1 if tally.modified + tally.deleted == 0 => error,
+            1 => error.with_note(&format!("Before that: {summary}")),
+            _ => error
+                .with_note(&format!("That was write {number} of {total}, and {rest}: {summary}")),
+        });
     }
     let ids = writes
         .iter()
@@ -134,14 +137,23 @@ impl Tally {
             Verb::Delete => self.deleted += count,
         }
         self.modified += count_in(&reply, "nModified");
-        for failure in documents_in(&mut reply, "writeErrors") {
-            self.failures += 1;
-            self.first_failure.get_or_insert((
-                earlier_writes + count_in(&failure, "index"),
-                write_error(&failure)?,
-            ));
+        self.failures.add(&reply, earlier_writes)
+    }
+
+    /// `error`, with which the command for the writes in `batch` failed as a whole.
+    fn interrupted(&self, error: Error, batch: Range<usize>, total: usize) -> Error {
+        let place = match batch.len() {
+            1 => format!("write {}", batch.end),
+            _ => format!("writes {} to {}", batch.start + 1, batch.end),
+        };
+        let mut note = format!("That was {place} of {total}, and no later one was tried");
+        if batch.start > 0 {
+            note += &format!(". Before that: {}", self.summary());
         }
-        Ok(())
+        if !self.failures.is_empty() {
+            note += &format!(", and {}", self.failures);
+        }
+        error.with_note(&note)
     }
 
     fn summary(&self) -> String {
@@ -195,19 +207,11 @@ fn documents_in(reply: &mut Document, name: &str) -> impl Iterator<Item = Docume
     })
 }
 
-fn write_error(failure: &Document) -> Result<Error> {
-    Ok(Error::store(Code(failure.get_i32("code")?), failure.get_str("errmsg")?.into()))
-}
-
 /// Fails if the reply to a command holds a refused write, so that a script does not run on.
 pub(super) fn refuse_write_errors(reply: &Document) -> Result<()> {
-    let Ok(failures) = reply.get_array("writeErrors") else { return Ok(()) };
-    let Some(first) = failures.first().and_then(Bson::as_document) else { return Ok(()) };
-    let (index, count) = (count_in(first, "index"), count_in(reply, "n"));
-    let note = format!(
-        "That was write {}; {} failed in all, and `n` is {count}",
-        index + 1,
-        failures.len()
-    );
-    Err(write_error(first)?.with_note(&note))
+    let mut failures = Failures::default();
+    failures.add(reply, 0)?;
+    let Some((number, error)) = failures.take_first() else { return Ok(()) };
+    let count = count_in(reply, "n");
+    Err(error.with_note(&format!("That was write {number}; {failures}, and `n` is {count}")))
 }

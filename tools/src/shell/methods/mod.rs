@@ -5,6 +5,7 @@ mod batch;
 mod bulk;
 mod collection;
 pub(super) mod database;
+mod failures;
 mod index;
 mod modify;
 pub(super) mod query;

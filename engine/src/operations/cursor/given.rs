@@ -1,0 +1,72 @@
+//! The documents that a cursor has given out, kept where a write can move one along its index.
+//!
+//! A bookmark alone would meet a document again that was moved ahead of it, and would miss one that
+//! was moved behind it. Of each `_id` only a hash is kept, under a random key that is never written
+//! down, so nothing is left to erase. With 128 bits, no two can be expected ever to collide.
+
+use super::fingerprints::{Fingerprint, Fingerprints};
+use crate::error::{Error, Result};
+use crate::operations::values::id_of;
+use crate::storage::{Engine, Found, Horizon, Reader, id_key};
+use bson::RawDocument;
+use ebbdb_index::Key;
+use std::hash::{BuildHasher, Hasher, RandomState};
+
+pub(super) struct Given {
+    /// The collection when the cursor was opened.
+    pub opening: Horizon,
+    /// The `_id`s of the present chunk. Most cursors never read another, and so hash nothing.
+    recent: Vec<Key>,
+    /// Losing them, as on a full disk, fails the cursor only once it meets a new version.
+    earlier: Result<Fingerprints>,
+    key: RandomState,
+}
+
+impl Given {
+    pub fn new(reader: Reader) -> Self {
+        let (earlier, key) = (Ok(Fingerprints::default()), RandomState::new());
+        Self { opening: Horizon::of(reader), recent: Vec::new(), earlier, key }
+    }
+
+    pub fn add(&mut self, document: &RawDocument) {
+        self.recent.push(id_key(id_of(document)));
+    }
+
+    /// Must come between `add` and `has`.
+    pub fn end_chunk(&mut self, engine: &Engine) {
+        let mut recent =
+            std::mem::take(&mut self.recent).into_iter().map(|id| fingerprint(&self.key, &id));
+        if let Ok(earlier) = &mut self.earlier
+            && let Err(failure) = recent.try_for_each(|new| earlier.insert(new, || engine.path()))
+        {
+            self.earlier = Err(failure);
+        }
+    }
+
+    /// For a document that a scan has just reached.
+    #[inline]
+    pub fn has(&self, found: Found) -> Result<bool> {
+        debug_assert!(self.recent.is_empty(), "the last chunk has not been ended");
+        // A version that was there at the opening has one place in the scan, which is passed once.
+        if !self.opening.may_be_new(found) {
+            return Ok(false);
+        }
+        let earlier = self.earlier.as_ref().map_err(Error::clone)?;
+        earlier.contains(fingerprint(&self.key, &id_key(id_of(found.document))))
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        let recent: usize = self.recent.iter().map(|id| size_of_val(id) + id.len()).sum();
+        recent + self.earlier.as_ref().map_or(0, Fingerprints::held_bytes)
+    }
+}
+
+fn fingerprint(key: &RandomState, id: &[u8]) -> Fingerprint {
+    let half = |which: u8| {
+        let mut hasher = key.build_hasher();
+        hasher.write_u8(which);
+        hasher.write(id);
+        Fingerprint::from(hasher.finish())
+    };
+    (half(0) << 64) | half(1)
+}

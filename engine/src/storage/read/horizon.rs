@@ -1,0 +1,47 @@
+//! Telling which versions were written after some moment, without keeping that moment's files.
+
+use super::{Found, Reader, Stamp};
+use crate::storage::ids::{SegmentId, Seq};
+use crate::storage::part::{Body, Located};
+
+/// What one collection consisted of in some snapshot. It pins nothing.
+pub struct Horizon {
+    stamp: Stamp,
+    committed: Seq,
+    versions: u64,
+    /// In ascending order.
+    segments: Vec<SegmentId>,
+}
+
+impl Horizon {
+    pub fn of(reader: Reader) -> Self {
+        let files = reader.table.segments().iter().filter_map(|part| part.as_segment());
+        let mut segments: Vec<_> = files.map(|file| file.id).collect();
+        segments.sort_unstable();
+        let snapshot = reader.snapshot;
+        let versions = reader.versions();
+        Self { stamp: snapshot.stamp(), committed: snapshot.committed, versions, segments }
+    }
+
+    /// Whether nothing has been written since.
+    pub fn is_current(&self, reader: Reader) -> bool {
+        // A transaction's snapshot shows its later writes too, under the same stamp.
+        reader.snapshot.stamp() == self.stamp && reader.versions() == self.versions
+    }
+
+    /// False only if `found` was there already. A segment does not say when its versions were
+    /// written, so all that has since been flushed or rewritten passes for new.
+    #[inline]
+    pub fn may_be_new(&self, found: Found) -> bool {
+        let Located { part, position, .. } = found.located();
+        match &part.body {
+            Body::Segment { file, .. } => !self.had(file.id),
+            // It is alive now, so it can only have been unborn then.
+            Body::Memory(memtable) => memtable.is_dead(position, self.committed),
+        }
+    }
+
+    pub(super) fn had(&self, segment: SegmentId) -> bool {
+        self.segments.binary_search(&segment).is_ok()
+    }
+}
