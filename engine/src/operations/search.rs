@@ -268,14 +268,15 @@ impl<'a> Search<'a> {
     }
 
     /// Lists the matches in `scan` that may have been written after `horizon` and that `is_owed`
-    /// picks, as a place to walk on from. The flag says that they were too many to list at once.
+    /// picks, as a place to walk on from. If they are too many, it also says where it stopped.
     pub fn written_since(
         &self,
         scan: &IndexScan,
+        after: Option<&Resume>,
         horizon: &Horizon,
         is_owed: impl Fn(Found) -> Result<bool>,
-    ) -> Result<(Bookmark, bool)> {
-        let documents = self.reader.scan(scan.index, &scan.ranges, scan.direction, None)?;
+    ) -> Result<(Bookmark, Option<Resume>)> {
+        let documents = self.reader.scan(scan.index, &scan.ranges, scan.direction, after)?;
         let mut documents = documents.of_whole_keys(scan.whole_keys).since(horizon);
         let (mut ids, mut bytes) = (Vec::new(), 0);
         let mut list = |found: Found| {
@@ -288,10 +289,10 @@ impl<'a> Search<'a> {
         };
         while let Some(found) = documents.next()? {
             if horizon.may_be_new(found) && !self.offer(found, scan.is_exact, &mut list)? {
-                break;
+                return Ok((Bookmark::Among(ids.into(), 0), documents.resume()?));
             }
         }
-        Ok((Bookmark::Among(ids.into(), 0), bytes > MAX_GATHERED_BYTES))
+        Ok((Bookmark::Among(ids.into(), 0), None))
     }
 
     fn among(

@@ -123,6 +123,21 @@ fn a_document_that_is_moved_behind_an_unsorted_cursor_comes_at_the_end_unless_it
 }
 
 #[test]
+fn moved_documents_come_even_if_their_ids_are_too_long_to_list_at_once() {
+    let f = Fixture::new();
+    f.items.create_index(Index::new(doc! { "rank": 1 })).unwrap();
+    f.fill(80, |rank| doc! { "_id": format!("{rank}{}", "x".repeat(400_000)), "rank": rank });
+    let mut cursor = f.items.find(doc! { "rank": { "$gt": -1000 } }).unwrap();
+    assert_eq!(cursor.by_ref().take(5).count(), 5);
+
+    f.items.update_many(doc! {}, doc! { "$inc": { "rank": -100 } }).unwrap();
+
+    let mut ranks: Vec<_> = cursor.map(|item| item.unwrap().get_i32("rank").unwrap()).collect();
+    ranks.sort_unstable();
+    assert_eq!(ranks, Vec::from_iter(-95..-20));
+}
+
+#[test]
 fn an_idle_cursor_does_not_hold_up_erasure() {
     let f = filled(COUNT);
     f.store.flush().unwrap();

@@ -6,7 +6,9 @@ use crate::operations::search::{Bookmark, Route, Search, context_at};
 use crate::operations::values::ELEMENT_OVERHEAD_BYTES;
 use crate::operations::{Access, Selection, Target};
 use crate::query::Context;
-use crate::storage::{CollectionId, Engine, Found, Reader, Snapshot, Stamp, UnixMillis, id_key};
+use crate::storage::{
+    CollectionId, Engine, Found, Reader, Resume, Snapshot, Stamp, UnixMillis, id_key,
+};
 use bson::RawDocumentBuf;
 use ebbdb_index::{MAX_DOCUMENT_BYTES, Value};
 use std::collections::VecDeque;
@@ -113,8 +115,14 @@ struct Chunk {
     copies: VecDeque<Copied>,
     /// `None` at the end of the route.
     bookmark: Option<Bookmark>,
-    /// Matches may have been moved behind the bookmark, and are to be looked for at the end.
-    may_have_missed: bool,
+    /// What is left to do then.
+    second_pass: Option<SecondPass>,
+}
+
+/// A search for the matches that writes have moved behind the bookmark.
+#[derive(Clone)]
+struct SecondPass {
+    after: Option<Resume>,
 }
 
 impl Chunk {
@@ -135,7 +143,7 @@ impl Chunk {
             copies.push_back(Copied::of(found, stamp));
             Ok(copies.len() < size.documents && bytes < size.bytes)
         })?;
-        Ok(Self { copies, bookmark, may_have_missed: false })
+        Ok(Self { copies, bookmark, second_pass: None })
     }
 }
 
@@ -179,8 +187,8 @@ impl Source {
     }
 
     pub fn has_ended(&self) -> bool {
-        let Chunk { copies, bookmark, may_have_missed } = &self.chunk;
-        self.allowed == 0 || (copies.is_empty() && bookmark.is_none() && !may_have_missed)
+        let Chunk { copies, bookmark, second_pass } = &self.chunk;
+        self.allowed == 0 || (copies.is_empty() && bookmark.is_none() && second_pass.is_none())
     }
 
     /// The memory of the route, of the buffered documents, and of knowing which were given.
@@ -218,27 +226,29 @@ impl Source {
         let search = Search::new(reader, selection, *context);
         let size = ChunkSize::ahead(read_ahead).within(self.allowed);
         let was_given = |found: Found| self.given.as_ref().map_or(Ok(false), |all| all.has(found));
-        let read = |from: Option<&Bookmark>, may_have_missed| {
+        let read = |from: Option<&Bookmark>, second_pass| {
             let chunk =
                 Chunk::read(&search, (&self.route, from), was_given, size, snapshot.stamp())?;
-            Ok(Chunk { may_have_missed, ..chunk })
+            Ok(Chunk { second_pass, ..chunk })
         };
-        let from = self.chunk.bookmark.as_ref();
+        let Chunk { bookmark, second_pass, .. } = &self.chunk;
         let Some((given, scan)) = self.given.as_ref().zip(self.route.secondary_scan()) else {
-            return read(from, false);
+            return read(bookmark.as_ref(), None);
         };
-        match from {
-            Some(Bookmark::After(_)) => {
+        match bookmark {
+            Some(place @ Bookmark::After(_)) => {
                 // Going back would also bring what was inserted or skipped there, out of order.
-                let goes_back = selection.sort.is_none() && selection.skip == 0;
-                read(from, goes_back && !given.opening.is_current(reader))
+                let may_go_back = selection.sort.is_none() && selection.skip == 0;
+                let goes_back = may_go_back && !given.opening.is_current(reader);
+                read(Some(place), goes_back.then_some(SecondPass { after: None }))
             }
-            Some(_) => read(from, self.chunk.may_have_missed),
+            Some(listed) => read(Some(listed), second_pass.clone()),
             // A list of `_id`s from one snapshot has an end, and no write moves anything in it.
             None => {
+                let after = second_pass.as_ref().and_then(|pass| pass.after.as_ref());
                 let is_owed = |found: Found| Ok(!given.has(found)?);
-                let (missed, has_more) = search.written_since(scan, &given.opening, is_owed)?;
-                read(Some(&missed), has_more)
+                let (missed, stop) = search.written_since(scan, after, &given.opening, is_owed)?;
+                read(Some(&missed), stop.map(|stop| SecondPass { after: Some(stop) }))
             }
         }
     }
