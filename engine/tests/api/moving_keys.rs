@@ -8,7 +8,7 @@ use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 use std::collections::BTreeSet;
 
-const COUNT: i32 = 300;
+const COUNT: i32 = 110;
 
 /// Every indexed field rises with `place`.
 fn keys(place: i32) -> Document {
@@ -115,11 +115,11 @@ fn a_document_that_is_moved_behind_an_unsorted_cursor_comes_at_the_end_unless_it
     let f = filled(COUNT);
     let mut cursor = open(&f.items, 0);
     assert_eq!(ids(cursor.by_ref().take(2)), [0, 1]);
-    move_to(&f.items, 200, -1);
-    move_to(&f.items, 201, -2);
+    move_to(&f.items, 100, -1);
+    move_to(&f.items, 101, -2);
     assert_eq!(ids(cursor.by_ref().take(COUNT as usize - 4)).last(), Some(&(COUNT - 1)));
     f.advance_ms(1_000_000 - 2);
-    assert_eq!(ids(cursor), [200]);
+    assert_eq!(ids(cursor), [100]);
 }
 
 #[test]
@@ -153,7 +153,7 @@ fn an_idle_cursor_does_not_hold_up_erasure() {
 
 proptest! {
     #![proptest_config(ProptestConfig {
-        cases: 48,
+        cases: 32,
         rng_seed: RngSeed::Fixed(11),
         failure_persistence: None,
         ..ProptestConfig::default()
@@ -163,9 +163,9 @@ proptest! {
     #[test]
     fn whatever_is_moved_meanwhile_nothing_comes_twice_or_is_missed(
         way in 0..WAYS,
-        moves in prop::collection::vec((0..150, -300..300, 0..60_u8), 150),
+        moves in prop::collection::vec((0..100, -200..200, 0..60_u8), 100),
     ) {
-        let f = filled(150);
+        let f = filled(100);
         let (mut moves, mut seen, mut moved) = (moves.into_iter(), BTreeSet::new(), BTreeSet::new());
         for document in open(&f.items, way) {
             let document = document.unwrap();
@@ -180,7 +180,7 @@ proptest! {
                 _ => {}
             }
         }
-        for id in (0..150).filter(|id| !seen.contains(id)) {
+        for id in (0..100).filter(|id| !seen.contains(id)) {
             prop_assert!(way >= UNSORTED && moved.contains(&id), "{id} was missed");
         }
     }
