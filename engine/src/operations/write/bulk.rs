@@ -180,7 +180,7 @@ mod tests {
         let items = store.database("app").collection::<Document>("items");
         items.insert_many((0..100).map(|_| doc! { "name": "a" })).unwrap();
 
-        let deletes = (0..100).map(|compiled| {
+        let deletes = (0..100_u32).map(u64::from).map(|compiled| {
             let deleted = 100 - items.count_documents(doc! {}).unwrap();
             assert!(compiled - deleted < 16, "{compiled} compiled, {deleted} run");
             let selection = Selection::new(Filter::parse(&rawdoc! { "name": { "$regex": "a" } })?);
