@@ -45,7 +45,7 @@ pub use files::Directory;
 pub use health::Work;
 pub use ids::{CollectionId, IndexId};
 pub use maintenance::Workers;
-pub use read::{Found, Reader, Resume, Snapshot, Stamp};
+pub use read::{Found, Horizon, Reader, Resume, Snapshot, Stamp};
 pub use recovery::Fault;
 pub use replication::{LOCAL_DATABASE, Ledger};
 pub use salvage::{repair, verify};

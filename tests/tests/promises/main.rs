@@ -3,6 +3,7 @@
 mod background_failures;
 mod backups;
 mod bad_input;
+mod bulks;
 mod cheap;
 mod clock_in_doubt;
 mod concerns;

@@ -5,10 +5,12 @@
 mod archives;
 mod backup;
 mod binary;
+mod bulk_failures;
 mod confirmation;
 mod dates;
 mod dump;
 mod folder;
+mod future_dates;
 mod history;
 mod import;
 mod inspect;

@@ -8,6 +8,7 @@ mod driver;
 mod hostile;
 mod jumping_clock;
 mod log;
+mod loops;
 mod process;
 mod users_file;
 
