@@ -80,7 +80,7 @@ impl Options {
 
     /// For the store in a real directory.
     pub(crate) fn on_disk(self, dir: &Path) -> Result<Config> {
-        self.into_config(disk(dir)?, Tuning::FULL_SIZE)
+        self.into_config(Arc::new(disk(dir)?), Tuning::FULL_SIZE)
     }
 
     pub(crate) fn into_config(self, vfs: Arc<dyn Vfs>, tuning: Tuning) -> Result<Config> {
@@ -107,11 +107,12 @@ impl Options {
     }
 }
 
-pub(crate) fn disk(dir: &Path) -> Result<Arc<dyn Vfs>> {
-    match Disk::new(dir) {
-        Ok(disk) => Ok(Arc::new(disk)),
-        Err(cause) => Err(Error::Io { action: "open", file: dir.into(), cause: cause.into() }),
-    }
+pub(crate) fn disk(dir: &Path) -> Result<Disk> {
+    Disk::new(dir).map_err(|cause| Error::Io {
+        action: "open",
+        file: dir.into(),
+        cause: cause.into(),
+    })
 }
 
 impl Predicate for query::Filter {

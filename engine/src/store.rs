@@ -86,6 +86,14 @@ impl Store {
         self.engine().trust_clock()
     }
 
+    /// Fails if the store has been closed, or has [halted](crate::Error::Halted) and takes no more
+    /// writes. It touches no file, so it suits a health check.
+    pub fn check_health(&self) -> Result<()> {
+        let engine = self.engine();
+        engine.check_open()?;
+        if engine.is_read_only() { Ok(()) } else { engine.check_log() }
+    }
+
     /// Counts what the store holds, how far erasure is behind, and what maintenance has done.
     ///
     /// It works from footers and TTL trees and waits for no writer, so it may be polled.

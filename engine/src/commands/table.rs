@@ -147,12 +147,7 @@ static COMMANDS: &[Command] = &[
 
 /// The health check: it fails once the store has halted or closed.
 fn ping(request: &Request) -> Result<Reply> {
-    let engine = request.store.engine();
-    engine.check_open()?;
-    if !engine.is_read_only() {
-        engine.check_log()?;
-    }
-    Ok(Reply::new())
+    request.store.engine().check_open().map(|()| Reply::new())
 }
 
 pub(super) fn find(name: &[u8]) -> Result<&'static Command> {

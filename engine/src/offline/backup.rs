@@ -9,6 +9,7 @@ use crate::{Error, Options, Result};
 use bson::DateTime;
 use serde::Serialize;
 use std::path::Path;
+use std::sync::Arc;
 
 /// A finished backup.
 #[derive(Clone, Debug, Serialize)]
@@ -48,7 +49,7 @@ pub(crate) fn back_up(
 ) -> Result<Backup> {
     let new = outside(&engine.path(), new)?;
     let existed = new.exists();
-    engine.backup(disk(&new)?, progress).inspect_err(|_| {
+    engine.backup(Arc::new(disk(&new)?.copy_of(&engine.path())), progress).inspect_err(|_| {
         if !existed {
             // An empty directory would open as an empty store. This removes no other kind.
             let _ = std::fs::remove_dir(&new);

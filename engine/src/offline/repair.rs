@@ -7,6 +7,7 @@ use crate::{Error, Options, Result, storage};
 use bson::Document;
 use serde::Serialize;
 use std::path::Path;
+use std::sync::Arc;
 
 /// A finished repair.
 #[derive(Clone, Debug, Serialize)]
@@ -88,6 +89,6 @@ pub fn repair(
     options: Options,
     mut progress: impl FnMut(Progress),
 ) -> Result<Repair> {
-    let new = disk(&outside(dir.as_ref(), new.as_ref())?)?;
+    let new = Arc::new(disk(&outside(dir.as_ref(), new.as_ref())?)?.copy_of(dir.as_ref()));
     storage::repair(options.on_disk(dir.as_ref())?, new, &mut progress).map_err(Error::with_advice)
 }

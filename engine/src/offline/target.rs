@@ -4,6 +4,7 @@ use crate::options::disk;
 use crate::storage::Directory;
 use crate::{Code, Error, Result};
 use std::path::{self, Component, Path, PathBuf};
+use std::sync::Arc;
 
 /// Makes the directory `new` ready for a copy of the store `dir`, and gives its path without links.
 ///
@@ -11,7 +12,7 @@ use std::path::{self, Component, Path, PathBuf};
 /// only what systems put there unasked: `lost+found`, and names that begin with a dot.
 pub fn prepare_target(dir: &Path, new: &Path) -> Result<PathBuf> {
     let path = outside(dir, new)?;
-    let target = Directory { vfs: disk(&path)? };
+    let target = Directory { vfs: Arc::new(disk(&path)?) };
     target.create()?;
     target.refuse_unless_empty().map(|()| path)
 }

@@ -305,10 +305,10 @@ fn a_capped_collection_that_is_over_a_lowered_cap_loses_nothing() {
 #[test]
 fn a_directory_that_is_not_empty_is_refused_and_left_alone() {
     let (disk, new) = (Sample::closed().db.disk, SimDisk::new(0));
-    new.put(".profile", b"mine");
+    new.put("notes.txt", b"mine");
 
     assert_eq!(try_repair(&disk, &new, NOW).unwrap_err().code(), Code::INVALID_PATH);
-    assert_eq!(new.names(), [".profile"]);
+    assert_eq!(new.names(), ["notes.txt"]);
 }
 
 #[test]

@@ -216,6 +216,64 @@ fn an_update_that_ends_a_live_document_by_the_wrong_clock_stands() {
 }
 
 #[test]
+fn an_update_that_sets_a_deadline_by_a_right_clock_only_hides() {
+    let db = store();
+    db.insert(doc! { "_id": 3 });
+
+    let left = after_a_jump(&db, |db| assert!(db.update(3, doc! { "$set": { "t": at(DAY) } })));
+
+    assert_eq!(left, [1, 2, 3]);
+}
+
+#[test]
+fn stuck_deliveries_keep_no_writer_at_the_time_of_a_jump_that_is_over() {
+    let db = store();
+    db.run(doc! { "create": "holds", "expireInto": "lapsed" });
+    db.run(doc! { "createIndexes": "holds", "indexes": [
+        { "key": { "t": 1 }, "name": "t", "expireAfterSeconds": 0 },
+    ] });
+    db.run(doc! { "insert": "holds", "documents": [{ "t": at(10), "note": "damaged here" }] });
+    db.close();
+    let file = db.disk.files_holding("damaged here").remove(0);
+    let contents = db.disk.contents(&file);
+    let offset = contents.windows(12).position(|bytes| bytes == b"damaged here").unwrap();
+    db.disk.flip_bit(&file, 8 * offset);
+    db.reopen();
+    db.pass(10);
+    assert!(matches!(db.store().expire(), Err(Error::Damaged { .. })));
+    db.set_clock(YEAR);
+    assert_eq!(db.ids(), NONE);
+
+    db.set_clock(10);
+
+    assert!(db.update(1, doc! { "$set": { "theme": "dark" } }));
+    db.insert(doc! { "_id": 3, "t": at(DAY) });
+    assert_eq!(db.ids(), [1, 2, 3]);
+}
+
+#[test]
+fn a_clock_that_was_behind_is_doubted_on_its_return_only_if_something_was_written_under_it() {
+    let runs: [(fn(&TestStore), bool); 3] = [
+        (|db| assert_eq!(db.ids(), [1, 2]), false),
+        (|db| db.insert(doc! { "_id": 3, "t": at(DAY - YEAR) }), true),
+        (|db| db.set_ttl_secs(5), true),
+    ];
+    for (number, (run, is_doubted)) in runs.into_iter().enumerate() {
+        let db = store();
+        db.close();
+        db.set_clock(-YEAR);
+        db.reopen();
+        run(&db);
+        db.close();
+
+        db.set_clock(0);
+        db.reopen();
+
+        assert_eq!(is_in_doubt(&db), is_doubted, "run {number}");
+    }
+}
+
+#[test]
 fn a_write_that_takes_a_hidden_documents_key_ends_that_one() {
     let db = store();
     db.index("user", doc! { "unique": true });

@@ -17,6 +17,15 @@ fn remove(dir: &Path, suffix: &str) {
     files_ending(dir, suffix).iter().for_each(|path| fs::remove_file(path).unwrap());
 }
 
+/// Moves a changed copy of a file into its place.
+fn replace(dir: &Path, suffix: &str, change: fn(&mut Vec<u8>)) {
+    let file = &files_ending(dir, suffix)[0];
+    let mut bytes = fs::read(file).unwrap();
+    change(&mut bytes);
+    fs::write(dir.join("copy"), bytes).unwrap();
+    fs::rename(dir.join("copy"), file).unwrap();
+}
+
 /// It has a segment, and a commit in its log.
 fn open(place: &Place) -> Store {
     let store = place.open_with_secret();
@@ -27,7 +36,7 @@ fn open(place: &Place) -> Store {
 
 #[test]
 fn every_way_of_taking_a_file_halts_the_store_and_leaves_it_readable() {
-    let harms: [fn(&Path); 9] = [
+    let harms: [fn(&Path); 12] = [
         |dir| remove(dir, "ebb.lock"),
         |dir| remove(dir, ".log"),
         |dir| remove(dir, ".seg"),
@@ -36,11 +45,10 @@ fn every_way_of_taking_a_file_halts_the_store_and_leaves_it_readable() {
         |dir| fs::remove_dir_all(dir).unwrap(),
         |dir| fs::rename(dir, dir.with_extension("moved")).unwrap(),
         |dir| fs::write(&files_ending(dir, ".log")[0], "").unwrap(),
-        |dir| {
-            let log = &files_ending(dir, ".log")[0];
-            fs::copy(log, dir.join("copy")).unwrap();
-            fs::rename(dir.join("copy"), log).unwrap();
-        },
+        |dir| replace(dir, ".log", |_| {}),
+        |dir| replace(dir, ".seg", |bytes| bytes.truncate(100)),
+        |dir| replace(dir, "manifest", |bytes| bytes.reverse()),
+        |dir| fs::write(dir.join("manifest"), "written in place, as cp does").unwrap(),
     ];
     for (number, harm) in harms.into_iter().enumerate() {
         let (place, copy) = (Place::new(), Place::new());

@@ -110,9 +110,15 @@ fn the_files_that_root_makes_belong_to_the_owner_of_the_store() {
 
     let store = Store::open(&place.dir).unwrap();
     tokens(&store).insert_one(&doc! { "_id": 2 }).unwrap();
+    let (backup, repaired) = (Place::new(), Place::new());
+    store.backup(&backup.dir).unwrap();
     store.close().unwrap();
+    ebbdb::offline::repair(&place.dir, &repaired.dir, ebbdb::Options::default(), |_| {}).unwrap();
 
-    place.files().for_each(|path| assert_eq!(owner(&path), service, "{path:?}"));
+    let copies = backup.files().chain(repaired.files());
+    for path in place.files().chain(copies).chain([backup.dir.clone(), repaired.dir.clone()]) {
+        assert_eq!(owner(&path), service, "{path:?}");
+    }
 }
 
 #[test]

@@ -23,13 +23,12 @@ fn round(set: &Set) -> Duration {
 
 /// Takes over when this member is elected, and ends it if Raft fails or the store halts.
 pub(super) fn watch(set: &Arc<Set>) {
-    let (mut role, admin) = (set.role(), set.replica.store().database("admin"));
-    let ping = bson::rawdoc! { "ping": 1 };
+    let mut role = set.role();
     while set.pause(TICK) {
         if let Err(cause) = set.metrics().running_state {
             return set.fail(cause);
         }
-        if let Err(cause) = admin.run_raw_command(&ping) {
+        if let Err(cause) = set.replica.store().check_health() {
             return set.fail(cause.for_log());
         }
         // Listed before any client can begin a build of its own.

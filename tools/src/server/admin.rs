@@ -66,19 +66,13 @@ fn check_generic(seat: &Seat, command: &RawDocument) -> Result<()> {
     }
     match seat.shared.store.database("admin").run_raw_command(&ping) {
         Err(refusal @ (Error::Refused { .. } | Error::Unsupported { .. })) => Err(refusal),
-        // With a store that has halted, a client must still be able to connect and read the log.
+        // While the store closes, a client can still connect and read the log.
         _ => Ok(()),
     }
 }
 
-/// A health check before a login. It can ask nothing of the store, and is told no cause.
+/// A health check before a login. It can ask nothing of the store.
 pub(super) fn anonymous_ping(seat: &Seat) -> Result<RawDocumentBuf> {
-    ping(seat).map_err(|error| {
-        Error::refused(error.code(), "the store takes no more writes: see the server's log")
-    })
-}
-
-fn ping(seat: &Seat) -> Result<RawDocumentBuf> {
     seat.shared.store.database("admin").run_raw_command(&rawdoc! { "ping": 1 })
 }
 
@@ -101,7 +95,7 @@ fn hello(seat: &Seat, name: &str, command: &RawDocument) -> Result<RawDocumentBu
         if name == "hello" { bson::cstr!("isWritablePrimary") } else { bson::cstr!("ismaster") };
     let (is_primary, of_set) =
         seat.shared.set.as_ref().map_or((true, Document::new()), |set| set.hello());
-    reply.append(primary, is_primary && ping(seat).is_ok());
+    reply.append(primary, is_primary && seat.shared.store.check_health().is_ok());
     for field in &RawDocumentBuf::try_from(&of_set)? {
         let (name, value) = field?;
         reply.append(name, value);

@@ -133,7 +133,7 @@ fn connections_queue_while_the_server_is_busy() {
 }
 
 #[test]
-fn ping_needs_no_login_and_fails_with_the_store() {
+fn health_checks_need_no_login_and_tell_a_halted_store_from_a_closed_one() {
     let dir = TempDir::new().unwrap();
     let users = Users::in_file(dir.path().join("users"));
     users.set("app", "sesame").unwrap();
@@ -151,7 +151,12 @@ fn ping_needs_no_login_and_fails_with_the_store() {
         assert_eq!(socket.run(command).get_i32("code").unwrap(), 13);
     }
 
-    store.close().unwrap();
+    std::fs::remove_dir_all(dir.path().join("data")).unwrap();
+    crate::eventually(|| store.check_health().is_err());
+    // mongodump pings before it reads, and is the way to save the documents.
+    assert_eq!(health(&mut socket), [true, false]);
+
+    assert!(store.close().is_err());
     assert_eq!(health(&mut socket), [false; 2]);
 }
 

@@ -1,5 +1,6 @@
 //! A running server whose clock `faketime` moves a year ahead and back.
 
+use crate::eventually;
 use mongodb::bson::{DateTime, Document, doc};
 use mongodb::sync::{Client, Database};
 use std::io::{BufRead, BufReader};
@@ -29,16 +30,6 @@ fn serve(dir: &Path, offset: &Path) -> (Running, Database) {
     let line = BufReader::new(server.0.stdout.take().unwrap()).lines().next().unwrap().unwrap();
     let client = Client::with_uri_str(line.rsplit(' ').next().unwrap()).unwrap();
     (server, client.database("app"))
-}
-
-/// Waits for a background thread. The limit only keeps a failing test from hanging.
-#[track_caller]
-fn eventually(mut holds: impl FnMut() -> bool) {
-    let limit = Instant::now() + Duration::from_secs(60);
-    while !holds() {
-        assert!(Instant::now() < limit, "the background thread never acted");
-        std::thread::sleep(Duration::from_millis(10));
-    }
 }
 
 #[test]

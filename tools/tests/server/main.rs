@@ -16,6 +16,7 @@ use ebbdb::{Durability, ManualClock, Options, Store};
 use ebbdb_tools::server::{Limits, Server};
 use mongodb::bson::DateTime;
 use mongodb::sync::Client;
+use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 /// A server in this process, on a free port and a clock that the test moves.
@@ -40,5 +41,15 @@ impl Served {
     fn client(&self) -> Client {
         Client::with_uri_str(format!("mongodb://{}/?maxPoolSize=64", self.server.address()))
             .unwrap()
+    }
+}
+
+/// Waits for a background thread. The limit only keeps a failing test from hanging.
+#[track_caller]
+fn eventually(mut holds: impl FnMut() -> bool) {
+    let limit = Instant::now() + Duration::from_secs(60);
+    while !holds() {
+        assert!(Instant::now() < limit, "the background thread never acted");
+        std::thread::sleep(Duration::from_millis(10));
     }
 }

@@ -20,6 +20,8 @@ use std::time::SystemTime;
 #[derive(Debug)]
 pub struct Disk {
     dir: PathBuf,
+    /// The directory that this one is to be a copy of.
+    original: Option<PathBuf>,
     /// The lock that was taken through this value, for as long as it is held.
     lock: Mutex<Weak<Lock>>,
     #[cfg(unix)]
@@ -32,10 +34,18 @@ impl Disk {
         Ok(Self {
             // Absolute, so that an open store survives a change of the working directory.
             dir: std::path::absolute(dir)?,
+            original: None,
             lock: Mutex::default(),
             #[cfg(unix)]
             owner: Mutex::default(),
         })
+    }
+
+    /// Marks this as a copy of the directory `original`. If root has to create it, it goes to the
+    /// owner of that one's files, so that it can take that one's place.
+    #[must_use]
+    pub fn copy_of(self, original: &Path) -> Self {
+        Self { original: Some(original.to_owned()), ..self }
     }
 
     /// The path of a file that is about to be changed. If the locked directory has been moved or
@@ -106,7 +116,13 @@ impl Vfs for Disk {
     }
 
     fn create_dir(&self) -> io::Result<()> {
+        let original = self.original.as_deref().filter(|_| !self.dir.exists());
         create_private_dir(&self.dir)?;
+        // A store whose directory is lost can still be copied, and then has no owner to go by.
+        #[cfg(unix)]
+        if let Some(Ok(owner)) = original.map(owner::Owner::of) {
+            owner.take_directory(&self.dir)?;
+        }
         #[cfg(unix)]
         if self.list()?.is_empty() {
             // An empty directory that was made for the store. If it is someone else's, its mode

@@ -24,6 +24,18 @@ impl Owner {
         first.map_or_else(|| fs::metadata(dir), Ok).map(Self)
     }
 
+    /// Hands over a directory that this process has just created, if it may. Its files will follow.
+    pub fn take_directory(&self, dir: &Path) -> io::Result<()> {
+        let (Self(model), dir) = (self, File::open(dir)?);
+        if dir.metadata()?.uid() == model.uid() {
+            return Ok(());
+        }
+        match fchown(&dir, Some(model.uid()), Some(model.gid())) {
+            Err(e) if is_refusal(&e) => Ok(()),
+            outcome => outcome,
+        }
+    }
+
     /// Hands over a file that this process has just created.
     pub fn take(&self, file: &File) -> io::Result<()> {
         let Self(model) = self;

@@ -82,9 +82,11 @@ pub(crate) fn bulk(
         });
         match committed {
             Ok(part) => report.absorb(part),
-            Err(failure) if position == 0 => return Err(failure),
             Err(failure) => {
                 let failure = certain(failure, position)?;
+                if position == 0 {
+                    return Err(failure);
+                }
                 let undone = position..if ordered { position + 1 } else { total };
                 report.failures.extend(undone.map(|position| (position, failure.clone())));
                 break;

@@ -13,6 +13,7 @@ use crate::storage::segment::{Dead, MAX_DOCUMENTS, Segment};
 use crate::storage::time::UnixMillis;
 use ebbdb_wal::{Header, LogNumber};
 use std::collections::BTreeSet;
+use std::hash::{DefaultHasher, Hasher};
 use std::sync::Arc;
 
 pub struct Manifest {
@@ -30,13 +31,29 @@ pub struct SegmentEntry {
     pub expiry: Expiry,
 }
 
+/// Enough of a manifest's file to tell it from another.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub struct Digest {
+    pub len: u64,
+    hash: u64,
+}
+
+impl Digest {
+    pub fn of(file: &[u8]) -> Self {
+        // Not a CRC, which is the same for all files that end with their own.
+        let mut hasher = DefaultHasher::new();
+        hasher.write(file);
+        Self { len: file.len() as u64, hash: hasher.finish() }
+    }
+}
+
 impl Manifest {
     pub const MAGIC: [u8; 8] = *b"EBBDBMAN";
     pub const FILE: &str = "manifest";
     pub const NEXT_FILE: &str = "manifest.next";
 
-    /// Replaces the manifest, atomically and durably, and gives its length.
-    pub fn write(&self, dir: &Directory) -> Result<u64> {
+    /// Replaces the manifest, atomically and durably.
+    pub fn write(&self, dir: &Directory) -> Result<Digest> {
         let bytes = self.encode()?;
         let next = Self::NEXT_FILE;
         let file = dir.vfs.create(next).map_err(dir.io("create", next))?;
@@ -48,7 +65,7 @@ impl Manifest {
         dir.vfs.rename(next, Self::FILE).map_err(dir.io("rename", next))?;
         // Until this returns, a power cut can bring back the old manifest and its need for its files.
         dir.sync()?;
-        Ok(bytes.len() as u64)
+        Ok(Digest::of(&bytes))
     }
 
     pub fn read(dir: &Directory, compile: Compile) -> Result<Self> {

@@ -7,5 +7,5 @@ mod reserve;
 
 pub use codec::{Decoder, Encoder};
 pub use directory::{Directory, FileKind};
-pub use manifest::{Manifest, SegmentEntry};
+pub use manifest::{Digest, Manifest, SegmentEntry};
 pub use reserve::Reserve;

@@ -69,7 +69,7 @@ impl Engine {
         Log::create(Arc::clone(&target.vfs), first_log).map_err(|error| target.explain(error))?;
         let next_segment = SegmentId(last_segment.0 + 1);
         let manifest = Manifest { first_log, next_segment, next_catalog_id, collections };
-        let manifest_bytes = manifest.write(target)?;
+        let manifest_bytes = manifest.write(target)?.len;
         self.witness.copy_to(target)?;
         target.end_copy()?;
 

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::storage::engine::Engine;
-use crate::storage::files::{Manifest, SegmentEntry};
+use crate::storage::files::{Digest, Manifest, SegmentEntry};
 use crate::storage::ids::{SegmentId, Seq};
 use crate::storage::part::{Body, Part};
 use crate::storage::segment::Segment;
@@ -46,10 +46,12 @@ impl Files {
         }
     }
 
-    /// The names of the segments and logs that must be kept, up to the log file `last`.
-    pub fn names_through(&self, last: LogNumber) -> BTreeSet<String> {
-        let logs = (self.first_log.0..=last.0).map(|number| LogNumber(number).file_name());
-        self.segments.keys().map(|id| id.file_name()).chain(logs).collect()
+    /// The files that must be kept, up to the log file `last`: their names, and the segments' lengths.
+    pub fn needed_through(&self, last: LogNumber) -> BTreeMap<String, Option<u64>> {
+        let logs = (self.first_log.0..=last.0).map(|number| (LogNumber(number).file_name(), None));
+        let segments =
+            self.segments.iter().map(|(id, file)| (id.file_name(), Some(file.file_len())));
+        segments.chain(logs).collect()
     }
 
     /// Gives up `segments` and the logs before `first_log`, which no manifest needs any more.
@@ -84,9 +86,10 @@ impl Engine {
 
     /// Brings the directory in line with the view.
     pub(super) fn checkpoint(&self) -> Result<()> {
-        let checkpointing = self.maintenance.checkpointing.lock();
+        let mut checkpointing = self.maintenance.checkpointing.lock();
         if std::mem::take(&mut self.maintenance.files.lock().stale) {
-            self.replace_manifest().inspect_err(|_| self.note_stale_manifest())?;
+            self.replace_manifest(&mut checkpointing)
+                .inspect_err(|_| self.note_stale_manifest())?;
             drop(checkpointing);
             self.config.tuning.at(Pause::Checkpointed);
         }
@@ -105,20 +108,22 @@ impl Engine {
             .resize(self.config.tuning.reserve_bytes + 2 * manifest_bytes + largest, unflushed)
     }
 
-    fn replace_manifest(&self) -> Result<()> {
+    fn replace_manifest(&self, on_disk: &mut Option<Digest>) -> Result<()> {
         self.check_log()?;
         // Before the view is taken, so that a segment which is known and not in it has been replaced.
         let mut replaced = self.maintenance.segment_ids();
         let manifest = self.describe(&self.timeline.view());
         // Its dead sets may hold deaths whose replacements are only in the log.
         self.sync()?;
-        let bytes = manifest.write(&self.dir)?;
+        // After a failure the file may be either.
+        *on_disk = None;
+        let written = *on_disk.insert(manifest.write(&self.dir)?);
 
         for segment in manifest.collections.iter().flat_map(|(_, segments)| segments) {
             replaced.remove(&segment.id);
         }
         self.maintenance.files.lock().retire(replaced, manifest.first_log);
-        self.size_reserve(bytes)
+        self.size_reserve(written.len)
     }
 
     fn describe(&self, view: &View) -> Manifest {

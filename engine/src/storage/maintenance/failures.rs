@@ -9,13 +9,18 @@ use std::panic::{AssertUnwindSafe, catch_unwind};
 impl Engine {
     /// Runs one attempt at `work`, and notes how it went.
     pub fn attempt(&self, work: Work, step: impl FnOnce(&Self) -> Result<()>) {
-        match catch_unwind(AssertUnwindSafe(|| step(self))) {
-            Ok(Ok(())) => self.health.note_success(work),
-            Ok(Err(Error::Closed)) => {}
-            Ok(Err(halt @ Error::Halted { .. })) => self.health.note_halt(&halt),
-            Ok(Err(error)) if error.is_handover() => {}
-            Ok(Err(error)) => self.health.note_failure(work, error),
-            Err(_) => self.halt("a background thread panicked, which is a bug in EbbDB".into()),
+        self.halt_on_panic(|| match step(self) {
+            Ok(()) => self.health.note_success(work),
+            Err(Error::Closed) => {}
+            Err(halt @ Error::Halted { .. }) => self.health.note_halt(&halt),
+            Err(error) if error.is_handover() => {}
+            Err(error) => self.health.note_failure(work, error),
+        });
+    }
+
+    pub(super) fn halt_on_panic(&self, step: impl FnOnce()) {
+        if catch_unwind(AssertUnwindSafe(step)).is_err() {
+            self.halt("a background thread panicked, which is a bug in EbbDB".into());
         }
     }
 

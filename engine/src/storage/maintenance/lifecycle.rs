@@ -2,7 +2,7 @@
 
 use super::courier::Errand;
 use crate::storage::engine::Engine;
-use crate::storage::files::Manifest;
+use crate::storage::files::{Digest, Manifest};
 use crate::storage::health::Work;
 use crate::{Error, Result};
 
@@ -15,9 +15,10 @@ impl Engine {
         if view.log_start.catalog.iter().any(|def| !view.tables.contains_key(&def.id)) {
             self.note_stale_manifest();
         }
-        self.size_reserve(
-            self.dir.vfs.len(Manifest::FILE).map_err(self.dir.reading(Manifest::FILE))?,
-        )?;
+        let manifest =
+            self.dir.vfs.read(Manifest::FILE).map_err(self.dir.reading(Manifest::FILE))?;
+        let manifest = *self.maintenance.checkpointing.lock().insert(Digest::of(&manifest));
+        self.size_reserve(manifest.len)?;
         if self.config.consensus.is_none() {
             self.refuse_if_member()?;
         }

@@ -9,7 +9,7 @@
 //! | give segments a new tree | `build` | `rewriting`, one segment at a time |
 //! | enter segments in a router | `route` | `routing` |
 //! | write the manifest, remove files | `checkpoint` | `checkpointing` |
-//! | check that the files are still there | `watchdog` | nothing |
+//! | check that the files are still there | `watchdog` | `checkpointing`, if it is free |
 //! | copy the store elsewhere | `backup` | nothing |
 //!
 //! Each is a plain call. `workers` runs them on threads, and `failures` notes what goes wrong
@@ -39,6 +39,7 @@ mod workers;
 pub use courier::Errand;
 pub use workers::Workers;
 
+use super::files::Digest;
 use super::ids::{CollectionId, SegmentId};
 use super::survey::Counters;
 use super::time::UnixMillis;
@@ -60,10 +61,11 @@ pub struct Maintenance {
     routing: Mutex<BTreeSet<SegmentId>>,
     /// The collections whose deliveries have met damage, which was reported.
     undeliverable: Mutex<BTreeSet<CollectionId>>,
-    checkpointing: Mutex<()>,
+    /// Holds what the manifest on disk should be, if that is known.
+    checkpointing: Mutex<Option<Digest>>,
     removing: Mutex<()>,
     files: Mutex<Files>,
-    listed: Mutex<watchdog::Listed>,
+    checked: Mutex<watchdog::Checked>,
     next_segment: AtomicU64,
     pace: Pace,
     pub counters: Counters,
@@ -81,7 +83,7 @@ impl Maintenance {
             checkpointing: Mutex::default(),
             removing: Mutex::default(),
             files: Files::new(view).into(),
-            listed: Mutex::default(),
+            checked: Mutex::default(),
             next_segment: next_segment.0.into(),
             pace: Pace::default(),
             counters: Counters::default(),

@@ -5,14 +5,14 @@
 
 use crate::Result;
 use crate::storage::engine::Engine;
-use crate::storage::files::Manifest;
-use std::collections::BTreeSet;
-use std::io::ErrorKind;
+use crate::storage::files::{Digest, Manifest};
+use std::collections::BTreeMap;
+use std::io::{self, ErrorKind};
 use std::time::SystemTime;
 
-/// The directory's time of change, at the last two checks that found every file.
+/// When the directory and the manifest had last changed, at the last two checks that found all well.
 #[derive(Default)]
-pub struct Listed([Option<SystemTime>; 2]);
+pub struct Checked([Option<(SystemTime, SystemTime)>; 2]);
 
 impl Engine {
     /// Halts the store if one of its files has been removed or replaced.
@@ -41,35 +41,43 @@ impl Engine {
         Ok(lost.map(|name| path(&name)))
     }
 
-    /// A file that the next opening would need, and would not find.
+    /// A file that the next opening would need, and would not find as the store has left it.
     fn missing_file(&self) -> Result<Option<String>> {
-        // A large directory takes long to list, so that is left out while no name changes. It is
-        // listed twice after a change, since two changes in quick succession can get the same time.
-        let changed = self.dir.vfs.modified("").ok();
-        let mut listed = self.maintenance.listed.lock();
-        if changed.is_some() && listed.0 == [changed; 2] {
+        // A large store takes long to check, so that is left out while nothing changes. It is
+        // checked twice after a change, since two changes in quick succession can get the same time.
+        let vfs = &self.dir.vfs;
+        let changed = vfs.modified("").ok().zip(vfs.modified(Manifest::FILE).ok());
+        let mut checked = self.maintenance.checked.lock();
+        if changed.is_some() && checked.0 == [changed; 2] {
             return Ok(None);
         }
-        let mut missing = self.needed_files()?;
-        for name in self.dir.vfs.list().map_err(self.dir.io("list", ""))? {
-            missing.remove(&name);
-        }
-        for name in missing {
-            // A listing can pass over a file that is being replaced, and the store itself may have
-            // given this one up and removed it meanwhile.
-            let is_gone = self.dir.vfs.len(&name).is_err_and(|e| e.kind() == ErrorKind::NotFound);
-            if is_gone && self.needed_files()?.contains(&name) {
+        for (name, len) in self.needed_files()? {
+            let found = self.unless_missing(&name, vfs.len(&name))?;
+            let is_lost = found.is_none() || (len.is_some() && found != len);
+            // The store itself may have given this one up and removed it meanwhile.
+            if is_lost && self.needed_files()?.contains_key(&name) {
                 return Ok(Some(name));
             }
         }
-        listed.0 = [listed.0[1], changed];
+        // A checkpoint that is under way is about to replace the manifest, whatever it is now.
+        let Some(expected) = self.maintenance.checkpointing.try_lock() else { return Ok(None) };
+        let manifest = self.unless_missing(Manifest::FILE, vfs.read(Manifest::FILE))?;
+        if manifest.is_none_or(|file| expected.is_some_and(|own| own != Digest::of(&file))) {
+            return Ok(Some(Manifest::FILE.to_owned()));
+        }
+        checked.0 = [checked.0[1], changed];
         Ok(None)
     }
 
-    fn needed_files(&self) -> Result<BTreeSet<String>> {
+    fn needed_files(&self) -> Result<BTreeMap<String, Option<u64>>> {
         let last_log = self.log()?.end().file;
-        let mut names = self.maintenance.files.lock().names_through(last_log);
-        names.insert(Manifest::FILE.to_owned());
-        Ok(names)
+        Ok(self.maintenance.files.lock().needed_through(last_log))
+    }
+
+    fn unless_missing<T>(&self, name: &str, outcome: io::Result<T>) -> Result<Option<T>> {
+        match outcome {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
+            outcome => outcome.map(Some).map_err(self.dir.io("examine", name)),
+        }
     }
 }

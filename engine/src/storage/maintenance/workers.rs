@@ -61,7 +61,7 @@ impl Workers {
         let (rhythm, mut is_late): (Rhythm, _) =
             ((engine.config.erase_within / 4, |pace| &pace.monitor), false);
         self.repeat(engine, "ebbdb-monitor", rhythm, move |engine| {
-            is_late = engine.check_erasure(is_late);
+            engine.halt_on_panic(|| is_late = engine.check_erasure(is_late));
         })?;
         if engine.config.consensus.is_none() && !engine.background_builds().is_empty() {
             self.spawn(engine, "ebbdb-builder", resume_builds)?;

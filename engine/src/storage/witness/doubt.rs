@@ -58,7 +58,8 @@ impl Engine {
         self.check_open()?;
         self.check_log()?;
         self.observe_clock();
-        self.halt_on_failed_sync(self.reserve.lend(|| self.witness.trust(&self.dir)))?;
+        let highest = self.timeline.view().highest.get();
+        self.halt_on_failed_sync(self.reserve.lend(|| self.witness.trust(&self.dir, highest)))?;
         self.observe_clock();
         Ok(())
     }

@@ -28,14 +28,16 @@ use super::files::{Directory, Manifest};
 use super::time::UnixMillis;
 use crate::{Clock, Result};
 use parking_lot::Mutex;
-use reckoning::{Reckoning, TOLERANCE};
+use reckoning::{Reckoning, StepBack, TOLERANCE};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
 use std::time::Duration;
 
 pub struct Witness {
     /// No time up to this one is in doubt. It is all that most calls look at.
     ceiling: AtomicI64,
+    /// Whether a commit may have set a deadline since the clocks were last observed.
+    has_new_deadlines: AtomicBool,
     /// `None` for an injected clock, which is its own witness.
     clocks: Option<Clocks>,
 }
@@ -71,9 +73,10 @@ impl Witness {
             let written = dir.vfs.modified(Manifest::FILE).map(bson::DateTime::from_system_time);
             Reckoning::agreeing(boot_clock::Uptime::UNKNOWN, written.map_or(clock, Into::into))
         });
-        let reckoning = last.observe(at, clock, clock);
+        let reckoning = last.observe(at, clock, clock, StepBack::Ignore);
         let clocks = Clocks { wall, boot, reckoning: reckoning.into(), saved: saved.into() };
-        Ok(Self { ceiling: reckoning.time.plus(TOLERANCE).0.into(), clocks: Some(clocks) })
+        let ceiling = reckoning.time.plus(TOLERANCE).0.into();
+        Ok(Self { ceiling, has_new_deadlines: false.into(), clocks: Some(clocks) })
     }
 
     /// Writes the side file of a new store, which has nothing to lose by believing the clock.
@@ -83,7 +86,7 @@ impl Witness {
     }
 
     fn unneeded() -> Self {
-        Self { ceiling: UnixMillis::NEVER.0.into(), clocks: None }
+        Self { ceiling: UnixMillis::NEVER.0.into(), has_new_deadlines: false.into(), clocks: None }
     }
 
     /// True if `time` is certainly not in doubt. It costs next to nothing.
@@ -112,12 +115,23 @@ impl Witness {
         self.ceiling.store(witnessed.plus(TOLERANCE).0, SeqCst);
     }
 
+    /// Notes a commit that may have set a deadline by the present clock.
+    #[inline]
+    pub fn note_new_deadlines(&self) {
+        // Read first, since a store on every commit would take the line from the readers' caches.
+        if !self.has_new_deadlines.load(SeqCst) {
+            self.has_new_deadlines.store(true, SeqCst);
+        }
+    }
+
     /// Looks at both clocks, and gives the doubt if there is one. Only this lets a gain be
     /// believed. `highest` is the latest time that the store has shown anyone.
     pub fn observe(&self, highest: UnixMillis) -> Option<Doubt> {
         let clocks = self.clocks.as_ref()?;
         let mut reckoning = clocks.reckoning.lock();
-        let (observed, doubt) = clocks.look(*reckoning, highest);
+        let has_written = self.has_new_deadlines.swap(false, SeqCst);
+        let step_back = if has_written { StepBack::Follow } else { StepBack::Ignore };
+        let (observed, doubt) = clocks.look(*reckoning, highest, step_back);
         *reckoning = observed;
         self.set_ceiling(observed.time);
         doubt
@@ -126,7 +140,7 @@ impl Witness {
     /// What [`Witness::observe`] would give. It changes nothing.
     pub fn doubt(&self) -> Option<Doubt> {
         let clocks = self.clocks.as_ref()?;
-        clocks.look(*clocks.reckoning.lock(), UnixMillis::NEVER).1
+        clocks.look(*clocks.reckoning.lock(), UnixMillis::NEVER, StepBack::Ignore).1
     }
 
     /// Brings the side file in `dir` up to date, if it is not.
@@ -151,11 +165,14 @@ impl Witness {
     }
 
     /// Believes the wall clock from now on. If that cannot be saved in `dir`, nothing changes.
-    pub fn trust(&self, dir: &Directory) -> Result<()> {
+    /// `highest` is as for [`Witness::observe`].
+    pub fn trust(&self, dir: &Directory, highest: UnixMillis) -> Result<()> {
         let Some(clocks) = &self.clocks else { return Ok(()) };
         let mut saved = clocks.saved.lock();
         let (at, clock) = (clocks.boot.now(), UnixMillis::from(clocks.wall.now()));
-        let trusting = Reckoning::agreeing(at, clocks.reckoning.lock().time_at(at).max(clock));
+        // What readers have been shown stays final, as far as it was witnessed.
+        let kept = clocks.reckoning.lock().time_at(at).min(highest);
+        let trusting = Reckoning::agreeing(at, kept.max(clock));
         *saved = None;
         file::write(dir, trusting)?;
         *saved = Some(trusting);
@@ -167,10 +184,15 @@ impl Witness {
 }
 
 impl Clocks {
-    fn look(&self, last: Reckoning, highest: UnixMillis) -> (Reckoning, Option<Doubt>) {
+    fn look(
+        &self,
+        last: Reckoning,
+        highest: UnixMillis,
+        step_back: StepBack,
+    ) -> (Reckoning, Option<Doubt>) {
         // In this order, a pause between the two readings cannot put the witness ahead of the clock.
         let (at, clock) = (self.boot.now(), UnixMillis::from(self.wall.now()));
-        let observed = last.observe(at, clock, highest);
+        let observed = last.observe(at, clock, highest, step_back);
         let doubt = |ends_in| Doubt { clock, witnessed: observed.time, ends_in };
         (observed, observed.doubt_ends_in(clock).map(doubt))
     }

@@ -36,6 +36,16 @@ pub struct Gain {
     pub waited: Duration,
 }
 
+/// What the witness does about a wall clock that is far behind it. Either may be the wrong one.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum StepBack {
+    /// It goes back too, so that a return of the clock is a jump, and is doubted. That protects
+    /// what has been written under the earlier time.
+    Follow,
+    /// It stays, so that a return is believed at once. For a store that has written nothing since.
+    Ignore,
+}
+
 impl Gain {
     fn still_to_wait(self) -> Duration {
         self.size.min(LONGEST_WAIT).saturating_sub(self.waited)
@@ -55,12 +65,20 @@ impl Reckoning {
 
     /// The reckoning after a look at both clocks. `highest` is the latest time that the store has
     /// shown anyone, which is later than `clock` after a step back.
-    pub fn observe(self, at: Uptime, clock: UnixMillis, highest: UnixMillis) -> Self {
+    pub fn observe(
+        self,
+        at: Uptime,
+        clock: UnixMillis,
+        highest: UnixMillis,
+        step_back: StepBack,
+    ) -> Self {
         let (elapsed, gain) = match at.since(self.at) {
             Some(elapsed) => (elapsed, self.gain),
             None => self.across_reboot(clock),
         };
         let mut time = self.time.plus(elapsed);
+        // A clock that has lost much of its lead has been set anew, and starts a new count.
+        let gain = gain.filter(|gain| gain.size.saturating_sub(clock.since(time)) <= TOLERANCE);
         // Only what the clock has kept of a gain goes on waiting.
         let mut gain = gain.map(|Gain { size, waited }| Gain {
             size: size.min(clock.since(time)),
@@ -74,8 +92,11 @@ impl Reckoning {
             lead if lead < DRIFT => (time, gain) = (time.plus(lead), None),
             lead => gain = gain.or(Some(Gain { size: lead, waited: Duration::ZERO })),
         }
-        // The witness follows a step back, so that a later jump is measured from the corrected time.
-        Self { at, time: time.min(clock.max(highest)), gain }
+        let shown = clock.max(highest);
+        if step_back == StepBack::Follow || time.since(shown) <= TOLERANCE {
+            time = time.min(shown);
+        }
+        Self { at, time, gain }
     }
 
     /// How long the machine is believed to have been off, and the gain that outlasts that.

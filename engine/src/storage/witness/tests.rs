@@ -1,5 +1,5 @@
 use super::boot_clock::{BootClock, BootId, SystemBootClock, Uptime};
-use super::reckoning::Reckoning;
+use super::reckoning::{Reckoning, StepBack::Follow};
 use crate::storage::time::UnixMillis;
 use std::time::Duration;
 
@@ -22,7 +22,7 @@ impl Witness {
     /// Gives the witnessed time, and how long the clock will stay in doubt.
     fn look(&mut self, boot: u128, elapsed: i64, clock: i64) -> (i64, Option<i64>) {
         let clock = UnixMillis(clock * 1000);
-        self.0 = self.0.observe(uptime(boot, elapsed), clock, clock);
+        self.0 = self.0.observe(uptime(boot, elapsed), clock, clock, Follow);
         (self.0.time.0 / 1000, self.0.doubt_ends_in(clock).map(|span| span.as_secs() as i64))
     }
 }
@@ -72,6 +72,13 @@ fn a_second_jump_is_not_believed_with_the_first() {
 }
 
 #[test]
+fn a_smaller_jump_does_not_inherit_the_wait_of_a_larger_one() {
+    let mut witness = Witness::new();
+    witness.look(1, 0, YEAR);
+    assert_eq!(witness.look(1, 5 * HOUR, 7 * HOUR), (5 * HOUR, Some(2 * HOUR)));
+}
+
+#[test]
 fn a_jump_is_measured_from_where_a_step_back_led() {
     let mut witness = Witness::new();
     assert_eq!(witness.look(1, 1, -YEAR), (-YEAR, None));
@@ -104,8 +111,8 @@ fn the_extremes_of_time_overflow_nothing() {
     let times = [UnixMillis::DAWN, UnixMillis(0), UnixMillis::NEVER];
     for (from, clock) in times.into_iter().flat_map(|from| times.map(|clock| (from, clock))) {
         let reckoning = Reckoning::agreeing(Uptime::UNKNOWN, from);
-        let observed = reckoning.observe(uptime(1, 0), clock, clock);
-        assert!(observed.observe(uptime(1, YEAR), clock, clock).time <= clock);
+        let observed = reckoning.observe(uptime(1, 0), clock, clock, Follow);
+        assert!(observed.observe(uptime(1, YEAR), clock, clock, Follow).time <= clock);
     }
 }
 

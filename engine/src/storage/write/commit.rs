@@ -90,11 +90,14 @@ impl Writer {
         Batch { view, now, mut staged, .. }: Batch,
         logged: bool,
     ) -> Arc<View> {
-        let Tally { load, deletes, drops, .. } = staged.tally;
+        let Tally { load, grows, deletes, drops, redefined, .. } = staged.tally;
         let unflushed = &mut self.unflushed;
         unflushed.load += load;
         if logged {
             staged.confirm();
+            if grows || redefined.is_some() {
+                self.witness.note_new_deadlines();
+            }
             let now = self.witness.confirm(now);
             unflushed.kept += load;
             self.seq = staged.committed;
@@ -231,12 +234,27 @@ impl Engine {
         let mut turn = self.announce(caller)?;
         let Some(clock) = turn.flight.stepped_back_to else { return Ok(turn) };
         if !matches!(cleared, Ok(true)) {
-            // So it keeps to the highest time seen, at which no new document may be judged.
-            turn.writer.stores_nothing = cleared.err().filter(|_| caller == Caller::User);
-            self.config.tuning.at(Pause::TimeHeld);
+            let mut turn = self.leave_doubted_time(turn)?;
+            if turn.flight.stepped_back_to.is_some() {
+                // So it keeps to the highest time seen, at which no new document may be judged.
+                turn.writer.stores_nothing = cleared.err().filter(|_| caller == Caller::User);
+                self.config.tuning.at(Pause::TimeHeld);
+            }
             return Ok(turn);
         }
         self.restart_time(&mut turn.writer, turn.flight, clock)?;
+        Ok(Turn { flight: self.timeline.announce(), ..turn })
+    }
+
+    /// Goes back from a highest time that is in doubt to the time that readers are shown. Nothing
+    /// that is final lies between the two, so this needs no record and no delivery.
+    #[cold]
+    fn leave_doubted_time<'a>(&'a self, mut turn: Turn<'a>) -> Result<Turn<'a>> {
+        let (highest, shown) = (turn.flight.now, self.time_to_show(turn.flight.now));
+        if shown == highest {
+            return Ok(turn);
+        }
+        self.rewind(&mut turn.writer, self.timeline.view(), highest, shown)?;
         Ok(Turn { flight: self.timeline.announce(), ..turn })
     }
 

@@ -67,7 +67,7 @@ impl Batch {
     ///
     /// `reader` is of this batch's snapshot, and has found `old` since the batch last wrote.
     pub fn replace(&mut self, reader: Reader<'_>, old: Found<'_>, stored: Stored) -> Result<()> {
-        if self.would_hide(reader.def(), &stored) {
+        if self.revokes_by_clock(reader.def(), &stored) {
             return self.replace_and_end(reader, old, stored);
         }
         if is_constrained(reader.table, &stored) {

@@ -30,12 +30,16 @@ impl Batch {
         self.attempt(|batch| batch.remove_expired(reader, found.located()))
     }
 
-    /// Whether `stored` has expired by a clock in doubt, and not by the witnessed time.
+    /// Whether an update to `stored` is a revocation by the time of a clock in doubt.
+    ///
+    /// Any deadline between the witnessed time and the clock's hides the document. One that is nearer
+    /// to the witnessed time is taken to come from a right clock, such as a client's, and is left
+    /// to apply when it is reached.
     #[inline]
-    pub(super) fn would_hide(&self, def: &CollectionDef, stored: &Stored) -> bool {
+    pub(super) fn revokes_by_clock(&self, def: &CollectionDef, stored: &Stored) -> bool {
         self.doubt().is_some_and(|(witnessed, now)| {
             let deadline = def.deadline(stored.document());
-            witnessed < deadline && deadline <= now
+            deadline <= now && now.since(deadline) < deadline.since(witnessed)
         })
     }
 

@@ -120,9 +120,9 @@ impl Table {
     }
 
     /// Makes the expiry of the document with this `_id` final, if it is due at `now` and was not
-    /// at the `witnessed` time.
-    pub fn end_if_hidden(&mut self, id: i32, witnessed: i64, now: i64) {
-        if let Some(hidden) = self.get(id, witnessed).filter(|found| self.is_due(found, now)) {
+    /// at `live_at`.
+    pub fn end_if_hidden(&mut self, id: i32, live_at: i64, now: i64) {
+        if let Some(hidden) = self.get(id, live_at).filter(|found| self.is_due(found, now)) {
             self.sent.extend(self.delivery(hidden, now));
             self.remove(id);
         }

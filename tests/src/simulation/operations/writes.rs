@@ -48,20 +48,20 @@ impl Write {
     }
 
     /// The same, in the model. While the clock is in doubt, it ends for good the matches that are
-    /// hidden before it, and those that it hides.
+    /// hidden before it, and those that it gives a past deadline nearer to the clock's time.
     fn apply(&self, state: &mut State, name: Name) -> Result<usize, Duplicate> {
         let (witnessed, now) = (state.final_through(), state.now);
-        let end_if_hidden = |state: &mut State, ids: &[i32]| {
-            ids.iter().for_each(|&id| state.table(name).end_if_hidden(id, witnessed, now));
+        let end_if_hidden = |state: &mut State, ids: &[i32], live_at| {
+            ids.iter().for_each(|&id| state.table(name).end_if_hidden(id, live_at, now));
         };
         let matches = |state: &State, time| {
             let live = state.tables.get(name).into_iter().flat_map(|table| table.live(time));
             live.filter(|old| self.selects(old)).map(|old| old.id).collect::<Vec<_>>()
         };
         let (with_hidden, live) = (matches(state, witnessed), matches(state, now));
-        end_if_hidden(state, &with_hidden);
+        end_if_hidden(state, &with_hidden, witnessed);
         let count = self.apply_to_live(state, name)?;
-        end_if_hidden(state, &live);
+        end_if_hidden(state, &live, witnessed + (now - witnessed) / 2);
         Ok(count)
     }
 

@@ -73,13 +73,12 @@ fn a_store_on_a_full_disk_can_be_opened_after_a_crash() {
 #[test]
 fn a_store_that_has_halted_fails_its_health_check() {
     let db = TestStore::default();
-    let ping = || db.store().database("admin").run_command(doc! { "ping": 1 });
-    ping().unwrap();
+    db.store().check_health().unwrap();
 
     db.disk.fail(Fault::Io, When::Next(Call::Sync, ""));
     assert!(db.collection().insert_one(&doc! {}).is_err());
 
-    assert!(matches!(ping(), Err(Error::Halted { .. })));
+    assert!(matches!(db.store().check_health(), Err(Error::Halted { .. })));
 }
 
 #[test]
