@@ -88,8 +88,9 @@ pub fn main() -> ExitCode {
         LogLevel::Debug => Level::DEBUG,
         LogLevel::Trace => Level::TRACE,
     };
-    let Ok(_log) = Log::install(Settings { level, format, is_server }).inspect_err(|e| e.report())
-    else {
+    let reports_undated = matches!(command, Command::Import(_) | Command::Restore(_));
+    let settings = Settings { level, format, is_server, reports_undated };
+    let Ok(_log) = Log::install(settings).inspect_err(|e| e.report()) else {
         return ExitCode::FAILURE;
     };
     let result = match command {

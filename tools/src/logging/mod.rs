@@ -24,6 +24,8 @@ use tracing_subscriber::layer::{Context, SubscriberExt};
 
 /// How the names of EbbDB's crates begin. The events of others stay out: Raft's quote its entries.
 const OWN_TARGETS: &str = "ebbdb";
+/// Where the store tells of writes that will never expire.
+const UNDATED_WRITES: &str = "ebbdb::operations::write::undated";
 /// How long the program's own thread waits for standard error to take a line.
 const PATIENCE: Duration = Duration::from_secs(1);
 
@@ -34,6 +36,8 @@ pub(crate) struct Settings {
     pub format: Format,
     /// A server's lines carry the time, and it ends even if nobody reads them.
     pub is_server: bool,
+    /// The command's own report counts the documents that will never expire, so the log need not.
+    pub reports_undated: bool,
 }
 
 /// The process's log. Dropping it lets the last lines out.
@@ -59,7 +63,10 @@ impl Log {
         let output = Output::start(std::io::stderr(), tell_loss).map_err(|cause| failed(&cause))?;
         let logger =
             Logger { settings, output: Arc::clone(&output), main_thread: thread::current().id() };
-        let wanted = Targets::new().with_target(OWN_TARGETS, settings.level);
+        let undated = if settings.reports_undated { Level::ERROR } else { settings.level };
+        let wanted = Targets::new()
+            .with_target(OWN_TARGETS, settings.level)
+            .with_target(UNDATED_WRITES, undated);
         tracing::subscriber::set_global_default(
             tracing_subscriber::registry().with(logger).with(wanted),
         )

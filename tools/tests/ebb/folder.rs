@@ -56,7 +56,9 @@ impl Folder {
     #[track_caller]
     pub fn with(statements: &str) -> Self {
         let folder = Self::new();
-        let (status, _, stderr) = folder.eval(&format!("use app; {statements}"));
+        let script = format!("use app; {statements}");
+        let (status, _, stderr) =
+            folder.run(&["shell", "data", "--log-level", "error", "--eval", &script]);
         assert_eq!((status, &*stderr), (0, ""));
         folder
     }
