@@ -2,6 +2,7 @@
 
 use crate::commands::CursorRegistry;
 use crate::offline::{Backup, Progress, back_up};
+use crate::operations::indexes::warn_of_unreadable;
 use crate::operations::refuse_inside_transaction;
 use crate::stats::Stats;
 use crate::storage::{Config, Engine, Workers};
@@ -43,6 +44,7 @@ impl Store {
 
     pub(crate) fn without_threads(config: Config) -> Result<Self> {
         let engine = Arc::new(Engine::open(config)?);
+        warn_of_unreadable(&engine);
         Ok(Self(Arc::new(Shared { engine, workers: Mutex::default(), cursors: Arc::default() })))
     }
 

@@ -44,6 +44,7 @@ fn assert_warned(kinds: &[(&str, &str)]) {
     let lines = std::mem::take(&mut *LINES.lock());
     assert_eq!(lines.len(), kinds.len(), "{lines:#?}");
     for (line, (name, holds)) in lines.iter().zip(kinds) {
+        let line = line.replace(r#" index="at_1""#, "");
         let fields = format!(r#"collection="app.{name}" field="at" holds="{holds}""#);
         assert!(line.contains("will never expire") && line.ends_with(&fields), "{line}");
         assert!(!line.contains("secret"), "{line}");
@@ -90,4 +91,22 @@ fn each_kind_of_write_that_will_never_expire_is_logged_once_without_its_contents
         ("c", "a string"),
         ("c", "an array without a date"),
     ]);
+
+    // A TTL that comes after the documents.
+    let holding = |name: &str, at: Bson| {
+        let collection = db.collection::<Document>(name);
+        let sound = [doc! {}, doc! { "at": now }, doc! { "at": ["secret", now] }];
+        collection.insert_many(sound.into_iter().chain([doc! { "at": at }])).unwrap();
+        collection
+    };
+    let descending = || Index::new(doc! { "at": -1 }).name("at_1");
+    holding("sound", Bson::Null).create_index(ttl("at")).unwrap();
+    let (strings, numbers) = (holding("e", "secret".into()), holding("f", 7.into()));
+    numbers.create_index(descending()).unwrap();
+    assert_warned(&[]);
+    for hours in [1, 2] {
+        strings.create_index(ttl("at")).unwrap();
+        numbers.set_expire_after("at_1", Duration::from_secs(3600 * hours)).unwrap();
+    }
+    assert_warned(&[("e", "a string"), ("f", "a number")]);
 }

@@ -82,7 +82,7 @@ fn background_work_is_logged_at_its_level_and_without_any_document() {
     let log = LINES.lock().join("\n");
     for expected in [
         "INFO message=opened the store",
-        "INFO message=built an index index=\"other\"",
+        "INFO message=built an index collection=test.c index=\"other\"",
         "INFO message=made a backup",
         "DEBUG message=flushed collection=test.c versions=3 kept=3",
         "DEBUG message=rewrote collection=test.c inputs=1 versions=3 kept=2",

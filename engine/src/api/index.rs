@@ -3,7 +3,7 @@
 use crate::error::{Code, Error, Result};
 use crate::operations::indexes::{IndexSpec, UnknownOptions};
 use crate::operations::values::encode_request;
-use bson::{Document, doc};
+use bson::{Bson, Document, doc};
 use std::time::Duration;
 
 /// An index for [`Collection::create_index`](super::Collection::create_index).
@@ -18,16 +18,26 @@ pub struct Index {
 impl Index {
     /// An index of the fields in `key`, each with 1 for ascending or -1 for descending.
     ///
-    /// Its name is MongoDB's default: `user_1_seen_-1` for `doc! { "user": 1, "seen": -1 }`.
+    /// It has the [`default_name`](Self::default_name) of that key.
     pub fn new(key: Document) -> Self {
-        let part = |(path, direction): (&String, &bson::Bson)| match direction {
-            bson::Bson::Int32(_) | bson::Bson::Int64(_) | bson::Bson::Double(_) => {
-                format!("{path}_{direction}")
-            }
+        let name = Self::default_name(&key);
+        Self { spec: doc! {}, lifetime: None }.with("key", key).with("name", name)
+    }
+
+    /// The name that MongoDB's drivers give an index of `key`.
+    ///
+    /// ```
+    /// # use ebbdb::{Index, bson::doc};
+    /// assert_eq!(Index::default_name(&doc! { "user": 1.0, "seen": -1 }), "user_1_seen_-1");
+    /// ```
+    pub fn default_name(key: &Document) -> String {
+        let part = |(path, direction): (&String, &Bson)| match direction {
+            Bson::Int32(_) | Bson::Int64(_) | Bson::Double(_) => format!("{path}_{direction}"),
+            Bson::Decimal128(number) => format!("{path}_{number}"),
+            Bson::String(kind) => format!("{path}_{kind}"),
             _ => path.clone(),
         };
-        let name = key.iter().map(part).collect::<Vec<_>>().join("_");
-        Self { spec: doc! {}, lifetime: None }.with("key", key).with("name", name)
+        key.iter().map(part).collect::<Vec<_>>().join("_")
     }
 
     /// Makes it a TTL index: a document is gone `lifetime` after the date in the indexed field.
@@ -75,7 +85,7 @@ impl Index {
         self.with("background", background)
     }
 
-    fn with(mut self, option: &str, value: impl Into<bson::Bson>) -> Self {
+    fn with(mut self, option: &str, value: impl Into<Bson>) -> Self {
         self.spec.insert(option, value);
         self
     }

@@ -14,6 +14,7 @@ mod results;
 mod transaction;
 mod write;
 
+pub use crate::operations::cursor::MAX_CURSOR_FILES;
 pub use crate::operations::indexes::TtlPreview;
 pub use collection::Collection;
 pub use cursor::Cursor;

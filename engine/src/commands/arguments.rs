@@ -18,8 +18,8 @@ pub(super) struct Shape {
 /// In `takes`: every field that is not refused.
 pub(super) const ANY_FIELD: &str = "*";
 
-/// The refused fields that `false` or 0 turns off. In others, such as `autocommit` and
-/// `expireAfterSeconds`, those values ask for something.
+/// The refused fields that `false` or 0 turns off. In others, such as `autocommit`, those values
+/// ask for something.
 #[rustfmt::skip]
 const SWITCHES: &[&str] = &[
     "awaitData", "clusteredIndex", "commitQuorum", "forceNonUnique", "freeStorage",

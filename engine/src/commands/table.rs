@@ -108,9 +108,8 @@ static COMMANDS: &[Command] = &[
     Command::new(&["create"], catalog::create)
         .takes(&["capped", "size", "max", "idIndex", "requireExpiry", "expireInto"])
         .refuses(&["changeStreamPreAndPostImages", "clusteredIndex", "collation",
-            "encryptedFields", "expireAfterSeconds", "indexOptionDefaults", "pipeline",
-            "storageEngine", "timeseries", "validationAction", "validationLevel", "validator",
-            "viewOn"]),
+            "encryptedFields", "indexOptionDefaults", "pipeline", "storageEngine", "timeseries",
+            "validationAction", "validationLevel", "validator", "viewOn"]),
     Command::new(&["applyOps"], catalog::apply_ops)
         .takes(&["bypassDocumentValidation", "bypassEmptyTsReplacement"])
         .refuses(&["allowAtomic", "alwaysUpsert", "oplogApplicationMode", "preCondition"]),
@@ -133,8 +132,8 @@ static COMMANDS: &[Command] = &[
     Command::new(&["collMod"], indexes::coll_mod)
         .takes(&["index", "cappedSize", "cappedMax", "requireExpiry", "expireInto",
             "discardUndelivered", "dryRun"])
-        .refuses(&["changeStreamPreAndPostImages", "expireAfterSeconds", "pipeline",
-            "timeseries", "validationAction", "validationLevel", "validator", "viewOn"]),
+        .refuses(&["changeStreamPreAndPostImages", "pipeline", "timeseries", "validationAction",
+            "validationLevel", "validator", "viewOn"]),
     Command::new(&["dbStats", "dbstats"], statistics::database)
         .takes(&["scale"])
         .refuses(&["freeStorage"]),

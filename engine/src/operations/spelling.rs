@@ -34,19 +34,18 @@ impl<'a> Misspelling<'a> {
 }
 
 /// For a `document` that lacks `wanted`: the field whose name differs from it only in case and in
-/// the marks between words, or, if it holds a date, also by an `s`, as `expireAt` from `expiresAt`.
+/// the marks between words, or, if it holds a date, also by an `s` at the end of one word, as
+/// `expireAt` from `expiresAt`.
 pub(super) fn stand_in<'a>(
     document: &'a RawDocument,
     wanted: &str,
 ) -> Option<(&'a [u8], Value<'a>)> {
-    let not_s = |letter: &char| *letter != 's';
     fields(document).find(|(name, value)| match str::from_utf8(name) {
         Ok("_id") | Err(_) => false,
-        Ok(name) if value.as_date().is_some() => {
-            letters(name).filter(not_s).eq(letters(wanted).filter(not_s))
-                && letters(name).count().abs_diff(letters(wanted).count()) <= 1
+        Ok(name) => {
+            are_same_words(letters(name), letters(wanted))
+                || (value.as_date().is_some() && (adds_s(name, wanted) || adds_s(wanted, name)))
         }
-        Ok(name) => letters(name).eq(letters(wanted)),
     })
 }
 
@@ -54,8 +53,53 @@ pub(super) fn differs_in_case(name: &str, wanted: &str) -> bool {
     name.to_lowercase() == wanted.to_lowercase()
 }
 
-fn letters(name: &str) -> impl Iterator<Item = char> {
-    name.chars().filter(|mark| !matches!(mark, '_' | '-' | ' ')).flat_map(char::to_lowercase)
+#[derive(Clone, Copy)]
+struct Letter {
+    lower: char,
+    begins_word: bool,
+}
+
+fn letters(name: &str) -> impl Iterator<Item = Letter> {
+    let is_mark = |next: char| matches!(next, '_' | '-' | ' ');
+    let pairs = std::iter::once('_').chain(name.chars()).zip(name.chars());
+    pairs.filter(move |(_, own)| !is_mark(*own)).flat_map(move |(before, own)| {
+        let begins_word = is_mark(before) || (own.is_uppercase() && !before.is_uppercase());
+        own.to_lowercase().map(move |lower| Letter { lower, begins_word })
+    })
+}
+
+/// One name may run words together. If each has a break that the other lacks, as `itemsEnd` and
+/// `itemSend` do, the words are different ones.
+fn are_same_words(
+    mut one: impl Iterator<Item = Letter>,
+    mut other: impl Iterator<Item = Letter>,
+) -> bool {
+    let mut has_own_break = [false; 2];
+    loop {
+        match (one.next(), other.next()) {
+            (Some(a), Some(b)) if a.lower == b.lower => {
+                has_own_break[0] |= a.begins_word && !b.begins_word;
+                has_own_break[1] |= b.begins_word && !a.begins_word;
+            }
+            (None, None) => return has_own_break != [true; 2],
+            _ => return false,
+        }
+    }
+}
+
+/// Whether `longer` is `shorter` with an `s` at the end of one word. Any other `s` makes another
+/// word, as in `sendAt` and `endAt`.
+fn adds_s(longer: &str, shorter: &str) -> bool {
+    let pairs = letters(longer).zip(letters(shorter));
+    let common = pairs.take_while(|(a, b)| a.lower == b.lower).count();
+    // If the next word begins with an `s` too, the names part one letter after the added one.
+    (common.saturating_sub(1)..=common).any(|at| {
+        let mut rest = letters(longer).skip(at);
+        let without = letters(longer).take(at).chain(letters(longer).skip(at + 1));
+        rest.next().is_some_and(|added| added.lower == 's' && !added.begins_word)
+            && rest.next().is_none_or(|next| next.begins_word)
+            && are_same_words(without, letters(shorter))
+    })
 }
 
 /// `document` as it would be if it spelled the names in `paths` as they do.

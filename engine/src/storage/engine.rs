@@ -62,6 +62,11 @@ impl Engine {
         self.dir.vfs.path("")
     }
 
+    /// The collections as they are defined now. Unlike a read, this does not look at the clock.
+    pub fn catalog(&self) -> Vec<Arc<super::CollectionDef>> {
+        self.timeline.view().tables.values().map(|table| Arc::clone(&table.def)).collect()
+    }
+
     /// An index with this specification, which belongs to no collection.
     pub fn draft_index(&self, spec: Document) -> Result<IndexDef> {
         IndexDef::new(IndexId(u32::MAX), spec, BuildState::Ready, self.config.compile)

@@ -51,20 +51,38 @@ fn every_way_to_write_a_renamed_struct_is_refused_with_both_names() {
 
 #[test]
 fn each_of_serdes_conventions_is_told_from_the_others() {
-    let names = [
-        "expires_at",
-        "expiresAt",
-        "ExpiresAt",
-        "EXPIRES_AT",
-        "expires-at",
-        "expiresat",
-        "expireAt",
-    ];
+    let names = ["expires_at", "expiresAt", "ExpiresAt", "EXPIRES_AT", "expires-at", "expiresat"];
     for (indexed, written) in names.iter().flat_map(|a| names.map(|b| (*a, b))) {
         let result = insert([ttl(indexed)], doc! { written: at_ms(5) });
         if indexed == written { result.unwrap() } else { assert_misnamed(result) }
     }
     assert_misnamed(insert([ttl("expires_at")], doc! { "expiresAt": "2031-04-26T20:00:00Z" }));
+}
+
+#[test]
+fn only_an_s_at_the_end_of_a_word_is_a_slip() {
+    let both_ways = |[one, other]: [&str; 2]| {
+        [(one, other), (other, one)].map(|(a, b)| insert([ttl(a)], doc! { b: at_ms(5) }))
+    };
+    for slip in [
+        ["expiresAt", "expireAt"],
+        ["EXPIRES_AT", "expireat"],
+        ["expires", "expire"],
+        ["items_seen", "itemSeen"],
+    ] {
+        both_ways(slip).into_iter().for_each(assert_misnamed);
+    }
+    for different in [
+        ["endsAt", "sendAt"],
+        ["endAt", "sendAt"],
+        ["last_end_at", "last_send_at"],
+        ["itemsEnd", "itemSend"],
+        ["postAt", "potAt"],
+        ["tokensExpire", "tokenExpires"],
+        ["at", "s_at"],
+    ] {
+        assert!(both_ways(different).iter().all(Result::is_ok), "{different:?}");
+    }
 }
 
 #[test]

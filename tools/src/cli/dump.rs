@@ -5,10 +5,10 @@ use super::undelivered::warn_of_undelivered;
 use crate::render::report::{counted, instant, print_json, print_lines};
 use crate::shell::Format;
 use crate::transfer::dump_names::{DOCUMENTS, METADATA, UNFINISHED, stem};
-use crate::transfer::metadata::Metadata;
+use crate::transfer::metadata::{Metadata, title};
 use crate::transfer::{Name, collections};
 use crate::{Error, Result, progress};
-use bson::{RawDocumentBuf, doc};
+use bson::{Document, RawDocumentBuf, doc};
 use ebbdb::Store;
 use ebbdb::offline::Progress;
 use ebbdb_wal::{Disk, Vfs};
@@ -107,10 +107,24 @@ fn write_all(store: &Store, root: &Path, gzip: bool) -> Result<(u64, u64)> {
             options: options.clone(),
             indexes: collection.list_indexes()?,
         };
+        metadata.indexes.iter().for_each(|index| warn_if_unrestorable(store, name, index));
         write_file(&path(METADATA), gzip, |write| write(metadata.into_json().as_bytes()))?;
         Disk::new(&folder).and_then(|disk| disk.sync_dir()).map_err(unwritable(&folder))?;
     }
     Ok((all.len() as u64, done))
+}
+
+/// An index that an earlier release made goes on working, even if a new one like it is refused.
+fn warn_if_unrestorable(store: &Store, name: &Name, index: &Document) {
+    // No collection can have this name, so the dry run judges the index and reads no document.
+    let trial = doc! { "createIndexes": "system.trial", "indexes": [index], "dryRun": true };
+    if let Err(refusal) = store.database(&name.database).run_command(trial) {
+        super::warn(&format!(
+            "{name}: `ebb restore` will refuse {}: {refusal}. Create one that covers the same \
+             documents under another name, drop this one, and dump again",
+            title(index)
+        ));
+    }
 }
 
 /// mongorestore takes a folder's name as it is, so a database's name cannot be escaped.

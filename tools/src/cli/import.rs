@@ -5,10 +5,12 @@ use super::with_store;
 use crate::error::excerpt;
 use crate::render::report::{count, counted, print_json, print_lines};
 use crate::shell::Format;
-use crate::transfer::{DateField, Input, Kind, Name, Selection, Stop, Table, Tally, Type, load};
+use crate::transfer::{
+    DateField, Input, Kind, Name, Selection, Stop, Table, Tally, Type, Wishes, load,
+};
 use crate::{Error, Result, progress};
 use bson::{DateTime, Document};
-use ebbdb::Options;
+use ebbdb::{Code, Options};
 use indicatif::ProgressBar;
 use std::path::PathBuf;
 use std::process::ExitCode;
@@ -22,8 +24,9 @@ Examples:
 
 FILE holds JSON Lines, a JSON array, pretty-printed documents (Extended JSON, or shell literals
 such as ISODate(...)), CSV or TSV under a header, or BSON, gzipped or not. Make the TTL index
-first, and the report tells which documents will never expire. The first bad document ends the
-import, and all before it stay stored.";
+first, and the report tells which documents will never expire. A document with a duplicate key is
+left out and counted, and the status is then 1. Any other bad document ends the import, and all
+before it stay stored.";
 
 /// Add the documents of a JSON, CSV or BSON file to a collection
 #[derive(clap::Args)]
@@ -49,13 +52,17 @@ pub(super) struct Arguments {
     #[arg(long = "string", value_name = "FIELD")]
     strings: Vec<String>,
 
+    /// Make numbers of this column of a CSV file, even of "12" in quotes or of 19.90; may be repeated
+    #[arg(long = "number", value_name = "FIELD")]
+    numbers: Vec<String>,
+
     /// Pass over this many documents, to go on after an import that stopped. One more leaves the bad one out
     #[arg(long, value_name = "N", default_value_t = 0)]
     skip: u64,
 }
 
 pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
-    let Arguments { dir, name, file, dates, strings, skip } = arguments;
+    let Arguments { dir, name, file, dates, strings, numbers, skip } = arguments;
     let in_file = |error: Error| error.in_file(Input::title_of(file));
     if file.is_dir() {
         return Err(in_file(Error::invalid("this is a directory: `ebb restore` reads a dump")));
@@ -76,14 +83,17 @@ pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
     let (records, table) = match input.kind {
         Kind::Archive | Kind::Zip => return Err(in_file(advice(input.kind, dir, file))),
         Kind::Table { .. } => {
-            table = Table::survey(input, strings, dates, &progress, &stop).map_err(unstored)?;
+            let wishes = Wishes { strings, numbers, dates };
+            table = Table::survey(input, wishes, &progress, &stop).map_err(unstored)?;
             (selection.of_table(&table, &progress), Some(&table))
         }
-        Kind::Json | Kind::Bson if strings.is_empty() => {
+        Kind::Json | Kind::Bson if strings.is_empty() && numbers.is_empty() => {
             (selection.of_documents(input, DateTime::now()), None)
         }
         Kind::Json | Kind::Bson => {
-            let message = "--string is for CSV, and this file has types of its own: leave it out";
+            let option = if strings.is_empty() { "--number" } else { "--string" };
+            let message =
+                format!("{option} is for CSV, and this file has types of its own: leave it out");
             return Err(in_file(Error::invalid(message)));
         }
     };
@@ -96,10 +106,18 @@ pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
         let loaded = load(store, records, &mut tally, &stop);
         progress.finish_and_clear();
         let printed = report(&tally, dates, table, format);
-        loaded.map_err(|error| {
-            in_file(error).with_note(&stopped(tally.stored, *skip, is_damaged.get()))
-        })?;
-        printed
+        if let Err(error) = loaded {
+            tally.warning().inspect(|warning| super::warn(warning));
+            let passed = skip + tally.duplicates.count;
+            return Err(in_file(error).with_note(&stopped(tally.stored, passed, is_damaged.get())));
+        }
+        match tally.warning() {
+            Some(duplicates) => {
+                let error = Error::store(Code::DUPLICATE_KEY, duplicates);
+                Err(in_file(error).with_note("Every other document is stored"))
+            }
+            None => printed,
+        }
     })?;
     Ok(ExitCode::SUCCESS)
 }
@@ -114,9 +132,12 @@ fn report(tally: &Tally, dates: &[DateField], table: Option<&Table>, format: For
     match format {
         Format::Json => {
             let mut report = tally.to_document()?;
-            if table.is_some() {
+            if let Some(table) = table {
                 let types = types.map(|(name, kind)| (name.into(), kind.name().into()));
                 report.insert("columns", types.collect::<Document>());
+                report
+                    .insert("numbersKeptAsText", table.numbers_kept_as_text().collect::<Vec<_>>());
+                report.insert("trimmedCells", table.trimmed.map_or(0, |(n, _)| n).cast_signed());
             }
             print_json(&report)
         }
@@ -130,13 +151,35 @@ fn report(tally: &Tally, dates: &[DateField], table: Option<&Table>, format: For
                     typed.join(", ")
                 )
             });
-            print_lines(tally.lines().into_iter().chain(typed).chain(tally.advice()))
+            let remarks = table.into_iter().flat_map(remarks_on);
+            print_lines(tally.lines().into_iter().chain(typed).chain(remarks).chain(tally.advice()))
         }
     }
 }
 
-fn stopped(stored: u64, skipped: u64, is_damaged: bool) -> String {
-    match (stored, skipped + stored) {
+/// What someone might not expect of how a table's cells were read.
+fn remarks_on(table: &Table) -> impl Iterator<Item = String> {
+    let texts: Vec<_> = table.numbers_kept_as_text().map(excerpt).collect();
+    let texts = (!texts.is_empty()).then(|| {
+        format!(
+            "Kept as strings, since they have quotes or a last zero as in 1.10: {}. --number FIELD \
+             makes numbers of a column.",
+            texts.join(", ")
+        )
+    });
+    let trimmed = table.trimmed.map(|(cells, first)| {
+        format!(
+            "Dropped the spaces around {} (first at line {}). Quotes around a value keep them.",
+            counted(cells, "value"),
+            first.line
+        )
+    });
+    texts.into_iter().chain(trimmed)
+}
+
+/// `passed` counts the documents that were skipped, and the duplicates.
+fn stopped(stored: u64, passed: u64, is_damaged: bool) -> String {
+    match (stored, passed + stored) {
         (0, _) => "Nothing was stored".into(),
         _ if is_damaged => format!(
             "Stored: {} before that, any of which may be damaged",

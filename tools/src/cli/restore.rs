@@ -7,8 +7,8 @@ use crate::render::report::{count, counted, print_json, print_lines};
 use crate::shell::Format;
 use crate::transfer::{Contents, Documents, Input, Kind, Name, Part, Stop, Tally, load};
 use crate::{Error, Result, progress};
-use bson::{Document, doc};
-use ebbdb::{Durability, Options, Store};
+use bson::doc;
+use ebbdb::{Code, Durability, Options, Store};
 use indicatif::ProgressBar;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
@@ -20,8 +20,8 @@ Examples:
   mongodump --archive --gzip | ebb restore data -
 
 Files may be gzipped. All of them are read through before anything changes. An option or an index
-that EbbDB lacks is left out with a warning, unless other documents would then expire. A key that
-is already in the store ends the restore.";
+that EbbDB lacks is left out with a warning, unless other documents would then expire. A document
+whose key is already in the store is left out and counted, and the status is then 1.";
 
 /// Load a directory or an archive of mongodump, with its options and indexes
 #[derive(clap::Args)]
@@ -48,12 +48,12 @@ pub(super) fn run(
 ) -> Result<ExitCode> {
     let untouched = |error: Error| error.with_note("Nothing was changed");
     let stop = Stop::on_signals()?;
-    let contents = contents_of(dir, dump, exclude, &stop).map_err(untouched)?;
-    let Contents { parts, passed_over, .. } = &contents;
+    let mut contents = contents_of(dir, dump, exclude, &stop).map_err(untouched)?;
     if *drop {
-        parts.iter().try_for_each(check_replaces).map_err(untouched)?;
+        contents.parts.iter().try_for_each(check_replaces).map_err(untouched)?;
     }
-    rehearse(parts).map_err(untouched)?;
+    rehearse(&mut contents).map_err(untouched)?;
+    let Contents { parts, passed_over, .. } = &contents;
     read_through(&contents, &stop).map_err(untouched)?;
     passed_over.iter().for_each(|remark| super::warn(remark));
 
@@ -67,10 +67,9 @@ pub(super) fn run(
         let created = parts.iter().try_for_each(|part| part.create(store));
         created.map_err(|error| error.with_note("No document was stored"))?;
         let loaded = load_all(store, &contents, &mut loads, &stop);
-        let begun = loads.iter().filter(|load| load.stage != Stage::Waiting);
-        let printed = report(&begun.map(|load| &load.tally).collect::<Vec<_>>(), format);
+        let printed = report(&loads, passed_over, format);
         loaded.map_err(|error| error.with_note(&stopped(&loads, *drop)))?;
-        printed
+        check_nothing_lost(&loads).and(printed)
     })?;
     Ok(ExitCode::SUCCESS)
 }
@@ -79,6 +78,10 @@ pub(super) fn run(
 struct Load {
     tally: Tally,
     stage: Stage,
+    /// Whether the restore makes the collection.
+    is_new: bool,
+    /// A collection that is there does not get the dump's options.
+    loses_options: bool,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -90,13 +93,28 @@ enum Stage {
 
 impl Load {
     fn prepare(store: &Store, part: &Part) -> Result<Self> {
-        let mut tally = Tally::new(part.name.clone());
-        match part.name.options_in(store)? {
-            Some(options) => check_existing(store, part, &options)?,
-            // A dump of a busy server has a document twice if that moved meanwhile.
-            None => tally.passes_repeats = true,
+        let own = part.name.options_in(store)?;
+        if own.is_some() {
+            check_existing(store, part)?;
         }
-        Ok(Self { tally, stage: Stage::Waiting })
+        let mut dumped = part.metadata.options.iter();
+        Ok(Self {
+            tally: Tally::new(part.name.clone()),
+            stage: Stage::Waiting,
+            is_new: own.is_none(),
+            loses_options: own.is_some_and(|own| dumped.any(|(name, _)| !own.contains_key(name))),
+        })
+    }
+
+    /// A dump of a busy server has a document twice if that moved meanwhile, which is no loss.
+    fn has_lost_documents(&self) -> bool {
+        let duplicates = &self.tally.duplicates;
+        duplicates.has_other_keys || (duplicates.count > 0 && !self.is_new)
+    }
+
+    fn warnings(&self) -> impl Iterator<Item = String> {
+        let options = format!("{} is there already, and keeps its own options", self.tally.name);
+        self.loses_options.then_some(options).into_iter().chain(self.tally.warning())
     }
 }
 
@@ -135,11 +153,11 @@ fn check_replaces(part: &Part) -> Result<()> {
 
 /// Makes every collection and index in a scratch store, so that one which EbbDB refuses is known
 /// before `--drop` has dropped anything.
-fn rehearse(parts: &[Part]) -> Result<()> {
+fn rehearse(contents: &mut Contents) -> Result<()> {
     let scratch = tempfile::tempdir()
         .map_err(|cause| Error::invalid(format!("cannot make a temporary directory: {cause}")))?;
     with_store(scratch.path(), Options::default().durability(Durability::Buffered), |store| {
-        parts.iter().try_for_each(|part| part.create(store).map_err(|error| part.advise(error)))
+        contents.rehearse(store)
     })
 }
 
@@ -159,11 +177,7 @@ fn read_through(contents: &Contents, stop: &Stop) -> Result<()> {
 }
 
 /// Documents are added to a collection that is there, which must not cost it any of its own.
-fn check_existing(
-    store: &Store,
-    Part { name, metadata, .. }: &Part,
-    options: &Document,
-) -> Result<()> {
+fn check_existing(store: &Store, Part { name, metadata, .. }: &Part) -> Result<()> {
     if !metadata.indexes.is_empty() {
         let preview = doc! { "createIndexes": &name.collection, "indexes": &metadata.indexes, "dryRun": true };
         let preview = store.database(&name.database).run_command(preview);
@@ -176,16 +190,13 @@ fn check_existing(
             )));
         }
     }
-    if metadata.options.keys().any(|option| !options.contains_key(option)) {
-        super::warn(&format!("{name} is there already, and keeps its own options"));
-    }
     Ok(())
 }
 
 fn load_all(store: &Store, contents: &Contents, loads: &mut [Load], stop: &Stop) -> Result<()> {
     let progress = progress::bytes("restoring", Some(contents.bytes()));
     contents.read(&progress, stop, |position, run| {
-        let Load { tally, stage } = &mut loads[position];
+        let Load { tally, stage, .. } = &mut loads[position];
         *stage = Stage::Begun;
         match run {
             Some(records) => load(store, records, tally, stop),
@@ -198,8 +209,25 @@ fn load_all(store: &Store, contents: &Contents, loads: &mut [Load], stop: &Stop)
     })
 }
 
-fn report(tallies: &[&Tally], format: Format) -> Result<()> {
-    tallies.iter().filter_map(|tally| tally.warning()).for_each(|warning| super::warn(&warning));
+/// The status tells scripts that documents of the dump are not in the store.
+fn check_nothing_lost(loads: &[Load]) -> Result<()> {
+    if !loads.iter().any(Load::has_lost_documents) {
+        return Ok(());
+    }
+    let duplicates = loads.iter().map(|load| load.tally.duplicates.count).sum();
+    let message = format!(
+        "left out {} with a duplicate key. Every other document is stored",
+        counted(duplicates, "document")
+    );
+    Err(Error::store(Code::DUPLICATE_KEY, message))
+}
+
+/// `passed_over` has been warned of already.
+fn report(loads: &[Load], passed_over: &[String], format: Format) -> Result<()> {
+    let warnings: Vec<_> = loads.iter().flat_map(Load::warnings).collect();
+    warnings.iter().for_each(|warning| super::warn(warning));
+    let begun = loads.iter().filter(|load| load.stage != Stage::Waiting);
+    let tallies: Vec<_> = begun.map(|load| &load.tally).collect();
     let [stored, expired, never] =
         [|t: &Tally| t.stored, |t: &Tally| t.expired, Tally::never_expiring]
             .map(|number| tallies.iter().copied().map(number).sum::<u64>());
@@ -208,6 +236,7 @@ fn report(tallies: &[&Tally], format: Format) -> Result<()> {
             "stored": stored.cast_signed(),
             "alreadyExpired": expired.cast_signed(),
             "neverExpiring": never.cast_signed(),
+            "leftOut": [passed_over, &warnings].concat(),
             "collections": tallies.iter().copied().map(Tally::to_document).collect::<Result<Vec<_>>>()?,
         }),
         Format::Human => {

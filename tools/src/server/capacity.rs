@@ -5,9 +5,9 @@ use crate::{Error, Result};
 #[cfg(unix)]
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-/// For the files that the store, Raft's log and a login have open at one time. Segments are
-/// mapped, and keep no descriptor.
-const FOR_FILES: usize = 32;
+/// For the files that the store, Raft's log and a login have open at one time, and those of
+/// large cursors. Segments are mapped, and keep no descriptor.
+const FOR_FILES: usize = 32 + ebbdb::MAX_CURSOR_FILES;
 /// The fewest and the most connections that wait past the limit.
 const WAITING: (usize, usize) = (4, 64);
 

@@ -204,7 +204,7 @@ impl Conversation<'_> {
             None => shared.store.database(database).run_raw_command_for(seat.id, command),
         }?;
         if matches!(name, "insert" | "update" | "delete") {
-            shared.refusals.of_statements(name, &reply);
+            shared.refusals.of_statements(database, name, command, &reply);
         }
         Ok(reply)
     }

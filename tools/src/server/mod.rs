@@ -42,6 +42,9 @@ use traffic::Traffic;
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 const ACCEPT_FAILURES: Throttle = Throttle::new(5, Duration::from_secs(60));
+/// A driver's monitor never logs in, so this may be why its client sees the server come and go.
+const EVICTED: &str = "it had not logged in, and was disconnected to make room at the limit of \
+                       connections: close some, or raise --max-connections and `ulimit -n`";
 
 /// A server that is listening. Dropping it stops it, and leaves the store open.
 pub struct Server {
@@ -161,7 +164,10 @@ impl Shared {
     fn welcome(self: &Arc<Self>, socket: TcpStream, client: SocketAddr) -> io::Result<()> {
         let socket = Arc::new(socket);
         while !self.stopping.load(SeqCst) {
-            if let Some(id) = self.seats.enter(&socket) {
+            if let Some((id, evicted)) = self.seats.enter(&socket, client) {
+                if let Some(evicted) = evicted {
+                    self.refusals.of_connection(evicted, ebbdb::Code::OPERATION_FAILED, EVICTED);
+                }
                 let seat = Seat { shared: Arc::clone(self), id, client };
                 let connection = Connection { socket, seat };
                 return thread::Builder::new().spawn(move || connection.serve()).map(drop);

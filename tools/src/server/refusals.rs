@@ -43,8 +43,21 @@ const ROUTINE: &[Code] = &[
     Code::NOT_WRITABLE_PRIMARY,
 ];
 
-/// Each collection that one of these fails on is left without something of its own.
+/// They are given no document, and only a duplicate key makes them quote a stored one.
 const DEFINITIONS: &[&str] = &["collMod", "create", "createIndexes"];
+
+/// How the messages about a write concern begin. They share their codes with some that quote documents.
+const WRITE_CONCERNS: [&str; 2] = ["the write concern ", "`writeConcern."];
+
+/// Their first field names a collection. That of another command may hold anything, such as a script.
+#[rustfmt::skip]
+const ON_COLLECTIONS: &[&str] = &[
+    "aggregate", "collMod", "collStats", "collstats", "compact", "convertToCapped", "count",
+    "create", "createIndexes", "createSearchIndexes", "delete", "deleteIndexes", "distinct", "drop",
+    "dropIndexes", "dropSearchIndex", "find", "findAndModify", "findandmodify", "insert",
+    "killCursors", "listIndexes", "listSearchIndexes", "mapReduce", "mapreduce", "planCacheClear",
+    "reIndex", "update", "updateSearchIndex", "validate",
+];
 
 pub(super) struct Refusals {
     hasher: RandomState,
@@ -73,9 +86,11 @@ impl Refusals {
         if ROUTINE.contains(&code) && !(is_definition && code == Code::DUPLICATE_KEY) {
             return;
         }
-        let reason = if QUOTABLE.contains(&code) { error.to_string() } else { error.for_log() };
-        let collection = command.get_str(name).ok().filter(|_| is_definition);
-        let collection = collection.map(|collection| format!("{database}.{collection}"));
+        let is_quotable = QUOTABLE.contains(&code)
+            || matches!(error, Error::Refused { message, .. }
+                if is_definition || WRITE_CONCERNS.iter().any(|start| message.starts_with(start)));
+        let reason = if is_quotable { error.to_string() } else { error.for_log() };
+        let collection = collection_of(database, name, command);
         let indexes = (name == "createIndexes").then(|| index_names(command));
         if self.is_new(code, (name, &collection, &indexes, &reason), Instant::now()) {
             tracing::warn!(
@@ -90,7 +105,13 @@ impl Refusals {
     }
 
     /// The command `name` has succeeded, though its statements may have failed one by one.
-    pub fn of_statements(&self, name: &str, reply: &RawDocument) {
+    pub fn of_statements(
+        &self,
+        database: &str,
+        name: &str,
+        command: &RawDocument,
+        reply: &RawDocument,
+    ) {
         let failures = reply.get_array("writeErrors").into_iter().flatten();
         for failure in failures.filter_map(|failure| failure.ok()?.as_document()) {
             let (Ok(code), Ok(message)) =
@@ -102,9 +123,15 @@ impl Refusals {
                 continue;
             }
             let reason = if QUOTABLE.contains(&code) { message.into() } else { code.name() };
-            if self.is_new(code, (name, &reason), Instant::now()) {
-                let reason = &*reason;
-                tracing::warn!(command = name, code = code.0, reason, "a statement was refused");
+            let collection = collection_of(database, name, command);
+            if self.is_new(code, (name, &collection, &reason), Instant::now()) {
+                tracing::warn!(
+                    command = name,
+                    collection,
+                    code = code.0,
+                    reason = &*reason,
+                    "a statement was refused"
+                );
             }
         }
     }
@@ -135,6 +162,23 @@ impl Refusals {
         }
         kinds.insert(kind)
     }
+}
+
+/// As `database.collection`, if the command `name` is on one.
+fn collection_of(database: &str, name: &str, command: &RawDocument) -> Option<String> {
+    let (name, command) = match name {
+        "renameCollection" => return command.get_str(name).ok().map(String::from),
+        "explain" => {
+            let explained = command.get_document(name).ok()?;
+            (explained.iter().next()?.ok()?.0.as_str(), explained)
+        }
+        _ => (name, command),
+    };
+    let field = match name {
+        "getMore" => "collection",
+        _ => ON_COLLECTIONS.contains(&name).then_some(name)?,
+    };
+    Some(format!("{database}.{}", command.get_str(field).ok()?))
 }
 
 fn index_names(command: &RawDocument) -> String {

@@ -7,7 +7,7 @@ use super::capacity::Capacity;
 use ebbdb::ClientId;
 use parking_lot::{Condvar, Mutex};
 use std::collections::{BTreeSet, HashMap};
-use std::net::{Shutdown, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpStream};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -45,6 +45,7 @@ struct Table {
 
 struct Entry {
     socket: Arc<TcpStream>,
+    client: SocketAddr,
     standing: Standing,
     since: Instant,
 }
@@ -63,7 +64,12 @@ impl Seats {
     }
 
     /// Enters a new connection. `None` if it has no room yet, not even to wait: try again.
-    pub fn enter(&self, socket: &Arc<TcpStream>) -> Option<ClientId> {
+    /// With its number comes the client that was disconnected to make room, if one was.
+    pub fn enter(
+        &self,
+        socket: &Arc<TcpStream>,
+        client: SocketAddr,
+    ) -> Option<(ClientId, Option<SocketAddr>)> {
         let mut table = self.table.lock();
         let is_full = table.clients() >= self.capacity.clients;
         let extra = table.count(Standing::Waiting) + table.count(Standing::Leaving);
@@ -77,15 +83,17 @@ impl Seats {
             return None;
         }
         // Those who cannot log in must not be able to keep out those who can.
-        let has_room = !is_full || table.dismiss_oldest(Standing::Anonymous, Shutdown::Both);
+        let evicted =
+            is_full.then(|| table.dismiss_oldest(Standing::Anonymous, Shutdown::Both)).flatten();
+        let has_room = !is_full || evicted.is_some();
         let standing = if has_room { self.newcomer } else { Standing::Waiting };
         table.accepted += 1;
-        table.rejected += i64::from(is_full && has_room);
+        table.rejected += i64::from(evicted.is_some());
         let number = table.accepted;
-        let entry = Entry { socket: Arc::clone(socket), standing, since: Instant::now() };
+        let entry = Entry { socket: Arc::clone(socket), client, standing, since: Instant::now() };
         table.open.insert(number, entry);
         table.numbers[standing as usize].insert(number);
-        Some(ClientId(number))
+        Some((ClientId(number), evicted))
     }
 
     /// Whether it has a client's place. One that waits takes a place that has come free.
@@ -161,12 +169,12 @@ impl Table {
         }
     }
 
-    /// Whether there was one.
-    fn dismiss_oldest(&mut self, standing: Standing, how: Shutdown) -> bool {
-        let Some(number) = self.oldest(standing) else { return false };
+    /// Gives its client, if there was one.
+    fn dismiss_oldest(&mut self, standing: Standing, how: Shutdown) -> Option<SocketAddr> {
+        let number = self.oldest(standing)?;
         // It fails only if the other end has gone already.
         let _ = self.open[&number].socket.shutdown(how);
         self.change(number, &[standing], Standing::Leaving);
-        true
+        Some(self.open[&number].client)
     }
 }

@@ -4,16 +4,14 @@
 //! documents and their deadlines are the same without it. Otherwise it is refused.
 
 use super::Name;
-use super::metadata::{EXPIRE_INTO, Metadata, REQUIRE_EXPIRY, TTL};
+use super::metadata::{EXPIRE_INTO, Metadata, REQUIRE_EXPIRY, TTL, title};
 use crate::error::excerpt;
 use crate::literal::number::as_double;
-use crate::render::plain_text;
 use crate::{Error, Result};
 use bson::{Bson, Document};
+use ebbdb::Index;
 
 const PARTIAL: &str = "partialFilterExpression";
-/// With that of `_id`. The store has this limit too, but comparing each pair comes first.
-const MAX_INDEXES: usize = 64;
 
 const KEPT_OPTIONS: [&str; 5] = ["capped", "size", "max", REQUIRE_EXPIRY, EXPIRE_INTO];
 /// They change no answer, or belong to an option that is named.
@@ -36,13 +34,6 @@ pub(super) fn adapt(metadata: &mut Metadata, name: &Name) -> Result<Vec<String>>
         .into_iter()
         .filter_map(|index| adapt_index(index, &mut losses).transpose())
         .collect::<Result<_>>()?;
-    if indexes.len() >= MAX_INDEXES {
-        return Err(Error::invalid(format!("a collection may have {MAX_INDEXES} indexes")));
-    }
-    keep_shortest_lifetimes(indexes, &mut losses);
-    // A field may get a second index after its TTL index, and not before.
-    indexes.sort_by_key(|index| !index.contains_key(TTL));
-    drop_repeats(indexes, &mut losses);
     if options.contains_key("capped") && indexes.iter().any(|index| index.contains_key(TTL)) {
         uncap(options);
         losses.push("a capped collection cannot have a TTL index, so it loses its cap".into());
@@ -117,8 +108,7 @@ fn adapt_index(mut given: Document, losses: &mut Vec<String>) -> Result<Option<D
         return Ok(None);
     }
     if !given.contains_key("name") {
-        let parts = key.iter().map(|(path, direction)| format!("{path}_{}", plain_text(direction)));
-        given.insert("name", parts.collect::<Vec<_>>().join("_"));
+        given.insert("name", Index::default_name(&key));
     }
     let title = title(&given);
     let is_unique = is_on(&given, "unique");
@@ -130,7 +120,7 @@ fn adapt_index(mut given: Document, losses: &mut Vec<String>) -> Result<Option<D
     }
     if is_on(&given, "collation")
         && given.contains_key(TTL)
-        && given.get(PARTIAL).is_some_and(|filter| orders_strings(filter, false))
+        && given.get_document(PARTIAL).is_ok_and(compares_strings)
     {
         return Err(Error::invalid(format!(
             "EbbDB lacks the `collation` of {title}, without which it would expire other documents"
@@ -152,10 +142,6 @@ fn adapt_index(mut given: Document, losses: &mut Vec<String>) -> Result<Option<D
     Ok(Some(index))
 }
 
-fn title(index: &Document) -> String {
-    format!("the index {:?}", index.get_str("name").unwrap_or_default())
-}
-
 /// The kind of an index that is no ordered one, such as `text`. MongoDB expires nothing by those.
 fn lacking_kind(key: &Document) -> Option<&str> {
     key.iter().find_map(|(path, direction)| match direction.as_str() {
@@ -164,51 +150,25 @@ fn lacking_kind(key: &Document) -> Option<&str> {
     })
 }
 
-/// Whether a filter asks which of two strings comes first.
-fn orders_strings(filter: &Bson, is_bound: bool) -> bool {
-    match filter {
-        Bson::Document(parts) => parts.iter().any(|(name, part)| {
-            orders_strings(part, is_bound || is_among("$gt $gte $lt $lte", name))
-        }),
-        Bson::Array(parts) => parts.iter().any(|part| orders_strings(part, is_bound)),
-        other => is_bound && other.as_str().is_some(),
-    }
+/// Whether a filter compares a field with a string. Under a collation even equality may differ, as
+/// between `Guest` and `guest`.
+fn compares_strings(filter: &Document) -> bool {
+    filter.iter().any(|(name, test)| match test {
+        Bson::Array(clauses) if name.starts_with('$') => {
+            clauses.iter().filter_map(Bson::as_document).any(compares_strings)
+        }
+        Bson::Document(operators) if operators.keys().all(|name| name.starts_with('$')) => {
+            // The name of a type is not compared with anything.
+            operators.iter().any(|(name, operand)| name != "$type" && holds_string(operand))
+        }
+        value => holds_string(value),
+    })
 }
 
-/// Of the TTL indexes on one field and the same documents, only the shortest ever takes effect.
-fn keep_shortest_lifetimes(indexes: &mut [Document], losses: &mut Vec<String>) {
-    let lifetime = |index: &Document| {
-        let fields: Vec<_> = index.get_document("key").ok()?.keys().cloned().collect();
-        Some((as_double(index.get(TTL)?)?, (fields, index.get(PARTIAL).cloned())))
-    };
-    let lifetimes: Vec<_> = indexes.iter().map(lifetime).collect();
-    for (position, index) in indexes.iter_mut().enumerate() {
-        let Some((seconds, scope)) = &lifetimes[position] else { continue };
-        let is_outdone = lifetimes.iter().enumerate().any(|(at, other)| {
-            other.as_ref().is_some_and(|(s, on)| on == scope && (s, at) < (seconds, position))
-        });
-        if is_outdone {
-            index.remove(TTL);
-            let title = title(index);
-            losses
-                .push(format!("{title} loses its lifetime, since another on its field ends first"));
-        }
+fn holds_string(value: &Bson) -> bool {
+    match value {
+        Bson::Document(parts) => parts.values().any(holds_string),
+        Bson::Array(parts) => parts.iter().any(holds_string),
+        other => matches!(other, Bson::String(_) | Bson::Symbol(_)),
     }
-}
-
-/// Indexes that differed only in what was dropped are now the same.
-fn drop_repeats(indexes: &mut Vec<Document>, losses: &mut Vec<String>) {
-    let mut seen = Vec::new();
-    indexes.retain(|index| {
-        // `==` on documents ignores the order of their fields.
-        let key = index.get_document("key").ok().and_then(|key| key.to_vec().ok());
-        let flags = ["unique", "sparse"].map(|flag| is_on(index, flag));
-        let entries = (key, flags, index.get(PARTIAL).cloned());
-        let is_new = !seen.contains(&entries);
-        if !is_new {
-            losses.push(format!("{} repeats another, and is left out", title(index)));
-        }
-        seen.push(entries);
-        is_new
-    });
 }

@@ -40,15 +40,6 @@ impl Part {
     pub fn create(&self, store: &Store) -> Result<()> {
         self.metadata.create(store, &self.name).map_err(|error| error.in_file(&self.origin))
     }
-
-    /// Adds the way around an error in its options or indexes.
-    pub fn advise(&self, error: Error) -> Error {
-        let advice = match self.documents {
-            Documents::Archived => format!("Add --exclude {} to restore the rest", self.name),
-            _ => format!("Remove that from the file, or add --exclude {}", self.name),
-        };
-        error.with_note(&advice)
-    }
 }
 
 impl Contents {

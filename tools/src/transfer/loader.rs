@@ -1,9 +1,12 @@
-//! Storing a stream of documents up to its first bad one, so that what is stored is a prefix.
+//! Storing a stream of documents up to its first bad one, so that a second run can go on from there.
+//!
+//! A document with a duplicate key is counted and left out, as MongoDB's tools do.
 
 use super::{Record, Stop, Tally};
 use crate::Result;
 use bson::RawDocumentBuf;
-use ebbdb::{Collection, Store};
+use ebbdb::Error::{DuplicateKey, Refused};
+use ebbdb::{Collection, Expiry, Store};
 
 /// A commit ends at whichever comes first.
 const BATCH_DOCUMENTS: usize = 2000;
@@ -59,37 +62,62 @@ fn load_in_batches(
     }
 }
 
-/// A batch is all or nothing, so one that is refused is halved until the culprit stands alone.
 fn insert(
     store: &Store,
     collection: &Collection<RawDocumentBuf>,
     batch: &[Record],
     tally: &mut Tally,
 ) -> Result<()> {
-    use ebbdb::Error::{DuplicateKey, Refused};
     // First, so that nothing can fail between storing documents and counting them.
     let expiries = batch.iter().map(|record| collection.expiry_of(&record.document));
-    let stored = expiries.collect::<ebbdb::Result<Vec<_>>>().and_then(|expiries| {
+    let at_once = expiries.collect::<ebbdb::Result<Vec<_>>>().and_then(|expiries| {
         collection.insert_many(batch.iter().map(|record| &record.document)).map(|_| expiries)
     });
-    match (stored, batch) {
-        (Ok(expiries), _) => {
-            let now = store.now();
-            batch.iter().zip(expiries).for_each(|(record, at)| tally.add(record.place, at, now));
-            Ok(())
+    let outcomes = match at_once {
+        Ok(expiries) => expiries.into_iter().map(Ok).collect(),
+        Err(Refused { .. } | DuplicateKey(_)) => insert_each(store, collection, batch)?,
+        Err(error) => return Err(error.into()),
+    };
+    let now = store.now();
+    for (record, outcome) in batch.iter().zip(outcomes) {
+        match outcome {
+            Ok(expiry) => tally.add(record.place, expiry, now),
+            Err(DuplicateKey(key)) => tally.duplicates.add(record.place, key.index),
+            Err(refusal) => return Err(record.place.locate(refusal.into())),
         }
-        (Err(DuplicateKey(key)), [only]) if tally.passes_repeats && key.index == "_id_" => {
-            tally.add_repeat(only.place);
-            Ok(())
+    }
+    Ok(())
+}
+
+/// What became of each document up to the first bad one. It is one commit all the same, since a
+/// sync between any two duplicates would take hours for a large file.
+fn insert_each(
+    store: &Store,
+    collection: &Collection<RawDocumentBuf>,
+    batch: &[Record],
+) -> ebbdb::Result<Vec<ebbdb::Result<Expiry>>> {
+    let mut attempts = 0;
+    loop {
+        let committed = store.transaction(|transaction| {
+            let (inside, mut outcomes) = (transaction.collection(collection), Vec::new());
+            for Record { document, .. } in batch {
+                let expiry = collection.expiry_of(document);
+                match expiry.and_then(|expiry| inside.insert_one(document).map(|_| expiry)) {
+                    outcome @ (Ok(_) | Err(DuplicateKey(_))) => outcomes.push(outcome),
+                    refusal @ Err(Refused { .. }) => {
+                        outcomes.push(refusal);
+                        break;
+                    }
+                    Err(error) => return Err(error),
+                }
+            }
+            Ok(outcomes)
+        });
+        attempts += 1;
+        match committed {
+            // A document that held one of the keys has expired meanwhile.
+            Err(error) if error.code() == ebbdb::Code::WRITE_CONFLICT && attempts < 100 => {}
+            committed => return committed,
         }
-        (Err(refusal @ (Refused { .. } | DuplicateKey(_))), [only]) => {
-            Err(only.place.locate(refusal.into()))
-        }
-        (Err(Refused { .. } | DuplicateKey(_)), [_, _, ..]) => {
-            let (first, second) = batch.split_at(batch.len() / 2);
-            insert(store, collection, first, tally)?;
-            insert(store, collection, second, tally)
-        }
-        (Err(error), _) => Err(error.into()),
     }
 }

@@ -67,22 +67,22 @@ impl Metadata {
 
     /// Makes the collection and its indexes, ready for its documents.
     pub fn create(&self, store: &Store, name: &Name) -> Result<()> {
-        let database = store.database(&name.database);
+        self.create_collection(store, name)?;
+        self.indexes.iter().try_for_each(|index| {
+            create_index(store, name, index).map_err(|error| error.with_lead(&title(index)))
+        })
+    }
+
+    pub(super) fn create_collection(&self, store: &Store, name: &Name) -> Result<()> {
         let mut create = doc! { "create": &name.collection };
         create.extend(self.options.clone());
         // Documents from before that option must come back too.
         create.remove(REQUIRE_EXPIRY);
-        match database.run_command(create) {
+        match store.database(&name.database).run_command(create) {
             // As with mongorestore, a collection that is there keeps its options.
-            Err(error) if error.code() == ebbdb::Code::NAMESPACE_EXISTS => {}
-            created => drop(created?),
+            Err(error) if error.code() == ebbdb::Code::NAMESPACE_EXISTS => Ok(()),
+            created => Ok(created.map(drop)?),
         }
-        for index in &self.indexes {
-            let create = doc! { "createIndexes": &name.collection, "indexes": [index] };
-            let lead = || format!("the index {:?}", index.get_str("name").unwrap_or_default());
-            database.run_command(create).map_err(|error| Error::from(error).with_lead(&lead()))?;
-        }
-        Ok(())
     }
 
     /// For when the documents are in.
@@ -92,4 +92,14 @@ impl Metadata {
         }
         Ok(())
     }
+}
+
+pub(super) fn create_index(store: &Store, name: &Name, index: &Document) -> Result<()> {
+    let create = doc! { "createIndexes": &name.collection, "indexes": [index] };
+    Ok(store.database(&name.database).run_command(create).map(drop)?)
+}
+
+/// How a message names an index.
+pub(crate) fn title(index: &Document) -> String {
+    format!("the index {:?}", index.get_str("name").unwrap_or_default())
 }

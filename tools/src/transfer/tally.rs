@@ -1,5 +1,6 @@
 //! What a load has stored in one collection, and what will become of it.
 
+use super::duplicates::Duplicates;
 use super::{Name, Place};
 use crate::render::report::{count, counted, table};
 use crate::report::{evidence, in_shell};
@@ -15,10 +16,8 @@ pub(crate) struct Tally {
     pub expired: u64,
     /// For a capped collection, how many documents have made way, old ones included.
     pub evicted: Option<u64>,
-    /// Whether a document whose `_id` is taken is counted and left out, instead of ending the load.
-    pub passes_repeats: bool,
-    /// How many were, and where the first is.
-    repeats: Option<(u64, Place)>,
+    /// They are not among those stored.
+    pub duplicates: Duplicates,
     without_index: u64,
     causes: BTreeMap<(Cause, String), Group>,
 }
@@ -37,8 +36,7 @@ impl Tally {
             stored: 0,
             expired: 0,
             evicted: None,
-            passes_repeats: false,
-            repeats: None,
+            duplicates: Duplicates::default(),
             without_index: 0,
             causes: BTreeMap::new(),
         }
@@ -56,17 +54,8 @@ impl Tally {
         }
     }
 
-    pub(super) fn add_repeat(&mut self, place: Place) {
-        self.repeats.get_or_insert((0, place)).0 += 1;
-    }
-
     pub fn warning(&self) -> Option<String> {
-        let (repeats, first) = self.repeats?;
-        Some(format!(
-            "{}: left out {} with the `_id` of an earlier one (first at {first})",
-            self.name,
-            counted(repeats, "document")
-        ))
+        self.duplicates.in_words(&self.name)
     }
 
     pub fn never_expiring(&self) -> u64 {
@@ -134,7 +123,8 @@ impl Tally {
             "alreadyExpired": self.expired.cast_signed(),
             "neverExpiring": self.never_expiring().cast_signed(),
             "evicted": self.evicted.unwrap_or(0).cast_signed(),
-            "repeated": self.repeats.map_or(0, |(repeats, _)| repeats).cast_signed(),
+            "duplicates": self.duplicates.count.cast_signed(),
+            "firstDuplicates": self.duplicates.first_to_documents(),
             "causes": causes,
         })
     }

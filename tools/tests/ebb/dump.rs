@@ -82,9 +82,12 @@ fn a_restore_says_what_had_expired_and_what_it_left_out() {
     );
     assert_holds(&stdout, "In all, 4 documents stored in 2 collections");
 
+    folder.eval("use app; db.b.deleteOne({ _id: 3 })");
     let (status, _, again) = folder.run(&["restore", "data", "dump/app"]);
     assert_eq!(status, 1);
-    assert_holds(again, "a.bson: document 1, at byte 0: E11000");
+    assert_holds(&again, "app.a: left out 1 document with a duplicate key: document 1, at byte 0");
+    assert_holds(&again, "error: left out 2 documents with a duplicate key");
+    assert_eq!(folder.eval("use app; db.b.distinct('_id')").1, "[1,3]\n");
     assert_eq!(folder.json(&["restore", "data", "dump/app", "--drop"])["stored"], 4);
 }
 
@@ -157,4 +160,49 @@ fn a_restore_does_not_expire_the_documents_that_are_there() {
 
     folder.write("dump/app/b.metadata.json.gz", "damaged");
     assert_eq!(folder.json(&["restore", "data", "dump/app", "--exclude", "app.b"])["stored"], 1);
+}
+
+#[test]
+fn a_dump_that_breaks_its_own_unique_index_restores_the_rest_and_fails() {
+    let folder = Folder::new();
+    let documents = [(1, "a"), (2, "a"), (3, "b")].map(|(id, key)| doc! { "_id": id, "key": key });
+    folder.write("dump/app/c.bson", documents.map(|it| it.to_vec().unwrap()).concat());
+    folder.write("dump/app/c.metadata.json", r#"{"indexes":[{"key":{"key":1},"unique":true}]}"#);
+    let (status, _, stderr) = folder.run(&["restore", "data", "dump"]);
+    assert_eq!(status, 1);
+    assert_holds(stderr, "(index \"key_1\")");
+    assert_eq!(folder.eval("use app; db.c.distinct('_id')").1, "[1,3]\n");
+}
+
+/// A store whose partial filter has `pattern`, which no new index may have.
+fn with_old_pattern(pattern: &str) -> Folder {
+    let stand_in = "q".repeat(pattern.len());
+    let folder = Folder::with(&format!(
+        "db.c.createIndex({{ at: 1 }}, {{ name: 'old', partialFilterExpression: {{ s: {{ $in: [/{stand_in}/] }} }} }})"
+    ));
+    folder.output(&["compact", "data"]);
+    let mut manifest = folder.files("data").remove("manifest").unwrap();
+    let at = manifest.windows(pattern.len()).position(|part| part == stand_in.as_bytes()).unwrap();
+    manifest[at..][..pattern.len()].copy_from_slice(pattern.as_bytes());
+    let (sealed, sum) = manifest[32..].split_last_chunk_mut().unwrap();
+    *sum = crc::Crc::<u32>::new(&crc::CRC_32_ISO_HDLC).checksum(sealed).to_le_bytes();
+    folder.write("data/manifest", manifest);
+    folder
+}
+
+#[test]
+fn a_dump_warns_of_an_index_that_would_not_restore() {
+    let folder = with_old_pattern(r"caf\u00e9");
+    let (status, _, stderr) = folder.run(&["dump", "data", "dump"]);
+    assert_eq!((status, stderr.lines().count()), (0, 1), "{stderr}");
+    assert_holds(stderr, "app.c: `ebb restore` will refuse the index \"old\"");
+    assert_eq!(folder.run(&["restore", "copy", "dump"]).0, 1);
+}
+
+#[test]
+fn a_stored_pattern_that_cannot_be_run_is_logged_with_its_index() {
+    let (status, _, stderr) = with_old_pattern("guest++").eval("1");
+    assert_eq!((status, stderr.lines().count()), (0, 1), "{stderr}");
+    assert_holds(&stderr, r#""collection":"app.c","index":"old""#);
+    assert_holds(&stderr, "possessive");
 }

@@ -208,7 +208,6 @@ fn a_bad_document_is_named_and_all_before_it_are_stored() {
     let good =
         |ids: std::ops::Range<i32>| ids.map(|id| format!("{{\"_id\":{id}}}\n")).collect::<String>();
     for (bad, cause) in [
-        ("{\"_id\":7}", "line 2501, column 1: E11000 duplicate key"),
         ("{\"_id\":[]}", "line 2501, column 1: _id cannot be an array"),
         ("{\"a\":1,\"a\":2}", "line 2501, column 8: duplicate field name"),
         ("{\"day\":2031-10-26}", "line 2501, column 12: expected `,` or `}`, found `-`. Stored"),
@@ -235,6 +234,35 @@ fn a_bad_document_is_named_and_all_before_it_are_stored() {
         "3 documents stored",
     );
     assert_holds(folder.refusal(good(0..5), &["--skip", "9"]), "it ends after 5 documents");
+}
+
+#[test]
+fn duplicates_are_counted_and_all_else_is_stored() {
+    let folder = Folder::with("db.c.createIndex({ key: 1 }, { unique: true, sparse: true })");
+    let twice: String =
+        (0..2500).map(|id| format!("{{_id: {id}, n: 1}}\n{{_id: {id}}}\n")).collect();
+    folder.write("in", format!("{{_id: -1, key: 1}}\n{{_id: -2, key: 1}}\n{twice}"));
+
+    let (status, stdout, stderr) = folder.run(&["import", "data", "app.c", "in", "--json"]);
+
+    assert_eq!(status, 1);
+    assert_holds(
+        stderr,
+        "left out 2,501 documents with a duplicate key: line 2 (index \"key_1\"); line 4 (index \"_id_\")",
+    );
+    let report: serde_json::Value = serde_json::from_str(&stdout).unwrap();
+    assert_eq!([&report["stored"], &report["duplicates"]], [2501, 2501]);
+    assert_eq!(report["firstDuplicates"][4], json!({ "at": "line 10", "index": "_id_" }));
+    assert_eq!(folder.eval("use app; db.c.countDocuments({ n: 1 })").1, "2500\n");
+}
+
+#[test]
+fn the_number_to_skip_counts_the_duplicates_too() {
+    let folder = Folder::new();
+    let message = folder.refusal("{_id: 1}\n{_id: 1}\n{_id: 2}\n{_id: []}\n{_id: 3}", &[]);
+    assert_holds(&message, "left out 1 document with a duplicate key: line 2");
+    assert_holds(&message, "add --skip 3");
+    assert_eq!(folder.stored("data", "c"), bytes_of(&[doc! { "_id": 1 }, doc! { "_id": 2 }]));
 }
 
 #[test]
@@ -295,8 +323,8 @@ fn a_capped_collection_says_what_it_has_evicted() {
     let folder = Folder::with(
         "db.createCollection('c', { capped: true, size: 4096, max: 3 }); db.c.insertOne({})",
     );
-    folder.write("in", "{}\n".repeat(10));
-    let report = folder.output(&["import", "data", "app.c", "in"]);
+    folder.write("in", "{}\n".repeat(8) + &"{_id: 1}\n".repeat(2) + "{}");
+    let (_, report, _) = folder.run(&["import", "data", "app.c", "in"]);
     assert_holds(&report, "has evicted its 8 oldest documents");
     assert!(!report.contains("createIndex"));
 }

@@ -95,12 +95,19 @@ fn what_ebbdb_lacks_is_named_and_the_documents_still_expire() {
 
 #[test]
 fn what_would_expire_at_another_time_is_refused() {
-    let filter = json!({ "state": { "$gt": "a" } });
-    let collated =
-        ttl(json!({ "collation": { "locale": "en" }, "partialFilterExpression": filter }));
+    let collated = |filter: Value| {
+        let collation = json!({ "locale": "en", "strength": 2 });
+        json!({ "indexes": [ttl(json!({ "collation": collation, "partialFilterExpression": filter }))] })
+    };
+    let no_string = collated(json!({ "until": { "$type": "date", "$exists": true } }));
+    assert_holds(restore(&dump_with(&no_string), "dump"), "loses its `collation`");
+    let others = "would expire other documents";
     for (metadata, cause) in [
         (json!({ "options": { "clusteredIndex": {}, "expireAfterSeconds": 0 } }), "by their `_id`"),
-        (json!({ "indexes": [collated] }), "would expire other documents"),
+        (collated(json!({ "state": { "$gt": "a" } })), others),
+        (collated(json!({ "state": "Guest" })), others),
+        (collated(json!({ "$or": [{ "n": 1 }, { "state": { "$in": [1, "Guest"] } }] })), others),
+        (collated(json!({ "plan": { "name": "Free" } })), others),
         (json!({ "indexes": [ttl(json!({ "expireAfterSeconds": "60" }))] }), "must be a number"),
     ] {
         let (status, _, stderr) = dump_with(&metadata).run(&["restore", "data", "dump"]);
@@ -116,10 +123,53 @@ fn a_dump_may_lack_its_documents_or_have_some_twice() {
     folder.write("dump/app/bare.metadata.json", json!({ "indexes": [ttl(json!({}))] }).to_string());
     let warnings = restore(&folder, "dump");
     assert_holds(&warnings, "app.bare has no .bson file");
-    assert_holds(
-        &warnings,
-        "left out 2 documents with the `_id` of an earlier one (first at document 3",
-    );
+    assert_holds(&warnings, "left out 2 documents with a duplicate key: document 3");
     assert_eq!(folder.stored("data", "twice"), LOGINS);
     assert_eq!(folder.eval("use app; db.bare.getIndexes()[1].name").1, "\"ttl\"\n");
+}
+
+#[test]
+fn of_two_spellings_of_one_filter_the_shorter_lifetime_is_kept() {
+    let index = |name: &str, seconds: i32, filter: Value| {
+        ttl(
+            json!({ "name": name, "expireAfterSeconds": seconds, "partialFilterExpression": filter }),
+        )
+    };
+    let dated = json!({ "until": { "$exists": true } });
+    let folder = dump_with(&json!({ "indexes": [
+        index("long", i32::MAX, json!({ "$and": [dated] })),
+        index("short", 0, dated),
+        index("other", 60, json!({ "plan": "free" })),
+    ] }));
+    let warnings = restore(&folder, "dump");
+    assert_holds(&warnings, "\"long\" loses its lifetime");
+    assert!(!warnings.contains("collMod"), "{warnings}");
+    let kept = "[db.logins.getIndexes()[1].name, db.logins.getIndexes()[2].name]";
+    assert_eq!(folder.eval(&format!("use app; {kept}")).1, "[\"short\",\"other\"]\n");
+}
+
+#[test]
+fn the_advice_for_a_refused_index_widens_no_lifetime() {
+    let unusable = ttl(json!({ "partialFilterExpression": { "plan": { "$ne": "paid" } } }));
+    let namesake = ttl(json!({ "key": { "made": 1 } }));
+    for indexes in [json!([unusable]), json!([ttl(json!({})), namesake])] {
+        let folder = dump_with(&json!({ "indexes": indexes }));
+        let (status, _, stderr) = folder.run(&["restore", "data", "dump"]);
+        assert_eq!(status, 1);
+        assert_holds(&stderr, "Remove that whole index from the file");
+        assert!(!stderr.contains("drop it"), "{stderr}");
+    }
+}
+
+#[test]
+fn the_json_report_lists_what_was_left_out() {
+    let left_out = |dump: &str| {
+        let arguments = ["restore", "data", &format!("{SAMPLES}/{dump}"), "--json"];
+        serde_json::from_str::<Value>(&Folder::new().run(&arguments).1).unwrap()["leftOut"].take()
+    };
+    assert_eq!(left_out("flags"), json!([]));
+    assert_eq!(
+        left_out("text-index"),
+        json!(["app.logins: EbbDB lacks `text` indexes, so the index \"body_text\" is left out"])
+    );
 }

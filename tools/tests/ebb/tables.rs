@@ -68,7 +68,12 @@ fn a_column_has_a_type_only_if_that_keeps_every_cell() {
     let id = "650000000000000000000001";
     for (cells, expected) in [
         (["12", "-3000000000"], json!([12, { "$numberLong": "-3000000000" }])),
-        (["12", "19.90"], json!([12.0, 19.9])),
+        (["12", "19.95"], json!([12.0, 19.95])),
+        (["1.0", "1e-05"], json!([1.0, 0.00001])),
+        (["0.30000000000000004", "0.0"], json!([0.30000000000000004, 0.0])),
+        (["1.1", "1.10"], json!(["1.1", "1.10"])),
+        (["0.5", "9007199254740993.5"], json!(["0.5", "9007199254740993.5"])),
+        (["0.5", "0.30000000000000005"], json!(["0.5", "0.30000000000000005"])),
         (["TRUE", "false"], json!([true, false])),
         ([&*format!("ObjectId({id})"), ""], json!([{ "$oid": id }, null])),
         (["123456", "otter"], json!(["123456", "otter"])),
@@ -87,7 +92,7 @@ fn a_column_has_a_type_only_if_that_keeps_every_cell() {
         assert_eq!(json!(lines.lines().map(value).collect::<Vec<_>>()), expected, "{cells:?}");
     }
     assert_eq!(imported("_id,v\n1,2\n", &["--string", "v"]), "{\"_id\":1,\"v\":\"2\"}\n");
-    assert_eq!(imported("\"_id\",\"No.\"\n\"1\",\"2\"\n", &[]), "{\"_id\":1,\"No.\":2}\n");
+    assert_eq!(imported("\"_id\",\"No.\"\n\"1\",\"2\"\n", &[]), "{\"_id\":\"1\",\"No.\":\"2\"}\n");
     assert_eq!(
         imported("_id;a;b\n1;1.234;1,5\n", &[]),
         "{\"_id\":1,\"a\":\"1.234\",\"b\":\"1,5\"}\n"
@@ -96,6 +101,26 @@ fn a_column_has_a_type_only_if_that_keeps_every_cell() {
         imported("_id,at\n1,1935000000\n", &["--date", "at:s"]),
         "{\"_id\":1,\"at\":{\"$date\":\"2031-04-26T20:00:00Z\"}}\n"
     );
+}
+
+#[test]
+fn the_report_tells_what_was_kept_as_text_or_trimmed_and_number_overrules_it() {
+    let table = "_id,price,code\n\"1\",19.90,otter\n\"2\",5, 007 \n";
+    let folder = Folder::new();
+    folder.write("in.csv", table);
+    let report = folder.output(&["import", "data", "app.c", "in.csv"]);
+    assert_holds(&report, "a last zero as in 1.10: `_id`, `price`. --number FIELD");
+    assert_holds(&report, "Dropped the spaces around 1 value (first at line 3)");
+    let report = folder.json(&["import", "data", "app.d", "in.csv", "--string", "_id"]);
+    assert_eq!(report["numbersKeptAsText"], json!(["price"]));
+    assert_eq!(report["trimmedCells"], 1);
+
+    assert_eq!(
+        imported(table, &["--number", "_id", "--number", "price"]),
+        "{\"_id\":1,\"price\":19.9,\"code\":\"otter\"}\n{\"_id\":2,\"price\":5.0,\"code\":\"007\"}\n"
+    );
+    let refusal = Folder::new().refusal("a,b\n1,2\n2,9007199254740993.5\n", &["--number", "b"]);
+    assert_holds(refusal, "line 3, column 1: --number names `b`");
 }
 
 #[test]

@@ -43,7 +43,7 @@ fn more_idle_connections_than_descriptors_leave_the_store_its_files() {
 
     let refusal = Socket::at(server.address()).run(doc! { "hello": 1 });
     assert!(refusal.get_str("errmsg").unwrap().contains("`ulimit -n`"), "{refusal}");
-    assert!((900..=1024 - 32).contains(&count(&mut first, "connections", "current")));
+    assert!((860..=1024 - 64 - 63).contains(&count(&mut first, "connections", "current")));
     // This writes a segment, a log and a manifest.
     let index = doc! { "key": { "a": 1 }, "name": "a" };
     assert!(is_ok(&first.run(doc! { "createIndexes": "c", "indexes": [index] })));

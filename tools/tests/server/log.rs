@@ -91,6 +91,48 @@ fn each_kind_of_refusal_is_logged_once() {
 }
 
 #[test]
+fn a_refusal_names_its_collection_and_says_why_where_no_document_is_at_stake() {
+    let logged = Logged::start(&[]);
+    let mut socket = logged.socket();
+    for name in ["a", "b", "a"] {
+        for command in [
+            doc! { "find": name, "tailable": true },
+            doc! { "explain": { "find": name, "tailable": true } },
+            doc! { "delete": name, "deletes": [{ "q": { "$where": "1" }, "limit": 1 }] },
+            doc! { "insert": name, "documents": [{}], "writeConcern": { "w": 2 } },
+            doc! { "insert": name, "documents": [{}], "writeConcern": { "j": "yes" } },
+            doc! { "create": name, "capped": true, "size": -1 },
+            index(name, doc! { "at": 1 }, doc! { "unique": "yes" }),
+            doc! { "eval": "SECRET" },
+        ] {
+            socket.run(command);
+        }
+    }
+
+    let log = logged.whole_log();
+    for name in ["a", "b"] {
+        assert_eq!(lines_with(&log, &format!(r#"collection="app.{name}""#)), 7, "{log}");
+    }
+    for why in ["`w: 2` cannot be met", "`writeConcern.j` must be", "`unique` must be"] {
+        assert_eq!(lines_with(&log, why), 2, "{why} in\n{log}");
+    }
+    assert!(!log.contains("BadValue") && !log.contains("SECRET"), "{log}");
+}
+
+#[test]
+fn a_connection_that_makes_way_before_it_logs_in_is_logged() {
+    let logged = Logged::start(&["--users", "users", "--max-connections", "1"]);
+    let _monitors = [(); 3].map(|()| {
+        let mut socket = logged.socket();
+        socket.run(doc! { "hello": 1 });
+        socket
+    });
+
+    let log = logged.whole_log();
+    assert_eq!(lines_with(&log, "was disconnected to make room"), 1, "{log}");
+}
+
+#[test]
 fn no_level_logs_a_document() {
     let logged = Logged::start(&["--log-level", "trace"]);
     let mut socket = logged.socket();

@@ -2,9 +2,10 @@
 //!
 //! What does not fit goes to sorted files that have no name, so they end with the cursor or the
 //! process. Files of equal length are merged, and so their number grows only by the logarithm.
+//! While the process has all the files that it may, the set grows in memory instead.
 
+use super::scratch::{self, Allowance, Scratch};
 use crate::error::{Error, Result};
-use std::fs::File;
 use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 
@@ -19,7 +20,8 @@ const PAGE_ENTRIES: usize = 256;
 pub(super) struct Fingerprints {
     memory: foldhash::HashSet<Fingerprint>,
     max_in_memory: usize,
-    /// The longest first.
+    allowance: &'static Allowance,
+    /// The oldest first.
     runs: Vec<Run>,
     /// Where the runs lie, once there are any.
     dir: PathBuf,
@@ -27,8 +29,13 @@ pub(super) struct Fingerprints {
 
 impl Default for Fingerprints {
     fn default() -> Self {
-        let memory = foldhash::HashSet::default();
-        Self { memory, max_in_memory: MAX_IN_MEMORY, runs: Vec::new(), dir: PathBuf::new() }
+        Self {
+            memory: foldhash::HashSet::default(),
+            max_in_memory: MAX_IN_MEMORY,
+            allowance: &scratch::OF_PROCESS,
+            runs: Vec::new(),
+            dir: PathBuf::new(),
+        }
     }
 }
 
@@ -57,12 +64,17 @@ impl Fingerprints {
     }
 
     fn spill(&mut self) -> io::Result<()> {
+        let Some(file) = self.allowance.open(&self.dir)? else { return Ok(()) };
         let mut sorted: Vec<_> = self.memory.drain().collect();
+        self.memory.shrink_to(self.max_in_memory);
         sorted.sort_unstable();
-        let new_file = || tempfile::tempfile_in(&self.dir);
-        let mut run = Run::write(new_file()?, sorted.into_iter().map(Ok))?;
-        while let Some(older) = self.runs.pop_if(|older| older.len <= run.len) {
-            run = Run::write(new_file()?, merge(older.read()?, run.read()?))?;
+        let mut run = Run::write(file, sorted.into_iter().map(Ok))?;
+        while self.runs.last().is_some_and(|older| older.len <= run.len)
+            && let Some(file) = self.allowance.open(&self.dir)?
+            && let Some(older) = self.runs.pop()
+        {
+            let merged = Run::write(file, merge(older.read()?, run.read()?))?;
+            run = merged;
         }
         self.runs.push(run);
         Ok(())
@@ -75,7 +87,7 @@ impl Fingerprints {
 
 /// A file of fingerprints in ascending order.
 struct Run {
-    file: File,
+    scratch: Scratch,
     len: usize,
     /// The first fingerprint of each page.
     page_starts: Vec<Fingerprint>,
@@ -86,8 +98,8 @@ trait Ascending: Iterator<Item = io::Result<Fingerprint>> {}
 impl<I: Iterator<Item = io::Result<Fingerprint>>> Ascending for I {}
 
 impl Run {
-    fn write(file: File, entries: impl Ascending) -> io::Result<Self> {
-        let (mut writer, mut len, mut page_starts) = (BufWriter::new(&file), 0, Vec::new());
+    fn write(scratch: Scratch, entries: impl Ascending) -> io::Result<Self> {
+        let (mut writer, mut len, mut page_starts) = (BufWriter::new(&scratch.file), 0, Vec::new());
         for entry in entries {
             let entry = entry?;
             if len % PAGE_ENTRIES == 0 {
@@ -98,12 +110,12 @@ impl Run {
         }
         writer.flush()?;
         drop(writer);
-        Ok(Self { file, len, page_starts })
+        Ok(Self { scratch, len, page_starts })
     }
 
-    fn read(mut self) -> io::Result<impl Ascending> {
-        self.file.rewind()?;
-        let mut reader = BufReader::new(self.file);
+    fn read(&self) -> io::Result<impl Ascending> {
+        let mut reader = BufReader::new(&self.scratch.file);
+        reader.rewind()?;
         Ok((0..self.len).map(move |_| {
             let mut bytes = [0; BYTES];
             reader.read_exact(&mut bytes).map(|()| Fingerprint::from_be_bytes(bytes))
@@ -115,7 +127,7 @@ impl Run {
         let Some(page) = pages.checked_sub(1) else { return Ok(false) };
         let (first, mut entries) = (page * PAGE_ENTRIES, [[0; BYTES]; PAGE_ENTRIES]);
         let entries = &mut entries[..PAGE_ENTRIES.min(self.len - first)];
-        let mut file = &self.file;
+        let mut file = &self.scratch.file;
         file.seek(SeekFrom::Start(first as u64 * BYTES as u64))?;
         file.read_exact(entries.as_flattened_mut())?;
         Ok(entries.binary_search(&sought.to_be_bytes()).is_ok())
@@ -153,6 +165,26 @@ mod tests {
         assert_eq!(Vec::from_iter(set.runs.iter().map(|run| run.len)), [4800, 1200, 600, 300]);
         assert!(set.held_bytes() < 10_000, "{}", set.held_bytes());
         assert_eq!(dir.path().read_dir().unwrap().count(), 0);
+    }
+
+    #[test]
+    fn sets_share_a_number_of_files_and_stay_whole_without_more() {
+        static TWO: Allowance = Allowance::of(2);
+        let dir = tempfile::tempdir().unwrap();
+        let filled = || {
+            let mut set = Fingerprints { max_in_memory: 10, allowance: &TWO, ..Default::default() };
+            (0..100)
+                .for_each(|number| set.insert(scattered(number), || dir.path().into()).unwrap());
+            assert!((0..200).all(|n| set.contains(scattered(n)).unwrap() == (n < 100)));
+            set
+        };
+
+        let (first, mut second) = (filled(), filled());
+        assert_eq!([first.runs.len(), second.runs.len()], [2, 0]);
+
+        drop(first);
+        second.insert(scattered(100), || dir.path().into()).unwrap();
+        assert_eq!((second.runs.len(), second.memory.len()), (1, 0));
     }
 
     #[test]

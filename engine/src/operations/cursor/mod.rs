@@ -8,7 +8,10 @@ mod aggregated;
 mod fingerprints;
 mod given;
 mod matched;
+mod scratch;
 mod source;
+
+pub use scratch::MAX_CURSOR_FILES;
 
 use super::values::ELEMENT_OVERHEAD_BYTES;
 use super::{Access, Selection, Target, TimeLimit, read};

@@ -1,11 +1,12 @@
 //! `collMod`: changing an index's TTL or visibility, or a collection's options.
 
 use super::conflict::{check_field_is_free, check_not_capped};
+use super::undated::warn_of_undated;
 use super::{IndexRef, IndexSpec};
 use crate::error::{Code, Error, Result};
 use crate::operations::collections::{CapLimits, change_options, existing};
 use crate::operations::{ExpiryOptions, Target};
-use crate::storage::{Batch, CollectionDef, IndexDef};
+use crate::storage::{Batch, CollectionDef, IndexDef, IndexId};
 use bson::Document;
 
 #[derive(Clone, Copy)]
@@ -23,26 +24,32 @@ pub(crate) fn alter(
     limits: CapLimits,
     expiry: ExpiryOptions,
 ) -> Result<Document> {
-    target.redefine(|batch| {
+    let (report, newly_expiring) = target.redefine(|batch| {
         let collection = existing(batch, target.namespace)?;
         if !limits.is_empty() || !expiry.is_empty() {
             change_options(batch, &collection, limits, expiry)?;
         }
-        index.map_or(Ok(Document::new()), |change| alter_index(batch, &collection, change))
-    })
+        index.map_or(Ok(Default::default()), |change| alter_index(batch, &collection, change))
+    })?;
+    if let Some(index) = newly_expiring {
+        warn_of_undated(target, index);
+    }
+    Ok(report)
 }
 
+/// Gives the report, and the index if it has gained a TTL.
 fn alter_index(
     batch: &mut Batch,
     collection: &CollectionDef,
     change: IndexChange,
-) -> Result<Document> {
+) -> Result<(Document, Option<IndexId>)> {
     let (index, spec, report) = altered(collection, change)?;
+    let gains_ttl = index.ttl.is_none() && spec.expire_after_secs.is_some();
     let spec = spec.to_document()?;
     if spec != index.spec {
         batch.alter_index(collection.id, index.id, spec)?;
     }
-    Ok(report)
+    Ok((report, gains_ttl.then_some(index.id)))
 }
 
 /// The index as it is, its specification after the change, and the report.

@@ -3,6 +3,7 @@
 use super::IndexSpec;
 use super::conflict::{check_field_is_free, check_is_same, check_not_capped};
 use super::spec::check_bytes;
+use super::undated::warn_of_undated;
 use crate::error::{Code, Error, Result};
 use crate::operations::Target;
 use crate::operations::collections::existing_or_new;
@@ -26,6 +27,7 @@ pub(crate) fn create(target: Target, specs: &[IndexSpec]) -> Result<Created> {
         target.redefine(|batch| begin(batch, target.namespace, specs))?;
     if !unfinished.is_empty() {
         target.access.engine.finish_indexes(collection, &unfinished)?;
+        unfinished.into_iter().for_each(|index| warn_of_undated(target, index));
     }
     Ok(created)
 }

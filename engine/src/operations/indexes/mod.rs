@@ -5,12 +5,15 @@ mod conflict;
 mod create;
 mod preview;
 mod spec;
+mod undated;
+mod unreadable;
 
 pub(crate) use alter::{IndexChange, alter};
 pub(crate) use create::create;
 pub use preview::TtlPreview;
 pub(crate) use preview::{preview_alter, preview_create};
 pub(crate) use spec::{IndexSpec, UnknownOptions};
+pub(crate) use unreadable::warn_of_unreadable;
 
 use super::Target;
 use super::collections::{existing, not_found};

@@ -9,6 +9,7 @@ mod undated;
 pub(crate) use bulk::{Report, Statement, bulk};
 pub(crate) use change::{Action, Change, Image, Outcome, find_and_modify};
 pub(crate) use date_guard::DateGuard;
+pub(super) use undated::in_place_of_date;
 
 use super::Target;
 use super::collections::existing_or_new;

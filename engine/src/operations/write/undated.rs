@@ -5,7 +5,7 @@
 
 use super::date_guard::{ttl_indexes, wrong_type};
 use crate::operations::obstacle::path_of;
-use crate::storage::CollectionDef;
+use crate::storage::{CollectionDef, IndexDef};
 use bson::RawDocument;
 use bson::spec::ElementType;
 use parking_lot::Mutex;
@@ -35,12 +35,21 @@ pub(super) fn warn_once(collection: &CollectionDef, document: &RawDocument) {
         return;
     }
     for index in ttl_indexes(collection) {
-        if let Some(kind) = wrong_type(index, document)
-            && ttl_indexes(collection).all(|any| any.date(document).is_none())
-        {
-            warn(collection, path_of(index), in_words(kind));
+        if let Some(holds) = in_place_of_date(collection, index, document) {
+            warn(collection, path_of(index), holds);
         }
     }
+}
+
+/// In words, what `document` has where `index` wants a date, unless another index expires it.
+#[inline]
+pub(in crate::operations) fn in_place_of_date(
+    collection: &CollectionDef,
+    index: &IndexDef,
+    document: &RawDocument,
+) -> Option<&'static str> {
+    let kind = wrong_type(index, document)?;
+    ttl_indexes(collection).all(|any| any.date(document).is_none()).then(|| in_words(kind))
 }
 
 #[cold]

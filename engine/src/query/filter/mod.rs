@@ -71,6 +71,11 @@ impl Filter {
         Ok(Self { root: root.simplified() })
     }
 
+    /// For a filter from the catalog: why one of its patterns matches no text, if one is unreadable.
+    pub(crate) fn unreadable_pattern(&self) -> Option<&crate::Error> {
+        partial::unreadable_pattern(&self.root)
+    }
+
     /// Whether two partial filters differ only in how they are spelled.
     pub(crate) fn is_same_partial(&self, other: &Self) -> bool {
         Canonical::of(&self.root).is_some_and(|own| Some(own) == Canonical::of(&other.root))

@@ -25,3 +25,14 @@ fn check_within(node: &Node, levels: usize) -> Result<()> {
     };
     Err(Error::refused(Code::CANNOT_CREATE_INDEX, format!("partialFilterExpression {problem}")))
 }
+
+/// Why one of a stored filter's patterns matches no text, if one cannot be compiled.
+pub(super) fn unreadable_pattern(node: &Node) -> Option<&Error> {
+    match node {
+        Node::And(nodes) | Node::Or(nodes) => nodes.iter().find_map(unreadable_pattern),
+        Node::Path(_, Test::In(members)) => {
+            members.patterns.iter().find_map(|pattern| pattern.unreadable.as_deref())
+        }
+        _ => None,
+    }
+}

@@ -110,7 +110,12 @@ impl Engine {
         }
         let built = self.pending(collection, ids)?;
         self.advance(collection, ids.iter().copied(), BuildState::Ready)?;
-        built.iter().for_each(|index| tracing::info!(index = index.name, "built an index"));
+        if let Some(table) = self.timeline.view().tables.get(&collection) {
+            let collection = &table.def.namespace;
+            for index in built {
+                tracing::info!(%collection, index = index.name, "built an index");
+            }
+        }
         Ok(())
     }
 

@@ -3,12 +3,12 @@
 use super::WRITING;
 use crate::literal::call::Arguments;
 use crate::literal::number::as_integer;
-use crate::render::plain_text;
 use crate::shell::cursor::Cursor;
 use crate::shell::handle::{Collection, joined, split_off};
 use crate::shell::subject::Subject;
 use crate::{Error, Result};
 use bson::{Bson, Document, doc};
+use ebbdb::Index;
 
 pub(super) fn create_one(collection: Collection, arguments: &mut Arguments) -> Result<Subject> {
     let keys = vec![arguments.document()?];
@@ -57,8 +57,8 @@ fn request(keys: Vec<Document>, arguments: &mut Arguments) -> Result<(Vec<Bson>,
     let mut options = arguments.document_or_empty()?;
     let mut fields = split_off(&mut options, WRITING);
     let given_name = options.remove("name");
-    let names: Vec<_> =
-        keys.iter().map(|key| given_name.clone().unwrap_or_else(|| usual_name(key))).collect();
+    let name_of = |key| given_name.clone().unwrap_or_else(|| Index::default_name(key).into());
+    let names: Vec<_> = keys.iter().map(name_of).collect();
     let specs = keys
         .iter()
         .zip(&names)
@@ -76,12 +76,6 @@ fn refuse_misplaced_ttl(key: &Document) -> Result<()> {
         )),
         _ => Ok(()),
     }
-}
-
-/// Like `user_1_at_-1`.
-fn usual_name(key: &Document) -> Bson {
-    let parts = key.iter().map(|(field, direction)| format!("{field}_{}", plain_text(direction)));
-    parts.collect::<Vec<_>>().join("_").into()
 }
 
 fn specs(collection: &Collection) -> Result<Vec<Bson>> {

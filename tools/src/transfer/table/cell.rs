@@ -7,9 +7,6 @@ use crate::{Error, Result};
 use bson::Bson;
 use bson::oid::ObjectId;
 
-/// More digits than these would not come back from a double.
-const DOUBLE_DIGITS: usize = 17;
-
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Type {
     String,
@@ -28,8 +25,8 @@ pub(crate) enum Type {
 }
 
 impl Type {
-    /// The type that keeps all that `text` says. So `007` and `+15550100` are strings. Where
-    /// numbers may have decimal commas, so is `1.234`, which could be a thousand times as much.
+    /// The type that keeps the value of `text`. `007` and `+15550100` are strings. Where numbers
+    /// may have decimal commas, so is `1.234`, which could be a thousand times as much.
     pub(super) fn of(text: &str, may_have_decimal_commas: bool) -> Self {
         let unsigned = text.strip_prefix('-').unwrap_or(text);
         let (mantissa, exponent) = split(unsigned, ['e', 'E']);
@@ -55,10 +52,10 @@ impl Type {
             Some(value) if value.unsigned_abs() <= MAX_SAFE_INTEGER.unsigned_abs() => Self::Integer,
             Some(_) => Self::LargeInteger,
             None => {
-                let digits = mantissa.trim_start_matches(['0', '.']).replace('.', "").len();
-                let is_kept = |value: f64| value.is_normal() || digits == 0;
-                let fits = digits <= DOUBLE_DIGITS && parse_double(text).is_some_and(is_kept);
-                if fits { Self::Double } else { Self::String }
+                // This is the shortest spelling that gives the same double.
+                let back =
+                    parse_double(text).map(|value| significant_digits(&format!("{value:e}")));
+                if back == Some(significant_digits(text)) { Self::Double } else { Self::String }
             }
         }
     }
@@ -71,6 +68,10 @@ impl Type {
             | (wider @ (Self::LargeInteger | Self::Double), Self::Integer) => wider,
             _ => Self::String,
         }
+    }
+
+    pub(super) fn is_number(self) -> bool {
+        matches!(self, Self::Integer | Self::LargeInteger | Self::Double)
     }
 
     pub(super) fn value(self, text: String) -> Result<Bson> {
@@ -105,6 +106,18 @@ impl Type {
             Self::Date => "date",
         }
     }
+}
+
+/// Whether a numeral's fraction ends in a zero that a number would not keep. `1.10` may be a version,
+/// and then it is not `1.1`. A lone `.0` is only how programs write a whole number.
+pub(super) fn has_last_zero(numeral: &str) -> bool {
+    let (_, fraction) = split(split(numeral, ['e', 'E']).0, ['.']);
+    fraction.is_some_and(|fraction| fraction.len() > 1 && fraction.ends_with('0'))
+}
+
+/// Without the zeros at either end.
+fn significant_digits(numeral: &str) -> String {
+    split(numeral, ['e', 'E']).0.replace(['-', '.'], "").trim_matches('0').into()
 }
 
 fn split<const N: usize>(text: &str, marks: [char; N]) -> (&str, Option<&str>) {

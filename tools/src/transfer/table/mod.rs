@@ -16,29 +16,57 @@ use crate::{Error, Position, Result};
 use bson::Document;
 use header::Column;
 use indicatif::ProgressBar;
-use rows::{Row, Rows};
+use rows::{Cell, Row, Rows};
 
 pub(crate) struct Table {
     replay: Replay,
     /// `None` for one without a name, which must stay blank.
     columns: Vec<Option<Column>>,
     header: Row,
+    /// What the cells of each column have shown.
+    evidence: Vec<Evidence>,
+    /// How many values have lost the spaces around them, and the row of the first.
+    pub trimmed: Option<(u64, Position)>,
 }
 
-/// What the cells of a column have shown.
+/// The columns whose types the command line gives.
+#[derive(Clone, Copy)]
+pub(crate) struct Wishes<'a> {
+    pub strings: &'a [String],
+    pub numbers: &'a [String],
+    /// They keep their text until they are converted.
+    pub dates: &'a [DateField],
+}
+
 #[derive(Clone, Default)]
 struct Evidence {
+    /// The type that keeps every value.
     common: Option<Type>,
-    has_quotes: bool,
+    /// Whether a cell's spelling says more than its value: it has quotes, or a last zero.
+    is_text: bool,
+    /// The row of the first cell that leaves the column no type of number.
+    first_misfit: Option<Position>,
+    /// Whether the header or the command line has chosen the type.
+    is_overruled: bool,
+}
+
+impl Evidence {
+    fn add(&mut self, cell: &Cell, at: Position, may_have_decimal_commas: bool) {
+        let own = Type::of(&cell.text, may_have_decimal_commas);
+        let common = self.common.map_or(own, |common| common.with(own));
+        self.common = Some(common);
+        self.is_text |= cell.is_quoted || (own.is_number() && cell::has_last_zero(&cell.text));
+        if !common.is_number() {
+            self.first_misfit.get_or_insert(at);
+        }
+    }
 }
 
 impl Table {
-    /// Reads all of it, so that a file which is no sound table stores nothing. The columns of
-    /// `strings` keep their text, and so do those of `dates` until they are converted.
+    /// Reads all of it, so that a file which is no sound table stores nothing.
     pub fn survey(
         input: Input,
-        strings: &[String],
-        dates: &[DateField],
+        wishes: Wishes,
         progress: &ProgressBar,
         stop: &Stop,
     ) -> Result<Self> {
@@ -48,7 +76,8 @@ impl Table {
             return Err(Error::invalid("it is empty, and a table begins with its columns' names"));
         };
         let columns = header::columns(&header).map_err(|error| error.at(header.at))?;
-        let mut table = Self { replay, columns, header };
+        let evidence = vec![Evidence::default(); columns.len()];
+        let mut table = Self { replay, columns, header, evidence, trimmed: None };
         if !rows.is_known_as_table() && table.columns.len() == 1 {
             return Err(Error::invalid(
                 "this is neither JSON, which begins with `{` or `[`, nor a table with several \
@@ -56,36 +85,62 @@ impl Table {
             ));
         }
 
-        let mut evidence = vec![Evidence::default(); table.columns.len()];
-        let mut quotes_everything = true;
         while let Some(row) = rows.next().transpose()? {
             stop.check()?;
             table.check_shape(&row).map_err(|error| error.at(row.at))?;
-            for (cell, seen) in row.cells.iter().zip(&mut evidence) {
+            for (cell, seen) in row.cells.iter().zip(&mut table.evidence) {
                 if !cell.text.is_empty() {
-                    let own = Type::of(&cell.text, rows.may_have_decimal_commas());
-                    seen.common = Some(seen.common.map_or(own, |common| common.with(own)));
-                    seen.has_quotes |= cell.is_quoted;
-                    quotes_everything &= cell.is_quoted;
+                    seen.add(cell, row.at, rows.may_have_decimal_commas());
+                }
+                if cell.was_trimmed {
+                    table.trimmed.get_or_insert((0, row.at)).0 += 1;
                 }
             }
         }
-        for (column, seen) in table.columns.iter_mut().zip(evidence) {
-            // Quotes mark a string, unless the file puts them around every value.
-            let found = seen.common.filter(|_| quotes_everything || !seen.has_quotes);
-            if let Some(Column { kind: kind @ None, .. }) = column {
-                *kind = found;
+        for (column, seen) in table.columns.iter_mut().zip(&mut table.evidence) {
+            match column {
+                Some(Column { kind: kind @ None, .. }) => {
+                    *kind = if seen.is_text { Some(Type::String) } else { seen.common };
+                }
+                _ => seen.is_overruled = true,
             }
         }
-        strings.iter().try_for_each(|name| table.keep_text(name, "--string"))?;
-        dates.iter().try_for_each(|field| table.keep_text(&field.path, "--date"))?;
+        wishes.numbers.iter().try_for_each(|name| table.make_numbers(name))?;
+        wishes.strings.iter().try_for_each(|name| table.keep_text(name, "--string"))?;
+        wishes.dates.iter().try_for_each(|field| table.keep_text(&field.path, "--date"))?;
         Ok(table)
     }
 
     fn keep_text(&mut self, name: &str, option: &str) -> Result<()> {
-        if let Some(column) = self.columns.iter_mut().flatten().find(|column| column.name == name) {
-            column.kind = Some(Type::String);
-            return Ok(());
+        self.overrule(self.position_of(name, option)?, Some(Type::String));
+        Ok(())
+    }
+
+    fn make_numbers(&mut self, name: &str) -> Result<()> {
+        let position = self.position_of(name, "--number")?;
+        let Evidence { common, first_misfit, .. } = self.evidence[position];
+        if let Some(at) = first_misfit {
+            return Err(Error::invalid(format!(
+                "--number names {}, whose value here is no plain number, or would make a number of \
+                 the column lose digits. Leave the option out, or end the column's name in \
+                 `.decimal()` in the header",
+                excerpt(name)
+            ))
+            .at(at));
+        }
+        self.overrule(position, common);
+        Ok(())
+    }
+
+    fn overrule(&mut self, position: usize, kind: Option<Type>) {
+        self.columns[position].iter_mut().for_each(|column| column.kind = kind);
+        self.evidence[position].is_overruled = true;
+    }
+
+    fn position_of(&self, name: &str, option: &str) -> Result<usize> {
+        let is_it = |column: &Option<Column>| column.as_ref().is_some_and(|it| it.name == name);
+        if let Some(position) = self.columns.iter().position(is_it) {
+            return Ok(position);
         }
         let names: Vec<_> = self.columns.iter().flatten().map(|it| excerpt(&it.name)).collect();
         Err(Error::invalid(format!(
@@ -124,6 +179,14 @@ impl Table {
     /// The name and the type of each column that has one.
     pub fn types(&self) -> impl Iterator<Item = (&str, Type)> {
         self.columns.iter().flatten().filter_map(|column| Some((&*column.name, column.kind?)))
+    }
+
+    /// The columns that hold only numerals, and are strings because of how those are written.
+    pub fn numbers_kept_as_text(&self) -> impl Iterator<Item = &str> {
+        self.columns.iter().zip(&self.evidence).filter_map(|(column, seen)| {
+            let is_kept = seen.is_text && !seen.is_overruled && seen.common?.is_number();
+            is_kept.then_some(&*column.as_ref()?.name)
+        })
     }
 
     /// Each row's document, with the place where it begins. A row's error does not end them.

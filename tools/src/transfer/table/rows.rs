@@ -26,6 +26,8 @@ pub(super) struct Cell {
     /// Without the spaces around it, unless they are within quotes.
     pub text: String,
     pub is_quoted: bool,
+    /// Whether a value without quotes had such spaces.
+    pub was_trimmed: bool,
 }
 
 /// Rows that hold nothing are passed over. Nothing after an error has a meaning.
@@ -131,17 +133,20 @@ fn cells(record: &StringRecord, mut written: &str, separator: Option<char>) -> R
         written = rest.get(1..).unwrap_or_default();
         let bare = text.trim_matches(PADDING);
         match bare.strip_prefix('"') {
-            _ if is_quoted => Ok(Cell { text: text.into(), is_quoted }),
+            _ if is_quoted => Ok(Cell { text: text.into(), is_quoted, was_trimmed: false }),
             // A space after the separator has hidden the quotes from the reader.
             Some(inner) => match inner.strip_suffix('"').filter(|inner| !inner.contains('"')) {
-                Some(inner) => Ok(Cell { text: inner.into(), is_quoted: true }),
+                Some(inner) => Ok(Cell { text: inner.into(), is_quoted: true, was_trimmed: false }),
                 None => Err(misquoted(position)),
             },
             None if separator.is_none() && bare.contains(SEPARATORS) => Err(Error::invalid(
                 "this row has a separator, and the header has none: remove any title above the \
                  real header, or put the value in quotes",
             )),
-            None => Ok(Cell { text: bare.into(), is_quoted }),
+            None => {
+                let was_trimmed = !bare.is_empty() && bare.len() < text.len();
+                Ok(Cell { text: bare.into(), is_quoted, was_trimmed })
+            }
         }
     };
     record.iter().enumerate().map(cell).collect()

@@ -41,6 +41,8 @@ pub(crate) struct Pattern {
     stored: Box<[u8]>,
     regex: Regex,
     marks: Marks,
+    /// Why it cannot be compiled, if it is a stored one that therefore matches no text.
+    pub(super) unreadable: Option<Box<Error>>,
 }
 
 /// What must be marked in a text, so that an automaton can tell what the pattern asks.
@@ -74,15 +76,15 @@ impl Pattern {
         if pattern.contains('\0') || flags.contains('\0') {
             return Err(bad_value("a regular expression cannot hold a zero byte: write \\x00"));
         }
-        let (regex, marks) = match compile(pattern, flags, origin) {
+        let ((regex, marks), unreadable) = match compile(pattern, flags, origin) {
             Err(refusal) if origin == Origin::Catalog => {
                 // No document expires by a filter that cannot be understood.
-                tracing::warn!(%refusal, "a partial index has a pattern that matches no text");
-                (build(pattern, &Hir::fail())?, Marks::default())
+                ((build(pattern, &Hir::fail())?, Marks::default()), Some(Box::new(refusal)))
             }
-            compiled => compiled?,
+            compiled => (compiled?, None),
         };
-        Ok(Self { stored: format!("{pattern}\0{flags}\0").into_bytes().into(), regex, marks })
+        let stored = format!("{pattern}\0{flags}\0").into_bytes().into();
+        Ok(Self { stored, regex, marks, unreadable })
     }
 
     pub(super) fn accepts(&self, value: Value) -> bool {

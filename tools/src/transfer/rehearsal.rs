@@ -1,0 +1,78 @@
+//! Making a dump's collections and indexes in a scratch store, before anything changes in the real one.
+//!
+//! Only the store knows which indexes are the same, since a filter has many spellings. So its
+//! refusals decide what is left out.
+
+use super::metadata::{TTL, create_index, title};
+use super::{Contents, Documents, Name, Part};
+use crate::literal::number::as_double;
+use crate::{Error, Result};
+use bson::Document;
+use ebbdb::{Code, Store};
+
+/// Without its filter, say, a TTL index would expire every document.
+const MEND_INDEX: &str = "Remove that whole index from the file, since a part of it may expire \
+                          other documents than all of it did";
+const MEND_OPTIONS: &str = "Correct the options in the file";
+
+impl Contents {
+    /// Afterwards the store takes each part's indexes, in their order. `scratch` must be empty.
+    pub fn rehearse(&mut self, scratch: &Store) -> Result<()> {
+        self.parts.iter_mut().try_for_each(|part| part.rehearse(scratch, &mut self.passed_over))
+    }
+}
+
+impl Part {
+    fn rehearse(&mut self, scratch: &Store, losses: &mut Vec<String>) -> Result<()> {
+        let created = self.metadata.create_collection(scratch, &self.name);
+        created.map_err(|error| self.advise(error, MEND_OPTIONS))?;
+        let mut indexes = std::mem::take(&mut self.metadata.indexes);
+        // Of the lifetimes on one field and the same documents, only the shortest takes effect. And
+        // a field may get a second index after its TTL index, but not before.
+        let lifetime = |index: &Document| index.get(TTL).and_then(as_double).map(|s| s as i64);
+        indexes.sort_by_key(|index| (!index.contains_key(TTL), lifetime(index)));
+        for index in indexes {
+            let title = title(&index);
+            let mut lose = |loss: &str| losses.push(format!("{}: {title} {loss}", self.name));
+            let kept = fit_in(scratch, &self.name, index, &mut lose);
+            let kept = kept.map_err(|error| self.advise(error.with_lead(&title), MEND_INDEX))?;
+            self.metadata.indexes.extend(kept);
+        }
+        Ok(())
+    }
+
+    /// Adds the way around an error. An archive cannot be edited.
+    fn advise(&self, error: Error, edit: &str) -> Error {
+        error.in_file(&self.origin).with_note(&match self.documents {
+            Documents::Archived => format!("Add --exclude {} to restore the rest", self.name),
+            _ => format!("{edit}, or add --exclude {}", self.name),
+        })
+    }
+}
+
+/// Makes as much of `index` as the earlier ones leave room for, and gives that.
+///
+/// The store's words for a conflict are not passed on. They advise a `collMod` or a drop, which
+/// whoever reads them would run on the real store.
+fn fit_in(
+    scratch: &Store,
+    name: &Name,
+    mut index: Document,
+    lose: &mut impl FnMut(&str),
+) -> Result<Option<Document>> {
+    let Err(refusal) = create_index(scratch, name, &index) else { return Ok(Some(index)) };
+    match refusal.code() {
+        Some(Code::INDEX_OPTIONS_CONFLICT) if index.remove(TTL).is_some() => {
+            lose("loses its lifetime, since another on its field ends no later");
+            fit_in(scratch, name, index, lose)
+        }
+        Some(Code::INDEX_OPTIONS_CONFLICT) => {
+            lose("repeats another, and is left out");
+            Ok(None)
+        }
+        Some(Code::INDEX_KEY_SPECS_CONFLICT) => {
+            Err(Error::invalid("a different index of the dump has the same name"))
+        }
+        _ => Err(refusal),
+    }
+}
