@@ -144,7 +144,7 @@ static COMMANDS: &[Command] = &[
     Command::new(&["ping"], ping),
 ];
 
-/// The health check: it fails once the store has halted or closed.
+/// It succeeds on a store that has halted, since mongodump pings before it saves the documents.
 fn ping(request: &Request) -> Result<Reply> {
     request.store.engine().check_open().map(|()| Reply::new())
 }

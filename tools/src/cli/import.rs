@@ -52,7 +52,7 @@ pub(super) struct Arguments {
     #[arg(long = "string", value_name = "FIELD")]
     strings: Vec<String>,
 
-    /// Make numbers of this column of a CSV file, even of "12" in quotes or of 19.90; may be repeated
+    /// Make numbers of this column of a CSV file, even of "12" in quotes; may be repeated
     #[arg(long = "number", value_name = "FIELD")]
     numbers: Vec<String>,
 
@@ -162,7 +162,7 @@ fn remarks_on(table: &Table) -> impl Iterator<Item = String> {
     let texts: Vec<_> = table.numbers_kept_as_text().map(excerpt).collect();
     let texts = (!texts.is_empty()).then(|| {
         format!(
-            "Kept as strings, since they have quotes or a last zero as in 1.10: {}. --number FIELD \
+            "Kept as strings, since they have quotes or may be versions as 1.10 is: {}. --number FIELD \
              makes numbers of a column.",
             texts.join(", ")
         )

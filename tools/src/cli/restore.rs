@@ -236,7 +236,7 @@ fn report(loads: &[Load], passed_over: &[String], format: Format) -> Result<()> 
             "stored": stored.cast_signed(),
             "alreadyExpired": expired.cast_signed(),
             "neverExpiring": never.cast_signed(),
-            "leftOut": [passed_over, &warnings].concat(),
+            "leftOut": ([passed_over, &warnings].concat()),
             "collections": tallies.iter().copied().map(Tally::to_document).collect::<Result<Vec<_>>>()?,
         }),
         Format::Human => {

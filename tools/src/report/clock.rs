@@ -16,7 +16,8 @@ pub(crate) fn clock_doubt(doubt: &ClockDoubt) -> String {
 /// How the doubt ends.
 pub(crate) fn end_of_doubt(doubt: &ClockDoubt) -> String {
     format!(
-        "If the clock is wrong, set it right within {} and nothing is lost. If it is right, `ebb \
+        "If the clock is wrong, set it right within {}: the hidden documents then come back, \
+         except those that a write has deleted or replaced. If it is right, `ebb \
          compact DIR --trust-clock` erases what it hides.",
         roughly(doubt.ends_in)
     )

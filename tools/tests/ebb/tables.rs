@@ -68,7 +68,8 @@ fn a_column_has_a_type_only_if_that_keeps_every_cell() {
     let id = "650000000000000000000001";
     for (cells, expected) in [
         (["12", "-3000000000"], json!([12, { "$numberLong": "-3000000000" }])),
-        (["12", "19.95"], json!([12.0, 19.95])),
+        (["12", "19.90"], json!([12.0, 19.9])),
+        (["5.00", "19.95"], json!([5.0, 19.95])),
         (["1.0", "1e-05"], json!([1.0, 0.00001])),
         (["0.30000000000000004", "0.0"], json!([0.30000000000000004, 0.0])),
         (["1.1", "1.10"], json!(["1.1", "1.10"])),
@@ -105,11 +106,11 @@ fn a_column_has_a_type_only_if_that_keeps_every_cell() {
 
 #[test]
 fn the_report_tells_what_was_kept_as_text_or_trimmed_and_number_overrules_it() {
-    let table = "_id,price,code\n\"1\",19.90,otter\n\"2\",5, 007 \n";
+    let table = "_id,price,code\n\"1\",19.90,otter\n\"2\",5.5, 007 \n";
     let folder = Folder::new();
     folder.write("in.csv", table);
     let report = folder.output(&["import", "data", "app.c", "in.csv"]);
-    assert_holds(&report, "a last zero as in 1.10: `_id`, `price`. --number FIELD");
+    assert_holds(&report, "may be versions as 1.10 is: `_id`, `price`. --number FIELD");
     assert_holds(&report, "Dropped the spaces around 1 value (first at line 3)");
     let report = folder.json(&["import", "data", "app.d", "in.csv", "--string", "_id"]);
     assert_eq!(report["numbersKeptAsText"], json!(["price"]));
@@ -117,7 +118,7 @@ fn the_report_tells_what_was_kept_as_text_or_trimmed_and_number_overrules_it() {
 
     assert_eq!(
         imported(table, &["--number", "_id", "--number", "price"]),
-        "{\"_id\":1,\"price\":19.9,\"code\":\"otter\"}\n{\"_id\":2,\"price\":5.0,\"code\":\"007\"}\n"
+        "{\"_id\":1,\"price\":19.9,\"code\":\"otter\"}\n{\"_id\":2,\"price\":5.5,\"code\":\"007\"}\n"
     );
     let refusal = Folder::new().refusal("a,b\n1,2\n2,9007199254740993.5\n", &["--number", "b"]);
     assert_holds(refusal, "line 3, column 1: --number names `b`");

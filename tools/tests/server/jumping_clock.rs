@@ -6,7 +6,7 @@ use mongodb::sync::{Client, Database};
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 use std::process::{Child, Command, Stdio};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 struct Running(Child);
 

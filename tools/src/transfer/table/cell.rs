@@ -108,11 +108,27 @@ impl Type {
     }
 }
 
-/// Whether a numeral's fraction ends in a zero that a number would not keep. `1.10` may be a version,
-/// and then it is not `1.1`. A lone `.0` is only how programs write a whole number.
-pub(super) fn has_last_zero(numeral: &str) -> bool {
-    let (_, fraction) = split(split(numeral, ['e', 'E']).0, ['.']);
-    fraction.is_some_and(|fraction| fraction.len() > 1 && fraction.ends_with('0'))
+/// How the numerals of a column spell what follows their point.
+#[derive(Clone, Default)]
+pub(super) struct Fractions {
+    first_len: Option<usize>,
+    differ_in_len: bool,
+    has_last_zero: bool,
+}
+
+impl Fractions {
+    pub(super) fn add(&mut self, numeral: &str) {
+        let (_, Some(fraction)) = split(split(numeral, ['e', 'E']).0, ['.']) else { return };
+        self.differ_in_len |= *self.first_len.get_or_insert(fraction.len()) != fraction.len();
+        // A lone `.0` is only how programs write a whole number.
+        self.has_last_zero |= fraction.len() > 1 && fraction.ends_with('0');
+    }
+
+    /// Beside `1.9`, `1.10` may be a version, and then it is not `1.1`. Beside `19.95`, the zero of
+    /// `19.90` only fills the width.
+    pub(super) fn may_be_versions(&self) -> bool {
+        self.has_last_zero && self.differ_in_len
+    }
 }
 
 /// Without the zeros at either end.

@@ -14,6 +14,7 @@ use crate::error::excerpt;
 use crate::render::report::counted;
 use crate::{Error, Position, Result};
 use bson::Document;
+use cell::Fractions;
 use header::Column;
 use indicatif::ProgressBar;
 use rows::{Cell, Row, Rows};
@@ -42,8 +43,8 @@ pub(crate) struct Wishes<'a> {
 struct Evidence {
     /// The type that keeps every value.
     common: Option<Type>,
-    /// Whether a cell's spelling says more than its value: it has quotes, or a last zero.
-    is_text: bool,
+    has_quotes: bool,
+    fractions: Fractions,
     /// The row of the first cell that leaves the column no type of number.
     first_misfit: Option<Position>,
     /// Whether the header or the command line has chosen the type.
@@ -55,10 +56,18 @@ impl Evidence {
         let own = Type::of(&cell.text, may_have_decimal_commas);
         let common = self.common.map_or(own, |common| common.with(own));
         self.common = Some(common);
-        self.is_text |= cell.is_quoted || (own.is_number() && cell::has_last_zero(&cell.text));
+        self.has_quotes |= cell.is_quoted;
+        if own.is_number() {
+            self.fractions.add(&cell.text);
+        }
         if !common.is_number() {
             self.first_misfit.get_or_insert(at);
         }
+    }
+
+    /// Whether the cells' spelling says more than their values.
+    fn is_text(&self) -> bool {
+        self.has_quotes || self.fractions.may_be_versions()
     }
 }
 
@@ -100,7 +109,7 @@ impl Table {
         for (column, seen) in table.columns.iter_mut().zip(&mut table.evidence) {
             match column {
                 Some(Column { kind: kind @ None, .. }) => {
-                    *kind = if seen.is_text { Some(Type::String) } else { seen.common };
+                    *kind = if seen.is_text() { Some(Type::String) } else { seen.common };
                 }
                 _ => seen.is_overruled = true,
             }
@@ -184,7 +193,7 @@ impl Table {
     /// The columns that hold only numerals, and are strings because of how those are written.
     pub fn numbers_kept_as_text(&self) -> impl Iterator<Item = &str> {
         self.columns.iter().zip(&self.evidence).filter_map(|(column, seen)| {
-            let is_kept = seen.is_text && !seen.is_overruled && seen.common?.is_number();
+            let is_kept = seen.is_text() && !seen.is_overruled && seen.common?.is_number();
             is_kept.then_some(&*column.as_ref()?.name)
         })
     }
