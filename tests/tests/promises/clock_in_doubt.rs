@@ -253,7 +253,8 @@ fn stuck_deliveries_keep_no_writer_at_the_time_of_a_jump_that_is_over() {
 
 #[test]
 fn a_clock_that_was_behind_is_doubted_on_its_return_only_if_something_was_written_under_it() {
-    let runs: [(fn(&TestStore), bool); 3] = [
+    type Run = fn(&TestStore);
+    let runs: [(Run, bool); 3] = [
         (|db| assert_eq!(db.ids(), [1, 2]), false),
         (|db| db.insert(doc! { "_id": 3, "t": at(DAY - YEAR) }), true),
         (|db| db.set_ttl_secs(5), true),

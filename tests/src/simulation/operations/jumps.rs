@@ -20,6 +20,8 @@ pub struct Jump {
     pub lead: i64,
     /// How much time has passed since it jumped.
     age: i64,
+    /// Whether the machine has rebooted before the side file told of the jump.
+    pub has_rebooted_unsaved: bool,
 }
 
 impl Jump {
@@ -52,7 +54,8 @@ impl World {
         self.history.current.now += lead;
         self.time += lead;
         self.clock.set(at(self.time));
-        (self.jump, self.witness_is_saved) = (Some(Jump { lead, age: 0 }), false);
+        let jump = Jump { lead, age: 0, has_rebooted_unsaved: false };
+        (self.jump, self.witness_is_saved) = (Some(jump), false);
         self.set_time(self.time);
         self.check_doubt();
     }
@@ -105,6 +108,9 @@ impl World {
         if self.witness_is_saved || is_beyond_belief {
             self.tally.note_many(Event::RebootInDoubt, usize::from(self.jump.is_some()));
             self.boot_clock.reboot();
+            if let Some(jump) = &mut self.jump {
+                jump.has_rebooted_unsaved = !self.witness_is_saved;
+            }
         }
     }
 

@@ -1,6 +1,6 @@
 //! Moving the clock, and choosing dates around it.
 
-use super::jumps::DAY;
+use super::jumps::{DAY, Jump};
 use crate::at;
 use crate::simulation::world::{World, collection};
 
@@ -63,6 +63,11 @@ impl World {
     /// way may forbid the move.
     pub fn move_clocks(&mut self, time: i64) {
         let span = time - self.time;
+        // No store could tell how much of the jump was downtime, so the model lets there be none.
+        let is_untellable = |jump: Jump| jump.has_rebooted_unsaved && !self.witness_is_saved;
+        if self.jump.is_some_and(is_untellable) {
+            return;
+        }
         if self.jump.as_mut().is_none_or(|jump| jump.pass(span)) {
             self.time = time;
             self.clock.set(at(time));
