@@ -5,7 +5,7 @@ use super::model::{Stage, State};
 use super::tally::Event;
 use super::world::{Process, World, collection};
 use ebbdb::simulation::{self, Steps};
-use ebbdb::{Durability, Error, Options};
+use ebbdb::{Code, Durability, Error, Options};
 use std::sync::Arc;
 
 impl World {
@@ -51,7 +51,14 @@ impl World {
     /// Closes the store. What it leaves must be complete, durable and tidy.
     pub fn close(&mut self) {
         let store = self.process.store.take().expect("the store is open");
-        match self.lend(|| store.close()) {
+        let closed = match self.lend(|| store.close()) {
+            Err(Error::Background(cause)) if cause.code() == Code::INDEX_BUILD_ABORTED => {
+                assert!(self.process.has_dropped_index, "close reported a build: {cause}");
+                Ok(())
+            }
+            closed => closed,
+        };
+        match closed {
             Ok(()) if self.disk_is_small || self.was_struck() => {
                 self.history.synced();
             }

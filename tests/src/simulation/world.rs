@@ -65,6 +65,8 @@ pub struct Process {
     pub planned: u64,
     /// Whether the last unique build had duplicates to find.
     pub build_met_duplicates: bool,
+    /// Whether a build without a caller has dropped its index, which `close` then reports.
+    pub has_dropped_index: bool,
     /// Whether the next commit keeps to the highest time seen.
     time_is_held: bool,
     opening: Option<Opening>,

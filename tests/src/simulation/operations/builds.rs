@@ -63,6 +63,7 @@ impl World {
             true => store.resume_builds(),
             false => collection(store, name).create_index(index.request()).map(drop),
         });
+        self.process.has_dropped_index |= index.background && self.process.build_met_duplicates;
         self.follow_build(&outcome);
     }
 
