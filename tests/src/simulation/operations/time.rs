@@ -1,6 +1,6 @@
 //! Moving the clock, and choosing dates around it.
 
-use super::jumps::{DAY, Jump};
+use super::jumps::DAY;
 use crate::at;
 use crate::simulation::world::{World, collection};
 
@@ -63,9 +63,10 @@ impl World {
     /// way may forbid the move.
     pub fn move_clocks(&mut self, time: i64) {
         let span = time - self.time;
-        // No store could tell how much of the jump was downtime, so the model lets there be none.
-        let is_untellable = |jump: Jump| jump.has_rebooted_unsaved && !self.witness_is_saved;
-        if self.jump.is_some_and(is_untellable) {
+        // While the side file is out of date, the next process could not tell a step back from a
+        // second jump. Nor, after a reboot, could it tell how much of a jump was downtime.
+        let has_rebooted = self.jump.is_some_and(|jump| jump.has_rebooted_unsaved);
+        if !self.witness_is_saved && (span < 0 || has_rebooted) {
             return;
         }
         if self.jump.as_mut().is_none_or(|jump| jump.pass(span)) {
