@@ -200,6 +200,9 @@ impl World {
         let writes: Vec<_> =
             (0..2 + self.rng.below(4)).map(|_| (self.any_name(), self.any_write())).collect();
         let gives_up = self.rng.one_in(8);
+        if !self.is_predictable(&writes) {
+            return;
+        }
         self.say(format_args!("  {writes:?}, gives up: {gives_up}"));
         let outcome = self.call(|store| {
             let mut counts = Vec::new();
@@ -229,13 +232,35 @@ impl World {
     }
 
     fn write(&mut self, name: Name, write: Write) {
+        let writes = [(name, write)];
+        if !self.is_predictable(&writes) {
+            return;
+        }
+        let [(_, write)] = &writes;
         self.say(format_args!("  {name}: {write:?}"));
         let outcome = self.call(|store| Ok(vec![write.send(&collection(store, name))?]));
-        if let (Outcome::Done(_), Write::Insert(new)) = (&outcome, &write) {
+        if let (Outcome::Done(_), Write::Insert(new)) = (&outcome, write) {
             let evicts = self.state().tables.get(name).is_some_and(|t| !t.has_room_for(&new[0]));
             self.tally.note_many(Event::Eviction, usize::from(evicts));
         }
-        self.follow_writes(&outcome, &[(name, write)], true);
+        self.follow_writes(&outcome, &writes, true);
+    }
+
+    /// An interrupted unique index may or may not be checking keys. If it is, a write that takes
+    /// the key of a hidden document ends that document, and its reply does not tell.
+    fn is_predictable(&self, writes: &[(Name, Write)]) -> bool {
+        let unfinished = self.state().unfinished();
+        if self.jump.is_none() || unfinished.is_none_or(|(_, it)| it.stage != Stage::Interrupted) {
+            return true;
+        }
+        let [checking, building] = [Stage::Checking, Stage::Building].map(|stage| {
+            let mut next = self.state().clone();
+            next.assume_stage(stage);
+            let applied =
+                writes.iter().try_for_each(|(name, w)| w.apply(&mut next, name).map(drop));
+            applied.map(|()| next.hidden())
+        });
+        checking.is_err() || checking == building
     }
 
     fn follow_writes(
