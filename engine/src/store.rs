@@ -50,7 +50,7 @@ impl Store {
 
     pub(crate) fn start_threads(&self) -> Result<()> {
         let cursors = Arc::clone(&self.0.cursors);
-        let close_idle = move |engine: &Engine| cursors.close_idle(|| engine.clock().now());
+        let close_idle = move |engine: &Engine| cursors.close_idle(|| engine.steady_now());
         self.0.workers.lock().start(&self.0.engine, close_idle)
     }
 

@@ -85,7 +85,7 @@ pub(crate) fn run_in_group(
 fn execute(request: Request) -> Result<RawDocumentBuf> {
     let store = request.store;
     store.engine().check_process()?;
-    store.cursors().close_idle(|| store.now());
+    store.cursors().close_idle(|| store.engine().steady_now());
     names::check_database(request.database)?;
     if request.is_in_transaction() {
         transaction::admit(&request)?;

@@ -179,6 +179,8 @@ impl Error {
             Self::DuplicateKey(key) => {
                 format!("{} has a duplicate key in the index {}", key.namespace, key.index)
             }
+            // These name an index and its collection, and no more.
+            Self::Refused { code: Code::INDEX_BUILD_ABORTED, message } => message.clone(),
             Self::Refused { code, .. } => code.name().to_string(),
             Self::Background(cause) => cause.for_log(),
             other => other.to_string(),

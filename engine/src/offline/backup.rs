@@ -26,6 +26,9 @@ pub struct Backup {
     pub collections: u64,
     /// The number of documents.
     pub documents: u64,
+    /// How many documents it leaves out because they were past their deadline at `as_of`, and no
+    /// sweep had met them yet. A number that is too large tells of a wrong clock.
+    pub expired: u64,
     /// The size of its segments and manifest.
     pub bytes: u64,
 }

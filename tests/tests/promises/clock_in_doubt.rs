@@ -341,3 +341,36 @@ fn an_injected_clock_is_its_own_witness() {
     assert_eq!(after_a_jump(&db, TestStore::sweep), NONE);
     assert!(!db.disk.names().contains(&SIDE_FILE.to_owned()));
 }
+
+#[test]
+fn a_preview_counts_the_hidden_documents_that_the_change_would_end() {
+    let db = TestStore::witnessed();
+    let index = doc! { "key": { "t": 1 }, "name": "t", "expireAfterSeconds": 3600 };
+    let run = |command| db.store().database("db").run_command(command).unwrap();
+    run(doc! { "createIndexes": "c", "indexes": [index] });
+    run(doc! { "insert": "c", "documents": [{ "t": at(-HOUR / 2) }, { "t": at(0) }] });
+    db.set_clock(YEAR);
+
+    let shorter = doc! { "collMod": "c", "index": { "name": "t", "expireAfterSeconds": 60 } };
+    let mut rehearsal = shorter.clone();
+    rehearsal.insert("dryRun", true);
+    let preview = run(rehearsal);
+    assert_eq!(preview.get_i32("liveDocuments").unwrap(), 2);
+    assert_eq!(preview.get_i32("expiringAtOnce").unwrap(), 1);
+
+    run(shorter);
+    db.set_clock(0);
+    assert_eq!(run(doc! { "count": "c" }).get_i32("n").unwrap(), 1);
+}
+
+#[test]
+fn a_jump_does_not_time_an_idle_cursor_out() {
+    let db = TestStore::witnessed();
+    let run = |command| db.store().database("db").run_command(command).unwrap();
+    run(doc! { "insert": "c", "documents": [{}, {}] });
+    let first = run(doc! { "find": "c", "batchSize": 1 });
+    let id = first.get_document("cursor").unwrap().get_i64("id").unwrap();
+    db.set_clock(YEAR);
+    let next = run(doc! { "getMore": id, "collection": "c" });
+    assert_eq!(next.get_document("cursor").unwrap().get_array("nextBatch").unwrap().len(), 1);
+}

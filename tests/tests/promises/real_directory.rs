@@ -112,6 +112,9 @@ fn the_files_that_root_makes_belong_to_the_owner_of_the_store() {
     tokens(&store).insert_one(&doc! { "_id": 2 }).unwrap();
     let (backup, repaired) = (Place::new(), Place::new());
     store.backup(&backup.dir).unwrap();
+    let parent = backup.dir.with_file_name("new parent");
+    store.backup(parent.join("nested")).unwrap();
+    assert_eq!(owner(&parent), service);
     store.close().unwrap();
     ebbdb::offline::repair(&place.dir, &repaired.dir, ebbdb::Options::default(), |_| {}).unwrap();
 
@@ -156,4 +159,21 @@ fn a_program_that_opens_the_store_for_a_moment_gets_its_expired_data_reclaimed()
     drop(place.open().unwrap());
 
     assert!(!place.holds_secret());
+}
+
+#[test]
+fn a_backup_counts_what_its_clock_has_expired() {
+    let (place, copy) = (Place::new(), Place::new());
+    let clock = ebbdb::ManualClock::new(bson::DateTime::now());
+    let options = || ebbdb::Options::default().clock(clock.clone());
+    let store = Store::open_with(&place.dir, options()).unwrap();
+    let index = ebbdb::Index::new(doc! { "at": 1 }).expire_after(Duration::from_secs(60));
+    tokens(&store).create_index(index).unwrap();
+    tokens(&store).insert_many([&doc! { "at": store.now() }, &doc! {}]).unwrap();
+    store.close().unwrap();
+
+    clock.advance(Duration::from_secs(60));
+    let store = Store::open_with(&place.dir, options().read_only(true)).unwrap();
+    let backup = store.backup(&copy.dir).unwrap();
+    assert_eq!((backup.documents, backup.expired), (1, 1));
 }

@@ -23,10 +23,14 @@ pub(super) fn run(Arguments { dir, new }: &Arguments, format: Format) -> Result<
     if let Some(doubt) = &backup.clock_doubt {
         warn(&format!("the {}. The copy includes what it hides", report::clock_doubt(doubt)));
     }
+    let expired = match backup.expired {
+        0 => String::new(),
+        expired => format!(", by when {} had expired", counted(expired, "other document")),
+    };
     match format {
         Format::Json => print_json(&backup)?,
         Format::Human => print_lines([format!(
-            "copied {} in {} to {}: {}, as of {}",
+            "copied {} in {} to {}: {}, as of {}{expired}",
             counted(backup.documents, "document"),
             counted(backup.collections, "collection"),
             new.display(),

@@ -93,6 +93,9 @@ pub fn main() -> ExitCode {
     let Ok(_log) = Log::install(settings).inspect_err(|e| e.report()) else {
         return ExitCode::FAILURE;
     };
+    // A write past `ulimit -f` then fails like any other, instead of killing the process unheard.
+    #[cfg(unix)]
+    let _ = signal_hook::flag::register(signal_hook::consts::SIGXFSZ, std::sync::Arc::default());
     let result = match command {
         Command::Shell(arguments) => shell::run(arguments, format),
         Command::Import(arguments) => import::run(&arguments, format),

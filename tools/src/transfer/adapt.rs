@@ -58,7 +58,7 @@ fn is_off(value: &Bson) -> bool {
     }
 }
 
-fn is_on(document: &Document, option: &str) -> bool {
+pub(super) fn is_on(document: &Document, option: &str) -> bool {
     document.get(option).is_some_and(|value| !is_off(value))
 }
 
@@ -113,7 +113,11 @@ fn adapt_index(mut given: Document, losses: &mut Vec<String>) -> Result<Option<D
     let title = title(&given);
     let is_unique = is_on(&given, "unique");
     if let Some(kind) = lacking_kind(&key) {
-        let effect = if is_unique { ", and its keys may now repeat" } else { "" };
+        let effect = match (is_unique, given.contains_key(TTL)) {
+            (true, _) => ", and its keys may now repeat",
+            (_, true) => ", with a lifetime that MongoDB does not apply either",
+            _ => "",
+        };
         losses
             .push(format!("EbbDB lacks {} indexes, so {title} is left out{effect}", excerpt(kind)));
         return Ok(None);

@@ -22,12 +22,18 @@ pub(crate) enum Kind {
     Json,
     Bson,
     /// CSV or TSV by its name, or else any text that is not JSON.
-    Table {
-        is_named: bool,
-    },
+    Table(TableName),
     /// The output of `mongodump --archive`.
     Archive,
     Zip,
+}
+
+/// How the name of a table's file ends.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum TableName {
+    Csv,
+    Tsv,
+    Other,
 }
 
 pub(crate) struct Input {
@@ -103,7 +109,8 @@ impl Input {
             _ if head.starts_with(archive::MAGIC) => Kind::Archive,
             (Some((_, "bson")), _) => Kind::Bson,
             _ if head.starts_with(ZIP) => Kind::Zip,
-            (Some((_, "csv" | "tsv")), _) => Kind::Table { is_named: true },
+            (Some((_, "csv")), _) => Kind::Table(TableName::Csv),
+            (Some((_, "tsv")), _) => Kind::Table(TableName::Tsv),
             // A length below 16 MiB, then a type and a name. UTF-8 has no such zero, and UTF-16
             // has another where the name would be.
             (_, [5, 0, 0, 0, 0, ..] | [_, _, _, 0, 1..=255, 1..=255, ..]) => Kind::Bson,
@@ -111,7 +118,7 @@ impl Input {
                 let is_json;
                 (is_json, bytes) =
                     peek(bytes, |text| Ok(Documents::new(text, DateTime::MIN).looks_like_json()))?;
-                if is_json { Kind::Json } else { Kind::Table { is_named: false } }
+                if is_json { Kind::Json } else { Kind::Table(TableName::Other) }
             }
         };
         Ok(Self { title, kind, is_gzipped, is_damaged, bytes, file: None })

@@ -3,6 +3,7 @@
 //! Only the store knows which indexes are the same, since a filter has many spellings. So its
 //! refusals decide what is left out.
 
+use super::adapt::is_on;
 use super::metadata::{TTL, create_index, title};
 use super::{Contents, Documents, Name, Part};
 use crate::literal::number::as_double;
@@ -72,6 +73,13 @@ fn fit_in(
         }
         Some(Code::INDEX_KEY_SPECS_CONFLICT) => {
             Err(Error::invalid("a different index of the dump has the same name"))
+        }
+        // Without a TTL index the documents would outlive their deadlines.
+        Some(Code::NOT_IMPLEMENTED) if !index.contains_key(TTL) => {
+            let is_unique = is_on(&index, "unique");
+            let effect = if is_unique { ", and its keys may now repeat" } else { "" };
+            lose(&format!("is left out{effect}: {refusal}"));
+            Ok(None)
         }
         _ => Err(refusal),
     }

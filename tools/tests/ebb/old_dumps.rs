@@ -173,3 +173,17 @@ fn the_json_report_lists_what_was_left_out() {
         json!(["app.logins: EbbDB lacks `text` indexes, so the index \"body_text\" is left out"])
     );
 }
+
+#[test]
+fn an_index_whose_filter_ebbdb_lacks_is_left_out_unless_it_has_a_lifetime() {
+    let filter = json!({ "at": { "$geoWithin": { "$box": [[0, 0], [1, 1]] } } });
+    let plain = json!({ "key": { "a": 1 }, "name": "near", "partialFilterExpression": filter });
+    let warning = restore(&dump_with(&json!({ "indexes": [ttl(json!({})), plain] })), "dump");
+    assert_holds(warning, "\"near\" is left out: EbbDB does not support the query operator $geo");
+
+    let folder =
+        dump_with(&json!({ "indexes": [ttl(json!({ "partialFilterExpression": filter }))] }));
+    let (status, _, error) = folder.run(&["restore", "data", "dump"]);
+    assert_eq!(status, 1);
+    assert_holds(error, "$geoWithin");
+}

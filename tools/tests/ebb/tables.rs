@@ -173,3 +173,21 @@ fn a_bad_row_is_named_and_skipping_goes_on_after_it() {
     let rest = folder.json(&["import", "data", "app.c", "in", "--date", "at", "--skip", "2501"]);
     assert_eq!(rest["stored"], 499);
 }
+
+#[test]
+fn a_second_separator_or_a_stray_quote_is_never_a_silent_guess() {
+    let folder = Folder::new();
+    folder.write("in.tsv", "_id\tlast, first, middle\n1\tA, B, C\n");
+    folder.output(&["import", "data", "app.c", "in.tsv"]);
+    let (_, exported, _) = folder.run(&["export", "data", "app.c"]);
+    assert_eq!(exported, "{\"_id\":1,\"last, first, middle\":\"A, B, C\"}\n");
+
+    assert_eq!(
+        imported("_id;a;b, in EUR\n1;x;5\n", &[]),
+        "{\"_id\":1,\"a\":\"x\",\"b, in EUR\":5}\n"
+    );
+    let refusal = Folder::new().refusal("a;b;c,id\nx;y;z,1\n", &[]);
+    assert_holds(refusal, "the separator could be ';' or ','");
+    let refusal = Folder::new().refusal("id\tq\n1\t\"foo\n2\tbar\n3\t27\"\n", &[]);
+    assert_holds(refusal, "line 2, column 1: the quotes of cell 2 enclose tabs and line ends");
+}

@@ -116,12 +116,12 @@ impl Vfs for Disk {
     }
 
     fn create_dir(&self) -> io::Result<()> {
-        let original = self.original.as_deref().filter(|_| !self.dir.exists());
+        let missing: Vec<_> = self.dir.ancestors().take_while(|dir| !dir.exists()).collect();
         create_private_dir(&self.dir)?;
         // A store whose directory is lost can still be copied, and then has no owner to go by.
         #[cfg(unix)]
-        if let Some(Ok(owner)) = original.map(owner::Owner::of) {
-            owner.take_directory(&self.dir)?;
+        if let Some(Ok(owner)) = self.original.as_deref().map(owner::Owner::of) {
+            missing.into_iter().try_for_each(|dir| owner.take_directory(dir))?;
         }
         #[cfg(unix)]
         if self.list()?.is_empty() {

@@ -6,13 +6,13 @@ use super::{IndexChange, IndexSpec};
 use crate::error::Result;
 use crate::operations::Target;
 use crate::operations::collections::not_found;
-use crate::storage::{Engine, IndexDef, Reader, UnixMillis};
+use crate::storage::{Engine, IndexDef, Reader, Snapshot, UnixMillis};
 
 /// What a change of TTLs would do, if it were made now.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct TtlPreview {
-    /// How many documents are live.
+    /// How many documents are live. That includes those which only a clock in doubt hides.
     pub live: u64,
     /// How many of those would be past their deadline, and so gone at once and for good.
     pub expiring_at_once: u64,
@@ -27,7 +27,7 @@ pub(crate) fn preview_create(target: Target, specs: &[IndexSpec]) -> Result<TtlP
             return Ok(TtlPreview::default());
         };
         check_all(reader.def(), specs)?;
-        count(target.access.engine, reader, specs, snapshot.now())
+        count(target.access.engine, snapshot, reader, specs)
     })
 }
 
@@ -35,23 +35,28 @@ pub(crate) fn preview_alter(target: Target, change: IndexChange) -> Result<TtlPr
     target.access.read(|snapshot| {
         let reader = snapshot.table(target.namespace).ok_or_else(|| not_found(target.namespace))?;
         let (_, spec, _) = altered(reader.def(), change)?;
-        count(target.access.engine, reader, &[spec], snapshot.now())
+        count(target.access.engine, snapshot, reader, &[spec])
     })
 }
 
 /// Reads every document. Each of `specs` takes the place of any index with its name.
 fn count(
     engine: &Engine,
+    snapshot: &Snapshot,
     reader: Reader,
     specs: &[IndexSpec],
-    now: UnixMillis,
 ) -> Result<TtlPreview> {
     let drafts = specs.iter().map(|spec| engine.draft_index(spec.to_document()?));
     let mut indexes = drafts.collect::<Result<Vec<_>>>()?;
     let kept = reader.def().indexes.iter().filter(|old| specs.iter().all(|s| s.name != old.name));
     indexes.extend(kept.map(|old| IndexDef::clone(old)));
     let mut preview = TtlPreview::default();
-    reader.for_each(|found| {
+    // A document that a clock in doubt hides would come back, unless the change expires it by the
+    // witnessed time too.
+    let with_hidden = snapshot.as_of(engine.witnessed(snapshot.now()));
+    with_hidden.table_by_id(reader.def().id).unwrap_or(reader).for_each(|found| {
+        let is_hidden = reader.def().deadline(found.document) <= snapshot.now();
+        let now = if is_hidden { with_hidden.now() } else { snapshot.now() };
         let deadline = |index: &IndexDef| Some(index.ttl?.deadline(index.date(found.document)?));
         let deadline = indexes.iter().filter_map(deadline).min().unwrap_or(UnixMillis::NEVER);
         preview.live += 1;

@@ -46,6 +46,7 @@ impl Engine {
         );
         let total = tables.clone().flat_map(|table| &table.parts).map(|p| u64::from(p.len())).sum();
         let (mut done, mut last_segment, mut collections) = (0, SegmentId(0), Vec::new());
+        let mut expired = 0;
         for table in tables {
             let (mut segments, cut) = (Vec::new(), policy.cut_of_copy(table, &[]));
             // What has yet to be delivered comes along, and is delivered when the copy is opened.
@@ -59,6 +60,10 @@ impl Engine {
                 // Only an unfinished index can refuse a document, and its build meets that again.
                 let copied = job.copy(due, target, name, &mut Vec::new())?;
                 segments.extend(copied.outputs.iter().map(|file| SegmentEntry::fresh(file)));
+                // A damaged tree spoils only this count, since the copy has new ones.
+                let live_at = |time| part.count(&table.def, moment.seq, time).ok();
+                let live = live_at(UnixMillis::DAWN).zip(live_at(due));
+                expired += live.map_or(0, |(before, now)| u64::from(before.saturating_sub(now)));
                 done = u64::min(done + u64::from(part.len()), total);
                 progress(Progress { done, total });
             }
@@ -79,6 +84,7 @@ impl Engine {
             clock_doubt,
             collections: manifest.collections.len() as u64,
             documents: segments().map(|segment| u64::from(segment.documents)).sum(),
+            expired,
             bytes: manifest_bytes + segments().map(|segment| segment.file_len).sum::<u64>(),
         })
     }

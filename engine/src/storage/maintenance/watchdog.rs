@@ -23,7 +23,8 @@ impl Engine {
             self.halt(format!(
                 "{lost} was removed, moved or replaced while the store was open. Reads still work: \
                  if the directory is not whole, save the documents with `Store::backup` or \
-                 mongodump before you close the store"
+                 mongodump before you close the store. Only `Store::backup` also saves those that \
+                 `expireInto` has yet to move"
             ));
         }
         self.check_log()

@@ -130,6 +130,14 @@ impl Snapshot {
         Self { committed, watch, staged, ..Self::at(moment) }
     }
 
+    /// The same commits, at a time that is no later. What has been swept stays gone.
+    pub fn as_of(&self, now: UnixMillis) -> Self {
+        assert!(now <= self.now, "a later time may not be settled");
+        let view = Guard::from_inner(Arc::clone(&self.view));
+        let moment = Moment { view, seq: self.seq, now, settled: now };
+        Self { committed: self.committed, staged: self.staged, ..Self::at(moment) }
+    }
+
     pub fn now(&self) -> UnixMillis {
         self.now
     }

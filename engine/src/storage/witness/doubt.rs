@@ -16,6 +16,16 @@ impl Engine {
         Moment { now: self.witness.confirm(moment.now), ..moment }
     }
 
+    /// `time`, unless it is in doubt, and then the witnessed time.
+    pub fn witnessed(&self, time: UnixMillis) -> UnixMillis {
+        self.witness.confirm(time)
+    }
+
+    /// The present for timeouts, which a jump of the clock must not cut short.
+    pub fn steady_now(&self) -> bson::DateTime {
+        self.witnessed(self.clock().now().into()).into()
+    }
+
     /// The time that readers go by, given the `highest` one seen.
     ///
     /// They keep to the highest time when the clock steps back, because what it has expired is

@@ -17,7 +17,13 @@ const MAGIC: [u8; 8] = *b"EBBCLOCK";
 /// `None` if there is no sound file.
 pub fn read(dir: &Directory) -> Result<Option<Reckoning>> {
     match dir.vfs.read(FILE) {
-        Ok(bytes) => Ok(decode(&bytes)),
+        Ok(bytes) => Ok(decode(&bytes).or_else(|| {
+            tracing::warn!(
+                file = %dir.vfs.path(FILE).display(),
+                "the clock's side file is damaged, so the clock is believed as after a reboot"
+            );
+            None
+        })),
         Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
         Err(cause) => Err(dir.io("read", FILE)(cause)),
     }

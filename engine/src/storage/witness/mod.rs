@@ -23,6 +23,7 @@ pub use boot_clock::{BootClock, SystemBootClock};
 pub use boot_clock::{BootId, Uptime};
 pub use file::{FILE, NEXT_FILE};
 
+use super::catalog::Namespace;
 use super::engine::Config;
 use super::files::{Directory, Manifest};
 use super::time::UnixMillis;
@@ -30,7 +31,7 @@ use crate::{Clock, Result};
 use parking_lot::Mutex;
 use reckoning::{Reckoning, StepBack, TOLERANCE};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicI64, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
 
 pub struct Witness {
@@ -38,6 +39,8 @@ pub struct Witness {
     ceiling: AtomicI64,
     /// Whether a commit may have set a deadline since the clocks were last observed.
     has_new_deadlines: AtomicBool,
+    /// How many hidden documents have been matched by a write.
+    revoked: AtomicU64,
     /// `None` for an injected clock, which is its own witness.
     clocks: Option<Clocks>,
 }
@@ -76,7 +79,7 @@ impl Witness {
         let reckoning = last.observe(at, clock, clock, StepBack::Ignore);
         let clocks = Clocks { wall, boot, reckoning: reckoning.into(), saved: saved.into() };
         let ceiling = reckoning.time.plus(TOLERANCE).0.into();
-        Ok(Self { ceiling, has_new_deadlines: false.into(), clocks: Some(clocks) })
+        Ok(Self { ceiling, clocks: Some(clocks), ..Self::unneeded() })
     }
 
     /// Writes the side file of a new store, which has nothing to lose by believing the clock.
@@ -86,7 +89,12 @@ impl Witness {
     }
 
     fn unneeded() -> Self {
-        Self { ceiling: UnixMillis::NEVER.0.into(), has_new_deadlines: false.into(), clocks: None }
+        Self {
+            ceiling: UnixMillis::NEVER.0.into(),
+            has_new_deadlines: false.into(),
+            revoked: 0.into(),
+            clocks: None,
+        }
     }
 
     /// True if `time` is certainly not in doubt. It costs next to nothing.
@@ -121,6 +129,19 @@ impl Witness {
         // Read first, since a store on every commit would take the line from the readers' caches.
         if !self.has_new_deadlines.load(SeqCst) {
             self.has_new_deadlines.store(true, SeqCst);
+        }
+    }
+
+    /// Logs that a write is ending a hidden document, which its reply does not count.
+    pub fn note_revocation(&self, collection: &Namespace) {
+        let so_far = self.revoked.fetch_add(1, SeqCst) + 1;
+        if so_far.is_power_of_two() {
+            tracing::warn!(
+                %collection,
+                so_far,
+                "a write has matched a document that the clock in doubt hides: it will not come \
+                 back when the clock is set right"
+            );
         }
     }
 

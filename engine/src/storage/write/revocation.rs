@@ -27,6 +27,7 @@ impl Batch {
         if reader.def().deadline(found.document) > self.now() {
             return Ok(());
         }
+        self.witness.note_revocation(&reader.def().namespace);
         self.attempt(|batch| batch.remove_expired(reader, found.located()))
     }
 

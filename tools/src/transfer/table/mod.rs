@@ -106,6 +106,7 @@ impl Table {
                 }
             }
         }
+        rows.check_separator()?;
         for (column, seen) in table.columns.iter_mut().zip(&mut table.evidence) {
             match column {
                 Some(Column { kind: kind @ None, .. }) => {

@@ -4,10 +4,12 @@
 //! the rows after it. Each row is therefore compared with the text that it was read from.
 
 use crate::text::{Decoded, Need, Source};
+use crate::transfer::input::TableName;
 use crate::transfer::{Input, Kind};
 use crate::{Error, Position, Result};
 use csv::{Reader, ReaderBuilder, StringRecord};
 use ebbdb_index::MAX_DOCUMENT_BYTES;
+use std::cmp::Reverse;
 use std::io::{self, Read};
 
 const SEPARATORS: [char; 4] = [',', ';', '\t', '|'];
@@ -36,9 +38,17 @@ pub(super) struct Rows {
     record: StringRecord,
     /// `None` if nothing has shown one, as in a table of one column.
     separator: Option<char>,
+    rival: Option<Rival>,
     is_named_as_table: bool,
     /// How many bytes the rows so far have taken.
     consumed: u64,
+}
+
+/// A second separator that the header has, for as long as every row has it just as often.
+#[derive(Clone, Copy)]
+struct Rival {
+    separator: char,
+    per_row: usize,
 }
 
 /// The file's text, kept from the start of the row that is being read.
@@ -55,7 +65,7 @@ struct Text {
 
 impl Rows {
     pub fn new(input: Input) -> Result<Self> {
-        let is_named_as_table = input.kind == Kind::Table { is_named: true };
+        let name = if let Kind::Table(name) = input.kind { name } else { TableName::Other };
         let mut text = Text {
             source: Decoded::new(input.into_bytes()).with_replacement_characters(),
             kept: String::new(),
@@ -65,13 +75,14 @@ impl Rows {
             is_after_return: false,
             failure: None,
         };
-        let separator = text.find_separator()?;
+        let (separator, rival) = text.find_separator(name)?;
         let reader = ReaderBuilder::new()
             .delimiter(separator.unwrap_or(',') as u8)
             .has_headers(false)
             .flexible(true)
             .from_reader(text);
-        Ok(Self { reader, record: StringRecord::new(), separator, is_named_as_table, consumed: 0 })
+        let (record, is_named_as_table) = (StringRecord::new(), name != TableName::Other);
+        Ok(Self { reader, record, separator, rival, is_named_as_table, consumed: 0 })
     }
 
     pub fn is_known_as_table(&self) -> bool {
@@ -81,6 +92,14 @@ impl Rows {
     /// Spreadsheets separate by semicolons where the comma is the decimal mark.
     pub fn may_have_decimal_commas(&self) -> bool {
         self.separator == Some(';')
+    }
+
+    /// For when all rows are read. Fails if another separator would split them just as evenly.
+    pub fn check_separator(&self) -> Result<()> {
+        match self.separator.zip(self.rival) {
+            Some((one, other)) => Err(ambiguous(one, other.separator)),
+            None => Ok(()),
+        }
     }
 
     fn read(&mut self) -> Result<Option<Row>> {
@@ -108,10 +127,34 @@ impl Iterator for Rows {
         loop {
             match self.read().transpose()? {
                 Ok(row) if row.cells.iter().all(|cell| cell.text.is_empty()) => {}
-                row => return Some(row),
+                Ok(row) => {
+                    self.rival = self.rival.filter(|rival| rival.fits(&row));
+                    return Some(Ok(row));
+                }
+                failure => return Some(failure),
             }
         }
     }
+}
+
+impl Rival {
+    fn fits(self, row: &Row) -> bool {
+        let bare = row.cells.iter().filter(|cell| !cell.is_quoted);
+        bare.flat_map(|cell| cell.text.matches(self.separator)).count() == self.per_row
+    }
+}
+
+fn ambiguous(one: char, other: char) -> Error {
+    Error::invalid(format!(
+        "the separator could be {one:?} or {other:?}: name it in a first line such as \
+         `{SEPARATOR_LINE}{one}`"
+    ))
+}
+
+/// Whether a quoted cell looks like the rows between two stray quotes. In MongoDB's TSV, and in
+/// most programs', a quote is a character like any other.
+fn has_swallowed_rows(text: &str, separator: Option<char>) -> bool {
+    separator == Some('\t') && text.contains('\t') && text.contains(LINE_ENDS)
 }
 
 /// The cells of `record`, which was read from `written`.
@@ -133,6 +176,12 @@ fn cells(record: &StringRecord, mut written: &str, separator: Option<char>) -> R
         written = rest.get(1..).unwrap_or_default();
         let bare = text.trim_matches(PADDING);
         match bare.strip_prefix('"') {
+            _ if is_quoted && has_swallowed_rows(text, separator) => Err(Error::invalid(format!(
+                "the quotes of cell {} enclose tabs and line ends, which may be other rows. If a \
+                 quote is part of its value, double it and put the value in quotes. If this is one \
+                 value, save the table as CSV",
+                position + 1
+            ))),
             _ if is_quoted => Ok(Cell { text: text.into(), is_quoted, was_trimmed: false }),
             // A space after the separator has hidden the quotes from the reader.
             Some(inner) => match inner.strip_suffix('"').filter(|inner| !inner.contains('"')) {
@@ -186,8 +235,9 @@ impl Text {
         }
     }
 
-    /// The separator that the first line names, or has most often outside quotes.
-    fn find_separator(&mut self) -> Result<Option<char>> {
+    /// The separator that the first line names, that `.tsv` promises, or else that the line has most
+    /// often outside quotes.
+    fn find_separator(&mut self, name: TableName) -> Result<(Option<char>, Option<Rival>)> {
         let (mut counts, mut is_in_quotes, mut end) = ([0_usize; SEPARATORS.len()], false, 0);
         while end < self.kept.len() || self.extend()? {
             match char::from(self.kept.as_bytes()[end]) {
@@ -211,15 +261,21 @@ impl Text {
             self.pass_to(end);
         }
         self.handed = self.start;
-        let most = counts.into_iter().max().filter(|&most| most > 0);
-        let mut likeliest = SEPARATORS.into_iter().zip(counts).filter(|(_, n)| Some(*n) == most);
-        match (named, likeliest.next(), likeliest.next()) {
-            (None, Some((one, _)), Some((other, _))) => Err(Error::invalid(format!(
-                "the separator could be {one:?} or {other:?}: name it in a first line such as \
-                 `{SEPARATOR_LINE}{one}`"
-            ))
-            .at(self.position())),
-            (_, found, _) => Ok(named.or(found.map(|(separator, _)| separator))),
+        let mut found: Vec<_> =
+            SEPARATORS.into_iter().zip(counts).filter(|(_, n)| *n > 0).collect();
+        found.sort_by_key(|&(_, count)| Reverse(count));
+        let has_tab = found.iter().any(|&(separator, _)| separator == '\t');
+        match found[..] {
+            _ if named.is_some() => Ok((named, None)),
+            _ if name == TableName::Tsv && has_tab => Ok((Some('\t'), None)),
+            [] => Ok((None, None)),
+            [(only, _)] => Ok((Some(only), None)),
+            [(one, most), (other, next), ..] if most == next => {
+                Err(ambiguous(one, other).at(self.position()))
+            }
+            [(one, _), (separator, per_row), ..] => {
+                Ok((Some(one), Some(Rival { separator, per_row })))
+            }
         }
     }
 }
