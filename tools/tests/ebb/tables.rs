@@ -93,7 +93,8 @@ fn a_column_has_a_type_only_if_that_keeps_every_cell() {
         assert_eq!(json!(lines.lines().map(value).collect::<Vec<_>>()), expected, "{cells:?}");
     }
     assert_eq!(imported("_id,v\n1,2\n", &["--string", "v"]), "{\"_id\":1,\"v\":\"2\"}\n");
-    assert_eq!(imported("\"_id\",\"No.\"\n\"1\",\"2\"\n", &[]), "{\"_id\":\"1\",\"No.\":\"2\"}\n");
+    assert_eq!(imported("\"_id\",\"No.\"\n\"1\",\"2\"\n", &[]), "{\"_id\":1,\"No.\":2}\n");
+    assert_eq!(imported("_id,v\n\"1\",\"2\"\n", &[]), "{\"_id\":\"1\",\"v\":\"2\"}\n");
     assert_eq!(
         imported("_id;a;b\n1;1.234;1,5\n", &[]),
         "{\"_id\":1,\"a\":\"1.234\",\"b\":\"1,5\"}\n"

@@ -94,8 +94,10 @@ impl Table {
             ));
         }
 
+        let mut quotes_everything = table.header.quotes_everything();
         while let Some(row) = rows.next().transpose()? {
             stop.check()?;
+            quotes_everything &= row.quotes_everything();
             table.check_shape(&row).map_err(|error| error.at(row.at))?;
             for (cell, seen) in row.cells.iter().zip(&mut table.evidence) {
                 if !cell.text.is_empty() {
@@ -108,6 +110,8 @@ impl Table {
         }
         rows.check_separator()?;
         for (column, seen) in table.columns.iter_mut().zip(&mut table.evidence) {
+            // Quotes that stand around every value tell nothing about any.
+            seen.has_quotes &= !quotes_everything;
             match column {
                 Some(Column { kind: kind @ None, .. }) => {
                     *kind = if seen.is_text() { Some(Type::String) } else { seen.common };

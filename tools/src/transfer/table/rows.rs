@@ -24,6 +24,12 @@ pub(super) struct Row {
     pub cells: Vec<Cell>,
 }
 
+impl Row {
+    pub fn quotes_everything(&self) -> bool {
+        self.cells.iter().all(|cell| cell.is_quoted || cell.text.is_empty())
+    }
+}
+
 pub(super) struct Cell {
     /// Without the spaces around it, unless they are within quotes.
     pub text: String,
