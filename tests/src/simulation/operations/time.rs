@@ -63,10 +63,10 @@ impl World {
     /// way may forbid the move.
     pub fn move_clocks(&mut self, time: i64) {
         let span = time - self.time;
-        // While the side file is out of date, the next process could not tell a step back from a
-        // second jump. Nor, after a reboot, could it tell how much of a jump was downtime.
-        let has_rebooted = self.jump.is_some_and(|jump| jump.has_rebooted_unsaved);
-        if !self.witness_is_saved && (span < 0 || has_rebooted) {
+        // From a side file that is out of date, the next process cannot always tell a move of the
+        // clock from a jump or its end. It can for a jump that has just begun, until a reboot.
+        let is_fresh_jump = self.jump.is_some_and(|jump| !jump.has_rebooted_unsaved);
+        if !self.witness_is_saved && !is_fresh_jump {
             return;
         }
         if self.jump.as_mut().is_none_or(|jump| jump.pass(span)) {
