@@ -48,9 +48,9 @@ mod operations;
 mod options;
 mod query;
 pub mod replica;
+mod reports;
 #[cfg(feature = "simulation")]
 pub mod simulation;
-pub mod stats;
 mod storage;
 mod store;
 
@@ -58,5 +58,7 @@ pub use api::*;
 pub use bson;
 pub use clock::{Clock, ManualClock};
 pub use error::{Code, DuplicateKey, Error, Result};
-pub use options::{Durability, Options};
+pub use options::Options;
+pub use reports::stats;
+pub use storage::Durability;
 pub use store::Store;

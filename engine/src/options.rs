@@ -1,24 +1,13 @@
 //! The choices that are made when a store is opened.
 
 use crate::clock::SystemClock;
-use crate::storage::{BootClock, Config, Predicate, SystemBootClock, Tuning};
+use crate::storage::{BootClock, Config, Durability, Predicate, SystemBootClock, Tuning};
 use crate::{Clock, Code, Error, Result, query};
 use bson::{DateTime, RawDocument};
 use ebbdb_wal::{Disk, Vfs};
 use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
-
-/// What a write has survived by the time that it returns. Either way it is all or nothing.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub enum Durability {
-    /// It survives power loss. Concurrent writers share their syncs.
-    #[default]
-    Sync,
-    /// It survives the death of the process, and is synced within 100 ms. Power loss takes away
-    /// only the latest commits.
-    Buffered,
-}
 
 /// How [`Store::open_with`](crate::Store::open_with) opens a store. None of it is stored.
 #[derive(Clone, Debug)]
@@ -80,7 +69,7 @@ impl Options {
 
     /// For the store in a real directory.
     pub(crate) fn on_disk(self, dir: &Path) -> Result<Config> {
-        self.into_config(Arc::new(disk(dir)?), Tuning::FULL_SIZE)
+        self.into_config(Arc::new(disk(dir)?), Tuning::default())
     }
 
     pub(crate) fn into_config(self, vfs: Arc<dyn Vfs>, tuning: Tuning) -> Result<Config> {

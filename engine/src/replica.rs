@@ -6,7 +6,11 @@
 
 use crate::error::Result;
 use crate::operations::{Access, OpenBatch, refuse_inside_transaction, values::check_request};
-use crate::storage::{Batch, CollectionId, Engine, IndexId, Ledger, Snapshot, Stored};
+pub use crate::storage::{Consensus, FOLDER, Version};
+
+use crate::storage::{
+    Batch, Build, Engine, Snapshot, SystemCollection, ValidDocument, replication,
+};
 use crate::{Options, Store, commands};
 use bson::{DateTime, RawDocument, RawDocumentBuf};
 use ebbdb_index::Value;
@@ -16,27 +20,6 @@ use std::sync::Arc;
 
 /// The database that a member keeps its own records in.
 pub const LOCAL_DATABASE: &str = crate::storage::LOCAL_DATABASE;
-
-/// The folder within a member's directory that is left to its [`Consensus`].
-pub const FOLDER: &str = "raft";
-
-/// The members' way of agreeing on commits.
-pub trait Consensus: Send + Sync + 'static {
-    /// Whether this store decides what is written and what expires.
-    fn leads(&self) -> bool;
-
-    /// Tells the state that has been applied from every other.
-    fn version(&self) -> Version;
-
-    /// Returns when `effects` have been applied to this store, which they must be only in the state
-    /// `base`. It fails with [`NOT_WRITABLE_PRIMARY`](crate::Code::NOT_WRITABLE_PRIMARY) if they
-    /// never will be, and [`PRIMARY_STEPPED_DOWN`](crate::Code::PRIMARY_STEPPED_DOWN) if they may.
-    fn commit(&self, base: Version, effects: Vec<u8>) -> Result<()>;
-}
-
-/// A state of the replicated data.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Version(pub u64);
 
 /// A store that is one member of a set.
 #[derive(Clone, Debug)]
@@ -59,44 +42,51 @@ impl Replica {
 
     /// Commits `effects` and `notes` as one. A note replaces any other with its `_id`.
     pub fn apply(&self, effects: &[u8], notes: Vec<RawDocumentBuf>) -> Result<()> {
-        self.engine().apply(effects, notes.into_iter().map(Stored::new).collect::<Result<_>>()?)
+        replication::apply(
+            self.engine(),
+            effects,
+            notes.into_iter().map(ValidDocument::new).collect::<Result<_>>()?,
+        )
     }
 
     /// Makes all that has been applied durable.
     pub fn sync(&self) -> Result<()> {
-        self.engine().sync()
+        self.engine().files.sync()
     }
 
     /// The present state, which later commits leave as it is.
     pub fn export(&self) -> Result<Export> {
-        self.engine().candidates().map(Export)
+        self.engine().snapshot_ignoring_clock().map(Export)
     }
 
     /// Removes everything, notes included, to make way for another member's [`Export`].
     pub fn clear(&self) -> Result<()> {
-        self.engine().clear()
+        replication::clear(self.engine())
     }
 
     /// What the last leader has left undone, for a member that is about to lead.
     pub fn inherit(&self) -> Duties {
-        Duties { engine: Arc::clone(self.engine()), abandoned: self.engine().foreground_builds() }
+        Duties {
+            engine: Arc::clone(self.engine()),
+            abandoned: self.engine().maintenance.index_builder.foreground_builds(),
+        }
     }
 
     /// Does one step of an index build that the leader has begun, and says whether there was one.
     /// What is left when the leader finishes is done by [`apply`](Self::apply), which then takes long.
     pub fn build_ahead(&self) -> Result<bool> {
-        self.engine().build_ahead()
+        replication::build_ahead(self.engine())
     }
 
     /// Runs `work`, and again with the store's reserve given up if that gives [`DiskFull`](crate::Error::DiskFull).
     pub fn with_reserve<T>(&self, work: impl FnMut() -> Result<T>) -> Result<T> {
-        self.engine().with_reserve(work)
+        self.engine().files.reserve().lend(work)
     }
 
     /// Records the passing of time in every TTL index. The leader must call it at each eighth of
     /// `erase_within`, because others may still hold old versions of which it has none left.
     pub fn mark_time(&self) -> Result<()> {
-        self.engine().mark_time()
+        replication::mark_time(self.engine())
     }
 
     /// Makes one commit of all that `body` does, so that many clients' writes share one agreement.
@@ -104,7 +94,7 @@ impl Replica {
     pub fn together<T>(&self, body: impl FnOnce(Group<'_>) -> Result<T>) -> Result<T> {
         refuse_inside_transaction(self.engine())?;
         self.engine().write(|batch| {
-            batch.insist();
+            batch.require_consensus();
             body(Group { store: &self.0, batch: &RefCell::new(batch) })
         })
     }
@@ -117,14 +107,14 @@ impl Replica {
 /// See [`Replica::inherit`].
 pub struct Duties {
     engine: Arc<Engine>,
-    abandoned: Vec<(CollectionId, IndexId)>,
+    abandoned: Vec<Build>,
 }
 
 impl Duties {
     /// Expires what is due, and ends the index builds that were under way. It may take long, and
     /// may be tried again.
     pub fn carry_out(&self) -> Result<()> {
-        self.engine.take_over(&self.abandoned)
+        replication::take_over(&self.engine, &self.abandoned)
     }
 }
 
@@ -134,7 +124,7 @@ pub struct Export(Snapshot);
 impl Export {
     /// The note with this `_id`.
     pub fn note(&self, id: &str) -> Result<Option<RawDocumentBuf>> {
-        self.0.entry(Ledger::Notes, ebbdb_index::OwnedValue::from(id).as_value())
+        SystemCollection::Notes.get(&self.0, ebbdb_index::OwnedValue::from(id).as_value())
     }
 
     /// Whether there is no collection.
@@ -147,7 +137,7 @@ impl Export {
         &self,
         each: impl FnMut(&[u8]) -> Result<(), E>,
     ) -> Result<(), E> {
-        self.0.export(each)
+        replication::export(&self.0, each)
     }
 }
 
@@ -163,10 +153,10 @@ impl Group<'_> {
     /// Also gives the earliest deadline of the documents that the reply may quote.
     pub fn run(self, database: &str, command: &RawDocument) -> Result<(RawDocumentBuf, DateTime)> {
         check_request(command)?;
-        let watching = self.batch().watch(Arc::clone(self.store.engine().clock()));
+        let tracking = self.batch().track_deadlines(Arc::clone(self.store.engine().clock()));
         let access = Access { engine: self.store.engine(), transaction: Some(self.batch) };
         let reply = commands::run_in_group(self.store, access, database, command);
-        let earliest = self.batch().earliest_deadline(watching);
+        let earliest = self.batch().earliest_deadline(tracking);
         Ok((reply?, earliest.into()))
     }
 
@@ -175,12 +165,12 @@ impl Group<'_> {
         let mut holder = RawDocumentBuf::new();
         holder.append(bson::cstr!("_id"), id);
         let id = ebbdb_index::field(&holder, "_id").unwrap_or(Value::NULL);
-        self.batch().snapshot().entry(Ledger::Receipts, id)
+        SystemCollection::Receipts.get(&self.batch().snapshot(), id)
     }
 
     /// Keeps a document until the date in its field `until`, in place of any other with its `_id`.
     pub fn keep_receipt(self, receipt: RawDocumentBuf) -> Result<()> {
-        self.batch().enter(Ledger::Receipts, Stored::new(receipt)?)
+        SystemCollection::Receipts.put(&mut self.batch(), ValidDocument::new(receipt)?)
     }
 
     /// The size of the commit so far.

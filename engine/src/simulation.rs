@@ -5,7 +5,7 @@
 pub use crate::storage::{BootClock, BootId, Pause, Tuning, Uptime};
 
 use crate::offline::{Backup, Progress, Repair, Verification};
-use crate::storage::{Engine, Work};
+use crate::storage::Work;
 use crate::{Options, Result, Store};
 use ebbdb_wal::Vfs;
 use std::sync::Arc;
@@ -24,7 +24,7 @@ pub fn witnessed_by(mut options: Options, boot_clock: Arc<dyn BootClock>) -> Opt
 
 /// As [`offline::verify`](crate::offline::verify), on `vfs`.
 pub fn verify(vfs: Arc<dyn Vfs>, options: Options) -> Result<Verification> {
-    crate::storage::verify(options.into_config(vfs, Tuning::default())?, &mut drop)
+    crate::storage::verify(options.into_config(vfs, Tuning::TINY)?, &mut drop)
 }
 
 /// As [`offline::repair`](crate::offline::repair), from `vfs` to `new`.
@@ -48,7 +48,7 @@ pub trait Steps {
     /// One round of the compactor, which never flushes. Says whether there was work.
     fn compact_once(&self) -> Result<bool>;
     /// One step of entering segments in routers. Says whether there was one.
-    fn route_once(&self) -> Result<bool>;
+    fn map_ids_once(&self) -> Result<bool>;
     /// Records in the log that its last commit is durable, if it is.
     fn vouch(&self) -> Result<()>;
     /// Whether the store refuses all writes, as it does after a failed sync.
@@ -71,51 +71,53 @@ pub trait Steps {
 
 impl Steps for Store {
     fn expire(&self) -> Result<()> {
-        self.engine().expire()
+        self.engine().maintenance.sweeper.sweep()
     }
 
     fn flush(&self) -> Result<()> {
-        self.engine().flush()
+        self.engine().maintenance.flusher.flush()
     }
 
     fn reclaim(&self) -> Result<()> {
-        self.engine().reclaim()
+        self.engine().maintenance.reclaim()
     }
 
     fn compact_once(&self) -> Result<bool> {
-        self.engine().compact_once()
+        self.engine().maintenance.compactor.compact_once()
     }
 
-    fn route_once(&self) -> Result<bool> {
-        self.engine().route_once()
+    fn map_ids_once(&self) -> Result<bool> {
+        self.engine().maintenance.id_mapper.map_ids_once()
     }
 
     fn vouch(&self) -> Result<()> {
-        self.engine().vouch()
+        self.engine().files.vouch()
     }
 
     fn is_halted(&self) -> bool {
-        self.engine().check_log().is_err()
+        self.engine().files.check_writable().is_err()
     }
 
     fn sync(&self) -> Result<()> {
-        self.engine().sync()
+        self.engine().files.sync()
     }
 
     fn resume_builds(&self) -> Result<()> {
-        self.engine().resume(&self.engine().background_builds()).flatten()
+        let builder = &self.engine().maintenance.index_builder;
+        builder.resume(&builder.background_builds())?.refusal.map_or(Ok(()), Err)
     }
 
     fn reclaim_in_background(&self) {
-        self.engine().attempt(Work::Compaction, Engine::reclaim);
+        let maintenance = &self.engine().maintenance;
+        maintenance.failures.attempt(Work::Compaction, || maintenance.reclaim());
     }
 
     fn check_directory(&self) -> Result<()> {
-        self.engine().check_directory()
+        self.engine().maintenance.watchdog.check_directory()
     }
 
     fn backup_to(&self, vfs: Arc<dyn Vfs>, progress: impl FnMut(Progress)) -> Result<Backup> {
-        self.engine().backup(vfs, progress)
+        crate::storage::backup(self.engine(), vfs, progress)
     }
 
     fn start_threads(&self) -> Result<()> {

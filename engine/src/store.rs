@@ -5,7 +5,7 @@ use crate::offline::{Backup, Progress, back_up};
 use crate::operations::indexes::warn_of_unreadable;
 use crate::operations::refuse_inside_transaction;
 use crate::stats::Stats;
-use crate::storage::{Config, Engine, Workers};
+use crate::storage::{Config, Engine, Workers, inspect};
 use crate::{Error, Options, Result};
 use bson::DateTime;
 use parking_lot::Mutex;
@@ -50,7 +50,7 @@ impl Store {
 
     pub(crate) fn start_threads(&self) -> Result<()> {
         let cursors = Arc::clone(&self.0.cursors);
-        let close_idle = move |engine: &Engine| cursors.close_idle(|| engine.steady_now());
+        let close_idle = move |engine: &Engine| cursors.close_idle(|| engine.timeline.steady_now());
         self.0.workers.lock().start(&self.0.engine, close_idle)
     }
 
@@ -65,7 +65,7 @@ impl Store {
     /// [`ManualClock`](crate::ManualClock) and then look at the files.
     pub fn sweep(&self) -> Result<()> {
         refuse_inside_transaction(self.engine())?;
-        self.engine().sweep()
+        self.engine().maintenance.sweep_and_reclaim()
     }
 
     /// Erases every expired, deleted and overwritten version now, and gives back its space.
@@ -78,29 +78,29 @@ impl Store {
     /// As [`Store::compact`], calling `progress` after each segment that it rewrites.
     pub fn compact_with_progress(&self, progress: impl FnMut(Progress)) -> Result<()> {
         refuse_inside_transaction(self.engine())?;
-        self.engine().compact(progress)
+        self.engine().maintenance.compact(progress)
     }
 
     /// Believes a clock that is [in doubt](crate::stats::ClockDoubt), which otherwise takes up to a
     /// day. The documents that it hides are then erased, and cannot come back.
     pub fn trust_clock(&self) -> Result<()> {
         refuse_inside_transaction(self.engine())?;
-        self.engine().trust_clock()
+        self.engine().maintenance.clock_keeper.trust()
     }
 
     /// Fails if the store has been closed, or has [halted](crate::Error::Halted) and takes no more
     /// writes. It touches no file, so it suits a health check.
     pub fn check_health(&self) -> Result<()> {
         let engine = self.engine();
-        engine.check_open()?;
-        if engine.is_read_only() { Ok(()) } else { engine.check_log() }
+        engine.health.check_open()?;
+        if engine.is_read_only() { Ok(()) } else { engine.files.check_writable() }
     }
 
     /// Counts what the store holds, how far erasure is behind, and what maintenance has done.
     ///
     /// It works from footers and TTL trees and waits for no writer, so it may be polled.
     pub fn stats(&self) -> Result<Stats> {
-        self.engine().stats(&mut Err)
+        inspect::stats(self.engine(), &mut Err)
     }
 
     /// Copies the documents that are live now, with their indexes, into a new store in `dir`.
@@ -141,9 +141,9 @@ impl Store {
 
 impl Shared {
     fn end(&self, finish: fn(&Engine) -> Result<()>) -> Result<()> {
-        self.engine.check_process().inspect_err(|_| self.engine.disown())?;
+        self.engine.health.check_process().inspect_err(|_| self.engine.files.disown())?;
         let mut workers = self.workers.lock();
-        if !self.engine.refuse_callers() {
+        if !self.engine.health.refuse_callers() {
             return Ok(());
         }
         workers.join(&self.engine);

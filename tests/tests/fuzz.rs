@@ -116,8 +116,7 @@ fn a_repair_makes_no_collection_for_a_number_that_none_can_have() {
         seal::log(bytes);
     });
 
-    let repair =
-        simulation::repair(disk.mount(), new.mount(), Options::default(), Tuning::default());
+    let repair = simulation::repair(disk.mount(), new.mount(), Options::default(), Tuning::TINY);
 
     assert_eq!(repair.unwrap().damage[0].file, log);
     assert_eq!(TestStore::open(new, Options::default(), 0).unwrap().ids(), [1]);

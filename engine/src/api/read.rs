@@ -13,7 +13,7 @@ use bson::{Bson, Document};
 use serde::de::DeserializeOwned;
 
 impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
-    /// The document with this `_id`. It is the fastest read, and takes no lock.
+    /// The document with this `_id`. It is the fastest read, and does not take the writer lock.
     pub fn get(&self, id: impl Into<Bson>) -> Result<Option<T>> {
         let id = encode_value(id.into())?;
         read::get(self.target()?, id.as_value(), |stored| decode(stored.into()))

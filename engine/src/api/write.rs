@@ -9,7 +9,7 @@ use super::{
 use crate::error::{Code, Error, Result};
 use crate::operations::write::{self, Action, Change, DateGuard, Image, Outcome};
 use crate::query::Update;
-use crate::storage::Stored;
+use crate::storage::ValidDocument;
 use bson::Document;
 use ebbdb_index::{OwnedValue, Value};
 use serde::Serialize;
@@ -96,7 +96,7 @@ impl<T: Serialize + 'static, S: Scope> Collection<T, S> {
     /// `SystemTime` values do so by default: use [`bson::DateTime`]. It is also refused if it has
     /// that field under another spelling, such as `expiresAt` for an index on `expires_at`.
     pub fn insert_one(&self, document: impl Borrow<T>) -> Result<InsertOneResult> {
-        let stored = Stored::new(encode(document.borrow())?)?;
+        let stored = ValidDocument::new(encode(document.borrow())?)?;
         let inserted_id = stored.id().to_bson();
         write::insert(self.target()?, vec![stored], date_guard::<T>())?;
         Ok(InsertOneResult { inserted_id })
@@ -111,7 +111,7 @@ impl<T: Serialize + 'static, S: Scope> Collection<T, S> {
         let documents = documents.into_iter();
         let mut stored = Vec::with_capacity(documents.size_hint().0);
         for document in documents {
-            stored.push(Stored::new(encode(document.borrow())?)?);
+            stored.push(ValidDocument::new(encode(document.borrow())?)?);
         }
         let inserted_ids = stored.iter().map(|document| document.id().to_bson()).collect();
         if !stored.is_empty() {

@@ -84,8 +84,8 @@ pub(crate) fn run_in_group(
 
 fn execute(request: Request) -> Result<RawDocumentBuf> {
     let store = request.store;
-    store.engine().check_process()?;
-    store.cursors().close_idle(|| store.engine().steady_now());
+    store.engine().health.check_process()?;
+    store.cursors().close_idle(|| store.engine().timeline.steady_now());
     names::check_database(request.database)?;
     if request.is_in_transaction() {
         transaction::admit(&request)?;
@@ -96,7 +96,7 @@ fn execute(request: Request) -> Result<RawDocumentBuf> {
     let must_sync = concern::check(request.arguments)? && !store.engine().is_read_only();
     let reply = (request.command.run)(&request)?;
     if must_sync {
-        store.engine().sync()?;
+        store.engine().files.sync()?;
     }
     Ok(reply.finish())
 }

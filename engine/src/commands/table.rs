@@ -146,7 +146,7 @@ static COMMANDS: &[Command] = &[
 
 /// It succeeds on a store that has halted, since mongodump pings before it saves the documents.
 fn ping(request: &Request) -> Result<Reply> {
-    request.store.engine().check_open().map(|()| Reply::new())
+    request.store.engine().health.check_open().map(|()| Reply::new())
 }
 
 pub(super) fn find(name: &[u8]) -> Result<&'static Command> {

@@ -12,7 +12,7 @@ use crate::operations::values::parse_projection;
 use crate::operations::write::{self, Action, Change, DateGuard, Image, Report, Statement};
 use crate::operations::{Selection, names};
 use crate::query::Update;
-use crate::storage::Stored;
+use crate::storage::ValidDocument;
 use bson::spec::ElementType;
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::Value;
@@ -87,7 +87,8 @@ fn run_changes(request: &Request, name: &str, parse: Parser) -> Result<Report> {
 
 pub(super) fn insert(request: &Request) -> Result<Reply> {
     let documents = statements(request, "documents")?.into_iter();
-    let stored = documents.map(|document| Stored::new(document.to_owned()).map(Statement::Insert));
+    let stored =
+        documents.map(|document| ValidDocument::new(document.to_owned()).map(Statement::Insert));
     write_reply(run(request, stored)?)
 }
 

@@ -173,6 +173,11 @@ impl Error {
         }
     }
 
+    /// Whether a sync has failed, after which nobody knows what the disk holds.
+    pub(crate) fn is_failed_sync(&self) -> bool {
+        matches!(self, Self::Io { action: "sync", .. })
+    }
+
     /// The message without anything from a document, which a log would keep past its deadline.
     pub fn for_log(&self) -> String {
         match self {

@@ -24,8 +24,8 @@ impl Target<'_> {
         let Access { engine, transaction } = self.access;
         if transaction.is_none() && !engine.is_read_only() {
             refuse_inside_transaction(engine)?;
-            engine.check_open()?;
-            engine.deliver_backlog(self.namespace);
+            engine.health.check_open()?;
+            engine.maintenance.sweeper.deliver_backlog(self.namespace);
         }
         Ok(())
     }
@@ -76,7 +76,7 @@ impl<'a> Access<'a> {
 
     /// A snapshot to keep during a long write. What it shows must be checked again in the write.
     pub fn candidates(self) -> Result<Snapshot> {
-        let Some(open) = self.transaction else { return self.engine.candidates() };
+        let Some(open) = self.transaction else { return self.engine.snapshot_ignoring_clock() };
         let batch = open.batch();
         Ok(batch.snapshot_with_hidden().unwrap_or_else(|| batch.snapshot()))
     }

@@ -1,5 +1,6 @@
 //! A set of positions within one segment or memtable.
 
+use super::invariant;
 use ebbdb_index::Position;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -27,11 +28,11 @@ impl Bitmap {
         &self.words
     }
 
-    /// Ignores a position that there is no room for, which is one written after the set was sized.
     pub fn set(&mut self, position: Position, member: bool) {
-        if let Some(word) = self.words.get_mut(position.index() / 64) {
-            *word = *word & !(1 << (position.0 % 64)) | u64::from(member) << (position.0 % 64);
-        }
+        let Some(word) = self.words.get_mut(position.index() / 64) else {
+            invariant::broken("a position lies within its part")
+        };
+        *word = *word & !(1 << (position.0 % 64)) | u64::from(member) << (position.0 % 64);
     }
 
     pub fn count(&self) -> u32 {

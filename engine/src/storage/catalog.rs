@@ -210,6 +210,11 @@ impl Cap {
 }
 
 impl IndexDef {
+    /// An index with this specification, which belongs to no collection.
+    pub fn draft(spec: Document, compile: Compile) -> Result<Self> {
+        Self::new(IndexId(u32::MAX), spec, BuildState::Ready, compile)
+    }
+
     pub(super) fn new(
         id: IndexId,
         spec: Document,

@@ -1,123 +1,106 @@
-//! The state that all handles and threads of one store share.
+//! An open store: its owners, and the calls that take several of them.
+//!
+//! The engine has no state and no lock of its own. `recovery` opens one.
 
-use super::catalog::{BuildState, Compile, IndexDef};
-use super::files::{Directory, Reserve};
-use super::health::Health;
-use super::ids::IndexId;
+use super::config::Config;
+use super::counters::Counters;
+use super::health::{Health, Work};
 use super::maintenance::Maintenance;
-use super::timeline::Timeline;
-use super::tuning::Tuning;
-use super::witness::{BootClock, Witness};
-use super::write::Writer;
-use crate::replica::Consensus;
-use crate::{Clock, Durability, Error, Result};
-use bson::Document;
-use ebbdb_wal::{Log, Vfs};
-use parking_lot::Mutex;
-use std::any::Any;
+use super::read::Snapshot;
+use super::store_files::{StoreFiles, despite_full_disk};
+use super::view::Timeline;
+use super::write::{Batch, Caller, Committer, transaction};
+use crate::{Clock, Error, Result};
 use std::path::PathBuf;
 use std::sync::Arc;
-use std::time::Duration;
 
-/// How a store is opened.
-#[derive(Clone)]
-pub struct Config {
-    pub vfs: Arc<dyn Vfs>,
-    pub clock: Arc<dyn Clock>,
-    /// The witness of `clock`. `None` if that is its own.
-    pub boot_clock: Option<Arc<dyn BootClock>>,
-    pub durability: Durability,
-    pub erase_within: Duration,
-    pub read_only: bool,
-    pub create: bool,
-    pub compile: Compile,
-    pub tuning: Tuning,
-    /// `None` unless the store is a member of a replica set.
-    pub consensus: Option<Arc<dyn Consensus>>,
-}
-
+/// What all handles and threads of one store share. Each field uses only those before it.
 pub struct Engine {
-    pub(super) config: Config,
-    pub(super) dir: Directory,
-    /// `None` when read-only.
-    pub(super) log: Option<Log>,
-    pub(super) timeline: Timeline,
-    pub(super) witness: Arc<Witness>,
-    /// In a replica set, held from planning a commit until it is applied. Taken before `writer`.
-    pub(super) planning: Mutex<()>,
-    pub(super) writer: Mutex<Writer>,
-    pub(super) reserve: Reserve,
-    pub(super) maintenance: Maintenance,
-    pub(super) health: Health,
-    pub(super) lock: Mutex<Option<Box<dyn Any + Send + Sync>>>,
+    pub config: Arc<Config>,
+    pub(super) counters: Arc<Counters>,
+    pub health: Arc<Health>,
+    pub files: Arc<StoreFiles>,
+    pub timeline: Arc<Timeline>,
+    pub(super) committer: Arc<Committer>,
+    pub maintenance: Maintenance,
 }
 
 impl Engine {
+    /// Runs `read` on the present state. See [`Snapshot::read`].
+    #[inline]
+    pub fn read<T>(&self, read: impl FnMut(&Snapshot) -> Result<T>) -> Result<T> {
+        self.health.check_open()?;
+        Snapshot::read(&self.timeline, read)
+    }
+
+    /// See [`Snapshot::ignoring_clock`].
+    pub fn snapshot_ignoring_clock(&self) -> Result<Snapshot> {
+        self.health.check_open()?;
+        Ok(Snapshot::ignoring_clock(&self.timeline))
+    }
+
+    /// Makes one commit of what `plan` does, or none if it fails. See [`Committer::commit`].
+    #[inline]
+    pub fn write<T>(&self, plan: impl FnOnce(&mut Batch) -> Result<T>) -> Result<T> {
+        self.committer.commit(Caller::User(&|| self.maintenance.throttle.wait()), plan)
+    }
+
+    /// As [`Engine::write`], for code that may take long. See [`transaction`].
+    pub fn transact<T, E: From<Error>>(
+        &self,
+        plan: impl FnOnce(&mut Batch) -> Result<T, E>,
+    ) -> Result<T, E> {
+        transaction::commit(&self.committer, &|| self.maintenance.throttle.wait(), plan)
+    }
+
     pub fn clock(&self) -> &Arc<dyn Clock> {
         self.timeline.clock()
     }
 
     /// The store's directory.
     pub fn path(&self) -> PathBuf {
-        self.dir.vfs.path("")
-    }
-
-    /// The collections as they are defined now. Unlike a read, this does not look at the clock.
-    pub fn catalog(&self) -> Vec<Arc<super::CollectionDef>> {
-        self.timeline.view().tables.values().map(|table| Arc::clone(&table.def)).collect()
-    }
-
-    /// An index with this specification, which belongs to no collection.
-    pub fn draft_index(&self, spec: Document) -> Result<IndexDef> {
-        IndexDef::new(IndexId(u32::MAX), spec, BuildState::Ready, self.config.compile)
+        self.files.dir().vfs.path("")
     }
 
     pub fn is_read_only(&self) -> bool {
         self.config.read_only
     }
 
-    /// Fails if the store is closed, or was opened by another process than this one.
-    #[inline]
-    pub fn check_open(&self) -> Result<()> {
-        self.health.check_open()
+    /// Leaves an empty log and nothing overdue, so that a program which opens the store only for
+    /// moments still erases. Callers are refused by now, and the threads have ended.
+    pub fn close(&self) -> Result<()> {
+        // A write that came in before callers were refused ends first.
+        self.committer.while_idle(|| ());
+        let closed = if self.is_read_only() { Ok(()) } else { self.tidy_and_seal() };
+        self.release();
+        tracing::debug!(dir = %self.path().display(), "closed the store");
+        let remaining = self.maintenance.failures.remaining().into_iter().next();
+        closed
+            .and(remaining.map_or(Ok(()), |failed| Err(Error::Background(Box::new(failed.error)))))
     }
 
-    /// Fails in a child that was forked after the store was opened.
-    #[inline]
-    pub fn check_process(&self) -> Result<()> {
-        self.health.check_process()
-    }
-
-    pub(super) fn log(&self) -> Result<&Log> {
-        self.log.as_ref().ok_or(Error::ReadOnly)
-    }
-
-    /// Fails unless files may be changed.
-    pub fn check_log(&self) -> Result<()> {
-        self.log()?.check().map_err(|error| self.dir.explain(error))
-    }
-
-    /// Makes every commit so far durable.
-    pub fn sync(&self) -> Result<()> {
-        let log = self.log()?;
-        log.sync(log.end()).map_err(|error| self.dir.explain(error))
-    }
-
-    /// Stops all writing if `outcome` is a failed sync, after which nobody knows what the disk holds.
-    pub(super) fn halt_on_failed_sync<T>(&self, outcome: Result<T>) -> Result<T> {
-        outcome.inspect_err(|error| {
-            if let Error::Io { action: "sync", .. } = error {
-                self.halt(error.to_string());
+    fn tidy_and_seal(&self) -> Result<()> {
+        let Self { files, maintenance, .. } = self;
+        let checked = maintenance.watchdog.check_directory();
+        let swept = maintenance.sweeper.sweep();
+        let tidied = maintenance.reclaim_and_flush().and(swept);
+        // If the log could not be emptied, a last record vouches for the others.
+        let sealed = files.sync().and_then(|()| files.vouch()).and_then(|()| files.sync());
+        if checked.is_ok() && tidied.is_ok() && sealed.is_ok() {
+            // That was one more attempt at each of these, so their earlier failures are over.
+            use Work::{Compaction, DirectoryCheck, Flush, Sweep, Sync};
+            for work in [DirectoryCheck, Sweep, Flush, Compaction, Sync] {
+                self.health.note_success(work);
             }
-        })
+        }
+        checked.and(despite_full_disk(tidied)).and(sealed)
     }
 
-    pub(super) fn halt(&self, cause: String) {
-        self.log.iter().for_each(|log| log.halt(cause.clone()));
-    }
-
-    /// Turns callers away from now on. False if that had been done already.
-    pub fn refuse_callers(&self) -> bool {
-        self.health.refuse_callers()
+    /// Stops all writing, and gives up the directory.
+    pub fn release(&self) {
+        self.files.halt(Error::Closed.to_string());
+        // Steps that callers on other threads have begun see the halt and end. Until they have,
+        // they may still touch files.
+        self.maintenance.while_idle(|| self.committer.while_idle(|| self.files.unlock()));
     }
 }

@@ -5,7 +5,7 @@
 
 use super::catalog::Namespace;
 use super::ids::SegmentId;
-use crate::stats::Failure;
+use crate::reports::stats::Failure;
 use crate::{Error, Result};
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
@@ -17,7 +17,6 @@ pub struct Health {
     /// Tells a forked child from the process that opened the store.
     origin: forkguard::Guard,
     closed: AtomicBool,
-    clock_is_in_doubt: AtomicBool,
     halt_is_logged: AtomicBool,
     failures: Mutex<Vec<Failed>>,
 }
@@ -72,7 +71,6 @@ impl Health {
         Self {
             origin: forkguard::new(),
             closed: false.into(),
-            clock_is_in_doubt: false.into(),
             halt_is_logged: false.into(),
             failures: Mutex::default(),
         }
@@ -93,11 +91,6 @@ impl Health {
     /// Turns callers away from now on. False if that had been done already.
     pub fn refuse_callers(&self) -> bool {
         !self.closed.swap(true, SeqCst)
-    }
-
-    /// Gives what was noted last.
-    pub fn note_clock_doubt(&self, is_in_doubt: bool) -> bool {
-        self.clock_is_in_doubt.swap(is_in_doubt, SeqCst)
     }
 
     /// Logs that the store has stopped writing, once.

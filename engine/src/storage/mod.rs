@@ -1,61 +1,176 @@
 //! The storage engine. It knows documents, keys and deadlines, and nothing of query operators.
 //!
-//! | Place | Job |
+//! `docs/architecture.md` follows one write, one read and one expiry through these files. This page
+//! has what all of them take for granted: the layers, the words, the locks and the invariants.
+//!
+//! # Layers
+//!
+//! A module uses only those that come after it in this table. `engine/tests/layers.rs` reads the
+//! table, and fails if an import goes the other way or a module is missing from it.
+//!
+//! | Modules | Job |
 //! | --- | --- |
-//! | `view`, `part`, `catalog` | what the store holds at one moment |
-//! | `memtable/`, `segment/` | the two places where documents lie |
-//! | `read/` | snapshots, lookups and scans |
-//! | `write/` | planning, logging and publishing a commit |
-//! | `timeline` | the order of commits and deadlines, as readers see it |
-//! | `witness/` | a second opinion on the time, for a clock that jumps ahead |
-//! | `health` | whether the store may be called, and what has failed in its background |
-//! | `maintenance/` | the sweeper, flushes, compaction, index builds and backups |
-//! | `survey/` | counts and descriptions of all that, for `Store::stats` and the tools |
-//! | `salvage/` | verifying a store, and repairing a damaged one |
-//! | `files/`, `recovery` | the directory, the manifest, the reserve, and opening them |
+//! | `workers` | the background threads |
+//! | `salvage`, `backup`, `replication`, `inspect` | verifying and repairing, copying, a replica set's needs, reports |
+//! | `recovery`, `engine` | opening a store; the [`Engine`], which holds the owners below |
+//! | `maintenance` | one owner for each job: sweeping, flushing, compacting, building indexes |
+//! | `system_collections`, `write` | planning, logging and publishing a commit; the owner is `Committer` |
+//! | `read` | snapshots, lookups and scans |
+//! | `store_files`, `manifest` | the log, the reserve and the files in use; the owner is `StoreFiles` |
+//! | `view` | what the store holds at one moment; the owner is `Timeline` |
+//! | `witness` | a second opinion on the time, for a clock that jumps ahead |
+//! | `memtable`, `segment` | the two places where documents lie |
+//! | `health`, `counters` | whether the store may be called, what has failed, and what has been done |
+//! | `config`, `tuning`, `catalog` | how the store was opened, its sizes, and collections' definitions |
+//! | `valid_document`, `record`, `files` | documents and keys as storage passes them on; the directory |
+//! | `bitmap`, `ids`, `time`, `boot_clock`, `signal`, `invariant` | small values and tools |
+//!
+//! # Glossary
+//!
+//! What is stored:
+//!
+//! - A **version** is one stored state of a document. An update adds a version, and kills the old one.
+//! - A **memtable** holds a collection's newest versions in memory. Only the log has them on disk.
+//! - A **segment** is a file of versions with their index **trees**. It never changes.
+//! - A **part** is a memtable or a segment, with what is dead and swept in it. A version's **position**
+//!   is its number within its part.
+//! - A **table** is one collection's definition and parts. A **view** is all the tables.
+//! - A **snapshot** is a view with a commit number and a time to read it at.
+//! - The **manifest** is the file that lists the segments, and says where the log begins.
+//! - The **reserve** is a file that holds disk space, which is given up to free more on a full disk.
+//!
+//! How a version ends:
+//!
+//! - It is **dead** once it is deleted or overwritten. A segment's **dead set** has those positions.
+//! - It is **due** once its deadline has passed by the clock. Reads hide it.
+//! - It is **swept** once an `Expire` in the log covers it, which makes its expiry final. The `Expire`
+//!   leaves a **mark** on each part.
+//! - It is **gone** if it is dead, due or swept, and **live** otherwise.
+//! - It is **erased** once no file holds its bytes.
+//! - With `expireInto` it is **delivered**: deleted, and copied to another collection, in one commit.
+//!
+//! How things change:
+//!
+//! - An **effect** is one step of a commit: put, delete, expire, define or drop.
+//! - A **batch** is a commit while it is being planned. A commit is **pending** from its reading of the
+//!   clock until it is **published**, which is when readers see it. Its number is a `Seq`.
+//! - A **rewrite** copies the versions that are not dead or swept, its **survivors**, into new segments.
+//!   A **flush** is a rewrite of all memtables, which are **frozen** for it.
+//! - A **checkpoint** writes the manifest, and then removes the files that it no longer names.
+//! - A store **halts** when it can no longer trust its files or itself. It then only reads.
+//!
+//! Time:
+//!
+//! - The **highest** time is the latest that anyone has read from the clock. Readers use it if the clock
+//!   steps back.
+//! - The **settled** time is one before which no pending commit was planned. See `view/timeline.rs`.
+//! - The **witnessed** time is the latest that the machine's boot clock agrees with. The clock is
+//!   **in doubt** while it is more than a minute ahead of that. See `witness`.
+//!
+//! # Locks
+//!
+//! A thread that holds one of these may take only those further down. Each is private to its owner.
+//!
+//! | Lock | Owner | Held |
+//! | --- | --- | --- |
+//! | `rewriting` | `Compactor` | while segments are rewritten |
+//! | `flushing` | `Flusher` | throughout a flush |
+//! | `mapping` | `IdMapper` | while segments are entered in an id map |
+//! | `checked` | `Watchdog` | while the directory is checked |
+//! | `checkpointing` | `Checkpointer` | while a manifest is written |
+//! | `writer`, *the writer lock* | `Committer` | to plan and log a commit, or to replace the view |
+//! | `removing` | `LiveFiles` | while files are removed |
+//! | `saved` | `Witness` | while its side file is written |
+//! | `state` | `Reserve` | while its file changes size |
+//! | those of the log | `ebbdb_wal::Log` | to append, and to choose who syncs |
+//! | `pending` | `Timeline` | to read the clock for a commit, and to publish |
+//!
+//! A replica set has one more, which comes first of all: `planning`, in `Committer`. The primary holds
+//! it from planning a commit until *another thread* has applied that commit, and applying may flush
+//! or merge. So on a member, no thread may begin a commit while it holds a lock of the table.
+//!
+//! All other locks are held for a few instructions, and none of the above is taken under them: `lists`
+//! in `LiveFiles`, `lock` in `StoreFiles`, `failures` in `Health`, `reckoning` in `Witness`,
+//! `undeliverable` in `Sweeper`, and those inside a memtable, a dead set or an id map. The exception is
+//! the lock on a memtable's trees, under which a scan brings them up to date.
+//!
+//! A read never takes the writer lock. It takes `pending` and the locks inside the parts, and waits for
+//! a commit only as `view/timeline.rs` describes. A writer is throttled before it takes any lock.
+//!
+//! # Invariants
+//!
+//! Each is checked where it is made, and a broken one halts the store (see `invariant.rs`). Those marked
+//! *costly* are checked only in debug builds and in the simulation.
+//!
+//! | Invariant | Checked in |
+//! | --- | --- |
+//! | At most one version of an `_id` is not dead (*costly*). | `BatchState::put` |
+//! | A version dies once. Undoing revives only a dead one, and retracts only the newest. | `Memtable`, `DeadSet` |
+//! | A table has its segments first, and then one or two memtables. | `Table::refresh` |
+//! | All slots of a table are in one id map. | `IdMapView::of` |
+//! | The published commit never falls, and the settled time is no later than the highest. | `Timeline` |
+//! | A position lies within its part. | `Bitmap::set` |
+//! | A segment's offsets fit into 32 bits, and its deadlines ascend (*costly*). | `SegmentWriter::add` |
+//! | A rewrite writes each survivor once, and knows where it went (*costly*). | `RewriteJob::copy` |
+//! | A part is replaced by one rewrite alone. | `Copied::install` |
+//! | A manifest names each number once, and its dead sets fit their segments. | `Manifest::write` |
+//! | The start of the log never moves back, and no file that a manifest names is removed. | `LiveFiles` |
 
+mod backup;
 mod bitmap;
+mod boot_clock;
 mod catalog;
+mod config;
+mod counters;
 mod engine;
 mod files;
 mod health;
 mod ids;
+pub mod inspect;
+mod invariant;
 mod maintenance;
+mod manifest;
 mod memtable;
-mod part;
 mod read;
+mod record;
 mod recovery;
-mod replication;
-mod routing;
+pub mod replication;
 mod salvage;
 mod segment;
-mod stored;
-mod survey;
+mod signal;
+mod store_files;
+mod system_collections;
+#[cfg(test)]
+mod tests;
 mod time;
-mod timeline;
 mod tuning;
+mod valid_document;
 mod view;
 mod witness;
+mod workers;
 mod write;
 
+pub use backup::backup;
+pub use boot_clock::{BootClock, SystemBootClock};
+#[cfg(feature = "simulation")]
+pub use boot_clock::{BootId, Uptime};
 pub use catalog::{CollectionDef, EXPIRE_INTO, IndexDef, Namespace, Predicate, REQUIRE_EXPIRY};
-pub use engine::{Config, Engine};
+pub use config::{Config, Consensus, Durability, FOLDER, Version};
+pub use engine::Engine;
 pub use files::Directory;
 #[cfg(feature = "simulation")]
 pub use health::Work;
 pub use ids::{CollectionId, IndexId};
-pub use maintenance::Workers;
-pub use read::{Found, Horizon, Reader, Resume, Snapshot, Stamp};
-pub use recovery::Fault;
-pub use replication::{LOCAL_DATABASE, Ledger};
+pub use inspect::{Inspector, VersionInfo};
+pub use maintenance::Build;
+pub use read::{Found, Horizon, Reader, Resume, Snapshot, SnapshotId};
+pub use recovery::OnFault;
 pub use salvage::{repair, verify};
-pub use stored::{Stored, id_key, id_of};
-pub use survey::{Sighting, Survey};
+pub use system_collections::{LOCAL_DATABASE, SystemCollection};
 pub use time::UnixMillis;
 #[cfg(feature = "simulation")]
 pub use tuning::Pause;
 pub use tuning::Tuning;
-pub use witness::{BootClock, SystemBootClock};
-#[cfg(feature = "simulation")]
-pub use witness::{BootId, Uptime};
+pub use valid_document::{ValidDocument, id_key, id_of};
+pub use workers::Workers;
 pub use write::{Batch, WRAPPER_BYTES};

@@ -3,33 +3,34 @@
 //! Nothing on disk changes until all of that has been read without fault, and a crash at any
 //! point leaves the next opening the same work.
 
-use super::engine::{Config, Engine};
-use super::files::{Directory, FileKind, Manifest, Reserve, SegmentEntry};
+use super::config::Config;
+use super::engine::Engine;
+use super::files::{Directory, DirectoryLock, FileKind};
 use super::health::Health;
 use super::ids::{FIRST_CATALOG_ID, SegmentId, SharedSeq};
-use super::maintenance::Maintenance;
-use super::part::Part;
+use super::maintenance::{Dependencies, Maintenance};
+use super::manifest::{Manifest, SegmentEntry};
 use super::segment::Segment;
+use super::store_files::{LiveFiles, StoreFiles, despite_full_disk};
+use super::system_collections::SystemCollection;
 use super::time::{RisingTime, UnixMillis};
-use super::timeline::Timeline;
-use super::view::{LogStart, View};
+use super::view::{LogStart, Part, Timeline, View};
 use super::witness::Witness;
-use super::write::Writer;
-use crate::{Error, Result};
+use super::write::backlog::{self, Round};
+use super::write::{Committer, Writer};
+use crate::{Code, Error, Result};
 use ebbdb_wal::{LockMode, Log, LogNumber, Replay};
-use std::any::Any;
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
 
 /// Is told of each file or record that cannot be read. If it returns `Ok`, that one is left out.
-pub type Fault<'a> = &'a mut dyn FnMut(Error) -> Result<()>;
-pub(super) type Lock = Box<dyn Any + Send + Sync>;
+pub type OnFault<'a> = &'a mut dyn FnMut(Error) -> Result<()>;
 
 impl Engine {
     /// Opens the store, or creates one. No thread is started.
     pub fn open(config: Config) -> Result<Self> {
-        let lock = enter(&config)?;
+        let lock = lock_or_create(&config)?;
         Self::recover(config, lock, &mut Err)
     }
 
@@ -37,7 +38,7 @@ impl Engine {
     /// lists why each was left out. It still needs the manifest.
     pub fn open_damaged(config: Config) -> Result<(Self, Vec<Error>)> {
         let config = Config { read_only: true, ..config };
-        let lock = enter(&config)?;
+        let lock = lock_or_create(&config)?;
         let mut faults = Vec::new();
         let engine = Self::recover(config, lock, &mut |error| {
             faults.push(error);
@@ -47,21 +48,21 @@ impl Engine {
     }
 
     /// Reads the store in a directory that the caller has locked.
-    pub(super) fn recover(config: Config, lock: Lock, fault: Fault<'_>) -> Result<Self> {
+    pub(super) fn recover(config: Config, lock: DirectoryLock, fault: OnFault<'_>) -> Result<Self> {
         let manifest = Manifest::read(&Directory { vfs: Arc::clone(&config.vfs) }, config.compile)?;
         Self::recover_from(config, lock, manifest, fault)
     }
 
     pub(super) fn recover_from(
         config: Config,
-        lock: Lock,
+        lock: DirectoryLock,
         manifest: Manifest,
-        fault: Fault<'_>,
+        fault: OnFault<'_>,
     ) -> Result<Self> {
         let dir = Directory { vfs: Arc::clone(&config.vfs) };
         let (first_log, next_segment) = (manifest.first_log, manifest.next_segment);
         let view = load(&dir, manifest, fault)?;
-        let maintenance = Maintenance::new(&view, next_segment, config.erase_within);
+        let live = LiveFiles::new(&view, next_segment);
         let replay = read_log(&dir, first_log, fault)?;
         let witness = Arc::new(Witness::open(&config, &dir)?);
         let (view, writer) = apply(&dir, &config, &witness, view, &replay, fault)?;
@@ -70,31 +71,77 @@ impl Engine {
             None
         } else {
             let log = Log::resume(Arc::clone(&dir.vfs), &replay).map_err(|e| dir.explain(e))?;
-            remove_leftovers(&dir, &maintenance.segment_ids(), first_log..=replay.last_file())?;
+            remove_leftovers(&dir, &live.segment_ids(), first_log..=replay.last_file())?;
             Some(log)
         };
-        let engine = Self {
-            timeline: Timeline::new(Arc::clone(&config.clock), view),
-            planning: Default::default(),
-            writer: writer.into(),
-            reserve: Reserve::new(dir.clone()),
-            health: Health::new(),
-            lock: Some(lock).into(),
-            witness,
-            maintenance,
-            config,
-            dir,
-            log,
-        };
-        if engine.log.is_some() {
-            engine.after_recovery()?;
+        let (config, counters) = (Arc::new(config), Arc::default());
+        let health = Arc::new(Health::new());
+        let files = Arc::new(StoreFiles::new(dir, lock, log, live));
+        let timeline = Arc::new(Timeline::new(Arc::clone(&config.clock), witness, view));
+        let committer = Arc::new(Committer::new(
+            Arc::clone(&config),
+            Arc::clone(&health),
+            Arc::clone(&files),
+            Arc::clone(&timeline),
+            Arc::clone(&counters),
+            writer,
+        ));
+        let maintenance = Maintenance::new(&Dependencies {
+            config: &config,
+            health: &health,
+            files: &files,
+            timeline: &timeline,
+            counters: &counters,
+            committer: &committer,
+        });
+        let engine = Self { config, counters, health, files, timeline, committer, maintenance };
+        if !engine.is_read_only() {
+            prepare_for_writing(&engine)?;
         }
         Ok(engine)
     }
 }
 
+/// Takes up what the last run left undone, as far as that is quick.
+fn prepare_for_writing(engine: &Engine) -> Result<()> {
+    let Engine { config, timeline, committer, maintenance, .. } = engine;
+    let view = timeline.view();
+    let (collections, replayed_commits) = (view.tables.len(), view.published.get().0);
+    tracing::info!(dir = %engine.path().display(), collections, replayed_commits, "opened the store");
+    maintenance.checkpointer.take_up_manifest()?;
+    if config.consensus.is_none() {
+        refuse_if_member(engine)?;
+    }
+    despite_full_disk(maintenance.clock_keeper.record())?;
+    // In a replica set the rest takes agreement, so it is for the member that becomes the primary.
+    if config.consensus.is_some() {
+        return Ok(());
+    }
+    let builder = &maintenance.index_builder;
+    despite_full_disk(builder.abandon(&builder.foreground_builds()))?;
+    // A program that opens the store to look at its queue should find something there. A failure
+    // is ignored, since the sweeper meets it again.
+    for from in backlog::collections(timeline) {
+        let _ = backlog::deliver(committer, from, Round::ONE_COMMIT);
+    }
+    Ok(())
+}
+
+/// A member that was changed by itself would differ from the others for ever.
+fn refuse_if_member(engine: &Engine) -> Result<()> {
+    if !engine.timeline.view().names.contains_key(&SystemCollection::Notes.namespace()) {
+        return Ok(());
+    }
+    let message = format!(
+        "{} is a member of a replica set: write to it through `ebb serve --replica-set`, open it \
+         read-only, or make a store of its own with `ebb backup`",
+        engine.path().display()
+    );
+    Err(Error::refused(Code::NOT_WRITABLE_PRIMARY, message))
+}
+
 /// Locks the directory, and makes a store in it if there is none and that is allowed.
-fn enter(config: &Config) -> Result<Lock> {
+fn lock_or_create(config: &Config) -> Result<DirectoryLock> {
     let dir = Directory { vfs: Arc::clone(&config.vfs) };
     let may_create = config.create && !config.read_only;
     if may_create {
@@ -121,7 +168,7 @@ pub(super) fn create(dir: &Directory) -> Result<()> {
         .map(drop)
 }
 
-fn load(dir: &Directory, manifest: Manifest, fault: Fault<'_>) -> Result<View> {
+fn load(dir: &Directory, manifest: Manifest, fault: OnFault<'_>) -> Result<View> {
     let catalog = manifest.collections.iter().map(|(def, _)| Arc::clone(def)).collect();
     let mut view = View {
         tables: Default::default(),
@@ -131,8 +178,8 @@ fn load(dir: &Directory, manifest: Manifest, fault: Fault<'_>) -> Result<View> {
         frozen: None,
         generation: 0,
         published: SharedSeq::default(),
-        highest: RisingTime::new(UnixMillis::DAWN),
-        settled: RisingTime::new(UnixMillis::DAWN),
+        highest: RisingTime::new(UnixMillis::MIN),
+        settled: RisingTime::new(UnixMillis::MIN),
     };
     for (def, entries) in manifest.collections {
         let mut parts = Vec::new();
@@ -158,7 +205,7 @@ fn open_segment(dir: &Directory, entry: &SegmentEntry) -> Result<Segment> {
     Ok(file)
 }
 
-pub(super) fn read_log(dir: &Directory, first: LogNumber, fault: Fault<'_>) -> Result<Replay> {
+pub(super) fn read_log(dir: &Directory, first: LogNumber, fault: OnFault<'_>) -> Result<Replay> {
     let mut faults = Vec::new();
     let replay = Replay::read_past(&*dir.vfs, first, &mut |error| {
         faults.push(dir.explain(error));
@@ -174,14 +221,16 @@ fn apply(
     witness: &Arc<Witness>,
     view: View,
     replay: &Replay,
-    fault: Fault<'_>,
+    fault: OnFault<'_>,
 ) -> Result<(View, Writer)> {
     let (mut view, mut writer) = (Arc::new(view), Writer::new(config, Arc::clone(witness)));
     let now = config.clock.now().into();
-    // A flush was cut off. Even if its log file holds no commit, only another flush removes it.
-    writer.unflushed.load = u64::from(replay.last_file() > view.log_start.file);
+    // With several log files, a flush was cut off. Only another flush removes the older ones.
+    if replay.last_file() > view.log_start.file {
+        writer.note_leftover_log();
+    }
     for (file, record) in replay.records() {
-        match writer.replay(Arc::clone(&view), record.payload, now, config.compile) {
+        match writer.replay(Arc::clone(&view), record.payload, now) {
             Ok(next) => view = next,
             Err(error @ Error::Damaged { .. }) => fault(error)?,
             Err(error) => {

@@ -11,8 +11,8 @@ pub struct UnixMillis(pub i64);
 impl UnixMillis {
     /// The deadline of a document that does not expire.
     pub const NEVER: Self = Self(i64::MAX);
-    /// Before every deadline.
-    pub const DAWN: Self = Self(i64::MIN);
+    /// The earliest time that there is. Every deadline is later.
+    pub const MIN: Self = Self(i64::MIN);
 
     /// This time, `span` later.
     pub fn plus(self, span: Duration) -> Self {
@@ -49,7 +49,7 @@ pub struct Lifetime(pub u32);
 impl Lifetime {
     /// When a document with this date in its field expires.
     pub fn deadline(self, date: UnixMillis) -> UnixMillis {
-        UnixMillis(date.0.saturating_add(i64::from(self.0) * 1000).max(UnixMillis::DAWN.0 + 1))
+        UnixMillis(date.0.saturating_add(i64::from(self.0) * 1000).max(UnixMillis::MIN.0 + 1))
     }
 
     /// The latest date that has expired at `now`.

@@ -13,56 +13,58 @@ pub struct Tuning {
     pub max_segment_bytes: u64,
     /// How many segments a large collection keeps before they are merged.
     pub segments_per_collection: usize,
-    /// A collection gets a router from this many documents on, in this many overlapping segments.
-    pub routed_from_keys: u64,
-    /// See `routed_from_keys`. With 0, the segments need not overlap or have been searched.
-    pub routed_from_segments: usize,
-    /// The memory of all routers together.
-    pub router_bytes: u64,
+    /// A collection gets an id map from this many documents on, in this many overlapping segments.
+    pub id_map_from_keys: u64,
+    /// See `id_map_from_keys`. With 0, the segments need not overlap or have been searched.
+    pub id_map_from_segments: usize,
+    /// The memory of all id maps together.
+    pub id_map_bytes: u64,
     /// The reserve of an empty store.
     pub reserve_bytes: u64,
     /// Makes the `_id`s of delivered documents the same in each run.
-    pub serial_seed: Option<u64>,
+    pub delivery_id_seed: Option<u64>,
     /// Called at each [`Pause`], on the thread that does the work.
     pub pause: Option<Arc<dyn Fn(Pause) + Send + Sync>>,
 }
 
-impl Tuning {
-    /// The sizes of a real store.
-    pub const FULL_SIZE: Self = Self {
-        memtable_bytes: 32 << 20,
-        small_segment_bytes: 256 << 10,
-        max_segment_bytes: 128 << 20,
-        segments_per_collection: 64,
-        routed_from_keys: 200_000,
-        routed_from_segments: 8,
-        router_bytes: 48 << 20,
-        reserve_bytes: 256 << 10,
-        serial_seed: None,
-        pause: None,
-    };
-
-    pub(super) fn at(&self, point: Pause) {
-        if let Some(pause) = &self.pause {
-            pause(point);
+/// The sizes of a real store.
+impl Default for Tuning {
+    fn default() -> Self {
+        Self {
+            memtable_bytes: 32 << 20,
+            small_segment_bytes: 256 << 10,
+            max_segment_bytes: 128 << 20,
+            segments_per_collection: 64,
+            id_map_from_keys: 200_000,
+            id_map_from_segments: 8,
+            id_map_bytes: 48 << 20,
+            reserve_bytes: 256 << 10,
+            delivery_id_seed: None,
+            pause: None,
         }
     }
 }
 
-/// Sizes so small that a few dozen documents meet every kind of maintenance.
-impl Default for Tuning {
-    fn default() -> Self {
-        Self {
-            memtable_bytes: 16 << 10,
-            small_segment_bytes: 512,
-            max_segment_bytes: 64 << 10,
-            segments_per_collection: 8,
-            routed_from_keys: 4,
-            routed_from_segments: 0,
-            router_bytes: 192,
-            reserve_bytes: 4 << 10,
-            serial_seed: None,
-            pause: None,
+impl Tuning {
+    /// Sizes so small that a few dozen documents meet every kind of maintenance.
+    #[cfg(any(test, feature = "simulation"))]
+    pub const TINY: Self = Self {
+        memtable_bytes: 16 << 10,
+        small_segment_bytes: 512,
+        max_segment_bytes: 64 << 10,
+        segments_per_collection: 8,
+        id_map_from_keys: 4,
+        id_map_from_segments: 0,
+        id_map_bytes: 192,
+        reserve_bytes: 4 << 10,
+        delivery_id_seed: None,
+        pause: None,
+    };
+
+    /// Lets a test act at `point`. In a real store it does nothing.
+    pub(super) fn pause_at(&self, point: Pause) {
+        if let Some(pause) = &self.pause {
+            pause(point);
         }
     }
 }
@@ -86,8 +88,8 @@ pub enum Pause {
     Published,
     /// The new manifest is durable, and the files that it replaced are still there.
     Checkpointed,
-    /// Some segments have been entered in a router, and no reader knows their lanes yet.
-    Routed,
+    /// Some segments have been entered in an id map, and no reader knows their slots yet.
+    Mapped,
     /// An index build is about to give one more segment its tree.
     Building,
     /// An index build is about to look for duplicates.

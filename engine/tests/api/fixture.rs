@@ -21,7 +21,7 @@ pub struct Fixture {
 pub fn open(dir: &TempDir, clock: impl Clock) -> Store {
     let options = Options::default().clock(clock).durability(Durability::Buffered);
     let disk = ebbdb_wal::Disk::new(dir.path()).unwrap();
-    simulation::open(Arc::new(disk), options, Tuning::FULL_SIZE).unwrap()
+    simulation::open(Arc::new(disk), options, Tuning::default()).unwrap()
 }
 
 impl Fixture {

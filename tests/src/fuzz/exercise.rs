@@ -21,7 +21,7 @@ pub fn exercise(disk: &SimDisk) -> bool {
     let readable = read_all(&db);
     let _ = store.stats();
     let _ = store.resume_builds();
-    let _ = store.route_once();
+    let _ = store.map_ids_once();
     write(&db.database());
     db.set_clock(10_000);
     let _ = store.sweep();

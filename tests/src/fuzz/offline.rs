@@ -22,7 +22,7 @@ fn verify_and_repair(disk: &SimDisk, opens: bool) {
         assert!(opens || !report.damage.is_empty(), "a store that does not open passes as sound");
     }
     let new = SimDisk::new(0);
-    if simulation::repair(disk.mount(), new.mount(), options(), Tuning::default()).is_ok() {
+    if simulation::repair(disk.mount(), new.mount(), options(), Tuning::TINY).is_ok() {
         let damage = simulation::verify(new.mount(), options()).expect("a store").damage;
         assert!(damage.is_empty(), "a repaired store is damaged: {damage:?}");
     }

@@ -153,7 +153,7 @@ impl World {
             *lent.lock() = Some(world);
         };
         Tuning {
-            serial_seed: Some(self.tally.crashes() << 20),
+            delivery_id_seed: Some(self.tally.crashes() << 20),
             pause: Some(Arc::new(pause)),
             ..self.mix.tuning.clone()
         }
@@ -271,7 +271,7 @@ impl World {
         match pause {
             Pause::Planned => self.reach_commit(),
             Pause::Frozen => self.tally.note(Event::Flush),
-            Pause::Moved | Pause::TimeHeld | Pause::Written | Pause::Routed => {}
+            Pause::Moved | Pause::TimeHeld | Pause::Written | Pause::Mapped => {}
             Pause::Published => self.tally.note(Event::Publication),
             Pause::Checkpointed => {
                 self.tally.note(Event::Manifest);

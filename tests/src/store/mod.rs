@@ -109,7 +109,7 @@ impl TestStore {
                 action();
             }
         };
-        let tuning = Tuning { pause: Some(Arc::new(pause)), ..Tuning::default() };
+        let tuning = Tuning { pause: Some(Arc::new(pause)), ..Tuning::TINY };
         *self.store.lock() =
             Some(simulation::open(self.disk.mount(), self.options.clone(), tuning)?);
         Ok(())

@@ -70,7 +70,7 @@ pub fn verify(disk: &SimDisk) -> Verification {
 }
 
 pub fn try_repair(disk: &SimDisk, new: &SimDisk, millis: i64) -> ebbdb::Result<Repair> {
-    simulation::repair(disk.mount(), new.mount(), options(millis), Tuning::default())
+    simulation::repair(disk.mount(), new.mount(), options(millis), Tuning::TINY)
 }
 
 /// Repairs with the clock at `millis`, and checks that the original is as it was and that the

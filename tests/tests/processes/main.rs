@@ -14,7 +14,7 @@ use std::time::Duration;
 fn open_busy(dir: &Path, options: Options) -> Store {
     let disk = Arc::new(ebbdb_wal::Disk::new(dir).unwrap());
     let options = options.erase_within(Duration::from_secs(1));
-    let store = simulation::open(disk, options, Tuning::default()).unwrap();
+    let store = simulation::open(disk, options, Tuning::TINY).unwrap();
     store.start_threads().unwrap();
     store
 }

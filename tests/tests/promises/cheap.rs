@@ -70,7 +70,7 @@ impl Traffic {
 
 #[test]
 fn mixed_lifetimes_are_copied_few_times_in_few_files() {
-    let mut traffic = Traffic::new(Tuning::FULL_SIZE);
+    let mut traffic = Traffic::new(Tuning::default());
     let (copies, segments) = traffic.run(60);
     assert!(copies < 1.7 && segments <= 64, "{copies} copies, {segments} segments");
 
@@ -83,16 +83,16 @@ fn mixed_lifetimes_are_copied_few_times_in_few_files() {
 
 #[test]
 fn among_many_collections_a_small_one_keeps_few_files() {
-    let mut traffic = Traffic::new(Tuning::FULL_SIZE);
+    let mut traffic = Traffic::new(Tuning::default());
     (1..200).for_each(|number| drop(traffic.collection(number)));
     let (copies, segments) = traffic.run(30);
     assert!(copies < 3.5 && segments <= 12, "{copies} copies, {segments} segments");
 }
 
 #[test]
-fn only_overlapping_segments_that_are_being_searched_get_a_router() {
+fn only_overlapping_segments_that_are_being_searched_get_an_id_map() {
     for (stride, overlap) in [(1, false), (7919, true)] {
-        let traffic = Traffic::new(Tuning { routed_from_keys: 100, ..Tuning::FULL_SIZE });
+        let traffic = Traffic::new(Tuning { id_map_from_keys: 100, ..Tuning::default() });
         let (store, collection) = (&traffic.store, traffic.collection(0));
         let id = |n: i32| n * stride % 1000;
         for first in (0..1000).step_by(100) {
@@ -103,10 +103,10 @@ fn only_overlapping_segments_that_are_being_searched_get_a_router() {
         traffic.reopen();
         let (store, collection) = (&traffic.store, traffic.collection(0));
         let found = || (-5..1005).filter(|&id| collection.get(id).unwrap().is_some()).count();
-        assert!(!store.route_once().unwrap(), "nobody has searched it");
+        assert!(!store.map_ids_once().unwrap(), "nobody has searched it");
         assert_eq!(found(), 1000);
-        assert_eq!(store.route_once().unwrap(), overlap);
-        assert!(!store.route_once().unwrap());
+        assert_eq!(store.map_ids_once().unwrap(), overlap);
+        assert!(!store.map_ids_once().unwrap());
         assert_eq!(found(), 1000);
     }
 }

@@ -300,7 +300,7 @@ fn a_backup_and_a_repair_keep_what_is_hidden_and_are_in_doubt_themselves() {
 
     let made = db.store().backup_to(backup.mount(), |_| {}).unwrap();
     db.close();
-    simulation::repair(db.disk.mount(), repaired.mount(), db.options(), Tuning::default()).unwrap();
+    simulation::repair(db.disk.mount(), repaired.mount(), db.options(), Tuning::TINY).unwrap();
 
     assert_eq!((made.documents, made.clock_doubt.map(|doubt| doubt.hidden)), (2, Some(2)));
     for disk in [backup, repaired] {

@@ -18,8 +18,7 @@ fn format_1_opens_with_its_segments_and_its_log() {
     let clock = ManualClock::new(DateTime::from_millis(0));
     let options = Options::default().clock(clock.clone());
     assert!(simulation::verify(disk.mount(), options.clone()).unwrap().damage.is_empty());
-    let database =
-        simulation::open(disk.mount(), options, Tuning::default()).unwrap().database("test");
+    let database = simulation::open(disk.mount(), options, Tuning::TINY).unwrap().database("test");
     let ids = |name: &str, filter| {
         let found = database.collection::<Document>(name).find(filter).unwrap();
         Bson::from_iter(found.map(|document| document.unwrap().remove("_id").unwrap()))

@@ -6,17 +6,17 @@ mod ttl;
 mod why;
 
 pub use crate::operations::obstacle::{Cause, Fix, Obstacle};
-pub use files::{
-    Log, LogEffect, LogFile, LogRecord, SegmentSummary, Segments, Standing, UnreadableSegment,
-    inspect_log, inspect_segments,
+pub use crate::reports::{
+    LogEffect, LogFile, LogRecord, SegmentSummary, Standing, UnreadableSegment,
 };
+pub use files::{Log, Segments, inspect_log, inspect_segments};
 pub use future::{FutureDate, FutureDates};
 pub use ttl::{Bucket, CollectionExpiry, Expiries, Lifetime, NeverExpiring, inspect_ttl};
 pub use why::{Explanation, Explanations, Verdict, why};
 
 use super::Damage;
 use crate::stats::{ClockDoubt, CollectionStats, Usage};
-use crate::storage::{Engine, Fault, Survey};
+use crate::storage::{Engine, Inspector, OnFault, inspect};
 use crate::{Error, ManualClock, Options, Result};
 use bson::DateTime;
 use serde::Serialize;
@@ -65,7 +65,8 @@ pub struct Contents {
 /// Counts what the store in `dir` will hold at `now` if nothing more is written or erased.
 pub fn inspect(dir: impl AsRef<Path>, now: DateTime) -> Result<Inspection<Contents>> {
     look(dir.as_ref(), now, |engine, _, fault| {
-        let (stats, (log_bytes, directory_bytes)) = (engine.stats(fault)?, engine.file_sizes()?);
+        let (stats, (log_bytes, directory_bytes)) =
+            (inspect::stats(engine, fault)?, inspect::file_sizes(engine)?);
         Ok(Contents {
             total: stats.total,
             collections: stats.collections,
@@ -77,14 +78,14 @@ pub fn inspect(dir: impl AsRef<Path>, now: DateTime) -> Result<Inspection<Conten
 
 /// The doubt about the system's clock that the store in `dir` would have if it were opened now.
 pub fn clock_doubt(dir: impl AsRef<Path>) -> Result<Option<ClockDoubt>> {
-    Engine::clock_doubt_in(Options::default().read_only(true).on_disk(dir.as_ref())?)
+    inspect::clock_doubt_in(Options::default().read_only(true).on_disk(dir.as_ref())?)
 }
 
 /// Opens the store with its clock stopped at `now`, and notes the damage that `find` passes over.
 fn look<T>(
     dir: &Path,
     now: DateTime,
-    find: impl FnOnce(&Engine, &Survey, Fault<'_>) -> Result<T>,
+    find: impl FnOnce(&Engine, &Inspector, OnFault<'_>) -> Result<T>,
 ) -> Result<Inspection<T>> {
     let options = Options::default().read_only(true).clock(ManualClock::new(now));
     let mut damage = BTreeSet::new();
@@ -97,11 +98,15 @@ fn look<T>(
         }
         Ok(())
     };
-    let looked = Engine::open_for_survey(options.on_disk(dir)?).and_then(|(engine, faults)| {
+    let looked = inspect::open(options.on_disk(dir)?).and_then(|(engine, faults)| {
         faults.into_iter().try_for_each(&mut note)?;
-        let survey = engine.survey()?;
-        let found = find(&engine, &survey, &mut note)?;
-        Ok((found, survey.commits(), engine.unreadable_segments(&survey, &mut note)?))
+        let inspector = Inspector::of(&engine)?;
+        let found = find(&engine, &inspector, &mut note)?;
+        Ok((
+            found,
+            inspector.commits(),
+            inspect::unreadable_segments(&engine, &inspector, &mut note)?,
+        ))
     });
     let (found, commits_in_log, unreadable) = looked.map_err(Error::with_advice)?;
     let (clock_doubt, damage) = (clock_doubt(dir)?, damage.into_iter().collect());

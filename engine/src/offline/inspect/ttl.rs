@@ -6,6 +6,7 @@ use crate::Result;
 use crate::offline::Progress;
 use crate::operations::obstacle::{Cause, Obstacle, path_of};
 use crate::stats::Usage;
+use crate::storage::inspect;
 use crate::storage::{CollectionDef, IndexDef, IndexId, UnixMillis, id_of};
 use bson::{Bson, DateTime, Document, RawDocument};
 use serde::Serialize;
@@ -30,17 +31,17 @@ pub fn inspect_ttl(
     now: DateTime,
     mut progress: impl FnMut(Progress),
 ) -> Result<Inspection<Expiries>> {
-    look(dir.as_ref(), now, |engine, survey, fault| {
-        let stats = engine.stats(fault)?.collections;
-        let all: Vec<_> = survey.collections().zip(stats).collect();
+    look(dir.as_ref(), now, |engine, inspector, fault| {
+        let stats = inspect::stats(engine, fault)?.collections;
+        let all: Vec<_> = inspector.collections().zip(stats).collect();
         let has_ttl = |def: &CollectionDef| ttl_indexes(def).next().is_some();
         let total = all.iter().filter(|(def, _)| has_ttl(def)).map(|c| c.1.usage.live.count).sum();
         let (mut done, mut collections) = (0, Vec::new());
         for (def, stats) in all {
             let mut tally = Tally::default();
             if has_ttl(def) {
-                survey.each_live(def, fault, |document, deadline| {
-                    tally.add(def, document, deadline, survey.now);
+                inspector.each_live(def, fault, |document, deadline| {
+                    tally.add(def, document, deadline, inspector.now);
                     done += 1;
                     if done % STRIDE == 0 || done == total {
                         progress(Progress { done, total });

@@ -6,7 +6,7 @@ use super::{Inspection, look};
 use crate::operations::names::full_namespace;
 use crate::operations::obstacle::Obstacle;
 use crate::storage::{
-    CollectionDef, IndexDef, Namespace, Sighting, Survey, UnixMillis, id_key, id_of,
+    CollectionDef, IndexDef, Inspector, Namespace, UnixMillis, VersionInfo, id_key, id_of,
 };
 use crate::{Code, Error, Result};
 use bson::{Bson, DateTime, RawDocument};
@@ -29,16 +29,18 @@ pub fn why(
 ) -> Result<Inspection<Explanations>> {
     let wanted = full_namespace(namespace)?;
     let mut unknown = None;
-    let inspection = look(dir.as_ref(), now, |_, survey, fault| {
+    let inspection = look(dir.as_ref(), now, |_, inspector, fault| {
         let (mut documents, mut keys) = (Vec::new(), BTreeSet::new());
-        match survey.collections().find(|def| def.namespace == wanted) {
-            None => unknown = Some(no_such_collection(survey, &wanted)),
+        match inspector.collections().find(|def| def.namespace == wanted) {
+            None => unknown = Some(no_such_collection(inspector, &wanted)),
             Some(def) => {
                 for id in ids {
                     let key = id_key(OwnedValue::from_bson(id)?.as_value());
                     if keys.insert(key.clone()) {
-                        let seen = survey.sight(def, &key).or_else(|e| fault(e).map(|()| None));
-                        documents.extend(seen?.map(|seen| Explanation::of(def, seen, survey.now)));
+                        let seen =
+                            inspector.version(def, &key).or_else(|e| fault(e).map(|()| None));
+                        documents
+                            .extend(seen?.map(|seen| Explanation::of(def, seen, inspector.now)));
                     }
                 }
             }
@@ -49,8 +51,8 @@ pub fn why(
     unknown.filter(|_| inspection.damage.is_empty()).map_or(Ok(inspection), Err)
 }
 
-fn no_such_collection(survey: &Survey, wanted: &Namespace) -> Error {
-    let mut names: Vec<_> = survey.collections().map(|def| &def.namespace).collect();
+fn no_such_collection(inspector: &Inspector, wanted: &Namespace) -> Error {
+    let mut names: Vec<_> = inspector.collections().map(|def| &def.namespace).collect();
     names.sort_by_key(|name| !name.collection().eq_ignore_ascii_case(wanted.collection()));
     let listed: Vec<_> = names.iter().take(MAX_SUGGESTIONS).map(ToString::to_string).collect();
     let known = match names.len() - listed.len() {
@@ -119,7 +121,7 @@ pub struct Verdict {
 impl Explanation {
     fn of(
         def: &CollectionDef,
-        Sighting { document, expired, swept, file }: Sighting<'_>,
+        VersionInfo { document, expired, swept, file }: VersionInfo<'_>,
         now: UnixMillis,
     ) -> Self {
         let verdicts: Vec<_> = ttl_indexes(def).map(|index| Verdict::of(index, document)).collect();

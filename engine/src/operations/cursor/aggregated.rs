@@ -108,7 +108,7 @@ fn gather(
             selection.time_limit.check_at_row(passed)
         };
         Search::new(reader, &selection, context).each(|found| {
-            let version = Copied::of(found, snapshot.stamp());
+            let version = Copied::of(found, snapshot.id());
             let untraced = |version: Copied| Row { document: version.document, origin: None };
             intake.push(if keeps_origins { traced(version) } else { untraced(version) }, &mut watch)
         })?;

@@ -7,7 +7,7 @@ use crate::operations::values::ELEMENT_OVERHEAD_BYTES;
 use crate::operations::{Access, Selection, Target};
 use crate::query::Context;
 use crate::storage::{
-    CollectionId, Engine, Found, Reader, Resume, Snapshot, Stamp, UnixMillis, id_key,
+    CollectionId, Engine, Found, Reader, Resume, Snapshot, SnapshotId, UnixMillis, id_key,
 };
 use bson::RawDocumentBuf;
 use ebbdb_index::{MAX_DOCUMENT_BYTES, Value};
@@ -46,8 +46,17 @@ impl ChunkSize {
 /// When a copy was made, which tells how long it can be trusted.
 #[derive(Clone, Copy)]
 pub(super) struct Seen {
-    stamp: Stamp,
+    snapshot_id: SnapshotId,
     pub deadline: UnixMillis,
+}
+
+impl Seen {
+    /// Whether a read now would find the same version.
+    #[inline]
+    fn still_holds(self, engine: &Engine) -> Result<bool> {
+        engine.health.check_open()?;
+        Ok(self.snapshot_id.still_shows(&engine.timeline, self.deadline))
+    }
 }
 
 pub(super) struct Copied {
@@ -56,8 +65,11 @@ pub(super) struct Copied {
 }
 
 impl Copied {
-    pub fn of(found: Found, stamp: Stamp) -> Self {
-        Self { document: found.document.to_owned(), seen: Seen { stamp, deadline: found.deadline } }
+    pub fn of(found: Found, snapshot_id: SnapshotId) -> Self {
+        Self {
+            document: found.document.to_owned(),
+            seen: Seen { snapshot_id, deadline: found.deadline },
+        }
     }
 }
 
@@ -90,7 +102,7 @@ impl Subject {
         id: impl Fn() -> Value<'a>,
         seen: Seen,
     ) -> Result<Since> {
-        if access.transaction.is_none() && access.engine.still_shows(seen.stamp, seen.deadline)? {
+        if access.transaction.is_none() && seen.still_holds(access.engine)? {
             return Ok(Since::Untouched);
         }
         self.look_again(access, id(), seen)
@@ -98,12 +110,12 @@ impl Subject {
 
     fn look_again(&self, access: Access, id: Value, seen: Seen) -> Result<Since> {
         access.read(|snapshot| {
-            if snapshot.stamp() == seen.stamp && snapshot.now() < seen.deadline {
+            if snapshot.id() == seen.snapshot_id && snapshot.now() < seen.deadline {
                 return Ok(Since::Untouched);
             }
             Ok(match self.reader(snapshot)?.get(&id_key(id))? {
                 Some(found) if self.selection.filter.matches(found.document, &self.context)? => {
-                    Since::Present(Copied::of(found, snapshot.stamp()), snapshot.now())
+                    Since::Present(Copied::of(found, snapshot.id()), snapshot.now())
                 }
                 _ => Since::Gone,
             })
@@ -131,7 +143,7 @@ impl Chunk {
         (route, from): (&Route, Option<&Bookmark>),
         mut passes_over: impl FnMut(Found) -> Result<bool>,
         size: ChunkSize,
-        stamp: Stamp,
+        snapshot_id: SnapshotId,
     ) -> Result<Self> {
         let (mut copies, mut bytes) =
             (VecDeque::with_capacity(size.documents.min(FIRST_CAPACITY)), 0);
@@ -140,7 +152,7 @@ impl Chunk {
                 return Ok(true);
             }
             bytes += found.document.as_bytes().len() + ELEMENT_OVERHEAD_BYTES;
-            copies.push_back(Copied::of(found, stamp));
+            copies.push_back(Copied::of(found, snapshot_id));
             Ok(copies.len() < size.documents && bytes < size.bytes)
         })?;
         Ok(Self { copies, bookmark, second_pass: None })
@@ -173,7 +185,7 @@ impl Source {
                 passed += 1;
                 Ok(passed <= selection.skip)
             };
-            let chunk = Chunk::read(&search, (&route, None), skips, size, snapshot.stamp())?;
+            let chunk = Chunk::read(&search, (&route, None), skips, size, snapshot.id())?;
             let may_repeat = chunk.bookmark.is_some()
                 && route.can_shift(reader.def())
                 && !target.access.engine.is_read_only();
@@ -227,8 +239,7 @@ impl Source {
         let size = ChunkSize::ahead(read_ahead).within(self.allowed);
         let was_given = |found: Found| self.given.as_ref().map_or(Ok(false), |all| all.has(found));
         let read = |from: Option<&Bookmark>, second_pass| {
-            let chunk =
-                Chunk::read(&search, (&self.route, from), was_given, size, snapshot.stamp())?;
+            let chunk = Chunk::read(&search, (&self.route, from), was_given, size, snapshot.id())?;
             Ok(Chunk { second_pass, ..chunk })
         };
         let Chunk { bookmark, second_pass, .. } = &self.chunk;

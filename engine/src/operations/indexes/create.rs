@@ -26,7 +26,7 @@ pub(crate) fn create(target: Target, specs: &[IndexSpec]) -> Result<Created> {
     let (collection, unfinished, created) =
         target.redefine(|batch| begin(batch, target.namespace, specs))?;
     if !unfinished.is_empty() {
-        target.access.engine.finish_indexes(collection, &unfinished)?;
+        target.access.engine.maintenance.index_builder.finish(collection, &unfinished)?;
         unfinished.into_iter().for_each(|index| warn_of_undated(target, index));
     }
     Ok(created)

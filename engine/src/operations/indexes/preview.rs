@@ -46,14 +46,15 @@ fn count(
     reader: Reader,
     specs: &[IndexSpec],
 ) -> Result<TtlPreview> {
-    let drafts = specs.iter().map(|spec| engine.draft_index(spec.to_document()?));
+    let drafts =
+        specs.iter().map(|spec| IndexDef::draft(spec.to_document()?, engine.config.compile));
     let mut indexes = drafts.collect::<Result<Vec<_>>>()?;
     let kept = reader.def().indexes.iter().filter(|old| specs.iter().all(|s| s.name != old.name));
     indexes.extend(kept.map(|old| IndexDef::clone(old)));
     let mut preview = TtlPreview::default();
     // A document that a clock in doubt hides would come back, unless the change expires it by the
     // witnessed time too.
-    let with_hidden = snapshot.as_of(engine.witnessed(snapshot.now()));
+    let with_hidden = snapshot.as_of(engine.timeline.witness().confirm(snapshot.now()));
     with_hidden.table_by_id(reader.def().id).unwrap_or(reader).for_each(|found| {
         let is_hidden = reader.def().deadline(found.document) <= snapshot.now();
         let now = if is_hidden { with_hidden.now() } else { snapshot.now() };

@@ -5,7 +5,7 @@ use crate::storage::Engine;
 
 /// For when the store has been opened.
 pub(crate) fn warn_of_unreadable(engine: &Engine) {
-    for collection in engine.catalog() {
+    for collection in engine.timeline.view().tables.values().map(|table| &table.def) {
         for index in &collection.indexes {
             let filter = index.filter().and_then(|filter| filter.downcast_ref::<Filter>());
             if let Some(cause) = filter.and_then(Filter::unreadable_pattern) {

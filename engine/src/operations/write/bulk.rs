@@ -7,7 +7,7 @@ use crate::error::{Code, Error, Result};
 use crate::operations::collections::existing_or_new;
 use crate::operations::{Target, TimeLimit};
 use crate::query::WorkMark;
-use crate::storage::{Batch, Namespace, Stored};
+use crate::storage::{Batch, Namespace, ValidDocument};
 use ebbdb_index::OwnedValue;
 use std::collections::VecDeque;
 
@@ -18,7 +18,7 @@ const EXAMINED_PER_COMMIT: u64 = 10_000;
 const MAX_QUEUED: usize = 10_000;
 
 pub(crate) enum Statement {
-    Insert(Stored),
+    Insert(ValidDocument),
     Change(Box<Change>),
 }
 
@@ -103,7 +103,7 @@ fn certain(failure: Error, position: usize) -> Result<Error> {
         let message = "the primary has changed, and the write may have been made wholly, partly or not at all";
         return Err(Error::refused(Code::PRIMARY_STEPPED_DOWN, message));
     }
-    if matches!(failure, Error::Halted { .. } | Error::Io { action: "sync", .. }) {
+    if matches!(failure, Error::Halted { .. }) || failure.is_failed_sync() {
         let message = format!(
             "{failure}. The statements from index {position} on may have been stored wholly, partly \
              or not at all: check them once the store is reopened"

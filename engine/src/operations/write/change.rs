@@ -8,7 +8,7 @@ use crate::operations::collections::existing_or_new;
 use crate::operations::search::{Search, context_at};
 use crate::operations::{Selection, Target};
 use crate::query::{Context, Projection, Update, Updated};
-use crate::storage::{Batch, Found, Namespace, Reader, Stored};
+use crate::storage::{Batch, Found, Namespace, Reader, ValidDocument};
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::OwnedValue;
 
@@ -129,7 +129,7 @@ impl Change {
         };
         let Updated { document, counts_as_change } =
             update.apply(current, &self.selection.filter, context)?;
-        let updated = Stored::new(document)?;
+        let updated = ValidDocument::new(document)?;
         guard.check(reader.def(), updated.document())?;
         let after = image.is_some_and(|image| image.after);
         let image = self.shape(image, if after { updated.document() } else { current }, context)?;
@@ -151,7 +151,7 @@ impl Change {
         let Action::Update { update, upsert: true, guard } = &self.action else {
             return Ok(Outcome::default());
         };
-        let new = Stored::new(update.upsert(&self.selection.filter, context)?)?;
+        let new = ValidDocument::new(update.upsert(&self.selection.filter, context)?)?;
         let image = self.shape(image.filter(|image| image.after), new.document(), context)?;
         let upserted_id = Some(new.id().to_owned());
         let collection = existing_or_new(batch, namespace)?;

@@ -14,14 +14,18 @@ pub(super) use undated::in_place_of_date;
 use super::Target;
 use super::collections::existing_or_new;
 use crate::error::Result;
-use crate::storage::Stored;
+use crate::storage::ValidDocument;
 
 /// Work that may be split is committed at about this size, which bounds memory and lets other
 /// writers and the sweeper in between.
 const COMMIT_BYTES: usize = 4 << 20;
 
 /// Inserts all of `documents` in one commit, or none of them.
-pub(crate) fn insert(target: Target, documents: Vec<Stored>, guard: DateGuard) -> Result<()> {
+pub(crate) fn insert(
+    target: Target,
+    documents: Vec<ValidDocument>,
+    guard: DateGuard,
+) -> Result<()> {
     target.access.write(|batch| {
         let collection = existing_or_new(batch, target.namespace)?;
         documents.iter().try_for_each(|each| guard.check(&collection, each.document()))?;

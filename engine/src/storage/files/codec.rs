@@ -1,6 +1,6 @@
 //! Little-endian fields, for the manifest, segment footers and log records.
 
-use crate::storage::UnixMillis;
+use crate::storage::time::UnixMillis;
 
 /// Appends fields to a buffer.
 pub trait Encoder {

@@ -1,13 +1,14 @@
 //! The names in a store's directory, who may have it, and errors that name its files.
 
-use super::Manifest;
 use crate::storage::ids::SegmentId;
-use crate::storage::witness;
 use crate::{Code, Error, Result};
 use ebbdb_wal::{LockMode, LogNumber, Vfs};
 use std::any::Any;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
+
+/// Holds a directory until it is dropped.
+pub type DirectoryLock = Box<dyn Any + Send + Sync>;
 
 /// What a name in the directory stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,11 +29,11 @@ pub enum FileKind {
 impl FileKind {
     fn of(name: &str) -> Self {
         match name {
-            Manifest::FILE => Self::Manifest,
-            Manifest::NEXT_FILE => Self::NextManifest,
+            Directory::MANIFEST => Self::Manifest,
+            Directory::NEXT_MANIFEST => Self::NextManifest,
             Directory::LOCK => Self::Lock,
             super::Reserve::FILE => Self::Reserve,
-            witness::FILE | witness::NEXT_FILE => Self::Witness,
+            Directory::WITNESS | Directory::NEXT_WITNESS => Self::Witness,
             _ if name.starts_with('.') || name == "lost+found" => Self::Incidental,
             _ => (LogNumber::of_file(name).map(Self::Log))
                 .or(SegmentId::of_file(name).map(Self::Segment))
@@ -53,6 +54,13 @@ pub struct Directory {
 
 impl Directory {
     pub const LOCK: &str = "ebb.lock";
+    pub const MANIFEST: &str = "manifest";
+    /// A new manifest is written under this name, and then renamed.
+    pub const NEXT_MANIFEST: &str = "manifest.next";
+    pub const MANIFEST_MAGIC: [u8; 8] = *b"EBBDBMAN";
+    /// The clock's side file. It begins with a dot, so that releases which do not know it ignore it.
+    pub const WITNESS: &str = ".ebb.clock";
+    pub const NEXT_WITNESS: &str = ".ebb.clock.next";
     /// The log file of a new store.
     pub const FIRST_LOG: LogNumber = LogNumber(1);
     /// An empty file that is there while a store is being copied into the directory.
@@ -82,7 +90,7 @@ impl Directory {
         let numbered = has(|kind| matches!(kind, FileKind::Log(_) | FileKind::Segment(_)));
         let read = |name: &str| self.vfs.read(name).map_err(self.io("read", name));
         if has(|kind| *kind == FileKind::Manifest)
-            && (numbered || read(Manifest::FILE)?.starts_with(&Manifest::MAGIC))
+            && (numbered || read(Directory::MANIFEST)?.starts_with(&Directory::MANIFEST_MAGIC))
         {
             return Ok(true);
         }
@@ -104,12 +112,12 @@ impl Directory {
                 );
                 Err(self.not_a_store(&cause))
             }
-            _ => Err(self.damaged(Manifest::FILE, 0, "the file is missing")),
+            _ => Err(self.damaged(Directory::MANIFEST, 0, "the file is missing")),
         }
     }
 
     /// Creates the directory for a copy of a store unless it is there and empty, and locks it.
-    pub fn claim(&self) -> Result<Box<dyn Any + Send + Sync>> {
+    pub fn claim(&self) -> Result<DirectoryLock> {
         self.create()?;
         // Before locking, which leaves a file, and again after it, since another may have won.
         self.refuse_unless_empty()?;
@@ -154,7 +162,7 @@ impl Directory {
     }
 
     /// Holds the directory until the result is dropped.
-    pub fn lock(&self, mode: LockMode) -> Result<Box<dyn Any + Send + Sync>> {
+    pub fn lock(&self, mode: LockMode) -> Result<DirectoryLock> {
         self.vfs.lock(Self::LOCK, mode).map_err(|cause| match cause.kind() {
             ErrorKind::WouldBlock => Error::InUse { dir: self.vfs.path("") },
             _ => self.io("lock", Self::LOCK)(cause),

@@ -2,10 +2,8 @@
 
 mod codec;
 mod directory;
-mod manifest;
 mod reserve;
 
 pub use codec::{Decoder, Encoder};
-pub use directory::{Directory, FileKind};
-pub use manifest::{Digest, Manifest, SegmentEntry};
+pub use directory::{Directory, DirectoryLock, FileKind};
 pub use reserve::Reserve;

@@ -60,7 +60,7 @@ impl Reserve {
     /// Runs a user's `write` if the reserve can be made whole first, with room to flush both the
     /// `unflushed` bytes and those that the write is `adding`.
     #[inline]
-    pub fn guard<T>(
+    pub fn with_reserve_kept<T>(
         &self,
         unflushed: u64,
         adding: u64,

@@ -1,51 +1,90 @@
-//! The compactor: carries out what the policy asks for, or rewrites all that a caller wants gone.
+//! The compactor: rewrites segments to erase what is gone, to free space, and to keep their number down.
 
-use super::rewrite::Job;
-use crate::offline::Progress;
-use crate::storage::engine::Engine;
-use crate::storage::ids::{CollectionId, IndexId, SegmentId};
-use crate::storage::part::Part;
-use crate::storage::time::UnixMillis;
-use crate::storage::view::Table;
+use super::Dependencies;
+use super::checkpointer::Checkpointer;
+use super::rewrite_job::RewriteJob;
+use super::rewriter::Rewriter;
+use super::rewriter::{Refusals, RewriteKind};
+use crate::reports::Progress;
+use crate::storage::health::Health;
+use crate::storage::ids::{CollectionId, IndexId, SegmentId, Seq};
+use crate::storage::store_files::StoreFiles;
+use crate::storage::view::{Expired, Part, Table, Timeline};
 use crate::{Error, Result};
-use parking_lot::MutexGuard;
+use parking_lot::{Mutex, MutexGuard};
 use std::collections::BTreeSet;
-use std::sync::atomic::Ordering::SeqCst;
+use std::sync::Arc;
+use std::time::Duration;
 
-impl Engine {
-    /// One sweep, and the reclaiming after it.
-    pub fn sweep(&self) -> Result<()> {
-        self.sweep_past_deliveries().flatten()
-    }
+pub struct Compactor {
+    health: Arc<Health>,
+    files: Arc<StoreFiles>,
+    timeline: Arc<Timeline>,
+    rewriter: Arc<Rewriter>,
+    checkpointer: Arc<Checkpointer>,
+    /// Held while segments are rewritten, so that each has one rewriter. It holds the segments that
+    /// were found damaged, which are not tried again.
+    rewriting: Mutex<BTreeSet<SegmentId>>,
+}
 
-    /// A delivery that is stuck may need the space that reclaiming frees. The inner failure is its.
-    fn sweep_past_deliveries(&self) -> Result<Result<()>> {
-        self.check_open()?;
-        self.check_log()?;
-        let delivered = self.expire_and_deliver()?;
-        self.reclaim().map(|()| delivered)
-    }
-
-    /// Flushes, unlinks, erases and merges until nothing more is due.
-    pub fn reclaim(&self) -> Result<()> {
-        // On a full disk each of the two may need the space that the other frees.
-        let flushed = self.flush_if_due();
-        while self.compact_once()? {}
-        match flushed {
-            Err(Error::DiskFull { .. }) => self.flush_if_due()?,
-            flushed => flushed?,
+impl Compactor {
+    pub fn new(
+        below: &Dependencies<'_>,
+        rewriter: &Arc<Rewriter>,
+        checkpointer: &Arc<Checkpointer>,
+    ) -> Self {
+        Self {
+            health: Arc::clone(below.health),
+            files: Arc::clone(below.files),
+            timeline: Arc::clone(below.timeline),
+            rewriter: Arc::clone(rewriter),
+            checkpointer: Arc::clone(checkpointer),
+            rewriting: Mutex::default(),
         }
-        self.remove_obsolete()
     }
 
-    /// Erases every version that is dead or expired by now, and the trees of dropped indexes.
-    pub fn compact(&self, mut progress: impl FnMut(Progress)) -> Result<()> {
-        let delivered = self.sweep_past_deliveries()?;
-        self.flush()?;
-        // A rewrite that began before now may still be carrying dead versions into its outputs.
+    /// Does the most urgent round of work, and says whether there was one.
+    pub fn compact_once(&self) -> Result<bool> {
+        let mut rewriting = self.rewriting.lock();
+        let worked = self.compact_locked(&mut rewriting);
+        MutexGuard::unlock_fair(rewriting);
+        worked
+    }
+
+    /// As [`Compactor::compact_once`]. `None` if another rewrite is still under way after `wait`.
+    pub(super) fn compact_unless_busy(&self, wait: Duration) -> Option<Result<bool>> {
+        self.rewriting.try_lock_for(wait).map(|mut rewriting| self.compact_locked(&mut rewriting))
+    }
+
+    fn compact_locked(&self, damaged: &mut BTreeSet<SegmentId>) -> Result<bool> {
+        self.files.check_writable()?;
+        self.files.change(|| {
+            // Files that only wait for a manifest free their space without any copying.
+            self.checkpointer.checkpoint()?;
+            let moment = self.timeline.witnessed_moment();
+            let round = self.rewriter.policy(&moment).next_round(&moment, damaged);
+            drop(moment);
+            if round.is_empty() {
+                return Ok(false);
+            }
+            self.rewriter.rewrite(round, RewriteKind::Compaction).inspect_err(|error| {
+                if let Error::Damaged { file, .. } = error {
+                    damaged.extend(
+                        file.file_name().and_then(|name| SegmentId::of_file(name.to_str()?)),
+                    );
+                }
+            })?;
+            self.checkpointer.checkpoint().map(|()| true)
+        })
+    }
+
+    /// Rewrites each present segment that has a dead or swept version, or the tree of a dropped index.
+    pub(super) fn erase_all_waste(&self, mut progress: impl FnMut(Progress)) -> Result<()> {
+        // Under the lock, since a rewrite that began earlier may still be carrying dead versions
+        // into new segments. Segments after `newer` are left alone, so that this ends.
         let newer = {
-            let _rewriting = self.maintenance.rewriting.lock();
-            SegmentId(self.maintenance.next_segment.load(SeqCst))
+            let _rewriting = self.rewriting.lock();
+            self.files.live().next_segment_id()
         };
         let holds_waste = |table: &Table, part: &Part, seq| {
             let Some(file) = part.as_segment().filter(|file| file.id < newer) else {
@@ -53,9 +92,9 @@ impl Engine {
             };
             let dropped = |index| index > IndexId::NATURAL && table.def.index(index).is_none();
             Ok(file.trees().iter().any(|tree| dropped(tree.index))
-                || part.count(&table.def, seq, UnixMillis::DAWN)? < part.len())
+                || part.count(&table.def, seq, Expired::ByLog)? < part.len())
         };
-        let moment = self.witnessed_moment();
+        let moment = self.timeline.witnessed_moment();
         let wasteful = |table: &Table| {
             let parts = table.segments().iter();
             parts.filter(|part| holds_waste(table, part, moment.seq).unwrap_or(true)).count() as u64
@@ -70,69 +109,50 @@ impl Engine {
                 progress(Progress { done, total: total.max(done) });
             }
         }
-        self.reclaim().and(delivered)
+        Ok(())
     }
 
-    /// Does the most urgent round of work, and says whether there was one.
-    pub fn compact_once(&self) -> Result<bool> {
-        let mut rewriting = self.maintenance.rewriting.lock();
-        let worked = self.compact_holding(&mut rewriting);
-        MutexGuard::unlock_fair(rewriting);
-        worked
+    /// Rewrites one segment that lacks a tree of these indexes. `None` if there is none.
+    pub fn add_trees(&self, collection: CollectionId, ids: &[IndexId]) -> Result<Option<Refusals>> {
+        self.rewrite_first(collection, |table: &Table, part: &Part, _| {
+            let lacks = |&id: &IndexId| {
+                table.def.index(id).is_some()
+                    && part.as_segment().is_some_and(|f| f.tree(id).is_none())
+            };
+            Ok(ids.iter().any(lacks))
+        })
     }
 
-    pub(super) fn compact_holding(&self, damaged: &mut BTreeSet<SegmentId>) -> Result<bool> {
-        self.check_log()?;
-        self.halt_on_failed_sync(self.reserve.lend(|| {
-            // Files that are waiting for a manifest are the cheapest space there is.
-            self.checkpoint()?;
-            let moment = self.witnessed_moment();
-            let round = self.policy(&moment).next_round(&moment, damaged);
-            drop(moment);
-            if round.is_empty() {
-                return Ok(false);
-            }
-            self.rewrite(round, false).inspect_err(|error| {
-                if let Error::Damaged { file, .. } = error {
-                    damaged.extend(
-                        file.file_name().and_then(|name| SegmentId::of_file(name.to_str()?)),
-                    );
-                }
-            })?;
-            self.checkpoint().map(|()| true)
-        }))
-    }
-
-    /// Rewrites the first segment of a collection that is `wanted`, if there is one. Gives the
-    /// indexes that refused one of its documents.
-    pub(super) fn rewrite_first(
+    /// Rewrites the first segment of a collection that is `wanted`. `None` if there is none.
+    fn rewrite_first(
         &self,
         collection: CollectionId,
-        wanted: impl Fn(&Table, &Part, crate::storage::ids::Seq) -> Result<bool>,
-    ) -> Result<Option<Vec<(IndexId, Error)>>> {
-        let rewriting = self.maintenance.rewriting.lock();
-        self.check_open()?;
-        let outcome = self.halt_on_failed_sync(self.reserve.lend(|| {
-            self.checkpoint()?;
-            let moment = self.witnessed_moment();
+        wanted: impl Fn(&Table, &Part, Seq) -> Result<bool>,
+    ) -> Result<Option<Refusals>> {
+        let rewriting = self.rewriting.lock();
+        self.health.check_open()?;
+        let outcome = self.files.change(|| {
+            self.checkpointer.checkpoint()?;
+            let moment = self.timeline.witnessed_moment();
             let Some(table) = moment.view.tables.get(&collection) else { return Ok(None) };
             let mut parts = table.segments().iter();
             let part = parts.find_map(|part| {
                 wanted(table, part, moment.seq).map(|w| w.then_some(part)).transpose()
             });
             let Some(part) = part.transpose()? else { return Ok(None) };
-            let job = Job::new(
-                table,
-                vec![part.clone()],
-                &moment,
-                self.policy(&moment).cut_of_copy(table, &[part]),
-            );
+            let split_rule = self.rewriter.policy(&moment).split_rule_of_copy(table, &[part]);
+            let job = RewriteJob::new(table, vec![part.clone()], &moment, split_rule);
             drop(moment);
-            let refusals = self.rewrite(vec![job], false)?;
-            self.checkpoint().map(|()| Some(refusals))
-        }));
-        // Erasure must get its turn between the steps of a long piece of work.
+            let refusals = self.rewriter.rewrite(vec![job], RewriteKind::Compaction)?;
+            self.checkpointer.checkpoint().map(|()| Some(refusals))
+        });
+        // Fairly, so that erasure gets its turn between the steps of a long piece of work.
         MutexGuard::unlock_fair(rewriting);
         outcome
+    }
+
+    pub(super) fn while_idle(&self, work: impl FnOnce()) {
+        let _rewriting = self.rewriting.lock();
+        work();
     }
 }

@@ -1,102 +1,174 @@
 //! The work that keeps a store small and its promises kept.
 //!
-//! | Step | File | Holds |
-//! | --- | --- | --- |
-//! | record what is due | `sweeper` | the writer lock, for one small commit |
-//! | move what is due, for `expireInto` | `courier` | the writer lock, for each commit |
-//! | memtables to segments | `flush` | `flushing` |
-//! | unlink, erase, merge | `compactor`, by `policy` | `rewriting` |
-//! | give segments a new tree | `build` | `rewriting`, one segment at a time |
-//! | enter segments in a router | `route` | `routing` |
-//! | write the manifest, remove files | `checkpoint` | `checkpointing` |
-//! | check that the files are still there | `watchdog` | `checkpointing`, if it is free |
-//! | copy the store elsewhere | `backup` | nothing |
+//! Each job is a type in a file of its own, with its own lock. A job uses only the jobs below it here.
 //!
-//! Each is a plain call. `workers` runs them on threads, and `failures` notes what goes wrong
-//! there. Locks are taken in the order `rewriting`, `flushing`, `checkpointing`, writer.
+//! | Job | Does | Holds |
+//! | --- | --- | --- |
+//! | [`IndexBuilder`] | gives segments a new tree, and checks a unique index | nothing of its own |
+//! | [`Sweeper`] | makes expiry final, and moves what `expireInto` asks for | nothing of its own |
+//! | [`Throttle`] | holds writers back while flushes or merges are behind | nothing of its own |
+//! | [`Compactor`] | unlinks, erases and merges segments, as `policy` chooses | `rewriting` |
+//! | [`Flusher`] | turns memtables into segments | `flushing` |
+//! | [`IdMapper`] | enters segments in the id maps | `mapping` |
+//! | [`Watchdog`] | checks that the store's files are still there | `checked` |
+//! | [`Rewriter`] | copies parts into new segments, and publishes those | nothing of its own |
+//! | [`Checkpointer`] | writes the manifest, and then removes files | `checkpointing` |
+//! | [`ClockKeeper`] | saves the witness of the clock | nothing of its own |
+//! | [`Failures`] | notes what goes wrong in work that has no caller | nothing of its own |
+//!
+//! A job is plain calls, and has no thread of its own. `workers.rs` calls each on a thread, and the
+//! simulation calls them one step at a time.
+//!
+//! # Adding a job
+//!
+//! 1. Give it a file here, and a field in [`Maintenance`]. It changes what the store holds through
+//!    [`Committer::commit`], and writes files inside [`StoreFiles::change`].
+//! 2. Give it a thread in `workers.rs`, and a [`Work`](super::health::Work) for its failures.
+//! 3. If it has a lock, enter that in the lock order in `storage/mod.rs`. If it writes files, have
+//!    [`Maintenance::while_idle`] wait for it.
+//! 4. Add it to `simulation::Steps` and to the operations in `tests/src/simulation/operations/`.
 
-mod accounts;
-mod backup;
-mod build;
-mod checkpoint;
+mod checkpointer;
+mod clock_keeper;
 mod compactor;
-mod courier;
-mod cut;
 mod failures;
-mod flush;
-mod lifecycle;
-mod pace;
+mod flusher;
+mod id_mapper;
+mod index_builder;
+mod metrics;
 mod policy;
-mod rewrite;
-mod route;
+mod rewrite_job;
+mod rewriter;
 mod schedule;
-mod signal;
+mod split_rule;
 mod sweeper;
+mod throttle;
 mod watchdog;
 mod wheel;
-mod workers;
 
-pub use courier::Errand;
-pub use workers::Workers;
+pub use index_builder::Build;
+pub use rewrite_job::RewriteJob;
 
-use super::files::Digest;
-use super::ids::{CollectionId, SegmentId};
-use super::survey::Counters;
-use super::time::UnixMillis;
-use super::view::View;
-use checkpoint::Files;
-use pace::Pace;
-use parking_lot::Mutex;
+use super::config::Config;
+use super::counters::Counters;
+use super::health::Health;
+use super::store_files::StoreFiles;
+use super::view::Timeline;
+use super::write::Committer;
+use crate::reports::Progress;
+use crate::{Error, Result};
+use checkpointer::Checkpointer;
+use clock_keeper::ClockKeeper;
+use compactor::Compactor;
+use failures::Failures;
+use flusher::Flusher;
+use id_mapper::IdMapper;
+use index_builder::IndexBuilder;
+use rewriter::Rewriter;
 use schedule::Schedule;
-use std::collections::BTreeSet;
-use std::sync::atomic::AtomicU64;
-use std::time::Duration;
+use std::sync::Arc;
+use sweeper::{Sweeper, Swept};
+use throttle::Throttle;
+use watchdog::Watchdog;
 
+/// The owners below maintenance. Each job keeps those that it uses.
+pub struct Dependencies<'a> {
+    pub config: &'a Arc<Config>,
+    pub health: &'a Arc<Health>,
+    pub files: &'a Arc<StoreFiles>,
+    pub timeline: &'a Arc<Timeline>,
+    pub counters: &'a Arc<Counters>,
+    pub committer: &'a Arc<Committer>,
+}
+
+/// All the jobs of one store, and the few sequences that take several of them.
 pub struct Maintenance {
-    schedule: Schedule,
-    flushing: Mutex<()>,
-    /// Holds the segments that a rewrite found damaged, which are not tried again.
-    rewriting: Mutex<BTreeSet<SegmentId>>,
-    /// Holds the segments whose `_id`s could not be read.
-    routing: Mutex<BTreeSet<SegmentId>>,
-    /// The collections whose deliveries have met damage, which was reported.
-    undeliverable: Mutex<BTreeSet<CollectionId>>,
-    /// Holds what the manifest on disk should be, if that is known.
-    checkpointing: Mutex<Option<Digest>>,
-    removing: Mutex<()>,
-    files: Mutex<Files>,
-    checked: Mutex<watchdog::Checked>,
-    next_segment: AtomicU64,
-    pace: Pace,
-    pub counters: Counters,
+    pub schedule: Schedule,
+    pub index_builder: IndexBuilder,
+    pub sweeper: Sweeper,
+    pub throttle: Arc<Throttle>,
+    pub compactor: Arc<Compactor>,
+    pub flusher: Arc<Flusher>,
+    pub id_mapper: IdMapper,
+    pub watchdog: Watchdog,
+    pub rewriter: Arc<Rewriter>,
+    pub checkpointer: Arc<Checkpointer>,
+    pub clock_keeper: Arc<ClockKeeper>,
+    pub failures: Arc<Failures>,
+    health: Arc<Health>,
+    files: Arc<StoreFiles>,
 }
 
 impl Maintenance {
-    /// `view` is the manifest's, before the log is applied.
-    pub fn new(view: &View, next_segment: SegmentId, erase_within: Duration) -> Self {
+    pub fn new(below: &Dependencies<'_>) -> Self {
+        let schedule = Schedule::new(below.config.erase_within);
+        let failures = Arc::new(Failures::new(below));
+        let clock_keeper = Arc::new(ClockKeeper::new(below));
+        let checkpointer = Arc::new(Checkpointer::new(below));
+        let rewriter = Arc::new(Rewriter::new(below, schedule));
+        let flusher = Arc::new(Flusher::new(below, schedule, &rewriter, &checkpointer));
+        let compactor = Arc::new(Compactor::new(below, &rewriter, &checkpointer));
+        let throttle = Arc::new(Throttle::new(below, &flusher, &compactor, &rewriter, &failures));
         Self {
-            schedule: Schedule::new(erase_within),
-            flushing: Mutex::default(),
-            rewriting: Mutex::default(),
-            routing: Mutex::default(),
-            undeliverable: Mutex::default(),
-            checkpointing: Mutex::default(),
-            removing: Mutex::default(),
-            files: Files::new(view).into(),
-            checked: Mutex::default(),
-            next_segment: next_segment.0.into(),
-            pace: Pace::default(),
-            counters: Counters::default(),
+            index_builder: IndexBuilder::new(below, &flusher, &compactor, &throttle),
+            sweeper: Sweeper::new(below, &clock_keeper, &throttle),
+            id_mapper: IdMapper::new(below, schedule),
+            watchdog: Watchdog::new(below, &checkpointer),
+            health: Arc::clone(below.health),
+            files: Arc::clone(below.files),
+            schedule,
+            throttle,
+            compactor,
+            flusher,
+            rewriter,
+            checkpointer,
+            clock_keeper,
+            failures,
         }
     }
 
-    /// Since when expired bytes have waited in files that are out of use and not yet removed.
-    pub fn oldest_unremoved(&self) -> UnixMillis {
-        self.files.lock().waiting.values().copied().min().unwrap_or(UnixMillis::NEVER)
+    /// Makes the expiry of all that is due final, and then reclaims.
+    pub fn sweep_and_reclaim(&self) -> Result<()> {
+        self.sweep_and_reclaim_anyway()?.left_undone
     }
 
-    /// The segments whose files must be kept.
-    pub fn segment_ids(&self) -> BTreeSet<SegmentId> {
-        self.files.lock().segments.keys().copied().collect()
+    /// Reclaims even if a delivery is stuck, since that may need the space which reclaiming frees.
+    fn sweep_and_reclaim_anyway(&self) -> Result<Swept> {
+        self.health.check_open()?;
+        self.files.check_writable()?;
+        let swept = self.sweeper.sweep_what_can_be()?;
+        self.reclaim().map(|()| swept)
+    }
+
+    /// Flushes, unlinks, erases and merges until nothing more is due.
+    pub fn reclaim(&self) -> Result<()> {
+        // On a full disk, the flusher and the compactor may each need the space that the other frees.
+        let flushed = self.flusher.flush_if_due();
+        while self.compactor.compact_once()? {}
+        match flushed {
+            Err(Error::DiskFull { .. }) => self.flusher.flush_if_due()?,
+            flushed => flushed?,
+        }
+        self.files.remove_obsolete()
+    }
+
+    /// As [`Maintenance::reclaim`], and empties the log whether or not that is due.
+    pub fn reclaim_and_flush(&self) -> Result<()> {
+        let flushed = self.flusher.flush();
+        self.reclaim()?;
+        flushed.or_else(|_| self.flusher.flush())
+    }
+
+    /// Erases every version that is dead or expired by now, and the trees of dropped indexes.
+    pub fn compact(&self, progress: impl FnMut(Progress)) -> Result<()> {
+        let swept = self.sweep_and_reclaim_anyway()?;
+        self.flusher.flush()?;
+        self.compactor.erase_all_waste(progress)?;
+        self.reclaim().and(swept.left_undone)
+    }
+
+    /// Runs `work` while no job is writing a segment.
+    pub fn while_idle(&self, work: impl FnOnce()) {
+        self.compactor.while_idle(|| self.flusher.while_idle(work));
     }
 }

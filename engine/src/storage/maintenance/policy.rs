@@ -1,18 +1,16 @@
 //! Which segments to rewrite, and how finely to cut the output. Nothing here does any I/O.
 
-use super::cut::Cut;
-use super::rewrite::Job;
+use super::rewrite_job::RewriteJob;
 use super::schedule::{Schedule, is_over};
+use super::split_rule::SplitRule;
 use super::wheel::Wheel;
 use crate::storage::catalog::CollectionDef;
-use crate::storage::engine::Engine;
+use crate::storage::files::Reserve;
 use crate::storage::ids::{SegmentId, Seq};
-use crate::storage::part::{Body, Part};
 use crate::storage::segment::MAX_DOCUMENTS;
 use crate::storage::time::UnixMillis;
-use crate::storage::timeline::Moment;
 use crate::storage::tuning::Tuning;
-use crate::storage::view::Table;
+use crate::storage::view::{Body, Expired, Moment, Part, Table};
 use ebbdb_index::Position;
 use std::collections::BTreeSet;
 
@@ -34,31 +32,25 @@ pub struct Policy<'a> {
     disk_is_full: bool,
 }
 
-impl Engine {
-    pub(super) fn policy(&self, moment: &Moment) -> Policy<'_> {
-        Policy {
-            schedule: self.maintenance.schedule,
-            tuning: &self.config.tuning,
-            now: moment.now,
-            collections: moment.view.tables.len().max(1),
-            disk_is_full: self.reserve.disk_is_full(),
-        }
+impl<'a> Policy<'a> {
+    pub fn new(schedule: Schedule, tuning: &'a Tuning, moment: &Moment, reserve: &Reserve) -> Self {
+        let (collections, disk_is_full) = (moment.view.tables.len().max(1), reserve.disk_is_full());
+        Self { schedule, tuning, now: moment.now, collections, disk_is_full }
     }
-}
 
-impl Policy<'_> {
     /// The most urgent work, to be published under one manifest. `damaged` segments are not read.
-    pub fn next_round(&self, moment: &Moment, damaged: &BTreeSet<SegmentId>) -> Vec<Job> {
+    pub fn next_round(&self, moment: &Moment, damaged: &BTreeSet<SegmentId>) -> Vec<RewriteJob> {
         let tables = || moment.view.tables.values();
-        let job = |table: &Table, inputs: Vec<&Part>, cut| {
-            (!inputs.is_empty())
-                .then(|| Job::new(table, inputs.into_iter().cloned().collect(), moment, cut))
+        let job = |table: &Table, inputs: Vec<&Part>, split_rule| {
+            (!inputs.is_empty()).then(|| {
+                RewriteJob::new(table, inputs.into_iter().cloned().collect(), moment, split_rule)
+            })
         };
         let unlinks: Vec<_> = tables()
             .filter_map(|table| {
                 let spent =
                     table.segments().iter().filter(|part| is_spent(&table.def, part, moment.seq));
-                job(table, spent.collect(), self.cut(table, u64::MAX, &[]))
+                job(table, spent.collect(), self.split_rule(table, u64::MAX, &[]))
             })
             .collect();
         if !unlinks.is_empty() {
@@ -80,10 +72,10 @@ impl Policy<'_> {
                 let sound = |part: &&Part| {
                     part.as_segment().is_some_and(|file| !damaged.contains(&file.id))
                 };
-                let (inputs, cut) =
+                let (inputs, split_rule) =
                     choose(self, table, table.segments().iter().filter(sound).collect());
                 weight += inputs.iter().copied().map(memory_weight).sum::<u64>();
-                round.extend(job(table, inputs, cut));
+                round.extend(job(table, inputs, split_rule));
                 if weight >= self.tuning.max_segment_bytes || (self.disk_is_full && weight > 0) {
                     break;
                 }
@@ -95,17 +87,20 @@ impl Policy<'_> {
         Vec::new()
     }
 
-    pub fn cut_of_flush(&self, table: &Table) -> Cut {
+    pub fn split_rule_of_flush(&self, table: &Table) -> SplitRule {
         let memtables: Vec<_> = table.memtables().iter().collect();
         let memory: u64 = memtables.iter().map(|part| part.living().1).sum();
-        self.cut(table, self.fair_share(bytes(table.segments()) + memory), &memtables)
+        self.split_rule(table, self.fair_share(bytes(table.segments()) + memory), &memtables)
     }
 
     /// For segments that are written again for their own sake. Their time has not come, so they
     /// are cut no finer than their size asks.
-    pub fn cut_of_copy(&self, table: &Table, parts: &[&Part]) -> Cut {
+    pub fn split_rule_of_copy(&self, table: &Table, parts: &[&Part]) -> SplitRule {
         let written = parts.iter().map(|part| part.written()).min().unwrap_or(self.now);
-        Cut { written, ..self.cut(table, self.fair_share(bytes(table.segments())), &[]) }
+        SplitRule {
+            written,
+            ..self.split_rule(table, self.fair_share(bytes(table.segments())), &[])
+        }
     }
 
     /// Whether merging has fallen so far behind that writers should wait for it.
@@ -114,9 +109,9 @@ impl Policy<'_> {
         segments.count() > 2 * self.tuning.segments_per_collection
     }
 
-    fn to_erase<'p>(&self, table: &Table, parts: Vec<&'p Part>) -> (Vec<&'p Part>, Cut) {
+    fn to_erase<'p>(&self, table: &Table, parts: Vec<&'p Part>) -> (Vec<&'p Part>, SplitRule) {
         let dies_whole = |part: &Part, since: UnixMillis| {
-            part.last_deadline(&table.def) <= since.plus(self.schedule.span)
+            part.is_over_by(&table.def, since.plus(self.schedule.span))
         };
         let is_pressing = |part: &&Part| {
             part.expiry.since.is_some_and(|since| {
@@ -141,17 +136,18 @@ impl Policy<'_> {
         // These deadlines are near, so the pieces are short: this should be their last copy.
         let enough =
             self.fair_share(bytes(table.segments())).min(bytes(parts.iter().copied()) / 16);
-        let cut = self.cut(table, enough.max(self.tuning.small_segment_bytes), &parts);
-        (parts, cut)
+        let split_rule =
+            self.split_rule(table, enough.max(self.tuning.small_segment_bytes), &parts);
+        (parts, split_rule)
     }
 
-    fn to_shrink<'p>(&self, table: &Table, mut parts: Vec<&'p Part>) -> (Vec<&'p Part>, Cut) {
+    fn to_shrink<'p>(&self, table: &Table, mut parts: Vec<&'p Part>) -> (Vec<&'p Part>, SplitRule) {
         let share = |part: &Part| gone_share(&table.def, part);
         if self.disk_is_full {
             parts.retain(|part| share(part) >= MAX_GONE_WHEN_FULL);
         } else {
             let soon = self.now.plus(self.schedule.span);
-            parts.retain(|part| part.last_deadline(&table.def) > soon);
+            parts.retain(|part| !part.is_over_by(&table.def, soon));
             let gone: f64 = parts.iter().map(|part| share(part) * bytes([*part]) as f64).sum();
             let budget =
                 bytes(table.segments()) as f64 * MAX_GONE + self.tuning.small_segment_bytes as f64;
@@ -161,13 +157,13 @@ impl Policy<'_> {
         // A few at a time, since the others grow cheaper to rewrite while they wait.
         parts.truncate(table.segments().len().div_ceil(8));
         self.limit(&mut parts);
-        let cut = self.cut_of_copy(table, &parts);
-        (parts, cut)
+        let split_rule = self.split_rule_of_copy(table, &parts);
+        (parts, split_rule)
     }
 
     /// Of the runs of neighbours in deadline order, the one that is most even in size. Merging a
     /// large segment with small ones would copy much and save little.
-    fn to_merge<'p>(&self, table: &Table, mut parts: Vec<&'p Part>) -> (Vec<&'p Part>, Cut) {
+    fn to_merge<'p>(&self, table: &Table, mut parts: Vec<&'p Part>) -> (Vec<&'p Part>, SplitRule) {
         parts.retain(|part| self.is_mergeable(part));
         let (most, wheel) = (self.tuning.segments_per_collection, self.wheel());
         let by_size = bytes(table.segments()) / self.tuning.small_segment_bytes;
@@ -205,9 +201,9 @@ impl Policy<'_> {
         let run = costs.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default().1.to_vec();
         // About a quarter as many come out as go in.
         let enough = bytes(run.iter().copied()) / (run.len() as u64 / 4).max(1) + 1;
-        let copy = self.cut_of_copy(table, &run);
+        let copy = self.split_rule_of_copy(table, &run);
         let enough_bytes = enough.max(2 * copy.enough_bytes);
-        (run, Cut { enough_bytes, by_time_from_bytes: u64::MAX, ..copy })
+        (run, SplitRule { enough_bytes, by_time_from_bytes: u64::MAX, ..copy })
     }
 
     fn is_mergeable(&self, part: &Part) -> bool {
@@ -239,16 +235,16 @@ impl Policy<'_> {
     }
 
     /// Cuts at the wheel's cells as far ahead as any of `due` has waited for.
-    fn cut(&self, table: &Table, enough_bytes: u64, due: &[&Part]) -> Cut {
+    fn split_rule(&self, table: &Table, enough_bytes: u64, due: &[&Part]) -> SplitRule {
         let (wheel, small) = (self.wheel(), self.tuning.small_segment_bytes);
         let horizon =
-            |part: &&Part| wheel.horizon(part.written()).min(part.last_deadline(&table.def));
+            |part: &&Part| Some(wheel.horizon(part.written()).min(part.last_deadline(&table.def)?));
         let sharing = self.collections.div_ceil(SHARED_BUDGETS) as u64;
-        Cut {
+        SplitRule {
             wheel,
             enough_bytes,
             max_bytes: self.tuning.max_segment_bytes,
-            horizon: due.iter().map(horizon).max().unwrap_or(UnixMillis::DAWN),
+            horizon: due.iter().filter_map(horizon).max().unwrap_or(UnixMillis::MIN),
             by_time_from_bytes: (small / 32 * sharing).min(small / 4),
             written: self.now,
         }
@@ -290,6 +286,6 @@ fn is_spent(def: &CollectionDef, part: &Part, seq: Seq) -> bool {
     let Body::Segment { dead, .. } = &part.body else { return false };
     let may_be =
         || u64::from(dead.totals(seq).0) + swept_entries(def, part) >= u64::from(part.len());
-    part.last_deadline(def) == UnixMillis::DAWN
-        || may_be() && matches!(part.count(def, seq, UnixMillis::DAWN), Ok(0))
+    part.last_deadline(def).is_none()
+        || may_be() && matches!(part.count(def, seq, Expired::ByLog), Ok(0))
 }

@@ -1,62 +1,91 @@
 //! The sweeper: turns what is due by the clock into `Expire` records, which no clock can undo.
+//!
+//! `write/expiry.rs` explains why that makes an expiry final. The sweeper erases nothing: the flusher
+//! and the compactor do that afterwards.
 
-use super::courier::Errand;
-use crate::storage::engine::Engine;
-use crate::storage::write::Caller;
+use super::Dependencies;
+use super::clock_keeper::ClockKeeper;
+use super::throttle::Throttle;
+use crate::storage::catalog::Namespace;
+use crate::storage::config::Config;
+use crate::storage::ids::CollectionId;
+use crate::storage::view::Timeline;
+use crate::storage::write::backlog::{self, Round};
+use crate::storage::write::{Committer, clock_step, expiry};
 use crate::{Error, Result};
+use parking_lot::Mutex;
+use std::collections::BTreeSet;
+use std::sync::Arc;
 
-impl Engine {
-    /// Records the expiry of all that is due, and moves what `expireInto` asks for.
-    pub fn expire(&self) -> Result<()> {
-        self.expire_and_deliver().flatten()
+/// A sweep that has expired all that it could.
+pub struct Swept {
+    /// The failure of a delivery, or of saving the clock's witness. Neither has held up the rest.
+    pub left_undone: Result<()>,
+}
+
+pub struct Sweeper {
+    config: Arc<Config>,
+    timeline: Arc<Timeline>,
+    committer: Arc<Committer>,
+    clock_keeper: Arc<ClockKeeper>,
+    throttle: Arc<Throttle>,
+    /// The collections whose deliveries have met damage, which has been reported.
+    undeliverable: Mutex<BTreeSet<CollectionId>>,
+}
+
+impl Sweeper {
+    pub fn new(
+        below: &Dependencies<'_>,
+        clock_keeper: &Arc<ClockKeeper>,
+        throttle: &Arc<Throttle>,
+    ) -> Self {
+        Self {
+            config: Arc::clone(below.config),
+            timeline: Arc::clone(below.timeline),
+            committer: Arc::clone(below.committer),
+            clock_keeper: Arc::clone(clock_keeper),
+            throttle: Arc::clone(throttle),
+            undeliverable: Mutex::default(),
+        }
     }
 
-    /// The inner failure is a delivery's or the side file's, after which all else has been done.
-    pub(super) fn expire_and_deliver(&self) -> Result<Result<()>> {
-        let mut outcome = self.record_clock();
-        if !self.leads() {
-            return self.follow_clock().map(|()| outcome);
+    /// Records the expiry of all that is due, and moves what `expireInto` asks for.
+    pub fn sweep(&self) -> Result<()> {
+        self.sweep_what_can_be()?.left_undone
+    }
+
+    pub(super) fn sweep_what_can_be(&self) -> Result<Swept> {
+        let mut left_undone = self.clock_keeper.record();
+        // In a replica set, only the primary decides what expires.
+        if self.config.consensus.as_ref().is_some_and(|consensus| !consensus.leads()) {
+            return clock_step::follow_clock(&self.committer).map(|()| Swept { left_undone });
         }
+        let throttle = || self.throttle.wait();
         loop {
             let mut more = false;
-            for collection in self.backlogs() {
-                match self.deliver(collection, Errand::Paced) {
+            for collection in backlog::collections(&self.timeline) {
+                match backlog::deliver(&self.committer, collection, Round::throttled(&throttle)) {
                     Ok(unfinished) => more |= unfinished,
                     // Damage stays, and one report of it is enough.
-                    Err(Error::Damaged { .. })
-                        if !self.maintenance.undeliverable.lock().insert(collection) => {}
-                    Err(failure) => outcome = outcome.and(Err(failure)),
+                    Err(Error::Damaged { .. }) if !self.undeliverable.lock().insert(collection) => {
+                    }
+                    Err(failure) => left_undone = left_undone.and(Err(failure)),
                 }
             }
             // Whatever keeps one collection from delivering must not keep others from expiring.
-            self.expire_in_place()?;
+            expiry::expire_in_place(&self.committer)?;
             if !more {
-                return Ok(outcome);
+                return Ok(Swept { left_undone });
             }
         }
     }
 
-    /// Commits one `Expire` for each TTL index that has something new to expire, except in the
-    /// collections that move their documents. That takes no space to speak of.
-    pub(super) fn expire_in_place(&self) -> Result<()> {
-        // The trees are searched, and the memtables' dates brought up to date, before the writer
-        // lock is taken. Under it there is then next to nothing left to look at.
-        let moment = self.timeline.moment();
-        let witnessed = self.witness.confirm(moment.now);
-        let tables = moment.view.tables.values().filter(|table| table.def.expire_into.is_none());
-        let due: Vec<_> = tables
-            .filter(|table| table.newly_due(witnessed).next().is_some())
-            .map(|t| t.def.id)
-            .collect();
-        let stepped_back = moment.now > self.clock().now().into();
-        drop(moment);
-        if due.is_empty() && !stepped_back {
-            return Ok(());
+    /// Moves all that is due in one collection, so that a commit which changes its definition has
+    /// next to nothing left to move. A failure is left for that commit to meet.
+    pub fn deliver_backlog(&self, namespace: &Namespace) {
+        let collection = self.timeline.view().names.get(namespace).copied();
+        if let Some(collection) = collection {
+            let _ = backlog::deliver_all(&self.committer, collection, &|| self.throttle.wait());
         }
-        self.commit(Caller::Maintenance, |batch| {
-            due.iter().try_for_each(|&id| batch.expire_due(id))
-        })?;
-        tracing::trace!(collections = due.len(), "swept");
-        Ok(())
     }
 }

@@ -3,42 +3,59 @@
 //! An open file takes writes after it has been removed, and a mapped one serves reads. So without
 //! this check a store whose directory was emptied would acknowledge writes that no later run finds.
 
+use super::Dependencies;
+use super::checkpointer::Checkpointer;
 use crate::Result;
-use crate::storage::engine::Engine;
-use crate::storage::files::{Digest, Manifest};
+use crate::storage::files::Directory;
+use crate::storage::manifest::Digest;
+use crate::storage::store_files::StoreFiles;
+use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
+use std::sync::Arc;
 use std::time::SystemTime;
 
-/// When the directory and the manifest had last changed, at the last two checks that found all well.
-#[derive(Default)]
-pub struct Checked([Option<(SystemTime, SystemTime)>; 2]);
+pub struct Watchdog {
+    files: Arc<StoreFiles>,
+    checkpointer: Arc<Checkpointer>,
+    /// When the directory and the manifest had last changed, at the last two checks that found all well.
+    checked: Mutex<[Option<(SystemTime, SystemTime)>; 2]>,
+}
 
-impl Engine {
+impl Watchdog {
+    pub fn new(below: &Dependencies<'_>, checkpointer: &Arc<Checkpointer>) -> Self {
+        Self {
+            files: Arc::clone(below.files),
+            checkpointer: Arc::clone(checkpointer),
+            checked: Mutex::default(),
+        }
+    }
+
     /// Halts the store if one of its files has been removed or replaced.
     pub fn check_directory(&self) -> Result<()> {
-        if self.check_log().is_ok()
+        if self.files.check_writable().is_ok()
             && let Some(lost) = self.lost_file()?
         {
-            self.halt(format!(
+            self.files.halt(format!(
                 "{lost} was removed, moved or replaced while the store was open. Reads still work: \
                  if the directory is not whole, save the documents with `Store::backup` or \
                  mongodump before you close the store. Only `Store::backup` also saves those that \
                  `expireInto` has yet to move"
             ));
         }
-        self.check_log()
+        self.files.check_writable()
     }
 
     fn lost_file(&self) -> Result<Option<String>> {
-        let path = |name: &str| self.dir.vfs.path(name).display().to_string();
-        if !self.dir.vfs.lock_is_in_place().map_err(self.dir.io("examine", ""))? {
+        let path = |name: &str| self.files.dir().vfs.path(name).display().to_string();
+        if !self.files.dir().vfs.lock_is_in_place().map_err(self.files.dir().io("examine", ""))? {
             return Ok(Some(format!("{} or its lock file", path(""))));
         }
-        let lost = match self.log()?.lost_file().map_err(|error| self.dir.explain(error))? {
-            None => self.missing_file()?,
-            log => log,
-        };
+        let lost =
+            match self.files.log()?.lost_file().map_err(|error| self.files.dir().explain(error))? {
+                None => self.missing_file()?,
+                log => log,
+            };
         Ok(lost.map(|name| path(&name)))
     }
 
@@ -46,10 +63,10 @@ impl Engine {
     fn missing_file(&self) -> Result<Option<String>> {
         // A large store takes long to check, so that is left out while nothing changes. It is
         // checked twice after a change, since two changes in quick succession can get the same time.
-        let vfs = &self.dir.vfs;
-        let changed = vfs.modified("").ok().zip(vfs.modified(Manifest::FILE).ok());
-        let mut checked = self.maintenance.checked.lock();
-        if changed.is_some() && checked.0 == [changed; 2] {
+        let vfs = &self.files.dir().vfs;
+        let changed = vfs.modified("").ok().zip(vfs.modified(Directory::MANIFEST).ok());
+        let mut checked = self.checked.lock();
+        if changed.is_some() && *checked == [changed; 2] {
             return Ok(None);
         }
         for (name, len) in self.needed_files()? {
@@ -60,25 +77,29 @@ impl Engine {
                 return Ok(Some(name));
             }
         }
+        let is_lost = self.checkpointer.unless_busy(|expected| -> Result<bool> {
+            let manifest =
+                self.unless_missing(Directory::MANIFEST, vfs.read(Directory::MANIFEST))?;
+            Ok(manifest.is_none_or(|file| expected.is_some_and(|own| own != Digest::of(&file))))
+        });
         // A checkpoint that is under way is about to replace the manifest, whatever it is now.
-        let Some(expected) = self.maintenance.checkpointing.try_lock() else { return Ok(None) };
-        let manifest = self.unless_missing(Manifest::FILE, vfs.read(Manifest::FILE))?;
-        if manifest.is_none_or(|file| expected.is_some_and(|own| own != Digest::of(&file))) {
-            return Ok(Some(Manifest::FILE.to_owned()));
+        let Some(is_lost) = is_lost.transpose()? else { return Ok(None) };
+        if is_lost {
+            return Ok(Some(Directory::MANIFEST.to_owned()));
         }
-        checked.0 = [checked.0[1], changed];
+        *checked = [checked[1], changed];
         Ok(None)
     }
 
     fn needed_files(&self) -> Result<BTreeMap<String, Option<u64>>> {
-        let last_log = self.log()?.end().file;
-        Ok(self.maintenance.files.lock().needed_through(last_log))
+        let last_log = self.files.log()?.end().file;
+        Ok(self.files.live().needed_through(last_log))
     }
 
     fn unless_missing<T>(&self, name: &str, outcome: io::Result<T>) -> Result<Option<T>> {
         match outcome {
             Err(cause) if cause.kind() == ErrorKind::NotFound => Ok(None),
-            outcome => outcome.map(Some).map_err(self.dir.io("examine", name)),
+            outcome => outcome.map(Some).map_err(self.files.dir().io("examine", name)),
         }
     }
 }

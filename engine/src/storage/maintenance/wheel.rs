@@ -83,7 +83,7 @@ mod tests {
 
     #[test]
     fn the_ends_of_time_do_not_overflow() {
-        assert_eq!(WHEEL.horizon(UnixMillis::DAWN), UnixMillis::NEVER);
+        assert_eq!(WHEEL.horizon(UnixMillis::MIN), UnixMillis::NEVER);
         assert_eq!(WHEEL.cell_end(UnixMillis::NEVER), UnixMillis::NEVER);
         let before_1970 = Wheel { now: UnixMillis(-15), ..WHEEL };
         assert_eq!(before_1970.cell_end(UnixMillis(-3)), UnixMillis(0));

@@ -112,7 +112,7 @@ impl Memtable {
         mut each: impl FnMut(Entry),
     ) {
         let version = self.version(position);
-        let id_key = &version.stored.id_key;
+        let id_key = &version.valid.id_key;
         match index {
             None => each(Entry::new(&version.order.key(), Arc::default(), position)),
             Some(index) if index.id == IndexId::PRIMARY => {
@@ -120,7 +120,7 @@ impl Memtable {
             }
             // A version that the index refuses died before the index was complete.
             Some(index) => {
-                if index.keys(version.stored.document(), keys).is_ok() {
+                if index.keys(version.valid.document(), keys).is_ok() {
                     let id: Arc<[u8]> = id_key[..].into();
                     keys.iter().for_each(|key| each(Entry::new(key, Arc::clone(&id), position)));
                 }

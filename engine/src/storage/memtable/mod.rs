@@ -1,7 +1,7 @@
 //! The versions that one collection has gained since the last flush.
 //!
 //! Versions are only appended, and each knows the commits of its birth and death, so readers need
-//! no lock and a commit appears to them all at once. Only the holder of the writer lock changes a
+//! no writer lock and a commit appears to them all at once. Only the holder of the writer lock changes a
 //! memtable. All that it keeps up is a hash table of `_id`s; see [`derived`] for the rest.
 
 mod derived;
@@ -10,9 +10,10 @@ pub use derived::TreeAt;
 
 use super::bitmap::Bitmap;
 use super::ids::{Order, Seq, SharedSeq};
-use super::segment::Record;
-use super::stored::Stored;
+use super::invariant;
+use super::record::Record;
 use super::time::UnixMillis;
+use super::valid_document::ValidDocument;
 use ebbdb_index::{Position, Probe};
 use parking_lot::RwLock;
 
@@ -36,7 +37,7 @@ struct Latest {
 }
 
 struct Version {
-    stored: Stored,
+    valid: ValidDocument,
     order: Order,
     born: Seq,
     written: UnixMillis,
@@ -47,7 +48,7 @@ struct Version {
 
 impl Version {
     fn bytes(&self) -> u64 {
-        self.stored.document().as_bytes().len() as u64
+        self.valid.document().as_bytes().len() as u64
     }
 }
 
@@ -63,7 +64,7 @@ impl Memtable {
     #[inline]
     pub fn record(&self, position: Position) -> Record<'_> {
         let version = self.version(position);
-        Record { document: version.stored.document(), order: version.order }
+        Record { document: version.valid.document(), order: version.order }
     }
 
     /// Whether the version is dead, or not yet born, as of commit `seq`.
@@ -105,7 +106,7 @@ impl Memtable {
         let newest = self.latest.read().by_id.get(&(probe.hash() as u32)).copied();
         std::iter::successors(newest, |&position| self.version(position).older).find(|&position| {
             let version = self.version(position);
-            version.born <= seq && *version.stored.id_key == *id_key
+            version.born <= seq && *version.valid.id_key == *id_key
         })
     }
 
@@ -120,12 +121,18 @@ impl Memtable {
     }
 
     /// Appends a version that commit `born` is about to create.
-    pub fn add(&self, stored: Stored, order: Order, born: Seq, written: UnixMillis) -> Position {
+    pub fn add(
+        &self,
+        valid: ValidDocument,
+        order: Order,
+        born: Seq,
+        written: UnixMillis,
+    ) -> Position {
         let position = Position(self.len());
         let mut latest = self.latest.write();
-        let older = latest.by_id.insert(stored.id_hash as u32, position);
+        let older = latest.by_id.insert(valid.id_hash as u32, position);
         let died = SharedSeq::new(Seq::NEVER);
-        let version = Version { stored, order, born, written, died, older };
+        let version = Version { valid, order, born, written, died, older };
         latest.count(&version, true);
         latest.last_order = latest.last_order.max(order);
         self.versions.push(version);
@@ -135,7 +142,9 @@ impl Memtable {
     /// Undoes the last [`Memtable::add`] that still stands. `committed` is the last real commit.
     pub fn retract(&self, position: Position, committed: Seq) {
         let version = self.version(position);
-        let (mut latest, hash) = (self.latest.write(), version.stored.id_hash as u32);
+        let (mut latest, hash) = (self.latest.write(), version.valid.id_hash as u32);
+        let is_newest = latest.by_id.get(&hash) == Some(&position);
+        invariant::check(is_newest, "versions are retracted newest first");
         match version.older {
             Some(older) => latest.by_id.insert(hash, older),
             None => latest.by_id.remove(&hash),
@@ -147,12 +156,15 @@ impl Memtable {
 
     /// Marks a living version dead from commit `seq` on.
     pub fn kill(&self, position: Position, seq: Seq) {
+        invariant::check(self.version(position).died.get() == Seq::NEVER, "a version dies once");
         self.version(position).died.set(seq);
         self.latest.write().count(self.version(position), false);
     }
 
     /// Undoes a [`Memtable::kill`] whose commit is not made after all.
     pub fn revive(&self, position: Position) {
+        let is_dead = self.version(position).died.get() != Seq::NEVER;
+        invariant::check(is_dead, "only a dead version is revived");
         self.version(position).died.set(Seq::NEVER);
         self.latest.write().count(self.version(position), true);
     }

@@ -1,12 +1,12 @@
 //! Telling which versions were written after some moment, without keeping that moment's files.
 
-use super::{Found, Reader, Stamp};
+use super::{Found, Reader, SnapshotId};
 use crate::storage::ids::{SegmentId, Seq};
-use crate::storage::part::{Body, Located};
+use crate::storage::view::{Body, Located};
 
 /// What one collection consisted of in some snapshot. It pins nothing.
 pub struct Horizon {
-    stamp: Stamp,
+    snapshot_id: SnapshotId,
     committed: Seq,
     versions: u64,
     /// In ascending order.
@@ -20,13 +20,13 @@ impl Horizon {
         segments.sort_unstable();
         let snapshot = reader.snapshot;
         let versions = reader.versions();
-        Self { stamp: snapshot.stamp(), committed: snapshot.committed, versions, segments }
+        Self { snapshot_id: snapshot.id(), committed: snapshot.committed, versions, segments }
     }
 
     /// Whether nothing has been written since.
     pub fn is_current(&self, reader: Reader) -> bool {
-        // A transaction's snapshot shows its later writes too, under the same stamp.
-        reader.snapshot.stamp() == self.stamp && reader.versions() == self.versions
+        // A transaction's snapshot shows its later writes too, under the same snapshot_id.
+        reader.snapshot.id() == self.snapshot_id && reader.versions() == self.versions
     }
 
     /// False only if `found` was there already. A segment does not say when its versions were

@@ -4,10 +4,9 @@ use super::{Resume, Scan, Snapshot};
 use crate::storage::catalog::{CollectionDef, IndexDef};
 use crate::storage::ids::{IndexId, Order};
 use crate::storage::memtable::TreeAt;
-use crate::storage::part::{Body, Located, Part};
-use crate::storage::segment::{Record, Sought};
+use crate::storage::record::{HashedKey, Record};
 use crate::storage::time::UnixMillis;
-use crate::storage::view::Table;
+use crate::storage::view::{Body, Expired, Located, Part, Table};
 use crate::{Code, Error, Result};
 use bson::RawDocument;
 use ebbdb_index::{Direction, KeyRange, Position};
@@ -65,7 +64,7 @@ impl<'a> Reader<'a> {
     /// The document whose `_id` has this key.
     #[inline]
     pub fn get(&self, id_key: &[u8]) -> Result<Option<Found<'a>>> {
-        let located = self.table.locate(&Sought::new(id_key), self.snapshot.seq)?;
+        let located = self.table.locate(&HashedKey::new(id_key), self.snapshot.seq)?;
         Ok(located.and_then(|at| self.live(at)))
     }
 
@@ -76,7 +75,7 @@ impl<'a> Reader<'a> {
 
     /// The number of documents, from footers, dead sets and TTL trees.
     pub fn count(&self) -> Result<u64> {
-        if self.snapshot.watch.is_some() && self.table.def.expiring().next().is_some() {
+        if self.snapshot.tracker.is_some() && self.table.def.expiring().next().is_some() {
             let mut count = 0;
             return self
                 .for_each(|_| {
@@ -86,8 +85,11 @@ impl<'a> Reader<'a> {
                 .map(|()| count);
         }
         let count_at = |now| {
-            let counts =
-                self.table.parts.iter().map(|part| part.count(self.def(), self.snapshot.seq, now));
+            let counts = self
+                .table
+                .parts
+                .iter()
+                .map(|part| part.count(self.def(), self.snapshot.seq, Expired::ByClock(now)));
             counts.map(|count| count.map(u64::from)).sum::<Result<u64>>()
         };
         let count = count_at(self.snapshot.now)?;
@@ -172,7 +174,7 @@ impl<'a> Reader<'a> {
     ) -> Fate<'a> {
         let (snapshot, Record { document, order }) = (self.snapshot, record);
         let live = |deadline| Fate::Live(Found { document, deadline, part, position, order });
-        if snapshot.now < part.safe_until && snapshot.watch.is_none() {
+        if snapshot.now < part.safe_until && snapshot.tracker.is_none() {
             return live(part.safe_until);
         }
         match part.deadline(self.def(), position, record) {
@@ -181,7 +183,7 @@ impl<'a> Reader<'a> {
                 Fate::Due
             }
             Some(deadline) => {
-                snapshot.watch.iter().for_each(|watch| watch.saw(deadline));
+                snapshot.tracker.iter().for_each(|tracker| tracker.saw(deadline));
                 live(deadline)
             }
         }
@@ -190,7 +192,7 @@ impl<'a> Reader<'a> {
     /// Whether a part's footer shows that nothing in it is live.
     pub(super) fn has_expired_whole(&self, part: &Part) -> bool {
         part.safe_until <= self.snapshot.now
-            && self.snapshot.has_passed(part.last_deadline(self.def()))
+            && part.last_deadline(self.def()).is_none_or(|last| self.snapshot.has_passed(last))
     }
 
     /// The definition of an index; `None` for `NATURAL`, which has none.

@@ -1,15 +1,16 @@
 //! A range scan: the merge of every part's tree for one index.
 
-use super::source::{Source, Start};
+use super::part_cursor::{PartCursor, Start};
 use super::{Fate, Found, Horizon, Reader};
 use crate::Result;
 use crate::storage::catalog::IndexDef;
 use crate::storage::ids::IndexId;
 use crate::storage::memtable::TreeAt;
-use crate::storage::part::{Body, Located, Part};
-use crate::storage::segment::{MAX_WARMED, Record, Sought, heads_of, warm, warm_leaves};
-use crate::storage::stored::{id_key, id_of};
+use crate::storage::record::{HashedKey, Record};
+use crate::storage::segment::{MAX_WARMED, heads_of, warm, warm_leaves};
 use crate::storage::time::UnixMillis;
+use crate::storage::valid_document::{id_key, id_of};
+use crate::storage::view::{Body, Expired, Located, Part};
 use bson::RawDocument;
 use ebbdb_index::{Direction, KeyRange, Keys, Position, compare_keys};
 use smallvec::SmallVec;
@@ -60,7 +61,7 @@ pub struct Scan<'a> {
     /// The ranges not yet begun.
     pending: Range<usize>,
     after: Option<Resume>,
-    sources: Vec<Source<'a>>,
+    sources: Vec<PartCursor<'a>>,
     /// The sources that have entries left, with the next one last.
     order: SmallVec<[usize; 8]>,
     /// Whether the last of `order` stands on the entry that was just given out.
@@ -87,8 +88,7 @@ impl<'a> Scan<'a> {
         let ranges = match reader.def().expiring().find(|(index, _)| index.id == id) {
             // Expired entries stay in the trees until their segments go, and none need be visited.
             Some((index, ttl))
-                if settled > UnixMillis::DAWN
-                    && reader.table.parts.iter().any(may_have_expired) =>
+                if settled > UnixMillis::MIN && reader.table.parts.iter().any(may_have_expired) =>
             {
                 let expired = index.date_range(None, ttl.due_through(settled));
                 ranges.iter().flat_map(|range| without(range, &expired)).collect()
@@ -222,7 +222,7 @@ impl<'a> Scan<'a> {
         self.warmed = self.warmed.saturating_sub(1);
         self.expected = self.expected.saturating_sub(1);
         let source = &self.sources[leader];
-        let Source { part, position, multikey, .. } = *source;
+        let PartCursor { part, position, multikey, .. } = *source;
         let record = source.record()?;
         source.keep_key(&mut self.last_key);
         (self.given, self.last_document) = (true, Some((part, record.document)));
@@ -255,18 +255,18 @@ impl<'a> Scan<'a> {
             let tree = match file.built_tree(self.id) {
                 Ok(tree) => tree,
                 // A crash can bring back a spent segment that the build never had to see.
-                Err(_) if part.count(reader.def(), reader.snapshot.seq, UnixMillis::DAWN)? == 0 => {
+                Err(_) if part.count(reader.def(), reader.snapshot.seq, Expired::ByLog)? == 0 => {
                     return Ok(());
                 }
                 Err(error) => return Err(error),
             };
             if self.with_expired || !reader.has_expired_whole(part) {
-                self.sources.extend(Source::frozen(part, (file, dead, tree), start)?);
+                self.sources.extend(PartCursor::frozen(part, (file, dead, tree), start)?);
             }
             Ok(())
         };
         if self.whole_keys {
-            let sought = Sought::new(&range.start);
+            let sought = HashedKey::new(&range.start);
             let parts: SmallVec<[_; 8]> = reader.table.segments_for(self.id, &sought).collect();
             let files = || parts.iter().filter_map(|part| Some(&**part.as_segment()?));
             files().try_for_each(|file| file.check_filter(self.id, &sought))?;
@@ -288,7 +288,7 @@ impl<'a> Scan<'a> {
             }
         }
         for (part, at) in &self.trees {
-            self.sources.extend(Source::mutable(part, &at.tree, at.multikey, start)?);
+            self.sources.extend(PartCursor::mutable(part, &at.tree, at.multikey, start)?);
         }
         (0..self.sources.len()).try_for_each(|source| self.enqueue(source))?;
         Ok(true)

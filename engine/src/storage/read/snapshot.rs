@@ -2,11 +2,9 @@
 
 use super::Reader;
 use crate::storage::catalog::{CollectionDef, Namespace};
-use crate::storage::engine::Engine;
 use crate::storage::ids::{CollectionId, Seq};
 use crate::storage::time::UnixMillis;
-use crate::storage::timeline::Moment;
-use crate::storage::view::View;
+use crate::storage::view::{Moment, Timeline, View};
 use crate::{Clock, Result};
 use arc_swap::Guard;
 use parking_lot::Mutex;
@@ -21,27 +19,31 @@ pub struct Snapshot {
     pub(super) committed: Seq,
     pub(super) now: UnixMillis,
     pub(super) settled: UnixMillis,
-    /// Whether something was hidden that a commit in flight may still extend.
+    /// Whether something was hidden that a pending commit may still extend.
     unsure: Cell<bool>,
-    pub(super) watch: Option<Arc<Watch>>,
+    pub(super) tracker: Option<Arc<DeadlineTracker>>,
     /// How much its batch had written when it was taken.
-    staged: usize,
+    batch_bytes: usize,
 }
 
-/// Identifies a snapshot's contents: if two stamps are equal, nothing was written in between.
+/// Identifies a snapshot's contents: if two ids are equal, nothing was written in between.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Stamp(u64, Seq, usize);
+pub struct SnapshotId {
+    generation: u64,
+    seq: Seq,
+    batch_bytes: usize,
+}
 
 /// A transaction's view of time: it reads the clock at each step, and keeps the earliest deadline
 /// among the documents that it has seen.
-pub struct Watch {
+pub struct DeadlineTracker {
     clock: Arc<dyn Clock>,
     /// The published view, which stays so while the transaction holds the writer lock.
     view: Arc<View>,
     earliest: Mutex<UnixMillis>,
 }
 
-impl Watch {
+impl DeadlineTracker {
     pub fn new(clock: Arc<dyn Clock>, view: Arc<View>) -> Self {
         Self { clock, view, earliest: Mutex::new(UnixMillis::NEVER) }
     }
@@ -60,49 +62,43 @@ impl Watch {
     }
 }
 
-impl Engine {
+impl SnapshotId {
+    /// Whether a read now would find what this snapshot found, of a document with this deadline.
+    #[inline]
+    pub fn still_shows(self, timeline: &Timeline, deadline: UnixMillis) -> bool {
+        let Moment { view, seq, now, .. } = timeline.moment_unsettled();
+        Self { generation: view.generation, seq, batch_bytes: 0 } == self && now < deadline
+    }
+}
+
+impl Snapshot {
     /// Runs `read` on the present state, without the writer lock.
     ///
-    /// It runs a second time if the first met a deadline that a commit in flight may extend, so it
-    /// must change nothing outside itself.
+    /// It runs a second time if the first met a deadline that a pending commit may extend (see
+    /// `view/timeline.rs`), so it must change nothing outside itself.
     #[inline]
-    pub fn read<T>(&self, mut read: impl FnMut(&Snapshot) -> Result<T>) -> Result<T> {
-        self.check_open()?;
-        let mut moment = self.timeline.moment();
+    pub fn read<T>(timeline: &Timeline, mut read: impl FnMut(&Self) -> Result<T>) -> Result<T> {
+        let mut moment = timeline.moment();
         loop {
-            let now = self.time_to_show(moment.now);
-            let snapshot = Snapshot::at(Moment { now, settled: moment.settled.min(now), ..moment });
+            let now = timeline.time_to_show(moment.now);
+            let snapshot = Self::at(Moment { now, settled: moment.settled.min(now), ..moment });
             let outcome = read(&snapshot);
             if !snapshot.unsure.get() {
                 return outcome;
             }
             drop(snapshot);
-            moment = self.timeline.settle();
+            moment = timeline.settle();
         }
     }
 
-    /// Whether a read now would find what it found at `stamp`, of a document with this deadline.
-    #[inline]
-    pub fn still_shows(&self, stamp: Stamp, deadline: UnixMillis) -> Result<bool> {
-        self.check_open()?;
-        let Moment { view, seq, now, .. } = self.timeline.glance();
-        Ok(Stamp(view.generation, seq, 0) == stamp && now < deadline)
+    /// The present state, with the documents that are due but not yet swept.
+    pub fn ignoring_clock(timeline: &Timeline) -> Self {
+        let view = timeline.view();
+        // No deadline has passed at the earliest of all times.
+        let (seq, now) = (view.published.get(), UnixMillis::MIN);
+        Self::at(Moment { view: Guard::from_inner(view), seq, now, settled: now })
     }
 
-    /// A snapshot that ignores the clock: it also shows what is due but not yet swept.
-    pub fn candidates(&self) -> Result<Snapshot> {
-        self.check_open()?;
-        Ok(self.timeless())
-    }
-
-    pub(in crate::storage) fn timeless(&self) -> Snapshot {
-        let view = self.timeline.view();
-        let (seq, now) = (view.published.get(), UnixMillis::DAWN);
-        Snapshot::at(Moment { view: Guard::from_inner(view), seq, now, settled: now })
-    }
-}
-
-impl Snapshot {
     #[inline]
     fn at(Moment { view, seq, now, settled }: Moment) -> Self {
         Self {
@@ -112,8 +108,8 @@ impl Snapshot {
             now,
             settled,
             unsure: false.into(),
-            watch: None,
-            staged: 0,
+            tracker: None,
+            batch_bytes: 0,
         }
     }
 
@@ -122,12 +118,12 @@ impl Snapshot {
         view: Arc<View>,
         committed: Seq,
         now: UnixMillis,
-        watch: Option<Arc<Watch>>,
-        staged: usize,
+        tracker: Option<Arc<DeadlineTracker>>,
+        batch_bytes: usize,
     ) -> Self {
         let moment =
             Moment { view: Guard::from_inner(view), seq: committed.next(), now, settled: now };
-        Self { committed, watch, staged, ..Self::at(moment) }
+        Self { committed, tracker, batch_bytes, ..Self::at(moment) }
     }
 
     /// The same commits, at a time that is no later. What has been swept stays gone.
@@ -135,7 +131,7 @@ impl Snapshot {
         assert!(now <= self.now, "a later time may not be settled");
         let view = Guard::from_inner(Arc::clone(&self.view));
         let moment = Moment { view, seq: self.seq, now, settled: now };
-        Self { committed: self.committed, staged: self.staged, ..Self::at(moment) }
+        Self { committed: self.committed, batch_bytes: self.batch_bytes, ..Self::at(moment) }
     }
 
     pub fn now(&self) -> UnixMillis {
@@ -146,8 +142,12 @@ impl Snapshot {
         (&self.view, self.seq)
     }
 
-    pub fn stamp(&self) -> Stamp {
-        Stamp(self.view.generation, self.seq, self.staged)
+    pub fn id(&self) -> SnapshotId {
+        SnapshotId {
+            generation: self.view.generation,
+            seq: self.seq,
+            batch_bytes: self.batch_bytes,
+        }
     }
 
     #[inline]

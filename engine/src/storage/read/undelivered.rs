@@ -2,8 +2,8 @@
 
 use super::Reader;
 use crate::Result;
-use crate::storage::part::{Located, Part};
 use crate::storage::time::UnixMillis;
+use crate::storage::view::{Expired, Located, Part};
 use ebbdb_index::Position;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
@@ -39,8 +39,9 @@ impl<'a> Reader<'a> {
     }
 
     fn due_in(self, part: &'a Part, now: UnixMillis) -> Result<Queue<'a>> {
-        let gone = |now| part.gone(self.def(), self.snapshot.seq, now).map(|(gone, _)| gone);
-        let due = gone(now)?.into_without(&gone(UnixMillis::DAWN)?);
+        let gone =
+            |expired| part.gone(self.def(), self.snapshot.seq, expired).map(|(gone, _)| gone);
+        let due = gone(Expired::ByClock(now))?.into_without(&gone(Expired::ByLog)?);
         if part.as_segment().is_some() {
             return Ok((part, Box::new(due)));
         }

@@ -1,70 +1,75 @@
 //! Applying what the members have agreed on. The clock decides nothing here.
 
-use super::Ledger;
 use crate::Result;
 use crate::storage::catalog::{BuildState, CollectionDef};
 use crate::storage::engine::Engine;
-use crate::storage::stored::Stored;
+use crate::storage::system_collections::SystemCollection;
+use crate::storage::valid_document::ValidDocument;
 use crate::storage::write::Effect;
+use crate::storage::write::proposal::commit_agreed;
 
-impl Engine {
-    pub fn apply(&self, effects: &[u8], notes: Vec<Stored>) -> Result<()> {
-        self.check_open()?;
-        self.keep_pace()?;
-        for effect in Effect::all(effects).flatten() {
-            if let Effect::Define { entry } = effect {
-                self.prepare_for(&CollectionDef::decode(entry, self.config.compile)?)?;
-            }
+/// Commits `effects` and `notes` as one.
+pub fn apply(engine: &Engine, effects: &[u8], notes: Vec<ValidDocument>) -> Result<()> {
+    engine.health.check_open()?;
+    engine.maintenance.throttle.wait()?;
+    for effect in Effect::all(effects).flatten() {
+        if let Effect::Define { entry } = effect {
+            prepare_for(engine, &CollectionDef::decode(entry, engine.config.compile)?)?;
         }
-        self.commit_agreed(|batch| {
-            batch.replay(effects)?;
-            notes.into_iter().try_for_each(|note| batch.enter(Ledger::Notes, note))
-        })
     }
+    commit_agreed(&engine.committer, |batch| {
+        batch.replay(effects)?;
+        notes.into_iter().try_for_each(|note| SystemCollection::Notes.put(batch, note))
+    })
+}
 
-    /// Each member has segments of its own, which need their trees before an index is used.
-    fn prepare_for(&self, next: &CollectionDef) -> Result<()> {
-        let view = self.timeline.view();
-        let Some(table) = view.tables.get(&next.id) else { return Ok(()) };
-        let building = table.def.indexes.iter().filter(|index| index.state == BuildState::Building);
-        let ids: Vec<_> = building
-            .map(|index| index.id)
-            .filter(|&id| next.index(id).is_some_and(|index| index.state > BuildState::Building))
-            .collect();
-        drop(view);
-        if !ids.is_empty() {
-            self.flush()?;
-            // The leader has found that no document is refused.
-            while let Some(refusals) = self.add_trees(next.id, &ids)? {
-                refusals
-                    .into_iter()
-                    .find(|(id, _)| ids.contains(id))
-                    .map_or(Ok(()), |(_, refusal)| Err(refusal))?;
-            }
+/// Each member has segments of its own, which need their trees before an index is used.
+fn prepare_for(engine: &Engine, next: &CollectionDef) -> Result<()> {
+    let view = engine.timeline.view();
+    let Some(table) = view.tables.get(&next.id) else { return Ok(()) };
+    let building = table.def.indexes.iter().filter(|index| index.state == BuildState::Building);
+    let ids: Vec<_> = building
+        .map(|index| index.id)
+        .filter(|&id| next.index(id).is_some_and(|index| index.state > BuildState::Building))
+        .collect();
+    drop(view);
+    if !ids.is_empty() {
+        engine.maintenance.flusher.flush()?;
+        // The leader has found that no document is refused.
+        while let Some(refusals) = engine.maintenance.compactor.add_trees(next.id, &ids)? {
+            refusals
+                .into_iter()
+                .find(|(id, _)| ids.contains(id))
+                .map_or(Ok(()), |(_, refusal)| Err(refusal))?;
         }
-        Ok(())
     }
+    Ok(())
+}
 
-    pub fn build_ahead(&self) -> Result<bool> {
-        for (collection, index) in self.unfinished(|index| index.state == BuildState::Building) {
-            if self.add_trees(collection, &[index])?.is_some_and(|refusals| refusals.is_empty()) {
-                return Ok(true);
-            }
+/// Gives one segment the tree of an index that is being built, and says whether there was one.
+pub fn build_ahead(engine: &Engine) -> Result<bool> {
+    for (collection, index) in
+        engine.maintenance.index_builder.unfinished(|index| index.state == BuildState::Building)
+    {
+        if engine
+            .maintenance
+            .compactor
+            .add_trees(collection, &[index])?
+            .is_some_and(|refusals| refusals.is_empty())
+        {
+            return Ok(true);
         }
-        Ok(false)
     }
+    Ok(false)
+}
 
-    pub fn with_reserve<T>(&self, work: impl FnMut() -> Result<T>) -> Result<T> {
-        self.reserve.lend(work)
-    }
-
-    pub fn clear(&self) -> Result<()> {
-        let collections: Vec<_> = self.timeline.view().tables.keys().copied().collect();
-        self.commit_agreed(|batch| {
-            collections.iter().try_for_each(|&id| batch.drop_collection(id))
-        })?;
-        // Their numbers will be used again, so no file and no rewrite of theirs may be left.
-        self.flush()?;
-        self.reclaim()
-    }
+/// Drops every collection, to make way for another member's state.
+pub fn clear(engine: &Engine) -> Result<()> {
+    let collections: Vec<_> = engine.timeline.view().tables.keys().copied().collect();
+    commit_agreed(&engine.committer, |batch| {
+        collections.iter().try_for_each(|&id| batch.drop_collection(id))
+    })?;
+    // Their numbers will be used again, so no file and no rewrite of theirs may be left.
+    engine.maintenance.flusher.flush()?;
+    engine.maintenance.reclaim()
 }

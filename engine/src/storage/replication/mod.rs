@@ -1,11 +1,12 @@
-//! What a store does differently as a member of a replica set. See [`crate::replica`].
+//! What a store does differently as a member of a replica set. Users reach it through `replica.rs`.
 //!
-//! Planning is in `write/proposal.rs`. Here are following what was agreed, copying a state to
-//! another member, and the two collections that a member keeps for itself.
+//! Planning a commit is in `write/proposal.rs`. Here are applying what was agreed (`follow`), the
+//! primary's duties (`lead`), and copying a state to another member (`export`).
 
 mod export;
 mod follow;
 mod lead;
-mod ledger;
 
-pub use ledger::{LOCAL_DATABASE, Ledger};
+pub use export::export;
+pub use follow::{apply, build_ahead, clear};
+pub use lead::{mark_time, take_over};

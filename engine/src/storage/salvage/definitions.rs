@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::storage::catalog::{BuildState, CollectionDef, IndexDef, Namespace};
 use crate::storage::ids::{CollectionId, FIRST_CATALOG_ID, IndexId};
-use crate::storage::part::Mark;
+use crate::storage::view::Mark;
 use bson::{Document, RawDocument};
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;

@@ -1,12 +1,13 @@
 //! The files that a store has and should have, and what has been found wrong with them.
 
-use crate::offline::{Damage, Progress};
+use crate::reports::{Damage, Progress};
 use crate::storage::catalog::Compile;
-use crate::storage::engine::Config;
-use crate::storage::files::{Directory, FileKind, Manifest, SegmentEntry};
+use crate::storage::config::Config;
+use crate::storage::files::{Directory, DirectoryLock, FileKind};
 use crate::storage::ids::{CollectionId, SegmentId};
-use crate::storage::recovery::{Lock, read_log};
-use crate::storage::segment::Remains;
+use crate::storage::manifest::{Manifest, SegmentEntry};
+use crate::storage::recovery::read_log;
+use crate::storage::segment::{DamagedSegment, ListedSize};
 use crate::{Error, Result};
 use ebbdb_wal::{LockMode, LogNumber, Replay};
 use std::collections::BTreeMap;
@@ -22,12 +23,12 @@ pub struct Inventory {
     /// What is left of it, whether or not the store would open with it.
     pub manifest: Option<Manifest>,
     pub compile: Compile,
-    _lock: Lock,
+    _lock: DirectoryLock,
 }
 
 /// A segment to read, and its collection and entry if the manifest lists it.
 #[derive(Clone, Copy)]
-pub struct Source<'a> {
+pub struct SourceSegment<'a> {
     pub id: SegmentId,
     pub listed: Option<(CollectionId, &'a SegmentEntry)>,
 }
@@ -107,10 +108,12 @@ impl Inventory {
     }
 
     /// The manifest's segments, or without one all that there are, oldest first.
-    pub fn sources(&self) -> Vec<Source<'_>> {
+    pub fn sources(&self) -> Vec<SourceSegment<'_>> {
         let Some(manifest) = &self.manifest else { return self.segments_from(SegmentId(0)) };
         let listed = manifest.collections.iter().flat_map(|(def, entries)| {
-            entries.iter().map(|entry| Source { id: entry.id, listed: Some((def.id, entry)) })
+            entries
+                .iter()
+                .map(|entry| SourceSegment { id: entry.id, listed: Some((def.id, entry)) })
         });
         let mut sources: Vec<_> = listed.collect();
         sources.sort_by_key(|source| source.id);
@@ -118,10 +121,10 @@ impl Inventory {
     }
 
     /// The segment files from the number `first` on, oldest first, as if no manifest listed them.
-    pub fn segments_from(&self, first: SegmentId) -> Vec<Source<'_>> {
+    pub fn segments_from(&self, first: SegmentId) -> Vec<SourceSegment<'_>> {
         let ids = self.files.iter().filter_map(|(name, _)| SegmentId::of_file(name));
         let mut sources: Vec<_> =
-            ids.filter(|&id| id >= first).map(|id| Source { id, listed: None }).collect();
+            ids.filter(|&id| id >= first).map(|id| SourceSegment { id, listed: None }).collect();
         sources.sort_by_key(|source| source.id);
         sources
     }
@@ -147,19 +150,25 @@ impl Inventory {
     }
 
     /// What is left of a segment, unless nothing is.
-    pub fn open(&self, source: Source<'_>, findings: &mut Findings) -> Option<Remains> {
-        let entry = source.listed.map(|(_, entry)| entry);
-        let mut remains =
-            findings.check(Remains::open(&self.dir, source.id, entry, self.compile))?;
-        remains.faults.drain(..).for_each(|fault| findings.add(fault));
-        if let Some(((collection, _), def)) = source.listed.zip(remains.def.as_ref())
+    pub fn open(
+        &self,
+        source: SourceSegment<'_>,
+        findings: &mut Findings,
+    ) -> Option<DamagedSegment> {
+        let entry = source
+            .listed
+            .map(|(_, it)| ListedSize { file_len: it.file_len, documents: it.documents });
+        let mut damaged =
+            findings.check(DamagedSegment::open(&self.dir, source.id, entry, self.compile))?;
+        damaged.faults.drain(..).for_each(|fault| findings.add(fault));
+        if let Some(((collection, _), def)) = source.listed.zip(damaged.def.as_ref())
             && def.id != collection
         {
             let cause = "it holds another collection than the manifest says";
             findings.add(self.dir.damaged(&source.id.file_name(), 0, cause));
             return None;
         }
-        Some(remains)
+        Some(damaged)
     }
 
     /// The length of a file, or 0 if it is missing.

@@ -4,8 +4,8 @@ use super::definitions::Definitions;
 use super::inventory::{Findings, Inventory};
 use crate::storage::catalog::CollectionDef;
 use crate::storage::ids::{CollectionId, Order};
-use crate::storage::part::{Expiry, Mark};
-use crate::storage::stored::Stored;
+use crate::storage::valid_document::ValidDocument;
+use crate::storage::view::{ExpiryMarks, Mark};
 use crate::storage::write::Effect;
 use crate::{Code, Error, Result};
 use bson::RawDocumentBuf;
@@ -31,7 +31,7 @@ pub struct Changes {
 }
 
 pub struct Put {
-    pub stored: Stored,
+    pub valid: ValidDocument,
     pub order: Order,
     /// How many puts and how many `Expire`s of the collection came before it.
     after: (usize, usize),
@@ -79,14 +79,14 @@ impl Logged {
         frame: Frame<'_>,
         definitions: &mut Definitions,
     ) -> Result<()> {
-        let stored = |bytes: &[u8]| Stored::new(RawDocumentBuf::from_bytes(bytes.to_vec())?);
+        let valid = |bytes: &[u8]| ValidDocument::new(RawDocumentBuf::from_bytes(bytes.to_vec())?);
         let taken = Effect::all(frame.payload).try_for_each(|effect| {
             match effect.ok_or_else(|| Error::refused(Code::BAD_VALUE, "an effect is malformed"))? {
                 Effect::Put { collection, order, document } => {
-                    self.of(collection).put(stored(document)?, order);
+                    self.of(collection).put(valid(document)?, order);
                 }
                 Effect::Delete { collection, id } => {
-                    self.of(collection).last.insert(stored(id)?.id_key.to_vec(), None);
+                    self.of(collection).last.insert(valid(id)?.id_key.to_vec(), None);
                 }
                 Effect::Expire { collection, index, through } => {
                     self.of(collection).expires.push(Mark::over_all(index, through));
@@ -110,10 +110,10 @@ impl Logged {
 }
 
 impl Changes {
-    fn put(&mut self, stored: Stored, order: Order) {
+    fn put(&mut self, valid: ValidDocument, order: Order) {
         let after = (self.puts, self.expires.len());
         self.puts += 1;
-        self.last.insert(stored.id_key.to_vec(), Some(Put { stored, order, after }));
+        self.last.insert(valid.id_key.to_vec(), Some(Put { valid, order, after }));
     }
 
     pub fn has_documents(&self) -> bool {
@@ -126,18 +126,21 @@ impl Changes {
     }
 
     /// Adds the marks that the log leaves on every segment.
-    pub fn mark(&self, expiry: &mut Expiry) {
+    pub fn mark(&self, expiry: &mut ExpiryMarks) {
         self.expires.iter().for_each(|&mark| expiry.add(mark));
     }
 
     /// The last versions, oldest first, each with whether a later `Expire` has `swept` it.
-    pub fn into_puts(mut self, swept: impl Fn(&Stored, &[Mark]) -> bool) -> Vec<(Put, bool)> {
+    pub fn into_puts(
+        mut self,
+        swept: impl Fn(&ValidDocument, &[Mark]) -> bool,
+    ) -> Vec<(Put, bool)> {
         let mut puts: Vec<_> = self.last.into_values().flatten().map(|put| (put, false)).collect();
         puts.sort_by_key(|(put, _)| put.after);
-        let mut later = Expiry::default();
+        let mut later = ExpiryMarks::default();
         for (put, is_swept) in puts.iter_mut().rev() {
             self.expires.drain(put.after.1..).for_each(|mark| later.add(mark));
-            *is_swept = swept(&put.stored, &later.marks);
+            *is_swept = swept(&put.valid, &later.marks);
         }
         puts
     }

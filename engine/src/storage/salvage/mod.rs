@@ -6,16 +6,16 @@
 //! | `verify`, `trees` | checking every file, and each segment's trees against its documents |
 //! | `repair` | choosing the versions that a repair keeps |
 //! | `plan`, `definitions`, `logged` | what it learns first: of the catalog, and from the log |
-//! | `target` | writing the new store |
+//! | `new_store` | writing the new store |
 //!
 //! Memory holds the manifest, the log and the keys of one segment at a time.
 
 mod definitions;
 mod inventory;
 mod logged;
+mod new_store;
 mod plan;
 mod repair;
-mod target;
 mod trees;
 mod verify;
 

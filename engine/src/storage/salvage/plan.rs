@@ -1,18 +1,18 @@
 //! All that a repair reads before it copies: the catalog, the log, and whose each segment is.
 
 use super::definitions::Definitions;
-use super::inventory::{Findings, Inventory, Source};
+use super::inventory::{Findings, Inventory, SourceSegment};
 use super::logged::Logged;
 use crate::Result;
 use crate::storage::catalog::CollectionDef;
 use crate::storage::ids::{CollectionId, IndexId, SegmentId};
-use crate::storage::segment::Remains;
+use crate::storage::segment::DamagedSegment;
 
 pub struct Plan<'a> {
     pub definitions: Definitions,
     pub logged: Logged,
     /// The segments, oldest first, each with the collection that its documents go to.
-    pub segments: Vec<(Source<'a>, CollectionId)>,
+    pub segments: Vec<(SourceSegment<'a>, CollectionId)>,
 }
 
 /// What tells whose a segment is.
@@ -30,9 +30,9 @@ impl<'a> Plan<'a> {
         }
         let mut owners = Vec::new();
         for source in sources(inventory) {
-            let remains = inventory.open(source, findings);
-            owners.extend(owner(source, remains.as_ref())?.map(|owner| (source, owner)));
-            match remains.and_then(|remains| remains.def) {
+            let damaged = inventory.open(source, findings);
+            owners.extend(owner(source, damaged.as_ref())?.map(|owner| (source, owner)));
+            match damaged.and_then(|damaged| damaged.def) {
                 Some(def) if source.listed.is_none() => definitions.guess(def),
                 def => def.iter().for_each(|def| definitions.hear_of(def)),
             }
@@ -66,7 +66,7 @@ impl<'a> Plan<'a> {
 
 /// If a file that the manifest names is missing, the manifest may be out of date, as in a copy
 /// that was taken of a running store. Then newer segments may hold what that file did.
-fn sources(inventory: &Inventory) -> Vec<Source<'_>> {
+fn sources(inventory: &Inventory) -> Vec<SourceSegment<'_>> {
     let mut sources = inventory.sources();
     if let Some(manifest) = &inventory.manifest {
         let present = inventory.segments_from(SegmentId(0));
@@ -81,12 +81,12 @@ fn sources(inventory: &Inventory) -> Vec<Source<'_>> {
 }
 
 /// `None` for a file that is nobody's and holds nothing.
-fn owner(source: Source<'_>, remains: Option<&Remains>) -> Result<Option<Owner>> {
-    let described = || Some(remains?.def.as_ref()?.id);
+fn owner(source: SourceSegment<'_>, damaged: Option<&DamagedSegment>) -> Result<Option<Owner>> {
+    let described = || Some(damaged?.def.as_ref()?.id);
     if let Some(id) = source.listed.map(|(id, _)| id).or_else(described) {
         return Ok(Some(Owner::Known(id)));
     }
-    let Some(remains) = remains else { return Ok(None) };
-    let has_records = remains.count_intact(drop)? > 0;
-    Ok(has_records.then(|| Owner::Unknown(remains.indexes().collect())))
+    let Some(damaged) = damaged else { return Ok(None) };
+    let has_records = damaged.count_intact(drop)? > 0;
+    Ok(has_records.then(|| Owner::Unknown(damaged.indexes().collect())))
 }

@@ -10,21 +10,21 @@
 //! Where evidence is lost the version is kept, and the report says that it may have come back.
 
 use super::definitions::Definitions;
-use super::inventory::{Findings, Inventory, Meter, Source};
+use super::inventory::{Findings, Inventory, Meter, SourceSegment};
 use super::logged::Logged;
+use super::new_store::{Disposition, NewStore, Rescued};
 use super::plan::Plan;
-use super::target::{Fate, Target, Version};
-use crate::offline::{Progress, Repair, RepairedCollection};
+use crate::reports::{Progress, Repair, RepairedCollection};
 use crate::storage::catalog::CollectionDef;
-use crate::storage::engine::Config;
-use crate::storage::files::SegmentEntry;
+use crate::storage::config::{Config, Durability};
 use crate::storage::ids::{CollectionId, Order};
-use crate::storage::part::Expiry;
+use crate::storage::manifest::SegmentEntry;
 use crate::storage::segment::Piece;
-use crate::storage::stored::Stored;
 use crate::storage::time::UnixMillis;
+use crate::storage::valid_document::ValidDocument;
+use crate::storage::view::ExpiryMarks;
 use crate::storage::witness::Witness;
-use crate::{Durability, ManualClock, Result};
+use crate::{ManualClock, Result};
 use ebbdb_wal::Vfs;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -46,11 +46,11 @@ pub fn repair(
     let (clock, durability) = (Arc::new(ManualClock::new(now)), Durability::Buffered);
     let config =
         Config { vfs: to, clock, boot_clock: None, durability, read_only: false, ..config };
-    let target = Target::create(config, &witness, definitions.collections.values())?;
+    let new_store = NewStore::create(config, &witness, definitions.collections.values())?;
     let mut copier =
-        Copier { definitions: &definitions, target, now: now.into(), tallies: BTreeMap::new() };
+        Copier { definitions: &definitions, new_store, now: now.into(), tallies: BTreeMap::new() };
 
-    let bytes_of = |source: &Source<'_>| inventory.bytes_of(&source.id.file_name());
+    let bytes_of = |source: &SourceSegment<'_>| inventory.bytes_of(&source.id.file_name());
     let bytes: u64 = segments.iter().map(|(source, _)| bytes_of(source)).sum();
     // A tenth is for the log, and for tidying the new store.
     let mut meter = Meter::new(bytes + bytes / 10 + 1, progress);
@@ -87,13 +87,13 @@ const WITHOUT_LOG: &str = "the damaged part of the log may have held commits: th
 
 struct Copier<'a> {
     definitions: &'a Definitions,
-    target: Target,
+    new_store: NewStore,
     now: UnixMillis,
-    tallies: BTreeMap<CollectionId, Tally>,
+    tallies: BTreeMap<CollectionId, CommitSummary>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct Tally {
+struct CommitSummary {
     lost: u64,
     expired: u64,
     /// Whether a version was kept that the manifest may have had as dead.
@@ -104,21 +104,21 @@ impl Copier<'_> {
     fn copy_segment(
         &mut self,
         inventory: &Inventory,
-        source: Source<'_>,
+        source: SourceSegment<'_>,
         def: &CollectionDef,
         logged: &Logged,
         findings: &mut Findings,
     ) -> Result<()> {
         let entry = source.listed.map(|(_, entry)| entry);
         let changes = logged.collections.get(&def.id);
-        let mut expiry = entry.map_or_else(Expiry::default, |entry| entry.expiry.clone());
+        let mut expiry = entry.map_or_else(ExpiryMarks::default, |entry| entry.expiry.clone());
         changes.iter().for_each(|changes| changes.mark(&mut expiry));
-        let remains = inventory.open(source, findings);
+        let damaged = inventory.open(source, findings);
 
-        let mut census = Census::default();
+        let mut usage = Census::default();
         let mut copy = |piece: Piece<'_>| {
             let Some(record) = piece.record else {
-                census.damaged += 1;
+                usage.damaged += 1;
                 return Ok(());
             };
             let dead = is_dead(entry, &piece);
@@ -126,24 +126,24 @@ impl Copier<'_> {
                 return Ok(());
             }
             // It passed its checksum, but that does not make it fit to store.
-            let Ok(stored) = Stored::new(record.document.to_owned()) else {
-                census.damaged += 1;
+            let Ok(valid) = ValidDocument::new(record.document.to_owned()) else {
+                usage.damaged += 1;
                 return Ok(());
             };
-            *if dead.is_some() { &mut census.living } else { &mut census.unsure } += 1;
-            if changes.is_some_and(|changes| changes.touches(&stored.id_key)) {
+            *if dead.is_some() { &mut usage.living } else { &mut usage.unsure } += 1;
+            if changes.is_some_and(|changes| changes.touches(&valid.id_key)) {
                 return Ok(());
             }
             let swept = self.definitions.is_swept(record.document, &expiry.marks);
-            self.add(def, stored, record.order, swept)
+            self.add(def, valid, record.order, swept)
         };
-        if let Some(remains) = &remains {
-            remains.walk(|fault| findings.add(fault), &mut copy)?;
+        if let Some(damaged) = &damaged {
+            damaged.walk(|fault| findings.add(fault), &mut copy)?;
         }
 
-        let tally = self.tallies.entry(def.id).or_default();
-        tally.lost += census.lost(entry, remains.and_then(|remains| remains.documents()));
-        tally.unsure |= census.unsure > 0;
+        let summary = self.tallies.entry(def.id).or_default();
+        summary.lost += usage.lost(entry, damaged.and_then(|damaged| damaged.documents()));
+        summary.unsure |= usage.unsure > 0;
         Ok(())
     }
 
@@ -152,41 +152,43 @@ impl Copier<'_> {
         for (id, changes) in logged.collections {
             let Some(def) = definitions.collections.get(&id) else { continue };
             let puts =
-                changes.into_puts(|stored, marks| definitions.is_swept(stored.document(), marks));
+                changes.into_puts(|valid, marks| definitions.is_swept(valid.document(), marks));
             puts.into_iter()
-                .try_for_each(|(put, swept)| self.add(def, put.stored, put.order, swept))?;
+                .try_for_each(|(put, swept)| self.add(def, put.valid, put.order, swept))?;
         }
-        self.target.commit()
+        self.new_store.commit()
     }
 
     fn add(
         &mut self,
         def: &CollectionDef,
-        stored: Stored,
+        valid: ValidDocument,
         order: Order,
         swept: bool,
     ) -> Result<()> {
-        let fate = match def.deadline(stored.document()) {
-            _ if swept => Fate::Expired,
-            deadline if deadline > self.now => Fate::Lives,
-            _ if self.definitions.is_in_doubt(def.id) => Fate::Overdue,
+        let disposition = match def.deadline(valid.document()) {
+            _ if swept => Disposition::Expired,
+            deadline if deadline > self.now => Disposition::Lives,
+            _ if self.definitions.is_in_doubt(def.id) => Disposition::Overdue,
             // The new store delivers it.
-            _ if def.expire_into.is_some() => Fate::Lives,
-            _ => Fate::Expired,
+            _ if def.expire_into.is_some() => Disposition::Lives,
+            _ => Disposition::Expired,
         };
-        self.tallies.entry(def.id).or_default().expired += u64::from(fate == Fate::Expired);
-        self.target.add(Version { collection: def.id, stored, order, fate })
+        self.tallies.entry(def.id).or_default().expired +=
+            u64::from(disposition == Disposition::Expired);
+        self.new_store.add(Rescued { collection: def.id, valid, order, disposition })
     }
 
     /// `is_patchy` says that any collection may have lost writes and deletes that left no trace.
     fn finish(mut self, is_patchy: bool) -> Result<Vec<RepairedCollection>> {
         let mut collections = Vec::new();
         for (&id, def) in &self.definitions.collections {
-            let Tally { lost, expired, unsure } = self.tallies.remove(&id).unwrap_or_default();
+            let CommitSummary { lost, expired, unsure } =
+                self.tallies.remove(&id).unwrap_or_default();
             if unsure {
-                self.target.trim(def)?;
+                self.new_store.trim(def)?;
             }
-            let documents = self.target.count(id)?;
+            let documents = self.new_store.count(id)?;
             collections.push(RepairedCollection {
                 namespace: def.namespace.to_string(),
                 documents,
@@ -194,11 +196,11 @@ impl Copier<'_> {
                 lost_at_least: lost,
                 expired,
                 may_have_come_back: (unsure || is_patchy) && documents > 0,
-                set_aside: self.target.set_aside(id)?,
+                set_aside: self.new_store.set_aside(id)?,
                 indexes_left_out: self.definitions.left_out.get(&id).cloned().unwrap_or_default(),
             });
         }
-        self.target.finish()?;
+        self.new_store.finish()?;
         collections.sort_by(|a, b| a.namespace.cmp(&b.namespace));
         Ok(collections)
     }

@@ -4,9 +4,10 @@
 
 use crate::storage::catalog::IndexDef;
 use crate::storage::ids::IndexId;
-use crate::storage::segment::{Dates, Record, Segment, Sought, Tree};
-use crate::storage::stored::{id_key, id_of};
+use crate::storage::record::{HashedKey, Record};
+use crate::storage::segment::{Dates, Segment, Tree};
 use crate::storage::time::UnixMillis;
+use crate::storage::valid_document::{id_key, id_of};
 use crate::{Error, Result};
 use ebbdb_index::{Keys, Position, Probe};
 
@@ -74,7 +75,7 @@ impl<'a> Audit<'a> {
                 if self.file.rank(tree, key)? != rank {
                     return Err(wrong(MISLEADS));
                 }
-                let sought = Sought::probed(key, probe);
+                let sought = HashedKey::probed(key, probe);
                 if !self.file.may_hold(tree.index, &sought) {
                     return Err(wrong("has a key that its filter or its range leaves out"));
                 }
@@ -104,7 +105,7 @@ impl<'a> Audit<'a> {
     /// A damaged record or block is reported where it lies.
     fn is_located(&self, key: &[u8], position: Position) -> bool {
         let Some(Some(record)) = self.records.get(position.index()) else { return true };
-        match self.file.find(&Sought::new(key), |_| true) {
+        match self.file.find(&HashedKey::new(key), |_| true) {
             Ok(Some((at, found))) => {
                 at == position && std::ptr::eq(found.document, record.document)
             }

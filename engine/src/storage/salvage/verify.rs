@@ -1,16 +1,17 @@
 //! Checking a store: each file by itself, and then what must hold across them.
 
-use super::inventory::{Findings, Inventory, Meter, Source};
+use super::inventory::{Findings, Inventory, Meter, SourceSegment};
 use super::trees::Audit;
-use crate::offline::{Progress, Verification};
+use crate::reports::{Progress, Verification};
 use crate::storage::catalog::{BuildState, IndexDef};
-use crate::storage::engine::{Config, Engine};
-use crate::storage::files::{FileKind, Manifest, Reserve};
+use crate::storage::config::{Config, FOLDER};
+use crate::storage::engine::Engine;
+use crate::storage::files::{Directory, FileKind, Reserve};
 use crate::storage::ids::{IndexId, Seq};
 use crate::storage::read::Reader;
 use crate::storage::segment::Segment;
-use crate::storage::stored::id_of;
-use crate::storage::time::UnixMillis;
+use crate::storage::valid_document::id_of;
+use crate::storage::view::Expired;
 use crate::{Error, Result};
 use ebbdb_index::{Direction, KeyRange};
 use ebbdb_wal::Replay;
@@ -20,7 +21,7 @@ pub fn verify(config: Config, progress: &mut dyn FnMut(Progress)) -> Result<Veri
     let mut findings = Findings::default();
     let inventory = Inventory::begin(&config, &mut findings)?;
     let sources = inventory.sources();
-    let bytes_of = |source: &Source<'_>| inventory.bytes_of(&source.id.file_name());
+    let bytes_of = |source: &SourceSegment<'_>| inventory.bytes_of(&source.id.file_name());
     let segment_bytes: u64 = sources.iter().map(bytes_of).sum();
     // The search for duplicates reads each document once more, which is about a quarter of the work.
     let mut meter = Meter::new(4 * segment_bytes, progress);
@@ -34,7 +35,7 @@ pub fn verify(config: Config, progress: &mut dyn FnMut(Progress)) -> Result<Veri
     let replay = inventory.read_log(&mut findings);
     let commits = replay.iter().flat_map(Replay::records).count() as u64;
     note_leftovers(&inventory, replay, &mut findings);
-    if !findings.has_damage_in(Manifest::FILE) {
+    if !findings.has_damage_in(Directory::MANIFEST) {
         check_numbers(&inventory, &mut findings);
         check_collections(config, &mut findings, &mut meter)?;
     }
@@ -46,11 +47,11 @@ pub fn verify(config: Config, progress: &mut dyn FnMut(Progress)) -> Result<Veri
 /// Gives the number of intact records.
 fn check_segment(
     inventory: &Inventory,
-    source: Source<'_>,
+    source: SourceSegment<'_>,
     findings: &mut Findings,
 ) -> Result<u64> {
-    let Some(remains) = inventory.open(source, findings) else { return Ok(0) };
-    let intact = remains.count_intact(|fault| findings.add(fault))?;
+    let Some(damaged) = inventory.open(source, findings) else { return Ok(0) };
+    let intact = damaged.count_intact(|fault| findings.add(fault))?;
     let (dir, name) = (&inventory.dir, source.id.file_name());
     let file_len = dir.vfs.len(&name).map_err(dir.reading(&name));
     let file = match file_len.and_then(|len| Segment::open(dir, source.id, len)) {
@@ -70,7 +71,7 @@ fn check_segment(
     let mut listed = collections.map(|(def, _)| &**def);
     let listed = source.listed.and_then(|(id, _)| listed.find(|def| def.id == id));
     for tree in file.trees() {
-        let index = listed.into_iter().chain(&remains.def).find_map(|def| def.index(tree.index));
+        let index = listed.into_iter().chain(&damaged.def).find_map(|def| def.index(tree.index));
         if tree.index <= IndexId::NATURAL {
             findings.check(audit.check_tree(tree, None));
         } else if let Some(index) = index {
@@ -96,7 +97,7 @@ fn note_leftovers(inventory: &Inventory, replay: Option<Replay>, findings: &mut 
             FileKind::Segment(id) if !segments.contains(id) => unlisted,
             FileKind::Log(n) if !logs.contains(n) || Some(*n) > last_log => unlisted,
             FileKind::NextManifest => unlisted,
-            FileKind::Foreign if name == crate::replica::FOLDER => continue,
+            FileKind::Foreign if name == FOLDER => continue,
             FileKind::Foreign => "is not one of the store's files",
             FileKind::Reserve if !Reserve::has_header(&inventory.dir) => {
                 "lacks its header, which does no harm: it holds no data"
@@ -112,7 +113,11 @@ fn check_numbers(inventory: &Inventory, findings: &mut Findings) {
     let mut ids: Vec<_> = inventory.sources().iter().map(|source| source.id).collect();
     ids.extend(inventory.manifest.as_ref().map(|manifest| manifest.next_segment));
     if !ids.is_sorted_by(|a, b| a < b) {
-        findings.add(inventory.dir.damaged(Manifest::FILE, 0, "it uses a segment's number twice"));
+        findings.add(inventory.dir.damaged(
+            Directory::MANIFEST,
+            0,
+            "it uses a segment's number twice",
+        ));
     }
 }
 
@@ -123,7 +128,7 @@ fn check_collections(config: Config, findings: &mut Findings, meter: &mut Meter<
     let (engine, faults) = Engine::open_damaged(config)?;
     let faults = faults.into_iter().filter(|fault| log_is_whole || fault.is_hindrance());
     faults.for_each(|fault| findings.add(fault));
-    let snapshot = engine.timeless();
+    let snapshot = engine.snapshot_ignoring_clock()?;
     for reader in snapshot.collections().filter_map(|def| snapshot.table_by_id(def.id)) {
         let indexes = reader.def().indexes.iter();
         check_trees_exist(reader, findings);
@@ -143,7 +148,7 @@ fn check_trees_exist(reader: Reader<'_>, findings: &mut Findings) {
         built.map(|index| index.id).chain(def.cap.map(|_| IndexId::NATURAL)).collect();
     for part in reader.table.segments() {
         // A build passes over a segment in which nothing lives.
-        let living = findings.check(part.count(def, Seq::LATEST, UnixMillis::DAWN));
+        let living = findings.check(part.count(def, Seq::LATEST, Expired::ByLog));
         if let Some(file) = part.as_segment().filter(|_| living > Some(0)) {
             findings.check(built.iter().try_for_each(|&index| file.built_tree(index).map(drop)));
         }
@@ -176,7 +181,7 @@ fn find_duplicates(
                 Some(file) => file.damaged_record(hit.position, &cause),
                 None => {
                     let log = engine.timeline.view().log_start.file;
-                    engine.dir.damaged(&log.file_name(), 0, cause)
+                    engine.files.dir().damaged(&log.file_name(), 0, cause)
                 }
             });
         }

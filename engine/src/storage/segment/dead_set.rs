@@ -5,6 +5,7 @@
 
 use crate::storage::bitmap::Bitmap;
 use crate::storage::ids::{IndexId, Seq, SharedSeq};
+use crate::storage::invariant;
 use ebbdb_index::Position;
 use parking_lot::Mutex;
 use std::ops::Range;
@@ -96,7 +97,7 @@ impl DeadSet {
     /// Marks a living version of `bytes` bytes dead from commit `seq` on.
     pub fn kill(&self, position: Position, bytes: u32, seq: Seq) {
         let mut state = self.state.lock();
-        debug_assert!(!self.bit(position), "a version dies once");
+        invariant::check(!self.bit(position), "a version dies once");
         state.recent.push(Death { position, bytes, seq });
         state.count += 1;
         state.bytes += u64::from(bytes);

@@ -2,6 +2,7 @@
 
 use crate::storage::files::{Decoder, Encoder};
 use crate::storage::ids::{IndexId, Order};
+use crate::storage::record::key_head;
 use crate::storage::time::UnixMillis;
 use ebbdb_index::{Blocks, FrozenTree, KeyFilter, KeyRange};
 use std::ops::{Range, RangeInclusive};
@@ -41,20 +42,11 @@ pub struct Dates {
 
 impl Dates {
     pub const NONE: Self =
-        Self { documents: 0, earliest: UnixMillis::NEVER, latest: UnixMillis::DAWN };
+        Self { documents: 0, earliest: UnixMillis::NEVER, latest: UnixMillis::MIN };
 
     pub fn add(&mut self, date: UnixMillis) {
         self.documents += 1;
         (self.earliest, self.latest) = (self.earliest.min(date), self.latest.max(date));
-    }
-}
-
-/// A key's first 16 bytes, padded with zeros. A greater key never has a lesser head.
-#[inline]
-pub fn key_head(key: &[u8]) -> u128 {
-    match key.first_chunk() {
-        Some(first) => u128::from_be_bytes(*first),
-        None => key.iter().rfold(0, |rest, &byte| rest >> 8 | u128::from(byte) << 120),
     }
 }
 

@@ -1,44 +1,17 @@
 //! Finding a document in a segment by its `_id`.
 
-use super::footer::key_head;
-use super::{Record, Segment};
+use super::Segment;
 use crate::Result;
 use crate::storage::ids::IndexId;
-use crate::storage::stored::{id_key, id_of};
+use crate::storage::record::{HashedKey, Record};
+use crate::storage::valid_document::{id_key, id_of};
 use ebbdb_index::{Locator, Lookup, Position, Probe};
-use std::ops::RangeInclusive;
-
-/// A whole key, with what every part would otherwise work out again.
-#[derive(Clone, Copy)]
-pub struct Sought<'k> {
-    pub key: &'k [u8],
-    pub probe: Probe,
-    pub(super) head: u128,
-}
-
-impl<'k> Sought<'k> {
-    #[inline]
-    pub fn new(key: &'k [u8]) -> Self {
-        Self::probed(key, Probe::new(key))
-    }
-
-    #[inline]
-    pub fn probed(key: &'k [u8], probe: Probe) -> Self {
-        Self { key, probe, head: key_head(key) }
-    }
-
-    /// From the least head among `all` to the greatest.
-    pub fn span(all: &[Self]) -> RangeInclusive<u128> {
-        let heads = || all.iter().map(|sought| sought.head);
-        heads().min().unwrap_or(0)..=heads().max().unwrap_or(0)
-    }
-}
 
 impl Segment {
     /// The document with this `_id`, if there is one at a position that is `wanted`.
     pub fn find(
         &self,
-        sought: &Sought<'_>,
+        sought: &HashedKey<'_>,
         wanted: impl Fn(Position) -> bool,
     ) -> Result<Option<(Position, Record<'_>)>> {
         self.check_filter(IndexId::PRIMARY, sought)?;

@@ -7,27 +7,26 @@
 //! Opening reads the header and the footer. A record's CRC is checked at every read, and the
 //! blocks of the index stretch when each is first used.
 
+mod damaged;
 mod dead_set;
+mod filters;
 mod footer;
-mod gate;
 mod lookup;
-mod remains;
 mod warm;
 mod writer;
 
+pub use damaged::{DamagedSegment, ListedSize, Piece};
 pub use dead_set::{Dead, DeadSet};
+pub use filters::segments_that_may_hold;
 pub use footer::{Dates, Tree, heads_of};
-pub use gate::sift;
-pub use lookup::Sought;
-pub use remains::{Piece, Remains};
 pub use warm::{MAX_WARMED, warm, warm_leaves};
 pub use writer::SegmentWriter;
 
 use super::catalog::{CollectionDef, Compile};
-use super::files::{Decoder, Directory};
+use super::files::Directory;
 use super::ids::{IndexId, Order, SegmentId};
+use super::record::Record;
 use crate::{Error, Result};
-use bson::RawDocument;
 use ebbdb_index::{Blocks, Checked, Damage, KeyRange, Position};
 use ebbdb_wal::{Header, Mapping};
 use footer::Footer;
@@ -44,30 +43,10 @@ const ORDERED: u32 = 1 << 8;
 /// The length and the CRC that a footer ends with.
 const FOOTER_END_BYTES: usize = 8;
 
-/// One version of a document, where it lies.
-#[derive(Clone, Copy)]
-pub struct Record<'a> {
-    pub document: &'a RawDocument,
-    pub order: Order,
-}
-
-impl<'a> Record<'a> {
-    /// The intact record that `bytes` begin with, and its length.
-    #[inline(always)]
-    fn parse(bytes: &'a [u8], ordered: bool) -> Option<(Self, usize)> {
-        let mut from = Decoder(bytes);
-        let sum = from.u32()?;
-        let order = if ordered { Order(from.u64()?) } else { Order::default() };
-        let document = RawDocument::from_bytes(from.document()?).ok()?;
-        let len = bytes.len() - from.0.len();
-        (crc32fast::hash(&bytes[4..len]) == sum).then_some((Self { document, order }, len))
-    }
-}
-
 pub struct Segment {
     pub id: SegmentId,
     map: Mapping,
-    gates: gate::Gates,
+    filters: filters::TreeFilters,
     blocks: Blocks,
     footer: Footer,
     ordered: bool,
@@ -88,7 +67,7 @@ impl Segment {
         Ok(Self {
             id,
             map,
-            gates: gate::gates(&footer),
+            filters: filters::filters(&footer),
             usual_len: footer.index.start / footer.documents.max(1) as usize,
             blocks,
             footer,

@@ -1,12 +1,14 @@
 //! Writing a segment from front to back. Documents stream out; their keys wait in memory.
 
-use super::footer::{Dates, Footer, Tree, key_head};
-use super::{MAGIC, MAX_DOCUMENTS, ORDERED, Record, Segment};
+use super::footer::{Dates, Footer, Tree};
+use super::{MAGIC, MAX_DOCUMENTS, ORDERED, Segment};
 use crate::storage::catalog::{CollectionDef, IndexDef};
 use crate::storage::files::{Directory, Encoder};
 use crate::storage::ids::{IndexId, Order, SegmentId};
-use crate::storage::stored::id_of;
+use crate::storage::invariant;
+use crate::storage::record::{Record, key_head};
 use crate::storage::time::UnixMillis;
+use crate::storage::valid_document::id_of;
 use crate::{Error, Result};
 use ebbdb_index::{
     Blocks, Direction, FrozenTree, KeyFilter, Keys, Locator, Position, Probe, encode_key,
@@ -21,6 +23,9 @@ const MAX_KEY_BYTES: usize = 128 << 20;
 
 pub struct SegmentWriter<'a> {
     dir: &'a Directory,
+    def: &'a CollectionDef,
+    /// That of the last document, in builds that check the order.
+    last_deadline: UnixMillis,
     id: SegmentId,
     name: String,
     file: Box<dyn VfsFile>,
@@ -49,6 +54,8 @@ impl<'a> SegmentWriter<'a> {
         let name = id.file_name();
         Ok(Self {
             dir,
+            def,
+            last_deadline: UnixMillis::MIN,
             id,
             file: dir.vfs.create(&name).map_err(dir.io("create", &name))?,
             name,
@@ -76,7 +83,17 @@ impl<'a> SegmentWriter<'a> {
     pub fn add(&mut self, Record { document, order }: Record<'_>) -> Result<()> {
         let position = Position(self.offsets.len() as u32);
         let start = self.buffer.len();
-        self.offsets.push((self.written + start) as u32);
+        let Ok(offset) = u32::try_from(self.written + start) else {
+            invariant::broken("a segment is ended before an offset exceeds 32 bits")
+        };
+        invariant::check_in_tests(
+            || {
+                let deadline = self.def.deadline(document);
+                std::mem::replace(&mut self.last_deadline, deadline) <= deadline
+            },
+            "a segment's documents are in the order of their deadlines",
+        );
+        self.offsets.push(offset);
         self.buffer.u32(0);
         if let Some(natural) = &mut self.natural {
             self.buffer.u64(order.0);

@@ -3,15 +3,15 @@
 //! Its name begins with a dot, so releases that do not know it ignore it. It is no part of the
 //! stored data: a store whose side file is lost or damaged opens as after a reboot.
 
-use super::boot_clock::{BootId, Uptime};
 use super::reckoning::{Gain, Reckoning};
 use crate::Result;
+use crate::storage::boot_clock::{BootId, Uptime};
 use crate::storage::files::{Decoder, Directory, Encoder};
 use std::io::ErrorKind;
 use std::time::Duration;
 
-pub const FILE: &str = ".ebb.clock";
-pub const NEXT_FILE: &str = ".ebb.clock.next";
+const FILE: &str = Directory::WITNESS;
+const NEXT_FILE: &str = Directory::NEXT_WITNESS;
 const MAGIC: [u8; 8] = *b"EBBCLOCK";
 
 /// `None` if there is no sound file.

@@ -4,28 +4,21 @@
 //! and whatever makes an expiry final goes by [`Witness::confirm`]. The two differ only while the
 //! clock is *in doubt*: more than a minute ahead of the *witnessed time*, which the boot clock moves.
 //!
-//! | File | Job |
-//! | --- | --- |
-//! | `boot_clock` | reading the boot clock |
-//! | `reckoning` | the rules: when a doubt begins and ends |
-//! | `file` | keeping the witness between runs |
-//! | `doubt` | what the engine does with it |
+//! For example, the clock jumps a year ahead at noon. Reads hide every login at once. The sweeper
+//! asks [`Witness::confirm`], is told that it is still noon, and expires only what is due by noon.
+//! When the clock is set right, the logins are back.
+//!
+//! `reckoning` has the rules for when a doubt begins and ends. `file` keeps the witness between runs.
 
-mod boot_clock;
-mod doubt;
 mod file;
 mod reckoning;
 #[cfg(test)]
 mod tests;
 
-pub use boot_clock::{BootClock, SystemBootClock};
-#[cfg(feature = "simulation")]
-pub use boot_clock::{BootId, Uptime};
-pub use file::{FILE, NEXT_FILE};
-
+use super::boot_clock::{self, BootClock};
 use super::catalog::Namespace;
-use super::engine::Config;
-use super::files::{Directory, Manifest};
+use super::config::Config;
+use super::files::Directory;
 use super::time::UnixMillis;
 use crate::{Clock, Result};
 use parking_lot::Mutex;
@@ -39,6 +32,7 @@ pub struct Witness {
     ceiling: AtomicI64,
     /// Whether a commit may have set a deadline since the clocks were last observed.
     has_new_deadlines: AtomicBool,
+    has_logged_doubt: AtomicBool,
     /// How many hidden documents have been matched by a write.
     revoked: AtomicU64,
     /// `None` for an injected clock, which is its own witness.
@@ -73,7 +67,8 @@ impl Witness {
         let (at, clock) = (boot.now(), UnixMillis::from(wall.now()));
         let last = saved.unwrap_or_else(|| {
             // The manifest's date is then the last time that the store is known to have seen.
-            let written = dir.vfs.modified(Manifest::FILE).map(bson::DateTime::from_system_time);
+            let written =
+                dir.vfs.modified(Directory::MANIFEST).map(bson::DateTime::from_system_time);
             Reckoning::agreeing(boot_clock::Uptime::UNKNOWN, written.map_or(clock, Into::into))
         });
         let reckoning = last.observe(at, clock, clock, StepBack::Ignore);
@@ -92,6 +87,7 @@ impl Witness {
         Self {
             ceiling: UnixMillis::NEVER.0.into(),
             has_new_deadlines: false.into(),
+            has_logged_doubt: false.into(),
             revoked: 0.into(),
             clocks: None,
         }
@@ -156,6 +152,23 @@ impl Witness {
         *reckoning = observed;
         self.set_ceiling(observed.time);
         doubt
+    }
+
+    /// As [`Witness::observe`], and logs the beginning or end of a doubt.
+    pub fn observe_and_log(&self, highest: UnixMillis) {
+        let doubt = self.observe(highest);
+        let was_in_doubt = self.has_logged_doubt.swap(doubt.is_some(), SeqCst);
+        match doubt {
+            Some(Doubt { clock, witnessed, ends_in }) if !was_in_doubt => tracing::warn!(
+                ahead_by_seconds = clock.since(witnessed).as_secs(),
+                believed_in_seconds = ends_in.as_secs(),
+                "the clock is in doubt, because it has jumped ahead: what only the jump has \
+                 expired is hidden and not erased. Set the clock right, or if it is right, \
+                 confirm it with trustClock"
+            ),
+            None if was_in_doubt => tracing::info!("the clock is no longer in doubt"),
+            _ => {}
+        }
     }
 
     /// What [`Witness::observe`] would give. It changes nothing.

@@ -5,7 +5,7 @@
 //! keeps its lead for three hours, the gain is added to the witnessed time. If it returns sooner,
 //! the gain is forgotten.
 
-use super::boot_clock::Uptime;
+use crate::storage::boot_clock::Uptime;
 use crate::storage::time::UnixMillis;
 use std::time::Duration;
 

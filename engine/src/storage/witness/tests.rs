@@ -1,5 +1,5 @@
-use super::boot_clock::{BootClock, BootId, SystemBootClock, Uptime};
 use super::reckoning::{Reckoning, StepBack::Follow};
+use crate::storage::boot_clock::{BootClock, BootId, SystemBootClock, Uptime};
 use crate::storage::time::UnixMillis;
 use std::time::Duration;
 
@@ -108,7 +108,7 @@ fn a_reboot_that_corrects_the_clock_ends_the_doubt() {
 
 #[test]
 fn the_extremes_of_time_overflow_nothing() {
-    let times = [UnixMillis::DAWN, UnixMillis(0), UnixMillis::NEVER];
+    let times = [UnixMillis::MIN, UnixMillis(0), UnixMillis::NEVER];
     for (from, clock) in times.into_iter().flat_map(|from| times.map(|clock| (from, clock))) {
         let reckoning = Reckoning::agreeing(Uptime::UNKNOWN, from);
         let observed = reckoning.observe(uptime(1, 0), clock, clock, Follow);

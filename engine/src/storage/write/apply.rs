@@ -1,16 +1,16 @@
 //! What each effect does. Nothing here reads the clock or checks a constraint, so planning,
 //! recovery and a replica all come to the same state.
 
-use super::batch::{Batch, Staged, Undo};
+use super::batch::{Batch, BatchState, Undo};
 use super::effect::Effect;
 use crate::storage::catalog::{CollectionDef, IndexDef};
 use crate::storage::ids::{CollectionId, IndexId, Order, Seq};
+use crate::storage::invariant;
 use crate::storage::memtable::Memtable;
-use crate::storage::part::{Body, Located, Mark};
 use crate::storage::segment::DeadSet;
-use crate::storage::stored::{Stored, id_of};
 use crate::storage::time::UnixMillis;
-use crate::storage::view::Table;
+use crate::storage::valid_document::{ValidDocument, id_of};
+use crate::storage::view::{Body, Located, Mark, Table};
 use crate::{Code, Error, Result};
 use bson::RawDocumentBuf;
 use ebbdb_index::{DocumentBuilder, Position};
@@ -22,26 +22,34 @@ const DEATH_BYTES: u64 = 48;
 /// Replaying an effect that makes a new view takes about as long as this many bytes of documents.
 const NEW_VIEW_BYTES: u64 = 4 << 10;
 
-impl Staged {
+impl BatchState {
     /// `old` is the version that has this `_id` now, as [`Table::locate`] finds it.
     pub fn put(
         &mut self,
         table: &Table,
-        stored: Stored,
+        valid: ValidDocument,
         order: Order,
         old: Option<Located<'_>>,
     ) -> Result<()> {
-        let document = stored.document().as_bytes();
+        let document = valid.document().as_bytes();
         self.make_room(document.len())?;
         if let Some(old) = old {
             self.kill(old);
         }
+        // Recovery is left out, since it must also get through a store that is damaged.
+        invariant::check_in_tests(
+            || {
+                self.planned.is_none()
+                    || !matches!(table.locate(&valid.hashed_id(), Seq::LATEST), Ok(Some(_)))
+            },
+            "at most one version of an _id is not dead",
+        );
         Effect::Put { collection: table.def.id, order, document }.encode(&mut self.record);
-        self.tally.load += document.len() as u64 + Memtable::OVERHEAD_BYTES;
-        self.tally.grows = true;
+        self.summary.load += document.len() as u64 + Memtable::OVERHEAD_BYTES;
+        self.summary.grows = true;
         let memtable = table.memtable();
         let position =
-            memtable.add(stored, order, self.seq(), self.planned.unwrap_or(UnixMillis::DAWN));
+            memtable.add(valid, order, self.seq(), self.planned.unwrap_or(UnixMillis::MIN));
         self.undo.push(Undo::Added(Arc::clone(memtable), position));
         Ok(())
     }
@@ -53,8 +61,8 @@ impl Staged {
         self.make_room(id.as_bytes().len())?;
         self.kill(version);
         Effect::Delete { collection: table.def.id, id: id.as_bytes() }.encode(&mut self.record);
-        self.tally.load += id.as_bytes().len() as u64;
-        self.tally.deletes = true;
+        self.summary.load += id.as_bytes().len() as u64;
+        self.summary.deletes = true;
         Ok(())
     }
 
@@ -70,13 +78,13 @@ impl Staged {
                 Undo::Killed(Arc::clone(memtable), position)
             }
         });
-        self.tally.load += DEATH_BYTES;
+        self.summary.load += DEATH_BYTES;
     }
 
     fn log(&mut self, effect: Effect<'_>, bytes: usize) -> Result<()> {
         self.make_room(bytes)?;
         effect.encode(&mut self.record);
-        self.tally.load += bytes as u64 + NEW_VIEW_BYTES;
+        self.summary.load += bytes as u64 + NEW_VIEW_BYTES;
         Ok(())
     }
 
@@ -95,16 +103,16 @@ impl Batch {
         for effect in Effect::all(payload) {
             match effect.ok_or_else(|| Error::refused(Code::BAD_VALUE, "an effect is malformed"))? {
                 Effect::Put { collection, order, document } => {
-                    let stored = Stored::new(RawDocumentBuf::from_bytes(document.to_vec())?)?;
-                    self.restore(collection, stored, order)?;
+                    let valid = ValidDocument::new(RawDocumentBuf::from_bytes(document.to_vec())?)?;
+                    self.restore(collection, valid, order)?;
                 }
                 Effect::Delete { collection, id } => {
-                    let id = Stored::new(RawDocumentBuf::from_bytes(id.to_vec())?)?;
+                    let id = ValidDocument::new(RawDocumentBuf::from_bytes(id.to_vec())?)?;
                     let table = self.view.table(collection)?;
                     // The manifest may know of the death already. The `_id` is in the log all the same.
-                    self.staged.tally.deletes = true;
-                    if let Some(version) = table.locate(&id.sought(), Seq::LATEST)? {
-                        self.staged.delete(table, version)?;
+                    self.state.summary.deletes = true;
+                    if let Some(version) = table.locate(&id.hashed_id(), Seq::LATEST)? {
+                        self.state.delete(table, version)?;
                     }
                 }
                 Effect::Expire { collection, index, through } => {
@@ -123,12 +131,12 @@ impl Batch {
     pub(in crate::storage) fn restore(
         &mut self,
         collection: CollectionId,
-        stored: Stored,
+        valid: ValidDocument,
         order: Order,
     ) -> Result<()> {
         let table = self.view.table(collection)?;
-        let old = table.locate(&stored.sought(), Seq::LATEST)?;
-        self.staged.put(table, stored, order, old)
+        let old = table.locate(&valid.hashed_id(), Seq::LATEST)?;
+        self.state.put(table, valid, order, old)
     }
 
     /// Costs a search of each part's tree, however many documents expire.
@@ -142,7 +150,7 @@ impl Batch {
         let Some((index, ttl)) = def.expiring().find(|(other, _)| other.id == index) else {
             return Err(Error::refused(Code::INDEX_NOT_FOUND, "an expiry names no TTL index"));
         };
-        self.staged.log(Effect::Expire { collection, index: index.id, through }, 0)?;
+        self.state.log(Effect::Expire { collection, index: index.id, through }, 0)?;
         self.edit_view().edit(collection, |table| {
             for part in &mut table.parts {
                 if let Some(date) = part.first_newly_due(index, through) {
@@ -166,20 +174,20 @@ impl Batch {
             }
         }
         let entry = def.encode()?;
-        self.staged.log(Effect::Define { entry: entry.as_bytes() }, entry.as_bytes().len())?;
+        self.state.log(Effect::Define { entry: entry.as_bytes() }, entry.as_bytes().len())?;
         self.edit_view().define(Arc::new(def))
     }
 
     /// Drops a collection with its documents and indexes.
     pub fn drop_collection(&mut self, collection: CollectionId) -> Result<()> {
-        self.staged.log(Effect::Drop { collection }, 0)?;
-        self.staged.tally.drops = true;
+        self.state.log(Effect::Drop { collection }, 0)?;
+        self.state.summary.drops = true;
         self.edit_view().remove(collection)
     }
 
     /// Turns `index`'s marks into deaths, since they mean nothing once the index is gone.
     fn bury_swept(&mut self, collection: CollectionId, index: &IndexDef) -> Result<()> {
-        let staged = &mut self.staged;
+        let state = &mut self.state;
         Arc::make_mut(&mut self.view).edit(collection, |table| {
             table.parts.iter_mut().try_for_each(|part| {
                 if let Body::Segment { file, dead } = &part.body {
@@ -190,7 +198,7 @@ impl Batch {
                     // has, and a manifest that says so is taken for damaged.
                     for position in all.positions.without(&before) {
                         all.bytes += file.document_len(position)?;
-                        staged.tally.expired += 1;
+                        state.summary.expired += 1;
                     }
                     part.body = Body::Segment {
                         file: Arc::clone(file),
@@ -200,9 +208,9 @@ impl Batch {
                     let mut swept = Vec::new();
                     part.each_expired(index, None, |position| swept.push(position))?;
                     swept.retain(|&position| !part.is_dead(position, Seq::LATEST));
-                    staged.tally.expired += swept.len() as u64;
+                    state.summary.expired += swept.len() as u64;
                     for position in swept {
-                        staged.kill(Located { part, position, record: part.record(position)? });
+                        state.kill(Located { part, position, record: part.record(position)? });
                     }
                 }
                 part.expiry.marks.retain(|mark| mark.index != index.id);

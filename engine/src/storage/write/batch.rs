@@ -3,12 +3,12 @@
 //! Effects are applied as they are planned, under a commit number that no reader has reached. So a
 //! batch reads its own writes through the ordinary read path, and what is not logged is undone.
 
-use super::delivery::Serial;
+use super::delivery::DeliveryIds;
 use crate::Result;
 use crate::storage::catalog::Compile;
 use crate::storage::ids::{CollectionId, Seq};
 use crate::storage::memtable::Memtable;
-use crate::storage::read::{Resume, Snapshot, Watch};
+use crate::storage::read::{DeadlineTracker, Resume, Snapshot};
 use crate::storage::segment::DeadSet;
 use crate::storage::time::UnixMillis;
 use crate::storage::view::View;
@@ -22,23 +22,23 @@ pub struct Batch {
     pub(super) view: Arc<View>,
     pub(super) now: UnixMillis,
     pub(super) witness: Arc<Witness>,
-    pub(super) watch: Option<Arc<Watch>>,
+    pub(super) tracker: Option<Arc<DeadlineTracker>>,
     pub(super) compile: Compile,
-    pub(super) staged: Box<Staged>,
+    pub(super) state: Box<BatchState>,
 }
 
 /// What a batch has done so far. Its buffers are handed on from one commit to the next.
 #[derive(Default)]
-pub struct Staged {
+pub struct BatchState {
     /// The last commit before this one.
     pub committed: Seq,
     /// The witnessed time when it is planned. The log does not tell that of a commit which is replayed.
     pub planned: Option<UnixMillis>,
     pub record: Record,
     pub undo: Vec<Undo>,
-    pub tally: Tally,
+    pub summary: CommitSummary,
     pub keys: Keys,
-    pub serial: Serial,
+    pub delivery_ids: DeliveryIds,
     /// Whether other stores apply it too, whose segments differ from this one's.
     pub is_replicated: bool,
     /// How far eviction from a capped collection has come.
@@ -47,7 +47,7 @@ pub struct Staged {
 
 /// What maintenance needs to know of a commit.
 #[derive(Clone, Copy, Default)]
-pub struct Tally {
+pub struct CommitSummary {
     /// The memory that it ties up until the next flush.
     pub load: u64,
     /// Whether it adds to the store, so that it must not use the reserve.
@@ -60,8 +60,8 @@ pub struct Tally {
     pub redefined: Option<CollectionId>,
     /// The collection that it created last.
     pub created: Option<CollectionId>,
-    /// See [`Batch::insist`].
-    pub insists: bool,
+    /// See [`Batch::require_consensus`].
+    pub requires_consensus: bool,
 }
 
 pub enum Undo {
@@ -73,7 +73,7 @@ pub enum Undo {
 impl Batch {
     /// The time that the commit is planned at, which in a transaction moves on.
     pub fn now(&self) -> UnixMillis {
-        self.watch.as_ref().map_or(self.now, |watch| watch.now())
+        self.tracker.as_ref().map_or(self.now, |tracker| tracker.now())
     }
 
     /// The time through which it may make expiry final: [`Batch::now`], unless that is in doubt.
@@ -83,27 +83,31 @@ impl Batch {
 
     /// The size of the log record so far.
     pub fn bytes(&self) -> usize {
-        self.staged.record.payload().len()
+        self.state.record.payload().len()
     }
 
     /// The store with this batch's writes, later ones included, but not its later catalog changes.
     pub fn snapshot(&self) -> Snapshot {
-        self.snapshot_at(self.now(), self.watch.clone())
+        self.snapshot_at(self.now(), self.tracker.clone())
     }
 
-    pub(super) fn snapshot_at(&self, now: UnixMillis, watch: Option<Arc<Watch>>) -> Snapshot {
-        Snapshot::planning(Arc::clone(&self.view), self.staged.committed, now, watch, self.bytes())
+    pub(super) fn snapshot_at(
+        &self,
+        now: UnixMillis,
+        tracker: Option<Arc<DeadlineTracker>>,
+    ) -> Snapshot {
+        Snapshot::planning(Arc::clone(&self.view), self.state.committed, now, tracker, self.bytes())
     }
 
     /// Runs `work`, and undoes what it did if it fails.
     pub fn attempt<T, E>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<T, E> {
-        let (view, tally) = (Arc::clone(&self.view), self.staged.tally);
-        let (bytes, steps) = (self.bytes(), self.staged.undo.len());
+        let (view, summary) = (Arc::clone(&self.view), self.state.summary);
+        let (bytes, steps) = (self.bytes(), self.state.undo.len());
         work(self).inspect_err(|_| {
-            self.staged.undo_to(steps);
-            self.staged.record.truncate(bytes);
+            self.state.undo_to(steps);
+            self.state.record.truncate(bytes);
             // Undone versions stay in memory until the flush.
-            self.staged.tally = Tally { load: self.staged.tally.load, ..tally };
+            self.state.summary = CommitSummary { load: self.state.summary.load, ..summary };
             self.view = view;
         })
     }
@@ -113,7 +117,7 @@ impl Batch {
     }
 }
 
-impl Staged {
+impl BatchState {
     /// The commit being planned.
     pub fn seq(&self) -> Seq {
         self.committed.next()
@@ -134,7 +138,7 @@ impl Staged {
         self.undo_to(0);
         self.undo.shrink_to(1 << 14);
         self.record.clear();
-        self.tally = Tally::default();
+        self.summary = CommitSummary::default();
     }
 
     fn undo_to(&mut self, steps: usize) {
@@ -150,7 +154,7 @@ impl Staged {
 }
 
 /// A panic in a user's transaction must leave nothing for the next commit to publish.
-impl Drop for Staged {
+impl Drop for BatchState {
     fn drop(&mut self) {
         self.undo_to(0);
     }

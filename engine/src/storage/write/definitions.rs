@@ -1,26 +1,11 @@
-//! Planning changes to the catalog, and expiry.
+//! Planning changes to the catalog: collections, their options and their indexes.
 
 use super::batch::Batch;
 use crate::storage::catalog::{BuildState, Cap, CollectionDef, EXPIRE_INTO, IndexDef, Namespace};
 use crate::storage::ids::{CollectionId, IndexId};
-use crate::storage::time::UnixMillis;
-use crate::storage::view::Table;
 use crate::{Code, Error, Result};
 use bson::Document;
 use std::sync::Arc;
-
-impl Table {
-    /// For each TTL index that has something new to expire at `now`, the date to expire through.
-    pub fn newly_due(&self, now: UnixMillis) -> impl Iterator<Item = (IndexId, UnixMillis)> {
-        self.def.expiring().filter_map(move |(index, ttl)| {
-            let through = ttl.due_through(now);
-            let mut parts = self.parts.iter().filter(|part| part.safe_until <= now);
-            parts
-                .any(|part| part.first_newly_due(index, through).is_some())
-                .then_some((index.id, through))
-        })
-    }
-}
 
 impl Batch {
     pub fn collection(&self, namespace: &Namespace) -> Option<Arc<CollectionDef>> {
@@ -36,7 +21,7 @@ impl Batch {
         self.check_free(&namespace)?;
         let id = CollectionId(self.fresh_id()?);
         self.define(CollectionDef::new(id, namespace, options)?)?;
-        self.staged.tally.created = Some(id);
+        self.state.summary.created = Some(id);
         Ok(Arc::clone(&self.view.table(id)?.def))
     }
 
@@ -70,11 +55,11 @@ impl Batch {
         self.drop_collection(collection)
     }
 
-    /// Adds an index, for `Engine::finish_indexes` to build once this commit is made.
+    /// Adds an index, for `IndexBuilder::finish` to build once this commit is made.
     pub fn begin_index(&mut self, collection: CollectionId, mut spec: Document) -> Result<IndexId> {
         let empty = self.view.table(collection)?.parts.iter().all(|part| part.len() == 0);
         let empty =
-            empty && (!self.staged.is_replicated || self.staged.tally.created == Some(collection));
+            empty && (!self.state.is_replicated || self.state.summary.created == Some(collection));
         // Delivering by an index that has no trees yet would read whole segments while writers wait.
         if self.delivers(collection) {
             spec.remove("background");
@@ -121,40 +106,6 @@ impl Batch {
         self.replace_index(collection, index)
     }
 
-    pub(super) fn expire_all_due(&mut self) -> Result<()> {
-        let collections: Vec<_> = self.view.tables.keys().copied().collect();
-        collections.into_iter().try_for_each(|id| self.expire_due(id))
-    }
-
-    /// Records the expiry of all that is due in one collection.
-    pub(in crate::storage) fn expire_due(&mut self, collection: CollectionId) -> Result<()> {
-        self.expire_through(collection, self.witnessed())
-    }
-
-    pub(in crate::storage) fn expire_through(
-        &mut self,
-        collection: CollectionId,
-        now: UnixMillis,
-    ) -> Result<()> {
-        let Some(table) = self.view.tables.get(&collection) else { return Ok(()) };
-        let due: Vec<_> = table.newly_due(now).collect();
-        if !due.is_empty() {
-            self.deliver_due(collection, now)?;
-        }
-        due.into_iter().try_for_each(|(index, through)| self.expire(collection, index, through))
-    }
-
-    /// As [`Batch::expire_due`], even if nothing here is due.
-    pub(in crate::storage) fn mark_time(&mut self, collection: CollectionId) -> Result<()> {
-        let Ok(def) = self.view.table(collection).map(|table| Arc::clone(&table.def)) else {
-            return Ok(());
-        };
-        let now = self.witnessed();
-        self.deliver_due(collection, now)?;
-        def.expiring()
-            .try_for_each(|(index, ttl)| self.expire(collection, index.id, ttl.due_through(now)))
-    }
-
     fn redefine(
         &mut self,
         collection: CollectionId,
@@ -163,7 +114,7 @@ impl Batch {
         self.attempt(|batch| {
             // What only an earlier change of this commit has made due, nobody has seen gone. It may
             // be all of a large collection, too much to deliver here.
-            let is_again = batch.staged.tally.redefined.replace(collection) == Some(collection);
+            let is_again = batch.state.summary.redefined.replace(collection) == Some(collection);
             if !(is_again && batch.delivers(collection)) {
                 // First, so that no longer lifetime and no dropped index brings anything back.
                 batch.expire_due(collection)?;
@@ -214,7 +165,7 @@ impl Batch {
     }
 
     fn fresh_id(&mut self) -> Result<u32> {
-        self.staged.tally.grows = true;
+        self.state.summary.grows = true;
         let message = "the store has made 4 billion collections and indexes: dump it, and restore to a new one";
         let id = Some(self.view.next_catalog_id).filter(|&id| id < u32::MAX);
         id.ok_or_else(|| Error::refused(Code::OVERFLOW, message))

@@ -7,11 +7,11 @@
 use super::batch::Batch;
 use crate::storage::catalog::CollectionDef;
 use crate::storage::ids::{CollectionId, Seq};
-use crate::storage::part::Located;
 use crate::storage::read::{Fate, Reader};
-use crate::storage::segment::Sought;
-use crate::storage::stored::{Stored, id_of};
+use crate::storage::record::HashedKey;
 use crate::storage::time::UnixMillis;
+use crate::storage::valid_document::{ValidDocument, id_of};
+use crate::storage::view::Located;
 use crate::{Error, Result};
 use bson::oid::ObjectId;
 use bson::{DateTime, Document, RawDocument, RawDocumentBuf};
@@ -26,16 +26,16 @@ const STUB_BYTES: usize = 64 << 10;
 const STUB_LEVELS: usize = 16;
 
 /// Makes the copies' `_id`s. They count up, so that a queue is in `_id` order.
-pub struct Serial {
+pub struct DeliveryIds {
     latest: UnixMillis,
     count: u64,
 }
 
-impl Serial {
+impl DeliveryIds {
     /// Without a `seed` it starts at random, which keeps stores and runs apart.
     pub fn new(seed: Option<u64>) -> Self {
         let count = seed.unwrap_or_else(|| RandomState::new().hash_one(()) >> 17);
-        Self { latest: UnixMillis::DAWN, count }
+        Self { latest: UnixMillis::MIN, count }
     }
 
     /// The seconds as in any ObjectId, two bytes for the milliseconds, and six for the count.
@@ -50,7 +50,7 @@ impl Serial {
     }
 }
 
-impl Default for Serial {
+impl Default for DeliveryIds {
     fn default() -> Self {
         Self::new(None)
     }
@@ -65,7 +65,7 @@ impl Batch {
             return Ok(());
         };
         for id in ids {
-            if let Some(at) = reader.table.locate(&Sought::new(id), Seq::LATEST)?
+            if let Some(at) = reader.table.locate(&HashedKey::new(id), Seq::LATEST)?
                 && matches!(reader.fate(at.part, at.position, at.record), Fate::Due)
             {
                 self.remove_expired(reader, at)?;
@@ -87,12 +87,12 @@ impl Batch {
     /// Deletes a version that has expired, and delivers it unless that was too long ago.
     pub(super) fn remove_expired(&mut self, reader: Reader<'_>, at: Located<'_>) -> Result<()> {
         self.copy_expired(reader.def(), at)?;
-        self.staged.delete(reader.table, at)
+        self.state.delete(reader.table, at)
     }
 
     /// For an expired version that this commit is about to kill.
     pub(super) fn copy_expired(&mut self, def: &CollectionDef, at: Located<'_>) -> Result<()> {
-        self.staged.tally.expired += 1;
+        self.state.summary.expired += 1;
         let Some(target) = &def.expire_into else { return Ok(()) };
         // One that is swept expired before the collection had the option.
         let Some(deadline) = at.part.deadline(def, at.position, at.record) else { return Ok(()) };
@@ -130,12 +130,12 @@ impl Batch {
     ) -> Result<()> {
         let now = self.witnessed();
         let mut copy = DocumentBuilder::with_capacity(document.as_bytes().len() + WRAPPER_BYTES);
-        copy.append("_id", OwnedValue::from(self.staged.serial.next(now)).as_value());
+        copy.append("_id", OwnedValue::from(self.state.delivery_ids.next(now)).as_value());
         copy.append("deadline", OwnedValue::from(DateTime::from(deadline)).as_value());
         copy.append("document", Value::of_document(document));
         if let Some(error) = error {
             copy.append("error", OwnedValue::from(error).as_value());
         }
-        self.insert(target, Stored::new(copy.finish())?)
+        self.insert(target, ValidDocument::new(copy.finish())?)
     }
 }

@@ -4,10 +4,9 @@ use super::batch::Batch;
 use crate::Result;
 use crate::storage::catalog::{BuildState, IndexDef};
 use crate::storage::ids::{CollectionId, IndexId, Order, Seq};
-use crate::storage::part::{Located, Part};
 use crate::storage::read::{Fate, Found, Reader, Scan, Snapshot};
-use crate::storage::stored::{Stored, id_key};
-use crate::storage::view::Table;
+use crate::storage::valid_document::{ValidDocument, id_key};
+use crate::storage::view::{Located, Part, Table};
 use ebbdb_index::{Direction, KeyRange, Keys, Value};
 
 /// From this many on, each filter is asked about all of them in turn.
@@ -15,20 +14,24 @@ const MANY_DOCUMENTS: usize = 16;
 
 impl Batch {
     /// Adds a document. If that fails, the batch is as it was.
-    pub fn insert(&mut self, collection: CollectionId, stored: Stored) -> Result<()> {
-        self.insert_looking(collection, stored, true)
+    pub fn insert(&mut self, collection: CollectionId, valid: ValidDocument) -> Result<()> {
+        self.insert_looking(collection, valid, true)
     }
 
     /// Adds documents in turn, up to the first that fails.
-    pub fn insert_all(&mut self, collection: CollectionId, documents: Vec<Stored>) -> Result<()> {
+    pub fn insert_all(
+        &mut self,
+        collection: CollectionId,
+        documents: Vec<ValidDocument>,
+    ) -> Result<()> {
         if documents.len() < MANY_DOCUMENTS {
-            return documents.into_iter().try_for_each(|stored| self.insert(collection, stored));
+            return documents.into_iter().try_for_each(|valid| self.insert(collection, valid));
         }
-        let sought: Vec<_> = documents.iter().map(Stored::sought).collect();
+        let sought: Vec<_> = documents.iter().map(ValidDocument::hashed_id).collect();
         let in_segments = self.view.table(collection)?.in_segments(&sought);
         let mut documents = documents.into_iter().zip(in_segments);
-        documents.try_for_each(|(stored, in_segments)| {
-            self.insert_looking(collection, stored, in_segments)
+        documents.try_for_each(|(valid, in_segments)| {
+            self.insert_looking(collection, valid, in_segments)
         })
     }
 
@@ -36,49 +39,51 @@ impl Batch {
     fn insert_looking(
         &mut self,
         collection: CollectionId,
-        stored: Stored,
+        valid: ValidDocument,
         in_segments: bool,
     ) -> Result<()> {
         let table = self.view.table(collection)?;
         let locate = if in_segments { Table::locate } else { Table::locate_in_memory };
-        let is_new = locate(table, &stored.sought(), Seq::LATEST)?.is_none();
-        if is_new && !is_constrained(table, &stored) {
-            return self.staged.put(table, stored, Order::default(), None);
+        let is_new = locate(table, &valid.hashed_id(), Seq::LATEST)?.is_none();
+        if is_new && !is_constrained(table, &valid) {
+            return self.state.put(table, valid, Order::default(), None);
         }
         let snapshot = self.snapshot();
         let reader = reader(&snapshot, collection)?;
-        let old = if is_new { None } else { reader.table.locate(&stored.sought(), Seq::LATEST)? };
+        let old =
+            if is_new { None } else { reader.table.locate(&valid.hashed_id(), Seq::LATEST)? };
         if old.is_some_and(|old| reader.live(old).is_some()) {
             let def = reader.def();
-            return Err(def.indexes[0].duplicate(
-                &def.namespace,
-                stored.document(),
-                &stored.id_key,
-            ));
+            return Err(def.indexes[0].duplicate(&def.namespace, valid.document(), &valid.id_key));
         }
         self.attempt(|batch| {
             old.map_or(Ok(()), |old| batch.copy_expired(reader.def(), old))?;
             // An expired `old` dies with this commit, so an earlier clock cannot bring it back.
-            batch.write(reader, stored, old)
+            batch.write(reader, valid, old)
         })
     }
 
     /// Replaces `old`, which has the same `_id`. If that fails, the batch is as it was.
     ///
     /// `reader` is of this batch's snapshot, and has found `old` since the batch last wrote.
-    pub fn replace(&mut self, reader: Reader<'_>, old: Found<'_>, stored: Stored) -> Result<()> {
-        if self.revokes_by_clock(reader.def(), &stored) {
-            return self.replace_and_end(reader, old, stored);
+    pub fn replace(
+        &mut self,
+        reader: Reader<'_>,
+        old: Found<'_>,
+        valid: ValidDocument,
+    ) -> Result<()> {
+        if self.revokes_by_clock(reader.def(), &valid) {
+            return self.replace_and_end(reader, old, valid);
         }
-        if is_constrained(reader.table, &stored) {
-            return self.attempt(|batch| batch.write(reader, stored, Some(old.located())));
+        if is_constrained(reader.table, &valid) {
+            return self.attempt(|batch| batch.write(reader, valid, Some(old.located())));
         }
-        self.staged.put(reader.table, stored, Order::default(), Some(old.located()))
+        self.state.put(reader.table, valid, Order::default(), Some(old.located()))
     }
 
     /// Deletes `old`, which was found as for [`Batch::replace`].
     pub fn remove(&mut self, reader: Reader<'_>, old: Found<'_>) -> Result<()> {
-        self.staged.delete(reader.table, old.located())
+        self.state.delete(reader.table, old.located())
     }
 
     /// Deletes the live document with this `_id`, and says whether there was one.
@@ -93,29 +98,29 @@ impl Batch {
     pub(super) fn write(
         &mut self,
         reader: Reader<'_>,
-        stored: Stored,
+        valid: ValidDocument,
         old: Option<Located<'_>>,
     ) -> Result<()> {
         let (table, def) = (reader.table, reader.def());
-        let mut keys = std::mem::take(&mut self.staged.keys);
-        for index in def.secondary().iter().filter(|index| constrains(index, &stored)) {
-            index.keys(stored.document(), &mut keys)?;
+        let mut keys = std::mem::take(&mut self.state.keys);
+        for index in def.secondary().iter().filter(|index| constrains(index, &valid)) {
+            index.keys(valid.document(), &mut keys)?;
             if index.unique && index.state >= BuildState::Checking {
-                self.claim(reader, index, &keys, &stored, old)?;
+                self.claim(reader, index, &keys, &valid, old)?;
             }
         }
-        self.staged.keys = keys;
+        self.state.keys = keys;
 
         let order = match (def.cap, old) {
             (None, _) => Order::default(),
             (Some(_), Some(old)) => old.record.order,
             (Some(_), None) => {
-                self.evict_for(reader, stored.document().as_bytes().len() as u64)?;
+                self.evict_for(reader, valid.document().as_bytes().len() as u64)?;
                 let last = table.parts.iter().map(Part::last_order).max().unwrap_or_default();
                 Order(last.0.saturating_add(1))
             }
         };
-        self.staged.put(table, stored, order, old)
+        self.state.put(table, valid, order, old)
     }
 
     /// Makes sure that no document but `own` holds any of `keys`.
@@ -124,7 +129,7 @@ impl Batch {
         reader: Reader<'_>,
         index: &IndexDef,
         keys: &Keys,
-        stored: &Stored,
+        valid: &ValidDocument,
         own: Option<Located<'_>>,
     ) -> Result<()> {
         for key in keys.iter() {
@@ -138,7 +143,7 @@ impl Batch {
                     Fate::Live(_) => {
                         return Err(index.duplicate(
                             &reader.def().namespace,
-                            stored.document(),
+                            valid.document(),
                             key,
                         ));
                     }
@@ -164,17 +169,17 @@ impl Batch {
             return Ok(());
         }
         let everything = [KeyRange::all()];
-        let after = self.staged.evicted.take().filter(|(other, _)| *other == id).map(|(_, at)| at);
+        let after = self.state.evicted.take().filter(|(other, _)| *other == id).map(|(_, at)| at);
         let mut oldest =
             reader.scan(IndexId::NATURAL, &everything, Direction::Ascending, after.as_ref())?;
         while !fits(documents, bytes)
             && let Some(hit) = oldest.next_entry()?
         {
-            self.staged.delete(table, hit.located())?;
+            self.state.delete(table, hit.located())?;
             documents -= 1;
             bytes = bytes.saturating_sub(hit.record.document.as_bytes().len() as u64);
         }
-        self.staged.evicted = oldest.resume()?.map(|at| (id, at));
+        self.state.evicted = oldest.resume()?.map(|at| (id, at));
         Ok(())
     }
 }
@@ -184,10 +189,10 @@ fn reader(snapshot: &Snapshot, collection: CollectionId) -> Result<Reader<'_>> {
 }
 
 /// Whether a write has to look at a document's keys for this index.
-fn constrains(index: &IndexDef, stored: &Stored) -> bool {
-    index.unique || index.might_refuse(stored.document())
+fn constrains(index: &IndexDef, valid: &ValidDocument) -> bool {
+    index.unique || index.might_refuse(valid.document())
 }
 
-fn is_constrained(table: &Table, stored: &Stored) -> bool {
-    table.def.cap.is_some() || table.def.secondary().iter().any(|index| constrains(index, stored))
+fn is_constrained(table: &Table, valid: &ValidDocument) -> bool {
+    table.def.cap.is_some() || table.def.secondary().iter().any(|index| constrains(index, valid))
 }

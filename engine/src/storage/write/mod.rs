@@ -1,17 +1,36 @@
 //! Writing. One writer at a time plans an operation into plain effects, which go to the log as one
-//! record. Recovery applies the same effects with the same code.
+//! record. Recovery and replicas apply the same effects with the same code.
+//!
+//! Start with `commit`, which has the ordinary commit from top to bottom.
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | `commit`, `writer` | the locks, what they guard, and the steps of a commit |
+//! | `transaction` | the commit of a user's closure, which may take long |
+//! | `clock_step` | the step before a commit, if the clock has stepped back |
+//! | `backlog` | the commits that move documents for `expireInto` |
+//! | `proposal` | the steps that take the place of logging in a replica set |
+//! | `batch` | a commit while it is planned, and undoing it |
+//! | `documents`, `definitions`, `expiry`, `delivery`, `revocation` | planning each kind of change |
+//! | `effect`, `apply` | what a log record holds, and what each effect does |
 
 mod apply;
+pub mod backlog;
 mod batch;
+pub mod clock_step;
 mod commit;
 mod definitions;
 mod delivery;
 mod documents;
 mod effect;
-mod proposal;
+pub mod expiry;
+pub mod proposal;
 mod revocation;
+pub mod transaction;
+mod writer;
 
 pub use batch::Batch;
-pub use commit::{Caller, Writer};
+pub use commit::{Caller, Committer};
 pub use delivery::WRAPPER_BYTES;
 pub use effect::Effect;
+pub use writer::Writer;

@@ -1,105 +1,119 @@
-//! A commit in a replica set: plan, take back, agree, and only then apply.
+//! A commit in a replica set, where no member may change its store before the others agree.
+//!
+//! 1. The primary takes the `planning` lock, and plans the commit as any store does.
+//! 2. [`propose`] copies the effects, undoes the batch, gives up the writer lock, and hands the
+//!    effects to the [`Consensus`].
+//! 3. When the members have agreed, each of them calls [`commit_agreed`]. So does the primary, on
+//!    another thread, while the first still holds `planning`.
 
 use super::batch::Batch;
-use super::commit::{Turn, Writer};
+use super::commit::{Committer, WriterGuard};
 use super::effect::Effect;
-use crate::Clock;
-use crate::Result;
-use crate::replica::Consensus;
-use crate::storage::engine::Engine;
-use crate::storage::read::Watch;
+use crate::storage::config::{Consensus, Version};
+use crate::storage::read::DeadlineTracker;
 use crate::storage::time::UnixMillis;
+use crate::storage::view::PendingCommit;
+use crate::{Clock, Code, Error, Result};
+use parking_lot::MutexGuard;
 use std::sync::Arc;
 
-/// Where in a batch its [`Batch::watch`] began.
-pub struct Watching(usize);
+/// The `planning` lock, with the state of the set that the commit is planned on.
+pub(super) struct PlanningGuard<'a> {
+    _lock: MutexGuard<'a, ()>,
+    consensus: &'a dyn Consensus,
+    base: Version,
+}
 
-impl Engine {
-    /// In place of logging `batch`.
-    pub(super) fn propose(
-        &self,
-        consensus: &dyn Consensus,
-        turn: Turn<'_>,
-        batch: Batch,
-    ) -> Result<()> {
-        let Turn { planning, mut writer, flight } = turn;
-        let Some((_planning, base)) = planning else {
-            unreachable!("a member's turn has its lock")
-        };
-        let (effects, tally) = (batch.staged.record.payload().to_vec(), batch.staged.tally);
-        // Once it is agreed on, it can be refused no more. The members' log takes it too.
-        let (kept, adding) = (writer.unflushed.kept, tally.load + 2 * effects.len() as u64);
-        let has_no_room =
-            || tally.grows.then(|| self.reserve.guard(kept, adding, || Ok(())).err())?;
-        let refusal = writer.refusal_of(&batch).or_else(has_no_room);
-        writer.end(batch, false);
-        self.note_load(writer.unflushed.load);
-        // Readers that meet a deadline wait for this commit, as they do for a sync.
-        let _proposed = flight.propose();
-        drop(writer);
-        match refusal {
-            Some(refusal) => Err(refusal),
-            None if effects.is_empty() && !tally.insists => Ok(()),
-            None => consensus.commit(base, effects),
-        }
+/// Where in a batch its [`Batch::track_deadlines`] began.
+pub struct TrackingStart(usize);
+
+/// `None` unless the store is a member of a replica set. Fails unless it is then the primary.
+#[inline]
+pub(super) fn lock_planning(committer: &Committer) -> Result<Option<PlanningGuard<'_>>> {
+    let Some(consensus) = committer.config.consensus.as_deref() else { return Ok(None) };
+    let lock = committer.planning.lock();
+    if !consensus.leads() {
+        let message = "this member is not the primary: write to the one that is";
+        return Err(Error::refused(Code::NOT_WRITABLE_PRIMARY, message));
     }
+    // The version is read before the state that it stands for. If a commit is applied in between, a
+    // sound plan is refused as stale, which is safe. The other order could accept a stale plan.
+    Ok(Some(PlanningGuard { _lock: lock, consensus, base: consensus.version() }))
+}
 
-    /// Makes a commit that was planned elsewhere, or earlier.
-    pub(in crate::storage) fn commit_agreed(
-        &self,
-        replay: impl FnOnce(&mut Batch) -> Result<()>,
-    ) -> Result<()> {
-        self.log()?;
-        let mut writer = self.writer.lock();
-        let flight = self.timeline.announce();
-        let mut batch =
-            Writer::begin(&mut writer, self.timeline.view(), flight.now, self.config.compile);
-        let outcome = batch.attempt(replay);
-        // It is too late to refuse it, and the expiry that frees space waits behind it.
-        batch.staged.tally.grows = false;
-        self.log_and_publish(writer, flight, batch).and(outcome)
-    }
-
-    /// Believes a clock that has stepped back, without expiring anything on its account.
-    pub(in crate::storage) fn follow_clock(&self) -> Result<()> {
-        // No commit may be on its way that was planned at the old time.
-        let _planning = self.planning.lock();
-        let mut writer = self.writer.lock();
-        let flight = self.timeline.announce();
-        let Some(clock) = flight.stepped_back_to else { return Ok(()) };
-        self.rewind(&mut writer, self.timeline.view(), flight.now, clock)
+/// Takes the place of logging and publishing `batch`. Returns when it has been applied here.
+pub(super) fn propose(
+    committer: &Committer,
+    planning: PlanningGuard<'_>,
+    mut writer: WriterGuard<'_>,
+    pending: PendingCommit<'_>,
+    batch: Batch,
+) -> Result<()> {
+    let (effects, summary) = (batch.state.record.payload().to_vec(), batch.state.summary);
+    // A commit that has been agreed on cannot be refused for want of space, so that is checked now.
+    // The effects need room twice: in this store's log and in the log of the consensus.
+    let (unflushed, adding) = (writer.unflushed.committed, summary.load + 2 * effects.len() as u64);
+    let check_room = || committer.files.reserve().with_reserve_kept(unflushed, adding, || Ok(()));
+    let refusal = writer.refusal_of(&batch).or_else(|| summary.grows.then(check_room)?.err());
+    writer.undo(batch);
+    committer.note_load(writer.unflushed.load);
+    // Readers that meet a deadline wait for this commit, as they do for one that waits for a sync.
+    let _proposed = pending.propose();
+    drop(writer);
+    match refusal {
+        Some(refusal) => Err(refusal),
+        None if effects.is_empty() && !summary.requires_consensus => Ok(()),
+        None => planning.consensus.commit(planning.base, effects),
     }
 }
 
+/// Makes a commit that the members have agreed on.
+pub fn commit_agreed(
+    committer: &Committer,
+    replay: impl FnOnce(&mut Batch) -> Result<()>,
+) -> Result<()> {
+    committer.files.log()?;
+    let mut writer = committer.lock_writer();
+    let pending = committer.timeline.begin_pending();
+    let mut batch = writer.begin(committer.timeline.view(), pending.now);
+    let outcome = batch.attempt(replay);
+    // It may use the reserve. It is too late to refuse it, and the `Expire` that would free space
+    // can only be applied after it.
+    batch.state.summary.grows = false;
+    committer.log_and_publish(writer, pending, batch).and(outcome)
+}
+
 impl Batch {
-    /// Has it agreed on even if it is empty, which shows that it was planned on the latest state.
-    pub fn insist(&mut self) {
-        self.staged.tally.insists = true;
+    /// Sends this batch through consensus even if it is empty. Success then proves that it was
+    /// planned on the set's latest state.
+    pub fn require_consensus(&mut self) {
+        self.state.summary.requires_consensus = true;
     }
 
-    /// What `work` adds may use the reserve.
-    pub(in crate::storage) fn as_bookkeeping<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
-        let grows = self.staged.tally.grows;
+    /// Runs `work`, and lets what it adds use the reserve on a full disk.
+    pub(in crate::storage) fn using_reserve<T>(&mut self, work: impl FnOnce(&mut Self) -> T) -> T {
+        let grows = self.state.summary.grows;
         let outcome = work(self);
-        self.staged.tally.grows = grows;
+        self.state.summary.grows = grows;
         outcome
     }
 
     /// Begins to note the deadlines of the documents that are read or written.
-    pub fn watch(&mut self, clock: Arc<dyn Clock>) -> Watching {
-        self.watch = Some(Arc::new(Watch::new(clock, Arc::clone(&self.view))));
-        Watching(self.bytes())
+    pub fn track_deadlines(&mut self, clock: Arc<dyn Clock>) -> TrackingStart {
+        self.tracker = Some(Arc::new(DeadlineTracker::new(clock, Arc::clone(&self.view))));
+        TrackingStart(self.bytes())
     }
 
-    pub fn earliest_deadline(&mut self, Watching(from): Watching) -> UnixMillis {
-        let watch = self.watch.take();
+    /// Stops noting deadlines, and gives the earliest one since `TrackingStart`.
+    pub fn earliest_deadline(&mut self, TrackingStart(from): TrackingStart) -> UnixMillis {
+        let tracker = self.tracker.take();
         // What was taken for expired at the later time must stay so for the rest of the batch.
-        self.now = watch.as_ref().map_or(self.now, |watch| watch.now());
-        let written = Effect::all(&self.staged.record.payload()[from..]).filter_map(|effect| {
+        self.now = tracker.as_ref().map_or(self.now, |tracker| tracker.now());
+        let written = Effect::all(&self.state.record.payload()[from..]).filter_map(|effect| {
             let Effect::Put { collection, document, .. } = effect? else { return None };
             let document = bson::RawDocument::from_bytes(document).ok()?;
             Some(self.view.table(collection).ok()?.def.deadline(document))
         });
-        written.chain(watch.map(|watch| watch.earliest())).min().unwrap_or(UnixMillis::NEVER)
+        written.chain(tracker.map(|tracker| tracker.earliest())).min().unwrap_or(UnixMillis::NEVER)
     }
 }

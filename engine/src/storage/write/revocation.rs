@@ -8,10 +8,11 @@ use super::batch::Batch;
 use crate::Result;
 use crate::storage::catalog::CollectionDef;
 use crate::storage::ids::Seq;
+use crate::storage::invariant;
 use crate::storage::read::{Found, Reader, Snapshot};
-use crate::storage::segment::Sought;
-use crate::storage::stored::Stored;
+use crate::storage::record::HashedKey;
 use crate::storage::time::UnixMillis;
+use crate::storage::valid_document::ValidDocument;
 
 impl Batch {
     /// As [`Batch::snapshot`], with the documents that only a clock in doubt hides. `None` if the
@@ -31,15 +32,15 @@ impl Batch {
         self.attempt(|batch| batch.remove_expired(reader, found.located()))
     }
 
-    /// Whether an update to `stored` is a revocation by the time of a clock in doubt.
+    /// Whether an update to `valid` is a revocation by the time of a clock in doubt.
     ///
     /// Any deadline between the witnessed time and the clock's hides the document. One that is nearer
     /// to the witnessed time is taken to come from a right clock, such as a client's, and is left
     /// to apply when it is reached.
     #[inline]
-    pub(super) fn revokes_by_clock(&self, def: &CollectionDef, stored: &Stored) -> bool {
+    pub(super) fn revokes_by_clock(&self, def: &CollectionDef, valid: &ValidDocument) -> bool {
         self.doubt().is_some_and(|(witnessed, now)| {
-            let deadline = def.deadline(stored.document());
+            let deadline = def.deadline(valid.document());
             deadline <= now && now.since(deadline) < deadline.since(witnessed)
         })
     }
@@ -49,13 +50,13 @@ impl Batch {
         &mut self,
         reader: Reader<'_>,
         old: Found<'_>,
-        stored: Stored,
+        valid: ValidDocument,
     ) -> Result<()> {
-        let id = stored.id_key.clone();
+        let id = valid.id_key.clone();
         self.attempt(|batch| {
-            batch.write(reader, stored, Some(old.located()))?;
-            let Some(written) = reader.table.locate(&Sought::new(&id), Seq::LATEST)? else {
-                unreachable!("a batch finds what it has just written")
+            batch.write(reader, valid, Some(old.located()))?;
+            let Some(written) = reader.table.locate(&HashedKey::new(&id), Seq::LATEST)? else {
+                invariant::broken("a batch finds what it has just written")
             };
             batch.remove_expired(reader, written)
         })

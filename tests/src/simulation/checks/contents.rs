@@ -97,7 +97,7 @@ impl Contents {
 /// Opens read-only, at a time when nothing is due.
 pub fn open_long_ago(disk: &SimDisk) -> ebbdb::Result<Store> {
     let options = Options::default().read_only(true).clock(ManualClock::new(at(LONG_AGO)));
-    simulation::open(disk.mount(), options, Tuning::default())
+    simulation::open(disk.mount(), options, Tuning::TINY)
 }
 
 impl Shown {

@@ -89,7 +89,7 @@ impl World {
         let (disk, clock) = (self.disk.fork(), ManualClock::new(at(self.time)));
         disk.set_capacity(usize::MAX);
         let options = self.options().clock(clock.clone());
-        let tuning = Tuning { serial_seed: Some(u64::MAX / 2), ..self.mix.tuning.clone() };
+        let tuning = Tuning { delivery_id_seed: Some(u64::MAX / 2), ..self.mix.tuning.clone() };
         let store = simulation::open(disk.mount(), options, tuning);
         let store = store.expect("a recovered store opens again");
         for time in [self.time, self.time + self.erasure_allowance()] {

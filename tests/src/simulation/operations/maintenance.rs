@@ -49,8 +49,8 @@ impl World {
         succeeded(self.call(Store::check_directory));
     }
 
-    pub fn route(&mut self) {
-        succeeded(self.call(Store::route_once));
+    pub fn map_ids(&mut self) {
+        succeeded(self.call(Store::map_ids_once));
     }
 
     pub fn sweep(&mut self) {

@@ -38,7 +38,7 @@ impl Default for Mix {
             horizon: 2_000,
             durabilities: &[Sync],
             erase_within: Duration::from_secs(8),
-            tuning: Tuning::default(),
+            tuning: Tuning::TINY,
             interrupts_one_in: None,
             has_faults: false,
             loses_power: None,
@@ -72,8 +72,8 @@ impl Mix {
                 small_segment_bytes: rng.pick(&[256, 512, 4 << 10]),
                 max_segment_bytes: rng.pick(&[4 << 10, 64 << 10]),
                 segments_per_collection: rng.pick(&[2, 4, 8]),
-                router_bytes: rng.pick(&[64, 192, 4 << 10]),
-                ..Tuning::default()
+                id_map_bytes: rng.pick(&[64, 192, 4 << 10]),
+                ..Tuning::TINY
             },
             interrupts_one_in: Some(rng.pick(&[2, 4, 12])),
             has_faults: true,

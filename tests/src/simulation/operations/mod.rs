@@ -37,16 +37,16 @@ pub struct Operation {
 pub struct Busy {
     flushing: bool,
     rewriting: bool,
-    routing: bool,
+    mapping_ids: bool,
 }
 
-const NOTHING: Busy = Busy { flushing: false, rewriting: false, routing: false };
+const NOTHING: Busy = Busy { flushing: false, rewriting: false, mapping_ids: false };
 const FLUSHER: Busy = Busy { flushing: true, ..NOTHING };
 const COMPACTOR: Busy = Busy { rewriting: true, ..NOTHING };
 const BOTH: Busy = Busy { rewriting: true, ..FLUSHER };
-const ROUTER: Busy = Busy { routing: true, ..NOTHING };
+const ID_MAPPER: Busy = Busy { mapping_ids: true, ..NOTHING };
 /// For closing, and for the checks that no step holds a file.
-const ALL: Busy = Busy { routing: true, ..BOTH };
+const ALL: Busy = Busy { mapping_ids: true, ..BOTH };
 
 const fn row(name: &'static str, weight: usize, needs: Busy, run: fn(&mut World)) -> Operation {
     Operation { name, weight, needs, run }
@@ -87,7 +87,7 @@ pub const OPERATIONS: &[Operation] = &[
     row("sync", 8, NOTHING, World::sync),
     row("flush", 25, FLUSHER, World::flush),
     row("compactor round", 20, COMPACTOR, World::compactor_round),
-    row("route", 25, ROUTER, World::route),
+    row("route", 25, ID_MAPPER, World::map_ids),
     row("sweep", 12, ALL, World::sweep),
     row("wait for erasure", 3, ALL, World::wait_for_erasure),
     row("compact", 4, ALL, World::compact),
@@ -108,7 +108,7 @@ impl World {
             let needs = OPERATIONS[position].needs;
             let waits = (needs.flushing && busy.flushing)
                 || (needs.rewriting && busy.rewriting)
-                || (needs.routing && busy.routing);
+                || (needs.mapping_ids && busy.mapping_ids);
             if waits { 0 } else { self.mix.weights[position] }
         };
         let mut ticket = self.rng.below((0..OPERATIONS.len()).map(weight).sum());
@@ -127,7 +127,7 @@ impl World {
         self.tally.note_operation(position);
         self.process.busy.flushing |= operation.needs.flushing;
         self.process.busy.rewriting |= operation.needs.rewriting;
-        self.process.busy.routing |= operation.needs.routing;
+        self.process.busy.mapping_ids |= operation.needs.mapping_ids;
         (operation.run)(self);
         self.process.busy = outer;
     }
@@ -145,7 +145,7 @@ impl World {
         if matches!(pause, Pause::Building | Pause::Validating) {
             // A build holds no lock here. Flushes may come, but no second build and no closing.
             let held = if self.rng.one_in(2) { FLUSHER } else { COMPACTOR };
-            self.process.busy = Busy { routing: outer.routing, ..held };
+            self.process.busy = Busy { mapping_ids: outer.mapping_ids, ..held };
         }
         if pause == Pause::Published && self.rng.one_in(8) {
             self.plan_crash_in_checkpoint();

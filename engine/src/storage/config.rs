@@ -1,0 +1,58 @@
+//! What a store is told when it is opened. None of it changes afterwards.
+
+use super::boot_clock::BootClock;
+use super::catalog::Compile;
+use super::tuning::Tuning;
+use crate::{Clock, Result};
+use ebbdb_wal::Vfs;
+use std::sync::Arc;
+use std::time::Duration;
+
+/// How a store is opened.
+#[derive(Clone)]
+pub struct Config {
+    pub vfs: Arc<dyn Vfs>,
+    pub clock: Arc<dyn Clock>,
+    /// The witness of `clock`. `None` if that is its own.
+    pub boot_clock: Option<Arc<dyn BootClock>>,
+    pub durability: Durability,
+    pub erase_within: Duration,
+    pub read_only: bool,
+    pub create: bool,
+    pub compile: Compile,
+    pub tuning: Tuning,
+    /// `None` unless the store is a member of a replica set.
+    pub consensus: Option<Arc<dyn Consensus>>,
+}
+
+/// What a write has survived by the time that it returns. Either way it is all or nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Durability {
+    /// It survives power loss. Concurrent writers share their syncs.
+    #[default]
+    Sync,
+    /// It survives the death of the process, and is synced within 100 ms. Power loss takes away
+    /// only the latest commits.
+    Buffered,
+}
+
+/// The members' way of agreeing on commits.
+pub trait Consensus: Send + Sync + 'static {
+    /// Whether this store decides what is written and what expires.
+    fn leads(&self) -> bool;
+
+    /// Tells the state that has been applied from every other.
+    fn version(&self) -> Version;
+
+    /// Returns when `effects` have been applied to this store, which they must be only in the state
+    /// `base`. It fails with [`NOT_WRITABLE_PRIMARY`](crate::Code::NOT_WRITABLE_PRIMARY) if they
+    /// never will be, and [`PRIMARY_STEPPED_DOWN`](crate::Code::PRIMARY_STEPPED_DOWN) if they may.
+    fn commit(&self, base: Version, effects: Vec<u8>) -> Result<()>;
+}
+
+/// A state of the replicated data.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub struct Version(pub u64);
+
+/// The folder within a member's directory that is left to its [`Consensus`].
+pub const FOLDER: &str = "raft";

@@ -1,0 +1,90 @@
+//! What each segment holds, and when that expires.
+
+use super::{Inspector, OnFault};
+use crate::Result;
+use crate::reports::{SegmentSummary, UnreadableSegment};
+use crate::storage::catalog::CollectionDef;
+use crate::storage::engine::Engine;
+use crate::storage::manifest::Manifest;
+use crate::storage::segment::{Dates, Segment};
+use crate::storage::time::UnixMillis;
+use ebbdb_index::Position;
+use std::collections::BTreeSet;
+
+/// The manifest's segments that opening left out, unless the log drops their collection.
+pub fn unreadable_segments(
+    engine: &Engine,
+    inspector: &Inspector,
+    fault: OnFault<'_>,
+) -> Result<Vec<UnreadableSegment>> {
+    let manifest = match Manifest::read(engine.files.dir(), engine.config.compile) {
+        Ok(manifest) => manifest,
+        Err(error) => return fault(error).map(|()| Vec::new()),
+    };
+    let mut unreadable = Vec::new();
+    for (def, entries) in &manifest.collections {
+        let Some(table) = inspector.view.tables.get(&def.id) else { continue };
+        let open: BTreeSet<_> =
+            table.parts.iter().filter_map(|part| Some(part.as_segment()?.id)).collect();
+        let left_out = entries.iter().filter(|entry| !open.contains(&entry.id));
+        unreadable.extend(left_out.map(|entry| UnreadableSegment {
+            file: entry.id.file_name(),
+            namespace: table.def.namespace.to_string(),
+            bytes: entry.file_len,
+            documents: (entry.documents - entry.dead.positions.count()).into(),
+        }));
+    }
+    Ok(unreadable)
+}
+
+impl Inspector {
+    /// Every segment, by collection and then by first deadline.
+    pub fn segments(&self, fault: OnFault<'_>) -> Result<Vec<SegmentSummary>> {
+        let mut summaries = Vec::new();
+        for table in self.tables() {
+            let (def, first) = (&*table.def, summaries.len());
+            for (part, file) in table.parts.iter().filter_map(|p| Some((p, p.as_segment()?))) {
+                let usage = self.best_usage(def, part, UnixMillis::MIN, fault)?;
+                let deadlines = deadlines(def, file, fault)?;
+                let if_any =
+                    |deadline: UnixMillis| (deadlines.documents > 0).then(|| deadline.into());
+                summaries.push(SegmentSummary {
+                    file: file.id.file_name(),
+                    namespace: def.namespace.to_string(),
+                    bytes: file.file_len(),
+                    live: usage.live,
+                    expired: usage.expired,
+                    dead: usage.dead,
+                    dead_share: usage.dead.bytes as f64 / file.document_bytes().max(1) as f64,
+                    first_deadline: if_any(deadlines.earliest),
+                    last_deadline: if_any(deadlines.latest),
+                    without_deadline: file.len().saturating_sub(deadlines.documents).into(),
+                });
+            }
+            summaries[first..].sort_by_key(|s| (s.first_deadline.is_none(), s.first_deadline));
+        }
+        Ok(summaries)
+    }
+}
+
+/// The deadlines of all its versions. The footer tells them only if a single index sets them.
+fn deadlines(def: &CollectionDef, file: &Segment, fault: OnFault<'_>) -> Result<Dates> {
+    match def.expiring().collect::<Vec<_>>()[..] {
+        [] => return Ok(Dates::NONE),
+        [(index, ttl)] if let Some(tree) = file.tree(index.id) => {
+            let Dates { documents, earliest, latest } = tree.dates;
+            let (earliest, latest) = (ttl.deadline(earliest), ttl.deadline(latest));
+            return Ok(Dates { documents, earliest, latest });
+        }
+        _ => {}
+    }
+    let mut deadlines = Dates::NONE;
+    for position in (0..file.len()).map(Position) {
+        match file.record(position).map(|record| def.deadline(record.document)) {
+            Ok(UnixMillis::NEVER) => {}
+            Ok(deadline) => deadlines.add(deadline),
+            Err(error) => fault(error)?,
+        }
+    }
+    Ok(deadlines)
+}

@@ -1,0 +1,32 @@
+//! The report of `Store::stats`.
+
+use super::{Inspector, clock_doubt};
+use crate::Result;
+use crate::reports::stats::{CollectionStats, Stats, Usage};
+use crate::storage::engine::Engine;
+use crate::storage::recovery::OnFault;
+
+/// It reads no document, and waits for no writer.
+pub fn stats(engine: &Engine, fault: OnFault<'_>) -> Result<Stats> {
+    let mut activity = engine.counters.read();
+    let inspector = Inspector::of(engine)?;
+    let clock_doubt = clock_doubt(engine);
+    let mut collections = inspector.usage_of_all(fault)?;
+    let mut expired: u64 = collections.iter().map(|each| each.usage.expired.count).sum();
+    let (now, witnessed) = (inspector.now, engine.timeline.witness().confirm(inspector.now));
+    if witnessed < now {
+        // What only a clock in doubt hides has not expired for good, and waits for no erasure.
+        let certain = Inspector { now: witnessed, ..inspector }.usage_of_all(fault)?;
+        expired = certain.iter().map(|each| each.usage.expired.count).sum();
+        for (CollectionStats { usage, .. }, certain) in collections.iter_mut().zip(certain) {
+            (usage.backlog, usage.erasure_lag) = (certain.usage.backlog, certain.usage.erasure_lag);
+        }
+    }
+    let erasure_lag = witnessed.since(engine.files.live().oldest_unremoved());
+    let mut total = Usage { erasure_lag, ..Usage::default() };
+    collections.iter().for_each(|collection| total.absorb(&collection.usage));
+    activity.documents_expired =
+        engine.counters.expired_at_least(activity.documents_expired + expired);
+    let failures = engine.maintenance.failures.report();
+    Ok(Stats { now: now.into(), clock_doubt, failures, total, collections, activity })
+}

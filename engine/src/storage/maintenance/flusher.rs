@@ -1,0 +1,183 @@
+//! Flushing: all memtables become segments together, so that the log before them can go.
+//!
+//! A flush first *freezes* the memtables: it starts a new log file, and gives each collection a new
+//! memtable for later writes. It then rewrites the frozen ones, and makes a checkpoint.
+
+use super::Dependencies;
+use super::checkpointer::Checkpointer;
+use super::rewrite_job::RewriteJob;
+use super::rewriter::RewriteKind;
+use super::rewriter::Rewriter;
+use super::schedule::{Schedule, is_over};
+use crate::Result;
+use crate::storage::config::Config;
+use crate::storage::ids::Seq;
+use crate::storage::memtable::Memtable;
+use crate::storage::store_files::StoreFiles;
+use crate::storage::tuning::Pause;
+use crate::storage::view::{Body, Expired, LogStart, Part, Table, Timeline};
+use crate::storage::write::{Committer, expiry};
+use parking_lot::{Mutex, MutexGuard};
+use std::sync::Arc;
+use std::time::Duration;
+
+pub struct Flusher {
+    config: Arc<Config>,
+    files: Arc<StoreFiles>,
+    timeline: Arc<Timeline>,
+    committer: Arc<Committer>,
+    rewriter: Arc<Rewriter>,
+    checkpointer: Arc<Checkpointer>,
+    schedule: Schedule,
+    /// Held throughout a flush.
+    flushing: Mutex<()>,
+}
+
+impl Flusher {
+    pub fn new(
+        below: &Dependencies<'_>,
+        schedule: Schedule,
+        rewriter: &Arc<Rewriter>,
+        checkpointer: &Arc<Checkpointer>,
+    ) -> Self {
+        Self {
+            config: Arc::clone(below.config),
+            files: Arc::clone(below.files),
+            timeline: Arc::clone(below.timeline),
+            committer: Arc::clone(below.committer),
+            rewriter: Arc::clone(rewriter),
+            checkpointer: Arc::clone(checkpointer),
+            schedule,
+            flushing: Mutex::default(),
+        }
+    }
+
+    /// Moves everything that has been committed out of the log.
+    pub fn flush(&self) -> Result<()> {
+        self.flush_locked(&self.flushing.lock())
+    }
+
+    /// Flushes if the memtables are full, or the log holds bytes that are due to be erased.
+    pub fn flush_if_due(&self) -> Result<()> {
+        let flushing = self.flushing.lock();
+        if self.flush_is_due() { self.flush_locked(&flushing) } else { Ok(()) }
+    }
+
+    /// Flushes if no other flush is under way after at most `wait`, and one is still `needed` then.
+    pub(super) fn flush_unless_busy(
+        &self,
+        wait: Duration,
+        needed: impl Fn() -> bool,
+    ) -> Result<()> {
+        match self.flushing.try_lock_for(wait).filter(|_| needed()) {
+            Some(flushing) => self.flush_locked(&flushing),
+            None => Ok(()),
+        }
+    }
+
+    pub(super) fn while_idle(&self, work: impl FnOnce()) {
+        let _flushing = self.flushing.lock();
+        work();
+    }
+
+    fn flush_locked(&self, _flushing: &MutexGuard<'_, ()>) -> Result<()> {
+        self.files.check_writable()?;
+        // What has expired by now need never reach a segment. A member of a replica set skips this:
+        // it would wait for its commit to be applied, and applying may be waiting for this flush.
+        if self.config.consensus.is_none() {
+            expiry::expire_in_place(&self.committer)?;
+        }
+        self.files.change(|| {
+            // A flush that failed has left its memtables frozen.
+            self.flush_frozen()?;
+            if self.committer.unflushed().load > 0 {
+                self.freeze()?;
+                self.config.tuning.pause_at(Pause::Frozen);
+                self.flush_frozen()?;
+            }
+            self.checkpointer.checkpoint()
+        })
+    }
+
+    fn flush_is_due(&self) -> bool {
+        let unflushed = self.committer.unflushed();
+        let (moment, tuning) = (self.timeline.witnessed_moment(), &self.config.tuning);
+        let memtables = || {
+            let tables = moment.view.tables.values();
+            tables.flat_map(|table| table.memtables().iter().map(|part| (&table.def, part)))
+        };
+        // The allowance starts no earlier than the commit, or writing documents that have
+        // already expired would cause a flush at every sweep.
+        let swept_since = memtables().filter_map(|(_, part)| part.expiry.since).min();
+        let swept_since =
+            swept_since.map(|since| since.max(unflushed.first_write.unwrap_or(since)));
+        let erase = swept_since.into_iter().chain(unflushed.deleted_since).any(|since| {
+            self.files.reserve().disk_is_full() || is_over(self.schedule.grace, since, moment.now)
+        });
+        let all_gone = || {
+            memtables()
+                .all(|(def, part)| matches!(part.count(def, Seq::LATEST, Expired::ByLog), Ok(0)))
+        };
+        // A few hot keys fill a memtable with dead versions, and flushing those costs next to nothing.
+        let mostly_dead = || {
+            let living = memtables().map(|(_, part)| part.living()).filter(|(count, _)| *count > 0);
+            // Each collection also costs a file, however little of it is left.
+            let cost = living.map(|(count, bytes)| {
+                u64::from(count) * Memtable::OVERHEAD_BYTES + bytes + tuning.small_segment_bytes / 4
+            });
+            unflushed.load >= tuning.memtable_bytes / 32 && cost.sum::<u64>() < unflushed.load / 8
+        };
+        moment.view.frozen.is_some()
+            || mostly_dead()
+            || unflushed.load >= tuning.memtable_bytes
+            || erase
+            || (swept_since.is_some() && unflushed.load > tuning.small_segment_bytes && all_gone())
+    }
+
+    /// Starts a new log file, and new memtables to go with it.
+    fn freeze(&self) -> Result<()> {
+        let (log, dir) = (self.files.log()?, self.files.dir());
+        let next = log.prepare_next().map_err(|error| dir.explain(error))?;
+        self.committer.freeze_with(|view| {
+            let file = log.rotate(next).map_err(|error| dir.explain(error))?;
+            let catalog: Vec<_> =
+                view.tables.values().map(|table| Arc::clone(&table.def)).collect();
+            catalog.iter().try_for_each(|def| view.edit(def.id, freeze_table))?;
+            view.frozen = Some(Arc::new(LogStart { file, catalog }));
+            Ok(())
+        })
+    }
+
+    fn flush_frozen(&self) -> Result<()> {
+        let moment = self.timeline.witnessed_moment();
+        if moment.view.frozen.is_none() {
+            return Ok(());
+        }
+        let policy = self.rewriter.policy(&moment);
+        let job = |table: &Arc<Table>| match table.memtables() {
+            [frozen, _] => Some(RewriteJob::new(
+                table,
+                vec![frozen.clone()],
+                &moment,
+                policy.split_rule_of_flush(table),
+            )),
+            _ => None,
+        };
+        let jobs = moment.view.tables.values().filter_map(job).collect();
+        drop(moment);
+        self.rewriter.rewrite(jobs, RewriteKind::Flush).map(drop)
+    }
+}
+
+fn freeze_table(table: &mut Table) {
+    for part in &mut table.parts {
+        if let Body::Segment { dead, .. } = &mut part.body
+            && let Some(renewed) = dead.renewed()
+        {
+            *dead = Arc::new(renewed);
+        }
+    }
+    if table.memtable().len() > 0 {
+        table.parts.push(Part::memory());
+    }
+}

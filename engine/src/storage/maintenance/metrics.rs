@@ -1,0 +1,45 @@
+//! What flushes and rewrites tell `Store::stats` and the log: counts and names, never documents.
+
+use super::rewrite_job::{Copied, RewriteJob};
+use super::rewriter::RewriteKind;
+use crate::storage::counters::Counters;
+use crate::storage::ids::Seq;
+use crate::storage::store_files::LiveFiles;
+use crate::storage::view::{Body, Part};
+use ebbdb_index::Position;
+use ebbdb_wal::LogNumber;
+
+/// Keeps the erasure lag running until the files of `job`'s inputs are really gone. A memtable's
+/// file is `log`.
+pub fn note_holding_expired(live: &LiveFiles, job: &RewriteJob, log: LogNumber) {
+    for part in &job.inputs {
+        let Some(since) = part.expiry.since else { continue };
+        let (name, since) = match &part.body {
+            Body::Segment { file, .. } => (file.id.file_name(), since),
+            Body::Memory(memtable) => {
+                let mut positions = (0..memtable.len()).map(Position);
+                let first_write = positions.find_map(|at| memtable.written(at, Seq::LATEST));
+                (log.file_name(), since.max(first_write.unwrap_or(since)))
+            }
+        };
+        live.note_holding_expired(name, since);
+    }
+}
+
+pub fn count(counters: &Counters, Copied { job, outputs, .. }: &Copied, kind: RewriteKind) {
+    let collection = &job.def.namespace;
+    let versions: u64 = job.inputs.iter().map(Part::len).map(u64::from).sum();
+    let kept: u64 = outputs.iter().map(|file| u64::from(file.len())).sum();
+    let bytes = outputs.iter().map(|file| file.file_len()).sum();
+    let (inputs, outputs) = (job.inputs.len(), outputs.len());
+    counters.segment_bytes.add(bytes);
+    if kind == RewriteKind::Flush {
+        tracing::debug!(%collection, versions, kept, outputs, bytes, "flushed");
+    } else if outputs == 0 {
+        counters.unlinks.add(inputs as u64);
+        tracing::debug!(%collection, segments = inputs, versions, "unlinked");
+    } else {
+        counters.rewrites.add(1);
+        tracing::debug!(%collection, inputs, versions, kept, outputs, bytes, "rewrote");
+    }
+}

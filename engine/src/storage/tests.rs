@@ -1,0 +1,82 @@
+//! What a store does when one of its invariants is broken.
+
+use super::{Batch, Engine, Namespace, Tuning, ValidDocument, id_key};
+use crate::{Error, Options, Result};
+use bson::{Document, rawdoc};
+use ebbdb_index::OwnedValue;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::Path;
+
+fn namespace() -> Namespace {
+    Namespace::new("app", "tokens")
+}
+
+fn open(dir: &Path) -> Engine {
+    let mut config = Options::default().on_disk(dir).unwrap();
+    config.tuning = Tuning::TINY;
+    Engine::open(config).unwrap()
+}
+
+fn insert(engine: &Engine, id: i32) -> Result<()> {
+    engine.write(|batch| {
+        let collection = match batch.collection(&namespace()) {
+            Some(collection) => collection,
+            None => batch.create_collection(namespace(), Document::new())?,
+        };
+        batch.insert(collection.id, ValidDocument::new(rawdoc! { "_id": id })?)
+    })
+}
+
+/// The bug of a caller that deletes what it has found twice.
+fn delete_twice(batch: &mut Batch) -> Result<()> {
+    let snapshot = batch.snapshot();
+    let reader = snapshot.table(&namespace()).unwrap();
+    let found = reader.get(&id_key(OwnedValue::from(1).as_value()))?.unwrap();
+    batch.remove(reader, found)?;
+    batch.remove(reader, found)
+}
+
+fn assert_halts_and_keeps_its_files(flushes_first: bool, bug: impl FnOnce(&Engine)) {
+    let dir = tempfile::tempdir().unwrap();
+    let engine = open(dir.path());
+    insert(&engine, 1).unwrap();
+    if flushes_first {
+        engine.maintenance.flusher.flush().unwrap();
+    }
+    let manifest = std::fs::read(dir.path().join("manifest")).unwrap();
+
+    let _ = catch_unwind(AssertUnwindSafe(|| bug(&engine)));
+    assert!(matches!(insert(&engine, 2), Err(Error::Halted { .. })));
+    assert!(matches!(engine.maintenance.flusher.flush(), Err(Error::Halted { .. })));
+    assert!(engine.close().is_err());
+    assert_eq!(std::fs::read(dir.path().join("manifest")).unwrap(), manifest);
+
+    let count = open(dir.path()).read(|snapshot| snapshot.table(&namespace()).unwrap().count());
+    assert_eq!(count.unwrap(), 1);
+}
+
+#[test]
+fn a_broken_invariant_halts_the_store_before_it_reaches_a_file() {
+    for flushes_first in [false, true] {
+        assert_halts_and_keeps_its_files(flushes_first, |engine| drop(engine.write(delete_twice)));
+    }
+}
+
+#[test]
+fn it_does_so_even_if_a_transaction_catches_the_panic_and_commits() {
+    assert_halts_and_keeps_its_files(false, |engine| {
+        let catching = |batch: &mut Batch| {
+            assert!(catch_unwind(AssertUnwindSafe(|| delete_twice(batch))).is_err());
+            Result::<()>::Ok(())
+        };
+        drop(engine.transact(catching));
+    });
+}
+
+#[test]
+fn another_store_on_the_same_thread_goes_on() {
+    let dir = tempfile::tempdir().unwrap();
+    let bystander = open(dir.path());
+    assert_halts_and_keeps_its_files(false, |engine| drop(engine.write(delete_twice)));
+    insert(&bystander, 1).unwrap();
+}

@@ -1,0 +1,228 @@
+//! What the store holds: its collections, and the parts of each.
+//!
+//! Writing documents changes the memtables and dead sets inside a view. Anything else makes a new
+//! view, and only once every commit so far is published, so an old view stays right for those
+//! who hold it.
+
+mod id_map;
+mod marks;
+mod part;
+mod timeline;
+
+pub use id_map::IdMap;
+pub use marks::{ExpiryMarks, Mark};
+pub use part::{Body, Expired, Located, Part};
+pub use timeline::{Moment, PendingCommit, Timeline};
+
+use super::catalog::{CollectionDef, Namespace};
+use super::ids::{CollectionId, IndexId, Seq, SharedSeq};
+use super::invariant;
+use super::memtable::Memtable;
+use super::record::HashedKey;
+use super::segment::{Segment, segments_that_may_hold};
+use super::time::{RisingTime, UnixMillis};
+use crate::{Code, Error, Result};
+use ebbdb_wal::LogNumber;
+use id_map::IdMapView;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+#[derive(Clone)]
+pub struct View {
+    pub tables: BTreeMap<CollectionId, Arc<Table>>,
+    pub names: Arc<foldhash::HashMap<Namespace, CollectionId>>,
+    pub next_catalog_id: u32,
+    /// Where the log that holds everything outside the segments begins.
+    pub log_start: Arc<LogStart>,
+    /// Where it will begin when the frozen memtables have been flushed.
+    pub frozen: Option<Arc<LogStart>>,
+    /// How many views came before.
+    pub generation: u64,
+    /// The last commit that readers see.
+    pub published: SharedSeq,
+    /// The highest time seen. Readers use it while the clock stands lower.
+    pub highest: RisingTime,
+    /// Every commit that was planned before this time is published.
+    pub settled: RisingTime,
+}
+
+/// A log file, and the catalog at its first record.
+pub struct LogStart {
+    pub file: LogNumber,
+    pub catalog: Vec<Arc<CollectionDef>>,
+}
+
+/// One collection: its definition, and the parts that hold its documents.
+#[derive(Clone)]
+pub struct Table {
+    pub def: Arc<CollectionDef>,
+    /// Segments, then a frozen memtable during a flush, then the memtable that takes writes.
+    /// Among them, at most one version of an `_id` is not dead.
+    pub parts: Vec<Part>,
+    /// The indexes that met an array in some segment.
+    pub multikey: Vec<IndexId>,
+    pub id_map_view: Option<IdMapView>,
+}
+
+impl View {
+    pub fn table(&self, id: CollectionId) -> Result<&Arc<Table>> {
+        self.tables.get(&id).ok_or_else(dropped)
+    }
+
+    /// The segments of all collections.
+    pub fn segments(&self) -> impl Iterator<Item = &Arc<Segment>> {
+        self.tables.values().flat_map(|table| table.parts.iter().filter_map(Part::as_segment))
+    }
+
+    /// Changes one table, and then works out what its parts derive from the catalog.
+    pub fn edit<T>(&mut self, id: CollectionId, edit: impl FnOnce(&mut Table) -> T) -> Result<T> {
+        let table = Arc::make_mut(self.tables.get_mut(&id).ok_or_else(dropped)?);
+        let outcome = edit(table);
+        table.refresh();
+        Ok(outcome)
+    }
+
+    /// Adds a collection, or gives one a new definition.
+    pub fn define(&mut self, def: Arc<CollectionDef>) -> Result<()> {
+        let ids = def.indexes.iter().map(|index| index.id.0).chain([def.id.0]);
+        self.next_catalog_id =
+            ids.fold(self.next_catalog_id, |next, id| next.max(id.saturating_add(1)));
+        let new = || {
+            Arc::new(Table {
+                def: Arc::clone(&def),
+                parts: vec![Part::memory()],
+                multikey: Vec::new(),
+                id_map_view: None,
+            })
+        };
+        let old_name = &self.tables.entry(def.id).or_insert_with(new).def.namespace;
+        if self.names.get(&def.namespace) != Some(&def.id) {
+            let names = Arc::make_mut(&mut self.names);
+            names.remove(old_name);
+            names.insert(def.namespace.clone(), def.id);
+        }
+        self.edit(def.id, |table| table.def = def)
+    }
+
+    pub fn remove(&mut self, id: CollectionId) -> Result<()> {
+        let table = self.tables.remove(&id).ok_or_else(dropped)?;
+        Arc::make_mut(&mut self.names).remove(&table.def.namespace);
+        Ok(())
+    }
+}
+
+/// The error for a collection that is no longer there.
+pub fn dropped() -> Error {
+    Error::refused(Code::NAMESPACE_NOT_FOUND, "the collection has been dropped")
+}
+
+impl Table {
+    fn refresh(&mut self) {
+        invariant::check(
+            matches!(self.memtables().len(), 1 | 2)
+                && self.segments().iter().all(|part| part.as_segment().is_some()),
+            "a table has its segments first, and then one or two memtables",
+        );
+        self.parts.iter_mut().for_each(|part| part.refresh(&self.def));
+        let trees = self.parts.iter().filter_map(Part::as_segment).flat_map(|file| file.trees());
+        self.multikey = trees.filter(|tree| tree.multikey).map(|tree| tree.index).collect();
+        self.multikey.sort_unstable();
+        self.multikey.dedup();
+        self.id_map_view = IdMapView::of(self.segments());
+    }
+
+    /// For each TTL index that has something new to expire at `now`, the date to expire through.
+    pub fn newly_due(&self, now: UnixMillis) -> impl Iterator<Item = (IndexId, UnixMillis)> {
+        self.def.expiring().filter_map(move |(index, ttl)| {
+            let through = ttl.due_through(now);
+            let mut parts = self.parts.iter().filter(|part| part.safe_until <= now);
+            parts
+                .any(|part| part.first_newly_due(index, through).is_some())
+                .then_some((index.id, through))
+        })
+    }
+
+    /// The memtable that takes writes.
+    pub fn memtable(&self) -> &Arc<Memtable> {
+        match self.parts.last().map(|part| &part.body) {
+            Some(Body::Memory(memtable)) => memtable,
+            _ => invariant::broken("a table's last part is a memtable"),
+        }
+    }
+
+    pub fn segments(&self) -> &[Part] {
+        let memtables = self.parts.iter().rev().take_while(|part| part.as_segment().is_none());
+        &self.parts[..self.parts.len() - memtables.count()]
+    }
+
+    pub fn memtables(&self) -> &[Part] {
+        &self.parts[self.segments().len()..]
+    }
+
+    /// The version with this `_id` that is not dead at `seq`. It may have expired.
+    #[inline]
+    pub fn locate(&self, sought: &HashedKey<'_>, seq: Seq) -> Result<Option<Located<'_>>> {
+        if let Some(found) = self.locate_in_memory(sought, seq)? {
+            return Ok(Some(found));
+        }
+        match self
+            .id_map_view
+            .as_ref()
+            .and_then(|id_map_view| id_map_view.candidates(&self.parts, sought))
+        {
+            Some(places) => locate_among(places.map(|at| &self.parts[at as usize]), sought, seq),
+            None => locate_among(self.segments_for(IndexId::PRIMARY, sought), sought, seq),
+        }
+    }
+
+    /// As [`Table::locate`], for an `_id` that no segment holds.
+    #[inline]
+    pub fn locate_in_memory(
+        &self,
+        sought: &HashedKey<'_>,
+        seq: Seq,
+    ) -> Result<Option<Located<'_>>> {
+        locate_among(self.memtables().iter().rev(), sought, seq)
+    }
+
+    /// The segments, newest first, in which `index` may have this key.
+    #[inline]
+    pub fn segments_for(
+        &self,
+        index: IndexId,
+        sought: &HashedKey<'_>,
+    ) -> impl Iterator<Item = &Part> {
+        segments_that_may_hold(
+            self.segments(),
+            |part| part.as_segment().map(|file| &**file),
+            index,
+            sought,
+        )
+    }
+
+    /// For each of `sought`, whether some segment may hold it. Asking one filter about many keys
+    /// is several times as fast as asking many filters about each.
+    pub fn in_segments(&self, sought: &[HashedKey<'_>]) -> Vec<bool> {
+        let (mut held, heads) = (vec![false; sought.len()], HashedKey::span(sought));
+        self.id_map_view.iter().for_each(|id_map_view| id_map_view.note_held(sought, &mut held));
+        let unmapped = self.parts.iter().filter(|part| part.slot.is_none());
+        for file in unmapped.filter_map(Part::as_segment) {
+            file.note_held(sought, &heads, &mut held);
+        }
+        held
+    }
+}
+
+#[inline]
+fn locate_among<'a>(
+    parts: impl Iterator<Item = &'a Part>,
+    sought: &HashedKey<'_>,
+    seq: Seq,
+) -> Result<Option<Located<'a>>> {
+    for part in parts {
+        if let Some(located) = part.find(sought, seq)? {
+            return Ok(Some(located));
+        }
+    }
+    Ok(None)
+}

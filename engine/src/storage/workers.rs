@@ -1,0 +1,201 @@
+//! The background threads. Each has one job, so that a long merge delays no sweep, flush or sync.
+//!
+//! Real time only paces the threads. What is due is read from the store's clock.
+
+use super::config::Durability;
+use super::engine::Engine;
+use super::health::Work;
+use super::inspect;
+use super::signal::Signal;
+use crate::{Error, Result};
+use std::sync::Arc;
+use std::thread::{self, JoinHandle};
+use std::time::Duration;
+
+/// Half of the 100 ms that [`Durability::Buffered`] promises, which leaves the sync the rest.
+const SYNC_EVERY: Duration = Duration::from_millis(50);
+/// A store has a second to notice that its directory has been taken from it.
+const CHECK_DIRECTORY_EVERY: Duration = Duration::from_millis(250);
+
+#[derive(Default)]
+pub struct Workers(Vec<Worker>);
+
+struct Worker {
+    thread: JoinHandle<()>,
+    /// What it sleeps on.
+    signal: Arc<Signal>,
+}
+
+/// A thread takes its next step after `period`, or sooner if `signal` wakes it.
+struct Rhythm {
+    period: Duration,
+    signal: Arc<Signal>,
+}
+
+impl Rhythm {
+    fn every(period: Duration) -> Self {
+        Self { period, signal: Arc::default() }
+    }
+
+    fn or_at(self, signal: &Arc<Signal>) -> Self {
+        Self { signal: Arc::clone(signal), ..self }
+    }
+}
+
+impl Workers {
+    /// Starts the threads, which run until the engine refuses callers or halts. The sweeper also
+    /// does `chore` at each tick.
+    pub fn start(
+        &mut self,
+        engine: &Arc<Engine>,
+        chore: impl Fn(&Engine) + Send + 'static,
+    ) -> Result<()> {
+        if engine.is_read_only() {
+            return Ok(());
+        }
+        let tick = engine.maintenance.schedule.tick;
+        engine.maintenance.throttle.turn_on();
+        self.repeat(engine, "ebbdb-sweeper", Rhythm::every(tick), move |engine| {
+            engine.maintenance.failures.attempt(Work::Sweep, || {
+                chore(engine);
+                engine.maintenance.sweeper.sweep().and_then(|()| engine.files.vouch())
+            });
+            engine.committer.flush_signal().wake();
+            engine.maintenance.rewriter.compact_signal().wake();
+        })?;
+        let rhythm = Rhythm::every(2 * tick).or_at(engine.committer.flush_signal());
+        self.repeat(engine, "ebbdb-flusher", rhythm, |Engine { maintenance, .. }| {
+            maintenance.failures.attempt(Work::Flush, || maintenance.flusher.flush_if_due());
+        })?;
+        let rhythm = Rhythm::every(2 * tick).or_at(engine.maintenance.rewriter.compact_signal());
+        self.repeat(engine, "ebbdb-compactor", rhythm, |engine| {
+            engine.maintenance.failures.attempt(Work::Compaction, || compact_and_map_ids(engine));
+        })?;
+        if engine.config.durability == Durability::Buffered {
+            self.repeat(engine, "ebbdb-syncer", Rhythm::every(SYNC_EVERY), |engine| {
+                engine.maintenance.failures.attempt(Work::Sync, || engine.files.sync());
+            })?;
+        }
+        let rhythm = Rhythm::every(CHECK_DIRECTORY_EVERY);
+        self.repeat(engine, "ebbdb-watchdog", rhythm, |Engine { maintenance, .. }| {
+            maintenance
+                .failures
+                .attempt(Work::DirectoryCheck, || maintenance.watchdog.check_directory());
+        })?;
+        let (rhythm, mut is_late) = (Rhythm::every(engine.config.erase_within / 4), false);
+        self.repeat(engine, "ebbdb-monitor", rhythm, move |engine| {
+            engine.maintenance.failures.halt_on_panic(|| is_late = check_erasure(engine, is_late));
+        })?;
+        // In a replica set, builds are resumed by the member that becomes the primary.
+        if engine.config.consensus.is_none()
+            && !engine.maintenance.index_builder.background_builds().is_empty()
+        {
+            self.spawn(engine, "ebbdb-builder", Arc::default(), resume_builds)?;
+        }
+        Ok(())
+    }
+
+    /// Waits for the threads, once the engine refuses callers.
+    pub fn join(&mut self, engine: &Engine) {
+        self.0.iter().for_each(|worker| worker.signal.wake());
+        // The syncer is ending, and a rewrite may take long to end, so buffered commits are synced
+        // now. Closing meets any failure again.
+        if !self.0.is_empty() {
+            let _ = engine.files.sync();
+        }
+        // Their panics have been caught and reported.
+        self.0.drain(..).for_each(|worker| drop(worker.thread.join()));
+    }
+
+    /// For a forked child, in which the threads do not exist and must not be joined or detached.
+    pub fn forget(&mut self) {
+        self.0.drain(..).for_each(std::mem::forget);
+    }
+
+    fn repeat(
+        &mut self,
+        engine: &Arc<Engine>,
+        name: &str,
+        Rhythm { period, signal }: Rhythm,
+        mut step: impl FnMut(&Engine) + Send + 'static,
+    ) -> Result<()> {
+        self.spawn(engine, name, signal, move |engine, signal| {
+            loop {
+                signal.wait(period);
+                if !may_work(engine) {
+                    return;
+                }
+                step(engine);
+            }
+        })
+    }
+
+    fn spawn(
+        &mut self,
+        engine: &Arc<Engine>,
+        name: &str,
+        signal: Arc<Signal>,
+        run: impl FnOnce(&Engine, &Signal) + Send + 'static,
+    ) -> Result<()> {
+        let shared = (Arc::clone(engine), Arc::clone(&signal));
+        let thread =
+            thread::Builder::new().name(name.to_owned()).spawn(move || run(&shared.0, &shared.1));
+        let thread = thread.map_err(engine.files.dir().io("start a thread for", ""))?;
+        self.0.push(Worker { thread, signal });
+        Ok(())
+    }
+}
+
+fn may_work(Engine { health, files, .. }: &Engine) -> bool {
+    health.check_open().is_ok()
+        && files.check_writable().inspect_err(|halt| health.note_halt(halt)).is_ok()
+}
+
+fn compact_and_map_ids(Engine { health, files, maintenance, .. }: &Engine) -> Result<()> {
+    // In turns, so that neither keeps the other waiting.
+    while health.check_open().is_ok()
+        && (maintenance.compactor.compact_once()? | maintenance.id_mapper.map_ids_once()?)
+    {}
+    files.remove_obsolete()
+}
+
+/// Finishes the builds that the last run left. A build that a caller begins runs on its thread.
+fn resume_builds(engine: &Engine, signal: &Signal) {
+    let builder = &engine.maintenance.index_builder;
+    let builds = builder.background_builds();
+    let mut pause = engine.maintenance.schedule.tick;
+    while may_work(engine) {
+        let mut is_over = false;
+        engine.maintenance.failures.attempt(Work::IndexBuild, || {
+            let outcome = builder.resume(&builds).map(drop);
+            is_over = matches!(outcome, Ok(()) | Err(Error::Damaged { .. }));
+            outcome
+        });
+        if is_over {
+            return;
+        }
+        // The pauses grow, because an attempt may rewrite a whole segment before it fails.
+        signal.wait(pause);
+        pause = (2 * pause).min(engine.config.erase_within / 4);
+    }
+}
+
+/// Logs when erasure falls behind `erase_within`, for whatever reason, and when it has caught up.
+/// Gives whether it is behind.
+fn check_erasure(engine: &Engine, was_late: bool) -> bool {
+    // Damage is reported by the work that it holds up.
+    let Ok(stats) = inspect::stats(engine, &mut |_| Ok(())) else { return was_late };
+    let (lag, backlog) = (stats.total.erasure_lag, stats.total.backlog.count);
+    let is_late = lag > engine.config.erase_within;
+    if is_late && !was_late {
+        tracing::warn!(
+            lag_seconds = lag.as_secs(),
+            backlog,
+            "erasure is late: look for a failure in the background, a long transaction or a \
+                 slow disk"
+        );
+    } else if was_late && !is_late {
+        tracing::info!("erasure has caught up");
+    }
+    is_late
+}

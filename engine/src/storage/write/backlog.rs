@@ -1,0 +1,98 @@
+//! Working off the documents that `expireInto` has to move, in commits of a bounded size.
+//!
+//! A collection's *backlog* is what is due in it and has not been moved. `delivery` plans each move.
+
+use super::batch::Batch;
+use super::commit::{Caller, Committer, ThrottleFn};
+use crate::Result;
+use crate::storage::ids::CollectionId;
+use crate::storage::memtable::Memtable;
+use crate::storage::read::Snapshot;
+use crate::storage::tuning::Pause;
+use crate::storage::valid_document::{id_key, id_of};
+use crate::storage::view::Timeline;
+
+/// How one call of [`deliver`] goes about its work.
+#[derive(Clone, Copy)]
+pub struct Round<'a> {
+    /// Is called before each commit.
+    throttle: Option<ThrottleFn<'a>>,
+    /// After this many it stops, so that other collections get their turn.
+    max_commits: usize,
+}
+
+impl<'a> Round<'a> {
+    /// For a caller that may hold one of maintenance's locks, or that flushes by itself.
+    pub const UNTHROTTLED: Self = Self { throttle: None, max_commits: 16 };
+    /// For opening a store, which must stay quick.
+    pub const ONE_COMMIT: Self = Self { throttle: None, max_commits: 1 };
+
+    /// One that is slowed down as any writer is.
+    pub fn throttled(throttle: ThrottleFn<'a>) -> Self {
+        Self { throttle: Some(throttle), ..Self::UNTHROTTLED }
+    }
+}
+
+/// The collections that have something to move.
+pub fn collections(timeline: &Timeline) -> Vec<CollectionId> {
+    let moment = timeline.witnessed_moment();
+    let tables = moment.view.tables.values().filter(|table| table.def.expire_into.is_some());
+    let due = tables.filter(|table| table.newly_due(moment.now).next().is_some());
+    due.map(|table| table.def.id).collect()
+}
+
+/// Moves all that is due in one collection.
+pub fn deliver_all(
+    committer: &Committer,
+    from: CollectionId,
+    throttle: ThrottleFn<'_>,
+) -> Result<()> {
+    while collections(&committer.timeline).contains(&from)
+        && deliver(committer, from, Round::throttled(throttle))?
+    {
+        committer.health.check_open()?;
+    }
+    Ok(())
+}
+
+/// Moves one round's worth of a collection's backlog. Says whether there is more to move.
+pub fn deliver(committer: &Committer, from: CollectionId, round: Round<'_>) -> Result<bool> {
+    let now = committer.timeline.witnessed_moment().now;
+    let snapshot = Snapshot::ignoring_clock(&committer.timeline);
+    let Some(reader) = snapshot.table_by_id(from) else { return Ok(false) };
+    let (mut ids, mut bytes, mut commits) = (Vec::new(), 0, 0);
+    for version in reader.undelivered(now)? {
+        let document = version?.record.document;
+        ids.push(id_key(id_of(document)));
+        bytes += document.as_bytes().len() as u64 + Memtable::OVERHEAD_BYTES;
+        if bytes < committer.config.tuning.memtable_bytes / 8 {
+            continue;
+        }
+        round.throttle.map_or(Ok(()), |throttle| throttle())?;
+        commit_at_highest_time(committer, |batch| batch.deliver(from, &ids))?;
+        ids.clear();
+        (bytes, commits) = (0, commits + 1);
+        if commits == round.max_commits {
+            return Ok(true);
+        }
+    }
+    drop(snapshot);
+    // The last few are moved in the commit of the `Expire`, which starts the erasure of them all.
+    // It goes no further than `now`: any number may have fallen due since, and those need a round
+    // of their own.
+    commit_at_highest_time(committer, |batch| {
+        batch.expire_through(from, now.min(batch.witnessed()))
+    })?;
+    Ok(false)
+}
+
+/// A commit that leaves out the clock step. After a step back, deliveries are what has to be done
+/// before time can restart, so they keep to the highest time seen.
+pub(super) fn commit_at_highest_time(
+    committer: &Committer,
+    plan: impl FnOnce(&mut Batch) -> Result<()>,
+) -> Result<()> {
+    committer.files.log()?;
+    let guard = committer.lock_and_read_clock(Caller::Maintenance)?;
+    committer.plan_and_finish(guard, Pause::Moved, plan)
+}

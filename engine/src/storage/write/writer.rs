@@ -1,0 +1,121 @@
+//! What the writer lock guards: the number of the last commit, and how much the log has gained.
+
+use super::batch::{Batch, BatchState, CommitSummary};
+use super::delivery::DeliveryIds;
+use crate::storage::catalog::Compile;
+use crate::storage::config::Config;
+use crate::storage::ids::Seq;
+use crate::storage::time::UnixMillis;
+use crate::storage::view::View;
+use crate::storage::witness::Witness;
+use crate::{Error, Result};
+use std::sync::Arc;
+
+pub struct Writer {
+    witness: Arc<Witness>,
+    compile: Compile,
+    is_replicated: bool,
+    /// The last commit. Readers may not see it yet.
+    pub(super) seq: Seq,
+    /// Where its record ends, if this run wrote one.
+    pub(super) logged_to: Option<ebbdb_wal::Position>,
+    /// The buffers of the last batch, for the next one to use. A panic during a commit loses them.
+    spare: Option<Box<BatchState>>,
+    /// If this is set, the commit that is being planned fails with it if it adds to the store.
+    pub(super) refuse_growth: Option<Error>,
+    pub(super) unflushed: Unflushed,
+}
+
+/// What the log has gained since the memtables were last frozen.
+#[derive(Clone, Copy, Default)]
+pub struct Unflushed {
+    /// The memory that it ties up. Versions that were undone count too.
+    pub load: u64,
+    /// The part of that which was committed, and so needs room on disk when it is flushed.
+    pub committed: u64,
+    pub first_write: Option<UnixMillis>,
+    /// Since when it has held bytes of deleted documents or dropped collections. No memtable has a
+    /// deadline for those, so this is what brings about the flush that erases them.
+    pub deleted_since: Option<UnixMillis>,
+}
+
+impl Writer {
+    pub fn new(config: &Config, witness: Arc<Witness>) -> Self {
+        let mut state = Box::<BatchState>::default();
+        state.delivery_ids = DeliveryIds::new(config.tuning.delivery_id_seed);
+        Self {
+            witness,
+            compile: config.compile,
+            is_replicated: config.consensus.is_some(),
+            seq: Seq::default(),
+            logged_to: None,
+            spare: Some(state),
+            refuse_growth: None,
+            unflushed: Unflushed::default(),
+        }
+    }
+
+    /// Starts the next commit. It must come back through [`Writer::keep`] or [`Writer::undo`].
+    pub(super) fn begin(&mut self, view: Arc<View>, now: UnixMillis) -> Batch {
+        let mut state = self.spare.take().unwrap_or_default();
+        (state.committed, state.planned) = (self.seq, Some(self.witness.confirm(now)));
+        state.is_replicated = self.is_replicated;
+        let (witness, compile) = (Arc::clone(&self.witness), self.compile);
+        Batch { view, now, witness, tracker: None, compile, state }
+    }
+
+    /// Makes `batch` the last commit, now that it is in the log, and gives its view.
+    pub(super) fn keep(&mut self, mut batch: Batch) -> Arc<View> {
+        let CommitSummary { load, grows, deletes, drops, redefined, .. } = batch.state.summary;
+        batch.state.confirm();
+        self.seq = batch.state.committed;
+        if grows || redefined.is_some() {
+            self.witness.note_new_deadlines();
+        }
+        let (now, unflushed) = (self.witness.confirm(batch.now), &mut self.unflushed);
+        unflushed.committed += load;
+        let first_write = *unflushed.first_write.get_or_insert(now);
+        if drops {
+            unflushed.deleted_since = Some(first_write);
+        } else if deletes {
+            unflushed.deleted_since.get_or_insert(now);
+        }
+        // Nothing is left to undo.
+        self.undo(batch)
+    }
+
+    /// Undoes whatever `batch` has done and not confirmed, and gives its view.
+    pub(super) fn undo(&mut self, Batch { view, mut state, .. }: Batch) -> Arc<View> {
+        self.unflushed.load += state.summary.load;
+        state.reset();
+        self.spare = Some(state);
+        view
+    }
+
+    /// The reason why `batch` may not be committed, if there is one.
+    pub(super) fn refusal_of(&mut self, batch: &Batch) -> Option<Error> {
+        self.refuse_growth.take().filter(|_| batch.state.summary.grows)
+    }
+
+    /// For recovery: counts the log as not empty, so that a flush follows even without a commit.
+    pub fn note_leftover_log(&mut self) {
+        self.unflushed.load = self.unflushed.load.max(1);
+    }
+
+    /// Applies one record of the log during recovery, and gives the view after it.
+    pub fn replay(
+        &mut self,
+        view: Arc<View>,
+        payload: &[u8],
+        now: UnixMillis,
+    ) -> Result<Arc<View>> {
+        let mut batch = self.begin(view, now);
+        batch.state.planned = None;
+        batch.replay(payload)?;
+        // Even a record whose effects the manifest had already must be flushed out of the log.
+        batch.state.summary.load = batch.state.summary.load.max(payload.len() as u64);
+        let view = self.keep(batch);
+        view.published.set(self.seq);
+        Ok(view)
+    }
+}
