@@ -37,7 +37,9 @@
 //! | tell failures apart | [`Error`], [`Code`] |
 //!
 //! Calls block, and need no async runtime. By default a write that has returned survives a power
-//! cut. Reads take no lock, and any number of threads may share a store.
+//! cut. Any number of threads may share a store. Reads do not take the writer lock, but they do
+//! take short internal locks, and a read that meets a document at its deadline can wait for a
+//! commit in flight that may extend it.
 
 mod api;
 mod clock;
