@@ -28,7 +28,8 @@ pub fn backup(
     let target = Directory { vfs: target };
     let _lock = target.claim()?;
     let backup = fill(engine, &target, progress).inspect_err(|_| {
-        // If this fails too, the marker is still there to speak for the rest.
+        // If clearing fails too, the marker of an unfinished copy stays, and keeps what is left
+        // from being opened.
         let _ = clear(&target);
     })?;
     tracing::info!(backup.documents, backup.bytes, "made a backup");
@@ -38,7 +39,8 @@ pub fn backup(
 fn fill(engine: &Engine, target: &Directory, mut progress: impl FnMut(Progress)) -> Result<Backup> {
     target.begin_copy()?;
 
-    // Settled, or a document that a commit in flight extends would be left out as expired.
+    // This waits for pending commits. One of them may extend a document, which would otherwise be
+    // left out as expired.
     let moment = engine.timeline.settle();
     // What only a clock in doubt hides comes along.
     let (clock_doubt, now) =
@@ -108,6 +110,6 @@ fn clear(target: &Directory) -> Result<()> {
     }
     target.sync()?;
     target.remove(Directory::UNFINISHED)?;
-    // Without its lock file, the directory takes no more changes.
+    // The lock file goes last, because a directory whose lock file is gone refuses every change.
     target.remove(Directory::LOCK)
 }

@@ -100,7 +100,7 @@ pub struct IndexDef {
     pub ttl: Option<Lifetime>,
     pub(super) background: bool,
     pub(super) state: BuildState,
-    /// A hash of what decides its entries.
+    /// A hash of the key pattern and the options that decide which entries the index has.
     pub(super) shape: u64,
     key: Document,
     filter: Option<Arc<dyn Predicate>>,
@@ -131,12 +131,14 @@ impl CollectionDef {
         Ok(def)
     }
 
-    /// For after a change to the options or the name.
+    /// Works out `expire_into` and the other fields that follow from the options. It must be called
+    /// after a change to the options or the name.
     pub(super) fn interpret_expiry_options(&mut self) {
         self.require_expiry = self.options.get_bool(REQUIRE_EXPIRY).unwrap_or(false);
         let target = self.options.get_str(EXPIRE_INTO).ok();
         let target = target.map(|name| Namespace::new(self.namespace.database(), name));
-        // Only a forged file names the collection itself.
+        // A collection that names itself is refused when the option is set, so only a forged file
+        // has one.
         self.expire_into = target.filter(|target| *target != self.namespace);
     }
 
@@ -285,7 +287,9 @@ impl IndexDef {
         self.filter.as_ref().is_none_or(|filter| filter.accepts(document))
     }
 
-    /// TTL rule 6: a build that may still fail on a duplicate must not have deleted anything.
+    /// Its lifetime, if that applies already. For an index built in the background it does during
+    /// its build, unless it is unique: that build may still fail on a duplicate, and must not have
+    /// expired anything by then.
     pub(super) fn lifetime_in_force(&self) -> Option<Lifetime> {
         self.ttl.filter(|_| self.is_ready() || (self.background && !self.unique))
     }

@@ -21,8 +21,9 @@ impl Counter {
 
 #[derive(Default)]
 pub struct Counters {
-    /// Expired documents that have since been erased or have died, so that no count of the usage finds them.
-    /// Counting them as they expire would cost work for each.
+    /// The expired documents that are no longer in any part, because they have been erased or
+    /// killed. `stats` adds those that are still there. Counting each document as it expires would
+    /// make a sweep cost work for each.
     pub expired_and_gone: Counter,
     pub flushes: Counter,
     pub rewrites: Counter,
@@ -33,7 +34,8 @@ pub struct Counters {
 }
 
 impl Counters {
-    /// To be read before the count of the usage is taken, so that no document is in both.
+    /// `stats` reads these before it looks at the parts. In the other order, a document that is
+    /// erased in between would be counted twice.
     pub fn read(&self) -> Activity {
         Activity {
             documents_expired: self.expired_and_gone.get(),
@@ -45,7 +47,8 @@ impl Counters {
         }
     }
 
-    /// A document is in neither for a moment, and the count must not fall meanwhile.
+    /// Gives the highest count of expired documents so far. While a document is being erased,
+    /// neither the parts nor the counters have it, and the count that users see must not fall.
     pub fn expired_at_least(&self, documents: u64) -> u64 {
         self.most_expired.fetch_max(documents, SeqCst).max(documents)
     }

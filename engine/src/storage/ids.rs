@@ -54,7 +54,7 @@ pub struct Seq(pub u64);
 impl Seq {
     /// After every commit.
     pub const LATEST: Self = Self(u64::MAX - 1);
-    /// The death of a version that is alive.
+    /// Stands for the commit that killed a version, while none has.
     pub const NEVER: Self = Self(u64::MAX);
 
     pub fn next(self) -> Self {

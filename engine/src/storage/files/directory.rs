@@ -119,7 +119,9 @@ impl Directory {
     /// Creates the directory for a copy of a store unless it is there and empty, and locks it.
     pub fn claim(&self) -> Result<DirectoryLock> {
         self.create()?;
-        // Before locking, which leaves a file, and again after it, since another may have won.
+        // This is checked twice. Before locking, since that would leave a lock file in a directory
+        // that is not ours. And after it, since another process may have made a store there in
+        // between.
         self.refuse_unless_empty()?;
         let lock = self.lock(LockMode::Exclusive)?;
         self.refuse_unless_empty().map(|()| lock)

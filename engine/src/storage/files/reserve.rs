@@ -2,6 +2,11 @@
 //! the survivors of a segment.
 //!
 //! Users' writes are refused while the reserve is short. Work that frees space may borrow it.
+//!
+//! For example, the disk fills up, and inserts fail with `DiskFull` while the file `reserve` keeps
+//! its size. Then half of a segment expires. The compactor's rewrite fails for want of space, so
+//! [`Reserve::lend`] truncates `reserve` and runs it again. Removing the old segment frees more than
+//! the new one took. The reserve grows back, and inserts get the rest.
 
 use super::Directory;
 use crate::{Error, Result};
@@ -68,7 +73,8 @@ impl Reserve {
     ) -> Result<T> {
         let before = self.base.load(Relaxed) + unflushed;
         let needed = before + adding;
-        // Ahead of need, so that a growing log seldom has to wait for the file to grow.
+        // The file is grown by more than is needed, so that a growing log seldom has to wait for
+        // it.
         let mut outcome = self.secure(needed, needed + unflushed / 2).and_then(|()| write());
         if is_full(&outcome) {
             self.shrink(&mut self.state.lock(), needed)?;
@@ -135,7 +141,8 @@ impl Reserve {
         let mut state = self.state.lock();
         state.borrowers -= 1;
         if state.borrowers == 0 {
-            // Before another program takes the space. If it fails, the next write tries again.
+            // The space is taken back at once, before another program can take it. If that fails,
+            // the next write tries again.
             let _ = self.grow(&mut state, self.base.load(Relaxed));
         }
         outcome
@@ -153,7 +160,8 @@ impl Reserve {
     }
 
     fn shrink(&self, state: &mut State, len: u64) -> Result<()> {
-        // Not `held`: an allocation that failed may have taken a part of what it asked for.
+        // This goes by the file's real length and not by `held`, because an allocation that failed
+        // may have taken a part of what it asked for.
         if self.dir.vfs.len(Self::FILE).is_ok_and(|actual| actual > len) {
             self.file(state)?.truncate(len).map_err(self.dir.io("truncate", Self::FILE))?;
         }

@@ -106,8 +106,9 @@ impl Flusher {
             let tables = moment.view.tables.values();
             tables.flat_map(|table| table.memtables().iter().map(|part| (&table.def, part)))
         };
-        // The allowance starts no earlier than the commit, or writing documents that have
-        // already expired would cause a flush at every sweep.
+        // Expired bytes may wait from their deadline or from when they were written, whichever is
+        // later. Otherwise writing documents that have already expired would cause a flush at every
+        // sweep.
         let swept_since = memtables().filter_map(|(_, part)| part.expiry.since).min();
         let swept_since =
             swept_since.map(|since| since.max(unflushed.first_write.unwrap_or(since)));
@@ -121,7 +122,7 @@ impl Flusher {
         // A few hot keys fill a memtable with dead versions, and flushing those costs next to nothing.
         let mostly_dead = || {
             let living = memtables().map(|(_, part)| part.living()).filter(|(count, _)| *count > 0);
-            // Each collection also costs a file, however little of it is left.
+            // A flush also costs a file for each collection that has anything left, however little.
             let cost = living.map(|(count, bytes)| {
                 u64::from(count) * Memtable::OVERHEAD_BYTES + bytes + tuning.small_segment_bytes / 4
             });

@@ -9,10 +9,11 @@ pub struct Schedule {
     pub tick: Duration,
     /// How long expired bytes may wait when erasing them is quick: a flush, or an unlink.
     pub grace: Duration,
-    /// How long they may wait when a segment has to be rewritten, which leaves that as long again.
+    /// How long they may wait when a segment has to be rewritten. It is half of `erase_within`,
+    /// which leaves the other half for the rewrite.
     pub rewrite_after: Duration,
-    /// Deadlines this close together are all swept within the grace of the first, so a segment
-    /// that holds no others dies whole.
+    /// If a segment's deadlines lie within this span, the last is swept before the first must be
+    /// erased. The whole file can then be removed, and nothing has to be copied.
     pub span: Duration,
     /// How much work that could wait may be done ahead of an erasure, without making it late.
     pub spare_bytes: u64,

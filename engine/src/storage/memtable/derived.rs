@@ -22,7 +22,8 @@ pub(super) struct Derived {
 #[derive(Default)]
 struct PerIndex<T>(Mutex<Vec<(Identity, Arc<Mutex<T>>)>>);
 
-/// A commit that is undone gives its index's number back, and another index may then take it.
+/// What tells one index from another. Its number alone does not: a commit that is undone gives the
+/// number back, and a different index may then take it.
 type Identity = (IndexId, Option<u64>);
 
 impl<T: Default> PerIndex<T> {
@@ -56,7 +57,8 @@ pub struct TreeAt {
 impl Memtable {
     /// The tree of index `id` for a snapshot at commit `seq`. `index` is `None` for `NATURAL`.
     ///
-    /// Dead versions leave the tree, or every use of a hot key would pass over all its past.
+    /// Dead versions are taken out of the tree. Otherwise each scan of a key that is often
+    /// overwritten would pass over all of its earlier versions.
     pub fn tree(&self, id: IndexId, index: Option<&IndexDef>, seq: Seq) -> TreeAt {
         let shared = self.derived.trees.get((id, index.map(|index| index.shape)));
         let (mut lazy, keys) = (shared.lock(), &mut Keys::default());
@@ -118,7 +120,8 @@ impl Memtable {
             Some(index) if index.id == IndexId::PRIMARY => {
                 each(Entry::new(id_key, Arc::default(), position))
             }
-            // A version that the index refuses died before the index was complete.
+            // A version that the index refuses is left out. No query can miss it: if it were live,
+            // the build would have failed.
             Some(index) => {
                 if index.keys(version.valid.document(), keys).is_ok() {
                     let id: Arc<[u8]> = id_key[..].into();

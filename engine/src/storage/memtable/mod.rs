@@ -3,6 +3,13 @@
 //! Versions are only appended, and each knows the commits of its birth and death, so readers need
 //! no writer lock and a commit appears to them all at once. Only the holder of the writer lock changes a
 //! memtable. All that it keeps up is a hash table of `_id`s; see [`derived`] for the rest.
+//!
+//! For example, commit 3 inserts `{_id: 1}`, commit 5 updates it and commit 8 deletes it:
+//!
+//! | Position | Born | Died | Seen by snapshots at |
+//! | --- | --- | --- | --- |
+//! | 0 | 3 | 5 | 3 and 4 |
+//! | 1 | 5 | 8 | 5, 6 and 7 |
 
 mod derived;
 

@@ -25,7 +25,8 @@ impl Horizon {
 
     /// Whether nothing has been written since.
     pub fn is_current(&self, reader: Reader) -> bool {
-        // A transaction's snapshot shows its later writes too, under the same snapshot_id.
+        // A transaction's snapshot also shows what the transaction writes later, and keeps its id.
+        // So the number of versions is compared as well.
         reader.snapshot.id() == self.snapshot_id && reader.versions() == self.versions
     }
 
@@ -36,7 +37,8 @@ impl Horizon {
         let Located { part, position, .. } = found.located();
         match &part.body {
             Body::Segment { file, .. } => !self.had(file.id),
-            // It is alive now, so it can only have been unborn then.
+            // The version is not dead now. So if `is_dead` holds for the earlier commit, it had not
+            // been written by then.
             Body::Memory(memtable) => memtable.is_dead(position, self.committed),
         }
     }

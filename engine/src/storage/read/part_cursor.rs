@@ -39,7 +39,7 @@ struct Frozen<'a> {
     loaded: Option<(Record<'a>, Key)>,
 }
 
-/// Where a source begins, and which way it goes.
+/// Where a cursor begins, and which way it goes.
 #[derive(Clone, Copy)]
 pub struct Start<'a, 'r> {
     pub snapshot: &'a Snapshot,

@@ -18,8 +18,9 @@ use std::borrow::Cow;
 use std::cmp::Ordering;
 use std::ops::Range;
 
-/// A document with more keys than this has its first one remembered, or a scan would work them
-/// all out again at each.
+/// A document comes up once for each of its keys, and only the first time counts. For one with more
+/// keys than this, the scan remembers which key is the first, instead of working them all out again
+/// each time.
 const MANY_KEYS: usize = 16;
 const MAX_REMEMBERED: usize = 1 << 16;
 
@@ -56,13 +57,13 @@ pub struct Scan<'a> {
     whole_keys: bool,
     /// Whether segments that have expired as a whole are read too.
     with_expired: bool,
-    /// The segments that it had are left out.
+    /// If this is set, the segments that existed at that horizon are left out of the scan.
     since: Option<&'a Horizon>,
     /// The ranges not yet begun.
     pending: Range<usize>,
     after: Option<Resume>,
-    sources: Vec<PartCursor<'a>>,
-    /// The sources that have entries left, with the next one last.
+    cursors: Vec<PartCursor<'a>>,
+    /// The cursors that have entries left, sorted so that the one with the next entry is last.
     order: SmallVec<[usize; 8]>,
     /// Whether the last of `order` stands on the entry that was just given out.
     given: bool,
@@ -151,7 +152,7 @@ impl<'a> Scan<'a> {
             since: None,
             pending,
             after: after.cloned(),
-            sources: Vec::new(),
+            cursors: Vec::new(),
             order: SmallVec::new(),
             given: false,
             expected: 0,
@@ -186,7 +187,8 @@ impl<'a> Scan<'a> {
             Direction::Descending => place >= *after,
         };
         match part.as_segment() {
-            // A cursor that went on from there would go round in circles.
+            // Only a damaged tree gives a place that is not past the last one. A cursor that went
+            // on from there would get the same documents for ever.
             Some(file) if self.after.as_ref().is_some_and(is_behind) => {
                 Err(file.damaged_index("an index is out of order"))
             }
@@ -203,37 +205,38 @@ impl<'a> Scan<'a> {
     #[inline]
     pub(in crate::storage) fn next_entry(&mut self) -> Result<Option<Hit<'a>>> {
         if std::mem::take(&mut self.given)
-            && let Some(source) = self.order.pop()
-            && self.sources[source].advance(self.reader.snapshot)?
+            && let Some(cursor) = self.order.pop()
+            && self.cursors[cursor].advance(self.reader.snapshot)?
         {
-            self.enqueue(source)?;
+            self.enqueue(cursor)?;
         }
         let leader = loop {
-            if let Some(&source) = self.order.last() {
-                break source;
+            if let Some(&cursor) = self.order.last() {
+                break cursor;
             }
             if !self.begin_range()? {
                 return Ok(None);
             }
         };
-        if self.warmed == 0 && self.expected > 1 && self.sources[leader].remaining() > 1 {
+        if self.warmed == 0 && self.expected > 1 && self.cursors[leader].remaining() > 1 {
             self.warm(leader);
         }
         self.warmed = self.warmed.saturating_sub(1);
         self.expected = self.expected.saturating_sub(1);
-        let source = &self.sources[leader];
-        let PartCursor { part, position, multikey, .. } = *source;
-        let record = source.record()?;
-        source.keep_key(&mut self.last_key);
+        let cursor = &self.cursors[leader];
+        let PartCursor { part, position, multikey, .. } = *cursor;
+        let record = cursor.record()?;
+        cursor.keep_key(&mut self.last_key);
         (self.given, self.last_document) = (true, Some((part, record.document)));
         Ok(Some(Hit { part, position, record, multikey }))
     }
 
-    /// Fetches the documents that `leader` will give before any other source has its turn.
+    /// Brings into the cache the documents that `leader` will give before any other cursor has its
+    /// turn.
     fn warm(&mut self, leader: usize) {
-        let runner_up = self.order.iter().nth_back(1).map(|&source| self.sources[source].key());
+        let runner_up = self.order.iter().nth_back(1).map(|&cursor| self.cursors[cursor].key());
         self.warmed = self.expected.min(MAX_WARMED);
-        self.sources[leader].warm(self.warmed, runner_up);
+        self.cursors[leader].warm(self.warmed, runner_up);
     }
 
     fn begin_range(&mut self) -> Result<bool> {
@@ -245,7 +248,7 @@ impl<'a> Scan<'a> {
         let after = self.after.as_ref().filter(|after| range.contains(&after.key));
         let start =
             Start { snapshot: self.reader.snapshot, range, direction: self.direction, after };
-        self.sources.clear();
+        self.cursors.clear();
         let reader = self.reader;
         let mut add = |part: &'a Part| {
             let Body::Segment { file, dead } = &part.body else { return Ok(()) };
@@ -254,14 +257,15 @@ impl<'a> Scan<'a> {
             }
             let tree = match file.built_tree(self.id) {
                 Ok(tree) => tree,
-                // A crash can bring back a spent segment that the build never had to see.
+                // A segment in which nothing lives may lack the tree. The build skipped it because
+                // it was about to be removed, and a crash has brought it back.
                 Err(_) if part.count(reader.def(), reader.snapshot.seq, Expired::ByLog)? == 0 => {
                     return Ok(());
                 }
                 Err(error) => return Err(error),
             };
             if self.with_expired || !reader.has_expired_whole(part) {
-                self.sources.extend(PartCursor::frozen(part, (file, dead, tree), start)?);
+                self.cursors.extend(PartCursor::frozen(part, (file, dead, tree), start)?);
             }
             Ok(())
         };
@@ -274,9 +278,10 @@ impl<'a> Scan<'a> {
                 warm_leaves(files(), self.id, sought.key);
             }
             parts.into_iter().try_for_each(add)?;
-            if self.sources.len() > 1 {
-                // Their keys tie, so each one's document is about to be read for its `_id`.
-                let places = self.sources.iter().map(|source| (source.part, source.position));
+            if self.cursors.len() > 1 {
+                // These cursors stand on equal keys, which are ordered by `_id`. So each one's
+                // document is about to be read, and they are fetched together.
+                let places = self.cursors.iter().map(|cursor| (cursor.part, cursor.position));
                 warm(places.filter_map(|(part, at)| Some((&**part.as_segment()?, at))));
             }
         } else {
@@ -288,36 +293,37 @@ impl<'a> Scan<'a> {
             }
         }
         for (part, at) in &self.trees {
-            self.sources.extend(PartCursor::mutable(part, &at.tree, at.multikey, start)?);
+            self.cursors.extend(PartCursor::mutable(part, &at.tree, at.multikey, start)?);
         }
-        (0..self.sources.len()).try_for_each(|source| self.enqueue(source))?;
+        (0..self.cursors.len()).try_for_each(|cursor| self.enqueue(cursor))?;
         Ok(true)
     }
 
     #[inline]
-    fn enqueue(&mut self, source: usize) -> Result<()> {
+    fn enqueue(&mut self, cursor: usize) -> Result<()> {
         let (mut low, mut high) = (0, self.order.len());
-        // The back is tried first: where parts do not overlap, one source leads for a long time.
+        // The last place is tried before a search. Where the parts' keys do not overlap, the same
+        // cursor has the next entry many times in a row.
         let mut middle = high.saturating_sub(1);
         while low < high {
-            if self.precedes(source, self.order[middle])? {
+            if self.precedes(cursor, self.order[middle])? {
                 low = middle + 1
             } else {
                 high = middle
             }
             middle = low.midpoint(high);
         }
-        self.order.insert(low, source);
+        self.order.insert(low, cursor);
         Ok(())
     }
 
     #[inline]
     fn precedes(&mut self, a: usize, b: usize) -> Result<bool> {
-        let mut ordering = compare_keys(self.sources[a].key(), self.sources[b].key());
+        let mut ordering = compare_keys(self.cursors[a].key(), self.cursors[b].key());
         if ordering == Ordering::Equal {
-            self.sources[a].load_id()?;
-            self.sources[b].load_id()?;
-            ordering = self.sources[a].id().cmp(self.sources[b].id());
+            self.cursors[a].load_id()?;
+            self.cursors[b].load_id()?;
+            ordering = self.cursors[a].id().cmp(self.cursors[b].id());
         }
         Ok(ordering.is_lt() == (self.direction == Direction::Ascending))
     }

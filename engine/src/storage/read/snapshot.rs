@@ -165,7 +165,8 @@ impl Snapshot {
         self.view.tables.values().map(|table| &table.def)
     }
 
-    /// Whether a version with this deadline has expired.
+    /// Whether a version with this deadline has expired. If a pending commit may still extend it,
+    /// this also has [`Snapshot::read`] wait for that commit and read again.
     #[inline]
     pub(super) fn has_passed(&self, deadline: UnixMillis) -> bool {
         let passed = deadline <= self.now;
@@ -175,7 +176,9 @@ impl Snapshot {
         passed
     }
 
-    /// Makes sure that an answer stands which came out so at `now`, and `otherwise` at an earlier time.
+    /// For an answer that depends on many deadlines, such as a count. `otherwise` works it out
+    /// again at the settled time. If the two differ, a pending commit may still change the answer,
+    /// and the read is repeated.
     pub(super) fn confirm<T: PartialEq>(
         &self,
         answer: &T,

@@ -158,17 +158,17 @@ impl Inventory {
         let entry = source
             .listed
             .map(|(_, it)| ListedSize { file_len: it.file_len, documents: it.documents });
-        let mut damaged =
+        let mut segment =
             findings.check(DamagedSegment::open(&self.dir, source.id, entry, self.compile))?;
-        damaged.faults.drain(..).for_each(|fault| findings.add(fault));
-        if let Some(((collection, _), def)) = source.listed.zip(damaged.def.as_ref())
+        segment.faults.drain(..).for_each(|fault| findings.add(fault));
+        if let Some(((collection, _), def)) = source.listed.zip(segment.def.as_ref())
             && def.id != collection
         {
             let cause = "it holds another collection than the manifest says";
             findings.add(self.dir.damaged(&source.id.file_name(), 0, cause));
             return None;
         }
-        Some(damaged)
+        Some(segment)
     }
 
     /// The length of a file, or 0 if it is missing.

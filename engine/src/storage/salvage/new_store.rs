@@ -48,7 +48,7 @@ pub enum Disposition {
     Lives,
     /// It is past a lifetime that is in doubt.
     Overdue,
-    /// It only does away with the earlier version.
+    /// It has expired, so it is not stored. It only removes any earlier version with its `_id`.
     Expired,
 }
 

@@ -18,7 +18,8 @@ pub struct Plan<'a> {
 /// What tells whose a segment is.
 enum Owner {
     Known(CollectionId),
-    /// Only the numbers of its indexes, if even those.
+    /// Nothing names its collection. The numbers of its indexes, if the footer is left, may still
+    /// tell.
     Unknown(Vec<IndexId>),
 }
 
@@ -30,9 +31,9 @@ impl<'a> Plan<'a> {
         }
         let mut owners = Vec::new();
         for source in sources(inventory) {
-            let damaged = inventory.open(source, findings);
-            owners.extend(owner(source, damaged.as_ref())?.map(|owner| (source, owner)));
-            match damaged.and_then(|damaged| damaged.def) {
+            let segment = inventory.open(source, findings);
+            owners.extend(owner(source, segment.as_ref())?.map(|owner| (source, owner)));
+            match segment.and_then(|segment| segment.def) {
                 Some(def) if source.listed.is_none() => definitions.guess(def),
                 def => def.iter().for_each(|def| definitions.hear_of(def)),
             }
@@ -81,12 +82,12 @@ fn sources(inventory: &Inventory) -> Vec<SourceSegment<'_>> {
 }
 
 /// `None` for a file that is nobody's and holds nothing.
-fn owner(source: SourceSegment<'_>, damaged: Option<&DamagedSegment>) -> Result<Option<Owner>> {
-    let described = || Some(damaged?.def.as_ref()?.id);
+fn owner(source: SourceSegment<'_>, segment: Option<&DamagedSegment>) -> Result<Option<Owner>> {
+    let described = || Some(segment?.def.as_ref()?.id);
     if let Some(id) = source.listed.map(|(id, _)| id).or_else(described) {
         return Ok(Some(Owner::Known(id)));
     }
-    let Some(damaged) = damaged else { return Ok(None) };
-    let has_records = damaged.count_intact(drop)? > 0;
-    Ok(has_records.then(|| Owner::Unknown(damaged.indexes().collect())))
+    let Some(segment) = damaged else { return Ok(None) };
+    let has_records = segment.count_intact(drop)? > 0;
+    Ok(has_records.then(|| Owner::Unknown(segment.indexes().collect())))
 }

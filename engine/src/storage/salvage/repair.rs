@@ -61,9 +61,9 @@ pub fn repair(
         findings.unhindered()?;
         meter.advance(bytes_of(source));
     }
-    let is_patchy = logged.has_gaps || inventory.manifest.is_none();
+    let may_lack_commits = logged.has_gaps || inventory.manifest.is_none();
     copier.copy_log(logged)?;
-    let collections = copier.finish(is_patchy)?;
+    let collections = copier.finish(may_lack_commits)?;
     meter.finish();
 
     if inventory.manifest.is_none() {
@@ -74,7 +74,7 @@ pub fn repair(
     }
     let (damage, notes) = findings.finish()?;
     let lost_at_least = collections.iter().map(|collection| collection.lost_at_least).sum();
-    let lost = (!is_patchy).then_some(lost_at_least);
+    let lost = (!may_lack_commits).then_some(lost_at_least);
     Ok(Repair { collections, lost, lost_at_least, damage, notes })
 }
 
@@ -113,12 +113,12 @@ impl Copier<'_> {
         let changes = logged.collections.get(&def.id);
         let mut expiry = entry.map_or_else(ExpiryMarks::default, |entry| entry.expiry.clone());
         changes.iter().for_each(|changes| changes.mark(&mut expiry));
-        let damaged = inventory.open(source, findings);
+        let segment = inventory.open(source, findings);
 
-        let mut usage = Census::default();
+        let mut counts = RecordCounts::default();
         let mut copy = |piece: Piece<'_>| {
             let Some(record) = piece.record else {
-                usage.damaged += 1;
+                counts.damaged += 1;
                 return Ok(());
             };
             let dead = is_dead(entry, &piece);
@@ -127,23 +127,23 @@ impl Copier<'_> {
             }
             // It passed its checksum, but that does not make it fit to store.
             let Ok(valid) = ValidDocument::new(record.document.to_owned()) else {
-                usage.damaged += 1;
+                counts.damaged += 1;
                 return Ok(());
             };
-            *if dead.is_some() { &mut usage.living } else { &mut usage.unsure } += 1;
+            *if dead.is_some() { &mut counts.living } else { &mut counts.unsure } += 1;
             if changes.is_some_and(|changes| changes.touches(&valid.id_key)) {
                 return Ok(());
             }
             let swept = self.definitions.is_swept(record.document, &expiry.marks);
             self.add(def, valid, record.order, swept)
         };
-        if let Some(damaged) = &damaged {
-            damaged.walk(|fault| findings.add(fault), &mut copy)?;
+        if let Some(segment) = &segment {
+            segment.walk(|fault| findings.add(fault), &mut copy)?;
         }
 
         let summary = self.tallies.entry(def.id).or_default();
-        summary.lost += usage.lost(entry, damaged.and_then(|damaged| damaged.documents()));
-        summary.unsure |= usage.unsure > 0;
+        summary.lost += counts.lost(entry, segment.and_then(|segment| segment.documents()));
+        summary.unsure |= counts.unsure > 0;
         Ok(())
     }
 
@@ -170,7 +170,7 @@ impl Copier<'_> {
             _ if swept => Disposition::Expired,
             deadline if deadline > self.now => Disposition::Lives,
             _ if self.definitions.is_in_doubt(def.id) => Disposition::Overdue,
-            // The new store delivers it.
+            // With `expireInto` it is kept although it is due, and the new store delivers it.
             _ if def.expire_into.is_some() => Disposition::Lives,
             _ => Disposition::Expired,
         };
@@ -179,8 +179,8 @@ impl Copier<'_> {
         self.new_store.add(Rescued { collection: def.id, valid, order, disposition })
     }
 
-    /// `is_patchy` says that any collection may have lost writes and deletes that left no trace.
-    fn finish(mut self, is_patchy: bool) -> Result<Vec<RepairedCollection>> {
+    /// `may_lack_commits` says that any collection may have lost writes and deletes that left no trace.
+    fn finish(mut self, may_lack_commits: bool) -> Result<Vec<RepairedCollection>> {
         let mut collections = Vec::new();
         for (&id, def) in &self.definitions.collections {
             let CommitSummary { lost, expired, unsure } =
@@ -192,10 +192,10 @@ impl Copier<'_> {
             collections.push(RepairedCollection {
                 namespace: def.namespace.to_string(),
                 documents,
-                lost: (!is_patchy).then_some(lost),
+                lost: (!may_lack_commits).then_some(lost),
                 lost_at_least: lost,
                 expired,
-                may_have_come_back: (unsure || is_patchy) && documents > 0,
+                may_have_come_back: (unsure || may_lack_commits) && documents > 0,
                 set_aside: self.new_store.set_aside(id)?,
                 indexes_left_out: self.definitions.left_out.get(&id).cloned().unwrap_or_default(),
             });
@@ -218,14 +218,14 @@ fn is_dead(entry: Option<&SegmentEntry>, piece: &Piece<'_>) -> Option<bool> {
 
 /// The records of one segment that were not passed over as dead.
 #[derive(Default)]
-struct Census {
+struct RecordCounts {
     living: u64,
     unsure: u64,
     /// Places with damage, each of at least one record.
     damaged: u64,
 }
 
-impl Census {
+impl RecordCounts {
     /// How many versions are lost that were not known to be dead, at the least.
     fn lost(&self, entry: Option<&SegmentEntry>, documents: Option<u32>) -> u64 {
         let undead =

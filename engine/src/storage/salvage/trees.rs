@@ -86,7 +86,8 @@ impl<'a> Audit<'a> {
             }
             previous = Some((key, position));
         }
-        // If all keys are equal, a search that always ends at the front has passed so far.
+        // One more key is looked up. If all keys are equal, the checks so far would pass even a
+        // search that always ends at the first entry.
         if let Some((last, _)) = previous
             && self.file.rank(tree, &[last, &[0]].concat())? != tree.entries.len()
         {

@@ -50,8 +50,8 @@ fn check_segment(
     source: SourceSegment<'_>,
     findings: &mut Findings,
 ) -> Result<u64> {
-    let Some(damaged) = inventory.open(source, findings) else { return Ok(0) };
-    let intact = damaged.count_intact(|fault| findings.add(fault))?;
+    let Some(segment) = inventory.open(source, findings) else { return Ok(0) };
+    let intact = segment.count_intact(|fault| findings.add(fault))?;
     let (dir, name) = (&inventory.dir, source.id.file_name());
     let file_len = dir.vfs.len(&name).map_err(dir.reading(&name));
     let file = match file_len.and_then(|len| Segment::open(dir, source.id, len)) {
@@ -71,7 +71,7 @@ fn check_segment(
     let mut listed = collections.map(|(def, _)| &**def);
     let listed = source.listed.and_then(|(id, _)| listed.find(|def| def.id == id));
     for tree in file.trees() {
-        let index = listed.into_iter().chain(&damaged.def).find_map(|def| def.index(tree.index));
+        let index = listed.into_iter().chain(&segment.def).find_map(|def| def.index(tree.index));
         if tree.index <= IndexId::NATURAL {
             findings.check(audit.check_tree(tree, None));
         } else if let Some(index) = index {
@@ -147,7 +147,7 @@ fn check_trees_exist(reader: Reader<'_>, findings: &mut Findings) {
     let built: Vec<_> =
         built.map(|index| index.id).chain(def.cap.map(|_| IndexId::NATURAL)).collect();
     for part in reader.table.segments() {
-        // A build passes over a segment in which nothing lives.
+        // A segment in which nothing lives may lack a tree, since a build skips it.
         let living = findings.check(part.count(def, Seq::LATEST, Expired::ByLog));
         if let Some(file) = part.as_segment().filter(|_| living > Some(0)) {
             findings.check(built.iter().try_for_each(|&index| file.built_tree(index).map(drop)));
@@ -165,7 +165,8 @@ fn find_duplicates(
     let mut scan = reader.scan(index.id, &everything, Direction::Ascending, None)?;
     let mut last_key = Vec::new();
     while let Some(hit) = scan.next_entry()? {
-        // A lookup stops at the first version that is not dead, so even a swept one hides another.
+        // A lookup by `_id` stops at the first version that is not dead. So even a swept version
+        // counts here, because it would hide a live one.
         let primary = index.id == IndexId::PRIMARY;
         if !primary && reader.fate(hit.part, hit.position, hit.record).live().is_none() {
             continue;

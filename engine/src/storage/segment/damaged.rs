@@ -88,7 +88,7 @@ impl DamagedSegment {
     }
 
     /// Gives `each` the records and the damage between them, from front to back, and tells `fault`
-    /// of each run of damage and of each damaged block of the index stretch.
+    /// of each run of damage and of each damaged block of the index area.
     pub fn walk<'a>(
         &'a self,
         mut fault: impl FnMut(Error),
@@ -107,7 +107,7 @@ impl DamagedSegment {
                 Some((_, len)) => Some((offset + len, next)),
                 None => self.place_after_damage(offset, next),
             };
-            // Without a count, what follows the last intact record may well be the index stretch.
+            // Without a count, what follows the last intact record may well be the index area.
             if parsed.is_none() && place.is_none() && position.and(self.documents).is_none() {
                 break;
             }

@@ -2,6 +2,10 @@
 //!
 //! A bit says that a version is dead. For deaths since the last flush the commit is kept as well,
 //! so that a snapshot taken before it still sees the version.
+//!
+//! For example, commit 9 deletes the version at position 4. Its bit is set while that commit is
+//! being planned. A snapshot at commit 8 finds the bit, sees that there has been a death after 8,
+//! and looks in the list of recent deaths, which tells it that the version still counts.
 
 use crate::storage::bitmap::Bitmap;
 use crate::storage::ids::{IndexId, Seq, SharedSeq};

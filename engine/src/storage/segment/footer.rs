@@ -11,7 +11,7 @@ pub struct Footer {
     pub documents: u32,
     pub document_bytes: u64,
     pub last_order: Order,
-    /// The stretch that holds the records' offsets, then the trees and filters.
+    /// The index area, which holds the records' offsets, then the trees and filters.
     pub index: Range<usize>,
     /// That of `_id_` comes first.
     pub trees: Vec<Tree>,

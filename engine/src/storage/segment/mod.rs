@@ -5,7 +5,7 @@
 //! ```
 //!
 //! Opening reads the header and the footer. A record's CRC is checked at every read, and the
-//! blocks of the index stretch when each is first used.
+//! blocks of the index area when each is first used.
 
 mod damaged;
 mod dead_set;

@@ -125,29 +125,29 @@ impl<'a> SegmentWriter<'a> {
         let start = (self.written + self.buffer.len()).next_multiple_of(64);
         self.buffer.resize(start - self.written, 0);
 
-        let stretch = &mut Vec::new();
-        stretch.extend(self.offsets.iter().flat_map(|offset| offset.to_le_bytes()));
+        let index_area = &mut Vec::new();
+        index_area.extend(self.offsets.iter().flat_map(|offset| offset.to_le_bytes()));
         let hashes = self.primary.unsorted_keys().map(|key| Probe::new(key).hash());
-        Locator::write(hashes.zip(self.offsets.iter().copied()), stretch);
-        let mut trees = vec![self.primary.write(&[], stretch)];
+        Locator::write(hashes.zip(self.offsets.iter().copied()), index_area);
+        let mut trees = vec![self.primary.write(&[], index_area)];
         let mut id_ranks = vec![0; self.offsets.len()];
         for (rank, entry) in (0..).zip(&self.primary.entries) {
             id_ranks[entry.position.index()] = rank;
         }
         for mut tree in self.natural.take().into_iter().chain(self.secondary.drain(..).map(|s| s.1))
         {
-            trees.push(tree.write(&id_ranks, stretch));
+            trees.push(tree.write(&id_ranks, index_area));
         }
         let footer = Footer {
             documents: self.offsets.len() as u32,
             document_bytes: self.document_bytes,
             last_order: self.last_order,
-            index: start..start + stretch.len(),
+            index: start..start + index_area.len(),
             trees,
         };
-        Blocks::seal(stretch);
-        stretch.extend(footer.encode());
-        for piece in stretch.chunks(WRITE_BYTES) {
+        Blocks::seal(index_area);
+        index_area.extend(footer.encode());
+        for piece in index_area.chunks(WRITE_BYTES) {
             self.buffer.bytes(piece);
             self.write_buffer(self.buffer.len() / WRITE_BYTES * WRITE_BYTES)?;
         }

@@ -1,8 +1,9 @@
 //! What the store holds: its collections, and the parts of each.
 //!
-//! Writing documents changes the memtables and dead sets inside a view. Anything else makes a new
-//! view, and only once every commit so far is published, so an old view stays right for those
-//! who hold it.
+//! A commit that writes documents changes only the memtables and dead sets inside the view. Those
+//! keep a commit number with each change, so each snapshot sees its own state. Any other change
+//! makes a new view. That is published only when every commit so far is, so an old view stays right
+//! for those who hold it.
 
 mod id_map;
 mod marks;

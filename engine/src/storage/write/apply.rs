@@ -109,7 +109,9 @@ impl Batch {
                 Effect::Delete { collection, id } => {
                     let id = ValidDocument::new(RawDocumentBuf::from_bytes(id.to_vec())?)?;
                     let table = self.view.table(collection)?;
-                    // The manifest may know of the death already. The `_id` is in the log all the same.
+                    // The manifest may have the version as dead already, and then there is nothing
+                    // to kill. But the log still holds its `_id`, so a flush must follow to erase
+                    // that.
                     self.state.summary.deletes = true;
                     if let Some(version) = table.locate(&id.hashed_id(), Seq::LATEST)? {
                         self.state.delete(table, version)?;
@@ -139,7 +141,8 @@ impl Batch {
         self.state.put(table, valid, order, old)
     }
 
-    /// Costs a search of each part's tree, however many documents expire.
+    /// Logs an `Expire`, and marks each part. It costs a search of each part's tree, however many
+    /// documents expire.
     pub(super) fn expire(
         &mut self,
         collection: CollectionId,
@@ -156,7 +159,8 @@ impl Batch {
                 if let Some(date) = part.first_newly_due(index, through) {
                     part.expiry.note_swept(ttl.deadline(date));
                 }
-                // On every part, so that a rewrite under way can tell what its output has missed.
+                // Every part gets the mark, even one with nothing due. A rewrite that is under way
+                // takes over only the marks that all of its inputs have.
                 let mut mark = Mark::over_all(index.id, through);
                 if let Body::Memory(memtable) = &part.body {
                     mark.before = Position(memtable.len());
@@ -194,8 +198,8 @@ impl Batch {
                     let mut all = dead.as_of(Seq::LATEST);
                     let before = all.positions.clone();
                     part.each_expired(index, None, |position| all.positions.set(position, true))?;
-                    // Exact sizes: with later deaths an estimate could come to more than the file
-                    // has, and a manifest that says so is taken for damaged.
+                    // The sizes must be exact. With later deaths, an estimate could add up to more
+                    // than the file has, and a manifest that says so is taken for damaged.
                     for position in all.positions.without(&before) {
                         all.bytes += file.document_len(position)?;
                         state.summary.expired += 1;

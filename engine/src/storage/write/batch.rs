@@ -2,6 +2,11 @@
 //!
 //! Effects are applied as they are planned, under a commit number that no reader has reached. So a
 //! batch reads its own writes through the ordinary read path, and what is not logged is undone.
+//!
+//! For example, readers are at commit 7, and a batch replaces a document. It marks the old version
+//! as dead from commit 8, and adds the new one as born at 8. The batch's own snapshot is at 8, and
+//! finds the new version. Readers still find the old one. If the log takes the record, publishing 8
+//! switches them over. If not, each [`Undo`] step is taken back, and the next batch is 8 again.
 
 use super::delivery::DeliveryIds;
 use crate::Result;
@@ -86,7 +91,8 @@ impl Batch {
         self.state.record.payload().len()
     }
 
-    /// The store with this batch's writes, later ones included, but not its later catalog changes.
+    /// The store as this batch has changed it. The snapshot also shows the documents that the batch
+    /// writes afterwards, but not its later changes to the catalog.
     pub fn snapshot(&self) -> Snapshot {
         self.snapshot_at(self.now(), self.tracker.clone())
     }

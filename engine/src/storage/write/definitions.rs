@@ -60,7 +60,8 @@ impl Batch {
         let empty = self.view.table(collection)?.parts.iter().all(|part| part.len() == 0);
         let empty =
             empty && (!self.state.is_replicated || self.state.summary.created == Some(collection));
-        // Delivering by an index that has no trees yet would read whole segments while writers wait.
+        // Such a collection has no background builds. They expire documents before the index has
+        // its trees, so finding what to deliver would read whole segments while writers wait.
         if self.delivers(collection) {
             spec.remove("background");
         }
@@ -84,7 +85,9 @@ impl Batch {
     pub fn drop_index(&mut self, collection: CollectionId, index: IndexId) -> Result<()> {
         let dropped = self.index(collection, index)?;
         let change = |def: &mut CollectionDef| def.indexes.retain(|other| other.id != index);
-        // Opening a store drops unfinished indexes, and must not depend on a backlog.
+        // An index that has expired nothing can be dropped without delivering what is due. That
+        // matters because opening a store drops unfinished indexes, and must work while deliveries
+        // are stuck.
         if !dropped.is_ready() && !dropped.is_in_force() && self.delivers(collection) {
             return self.amend(collection, change);
         }
@@ -112,11 +115,13 @@ impl Batch {
         change: impl FnOnce(&mut CollectionDef),
     ) -> Result<()> {
         self.attempt(|batch| {
-            // What only an earlier change of this commit has made due, nobody has seen gone. It may
-            // be all of a large collection, too much to deliver here.
+            // An earlier change in this same commit may have made documents due. No reader has seen
+            // those expire, so they need not be made final first. They may also be all of a large
+            // collection, which is too much to deliver in this commit.
             let is_again = batch.state.summary.redefined.replace(collection) == Some(collection);
             if !(is_again && batch.delivers(collection)) {
-                // First, so that no longer lifetime and no dropped index brings anything back.
+                // What is due is made final before the change, or a longer lifetime or a dropped
+                // index would bring it back.
                 batch.expire_due(collection)?;
             }
             batch.amend(collection, change)

@@ -1,8 +1,8 @@
 //! `expireInto`: moving each document that expires to another collection.
 //!
-//! A move is a delete and an insert in one commit, so it happens exactly once. What remains is
-//! never to let go of such a document in any other way: whatever would mark or overwrite one that
-//! is due moves it first.
+//! A move is a delete and an insert in one commit, so it happens exactly once. A due document must
+//! not leave its collection in any other way. So whatever would mark or overwrite one moves it
+//! first.
 
 use super::batch::Batch;
 use crate::storage::catalog::CollectionDef;
@@ -84,13 +84,14 @@ impl Batch {
         reader.undelivered(now)?.try_for_each(|at| self.remove_expired(reader, at?))
     }
 
-    /// Deletes a version that has expired, and delivers it unless that was too long ago.
+    /// Deletes a version that has expired. If the collection has `expireInto`, it is delivered.
     pub(super) fn remove_expired(&mut self, reader: Reader<'_>, at: Located<'_>) -> Result<()> {
         self.copy_expired(reader.def(), at)?;
         self.state.delete(reader.table, at)
     }
 
-    /// For an expired version that this commit is about to kill.
+    /// Counts an expired version that this commit is about to kill, and puts its copy in the queue
+    /// if there is one.
     pub(super) fn copy_expired(&mut self, def: &CollectionDef, at: Located<'_>) -> Result<()> {
         self.state.summary.expired += 1;
         let Some(target) = &def.expire_into else { return Ok(()) };
@@ -102,8 +103,9 @@ impl Batch {
         };
         let original = at.record.document;
         match self.insert_copy(target.id, deadline, original, None) {
-            // Unless the commit is what is too large, waiting would not help, and would keep
-            // every later document from its turn.
+            // The queue refuses this copy, and would refuse it at every later try, which would hold
+            // up all deliveries behind it. So a stub goes in its place. The exception is a refusal
+            // for the size of the commit, which a smaller commit would not meet.
             Err(refusal @ Error::Refused { .. }) if self.bytes() < Record::MAX_LEN / 2 => {
                 let mut stub = DocumentBuilder::new();
                 stub.append("_id", id_of(original));

@@ -9,7 +9,8 @@ use crate::storage::valid_document::{ValidDocument, id_key};
 use crate::storage::view::{Located, Part, Table};
 use ebbdb_index::{Direction, KeyRange, Keys, Value};
 
-/// From this many on, each filter is asked about all of them in turn.
+/// From this many documents on, an insert asks each segment's filter about all of their `_id`s in
+/// turn, which is faster than asking all filters about each.
 const MANY_DOCUMENTS: usize = 16;
 
 impl Batch {
@@ -147,8 +148,9 @@ impl Batch {
                             key,
                         ));
                     }
-                    // This commit relies on the expiry, so it carries it. Otherwise a crash and
-                    // an earlier clock would leave two live holders.
+                    // The key is free only because its holder has expired, so this commit also
+                    // deletes the holder. Otherwise a crash and an earlier clock would leave two
+                    // live documents with the key.
                     Fate::Due | Fate::Swept => self.remove_expired(reader, hit.located())?,
                 }
             }
