@@ -169,6 +169,13 @@ impl From<ebbdb::Error> for Error {
     }
 }
 
+#[cfg(feature = "server")]
+impl From<ebbdb_server::Error> for Error {
+    fn from(error: ebbdb_server::Error) -> Self {
+        Self::invalid(error.to_string())
+    }
+}
+
 impl From<bson::error::Error> for Error {
     fn from(error: bson::error::Error) -> Self {
         Self::invalid(error.to_string())

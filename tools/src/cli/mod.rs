@@ -14,12 +14,16 @@ mod inspect;
 mod now;
 mod repair;
 mod restore;
+#[cfg(feature = "server")]
 mod serve;
 mod shell;
 mod undelivered;
+#[cfg(feature = "server")]
 mod user;
 mod verify;
 mod why;
+#[cfg(not(feature = "server"))]
+mod without_server;
 
 use crate::Result;
 use crate::logging::{Log, Settings};
@@ -61,8 +65,14 @@ enum LogLevel {
 #[derive(Subcommand)]
 enum Command {
     Shell(shell::Arguments),
+    #[cfg(feature = "server")]
     Serve(serve::Arguments),
+    #[cfg(feature = "server")]
     User(user::Arguments),
+    #[cfg(not(feature = "server"))]
+    Serve(without_server::Arguments),
+    #[cfg(not(feature = "server"))]
+    User(without_server::Arguments),
     Import(import::Arguments),
     Export(export::Arguments),
     Restore(restore::Arguments),
@@ -80,7 +90,7 @@ enum Command {
 pub fn main() -> ExitCode {
     let Ebb { command, json, log_level } = Ebb::parse();
     let format = if json { Format::Json } else { Format::Human };
-    let is_server = matches!(command, Command::Serve(_));
+    let is_server = cfg!(feature = "server") && matches!(command, Command::Serve(_));
     let level = match log_level.unwrap_or(if is_server { LogLevel::Info } else { LogLevel::Warn }) {
         LogLevel::Error => Level::ERROR,
         LogLevel::Warn => Level::WARN,
@@ -108,8 +118,12 @@ pub fn main() -> ExitCode {
         Command::Verify(arguments) => verify::run(&arguments, format),
         Command::Repair(arguments) => repair::run(&arguments, format),
         Command::Backup(arguments) => backup::run(&arguments, format),
+        #[cfg(feature = "server")]
         Command::Serve(arguments) => serve::run(&arguments, format),
+        #[cfg(feature = "server")]
         Command::User(arguments) => user::run(arguments, format),
+        #[cfg(not(feature = "server"))]
+        Command::Serve(_) | Command::User(_) => Err(without_server::refusal()),
         Command::Compact(arguments) => compact::run(&arguments, format),
     };
     match result {

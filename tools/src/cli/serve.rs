@@ -1,15 +1,14 @@
 //! `ebb serve`: the store behind MongoDB's wire protocol, until a signal says to stop.
 
-use crate::logging;
 use crate::render::{printable, to_json};
-use crate::replica::{Host, Member, Membership};
-use crate::security::{Tls, Users};
-use crate::server::{Limits, Server, Setup, raise_file_limit};
 use crate::shell::Format;
 use crate::{Error, Result};
 use bson::bson;
 use clap::builder::NonEmptyStringValueParser;
 use ebbdb::{Durability, Options, Store};
+use ebbdb_server::replica::{Host, Member, Membership};
+use ebbdb_server::security::{Tls, Users};
+use ebbdb_server::{Limits, Server, Setup, logging, raise_file_limit};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
@@ -109,7 +108,8 @@ pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
             Options::default().erase_within(arguments.erase_within).durability(durability);
         let store = Store::open_with(&arguments.dir, options)?;
         serve(Server::start_with(store.clone(), setup)?, arguments, format, || stop.load(SeqCst));
-        return store.close().map(|()| ExitCode::SUCCESS).map_err(|error| logging::failure(&error));
+        store.close().map_err(|error| ebbdb_server::Error::for_log(&error))?;
+        return Ok(ExitCode::SUCCESS);
     };
     let (hosts, erase_within, tls) =
         (arguments.members.clone(), arguments.erase_within, setup.tls.clone());
@@ -121,7 +121,8 @@ pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
     serve(Server::start_member(&member, setup)?, arguments, format, || {
         stop.load(SeqCst) || member.has_failed()
     });
-    member.close().map(|()| ExitCode::SUCCESS)
+    member.close()?;
+    Ok(ExitCode::SUCCESS)
 }
 
 fn serve(server: Server, arguments: &Arguments, format: Format, must_stop: impl Fn() -> bool) {
@@ -153,7 +154,8 @@ impl Arguments {
                 .transpose()?,
             users: self.users.as_ref().map(Users::in_file),
         };
-        setup.check(self.replica_set.is_some()).map(|()| setup)
+        setup.check(self.replica_set.is_some())?;
+        Ok(setup)
     }
 
     fn uri(&self, address: SocketAddr) -> String {

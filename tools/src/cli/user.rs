@@ -2,9 +2,9 @@
 
 use super::remark;
 use crate::render::{printable, to_json};
-use crate::security::Users;
 use crate::shell::Format;
 use crate::{Error, Result};
+use ebbdb_server::security::Users;
 use std::io::{self, BufRead, BufReader, IsTerminal, Write};
 use std::path::PathBuf;
 use std::process::ExitCode;

@@ -1,15 +1,9 @@
 //! The log of `ebb`: EbbDB's `tracing` events, on standard error and in memory for `getLog`.
 //!
-//! `line` words an event, `output` writes it without holding up the thread that had it, `recent`
-//! keeps the last ones, and `throttle` limits the events that clients can cause at will.
+//! `line` words an event, and `output` writes it without holding up the thread that had it.
 
 mod line;
 mod output;
-mod recent;
-mod throttle;
-
-pub(crate) use recent::{Excerpt, all_recent, end_startup, startup_warnings};
-pub(crate) use throttle::Throttle;
 
 use crate::shell::Format;
 use line::Line;
@@ -87,19 +81,15 @@ impl Drop for Log {
 impl<S: Subscriber> Layer<S> for Logger {
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
         let line = Line::of(event);
+        #[cfg(feature = "server")]
         if self.settings.is_server {
-            recent::keep(&line);
+            ebbdb_server::logging::keep(line.level, line.json());
         }
         self.output.send(line.printed(self.settings));
         if thread::current().id() == self.main_thread {
             self.output.drain(Some(PATIENCE));
         }
     }
-}
-
-/// A failure of the store, in words that may go to the log.
-pub(crate) fn failure(error: &ebbdb::Error) -> crate::Error {
-    crate::Error::store(error.code(), error.for_log())
 }
 
 /// The usual hook would wait for standard error, and a formatted message may quote a document.

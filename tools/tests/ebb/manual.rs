@@ -64,6 +64,6 @@ fn every_example_does_what_it_shows() {
 fn completions_know_the_commands_and_their_options() {
     for shell in ["bash", "zsh", "fish", "powershell"] {
         let script = Folder::new().output(&["completions", shell]);
-        assert!(script.contains("restore") && script.contains("erase-within"), "{shell}");
+        assert!(script.contains("restore") && script.contains("skip"), "{shell}");
     }
 }

@@ -1,7 +1,7 @@
 //! Bare sockets: the messages that the Rust driver does not send, and clients that misbehave.
 
 use crate::Served;
-use ebbdb_tools::server::Limits;
+use ebbdb_server::Limits;
 use mongodb::bson::{Document, doc};
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};

@@ -2,7 +2,7 @@
 
 use crate::hostile::Socket;
 use crate::process::{Running, serve};
-use ebbdb_tools::security::Users;
+use ebbdb_server::security::Users;
 use mongodb::bson::{Document, doc};
 use mongodb::sync::Client;
 use serde_json::Value;

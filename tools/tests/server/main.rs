@@ -13,7 +13,7 @@ mod process;
 mod users_file;
 
 use ebbdb::{Durability, ManualClock, Options, Store};
-use ebbdb_tools::server::{Limits, Server};
+use ebbdb_server::{Limits, Server};
 use mongodb::bson::DateTime;
 use mongodb::sync::Client;
 use std::time::{Duration, Instant};

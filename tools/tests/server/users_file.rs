@@ -1,6 +1,6 @@
 //! Changing the file of users leaves it to those who could read it.
 
-use ebbdb_tools::security::Users;
+use ebbdb_server::security::Users;
 use std::fs::{self, Permissions};
 use std::os::unix::fs::{MetadataExt, PermissionsExt, chown, symlink};
 use std::path::Path;

@@ -1,8 +1,8 @@
 //! TLS, passwords, and members that must know each other.
 
 use crate::support::*;
-use ebbdb_tools::security::{Tls, Users};
-use ebbdb_tools::server::{Limits, Server, Setup};
+use ebbdb_server::security::{Tls, Users};
+use ebbdb_server::{Limits, Server, Setup};
 use mongodb::bson::doc;
 use mongodb::error::ErrorKind;
 use mongodb::sync::Client;

@@ -2,9 +2,9 @@
 
 use crate::proxy::{Proxy, holds};
 use ebbdb::{Clock, Options};
-use ebbdb_tools::replica::{Member, Membership};
-use ebbdb_tools::security::{Tls, Users};
-use ebbdb_tools::server::{Server, Setup};
+use ebbdb_server::replica::{Member, Membership};
+use ebbdb_server::security::{Tls, Users};
+use ebbdb_server::{Server, Setup};
 use mongodb::bson::{DateTime, Document, doc};
 use mongodb::error::{Error, ErrorKind};
 use mongodb::sync::{Client, Collection};

@@ -23,7 +23,7 @@ pub(super) struct Capacity {
 
 /// Raises the process's limit on open files as far as it may. The usual 1,024 is for programs that
 /// call `select`.
-pub(crate) fn raise_file_limit() {
+pub fn raise_file_limit() {
     #[cfg(unix)]
     {
         let Rlimit { current, maximum } = getrlimit(Resource::Nofile);
@@ -50,7 +50,7 @@ impl Capacity {
         if capacity.clients < wanted {
             let needed = wanted.saturating_add(open + FOR_FILES + 2 * capacity.members + WAITING.1);
             if capacity.clients == 0 {
-                return Err(Error::invalid(format!(
+                return Err(Error::new(format!(
                     "the limit on open files leaves no room for a client: raise `ulimit -n` to {needed}"
                 )));
             }

@@ -124,7 +124,7 @@ pub(super) fn build_ahead(set: &Set) {
 impl Set {
     fn fail(&self, cause: impl std::fmt::Display) {
         self.end(Some(
-            failure("this member has stopped", cause).with_note("Mend that and start it again"),
+            failure("this member has stopped", cause).with_advice("Mend that and start it again"),
         ));
     }
 }

@@ -64,7 +64,7 @@ pub struct Membership {
     pub tls: Option<Tls>,
 }
 
-/// One running member of a replica set. It needs a [`Server`](crate::server::Server) to be reached.
+/// One running member of a replica set. It needs a [`Server`](crate::Server) to be reached.
 pub struct Member {
     pub(crate) set: Arc<Set>,
     threads: Vec<JoinHandle<()>>,
@@ -98,7 +98,7 @@ struct Ending {
 }
 
 fn failure(what: &str, cause: impl std::fmt::Display) -> Error {
-    Error::invalid(format!("{what}: {cause}"))
+    Error::new(format!("{what}: {cause}"))
 }
 
 fn raft_config(name: &str) -> openraft::Config {
@@ -126,7 +126,7 @@ impl Member {
     /// Opens or makes the member's store in `dir`, and begins to look for the others.
     pub fn start(dir: &Path, options: Options, given: Membership) -> Result<Self> {
         let mut dialer = Dialer::new(given.name.clone(), given.tls.clone());
-        dialer.check(&given.hosts).map_err(Error::invalid)?;
+        dialer.check(&given.hosts).map_err(Error::new)?;
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_time().build();
         let runtime = runtime.map_err(|cause| failure("cannot start threads", cause))?;
@@ -141,17 +141,17 @@ impl Member {
         )
         .map_err(|cause| {
             failure("cannot open the member's files", cause)
-                .with_note("If the others have a primary, start this member on a new directory, which the set fills. Keep the old one until then")
-                .in_file(dir.display())
+                .with_advice("If the others have a primary, start this member on a new directory, which the set fills. Keep the old one until then")
+                .in_file(dir)
         })?;
         if let Some(roster) =
             agreement.applied.lock().roster.as_ref().filter(|roster| roster.name != given.name)
         {
-            return Err(Error::invalid(format!(
+            return Err(Error::new(format!(
                 "it belongs to the set {:?}: give that name to --replica-set",
                 roster.name
             ))
-            .in_file(dir.display()));
+            .in_file(dir));
         }
         dialer.from = log.id();
         let brought_data =
@@ -166,8 +166,7 @@ impl Member {
             log.clone(),
             machine.clone(),
         ));
-        let raft =
-            raft.map_err(|cause| failure("cannot start Raft", cause).in_file(dir.display()))?;
+        let raft = raft.map_err(|cause| failure("cannot start Raft", cause).in_file(dir))?;
         agreement.attach(raft.clone());
         let (writes, jobs) = mpsc::channel();
         let set = Arc::new(Set {
@@ -226,7 +225,7 @@ impl Member {
         let closed = self.store().clone().close();
         runtime.shutdown_timeout(Duration::from_secs(1));
         self.set.ending.lock().failure.take().map_or(Ok(()), Err)?;
-        closed.map_err(|error| crate::logging::failure(&error))
+        closed.map_err(|error| Error::for_log(&error))
     }
 
     fn spawn(&mut self, name: &str, work: impl FnOnce(&Arc<Set>) + Send + 'static) -> Result<()> {

@@ -1,6 +1,5 @@
 //! The last lines of the log, as JSON, for `getLog`.
 
-use super::line::Line;
 use parking_lot::Mutex;
 use std::collections::VecDeque;
 use tracing::Level;
@@ -40,17 +39,18 @@ impl Excerpt {
     }
 }
 
-pub(super) fn keep(line: &Line) {
-    let json = line.json();
+/// Keeps a line for `getLog`. mongosh expects `json` to have the fields of MongoDB's log: `t`, `s`,
+/// `msg` and `attr`. The lines belong to the process, so all its servers show the same ones.
+pub fn keep(level: Level, json: String) {
     let mut recent = RECENT.lock();
-    if recent.is_starting && [Level::ERROR, Level::WARN].contains(&line.level) {
+    if recent.is_starting && [Level::ERROR, Level::WARN].contains(&level) {
         recent.startup_warnings.push(json.clone());
     }
     recent.all.push(json);
 }
 
-/// Later warnings are not among the [`startup_warnings`].
-pub(crate) fn end_startup() {
+/// Marks the end of the start. mongosh shows the warnings and errors up to here when it connects.
+pub fn end_startup() {
     RECENT.lock().is_starting = false;
 }
 

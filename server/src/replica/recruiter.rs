@@ -95,7 +95,7 @@ fn found(set: &Set, probes: &Probes) -> Result<Option<String>> {
         .iter()
         .find(|(_, other)| other.id != own.id && (other.has_begun || other.brings_data));
     if let Some((host, _)) = rival.filter(|_| own.brings_data) {
-        return Err(Error::invalid(format!(
+        return Err(Error::new(format!(
             "this store has data, and so has {host}. A set begins with the data of one: start the others on \
              new directories, and move data in with `ebb dump` and mongorestore"
         )));
@@ -115,7 +115,7 @@ fn found(set: &Set, probes: &Probes) -> Result<Option<String>> {
     let Some((&host, _)) =
         answers.iter().find(|(_, probe)| probe.id == own.id).filter(|_| ids.len() == answers.len())
     else {
-        return Err(Error::invalid("--members must name each member once, this one included"));
+        return Err(Error::new("--members must name each member once, this one included"));
     };
     if let Some((other, _)) = answers.iter().find(|(_, other)| other.given_hosts != own.given_hosts)
     {

@@ -18,7 +18,7 @@ pub(crate) mod socket;
 mod traffic;
 mod wire;
 
-pub(crate) use capacity::raise_file_limit;
+pub use capacity::raise_file_limit;
 pub(crate) use connection::await_message;
 pub(crate) use members::introduce_member;
 pub use setup::{Limits, Setup};
@@ -97,7 +97,7 @@ impl Server {
         setup.check(set.is_some())?;
         let address = setup.address;
         let cannot_listen = |cause| {
-            Error::invalid(format!(
+            Error::new(format!(
                 "cannot listen on {address}: {cause}. Choose another --port or --bind"
             ))
         };

@@ -26,10 +26,7 @@ pub struct Tls {
 }
 
 fn unusable<E: Display>(file: &Path, what: &'static str) -> impl FnOnce(E) -> Error {
-    move |cause| {
-        Error::invalid(format!("it must hold {what}, in PEM format: {cause}"))
-            .in_file(file.display())
-    }
+    move |cause| Error::new(format!("it must hold {what}, in PEM format: {cause}")).in_file(file)
 }
 
 fn certificates(file: &Path) -> Result<Vec<CertificateDer<'static>>> {

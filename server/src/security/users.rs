@@ -52,14 +52,14 @@ impl Users {
     /// Adds a user, or gives one a new password.
     pub fn set(&self, name: &str, password: &str) -> Result<()> {
         if !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains(char::is_control) {
-            return Err(Error::invalid(format!(
+            return Err(Error::new(format!(
                 "a name has 1 to {MAX_NAME_BYTES} bytes, and no control character"
             )));
         }
         // The error would quote a part of the password.
         let password = stringprep::saslprep(password).ok().filter(|password| !password.is_empty());
         let password = password.ok_or_else(|| {
-            Error::invalid(
+            Error::new(
                 "the password is empty, or has a character that SCRAM forbids: choose another",
             )
         })?;
@@ -149,6 +149,6 @@ impl Users {
     }
 
     fn error(&self, message: impl Display) -> Error {
-        Error::invalid(message.to_string()).in_file(self.file.display())
+        Error::new(message.to_string()).in_file(&self.file)
     }
 }

@@ -49,23 +49,23 @@ impl Setup {
     pub fn check(&self, in_set: bool) -> Result<()> {
         let (ip, is_secure) = (self.address.ip(), self.tls.is_some() && self.users.is_some());
         if !ip.is_loopback() && !is_secure {
-            return Err(Error::invalid(format!(
+            return Err(Error::new(format!(
                 "others can reach {ip}, so it needs TLS and a user: give --tls-cert, --tls-key and --users \
                  (see `ebb user --help`)"
             )));
         }
         if self.limits.connections == 0 {
-            return Err(Error::invalid("a limit of 0 connections lets nobody in: give at least 1"));
+            return Err(Error::new("a limit of 0 connections lets nobody in: give at least 1"));
         }
         if self.users.as_ref().map(Users::names).transpose()?.is_some_and(|names| names.is_empty())
         {
-            return Err(Error::invalid("the file of users is empty: add one with `ebb user add`"));
+            return Err(Error::new("the file of users is empty: add one with `ebb user add`"));
         }
         let is_guarded = self.users.is_some() || self.tls.is_some();
         // Or one member could hand out what the others guard.
         if in_set && is_guarded && !(is_secure && self.tls.as_ref().is_some_and(Tls::knows_members))
         {
-            return Err(Error::invalid(
+            return Err(Error::new(
                 "a set is secured wholly or not at all: give --tls-cert, --tls-key, --member-ca and --users",
             ));
         }

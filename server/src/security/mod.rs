@@ -19,6 +19,6 @@ pub(crate) fn random<const N: usize>() -> Result<[u8; N]> {
     let mut bytes = [0; N];
     SystemRandom::new()
         .fill(&mut bytes)
-        .map_err(|_| Error::invalid("the system gives no random numbers"))?;
+        .map_err(|_| Error::new("the system gives no random numbers"))?;
     Ok(bytes)
 }
