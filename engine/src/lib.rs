@@ -53,6 +53,8 @@ pub mod simulation;
 pub mod stats;
 mod storage;
 mod store;
+#[doc(hidden)]
+pub mod wire;
 
 pub use api::*;
 pub use bson;

@@ -1,16 +1,12 @@
 //! The commands that are about the server and its connections, not about the store.
 
 use super::Seat;
-use super::wire::MAX_MESSAGE_BYTES;
 use crate::logging::{self, Excerpt};
 use crate::security::scram::MECHANISM;
 use bson::{Document, RawArrayBuf, RawDocument, RawDocumentBuf, rawdoc};
+use ebbdb::wire::{self, MONGODB_VERSION, is_handshake};
 use ebbdb::{Code, Error, Result};
-
-/// The MongoDB release whose commands EbbDB answers. Drivers and tools choose what to send by it.
-const VERSION: [i32; 3] = [8, 0, 0];
-const MAX_WIRE_VERSION: i32 = 25;
-const MAX_DOCUMENT_BYTES: i32 = 16 << 20;
+use ebbdb_index::MAX_DOCUMENT_BYTES;
 
 /// What drivers add to any command, besides the fields that begin with `$`.
 #[rustfmt::skip]
@@ -18,10 +14,6 @@ const GENERIC_FIELDS: &[&str] = &[
     "apiDeprecationErrors", "apiStrict", "apiVersion", "autocommit", "comment", "lsid", "maxTimeMS",
     "readConcern", "startTransaction", "txnNumber", "writeConcern",
 ];
-
-pub(super) fn is_handshake(name: &str) -> bool {
-    matches!(name, "hello" | "isMaster" | "ismaster")
-}
 
 /// The reply to the command `name`, unless it is the store's to answer.
 pub(super) fn run(
@@ -76,26 +68,11 @@ pub(super) fn anonymous_ping(seat: &Seat) -> Result<RawDocumentBuf> {
     seat.shared.store.database("admin").run_raw_command(&rawdoc! { "ping": 1 })
 }
 
-/// Without `topologyVersion`, so that drivers poll instead of expecting the server to wait.
+/// The store's reply to the handshake, and what a driver must know of the set and of logging in.
 fn hello(seat: &Seat, name: &str, command: &RawDocument) -> Result<RawDocumentBuf> {
-    let mut reply = rawdoc! {
-        "helloOk": true,
-        "maxBsonObjectSize": MAX_DOCUMENT_BYTES,
-        "maxMessageSizeBytes": MAX_MESSAGE_BYTES as i32,
-        "maxWriteBatchSize": 100_000,
-        "localTime": seat.shared.store.now(),
-        "logicalSessionTimeoutMinutes": 30,
-        "connectionId": seat.id.0,
-        "minWireVersion": 0,
-        "maxWireVersion": MAX_WIRE_VERSION,
-        "readOnly": false,
-        "ok": 1.0,
-    };
-    let primary =
-        if name == "hello" { bson::cstr!("isWritablePrimary") } else { bson::cstr!("ismaster") };
     let (is_primary, of_set) =
         seat.shared.set.as_ref().map_or((true, Document::new()), |set| set.hello());
-    reply.append(primary, is_primary && seat.shared.store.check_health().is_ok());
+    let mut reply = wire::hello(&seat.shared.store, seat.id, name, is_primary);
     for field in &RawDocumentBuf::try_from(&of_set)? {
         let (name, value) = field?;
         reply.append(name, value);
@@ -116,17 +93,18 @@ fn connection_status(user: Option<&str>) -> RawDocumentBuf {
 }
 
 fn version() -> String {
-    VERSION.map(|number| number.to_string()).join(".")
+    MONGODB_VERSION.map(|number| number.to_string()).join(".")
 }
 
 fn build_info() -> RawDocumentBuf {
+    let [major, minor, patch] = MONGODB_VERSION;
     rawdoc! {
         "version": version(),
-        "versionArray": [VERSION[0], VERSION[1], VERSION[2], 0],
+        "versionArray": [major, minor, patch, 0],
         "ebbdbVersion": env!("CARGO_PKG_VERSION"),
         "modules": [],
         "bits": usize::BITS as i32,
-        "maxBsonObjectSize": MAX_DOCUMENT_BYTES,
+        "maxBsonObjectSize": MAX_DOCUMENT_BYTES as i32,
         "ok": 1.0,
     }
 }
@@ -166,7 +144,7 @@ fn get_parameter(command: &RawDocument) -> Result<RawDocumentBuf> {
     if command.get(ONLY)?.is_none() && !matches!(command.get_str("getParameter"), Ok("*")) {
         return refusal("name a parameter");
     }
-    let version = format!("{}.{}", VERSION[0], VERSION[1]);
+    let version = format!("{}.{}", MONGODB_VERSION[0], MONGODB_VERSION[1]);
     Ok(rawdoc! { "featureCompatibilityVersion": { "version": version }, "ok": 1.0 })
 }
 

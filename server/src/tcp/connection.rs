@@ -1,22 +1,23 @@
 //! One client's requests, answered in turn. Whatever goes wrong here ends this connection alone.
 
 use super::login::{Login, MAX_ANONYMOUS_BYTES};
-use super::wire::{self, Envelope, Fault, MAX_MESSAGE_BYTES, Request};
-use super::{Connection, Seat, admin, members, reply, socket};
+use super::{Connection, Seat, admin, members, socket};
 use crate::security::Duplex;
 use bson::{RawDocument, RawDocumentBuf, rawdoc};
+use ebbdb::wire::{
+    self, Envelope, Fault, Handler, MAX_MESSAGE_BYTES, ReplyForm, Request, Response,
+};
 use ebbdb::{Code, Result};
-use std::io::{self, BufRead, BufReader, ErrorKind, Write};
+use std::io::{self, BufReader, ErrorKind, Write};
 use std::net::TcpStream;
 use std::time::Duration;
 
-/// What a connection's buffers shrink back to after a large message.
-const KEPT_BUFFER_BYTES: usize = 64 << 10;
 /// How long a connection past the limit may be silent before it is refused unasked.
 const WAITING_PATIENCE: Duration = Duration::from_secs(2);
 
 struct Conversation<'a> {
     seat: &'a Seat,
+    socket: &'a TcpStream,
     login: Login,
     /// False if it came when the server was full.
     has_place: bool,
@@ -44,58 +45,19 @@ fn converse(seat: &Seat, socket: &TcpStream) -> io::Result<()> {
     };
     let login = Login::default();
     let mut conversation =
-        Conversation { seat, login, has_place, has_member_certificate, is_member: false };
+        Conversation { seat, socket, login, has_place, has_member_certificate, is_member: false };
     let mut stream = BufReader::new(stream);
-    let (mut message, mut out) = (Vec::new(), Vec::new());
-    while !conversation.has_place || await_message(&mut stream)? {
-        let mut envelope = Envelope::default();
-        let is_trusted = conversation.has_place && conversation.is_admitted();
-        let limit = if is_trusted { MAX_MESSAGE_BYTES } else { MAX_ANONYMOUS_BYTES };
-        let received = wire::read(&mut stream, limit, &mut message, &mut envelope);
-        if !conversation.has_place {
-            conversation.has_place = received.is_ok() && shared.seats.has_place(seat.id);
-            socket::set_patience(socket, stall)?;
-        }
-        let (answer, goes_on) = match received {
-            Ok(request) if conversation.has_place || name_of(&request) == members::COMMAND => {
-                (conversation.answer(&request, envelope), conversation.has_place)
-            }
-            _ if !conversation.has_place => (turn_away(seat), false),
-            Err(Fault::Malformed(cause)) => {
-                let reason = "its message is malformed or too long";
-                shared.refusals.of_connection(seat.client, Code::PROTOCOL_ERROR, reason);
-                (reply::refusal(Code::PROTOCOL_ERROR, &cause), false)
-            }
-            _ => break,
-        };
-        if !envelope.silent {
-            wire::write(envelope, &answer, &mut out);
-            stream.get_mut().write_all(&out)?;
-            stream.get_mut().flush()?;
-        }
-        shared.traffic.count_exchange(&message, &out);
-        if let Some(set) = shared.set.as_ref().filter(|_| conversation.is_member) {
-            return set.answer_member(&mut stream);
-        }
-        if !goes_on {
-            break;
-        }
-        for buffer in [&mut message, &mut out] {
-            buffer.clear();
-            buffer.shrink_to(KEPT_BUFFER_BYTES);
-        }
+    wire::serve(&mut stream, &mut conversation)?;
+    match &shared.set {
+        Some(set) if conversation.is_member => set.answer_member(&mut stream),
+        _ => Ok(()),
     }
-    Ok(())
-}
-
-fn name_of<'a>(request: &'a Request<'_>) -> &'a str {
-    request.command.iter_elements().flatten().next().map_or("", |first| first.key().as_str())
 }
 
 /// A refusal of the client itself, which is logged.
 fn refuse(seat: &Seat, code: Code, message: &str) -> RawDocumentBuf {
     seat.shared.refusals.of_connection(seat.client, code, message);
-    reply::refusal(code, message)
+    wire::refusal(code, message)
 }
 
 /// A driver shows this only as the reply to its handshake, and takes any other for a broken network.
@@ -136,19 +98,60 @@ fn demand_tls(seat: &Seat, mut socket: &TcpStream) -> io::Result<()> {
     socket.write_all(&message)
 }
 
-/// False once the client has closed the connection. Between messages it may idle for ever, as
-/// the connections in a driver's pool do.
-pub(crate) fn await_message(reader: &mut impl BufRead) -> io::Result<bool> {
-    loop {
-        match reader.fill_buf() {
-            Ok(bytes) => return Ok(!bytes.is_empty()),
-            Err(e)
-                if matches!(
-                    e.kind(),
-                    ErrorKind::WouldBlock | ErrorKind::TimedOut | ErrorKind::Interrupted
-                ) => {}
-            Err(e) => return Err(e),
+/// The last reply to a client whose message could not be read, if it is still there to take one.
+fn answer_fault(seat: &Seat, fault: Fault) -> Response {
+    let message = match fault {
+        Fault::Disconnected => return Response::HangUp,
+        Fault::Malformed(cause) => cause,
+        Fault::BadLength { bytes, limit } => {
+            let advice = if limit < MAX_MESSAGE_BYTES {
+                "Log in first"
+            } else {
+                "A client that uses TLS needs a server with --tls-cert"
+            };
+            format!("a message of {bytes} bytes is outside the limit of {limit}. {advice}")
         }
+    };
+    let reason = "its message is malformed or too long";
+    seat.shared.refusals.of_connection(seat.client, Code::PROTOCOL_ERROR, reason);
+    Response::LastReply(wire::refusal(Code::PROTOCOL_ERROR, &message))
+}
+
+impl Handler for Conversation<'_> {
+    fn respond(
+        &mut self,
+        received: Result<Request<'_>, Fault>,
+        form: ReplyForm,
+    ) -> io::Result<Response> {
+        let (seat, shared) = (self.seat, &self.seat.shared);
+        if !self.has_place {
+            self.has_place = received.is_ok() && shared.seats.has_place(seat.id);
+            socket::set_patience(self.socket, shared.setup.limits.stall)?;
+        }
+        Ok(match received {
+            Ok(request) if self.has_place || request.name() == members::COMMAND => {
+                let reply = self.answer(&request, form);
+                if self.has_place && !self.is_member {
+                    Response::Reply(reply)
+                } else {
+                    Response::LastReply(reply)
+                }
+            }
+            Err(fault) if self.has_place => answer_fault(seat, fault),
+            _ => Response::LastReply(turn_away(seat)),
+        })
+    }
+
+    fn may_idle(&self) -> bool {
+        self.has_place
+    }
+
+    fn max_message_bytes(&self) -> usize {
+        if self.has_place && self.is_admitted() { MAX_MESSAGE_BYTES } else { MAX_ANONYMOUS_BYTES }
+    }
+
+    fn count_exchange(&mut self, request_bytes: usize, reply_bytes: usize) {
+        self.seat.shared.traffic.count_exchange(request_bytes, reply_bytes);
     }
 }
 
@@ -157,10 +160,10 @@ impl Conversation<'_> {
         self.seat.shared.setup.users.is_none() || self.login.user.is_some()
     }
 
-    fn answer(&mut self, request: &Request<'_>, envelope: Envelope) -> RawDocumentBuf {
-        let (name, Request { database, command }) = (name_of(request), request);
+    fn answer(&mut self, request: &Request<'_>, form: ReplyForm) -> RawDocumentBuf {
+        let (name, Request { database, command }) = (request.name(), request);
         let (seat, shared) = (self.seat, &self.seat.shared);
-        if envelope.legacy && !admin::is_handshake(name) {
+        if form == ReplyForm::Legacy && !wire::is_handshake(name) {
             let message = "OP_QUERY is only for the handshake: upgrade the driver";
             return refuse(seat, Code::UNSUPPORTED_OP_QUERY_COMMAND, message);
         }
@@ -173,7 +176,7 @@ impl Conversation<'_> {
             None if self.is_admitted() => self
                 .run(database, name, command)
                 .inspect_err(|error| shared.refusals.of_command(database, name, command, error)),
-            None if admin::is_handshake(name) => self.run(database, name, command),
+            None if wire::is_handshake(name) => self.run(database, name, command),
             None if name == "ping" => admin::anonymous_ping(seat),
             None => {
                 let message =
@@ -181,7 +184,7 @@ impl Conversation<'_> {
                 return refuse(seat, Code::UNAUTHORIZED, message);
             }
         };
-        outcome.unwrap_or_else(|error| reply::failure(&error, command))
+        outcome.unwrap_or_else(|error| wire::failure(&error, command))
     }
 
     fn admit_member(&mut self, command: &RawDocument) -> RawDocumentBuf {

@@ -1,9 +1,9 @@
 //! The command with which one member of a replica set opens a connection to another.
 
 use super::Shared;
-use super::wire::{self, Envelope};
 use crate::security::Duplex;
 use bson::{RawDocument, rawdoc};
+use ebbdb::wire::{self, Envelope};
 use std::io::{self, BufReader};
 
 pub(super) const COMMAND: &str = "ebbMember";

@@ -11,15 +11,12 @@ mod connection;
 mod login;
 mod members;
 mod refusals;
-mod reply;
 mod seats;
 mod setup;
 pub(crate) mod socket;
 mod traffic;
-mod wire;
 
 pub use capacity::raise_file_limit;
-pub(crate) use connection::await_message;
 pub(crate) use members::introduce_member;
 pub use setup::{Limits, Setup};
 

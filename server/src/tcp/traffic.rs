@@ -45,10 +45,10 @@ impl Traffic {
         }
     }
 
-    pub fn count_exchange(&self, request: &[u8], reply: &[u8]) {
+    pub fn count_exchange(&self, request_bytes: usize, reply_bytes: usize) {
         self.requests.add(1);
-        self.bytes_in.add(request.len());
-        self.bytes_out.add(reply.len());
+        self.bytes_in.add(request_bytes);
+        self.bytes_out.add(reply_bytes);
     }
 
     pub fn opcounters(&self) -> RawDocumentBuf {

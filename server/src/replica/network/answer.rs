@@ -4,7 +4,7 @@ use super::{Answer, Call, Probe, RaftCall, receive, send};
 use crate::replica::Set;
 use crate::replica::storage::{Contents, Incoming};
 use crate::security::Duplex;
-use crate::tcp::await_message;
+use ebbdb::wire::await_message;
 use openraft::Snapshot;
 use std::io::{self, BufRead, BufReader};
 use std::sync::atomic::Ordering::SeqCst;

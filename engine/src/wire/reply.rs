@@ -1,17 +1,19 @@
 //! Failures, as drivers read them.
 
+use crate::{Code, Error};
 use bson::{RawDocument, RawDocumentBuf, rawdoc};
-use ebbdb::{Code, Error};
 
 /// Error texts quote users' values, which may be as large as a document.
-const MAX_MESSAGE_BYTES: usize = 8 << 10;
+const MAX_TEXT_BYTES: usize = 8 << 10;
 
-pub(super) fn refusal(code: Code, message: &str) -> RawDocumentBuf {
-    let message = &message[..message.floor_char_boundary(MAX_MESSAGE_BYTES)];
+/// The reply that refuses a command with this code and message.
+pub fn refusal(code: Code, message: &str) -> RawDocumentBuf {
+    let message = &message[..message.floor_char_boundary(MAX_TEXT_BYTES)];
     rawdoc! { "ok": 0.0, "errmsg": message, "code": code.0, "codeName": &*code.name() }
 }
 
-pub(super) fn failure(error: &Error, command: &RawDocument) -> RawDocumentBuf {
+/// The reply to a `command` that failed, with the further fields that drivers act on.
+pub fn failure(error: &Error, command: &RawDocument) -> RawDocumentBuf {
     let mut reply = refusal(error.code(), &error.to_string());
     if [Code::NOT_WRITABLE_PRIMARY, Code::PRIMARY_STEPPED_DOWN].contains(&error.code())
         && command.get_i64("txnNumber").is_ok()

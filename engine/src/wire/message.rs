@@ -6,7 +6,7 @@ use std::borrow::Cow;
 use std::io::{self, Read};
 
 /// The largest message, as `hello` announces it.
-pub(super) const MAX_MESSAGE_BYTES: usize = 48_000_000;
+pub const MAX_MESSAGE_BYTES: usize = 48_000_000;
 
 const HEADER_BYTES: usize = 16;
 const OP_REPLY: u32 = 1;
@@ -19,25 +19,53 @@ const MORE_TO_COME: u32 = 1 << 1;
 const REQUIRED_FLAGS: u32 = 0xffff;
 
 /// How a request is to be answered.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Envelope {
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Envelope {
     request_id: u32,
-    /// It came as OP_QUERY, and takes an OP_REPLY.
-    pub legacy: bool,
-    /// The client does not wait for a reply, and must get none.
-    pub silent: bool,
+    /// The kind of reply that the client waits for.
+    pub reply: ReplyForm,
 }
 
-pub(super) struct Request<'a> {
+/// The kind of reply that a client waits for.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum ReplyForm {
+    /// An OP_MSG.
+    #[default]
+    Message,
+    /// An OP_REPLY, because the request came as OP_QUERY.
+    Legacy,
+    /// None. The client would take one for the reply to its next request.
+    Silent,
+}
+
+/// A command, as it came in one message.
+pub struct Request<'a> {
+    /// The database to run it on.
     pub database: &'a str,
-    /// Not yet validated.
+    /// The command, with any document sequences joined in as arrays. It is not yet validated.
     pub command: Cow<'a, RawDocument>,
 }
 
-pub(super) enum Fault {
+impl Request<'_> {
+    /// The command's name, which is that of its first field. Empty if it has none.
+    pub fn name(&self) -> &str {
+        self.command.iter_elements().flatten().next().map_or("", |first| first.key().as_str())
+    }
+}
+
+/// Why no request was read. The connection must end, since the next message cannot be found.
+#[derive(Debug)]
+pub enum Fault {
     /// The client has gone, or has stalled.
     Disconnected,
-    /// What the client sent is no message. Nothing after it can be trusted to be one either.
+    /// The header gives a length that is above the limit, or too short for any message.
+    BadLength {
+        /// The length that it gives.
+        bytes: usize,
+        /// The most that was allowed.
+        limit: usize,
+    },
+    /// What the client sent is no message, for this reason.
     Malformed(String),
 }
 
@@ -51,8 +79,9 @@ fn malformed(cause: impl ToString) -> Fault {
     Fault::Malformed(cause.to_string())
 }
 
-/// Reads one message into `buffer`. `envelope` is filled in as far as the message makes sense.
-pub(super) fn read<'a>(
+/// Reads one message of at most `limit` bytes into `buffer`. `envelope` is filled in as far as the
+/// message makes sense, so that a fault can be answered too.
+pub fn read<'a>(
     from: &mut impl Read,
     limit: usize,
     buffer: &'a mut Vec<u8>,
@@ -63,16 +92,10 @@ pub(super) fn read<'a>(
     let mut header = Bytes(buffer);
     let (len, request_id, _, op_code) =
         (header.u32()? as usize, header.u32()?, header.u32()?, header.u32()?);
-    *envelope = Envelope { request_id, legacy: op_code == OP_QUERY, silent: false };
+    let reply = if op_code == OP_QUERY { ReplyForm::Legacy } else { ReplyForm::Message };
+    *envelope = Envelope { request_id, reply };
     if !(HEADER_BYTES..=limit).contains(&len) {
-        let advice = if limit < MAX_MESSAGE_BYTES {
-            "Log in first"
-        } else {
-            "A client that uses TLS needs a server with --tls-cert"
-        };
-        return Err(malformed(format!(
-            "a message of {len} bytes is outside the limit of {limit}. {advice}"
-        )));
+        return Err(Fault::BadLength { bytes: len, limit });
     }
     // Memory grows with what arrives, not with what the header promises.
     from.take((len - HEADER_BYTES) as u64).read_to_end(buffer)?;
@@ -84,8 +107,8 @@ pub(super) fn read<'a>(
     }
 }
 
-/// Reads a short reply of another EbbDB server's.
-pub(super) fn read_reply(from: &mut impl Read) -> io::Result<RawDocumentBuf> {
+/// Reads a reply of less than 64 KiB from another EbbDB server.
+pub fn read_reply(from: &mut impl Read) -> io::Result<RawDocumentBuf> {
     let (mut head, mut body) = ([0; HEADER_BYTES + 5], Vec::new());
     from.read_exact(&mut head)?;
     let len = u16::from_le_bytes([head[0], head[1]]);
@@ -94,8 +117,8 @@ pub(super) fn read_reply(from: &mut impl Read) -> io::Result<RawDocumentBuf> {
 }
 
 /// Puts the message that answers `envelope` with `reply` into `out`.
-pub(super) fn write(envelope: Envelope, reply: &RawDocument, out: &mut Vec<u8>) {
-    let (op_code, preamble): (_, &[u8]) = if envelope.legacy {
+pub fn write(envelope: Envelope, reply: &RawDocument, out: &mut Vec<u8>) {
+    let (op_code, preamble): (_, &[u8]) = if envelope.reply == ReplyForm::Legacy {
         // Flags, cursor id, starting position, and one document.
         (OP_REPLY, &[0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 0, 1, 0, 0, 0])
     } else {
@@ -112,7 +135,9 @@ pub(super) fn write(envelope: Envelope, reply: &RawDocument, out: &mut Vec<u8>) 
 fn parse_message<'a>(message: &'a [u8], envelope: &mut Envelope) -> Result<Request<'a>, Fault> {
     let mut rest = Bytes(&message[HEADER_BYTES..]);
     let flags = rest.u32()?;
-    envelope.silent = flags & MORE_TO_COME != 0;
+    if flags & MORE_TO_COME != 0 {
+        envelope.reply = ReplyForm::Silent;
+    }
     if flags & REQUIRED_FLAGS & !(CHECKSUM_PRESENT | MORE_TO_COME) != 0 {
         return Err(malformed(format!("the message has unknown flags, {flags:#x}")));
     }
