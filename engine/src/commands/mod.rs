@@ -9,6 +9,7 @@ mod concern;
 mod cursors;
 mod explain;
 mod indexes;
+mod kind;
 mod lacking;
 mod misplaced;
 mod reads;
@@ -19,6 +20,7 @@ mod table;
 mod transaction;
 mod writes;
 
+pub use kind::CommandKind;
 pub(crate) use registry::CursorRegistry;
 
 use crate::error::{Code, Error, Result};
@@ -76,7 +78,7 @@ pub(crate) fn run_in_group(
     command: &RawDocument,
 ) -> Result<RawDocumentBuf> {
     let request = Request::parse(store, access, database, command)?;
-    if !["insert", "update", "delete", "findAndModify"].contains(&request.command.name()) {
+    if request.command.kind != CommandKind::DocumentWrite {
         return Err(Error::unsupported(format!("`{}` in a shared commit", request.command.name())));
     }
     execute(Request { is_in_group: true, ..request })

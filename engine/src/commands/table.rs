@@ -1,6 +1,7 @@
-//! Every command, with the fields that it takes and the fields of MongoDB's that it refuses.
+//! Every command, with its kind, the fields that it takes and the fields of MongoDB's that it refuses.
 
 use super::arguments::{ANY_FIELD, Shape};
+use super::kind::CommandKind::{self, CatalogWrite, DocumentWrite, Local, OtherRead, Query};
 use super::reply::Reply;
 use super::{
     Request, catalog, clock, cursors, explain, indexes, lacking, reads, statistics, writes,
@@ -11,6 +12,7 @@ use crate::operations::Selection;
 pub(super) struct Command {
     /// The name, then other spellings.
     names: &'static [&'static str],
+    pub kind: CommandKind,
     pub shape: Shape,
     pub run: fn(&Request) -> Result<Reply>,
     /// What the command searches for, if `explain` can show that.
@@ -18,8 +20,12 @@ pub(super) struct Command {
 }
 
 impl Command {
-    const fn new(names: &'static [&'static str], run: fn(&Request) -> Result<Reply>) -> Self {
-        Self { names, shape: Shape { takes: &[], refuses: &[] }, run, selection: None }
+    const fn new(
+        names: &'static [&'static str],
+        kind: CommandKind,
+        run: fn(&Request) -> Result<Reply>,
+    ) -> Self {
+        Self { names, kind, shape: Shape { takes: &[], refuses: &[] }, run, selection: None }
     }
 
     const fn takes(mut self, fields: &'static [&'static str]) -> Self {
@@ -66,82 +72,85 @@ pub(super) const GENERIC: Shape = Shape {
 // `allowDiskUse` permits and does not demand.
 #[rustfmt::skip]
 static COMMANDS: &[Command] = &[
-    Command::new(&["find"], reads::find)
+    Command::new(&["find"], Query, reads::find)
         .takes(&["filter", "sort", "projection", "hint", "skip", "limit", "batchSize",
             "singleBatch", "allowDiskUse", "allowPartialResults", "noCursorTimeout"])
         .refuses(&["collation", "let", "min", "max", "returnKey", "showRecordId", "tailable",
             "awaitData", "oplogReplay"])
         .explained_by(reads::find_selection),
-    Command::new(&["insert"], writes::insert)
+    Command::new(&["insert"], DocumentWrite, writes::insert)
         .takes(&["documents", "ordered", "bypassDocumentValidation", "bypassEmptyTsReplacement"]),
-    Command::new(&["update"], writes::update)
+    Command::new(&["update"], DocumentWrite, writes::update)
         .takes(&["updates", "ordered", "bypassDocumentValidation", "bypassEmptyTsReplacement"])
         .refuses(&["let"])
         .explained_by(writes::update_selection),
-    Command::new(&["delete"], writes::delete)
+    Command::new(&["delete"], DocumentWrite, writes::delete)
         .takes(&["deletes", "ordered", "bypassDocumentValidation", "bypassEmptyTsReplacement"])
         .refuses(&["let"])
         .explained_by(writes::delete_selection),
-    Command::new(&["findAndModify", "findandmodify"], writes::find_and_modify)
+    Command::new(&["findAndModify", "findandmodify"], DocumentWrite, writes::find_and_modify)
         .takes(&["query", "sort", "hint", "update", "arrayFilters", "upsert", "remove", "new",
             "fields", "bypassDocumentValidation", "bypassEmptyTsReplacement"])
         .refuses(&["collation", "let"])
         .explained_by(writes::find_and_modify_selection),
-    Command::new(&["getMore"], cursors::get_more).takes(&["collection", "batchSize"]),
-    Command::new(&["killCursors"], cursors::kill).takes(&["cursors"]),
-    Command::new(&["endSessions"], cursors::end_sessions),
-    Command::new(&["refreshSessions"], cursors::refresh_sessions),
-    Command::new(&["count"], reads::count)
+    Command::new(&["getMore"], OtherRead, cursors::get_more)
+        .takes(&["collection", "batchSize"]),
+    Command::new(&["killCursors"], Local, cursors::kill).takes(&["cursors"]),
+    Command::new(&["endSessions"], Local, cursors::end_sessions),
+    Command::new(&["refreshSessions"], Local, cursors::refresh_sessions),
+    Command::new(&["count"], Query, reads::count)
         .takes(&["query", "hint", "skip", "limit"])
         .refuses(&["collation", "fields"])
         .explained_by(reads::count_selection),
-    Command::new(&["distinct"], reads::distinct)
+    Command::new(&["distinct"], Query, reads::distinct)
         .takes(&["key", "query", "hint"])
         .refuses(&["collation"])
         .explained_by(reads::query_selection),
-    Command::new(&["aggregate"], reads::aggregate)
+    Command::new(&["aggregate"], Query, reads::aggregate)
         .takes(&["pipeline", "cursor", "hint", "explain", "allowDiskUse",
             "bypassDocumentValidation"])
         .refuses(&["collation", "let"])
         .explained_by(reads::aggregate_selection),
-    Command::new(&["explain"], explain::explain).takes(&["verbosity"]),
-    Command::new(&["create"], catalog::create)
+    Command::new(&["explain"], OtherRead, explain::explain).takes(&["verbosity"]),
+    Command::new(&["create"], CatalogWrite, catalog::create)
         .takes(&["capped", "size", "max", "idIndex", "requireExpiry", "expireInto"])
         .refuses(&["changeStreamPreAndPostImages", "clusteredIndex", "collation",
             "encryptedFields", "indexOptionDefaults", "pipeline", "storageEngine", "timeseries",
             "validationAction", "validationLevel", "validator", "viewOn"]),
-    Command::new(&["applyOps"], catalog::apply_ops)
+    Command::new(&["applyOps"], CatalogWrite, catalog::apply_ops)
         .takes(&["bypassDocumentValidation", "bypassEmptyTsReplacement"])
         .refuses(&["allowAtomic", "alwaysUpsert", "oplogApplicationMode", "preCondition"]),
-    Command::new(&["drop"], catalog::drop),
-    Command::new(&["dropDatabase"], catalog::drop_database),
-    Command::new(&["renameCollection"], catalog::rename)
+    Command::new(&["drop"], CatalogWrite, catalog::drop),
+    Command::new(&["dropDatabase"], CatalogWrite, catalog::drop_database),
+    Command::new(&["renameCollection"], CatalogWrite, catalog::rename)
         .takes(&["to", "dropTarget"])
         .refuses(&["stayTemp"]),
-    Command::new(&["listCollections"], catalog::list_collections)
+    Command::new(&["listCollections"], OtherRead, catalog::list_collections)
         .takes(&["filter", "nameOnly", "authorizedCollections", "cursor"]),
-    Command::new(&["listDatabases"], catalog::list_databases)
+    Command::new(&["listDatabases"], OtherRead, catalog::list_databases)
         .takes(&["filter", "nameOnly", "authorizedDatabases"]),
-    Command::new(&["createIndexes"], indexes::create)
+    Command::new(&["createIndexes"], CatalogWrite, indexes::create)
         .takes(&["indexes", "ignoreUnknownIndexOptions", "dryRun"])
         .refuses(&["commitQuorum"]),
-    Command::new(&["dropIndexes", "deleteIndexes"], indexes::drop).takes(&["index"]),
-    Command::new(&["listIndexes"], indexes::list)
+    Command::new(&["dropIndexes", "deleteIndexes"], CatalogWrite, indexes::drop)
+        .takes(&["index"]),
+    Command::new(&["listIndexes"], OtherRead, indexes::list)
         .takes(&["cursor"])
         .refuses(&["includeBuildUUIDs", "includeIndexBuildInfo"]),
-    Command::new(&["collMod"], indexes::coll_mod)
+    Command::new(&["collMod"], CatalogWrite, indexes::coll_mod)
         .takes(&["index", "cappedSize", "cappedMax", "requireExpiry", "expireInto",
             "discardUndelivered", "dryRun"])
         .refuses(&["changeStreamPreAndPostImages", "pipeline", "timeseries", "validationAction",
             "validationLevel", "validator", "viewOn"]),
-    Command::new(&["dbStats", "dbstats"], statistics::database)
+    Command::new(&["dbStats", "dbstats"], OtherRead, statistics::database)
         .takes(&["scale"])
         .refuses(&["freeStorage"]),
-    Command::new(&["collStats", "collstats"], statistics::collection).takes(&["scale"]),
+    Command::new(&["collStats", "collstats"], OtherRead, statistics::collection)
+        .takes(&["scale"]),
     // Its fields choose among sections, and the reply is small enough to give whole.
-    Command::new(&["serverStatus"], statistics::server_status).takes(&[ANY_FIELD]),
-    Command::new(&["trustClock"], clock::trust),
-    Command::new(&["ping"], ping),
+    Command::new(&["serverStatus"], OtherRead, statistics::server_status).takes(&[ANY_FIELD]),
+    Command::new(&["trustClock"], Local, clock::trust),
+    Command::new(&["ping"], Local, ping),
 ];
 
 /// It succeeds on a store that has halted, since mongodump pings before it saves the documents.
@@ -149,7 +158,11 @@ fn ping(request: &Request) -> Result<Reply> {
     request.store.engine().check_open().map(|()| Reply::new())
 }
 
+pub(super) fn get(name: &[u8]) -> Option<&'static Command> {
+    COMMANDS.iter().find(|command| command.names.iter().any(|own| own.as_bytes() == name))
+}
+
+/// As [`get`], with the error for a client.
 pub(super) fn find(name: &[u8]) -> Result<&'static Command> {
-    let is_named = |command: &&Command| command.names.iter().any(|own| own.as_bytes() == name);
-    COMMANDS.iter().find(is_named).ok_or_else(|| lacking::refusal(&String::from_utf8_lossy(name)))
+    get(name).ok_or_else(|| lacking::refusal(&String::from_utf8_lossy(name)))
 }

@@ -1,18 +1,15 @@
 //! How commands differ inside a transaction.
 
-use super::Request;
 use super::reply::Reply;
+use super::{CommandKind, Request};
 use crate::error::{Code, Error, Result};
 use crate::operations::cursor::{Demand, Results};
 use ebbdb_index::{DocumentBuilder, MAX_DOCUMENT_BYTES, Value};
 
-const DOCUMENT_COMMANDS: [&str; 8] =
-    ["find", "count", "distinct", "aggregate", "insert", "update", "delete", "findAndModify"];
-
 /// Refuses what cannot be part of a transaction's one commit.
 pub(super) fn admit(request: &Request) -> Result<()> {
     let name = request.command.name();
-    if !DOCUMENT_COMMANDS.contains(&name) {
+    if !matches!(request.command.kind, CommandKind::Query | CommandKind::DocumentWrite) {
         let message = format!("`{name}` cannot run in a transaction: run it before or after");
         return Err(Error::refused(Code::OPERATION_NOT_SUPPORTED_IN_TRANSACTION, message));
     }

@@ -5,17 +5,9 @@ use super::status::Role;
 use super::{Set, groups};
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb::replica::LOCAL_DATABASE;
+use ebbdb::wire::CommandKind;
 use ebbdb::{ClientId, Code, Error, Result};
 use ebbdb_index::{Number, field};
-
-const DOCUMENT_WRITES: &[&str] = &["insert", "update", "delete", "findAndModify", "findandmodify"];
-#[rustfmt::skip]
-const CATALOG_WRITES: &[&str] = &[
-    "applyOps", "collMod", "create", "createIndexes", "deleteIndexes", "drop", "dropDatabase",
-    "dropIndexes", "renameCollection",
-];
-/// These read no documents.
-const ANYWHERE: &[&str] = &["endSessions", "killCursors", "ping", "refreshSessions", "trustClock"];
 
 impl Set {
     pub(crate) fn run(
@@ -28,6 +20,7 @@ impl Set {
         let run = |command: &RawDocument| {
             self.replica.store().database(database).run_raw_command_for(client, command)
         };
+        let kind = CommandKind::of(name);
         match name {
             "replSetGetStatus" => return Ok((&self.status()?).try_into()?),
             "replSetGetConfig" => return Ok((&self.config()?).try_into()?),
@@ -38,15 +31,15 @@ impl Set {
                     "the members found their set themselves, from --members",
                 ));
             }
-            _ if ANYWHERE.contains(&name) => return run(command),
+            _ if kind == Some(CommandKind::Local) => return run(command),
             _ => {}
         }
-        if DOCUMENT_WRITES.contains(&name) || CATALOG_WRITES.contains(&name) {
+        if matches!(kind, Some(CommandKind::DocumentWrite | CommandKind::CatalogWrite)) {
             self.require_primary()?;
             refuse_local(database, command)?;
             let (attempt, plain) = (Attempt::of(command)?, self.without_demands(command)?);
             return match attempt {
-                _ if DOCUMENT_WRITES.contains(&name) && !may_touch_many(command) => {
+                _ if kind == Some(CommandKind::DocumentWrite) && !may_touch_many(command) => {
                     groups::submit(self, database, plain, attempt)
                 }
                 Some(_) => Err(Error::refused(

@@ -5,7 +5,7 @@ use super::{Connection, Seat, admin, members, socket};
 use crate::security::Duplex;
 use bson::{RawDocument, RawDocumentBuf, rawdoc};
 use ebbdb::wire::{
-    self, Envelope, Fault, Handler, MAX_MESSAGE_BYTES, ReplyForm, Request, Response,
+    self, CommandKind, Envelope, Fault, Handler, MAX_MESSAGE_BYTES, ReplyForm, Request, Response,
 };
 use ebbdb::{Code, Result};
 use std::io::{self, BufReader, ErrorKind, Write};
@@ -206,7 +206,7 @@ impl Conversation<'_> {
             Some(set) => set.run(seat.id, database, name, command),
             None => shared.store.database(database).run_raw_command_for(seat.id, command),
         }?;
-        if matches!(name, "insert" | "update" | "delete") {
+        if CommandKind::of(name) == Some(CommandKind::DocumentWrite) {
             shared.refusals.of_statements(database, name, command, &reply);
         }
         Ok(reply)
