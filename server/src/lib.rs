@@ -7,4 +7,4 @@ pub mod security;
 mod tcp;
 
 pub use error::{Error, Result};
-pub use tcp::{Limits, Server, Setup, raise_file_limit};
+pub use tcp::{Deployment, Limits, Server, Setup, raise_file_limit};

@@ -72,7 +72,7 @@ fn plan(
     while let Some(Job { database, command, attempt, .. }) = jobs.get(replies.len()) {
         replies.push(match *attempt {
             Some(attempt) => {
-                run_once(group, attempt, set.replica.store().now(), database, command)?
+                run_once(group, attempt, set.replica.store().now(), database, command)?.reply
             }
             None => group.run(database, command).map(|(reply, _)| reply),
         });

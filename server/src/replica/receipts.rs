@@ -22,6 +22,21 @@ pub(super) struct Attempt {
     number: i64,
 }
 
+/// The two records that a session can have in the store.
+#[derive(Clone, Copy)]
+enum RecordKind {
+    /// The number of its last write, and the reply unless that quotes a document.
+    Receipt,
+    /// The reply to its last write, if that quotes a document.
+    QuotingReply,
+}
+
+/// How one write of a shared commit went. The commit goes on even if this write was refused.
+pub(super) struct WriteOutcome {
+    /// What its client is sent once the commit has been made.
+    pub reply: Result<RawDocumentBuf>,
+}
+
 impl Attempt {
     pub fn of(command: &RawDocument) -> Result<Option<Self>> {
         if command.get("autocommit")?.is_some() {
@@ -41,20 +56,23 @@ impl Attempt {
         }
     }
 
-    /// The `_id` of the session's receipt, or of the reply that is kept apart.
-    fn id(&self, is_quote: bool) -> RawBsonRef<'_> {
-        let subtype = if is_quote { BinarySubtype::Generic } else { BinarySubtype::Uuid };
+    /// The `_id` under which the session's record of this kind is stored.
+    fn key(&self, kind: RecordKind) -> RawBsonRef<'_> {
+        let subtype = match kind {
+            RecordKind::Receipt => BinarySubtype::Uuid,
+            RecordKind::QuotingReply => BinarySubtype::Generic,
+        };
         RawBsonRef::Binary(RawBinaryRef { subtype, bytes: &self.session })
     }
 
-    fn receipt(
+    fn record(
         &self,
-        is_quote: bool,
+        kind: RecordKind,
         until: DateTime,
         reply: Option<&RawDocument>,
     ) -> RawDocumentBuf {
         let mut receipt = rawdoc! { "number": self.number, "until": until };
-        receipt.append(cstr!("_id"), self.id(is_quote));
+        receipt.append(cstr!("_id"), self.key(kind));
         reply.into_iter().for_each(|reply| receipt.append(cstr!("reply"), reply));
         receipt
     }
@@ -65,46 +83,53 @@ impl Attempt {
     }
 }
 
-/// The inner result is the client's. The outer one fails the whole commit.
+/// Runs `command` as part of `group`, or gives the reply of the attempt that already made this write.
+///
+/// An error means that the group's commit must not be made: it might hold a write without its
+/// receipt. A refusal of this write alone is in the [`WriteOutcome`].
 pub(super) fn run_once(
     group: Group,
     attempt: Attempt,
     now: DateTime,
     database: &str,
     command: &RawDocument,
-) -> Result<Result<RawDocumentBuf>> {
-    if let Some(last) = group.receipt(attempt.id(false))? {
+) -> Result<WriteOutcome> {
+    if let Some(last) = group.receipt(attempt.key(RecordKind::Receipt))? {
         let number = last.get_i64("number")?;
         if number > attempt.number {
-            return Ok(Err(Error::refused(
-                Code::TRANSACTION_TOO_OLD,
-                "the session has made a later write since",
-            )));
+            let message = "the session has made a later write since";
+            return Ok(WriteOutcome {
+                reply: Err(Error::refused(Code::TRANSACTION_TOO_OLD, message)),
+            });
         }
         if number == attempt.number {
-            let quote = group.receipt(attempt.id(true))?;
+            let quote = group.receipt(attempt.key(RecordKind::QuotingReply))?;
             let message = "the write was made before, and its reply has been erased with the document that it quoted";
             let reply = [last].iter().chain(&quote).find_map(|receipt| attempt.reply_in(receipt));
-            return Ok(
-                reply.ok_or_else(|| Error::refused(Code::INCOMPLETE_TRANSACTION_HISTORY, message))
-            );
+            let reply =
+                reply.ok_or_else(|| Error::refused(Code::INCOMPLETE_TRANSACTION_HISTORY, message));
+            return Ok(WriteOutcome { reply });
         }
     }
     let before = group.bytes();
     let (reply, deadline) = match group.run(database, command) {
         // Nothing was written, so it may as well run again.
-        Err(refusal) if group.bytes() == before => return Ok(Err(refusal)),
+        Err(refusal) if group.bytes() == before => return Ok(WriteOutcome { reply: Err(refusal) }),
         outcome => outcome?,
     };
     let quotes = ["value", "upserted", "writeErrors"]
         .iter()
         .any(|name| ebbdb_index::field(&reply, name).is_some());
     let until = now.saturating_add_duration(KEPT);
-    group.keep_receipt(attempt.receipt(false, until, Some(&*reply).filter(|_| !quotes)))?;
+    group.keep_receipt(attempt.record(
+        RecordKind::Receipt,
+        until,
+        Some(&*reply).filter(|_| !quotes),
+    ))?;
     if quotes {
         let until = now.saturating_add_duration(QUOTE_KEPT).min(deadline);
         // One that is too large to keep is only missed by a retry.
-        let _ = group.keep_receipt(attempt.receipt(true, until, Some(&reply)));
+        let _ = group.keep_receipt(attempt.record(RecordKind::QuotingReply, until, Some(&reply)));
     }
-    Ok(Ok(reply))
+    Ok(WriteOutcome { reply: Ok(reply) })
 }

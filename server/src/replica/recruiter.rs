@@ -31,11 +31,13 @@ pub(super) fn run(set: &Set) {
         let probes = probe_all(set, &mut links);
         set.probes.lock().clone_from(&probes);
         let mut warnings = set.warnings(&probes);
-        let is_settled =
-            set.has_begun() && (!set.agreement.leads() || recruit(set, &probes) == Some(false));
-        match (!set.has_begun()).then(|| found(set, &probes)) {
-            Some(Err(error)) => return set.end(Some(error)),
-            obstacle => warnings.extend(obstacle.and_then(Result::ok).flatten()),
+        let is_settled = set.has_begun()
+            && (!set.agreement.leads() || recruit(set, &probes) == Some(Progress::Settled));
+        if !set.has_begun() {
+            match found(set, &probes) {
+                Ok(warning) => warnings.extend(warning),
+                Err(error) => return set.end(Some(error)),
+            }
         }
         log.update(warnings);
         wait = if is_settled { WHEN_SETTLED } else { WHILE_UNSETTLED };
@@ -135,8 +137,18 @@ fn found(set: &Set, probes: &Probes) -> Result<Option<String>> {
     Ok(None)
 }
 
-/// Takes one step towards the roster, and says whether there was one. `None` if it failed.
-fn recruit(set: &Set, probes: &Probes) -> Option<bool> {
+/// Whether Raft's membership is still on its way to the roster.
+#[derive(Clone, Copy, PartialEq)]
+enum Progress {
+    /// A step was taken, or a learner is catching up, so look again soon.
+    Changing,
+    /// Nothing can be done until the roster changes or a member that is down comes back.
+    Settled,
+}
+
+/// Takes one step that brings Raft's membership closer to the roster. `None` if the step failed or
+/// cannot be taken yet.
+fn recruit(set: &Set, probes: &Probes) -> Option<Progress> {
     let Some(roster) = set.roster() else {
         let first = Roster {
             name: set.given.name.clone(),
@@ -144,7 +156,7 @@ fn recruit(set: &Set, probes: &Probes) -> Option<bool> {
             version: 1,
             hosts: set.given.hosts.clone(),
         };
-        return set.agreement.propose(Proposal::Roster(first)).ok().map(|_| true);
+        return set.agreement.propose(Proposal::Roster(first)).ok().map(|_| Progress::Changing);
     };
     let metrics = set.metrics();
     metrics.purged?;
@@ -162,7 +174,7 @@ fn recruit(set: &Set, probes: &Probes) -> Option<bool> {
             .agreement
             .while_leading(|raft| raft.add_learner(id, host.clone(), false))?
             .ok()
-            .map(|_| true);
+            .map(|_| Progress::Changing);
     }
 
     // One whose address another has taken was wiped.
@@ -203,7 +215,11 @@ fn recruit(set: &Set, probes: &Probes) -> Option<bool> {
     } else if can_agree && (next != voters || membership.get_joint_config().len() > 1) {
         ChangeMembers::ReplaceAllVoters(next)
     } else {
-        return Some(wanted.len() > voters.len());
+        let has_learners = wanted.len() > voters.len();
+        return Some(if has_learners { Progress::Changing } else { Progress::Settled });
     };
-    set.agreement.while_leading(|raft| raft.change_membership(change, false))?.ok().map(|_| true)
+    set.agreement
+        .while_leading(|raft| raft.change_membership(change, false))?
+        .ok()
+        .map(|_| Progress::Changing)
 }

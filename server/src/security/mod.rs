@@ -6,8 +6,8 @@ mod tls;
 mod users;
 
 pub(crate) use ownership::give_to_owner_of;
-pub(crate) use tls::Duplex;
 pub use tls::Tls;
+pub(crate) use tls::{Duplex, PeerCertificate};
 pub use users::Users;
 pub(crate) use users::Verifier;
 

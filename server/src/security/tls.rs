@@ -18,6 +18,15 @@ pub(crate) trait Duplex: Read + Write + Send + Sync {}
 
 impl<T: Read + Write + Send + Sync> Duplex for T {}
 
+/// What the other end of a connection has shown in the TLS handshake.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum PeerCertificate {
+    /// Nothing, as is usual for a driver, or there was no handshake.
+    None,
+    /// A certificate that the members' authority has signed. Any other fails the handshake.
+    Member,
+}
+
 /// A server's certificate, and the authority by which it knows the other members of its set.
 #[derive(Clone, Debug)]
 pub struct Tls {
@@ -91,18 +100,20 @@ impl Tls {
         self.member.is_some()
     }
 
-    /// Shakes hands with a client, and says whether it has shown a member's certificate.
+    /// Shakes hands with a client.
     pub(crate) fn accept<'a>(
         &self,
         mut socket: &'a TcpStream,
-    ) -> io::Result<(Box<dyn Duplex + 'a>, bool)> {
+    ) -> io::Result<(Box<dyn Duplex + 'a>, PeerCertificate)> {
         let mut connection =
             ServerConnection::new(Arc::clone(&self.server)).map_err(io::Error::other)?;
         while connection.is_handshaking() {
             connection.complete_io(&mut socket)?;
         }
-        let is_member = connection.peer_certificates().is_some();
-        Ok((Box::new(StreamOwned::new(connection, socket)), is_member))
+        let certificate = connection
+            .peer_certificates()
+            .map_or(PeerCertificate::None, |_| PeerCertificate::Member);
+        Ok((Box::new(StreamOwned::new(connection, socket)), certificate))
     }
 
     /// Speaks to the member `host`, whose certificate must have that name.

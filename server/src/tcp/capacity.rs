@@ -1,5 +1,6 @@
 //! How the process's file descriptors are shared out, so that connections never take the store's.
 
+use super::Deployment;
 use crate::replica::MAX_MEMBER_CONNECTIONS;
 use crate::{Error, Result};
 #[cfg(unix)]
@@ -42,11 +43,11 @@ fn file_limit() -> Option<usize> {
 
 impl Capacity {
     /// For `wanted` clients, or as many as the limit on open files has room for.
-    pub fn of_process(wanted: usize, in_set: bool) -> Result<Self> {
+    pub fn of_process(wanted: usize, deployment: Deployment) -> Result<Self> {
         let limit = file_limit();
         let open = std::fs::read_dir("/dev/fd").map_or(0, Iterator::count);
         let capacity =
-            Self::within(limit.unwrap_or(usize::MAX).saturating_sub(open), wanted, in_set);
+            Self::within(limit.unwrap_or(usize::MAX).saturating_sub(open), wanted, deployment);
         if capacity.clients < wanted {
             let needed = wanted.saturating_add(open + FOR_FILES + 2 * capacity.members + WAITING.1);
             if capacity.clients == 0 {
@@ -63,8 +64,11 @@ impl Capacity {
         Ok(capacity)
     }
 
-    fn within(free: usize, wanted: usize, in_set: bool) -> Self {
-        let members = if in_set { MAX_MEMBER_CONNECTIONS } else { 0 };
+    fn within(free: usize, wanted: usize, deployment: Deployment) -> Self {
+        let members = match deployment {
+            Deployment::Standalone => 0,
+            Deployment::ReplicaSet => MAX_MEMBER_CONNECTIONS,
+        };
         let waiting = (free / 16).clamp(WAITING.0, WAITING.1);
         // A member calls the others as they call it.
         let kept = FOR_FILES + 2 * members + waiting;

@@ -2,7 +2,7 @@
 
 use super::login::{Login, MAX_ANONYMOUS_BYTES};
 use super::{Connection, Seat, admin, members, socket};
-use crate::security::Duplex;
+use crate::security::{Duplex, PeerCertificate};
 use bson::{RawDocument, RawDocumentBuf, rawdoc};
 use ebbdb::wire::{
     self, CommandKind, Envelope, Fault, Handler, MAX_MESSAGE_BYTES, ReplyForm, Request, Response,
@@ -19,11 +19,20 @@ struct Conversation<'a> {
     seat: &'a Seat,
     socket: &'a TcpStream,
     login: Login,
-    /// False if it came when the server was full.
-    has_place: bool,
-    has_member_certificate: bool,
-    /// From then on the connection carries the members' own protocol.
-    is_member: bool,
+    certificate: PeerCertificate,
+    admission: Admission,
+}
+
+/// How far a connection has been let in. A client may still have to log in.
+#[derive(Clone, Copy, PartialEq)]
+enum Admission {
+    /// It came when the server was full. Its first message is read all the same, since it may be
+    /// from a member, and a driver shows a refusal only as the reply to its handshake.
+    OverLimit,
+    /// It counts as one of the clients.
+    Client,
+    /// It is from another member of the set, and carries the members' own protocol from now on.
+    Member,
 }
 
 impl Connection {
@@ -35,21 +44,24 @@ impl Connection {
 
 fn converse(seat: &Seat, socket: &TcpStream) -> io::Result<()> {
     let (shared, stall) = (&seat.shared, seat.shared.setup.limits.stall);
-    let has_place = shared.seats.has_place(seat.id);
+    let (admission, timeout) = if shared.seats.has_place(seat.id) {
+        (Admission::Client, stall)
+    } else {
+        (Admission::OverLimit, stall.min(WAITING_PATIENCE))
+    };
     socket::prepare(socket)?;
-    socket::set_patience(socket, if has_place { stall } else { stall.min(WAITING_PATIENCE) })?;
-    let (stream, has_member_certificate): (Box<dyn Duplex>, _) = match &shared.setup.tls {
+    socket::set_patience(socket, timeout)?;
+    let (stream, certificate): (Box<dyn Duplex>, _) = match &shared.setup.tls {
         Some(_) if !begins_as_tls(socket)? => return demand_tls(seat, socket),
         Some(tls) => tls.accept(socket).inspect_err(|cause| log_tls_failure(seat, cause))?,
-        None => (Box::new(socket), false),
+        None => (Box::new(socket), PeerCertificate::None),
     };
     let login = Login::default();
-    let mut conversation =
-        Conversation { seat, socket, login, has_place, has_member_certificate, is_member: false };
+    let mut conversation = Conversation { seat, socket, login, certificate, admission };
     let mut stream = BufReader::new(stream);
     wire::serve(&mut stream, &mut conversation)?;
     match &shared.set {
-        Some(set) if conversation.is_member => set.answer_member(&mut stream),
+        Some(set) if conversation.admission == Admission::Member => set.answer_member(&mut stream),
         _ => Ok(()),
     }
 }
@@ -124,30 +136,34 @@ impl Handler for Conversation<'_> {
         form: ReplyForm,
     ) -> io::Result<Response> {
         let (seat, shared) = (self.seat, &self.seat.shared);
-        if !self.has_place {
-            self.has_place = received.is_ok() && shared.seats.has_place(seat.id);
+        if self.admission == Admission::OverLimit {
+            // A client may have left since this one was accepted.
+            if received.is_ok() && shared.seats.has_place(seat.id) {
+                self.admission = Admission::Client;
+            }
             socket::set_patience(self.socket, shared.setup.limits.stall)?;
         }
+        let is_client = self.admission == Admission::Client;
         Ok(match received {
-            Ok(request) if self.has_place || request.name() == members::COMMAND => {
+            Ok(request) if is_client || request.name() == members::COMMAND => {
                 let reply = self.answer(&request, form);
-                if self.has_place && !self.is_member {
-                    Response::Reply(reply)
-                } else {
-                    Response::LastReply(reply)
+                match self.admission {
+                    Admission::Client => Response::Reply(reply),
+                    Admission::OverLimit | Admission::Member => Response::LastReply(reply),
                 }
             }
-            Err(fault) if self.has_place => answer_fault(seat, fault),
+            Err(fault) if is_client => answer_fault(seat, fault),
             _ => Response::LastReply(turn_away(seat)),
         })
     }
 
     fn may_idle(&self) -> bool {
-        self.has_place
+        self.admission == Admission::Client
     }
 
     fn max_message_bytes(&self) -> usize {
-        if self.has_place && self.is_admitted() { MAX_MESSAGE_BYTES } else { MAX_ANONYMOUS_BYTES }
+        let is_trusted = self.admission == Admission::Client && self.is_authorized();
+        if is_trusted { MAX_MESSAGE_BYTES } else { MAX_ANONYMOUS_BYTES }
     }
 
     fn count_exchange(&mut self, request_bytes: usize, reply_bytes: usize) {
@@ -156,7 +172,7 @@ impl Handler for Conversation<'_> {
 }
 
 impl Conversation<'_> {
-    fn is_admitted(&self) -> bool {
+    fn is_authorized(&self) -> bool {
         self.seat.shared.setup.users.is_none() || self.login.user.is_some()
     }
 
@@ -173,7 +189,7 @@ impl Conversation<'_> {
         }
         let outcome = match self.login.run(seat, name, command) {
             Some(outcome) => outcome,
-            None if self.is_admitted() => self
+            None if self.is_authorized() => self
                 .run(database, name, command)
                 .inspect_err(|error| shared.refusals.of_command(database, name, command, error)),
             None if wire::is_handshake(name) => self.run(database, name, command),
@@ -189,10 +205,10 @@ impl Conversation<'_> {
 
     fn admit_member(&mut self, command: &RawDocument) -> RawDocumentBuf {
         let seat = self.seat;
-        if let Err(obstacle) = members::admit(&seat.shared, command, self.has_member_certificate) {
-            return refuse(seat, Code::UNAUTHORIZED, obstacle);
+        if let Err(reason) = members::admit(&seat.shared, command, self.certificate) {
+            return refuse(seat, Code::UNAUTHORIZED, reason);
         }
-        self.is_member = true;
+        self.admission = Admission::Member;
         seat.shared.seats.note_member(seat.id);
         rawdoc! { "ok": 1.0 }
     }

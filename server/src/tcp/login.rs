@@ -24,8 +24,12 @@ pub(super) struct Login {
 enum Step {
     #[default]
     None,
-    /// And whether the client will do without a last, empty exchange.
-    Challenged(Box<Challenge>, bool),
+    /// The client's proof is due. With `skip_empty_exchange` the reply to that ends the login.
+    /// Without it, the client sends one more message, which is empty.
+    Challenged {
+        challenge: Box<Challenge>,
+        skip_empty_exchange: bool,
+    },
     Proven,
 }
 
@@ -92,11 +96,14 @@ impl Login {
         let (verifier, nonce) =
             prepared.map_err(|error| Error::refused(Code::INTERNAL_ERROR, error.to_string()))?;
         let challenge = greeting.challenge(verifier, &BASE64_STANDARD.encode(nonce));
-        let is_brief = command
+        let skip = command
             .get_document("options")
             .and_then(|options| options.get_bool("skipEmptyExchange"));
         let answer = reply(&challenge.message, false);
-        self.step = Step::Challenged(Box::new(challenge), is_brief.unwrap_or(false));
+        self.step = Step::Challenged {
+            challenge: Box::new(challenge),
+            skip_empty_exchange: skip.unwrap_or(false),
+        };
         Ok(answer)
     }
 
@@ -104,10 +111,10 @@ impl Login {
         match step {
             Step::None => Err(failed("no login is under way: begin with `saslStart`")),
             Step::Proven => Ok(reply("", true)),
-            Step::Challenged(challenge, is_brief) => {
+            Step::Challenged { challenge, skip_empty_exchange } => {
                 let proof = challenge.check(payload(command)?).ok_or_else(refused)?;
                 (self.user, self.step) = (Some(challenge.user), Step::Proven);
-                Ok(reply(&proof, is_brief))
+                Ok(reply(&proof, skip_empty_exchange))
             }
         }
     }

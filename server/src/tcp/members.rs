@@ -1,7 +1,7 @@
 //! The command with which one member of a replica set opens a connection to another.
 
 use super::Shared;
-use crate::security::Duplex;
+use crate::security::{Duplex, PeerCertificate};
 use bson::{RawDocument, rawdoc};
 use ebbdb::wire::{self, Envelope};
 use std::io::{self, BufReader};
@@ -12,11 +12,11 @@ pub(super) const COMMAND: &str = "ebbMember";
 pub(super) fn admit(
     shared: &Shared,
     command: &RawDocument,
-    has_certificate: bool,
+    certificate: PeerCertificate,
 ) -> Result<(), &'static str> {
     match &shared.set {
         // Without TLS a member has no users either, and listens on loopback alone.
-        _ if shared.setup.tls.is_some() && !has_certificate => {
+        _ if shared.setup.tls.is_some() && certificate != PeerCertificate::Member => {
             Err("a member must show a certificate that --member-ca has signed")
         }
         None => Err("the server was started without --replica-set"),

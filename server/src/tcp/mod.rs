@@ -18,7 +18,7 @@ mod traffic;
 
 pub use capacity::raise_file_limit;
 pub(crate) use members::introduce_member;
-pub use setup::{Limits, Setup};
+pub use setup::{Deployment, Limits, Setup};
 
 use crate::logging::Throttle;
 use crate::replica::{Member, Set};
@@ -91,7 +91,9 @@ impl Server {
     }
 
     fn listen(store: Store, set: Option<Arc<Set>>, setup: Setup) -> Result<Self> {
-        setup.check(set.is_some())?;
+        let deployment =
+            if set.is_some() { Deployment::ReplicaSet } else { Deployment::Standalone };
+        setup.check(deployment)?;
         let address = setup.address;
         let cannot_listen = |cause| {
             Error::new(format!(
@@ -99,12 +101,12 @@ impl Server {
             ))
         };
         let listener = socket::listen(address).map_err(cannot_listen)?;
-        let capacity = Capacity::of_process(setup.limits.connections, set.is_some())?;
+        let capacity = Capacity::of_process(setup.limits.connections, deployment)?;
         let shared = Arc::new(Shared {
             store,
             set,
             address: listener.local_addr().map_err(cannot_listen)?,
-            seats: Seats::new(capacity, setup.users.is_some()),
+            seats: Seats::new(capacity, &setup),
             setup,
             started: Instant::now(),
             traffic: Traffic::default(),

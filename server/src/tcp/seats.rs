@@ -3,6 +3,7 @@
 //! A connection counts from when it is accepted until its socket is closed, so the process never
 //! has more than its [`Capacity`], however fast they come.
 
+use super::Setup;
 use super::capacity::Capacity;
 use ebbdb::ClientId;
 use parking_lot::{Condvar, Mutex};
@@ -58,8 +59,8 @@ pub(super) struct Counts {
 }
 
 impl Seats {
-    pub fn new(capacity: Capacity, needs_login: bool) -> Self {
-        let newcomer = if needs_login { Standing::Anonymous } else { Standing::Client };
+    pub fn new(capacity: Capacity, setup: &Setup) -> Self {
+        let newcomer = if setup.users.is_some() { Standing::Anonymous } else { Standing::Client };
         Self { capacity, newcomer, table: Mutex::default(), freed: Condvar::new() }
     }
 

@@ -34,6 +34,15 @@ pub struct Setup {
     pub users: Option<Users>,
 }
 
+/// Whether a server has its store to itself.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Deployment {
+    /// It serves a single store.
+    Standalone,
+    /// It serves a [`Member`](crate::replica::Member), and the other members connect to it too.
+    ReplicaSet,
+}
+
 impl Setup {
     /// On loopback, and open to anyone there.
     pub fn loopback(port: u16) -> Self {
@@ -45,8 +54,8 @@ impl Setup {
         }
     }
 
-    /// Refuses what would let in more than was meant. `in_set` is for a [`Member`](crate::replica::Member).
-    pub fn check(&self, in_set: bool) -> Result<()> {
+    /// Refuses what would let in more than was meant.
+    pub fn check(&self, deployment: Deployment) -> Result<()> {
         let (ip, is_secure) = (self.address.ip(), self.tls.is_some() && self.users.is_some());
         if !ip.is_loopback() && !is_secure {
             return Err(Error::new(format!(
@@ -62,6 +71,7 @@ impl Setup {
             return Err(Error::new("the file of users is empty: add one with `ebb user add`"));
         }
         let is_guarded = self.users.is_some() || self.tls.is_some();
+        let in_set = deployment == Deployment::ReplicaSet;
         // Or one member could hand out what the others guard.
         if in_set && is_guarded && !(is_secure && self.tls.as_ref().is_some_and(Tls::knows_members))
         {

@@ -8,7 +8,7 @@ use clap::builder::NonEmptyStringValueParser;
 use ebbdb::{Durability, Options, Store};
 use ebbdb_server::replica::{Host, Member, Membership};
 use ebbdb_server::security::{Tls, Users};
-use ebbdb_server::{Limits, Server, Setup, logging, raise_file_limit};
+use ebbdb_server::{Deployment, Limits, Server, Setup, logging, raise_file_limit};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
@@ -154,7 +154,10 @@ impl Arguments {
                 .transpose()?,
             users: self.users.as_ref().map(Users::in_file),
         };
-        setup.check(self.replica_set.is_some())?;
+        setup.check(match self.replica_set {
+            Some(_) => Deployment::ReplicaSet,
+            None => Deployment::Standalone,
+        })?;
         Ok(setup)
     }
 

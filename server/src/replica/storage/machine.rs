@@ -87,17 +87,19 @@ impl Machine {
     fn apply_entry(&self, entry: Entry) -> io::Result<Verdict> {
         let mut next = self.0.applied.lock().clone();
         next.log_id = Some(entry.log_id);
-        let (mut verdict, mut accepted, mut changes_members) =
-            (Verdict::Applied, bytes::Bytes::new(), false);
+        let (mut verdict, mut accepted, mut notes) =
+            (Verdict::Applied, bytes::Bytes::new(), Vec::new());
         match entry.payload {
             EntryPayload::Blank => {}
             EntryPayload::Membership(voters) => {
-                (next.voters, changes_members) = (Voters::new(next.log_id, voters), true);
+                next.voters = Voters::new(next.log_id, voters);
+                notes.push(next.members_note()?);
             }
             EntryPayload::Normal(Proposal::Roster(roster))
                 if roster.version - 1 == next.roster.as_ref().map_or(0, |old| old.version) =>
             {
-                (next.roster, changes_members) = (Some(roster), true);
+                next.roster = Some(roster);
+                notes.push(next.members_note()?);
             }
             EntryPayload::Normal(Proposal::Commit { base, millis, effects })
                 if base == next.version =>
@@ -109,7 +111,8 @@ impl Machine {
             }
             EntryPayload::Normal(_) => verdict = Verdict::Stale,
         }
-        self.0.replica.apply(&accepted, next.notes(changes_members)?).map_err(for_log)?;
+        notes.push(next.progress_note()?);
+        self.0.replica.apply(&accepted, notes).map_err(for_log)?;
         *self.0.applied.lock() = next;
         Ok(verdict)
     }

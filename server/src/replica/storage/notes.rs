@@ -40,12 +40,13 @@ impl Applied {
         Ok(Self { log_id, version, millis, voters, roster })
     }
 
-    /// The members seldom change, so they have a note of their own.
-    pub(super) fn notes(&self, with_members: bool) -> io::Result<Vec<RawDocumentBuf>> {
-        let members = with_members.then(|| note(MEMBERS, &(&self.voters, &self.roster)));
-        members
-            .into_iter()
-            .chain([note(PROGRESS, &(self.log_id, self.version, self.millis))])
-            .collect()
+    /// The note that goes with every entry.
+    pub(super) fn progress_note(&self) -> io::Result<RawDocumentBuf> {
+        note(PROGRESS, &(self.log_id, self.version, self.millis))
+    }
+
+    /// The members seldom change, so they have a note of their own, written only when they do.
+    pub(super) fn members_note(&self) -> io::Result<RawDocumentBuf> {
+        note(MEMBERS, &(&self.voters, &self.roster))
     }
 }
