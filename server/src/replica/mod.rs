@@ -4,33 +4,33 @@
 //! | --- | --- |
 //! | Raft's log, and the store as its state machine | `storage/` |
 //! | members' calls to each other | `network/` |
-//! | turning the store's plans into Raft's entries; who is primary | `agreement` |
-//! | a driver's command: who may answer it, and how | `routing`, `groups`, `receipts` |
+//! | turning the store's plans into Raft's entries; who is primary | `consensus` |
+//! | a driver's command: who may answer it, and how | `routing`, `write_batching`, `retryable_writes` |
 //! | what drivers and operators are told | `status`, `reconfig`, `warnings` |
-//! | founding the set, and keeping its members as the roster says | `recruiter` |
-//! | taking over, marking time, erasing Raft's log | `steward` |
+//! | founding the set, and keeping its members as the roster says | `membership` |
+//! | taking over, marking time, erasing Raft's log | `chores` |
 //!
 //! Only Raft itself runs on Tokio. Everything else is a thread that blocks, as in a single server.
 
-mod agreement;
-mod groups;
+mod chores;
+mod consensus;
 mod host;
+mod membership;
 mod network;
-mod receipts;
 mod reconfig;
-mod recruiter;
+mod retryable_writes;
 mod routing;
 mod status;
-mod steward;
 mod storage;
 mod types;
 mod warnings;
+mod write_batching;
 
 pub use host::Host;
 
 use crate::security::Tls;
 use crate::{Error, Result};
-use agreement::Agreement;
+use consensus::RaftConsensus;
 use ebbdb::replica::Replica;
 use ebbdb::{Durability, Options, Store};
 use network::{Dialer, Probe, Probes};
@@ -40,7 +40,7 @@ use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
-use storage::{Machine, RaftLog};
+use storage::{RaftLog, StateMachine};
 use types::{MemberId, Raft};
 
 /// More would slow every write down, and no more can vote in MongoDB.
@@ -53,7 +53,7 @@ pub(crate) const MAX_MEMBER_CONNECTIONS: usize = (MAX_MEMBERS - 1) * MAX_LINKS;
 
 /// What a member is told when it starts.
 #[derive(Clone, Debug)]
-pub struct Membership {
+pub struct MemberSetup {
     /// The set's name, which drivers know it by.
     pub name: String,
     /// The members to found the set with, this one among them. Later the set knows them itself.
@@ -66,19 +66,19 @@ pub struct Membership {
 
 /// One running member of a replica set. It needs a [`Server`](crate::Server) to be reached.
 pub struct Member {
-    pub(crate) set: Arc<Set>,
+    pub(crate) set: Arc<ReplicaSet>,
     threads: Vec<JoinHandle<()>>,
     runtime: Option<tokio::runtime::Runtime>,
 }
 
 /// The set, as one member knows it.
-pub(crate) struct Set {
+pub(crate) struct ReplicaSet {
     id: MemberId,
-    given: Membership,
+    setup: MemberSetup,
     raft: Raft,
-    agreement: Arc<Agreement>,
+    consensus: Arc<RaftConsensus>,
     log: RaftLog,
-    machine: Machine,
+    machine: StateMachine,
     replica: Replica,
     dialer: Dialer,
     /// Whether the store has collections from before it was a member.
@@ -86,13 +86,13 @@ pub(crate) struct Set {
     /// Whether a member of a set has asked for it, so that it must found none.
     is_expected: AtomicBool,
     probes: Mutex<Probes>,
-    writes: Mutex<Option<mpsc::Sender<groups::Job>>>,
-    ending: Mutex<Ending>,
-    ended: Condvar,
+    writes: Mutex<Option<mpsc::Sender<write_batching::QueuedWrite>>>,
+    shutdown: Mutex<Shutdown>,
+    shutdown_begun: Condvar,
 }
 
 #[derive(Default)]
-struct Ending {
+struct Shutdown {
     has_begun: bool,
     failure: Option<Error>,
 }
@@ -124,20 +124,20 @@ fn raft_config(name: &str) -> openraft::Config {
 
 impl Member {
     /// Opens or makes the member's store in `dir`, and begins to look for the others.
-    pub fn start(dir: &Path, options: Options, given: Membership) -> Result<Self> {
-        let mut dialer = Dialer::new(given.name.clone(), given.tls.clone());
-        dialer.check(&given.hosts).map_err(Error::new)?;
+    pub fn start(dir: &Path, options: Options, setup: MemberSetup) -> Result<Self> {
+        let mut dialer = Dialer::new(setup.name.clone(), setup.tls.clone());
+        dialer.check(&setup.hosts).map_err(Error::new)?;
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_time().build();
         let runtime = runtime.map_err(|cause| failure("cannot start threads", cause))?;
-        let agreement = Arc::new(Agreement::new(runtime.handle().clone()));
+        let consensus = Arc::new(RaftConsensus::new(runtime.handle().clone()));
         // Raft's log makes a commit durable. The store is synced before that is purged.
-        let options = options.erase_within(given.erase_within).durability(Durability::Buffered);
-        let replica = Replica::open(dir, options, Arc::clone(&agreement) as _)?;
+        let options = options.erase_within(setup.erase_within).durability(Durability::Buffered);
+        let replica = Replica::open(dir, options, Arc::clone(&consensus) as _)?;
         let (log, machine) = storage::open(
             &dir.join(ebbdb::replica::FOLDER),
             &replica,
-            Arc::clone(&agreement.applied),
+            Arc::clone(&consensus.applied),
         )
         .map_err(|cause| {
             failure("cannot open the member's files", cause)
@@ -145,7 +145,7 @@ impl Member {
                 .in_file(dir)
         })?;
         if let Some(roster) =
-            agreement.applied.lock().roster.as_ref().filter(|roster| roster.name != given.name)
+            consensus.applied.lock().roster.as_ref().filter(|roster| roster.name != setup.name)
         {
             return Err(Error::new(format!(
                 "it belongs to the set {:?}: give that name to --replica-set",
@@ -155,8 +155,8 @@ impl Member {
         }
         dialer.from = log.id();
         let brought_data =
-            agreement.applied.lock().log_id.is_none() && !replica.export()?.is_empty();
-        let config = raft_config(&given.name)
+            consensus.applied.lock().log_id.is_none() && !replica.export()?.is_empty();
+        let config = raft_config(&setup.name)
             .validate()
             .map_err(|cause| failure("Raft's settings", cause))?;
         let raft = runtime.block_on(Raft::new(
@@ -167,18 +167,18 @@ impl Member {
             machine.clone(),
         ));
         let raft = raft.map_err(|cause| failure("cannot start Raft", cause).in_file(dir))?;
-        agreement.attach(raft.clone());
-        let (writes, jobs) = mpsc::channel();
-        let set = Arc::new(Set {
+        consensus.attach(raft.clone());
+        let (writes, queue) = mpsc::channel();
+        let set = Arc::new(ReplicaSet {
             id: log.id(),
             is_expected: false.into(),
             probes: Mutex::default(),
             writes: Some(writes).into(),
-            ending: Mutex::default(),
-            ended: Condvar::new(),
-            given,
+            shutdown: Mutex::default(),
+            shutdown_begun: Condvar::new(),
+            setup,
             raft,
-            agreement,
+            consensus,
             log,
             machine,
             replica,
@@ -186,13 +186,13 @@ impl Member {
             brought_data,
         });
         let mut member = Self { set, threads: Vec::new(), runtime: Some(runtime) };
-        member.spawn("writer", move |set| groups::serve(set, &jobs))?;
-        member.spawn("steward", steward::watch)?;
-        member.spawn("eraser", |set| steward::erase(set))?;
-        member.spawn("watchdog", |set| steward::check_log_file(set))?;
-        member.spawn("builder", |set| steward::build_ahead(set))?;
-        member.spawn("timekeeper", |set| steward::keep_time(set))?;
-        member.spawn("recruiter", |set| recruiter::run(set))?;
+        member.spawn("writer", move |set| write_batching::serve(set, &queue))?;
+        member.spawn("supervisor", chores::supervise)?;
+        member.spawn("eraser", |set| chores::erase(set))?;
+        member.spawn("watchdog", |set| chores::check_log_file(set))?;
+        member.spawn("builder", |set| chores::build_ahead(set))?;
+        member.spawn("timekeeper", |set| chores::keep_time(set))?;
+        member.spawn("membership", |set| membership::run(set))?;
         Ok(member)
     }
 
@@ -203,7 +203,7 @@ impl Member {
 
     /// Whether it cannot go on. [`Member::close`] then says why.
     pub fn has_failed(&self) -> bool {
-        self.set.ending.lock().has_begun
+        self.set.shutdown.lock().has_begun
     }
 
     /// Leaves the set's work to the others, and closes the store.
@@ -220,15 +220,19 @@ impl Member {
         self.threads.drain(..).for_each(|thread| drop(thread.join()));
         // So that a member that has stopped holds what a single store would.
         let last =
-            self.set.agreement.applied.lock().log_id.filter(|_| self.set.replica.sync().is_ok());
+            self.set.consensus.applied.lock().log_id.filter(|_| self.set.replica.sync().is_ok());
         let _ = last.map(|last| self.set.log.erase_through(last));
         let closed = self.store().clone().close();
         runtime.shutdown_timeout(Duration::from_secs(1));
-        self.set.ending.lock().failure.take().map_or(Ok(()), Err)?;
+        self.set.shutdown.lock().failure.take().map_or(Ok(()), Err)?;
         closed.map_err(|error| Error::for_log(&error))
     }
 
-    fn spawn(&mut self, name: &str, work: impl FnOnce(&Arc<Set>) + Send + 'static) -> Result<()> {
+    fn spawn(
+        &mut self,
+        name: &str,
+        work: impl FnOnce(&Arc<ReplicaSet>) + Send + 'static,
+    ) -> Result<()> {
         let set = Arc::clone(&self.set);
         let thread =
             std::thread::Builder::new().name(format!("ebb-{name}")).spawn(move || work(&set));
@@ -245,21 +249,25 @@ impl Drop for Member {
     }
 }
 
-impl Set {
+impl ReplicaSet {
     /// Tells the member's threads to end.
     fn end(&self, failure: Option<Error>) {
-        let mut ending = self.ending.lock();
-        if !std::mem::replace(&mut ending.has_begun, true) {
-            ending.failure = failure;
+        let mut shutdown = self.shutdown.lock();
+        if !std::mem::replace(&mut shutdown.has_begun, true) {
+            shutdown.failure = failure;
         }
-        self.agreement.stand_down();
-        self.ended.notify_all();
+        self.consensus.step_down();
+        self.shutdown_begun.notify_all();
     }
 
     /// Waits, and says whether the member goes on.
     fn pause(&self, time: Duration) -> bool {
-        let mut ending = self.ending.lock();
-        self.ended.wait_while_until(&mut ending, |ending| !ending.has_begun, Instant::now() + time);
-        !ending.has_begun
+        let mut shutdown = self.shutdown.lock();
+        self.shutdown_begun.wait_while_until(
+            &mut shutdown,
+            |shutdown| !shutdown.has_begun,
+            Instant::now() + time,
+        );
+        !shutdown.has_begun
     }
 }

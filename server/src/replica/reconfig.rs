@@ -1,7 +1,7 @@
 //! `replSetGetConfig` and `replSetReconfig`, with which mongosh's `rs.add` and `rs.remove` work.
 
-use super::types::{Proposal, Roster, Verdict};
-use super::{Host, Set};
+use super::types::{ApplyOutcome, Proposal, Roster};
+use super::{Host, ReplicaSet};
 use bson::{Document, RawDocument, doc};
 use ebbdb::{Code, Error, Result};
 
@@ -18,7 +18,7 @@ fn refuse_others(given: &RawDocument, known: &[&str]) -> Result<()> {
     })
 }
 
-impl Set {
+impl ReplicaSet {
     pub(super) fn config(&self) -> Result<Document> {
         let Roster { name, version, hosts, .. } = self.known_roster()?;
         let members = hosts
@@ -65,9 +65,9 @@ impl Set {
         });
         let hosts = hosts.collect::<Result<Vec<_>>>()?;
         self.dialer.check(&hosts).map_err(invalid)?;
-        match self.agreement.propose(Proposal::Roster(Roster { version: next, hosts, ..old }))? {
-            Verdict::Applied => Ok(doc! { "ok": 1.0 }),
-            Verdict::Stale => {
+        match self.consensus.propose(Proposal::Roster(Roster { version: next, hosts, ..old }))? {
+            ApplyOutcome::Applied => Ok(doc! { "ok": 1.0 }),
+            ApplyOutcome::Stale => {
                 Err(invalid("the configuration has changed meanwhile: read it again"))
             }
         }

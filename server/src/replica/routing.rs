@@ -1,15 +1,15 @@
 //! Which member may answer a driver's command, and what it must make sure of first.
 
-use super::receipts::Attempt;
+use super::retryable_writes::WriteId;
 use super::status::Role;
-use super::{Set, groups};
+use super::{ReplicaSet, write_batching};
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb::replica::LOCAL_DATABASE;
 use ebbdb::wire::CommandKind;
 use ebbdb::{ClientId, Code, Error, Result};
 use ebbdb_index::{Number, field};
 
-impl Set {
+impl ReplicaSet {
     pub(crate) fn run(
         &self,
         client: ClientId,
@@ -37,26 +37,27 @@ impl Set {
         if matches!(kind, Some(CommandKind::DocumentWrite | CommandKind::CatalogWrite)) {
             self.require_primary()?;
             refuse_local(database, command)?;
-            let (attempt, plain) = (Attempt::of(command)?, self.without_demands(command)?);
-            return match attempt {
+            let (write_id, plain) = (WriteId::of(command)?, self.without_met_options(command)?);
+            return match write_id {
                 _ if kind == Some(CommandKind::DocumentWrite) && !may_touch_many(command) => {
-                    groups::submit(self, database, plain, attempt)
+                    write_batching::submit(self, database, plain, write_id)
                 }
                 Some(_) => Err(Error::refused(
                     Code::INVALID_OPTIONS,
                     "this write cannot be retried: leave out `txnNumber`",
                 )),
                 // It may find nothing to do, and then no commit shows that it looked at the latest.
-                None if self.agreement.confirm() => run(&plain),
+                None if self.consensus.confirm() => run(&plain),
                 None => Err(self.not_primary(Code::NOT_WRITABLE_PRIMARY)),
             };
         }
-        let read = || self.machine.while_whole(|| run(command));
+        let read = || self.machine.unless_installing(|| run(command));
         // A cursor stays with the member that opened it.
-        let demand = if name == "getMore" { Demand::Any } else { Demand::of(command) };
-        let as_primary = demand != Demand::Any && self.role() == Role::Primary;
-        let answer = match as_primary.then(|| self.agreement.read_latest(read)).flatten() {
-            None if demand == Demand::Primary => {
+        let preference =
+            if name == "getMore" { ReadPreference::Any } else { ReadPreference::of(command) };
+        let as_primary = preference != ReadPreference::Any && self.role() == Role::Primary;
+        let answer = match as_primary.then(|| self.consensus.read_latest(read)).flatten() {
+            None if preference == ReadPreference::Primary => {
                 return Err(self.not_primary(Code::NOT_PRIMARY_NO_SECONDARY_OK));
             }
             None => matches!(self.role(), Role::Primary | Role::Secondary).then(read),
@@ -79,7 +80,7 @@ impl Set {
     }
 
     fn not_primary(&self, code: Code) -> Error {
-        let name = &self.given.name;
+        let name = &self.setup.name;
         Error::refused(
             code,
             format!(
@@ -89,7 +90,7 @@ impl Set {
     }
 
     /// The command without what is met here: every write is durable on a majority, and made once.
-    fn without_demands(&self, command: &RawDocument) -> Result<RawDocumentBuf> {
+    fn without_met_options(&self, command: &RawDocument) -> Result<RawDocumentBuf> {
         let mut plain = RawDocumentBuf::new();
         for entry in command {
             let (name, value) = entry?;
@@ -104,7 +105,7 @@ impl Set {
 
     /// What is left of a write concern is the store's to judge.
     fn unmet_part(&self, concern: &RawDocument) -> Result<RawDocumentBuf> {
-        let majority = self.agreement.applied.lock().voters.voter_ids().count() as i32 / 2 + 1;
+        let majority = self.consensus.applied.lock().voters.voter_ids().count() as i32 / 2 + 1;
         let copies = field(concern, "w").and_then(|w| w.as_number());
         if copies.is_some_and(|copies| copies.compare(Number::Int(majority)).is_gt()) {
             let message = format!(
@@ -130,21 +131,21 @@ impl Set {
 
 /// Whom a read wants its answer from.
 #[derive(Clone, Copy, PartialEq)]
-enum Demand {
+enum ReadPreference {
     Primary,
     /// Drivers also say this on a direct connection.
-    PrimaryIfItIsOne,
+    PrimaryPreferred,
     Any,
 }
 
-impl Demand {
+impl ReadPreference {
     fn of(command: &RawDocument) -> Self {
         let text = |outer, inner| {
             command.get_document(outer).and_then(|document| document.get_str(inner)).ok()
         };
         match (text("$readPreference", "mode"), text("readConcern", "level")) {
             (None | Some("primary"), _) | (_, Some("linearizable")) => Self::Primary,
-            (Some("primaryPreferred"), _) => Self::PrimaryIfItIsOne,
+            (Some("primaryPreferred"), _) => Self::PrimaryPreferred,
             _ => Self::Any,
         }
     }

@@ -1,7 +1,7 @@
 //! A member's role, and what `hello` and `replSetGetStatus` say of the set.
 
 use super::types::{LogId, Roster, Types};
-use super::{Host, Set};
+use super::{Host, ReplicaSet};
 use bson::oid::ObjectId;
 use bson::{DateTime, Document, doc};
 use ebbdb::replica::Consensus;
@@ -31,13 +31,13 @@ impl Role {
     }
 }
 
-impl Set {
+impl ReplicaSet {
     pub(super) fn metrics(&self) -> RaftMetrics<Types> {
         self.raft.metrics().borrow_watched().clone()
     }
 
     pub(super) fn roster(&self) -> Option<Roster> {
-        self.agreement.applied.lock().roster.clone()
+        self.consensus.applied.lock().roster.clone()
     }
 
     pub(super) fn known_roster(&self) -> Result<Roster> {
@@ -53,7 +53,7 @@ impl Set {
     }
 
     pub(super) fn hosts(&self) -> Vec<Host> {
-        self.roster().map_or_else(|| self.given.hosts.clone(), |roster| roster.hosts)
+        self.roster().map_or_else(|| self.setup.hosts.clone(), |roster| roster.hosts)
     }
 
     pub(super) fn has_begun(&self) -> bool {
@@ -63,9 +63,10 @@ impl Set {
     }
 
     pub(super) fn role(&self) -> Role {
-        let leads = self.agreement.leads();
-        let applied = self.agreement.applied.lock();
-        let (Some(roster), Some(())) = (&applied.roster, self.machine.while_whole(|| ())) else {
+        let leads = self.consensus.leads();
+        let applied = self.consensus.applied.lock();
+        let (Some(roster), Some(())) = (&applied.roster, self.machine.unless_installing(|| ()))
+        else {
             return Role::Starting;
         };
         // The founder acknowledges nothing that only a minority of the first members holds.
@@ -94,7 +95,7 @@ impl Set {
             "hosts": roster.hosts.iter().map(Host::to_string).collect::<Vec<_>>(),
             "me": me,
             "secondary": role == Role::Secondary,
-            "lastWrite": { "lastWriteDate": DateTime::from_millis(self.agreement.applied.lock().millis) },
+            "lastWrite": { "lastWriteDate": DateTime::from_millis(self.consensus.applied.lock().millis) },
         };
         if let Some(primary) = metrics
             .current_leader

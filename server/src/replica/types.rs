@@ -1,7 +1,7 @@
 //! What Raft's log holds, and the types that openraft is given.
 
 use super::Host;
-use super::storage::Machine;
+use super::storage::StateMachine;
 use bytes::Bytes;
 use ebbdb::replica::Version;
 use openraft::type_config::alias::{EntryOf, LogIdOf, StoredMembershipOf, VoteOf};
@@ -12,12 +12,12 @@ openraft::declare_raft_types!(
     /// For openraft's generics.
     pub(super) Types:
         D = Proposal,
-        R = Verdict,
+        R = ApplyOutcome,
         NodeId = MemberId,
         Node = Host,
 );
 
-pub(super) type Raft = openraft::Raft<Types, Machine>;
+pub(super) type Raft = openraft::Raft<Types, StateMachine>;
 pub(super) type Entry = EntryOf<Types>;
 pub(super) type LogId = LogIdOf<Types>;
 pub(super) type Vote = VoteOf<Types>;
@@ -62,7 +62,7 @@ pub(super) enum Proposal {
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
-pub(super) enum Verdict {
+pub(super) enum ApplyOutcome {
     Applied,
     /// It was planned on another state than it met, and did nothing.
     Stale,
@@ -85,7 +85,7 @@ impl fmt::Display for Proposal {
 }
 
 /// About the memory that an entry takes.
-pub(super) fn weight(entry: &Entry) -> usize {
+pub(super) fn memory_bytes(entry: &Entry) -> usize {
     size_of::<Entry>()
         + match &entry.payload {
             openraft::EntryPayload::Normal(Proposal::Commit { effects, .. }) => effects.len(),

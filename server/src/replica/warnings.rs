@@ -1,10 +1,10 @@
 //! What the members' answers show to be wrong with a set, in words for its operator.
 
 use super::network::Probes;
-use super::{Host, Set};
+use super::{Host, ReplicaSet};
 use std::collections::BTreeSet;
 
-impl Set {
+impl ReplicaSet {
     pub(super) fn warnings(&self, probes: &Probes) -> BTreeSet<String> {
         let own_host = self.metrics().membership_config.get_node(&self.id).cloned();
         let of_host = |(host, probe): (&Host, &Result<super::Probe, String>)| match probe {
@@ -17,19 +17,19 @@ impl Set {
                 ))
             }
             Err(cause) => Some(format!("cannot reach the member {host}: {cause}")),
-            Ok(probe) => (probe.erase_within != self.given.erase_within).then(|| {
+            Ok(probe) => (probe.erase_within != self.setup.erase_within).then(|| {
                 format!(
                     "{host} has --erase-within {}: give all members the same",
                     humantime::format_duration(probe.erase_within)
                 )
             }),
         };
-        probes.iter().filter_map(of_host).chain(twins(probes)).collect()
+        probes.iter().filter_map(of_host).chain(duplicate_members(probes)).collect()
     }
 }
 
 /// Two addresses of one member, or a copy of its directory. The second is never taken in.
-fn twins(probes: &Probes) -> Option<String> {
+fn duplicate_members(probes: &Probes) -> Option<String> {
     let mut by_id: Vec<_> =
         probes.iter().filter_map(|(host, probe)| Some((probe.as_ref().ok()?.id, host))).collect();
     by_id.sort();

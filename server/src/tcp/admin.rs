@@ -1,6 +1,6 @@
 //! The commands that are about the server and its connections, not about the store.
 
-use super::Seat;
+use super::Client;
 use crate::logging::{self, Excerpt};
 use crate::security::scram::MECHANISM;
 use bson::{Document, RawArrayBuf, RawDocument, RawDocumentBuf, rawdoc};
@@ -17,38 +17,40 @@ const GENERIC_FIELDS: &[&str] = &[
 
 /// The reply to the command `name`, unless it is the store's to answer.
 pub(super) fn run(
-    seat: &Seat,
+    client: &Client,
     user: Option<&str>,
     name: &str,
     command: &RawDocument,
 ) -> Option<Result<RawDocumentBuf>> {
     let reply = match name {
         _ if is_handshake(name) => {
-            return Some(check_generic(seat, command).and_then(|()| hello(seat, name, command)));
+            return Some(
+                check_generic(client, command).and_then(|()| hello(client, name, command)),
+            );
         }
         "buildInfo" | "buildinfo" => build_info(),
-        "serverStatus" => return Some(server_status(seat, command)),
+        "serverStatus" => return Some(server_status(client, command)),
         "getParameter" => {
-            return Some(check_generic(seat, command).and_then(|()| get_parameter(command)));
+            return Some(check_generic(client, command).and_then(|()| get_parameter(command)));
         }
         "connectionStatus" => connection_status(user),
         "getCmdLineOpts" => rawdoc! {
             "argv": [],
-            "parsed": { "net": { "port": i32::from(seat.shared.address.port()) } },
+            "parsed": { "net": { "port": i32::from(client.shared.address.port()) } },
             "ok": 1.0,
         },
-        "getLog" => return Some(check_generic(seat, command).and_then(|()| get_log(command))),
-        _ if name.starts_with("replSet") && seat.shared.set.is_none() => {
+        "getLog" => return Some(check_generic(client, command).and_then(|()| get_log(command))),
+        _ if name.starts_with("replSet") && client.shared.set.is_none() => {
             let message = "the server was started without --replica-set";
             return Some(Err(Error::refused(Code::NO_REPLICATION_ENABLED, message)));
         }
         _ => return None,
     };
-    Some(check_generic(seat, command).map(|()| reply))
+    Some(check_generic(client, command).map(|()| reply))
 }
 
 /// Has the store judge the fields that any command may carry, as it does in its own commands.
-fn check_generic(seat: &Seat, command: &RawDocument) -> Result<()> {
+fn check_generic(client: &Client, command: &RawDocument) -> Result<()> {
     let mut ping = rawdoc! { "ping": 1 };
     for field in command {
         let (name, value) = field?;
@@ -56,7 +58,7 @@ fn check_generic(seat: &Seat, command: &RawDocument) -> Result<()> {
             ping.append(name, value);
         }
     }
-    match seat.shared.store.database("admin").run_raw_command(&ping) {
+    match client.shared.store.database("admin").run_raw_command(&ping) {
         Err(refusal @ (Error::Refused { .. } | Error::Unsupported { .. })) => Err(refusal),
         // While the store closes, a client can still connect and read the log.
         _ => Ok(()),
@@ -64,21 +66,21 @@ fn check_generic(seat: &Seat, command: &RawDocument) -> Result<()> {
 }
 
 /// A health check before a login. It can ask nothing of the store.
-pub(super) fn anonymous_ping(seat: &Seat) -> Result<RawDocumentBuf> {
-    seat.shared.store.database("admin").run_raw_command(&rawdoc! { "ping": 1 })
+pub(super) fn anonymous_ping(client: &Client) -> Result<RawDocumentBuf> {
+    client.shared.store.database("admin").run_raw_command(&rawdoc! { "ping": 1 })
 }
 
 /// The store's reply to the handshake, and what a driver must know of the set and of logging in.
-fn hello(seat: &Seat, name: &str, command: &RawDocument) -> Result<RawDocumentBuf> {
+fn hello(client: &Client, name: &str, command: &RawDocument) -> Result<RawDocumentBuf> {
     let (is_primary, of_set) =
-        seat.shared.set.as_ref().map_or((true, Document::new()), |set| set.hello());
-    let mut reply = wire::hello(&seat.shared.store, seat.id, name, is_primary);
+        client.shared.set.as_ref().map_or((true, Document::new()), |set| set.hello());
+    let mut reply = wire::hello(&client.shared.store, client.id, name, is_primary);
     for field in &RawDocumentBuf::try_from(&of_set)? {
         let (name, value) = field?;
         reply.append(name, value);
     }
     // Whatever the name, so that it tells nobody which users there are.
-    if seat.shared.setup.users.is_some() && command.get("saslSupportedMechs")?.is_some() {
+    if client.shared.setup.users.is_some() && command.get("saslSupportedMechs")?.is_some() {
         reply.append(bson::cstr!("saslSupportedMechs"), bson::rawbson!([MECHANISM]));
     }
     Ok(reply)
@@ -149,12 +151,12 @@ fn get_parameter(command: &RawDocument) -> Result<RawDocumentBuf> {
 }
 
 /// The store's status, after the server's own.
-fn server_status(seat: &Seat, command: &RawDocument) -> Result<RawDocumentBuf> {
-    let shared = &seat.shared;
+fn server_status(client: &Client, command: &RawDocument) -> Result<RawDocumentBuf> {
+    let shared = &client.shared;
     let uptime = shared.started.elapsed();
     let connections = {
-        let all = shared.seats.counts();
-        let [open, most] = [all.clients, shared.seats.capacity.clients]
+        let all = shared.connections.counts();
+        let [open, most] = [all.clients, shared.connections.capacity.clients]
             .map(|count| i32::try_from(count).unwrap_or(i32::MAX));
         rawdoc! { "current": open, "available": most - open, "totalCreated": all.accepted, "rejected": all.rejected }
     };

@@ -10,7 +10,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 /// large cursors. Segments are mapped, and keep no descriptor.
 const FOR_FILES: usize = 32 + ebbdb::MAX_CURSOR_FILES;
 /// The fewest and the most connections that wait past the limit.
-const WAITING: (usize, usize) = (4, 64);
+const OVER_LIMIT: (usize, usize) = (4, 64);
 
 /// How many connections of each sort may be open.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -19,7 +19,7 @@ pub(super) struct Capacity {
     /// From the other members of the set, which clients must not be able to keep out.
     pub members: usize,
     /// Those that wait to be refused or to show that they are members, and those being closed.
-    pub waiting: usize,
+    pub over_limit: usize,
 }
 
 /// Raises the process's limit on open files as far as it may. The usual 1,024 is for programs that
@@ -49,7 +49,8 @@ impl Capacity {
         let capacity =
             Self::within(limit.unwrap_or(usize::MAX).saturating_sub(open), wanted, deployment);
         if capacity.clients < wanted {
-            let needed = wanted.saturating_add(open + FOR_FILES + 2 * capacity.members + WAITING.1);
+            let needed =
+                wanted.saturating_add(open + FOR_FILES + 2 * capacity.members + OVER_LIMIT.1);
             if capacity.clients == 0 {
                 return Err(Error::new(format!(
                     "the limit on open files leaves no room for a client: raise `ulimit -n` to {needed}"
@@ -69,9 +70,9 @@ impl Capacity {
             Deployment::Standalone => 0,
             Deployment::ReplicaSet => MAX_MEMBER_CONNECTIONS,
         };
-        let waiting = (free / 16).clamp(WAITING.0, WAITING.1);
+        let over_limit = (free / 16).clamp(OVER_LIMIT.0, OVER_LIMIT.1);
         // A member calls the others as they call it.
-        let kept = FOR_FILES + 2 * members + waiting;
-        Self { clients: free.saturating_sub(kept).min(wanted), members, waiting }
+        let kept = FOR_FILES + 2 * members + over_limit;
+        Self { clients: free.saturating_sub(kept).min(wanted), members, over_limit }
     }
 }

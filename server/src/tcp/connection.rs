@@ -1,7 +1,7 @@
 //! One client's requests, answered in turn. Whatever goes wrong here ends this connection alone.
 
 use super::login::{Login, MAX_ANONYMOUS_BYTES};
-use super::{Connection, Seat, admin, members, socket};
+use super::{Client, Connection, admin, members, socket};
 use crate::security::{Duplex, PeerCertificate};
 use bson::{RawDocument, RawDocumentBuf, rawdoc};
 use ebbdb::wire::{
@@ -13,10 +13,10 @@ use std::net::TcpStream;
 use std::time::Duration;
 
 /// How long a connection past the limit may be silent before it is refused unasked.
-const WAITING_PATIENCE: Duration = Duration::from_secs(2);
+const OVER_LIMIT_TIMEOUT: Duration = Duration::from_secs(2);
 
-struct Conversation<'a> {
-    seat: &'a Seat,
+struct ClientHandler<'a> {
+    client: &'a Client,
     socket: &'a TcpStream,
     login: Login,
     certificate: PeerCertificate,
@@ -38,44 +38,44 @@ enum Admission {
 impl Connection {
     pub(super) fn serve(self) {
         // An error here is a client that has gone, so there is nobody to tell.
-        let _ = converse(&self.seat, &self.socket);
+        let _ = serve_client(&self.client, &self.socket);
     }
 }
 
-fn converse(seat: &Seat, socket: &TcpStream) -> io::Result<()> {
-    let (shared, stall) = (&seat.shared, seat.shared.setup.limits.stall);
-    let (admission, timeout) = if shared.seats.has_place(seat.id) {
+fn serve_client(client: &Client, socket: &TcpStream) -> io::Result<()> {
+    let (shared, stall) = (&client.shared, client.shared.setup.limits.stall);
+    let (admission, timeout) = if shared.connections.claim_client_slot(client.id) {
         (Admission::Client, stall)
     } else {
-        (Admission::OverLimit, stall.min(WAITING_PATIENCE))
+        (Admission::OverLimit, stall.min(OVER_LIMIT_TIMEOUT))
     };
     socket::prepare(socket)?;
-    socket::set_patience(socket, timeout)?;
+    socket::set_timeout(socket, timeout)?;
     let (stream, certificate): (Box<dyn Duplex>, _) = match &shared.setup.tls {
-        Some(_) if !begins_as_tls(socket)? => return demand_tls(seat, socket),
-        Some(tls) => tls.accept(socket).inspect_err(|cause| log_tls_failure(seat, cause))?,
+        Some(_) if !begins_as_tls(socket)? => return demand_tls(client, socket),
+        Some(tls) => tls.accept(socket).inspect_err(|cause| log_tls_failure(client, cause))?,
         None => (Box::new(socket), PeerCertificate::None),
     };
     let login = Login::default();
-    let mut conversation = Conversation { seat, socket, login, certificate, admission };
+    let mut handler = ClientHandler { client, socket, login, certificate, admission };
     let mut stream = BufReader::new(stream);
-    wire::serve(&mut stream, &mut conversation)?;
+    wire::serve(&mut stream, &mut handler)?;
     match &shared.set {
-        Some(set) if conversation.admission == Admission::Member => set.answer_member(&mut stream),
+        Some(set) if handler.admission == Admission::Member => set.answer_member(&mut stream),
         _ => Ok(()),
     }
 }
 
 /// A refusal of the client itself, which is logged.
-fn refuse(seat: &Seat, code: Code, message: &str) -> RawDocumentBuf {
-    seat.shared.refusals.of_connection(seat.client, code, message);
+fn refuse(client: &Client, code: Code, message: &str) -> RawDocumentBuf {
+    client.shared.refusals.of_connection(client.address, code, message);
     wire::refusal(code, message)
 }
 
 /// A driver shows this only as the reply to its handshake, and takes any other for a broken network.
-fn turn_away(seat: &Seat) -> RawDocumentBuf {
-    let capacity = seat.shared.seats.capacity;
-    let way_out = if capacity.clients < seat.shared.setup.limits.connections {
+fn refuse_over_limit(client: &Client) -> RawDocumentBuf {
+    let capacity = client.shared.connections.capacity;
+    let way_out = if capacity.clients < client.shared.setup.limits.connections {
         "`ulimit -n`"
     } else {
         "--max-connections"
@@ -84,15 +84,15 @@ fn turn_away(seat: &Seat) -> RawDocumentBuf {
         "{} connections are open, which is the limit: close some, or raise the server's {way_out}",
         capacity.clients
     );
-    seat.shared.seats.note_refusal();
-    refuse(seat, Code::OPERATION_FAILED, &message)
+    client.shared.connections.note_refusal();
+    refuse(client, Code::OPERATION_FAILED, &message)
 }
 
-fn log_tls_failure(seat: &Seat, cause: &io::Error) {
+fn log_tls_failure(client: &Client, cause: &io::Error) {
     // Any other kind is a client that has gone.
     if cause.kind() == ErrorKind::InvalidData {
         let reason = format!("the TLS handshake failed: {cause}");
-        seat.shared.refusals.of_connection(seat.client, Code::PROTOCOL_ERROR, &reason);
+        client.shared.refusals.of_connection(client.address, Code::PROTOCOL_ERROR, &reason);
     }
 }
 
@@ -102,16 +102,16 @@ fn begins_as_tls(socket: &TcpStream) -> io::Result<bool> {
 }
 
 /// In words that a driver shows, where TLS itself would only hang up.
-fn demand_tls(seat: &Seat, mut socket: &TcpStream) -> io::Result<()> {
+fn demand_tls(client: &Client, mut socket: &TcpStream) -> io::Result<()> {
     let (mut message, mut envelope) = (Vec::new(), Envelope::default());
     let _ = wire::read(&mut socket, MAX_ANONYMOUS_BYTES, &mut message, &mut envelope);
     let refusal = "this server takes only TLS: add tls=true to the connection string, or give a member --tls-cert";
-    wire::write(envelope, &refuse(seat, Code::PROTOCOL_ERROR, refusal), &mut message);
+    wire::write(envelope, &refuse(client, Code::PROTOCOL_ERROR, refusal), &mut message);
     socket.write_all(&message)
 }
 
 /// The last reply to a client whose message could not be read, if it is still there to take one.
-fn answer_fault(seat: &Seat, fault: Fault) -> Response {
+fn answer_fault(client: &Client, fault: Fault) -> Response {
     let message = match fault {
         Fault::Disconnected => return Response::HangUp,
         Fault::Malformed(cause) => cause,
@@ -125,23 +125,23 @@ fn answer_fault(seat: &Seat, fault: Fault) -> Response {
         }
     };
     let reason = "its message is malformed or too long";
-    seat.shared.refusals.of_connection(seat.client, Code::PROTOCOL_ERROR, reason);
+    client.shared.refusals.of_connection(client.address, Code::PROTOCOL_ERROR, reason);
     Response::LastReply(wire::refusal(Code::PROTOCOL_ERROR, &message))
 }
 
-impl Handler for Conversation<'_> {
+impl Handler for ClientHandler<'_> {
     fn respond(
         &mut self,
         received: Result<Request<'_>, Fault>,
         form: ReplyForm,
     ) -> io::Result<Response> {
-        let (seat, shared) = (self.seat, &self.seat.shared);
+        let (client, shared) = (self.client, &self.client.shared);
         if self.admission == Admission::OverLimit {
             // A client may have left since this one was accepted.
-            if received.is_ok() && shared.seats.has_place(seat.id) {
+            if received.is_ok() && shared.connections.claim_client_slot(client.id) {
                 self.admission = Admission::Client;
             }
-            socket::set_patience(self.socket, shared.setup.limits.stall)?;
+            socket::set_timeout(self.socket, shared.setup.limits.stall)?;
         }
         let is_client = self.admission == Admission::Client;
         Ok(match received {
@@ -152,8 +152,8 @@ impl Handler for Conversation<'_> {
                     Admission::OverLimit | Admission::Member => Response::LastReply(reply),
                 }
             }
-            Err(fault) if is_client => answer_fault(seat, fault),
-            _ => Response::LastReply(turn_away(seat)),
+            Err(fault) if is_client => answer_fault(client, fault),
+            _ => Response::LastReply(refuse_over_limit(client)),
         })
     }
 
@@ -167,60 +167,60 @@ impl Handler for Conversation<'_> {
     }
 
     fn count_exchange(&mut self, request_bytes: usize, reply_bytes: usize) {
-        self.seat.shared.traffic.count_exchange(request_bytes, reply_bytes);
+        self.client.shared.traffic.count_exchange(request_bytes, reply_bytes);
     }
 }
 
-impl Conversation<'_> {
+impl ClientHandler<'_> {
     fn is_authorized(&self) -> bool {
-        self.seat.shared.setup.users.is_none() || self.login.user.is_some()
+        self.client.shared.setup.users.is_none() || self.login.user.is_some()
     }
 
     fn answer(&mut self, request: &Request<'_>, form: ReplyForm) -> RawDocumentBuf {
         let (name, Request { database, command }) = (request.name(), request);
-        let (seat, shared) = (self.seat, &self.seat.shared);
+        let (client, shared) = (self.client, &self.client.shared);
         if form == ReplyForm::Legacy && !wire::is_handshake(name) {
             let message = "OP_QUERY is only for the handshake: upgrade the driver";
-            return refuse(seat, Code::UNSUPPORTED_OP_QUERY_COMMAND, message);
+            return refuse(client, Code::UNSUPPORTED_OP_QUERY_COMMAND, message);
         }
         shared.traffic.count_command(name, command);
         if name == members::COMMAND {
             return self.admit_member(command);
         }
-        let outcome = match self.login.run(seat, name, command) {
+        let outcome = match self.login.run(client, name, command) {
             Some(outcome) => outcome,
             None if self.is_authorized() => self
                 .run(database, name, command)
                 .inspect_err(|error| shared.refusals.of_command(database, name, command, error)),
             None if wire::is_handshake(name) => self.run(database, name, command),
-            None if name == "ping" => admin::anonymous_ping(seat),
+            None if name == "ping" => admin::anonymous_ping(client),
             None => {
                 let message =
                     "this command requires authentication: connect with a name and a password";
-                return refuse(seat, Code::UNAUTHORIZED, message);
+                return refuse(client, Code::UNAUTHORIZED, message);
             }
         };
         outcome.unwrap_or_else(|error| wire::failure(&error, command))
     }
 
     fn admit_member(&mut self, command: &RawDocument) -> RawDocumentBuf {
-        let seat = self.seat;
-        if let Err(reason) = members::admit(&seat.shared, command, self.certificate) {
-            return refuse(seat, Code::UNAUTHORIZED, reason);
+        let client = self.client;
+        if let Err(reason) = members::admit(&client.shared, command, self.certificate) {
+            return refuse(client, Code::UNAUTHORIZED, reason);
         }
         self.admission = Admission::Member;
-        seat.shared.seats.note_member(seat.id);
+        client.shared.connections.note_member(client.id);
         rawdoc! { "ok": 1.0 }
     }
 
     fn run(&self, database: &str, name: &str, command: &RawDocument) -> Result<RawDocumentBuf> {
-        let (seat, shared) = (self.seat, &self.seat.shared);
-        if let Some(outcome) = admin::run(seat, self.login.user.as_deref(), name, command) {
+        let (client, shared) = (self.client, &self.client.shared);
+        if let Some(outcome) = admin::run(client, self.login.user.as_deref(), name, command) {
             return outcome;
         }
         let reply = match &shared.set {
-            Some(set) => set.run(seat.id, database, name, command),
-            None => shared.store.database(database).run_raw_command_for(seat.id, command),
+            Some(set) => set.run(client.id, database, name, command),
+            None => shared.store.database(database).run_raw_command_for(client.id, command),
         }?;
         if CommandKind::of(name) == Some(CommandKind::DocumentWrite) {
             shared.refusals.of_statements(database, name, command, &reply);

@@ -1,6 +1,6 @@
 //! Who is at the other end of a connection.
 
-use super::Seat;
+use super::Client;
 use crate::security::scram::{self, Challenge, Greeting};
 use crate::security::{Users, random};
 use base64::Engine;
@@ -57,7 +57,7 @@ impl Login {
     /// The reply to the command `name`, if it is a step of logging in.
     pub fn run(
         &mut self,
-        seat: &Seat,
+        client: &Client,
         name: &str,
         command: &RawDocument,
     ) -> Option<Result<RawDocumentBuf>> {
@@ -65,17 +65,17 @@ impl Login {
             return None;
         }
         let step = std::mem::take(&mut self.step);
-        let outcome = match &seat.shared.setup.users {
+        let outcome = match &client.shared.setup.users {
             None => Err(failed("the server has no users: connect without a name and password")),
-            Some(_) if name == "saslContinue" => self.go_on(step, command),
+            Some(_) if name == "saslContinue" => self.continue_login(step, command),
             Some(users) => self.start(users, command),
         };
         if self.user.is_some() {
-            seat.shared.seats.note_login(seat.id);
+            client.shared.connections.note_login(client.id);
         }
         Some(outcome.map_err(|error| {
             let user = self.claimed.take();
-            seat.shared.refusals.of_login(seat.client, user.as_deref(), &error.to_string());
+            client.shared.refusals.of_login(client.address, user.as_deref(), &error.to_string());
             match error.code() {
                 Code::AUTHENTICATION_FAILED => error,
                 _ => failed("the server cannot check passwords now: see its log"),
@@ -107,7 +107,7 @@ impl Login {
         Ok(answer)
     }
 
-    fn go_on(&mut self, step: Step, command: &RawDocument) -> Result<RawDocumentBuf> {
+    fn continue_login(&mut self, step: Step, command: &RawDocument) -> Result<RawDocumentBuf> {
         match step {
             Step::None => Err(failed("no login is under way: begin with `saslStart`")),
             Step::Proven => Ok(reply("", true)),

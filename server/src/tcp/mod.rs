@@ -2,16 +2,16 @@
 //!
 //! `wire` frames messages, `connection` answers them one after another, `admin` has the commands
 //! that are about the server, and all others go to the store or its replica set. `login` and
-//! `members` decide who is let in, `seats` and `capacity` how many. `traffic` counts, and `refusals`
+//! `members` decide who is let in, `connections` and `capacity` how many. `traffic` counts, and `refusals`
 //! logs.
 
 mod admin;
 mod capacity;
 mod connection;
+mod connection_table;
 mod login;
 mod members;
 mod refusals;
-mod seats;
 mod setup;
 pub(crate) mod socket;
 mod traffic;
@@ -21,12 +21,12 @@ pub(crate) use members::introduce_member;
 pub use setup::{Deployment, Limits, Setup};
 
 use crate::logging::Throttle;
-use crate::replica::{Member, Set};
+use crate::replica::{Member, ReplicaSet};
 use crate::{Error, Result};
 use capacity::Capacity;
+use connection_table::ConnectionTable;
 use ebbdb::{ClientId, Store};
 use refusals::Refusals;
-use seats::Seats;
 use std::io;
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
@@ -51,27 +51,27 @@ pub struct Server {
 
 struct Shared {
     store: Store,
-    set: Option<Arc<Set>>,
+    set: Option<Arc<ReplicaSet>>,
     address: SocketAddr,
     setup: Setup,
     started: Instant,
     traffic: Traffic,
     stopping: AtomicBool,
-    seats: Seats,
+    connections: ConnectionTable,
     refusals: Refusals,
 }
 
 /// A connection's place among the open ones, which it gives up however its thread ends.
-struct Seat {
+struct Client {
     shared: Arc<Shared>,
     id: ClientId,
-    client: SocketAddr,
+    address: SocketAddr,
 }
 
 /// In this order, so that the socket is closed by the time that its seat is free.
 struct Connection {
     socket: Arc<TcpStream>,
-    seat: Seat,
+    client: Client,
 }
 
 impl Server {
@@ -90,7 +90,7 @@ impl Server {
         Self::listen(member.store().clone(), Some(Arc::clone(&member.set)), setup)
     }
 
-    fn listen(store: Store, set: Option<Arc<Set>>, setup: Setup) -> Result<Self> {
+    fn listen(store: Store, set: Option<Arc<ReplicaSet>>, setup: Setup) -> Result<Self> {
         let deployment =
             if set.is_some() { Deployment::ReplicaSet } else { Deployment::Standalone };
         setup.check(deployment)?;
@@ -106,7 +106,7 @@ impl Server {
             store,
             set,
             address: listener.local_addr().map_err(cannot_listen)?,
-            seats: Seats::new(capacity, &setup),
+            connections: ConnectionTable::new(capacity, &setup),
             setup,
             started: Instant::now(),
             traffic: Traffic::default(),
@@ -137,7 +137,7 @@ impl Drop for Server {
         if TcpStream::connect_timeout(&address, DRAIN_TIME).is_ok() {
             self.acceptor.take().map(thread::JoinHandle::join);
         }
-        self.shared.seats.close_all(DRAIN_TIME);
+        self.shared.connections.close_all(DRAIN_TIME);
     }
 }
 
@@ -145,7 +145,10 @@ impl Shared {
     fn accept(self: &Arc<Self>, listener: &TcpListener) {
         let mut failures = ACCEPT_FAILURES;
         while !self.stopping.load(SeqCst) {
-            match listener.accept().and_then(|(socket, client)| self.welcome(socket, client)) {
+            match listener
+                .accept()
+                .and_then(|(socket, address)| self.start_connection(socket, address))
+            {
                 Ok(()) => {}
                 Err(cause) if cause.kind() == io::ErrorKind::ConnectionAborted => {}
                 Err(cause) => {
@@ -160,15 +163,19 @@ impl Shared {
     }
 
     /// Gives a connection a seat and a thread, unless the server is stopping.
-    fn welcome(self: &Arc<Self>, socket: TcpStream, client: SocketAddr) -> io::Result<()> {
+    fn start_connection(
+        self: &Arc<Self>,
+        socket: TcpStream,
+        address: SocketAddr,
+    ) -> io::Result<()> {
         let socket = Arc::new(socket);
         while !self.stopping.load(SeqCst) {
-            if let Some((id, evicted)) = self.seats.enter(&socket, client) {
+            if let Some((id, evicted)) = self.connections.add(&socket, address) {
                 if let Some(evicted) = evicted {
                     self.refusals.of_connection(evicted, ebbdb::Code::OPERATION_FAILED, EVICTED);
                 }
-                let seat = Seat { shared: Arc::clone(self), id, client };
-                let connection = Connection { socket, seat };
+                let client = Client { shared: Arc::clone(self), id, address };
+                let connection = Connection { socket, client };
                 return thread::Builder::new().spawn(move || connection.serve()).map(drop);
             }
         }
@@ -176,8 +183,8 @@ impl Shared {
     }
 }
 
-impl Drop for Seat {
+impl Drop for Client {
     fn drop(&mut self) {
-        self.shared.seats.leave(self.id);
+        self.shared.connections.remove(self.id);
     }
 }

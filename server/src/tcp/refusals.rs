@@ -61,12 +61,12 @@ const ON_COLLECTIONS: &[&str] = &[
 
 pub(super) struct Refusals {
     hasher: RandomState,
-    told: Mutex<Told>,
+    logged: Mutex<Logged>,
     failed_logins: Mutex<Throttle>,
 }
 
 #[derive(Default)]
-struct Told {
+struct Logged {
     kinds: HashSet<u64>,
     throttles: HashMap<Code, Throttle>,
 }
@@ -75,7 +75,7 @@ impl Refusals {
     pub fn new() -> Self {
         Self {
             hasher: RandomState::new(),
-            told: Mutex::default(),
+            logged: Mutex::default(),
             failed_logins: FAILED_LOGINS.into(),
         }
     }
@@ -151,7 +151,7 @@ impl Refusals {
 
     fn is_new(&self, code: Code, kind: impl Hash, now: Instant) -> bool {
         let kind = self.hasher.hash_one((code, kind));
-        let Told { kinds, throttles } = &mut *self.told.lock();
+        let Logged { kinds, throttles } = &mut *self.logged.lock();
         if kinds.contains(&kind)
             || !throttles.entry(code).or_insert(NEW_KINDS).admits(&code.name(), now)
         {
@@ -202,7 +202,7 @@ mod tests {
             assert_eq!(flood.filter(|&n| is_new(Code::COMMAND_NOT_FOUND, n, hour)).count(), 1000);
             assert!(is_new(Code::NOT_IMPLEMENTED, hour, hour));
             assert!(!is_new(Code::NOT_IMPLEMENTED, hour, hour));
-            assert!(refusals.told.lock().kinds.len() <= MAX_KINDS);
+            assert!(refusals.logged.lock().kinds.len() <= MAX_KINDS);
         }
         assert!(is_new(Code::COMMAND_NOT_FOUND, 1999, 25), "it was left out, and never told");
     }

@@ -31,7 +31,7 @@ pub(crate) fn prepare(socket: &TcpStream) -> io::Result<()> {
 }
 
 /// How long one read or write may wait.
-pub(crate) fn set_patience(socket: &TcpStream, patience: Duration) -> io::Result<()> {
-    socket.set_read_timeout(Some(patience))?;
-    socket.set_write_timeout(Some(patience))
+pub(crate) fn set_timeout(socket: &TcpStream, timeout: Duration) -> io::Result<()> {
+    socket.set_read_timeout(Some(timeout))?;
+    socket.set_write_timeout(Some(timeout))
 }

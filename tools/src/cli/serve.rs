@@ -6,7 +6,7 @@ use crate::{Error, Result};
 use bson::bson;
 use clap::builder::NonEmptyStringValueParser;
 use ebbdb::{Durability, Options, Store};
-use ebbdb_server::replica::{Host, Member, Membership};
+use ebbdb_server::replica::{Host, Member, MemberSetup};
 use ebbdb_server::security::{Tls, Users};
 use ebbdb_server::{Deployment, Limits, Server, Setup, logging, raise_file_limit};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
@@ -116,7 +116,7 @@ pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
     let member = Member::start(
         &arguments.dir,
         Options::default(),
-        Membership { name, hosts, erase_within, tls },
+        MemberSetup { name, hosts, erase_within, tls },
     )?;
     serve(Server::start_member(&member, setup)?, arguments, format, || {
         stop.load(SeqCst) || member.has_failed()

@@ -2,7 +2,7 @@
 
 use crate::proxy::{Proxy, holds};
 use ebbdb::{Clock, Options};
-use ebbdb_server::replica::{Member, Membership};
+use ebbdb_server::replica::{Member, MemberSetup};
 use ebbdb_server::security::{Tls, Users};
 use ebbdb_server::{Server, Setup};
 use mongodb::bson::{DateTime, Document, doc};
@@ -205,7 +205,7 @@ impl TestSet {
             return node.running = Some(Running::Process(child));
         }
         let hosts = hosts.iter().map(|host| host.parse().unwrap()).collect();
-        let given = Membership { name: "rs".into(), hosts, erase_within, tls: node.tls.clone() };
+        let given = MemberSetup { name: "rs".into(), hosts, erase_within, tls: node.tls.clone() };
         let member =
             Member::start(node.dir.path(), Options::default().clock(node.clock.clone()), given)
                 .unwrap();

@@ -1,17 +1,17 @@
 //! Answering another member's calls.
 
 use super::{Answer, Call, Probe, RaftCall, receive, send};
-use crate::replica::Set;
-use crate::replica::storage::{Contents, Incoming};
+use crate::replica::ReplicaSet;
+use crate::replica::storage::{Incoming, SnapshotContents};
 use crate::security::Duplex;
 use ebbdb::wire::await_message;
 use openraft::Snapshot;
 use std::io::{self, BufRead, BufReader};
 use std::sync::atomic::Ordering::SeqCst;
 
-impl Set {
+impl ReplicaSet {
     pub(crate) fn name(&self) -> &str {
-        &self.given.name
+        &self.setup.name
     }
 
     /// Serves a connection whose other end has been admitted as a member.
@@ -47,16 +47,16 @@ impl Set {
     }
 
     pub(in crate::replica) fn probe(&self) -> Probe {
-        let (role, applied) = (self.role(), self.agreement.applied.lock().clone());
+        let (role, applied) = (self.role(), self.consensus.applied.lock().clone());
         let has_begun = self.has_begun();
-        let mut given_hosts = self.given.hosts.clone();
+        let mut given_hosts = self.setup.hosts.clone();
         given_hosts.sort();
         Probe {
             id: self.id,
             has_begun,
             founder: applied.roster.map(|roster| roster.founder),
             brings_data: self.brought_data && !has_begun,
-            erase_within: self.given.erase_within,
+            erase_within: self.setup.erase_within,
             applied: applied.log_id,
             applied_millis: applied.millis,
             role,
@@ -69,7 +69,7 @@ impl Set {
         call: RaftCall,
         incoming: &mut Option<Incoming>,
     ) -> Result<Answer, Box<dyn std::error::Error>> {
-        let (raft, runtime) = (&self.raft, &self.agreement.runtime);
+        let (raft, runtime) = (&self.raft, &self.consensus.runtime);
         Ok(match call {
             RaftCall::Append(request) => {
                 Answer::Append(runtime.block_on(raft.append_entries(request))?.map_err(Into::into))
@@ -87,7 +87,7 @@ impl Set {
             }
             RaftCall::Install(vote, meta) => {
                 let snapshot =
-                    Contents::Incoming(incoming.take().ok_or("no snapshot has been sent")?);
+                    SnapshotContents::Incoming(incoming.take().ok_or("no snapshot has been sent")?);
                 Answer::Install(
                     runtime
                         .block_on(raft.install_full_snapshot(vote, Snapshot { meta, snapshot }))?,

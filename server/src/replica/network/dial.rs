@@ -5,7 +5,7 @@ use crate::replica::types::MemberId;
 use crate::replica::{Host, MAX_LINKS, MAX_MEMBERS};
 use crate::security::{Duplex, Tls};
 use crate::tcp::introduce_member;
-use crate::tcp::socket::{prepare, set_patience};
+use crate::tcp::socket::{prepare, set_timeout};
 use parking_lot::Mutex;
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, BufReader, Read, Write};
@@ -87,7 +87,7 @@ impl Dialer {
         }
         let socket = Socket(Arc::new(Counted { tcp: socket?, _token: token }));
         prepare(&socket.0.tcp)?;
-        set_patience(&socket.0.tcp, CONNECT_TIME)?;
+        set_timeout(&socket.0.tcp, CONNECT_TIME)?;
         let mut stream = BufReader::new(match &self.tls {
             Some(tls) => tls.connect(&host.name, socket.clone())?,
             None => Box::new(socket.clone()),
@@ -118,11 +118,11 @@ impl Write for Socket {
 }
 
 impl Link {
-    /// Fails if the member is silent for longer than `patience`.
-    pub fn call(&mut self, call: &Call, patience: Duration) -> io::Result<Answer> {
+    /// Fails if the member is silent for longer than `timeout`.
+    pub fn call(&mut self, call: &Call, timeout: Duration) -> io::Result<Answer> {
         let (socket, mut stream) =
             self.open.take().map_or_else(|| self.dialer.connect(&self.host), Ok)?;
-        set_patience(&socket.0.tcp, patience)?;
+        set_timeout(&socket.0.tcp, timeout)?;
         send(stream.get_mut(), call)?;
         match receive(&mut stream)? {
             Answer::Refused(cause) => Err(io::Error::other(cause)),

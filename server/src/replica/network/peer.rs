@@ -2,8 +2,8 @@
 
 use super::{Answer, Call, Dialer, INSTALL_TIME, Link, RaftCall};
 use crate::replica::Host;
-use crate::replica::storage::{Contents, blocking};
-use crate::replica::types::{MemberId, Types, Vote, weight};
+use crate::replica::storage::{SnapshotContents, blocking};
+use crate::replica::types::{MemberId, Types, Vote, memory_bytes};
 use futures_util::future::{Either, select};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
@@ -18,7 +18,7 @@ use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 /// What a slow disk and network get through in a further second.
 const BYTES_PER_SECOND: usize = 2 << 20;
 
@@ -50,12 +50,12 @@ impl Peer {
     async fn call(
         &mut self,
         call: RaftCall,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Answer, Unreachable<Types>> {
         let (id, mut link) =
             (self.id, self.link.take().unwrap_or_else(|| self.dialer.link(&self.host)));
         let called =
-            blocking(move || Ok((link.call(&Call::Raft(id, Box::new(call)), patience)?, link)));
+            blocking(move || Ok((link.call(&Call::Raft(id, Box::new(call)), timeout)?, link)));
         let (answer, link) = called.await.map_err(unreachable)?;
         self.link = Some(link);
         Ok(answer)
@@ -65,7 +65,7 @@ impl Peer {
         &mut self,
         call: RaftCall,
     ) -> Result<VoteResponse<Types>, RPCError<Types>> {
-        let Answer::Vote(response) = self.call(call, PATIENCE).await? else {
+        let Answer::Vote(response) = self.call(call, TIMEOUT).await? else {
             return Err(mismatch().into());
         };
         Ok(response)
@@ -73,16 +73,16 @@ impl Peer {
 }
 
 impl RaftNetworkV2<Types> for Peer {
-    type SnapshotData = Contents;
+    type SnapshotData = SnapshotContents;
 
     async fn append_entries(
         &mut self,
         request: AppendEntriesRequest<Types>,
         _: RPCOption,
     ) -> Result<AppendResult<Types>, RPCError<Types>> {
-        let bytes: usize = request.entries.iter().map(weight).sum();
-        let patience = PATIENCE * (1 + bytes.div_ceil(BYTES_PER_SECOND) as u32);
-        let Answer::Append(result) = self.call(RaftCall::Append(request), patience).await? else {
+        let bytes: usize = request.entries.iter().map(memory_bytes).sum();
+        let timeout = TIMEOUT * (1 + bytes.div_ceil(BYTES_PER_SECOND) as u32);
+        let Answer::Append(result) = self.call(RaftCall::Append(request), timeout).await? else {
             return Err(mismatch().into());
         };
         Ok(result.map_err(Into::into))
@@ -109,7 +109,7 @@ impl RaftNetworkV2<Types> for Peer {
         request: TransferLeaderRequest<Types>,
         _: RPCOption,
     ) -> Result<TransferLeaderResponse<Types>, RPCError<Types>> {
-        let Answer::Transfer(response) = self.call(RaftCall::Transfer(request), PATIENCE).await?
+        let Answer::Transfer(response) = self.call(RaftCall::Transfer(request), TIMEOUT).await?
         else {
             return Err(mismatch().into());
         };
@@ -119,19 +119,19 @@ impl RaftNetworkV2<Types> for Peer {
     async fn full_snapshot(
         &mut self,
         vote: Vote,
-        snapshot: SnapshotOf<Types, Contents>,
+        snapshot: SnapshotOf<Types, SnapshotContents>,
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
         let (id, mut link, wanted) = (self.id, self.dialer.link(&self.host), Arc::new(()));
         let still_wanted = Arc::downgrade(&wanted);
         let sending = blocking(move || {
-            let mut call = |call, patience| link.call(&Call::Raft(id, Box::new(call)), patience);
+            let mut call = |call, timeout| link.call(&Call::Raft(id, Box::new(call)), timeout);
             // An empty one first, so that nothing is read for a member that is down.
-            call(RaftCall::Piece(Default::default()), PATIENCE)?;
+            call(RaftCall::Piece(Default::default()), TIMEOUT)?;
             snapshot.snapshot.stream(|piece| {
                 still_wanted.upgrade().ok_or(io::ErrorKind::Interrupted)?;
-                call(RaftCall::Piece(piece.to_vec().into()), 10 * PATIENCE).map(drop)
+                call(RaftCall::Piece(piece.to_vec().into()), 10 * TIMEOUT).map(drop)
             })?;
             drop(snapshot.snapshot);
             call(RaftCall::Install(vote, snapshot.meta), INSTALL_TIME)

@@ -4,7 +4,7 @@
 //! the store holds all their entries. After a restart, that much counts as purged.
 
 use super::blocking;
-use crate::replica::types::{Entry, LogId, MemberId, Types, Vote, decode, encode, weight};
+use crate::replica::types::{Entry, LogId, MemberId, Types, Vote, decode, encode, memory_bytes};
 use ebbdb::replica::Replica;
 use ebbdb_wal::{Disk, Log, LogNumber, Position, Record, Replay, Vfs};
 use openraft::storage::{IOFlushed, LogState, RaftLogReader, RaftLogStorage};
@@ -26,7 +26,7 @@ pub(in crate::replica) struct RaftLog {
     wal: Arc<Log>,
     state: Arc<Mutex<State>>,
     /// Held from reading the head until its successor is written, and across a rotation.
-    heading: Arc<Mutex<()>>,
+    head_lock: Arc<Mutex<()>>,
     /// For its reserve of disk space.
     replica: Replica,
     /// To the thread that syncs, which answers in the order of asking.
@@ -66,12 +66,13 @@ impl State {
             Change::Head(head) => self.head = head,
             Change::Append(entry) => {
                 *highest = Some(entry.log_id.index).max(*highest);
-                self.bytes += weight(&entry);
+                self.bytes += memory_bytes(&entry);
                 self.bytes -=
-                    self.entries.insert(entry.log_id.index, entry).as_ref().map_or(0, weight);
+                    self.entries.insert(entry.log_id.index, entry).as_ref().map_or(0, memory_bytes);
             }
             Change::Truncate(from) => {
-                self.bytes -= self.entries.split_off(&from).values().map(weight).sum::<usize>()
+                self.bytes -=
+                    self.entries.split_off(&from).values().map(memory_bytes).sum::<usize>()
             }
         }
     }
@@ -79,7 +80,7 @@ impl State {
     fn purge(&mut self, last: Option<LogId>) {
         let kept = self.entries.split_off(&last.map_or(0, |id| id.index + 1));
         self.bytes -=
-            std::mem::replace(&mut self.entries, kept).values().map(weight).sum::<usize>();
+            std::mem::replace(&mut self.entries, kept).values().map(memory_bytes).sum::<usize>();
         self.purged = last;
     }
 }
@@ -130,7 +131,7 @@ impl RaftLog {
             disk,
             wal,
             state: Arc::new(state.into()),
-            heading: Arc::default(),
+            head_lock: Arc::default(),
             replica,
             syncs,
         };
@@ -155,7 +156,7 @@ impl RaftLog {
         let mut surplus = (state.bytes > limit).then(|| state.bytes - limit / 2)?;
         let mut entries = state.entries.iter();
         let last = entries.find(|(_, entry)| {
-            surplus = surplus.saturating_sub(weight(entry));
+            surplus = surplus.saturating_sub(memory_bytes(entry));
             surplus == 0
         });
         last.map(|(&index, _)| index)
@@ -193,7 +194,7 @@ impl RaftLog {
     }
 
     fn change_head(&self, change: impl FnOnce(&mut Head)) -> io::Result<()> {
-        let _heading = self.heading.lock();
+        let _head_lock = self.head_lock.lock();
         let mut head = self.state.lock().head;
         change(&mut head);
         self.write_durably(Change::Head(head))
@@ -201,7 +202,7 @@ impl RaftLog {
 
     /// The store must hold these entries durably.
     pub fn erase_through(&self, last: LogId) -> io::Result<()> {
-        let _heading = self.heading.lock();
+        let _head_lock = self.head_lock.lock();
         let head = self.state.lock().head;
         if head.erased >= Some(last) {
             return Ok(());
@@ -240,7 +241,7 @@ impl RaftLogReader<Types> for RaftLog {
         let (mut entries, mut bytes) = (self.try_get_log_entries(start..end).await?, 0);
         entries.retain(|entry| {
             let fits = bytes < MESSAGE_BYTES;
-            bytes += weight(entry);
+            bytes += memory_bytes(entry);
             fits
         });
         Ok(entries)

@@ -2,15 +2,15 @@
 
 mod incoming;
 mod log;
-mod machine;
 mod notes;
+mod state_machine;
 #[cfg(test)]
 mod tests;
 
 pub(super) use incoming::Incoming;
 pub(super) use log::RaftLog;
-pub(super) use machine::{Contents, Machine};
 pub(super) use notes::Applied;
+pub(super) use state_machine::{SnapshotContents, StateMachine};
 
 use ebbdb::replica::Replica;
 use parking_lot::Mutex;
@@ -23,10 +23,10 @@ pub(super) fn open(
     dir: &Path,
     replica: &Replica,
     applied: Arc<Mutex<Applied>>,
-) -> io::Result<(RaftLog, Machine)> {
+) -> io::Result<(RaftLog, StateMachine)> {
     let log = RaftLog::open(dir, replica.clone())?;
-    let machine = Machine::open(dir, replica.clone(), applied)?;
-    Ok((log, machine))
+    let state_machine = StateMachine::open(dir, replica.clone(), applied)?;
+    Ok((log, state_machine))
 }
 
 /// Runs what waits for a disk or a socket where it holds up no task of Raft's.

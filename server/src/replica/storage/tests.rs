@@ -1,5 +1,5 @@
 use super::*;
-use crate::replica::agreement::Agreement;
+use crate::replica::consensus::RaftConsensus;
 use crate::replica::types::{Entry, LogId, MemberId, Proposal, Types, Vote};
 use ebbdb::replica::Version;
 use openraft::entry::RaftEntry;
@@ -10,12 +10,12 @@ use openraft::{EntryPayload, StorageError};
 use tempfile::TempDir;
 
 fn replica_in(dir: &TempDir) -> Replica {
-    let agreement = Arc::new(Agreement::new(tokio::runtime::Handle::current()));
+    let consensus = Arc::new(RaftConsensus::new(tokio::runtime::Handle::current()));
     let options = ebbdb::Options::default().durability(ebbdb::Durability::Buffered);
-    Replica::open(dir.path(), options, agreement).unwrap()
+    Replica::open(dir.path(), options, consensus).unwrap()
 }
 
-fn open_in(dir: &TempDir) -> (RaftLog, Machine) {
+fn open_in(dir: &TempDir) -> (RaftLog, StateMachine) {
     open(&dir.path().join("raft"), &replica_in(dir), Arc::default()).unwrap()
 }
 
@@ -35,8 +35,8 @@ fn commit(index: u64, base: u64, effects: &[u8]) -> Entry {
 
 struct Fresh;
 
-impl StoreBuilder<Types, RaftLog, Machine, TempDir> for Fresh {
-    async fn build(&self) -> Result<(TempDir, RaftLog, Machine), StorageError<Types>> {
+impl StoreBuilder<Types, RaftLog, StateMachine, TempDir> for Fresh {
+    async fn build(&self) -> Result<(TempDir, RaftLog, StateMachine), StorageError<Types>> {
         let dir = TempDir::new().unwrap();
         let (log, machine) = open_in(&dir);
         Ok((dir, log, machine))
@@ -108,9 +108,9 @@ fn effects_of(collection: &str) -> Vec<u8> {
         .unwrap();
     store.database("app").collection::<bson::Document>("spare").drop().unwrap();
     store.close().unwrap();
-    let agreement = Arc::new(Agreement::new(tokio::runtime::Handle::current()));
+    let consensus = Arc::new(RaftConsensus::new(tokio::runtime::Handle::current()));
     let (replica, mut effects) =
-        (Replica::open(dir.path(), ebbdb::Options::default(), agreement).unwrap(), Vec::new());
+        (Replica::open(dir.path(), ebbdb::Options::default(), consensus).unwrap(), Vec::new());
     let collect = |piece: &[u8]| {
         effects.extend(piece);
         Ok::<_, ebbdb::Error>(())

@@ -17,7 +17,7 @@ const QUOTE_KEPT: Duration = Duration::from_mins(1);
 
 /// Tells one write of a driver's from every other.
 #[derive(Clone, Copy)]
-pub(super) struct Attempt {
+pub(super) struct WriteId {
     session: [u8; 16],
     number: i64,
 }
@@ -37,7 +37,7 @@ pub(super) struct WriteOutcome {
     pub reply: Result<RawDocumentBuf>,
 }
 
-impl Attempt {
+impl WriteId {
     pub fn of(command: &RawDocument) -> Result<Option<Self>> {
         if command.get("autocommit")?.is_some() {
             return Err(Error::Unsupported {
@@ -89,23 +89,23 @@ impl Attempt {
 /// receipt. A refusal of this write alone is in the [`WriteOutcome`].
 pub(super) fn run_once(
     group: Group,
-    attempt: Attempt,
+    write_id: WriteId,
     now: DateTime,
     database: &str,
     command: &RawDocument,
 ) -> Result<WriteOutcome> {
-    if let Some(last) = group.receipt(attempt.key(RecordKind::Receipt))? {
+    if let Some(last) = group.receipt(write_id.key(RecordKind::Receipt))? {
         let number = last.get_i64("number")?;
-        if number > attempt.number {
+        if number > write_id.number {
             let message = "the session has made a later write since";
             return Ok(WriteOutcome {
                 reply: Err(Error::refused(Code::TRANSACTION_TOO_OLD, message)),
             });
         }
-        if number == attempt.number {
-            let quote = group.receipt(attempt.key(RecordKind::QuotingReply))?;
+        if number == write_id.number {
+            let quote = group.receipt(write_id.key(RecordKind::QuotingReply))?;
             let message = "the write was made before, and its reply has been erased with the document that it quoted";
-            let reply = [last].iter().chain(&quote).find_map(|receipt| attempt.reply_in(receipt));
+            let reply = [last].iter().chain(&quote).find_map(|receipt| write_id.reply_in(receipt));
             let reply =
                 reply.ok_or_else(|| Error::refused(Code::INCOMPLETE_TRANSACTION_HISTORY, message));
             return Ok(WriteOutcome { reply });
@@ -121,7 +121,7 @@ pub(super) fn run_once(
         .iter()
         .any(|name| ebbdb_index::field(&reply, name).is_some());
     let until = now.saturating_add_duration(KEPT);
-    group.keep_receipt(attempt.record(
+    group.keep_receipt(write_id.record(
         RecordKind::Receipt,
         until,
         Some(&*reply).filter(|_| !quotes),
@@ -129,7 +129,7 @@ pub(super) fn run_once(
     if quotes {
         let until = now.saturating_add_duration(QUOTE_KEPT).min(deadline);
         // One that is too large to keep is only missed by a retry.
-        let _ = group.keep_receipt(attempt.record(RecordKind::QuotingReply, until, Some(&reply)));
+        let _ = group.keep_receipt(write_id.record(RecordKind::QuotingReply, until, Some(&reply)));
     }
     Ok(WriteOutcome { reply: Ok(reply) })
 }

@@ -5,7 +5,7 @@
 
 use super::network::{Answer, Call, Link, Probes, explain};
 use super::types::{MemberId, Proposal, Roster};
-use super::{Host, Set};
+use super::{Host, ReplicaSet};
 use crate::{Error, Result};
 use ebbdb::replica::Consensus;
 use openraft::ChangeMembers;
@@ -15,26 +15,26 @@ use std::time::{Duration, Instant};
 
 const WHILE_UNSETTLED: Duration = Duration::from_millis(50);
 const WHEN_SETTLED: Duration = Duration::from_millis(250);
-const PATIENCE: Duration = Duration::from_secs(1);
+const TIMEOUT: Duration = Duration::from_secs(1);
 /// A learner that lacks no more entries than this may vote.
 const CAUGHT_UP_WITHIN: u64 = 1000;
 
 /// A warning that passes sooner is part of any start.
-const WORTH_TELLING: Duration = Duration::from_secs(2);
+const LOG_AFTER: Duration = Duration::from_secs(2);
 
-pub(super) fn run(set: &Set) {
-    let (mut links, mut log) = (HashMap::new(), Log::default());
+pub(super) fn run(set: &ReplicaSet) {
+    let (mut links, mut log) = (HashMap::new(), WarningLog::default());
     // One that was told of no others may be a wiped member, and gives its set time to call.
-    let is_alone = set.given.hosts.len() == 1 && !set.has_begun();
-    let mut wait = if is_alone { PATIENCE + 2 * WHEN_SETTLED } else { Duration::ZERO };
+    let is_alone = set.setup.hosts.len() == 1 && !set.has_begun();
+    let mut wait = if is_alone { TIMEOUT + 2 * WHEN_SETTLED } else { Duration::ZERO };
     while set.pause(wait) {
         let probes = probe_all(set, &mut links);
         set.probes.lock().clone_from(&probes);
         let mut warnings = set.warnings(&probes);
         let is_settled = set.has_begun()
-            && (!set.agreement.leads() || recruit(set, &probes) == Some(Progress::Settled));
+            && (!set.consensus.leads() || reconcile(set, &probes) == Some(Progress::Settled));
         if !set.has_begun() {
-            match found(set, &probes) {
+            match try_to_found(set, &probes) {
                 Ok(warning) => warnings.extend(warning),
                 Err(error) => return set.end(Some(error)),
             }
@@ -46,9 +46,9 @@ pub(super) fn run(set: &Set) {
 
 /// Each warning that holds, and since when unless it has been told.
 #[derive(Default)]
-struct Log(BTreeMap<String, Option<Instant>>);
+struct WarningLog(BTreeMap<String, Option<Instant>>);
 
-impl Log {
+impl WarningLog {
     fn update(&mut self, warnings: BTreeSet<String>) {
         let passed = self.0.extract_if(.., |warning, _| !warnings.contains(warning));
         passed
@@ -56,7 +56,7 @@ impl Log {
             .for_each(|(warning, _)| tracing::info!("no longer: {warning}"));
         for warning in warnings {
             let since = self.0.entry(warning.clone()).or_insert(Some(Instant::now()));
-            if since.take_if(|since| since.elapsed() >= WORTH_TELLING).is_some() {
+            if since.take_if(|since| since.elapsed() >= LOG_AFTER).is_some() {
                 tracing::warn!("{warning}");
             }
         }
@@ -64,14 +64,14 @@ impl Log {
 }
 
 /// All at once, so that one that is silent delays no news of the others for long.
-fn probe_all(set: &Set, links: &mut HashMap<Host, Link>) -> Probes {
+fn probe_all(set: &ReplicaSet, links: &mut HashMap<Host, Link>) -> Probes {
     // In this order, since a roster never goes.
     let (is_on_roster, hosts) = (set.roster().is_some(), set.hosts());
     links.retain(|host, _| hosts.contains(host));
     for host in hosts {
         links.entry(host).or_insert_with_key(|host| set.dialer.link(host));
     }
-    let probe = |link: &mut Link| match link.call(&Call::Probe { is_on_roster }, PATIENCE) {
+    let probe = |link: &mut Link| match link.call(&Call::Probe { is_on_roster }, TIMEOUT) {
         Ok(Answer::Probe(probe)) => Ok(probe),
         Ok(_) => Err("it is no member".into()),
         Err(cause) => Err(explain(&cause)),
@@ -89,7 +89,7 @@ fn probe_all(set: &Set, links: &mut HashMap<Host, Link>) -> Probes {
 }
 
 /// Founds the set if that falls to this member. Gives what an operator may have to mend.
-fn found(set: &Set, probes: &Probes) -> Result<Option<String>> {
+fn try_to_found(set: &ReplicaSet, probes: &Probes) -> Result<Option<String>> {
     let own = set.probe();
     let answers: BTreeMap<_, _> =
         probes.iter().filter_map(|(host, probe)| Some((host, probe.as_ref().ok()?))).collect();
@@ -130,7 +130,7 @@ fn found(set: &Set, probes: &Probes) -> Result<Option<String>> {
     {
         // A failure shows in the metrics.
         let _ = set
-            .agreement
+            .consensus
             .runtime
             .block_on(set.raft.initialize(BTreeMap::from([(own.id, host.clone())])));
     }
@@ -148,15 +148,15 @@ enum Progress {
 
 /// Takes one step that brings Raft's membership closer to the roster. `None` if the step failed or
 /// cannot be taken yet.
-fn recruit(set: &Set, probes: &Probes) -> Option<Progress> {
+fn reconcile(set: &ReplicaSet, probes: &Probes) -> Option<Progress> {
     let Some(roster) = set.roster() else {
         let first = Roster {
-            name: set.given.name.clone(),
+            name: set.setup.name.clone(),
             founder: set.id,
             version: 1,
-            hosts: set.given.hosts.clone(),
+            hosts: set.setup.hosts.clone(),
         };
-        return set.agreement.propose(Proposal::Roster(first)).ok().map(|_| Progress::Changing);
+        return set.consensus.propose(Proposal::Roster(first)).ok().map(|_| Progress::Changing);
     };
     let metrics = set.metrics();
     metrics.purged?;
@@ -171,7 +171,7 @@ fn recruit(set: &Set, probes: &Probes) -> Option<Progress> {
     });
     if let Some((id, host)) = newcomer {
         return set
-            .agreement
+            .consensus
             .while_leading(|raft| raft.add_learner(id, host.clone(), false))?
             .ok()
             .map(|_| Progress::Changing);
@@ -218,7 +218,7 @@ fn recruit(set: &Set, probes: &Probes) -> Option<Progress> {
         let has_learners = wanted.len() > voters.len();
         return Some(if has_learners { Progress::Changing } else { Progress::Settled });
     };
-    set.agreement
+    set.consensus
         .while_leading(|raft| raft.change_membership(change, false))?
         .ok()
         .map(|_| Progress::Changing)

@@ -4,7 +4,7 @@
 //! present state, which is read from the segments as it is sent.
 
 use super::{Applied, Incoming, blocking};
-use crate::replica::types::{Entry, LogId, Proposal, Types, Verdict, Voters};
+use crate::replica::types::{ApplyOutcome, Entry, LogId, Proposal, Types, Voters};
 use ebbdb::replica::{Export, Replica, Version};
 use futures_util::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
@@ -17,9 +17,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 
 #[derive(Clone)]
-pub(in crate::replica) struct Machine(Arc<Shared>);
+pub(in crate::replica) struct StateMachine(Arc<Inner>);
 
-struct Shared {
+struct Inner {
     dir: PathBuf,
     replica: Replica,
     applied: Arc<Mutex<Applied>>,
@@ -29,26 +29,26 @@ struct Shared {
 }
 
 /// A snapshot's data.
-pub(in crate::replica) enum Contents {
+pub(in crate::replica) enum SnapshotContents {
     Outgoing(Export),
     Incoming(Incoming),
 }
 
 /// Lets the store's errors pass through code that speaks of I/O.
-struct Failure(io::Error);
+struct IoFailure(io::Error);
 
-impl From<ebbdb::Error> for Failure {
+impl From<ebbdb::Error> for IoFailure {
     fn from(error: ebbdb::Error) -> Self {
         Self(io::Error::other(error))
     }
 }
 
-impl Contents {
+impl SnapshotContents {
     pub fn stream(&self, mut each: impl FnMut(&[u8]) -> io::Result<()>) -> io::Result<()> {
         let Self::Outgoing(state) = self else {
             return Err(io::Error::other("a received snapshot is not passed on"));
         };
-        state.stream(|piece| each(piece).map_err(Failure)).map_err(|failure| failure.0)
+        state.stream(|piece| each(piece).map_err(IoFailure)).map_err(|failure| failure.0)
     }
 }
 
@@ -57,14 +57,14 @@ fn for_log(error: ebbdb::Error) -> io::Error {
     io::Error::other(error.for_log())
 }
 
-impl Machine {
+impl StateMachine {
     pub(super) fn open(
         dir: &Path,
         replica: Replica,
         applied: Arc<Mutex<Applied>>,
     ) -> io::Result<Self> {
         Incoming::remove_partial(dir)?;
-        let machine = Self(Arc::new(Shared {
+        let machine = Self(Arc::new(Inner {
             dir: dir.into(),
             replica,
             applied,
@@ -79,16 +79,16 @@ impl Machine {
     }
 
     /// Runs `read`, unless the store is being replaced at any time meanwhile.
-    pub fn while_whole<T>(&self, read: impl FnOnce() -> T) -> Option<T> {
+    pub fn unless_installing<T>(&self, read: impl FnOnce() -> T) -> Option<T> {
         let before = Some(self.0.installing.load(SeqCst)).filter(|count| count % 2 == 0)?;
         Some(read()).filter(|_| self.0.installing.load(SeqCst) == before)
     }
 
-    fn apply_entry(&self, entry: Entry) -> io::Result<Verdict> {
+    fn apply_entry(&self, entry: Entry) -> io::Result<ApplyOutcome> {
         let mut next = self.0.applied.lock().clone();
         next.log_id = Some(entry.log_id);
-        let (mut verdict, mut accepted, mut notes) =
-            (Verdict::Applied, bytes::Bytes::new(), Vec::new());
+        let (mut outcome, mut accepted, mut notes) =
+            (ApplyOutcome::Applied, bytes::Bytes::new(), Vec::new());
         match entry.payload {
             EntryPayload::Blank => {}
             EntryPayload::Membership(voters) => {
@@ -109,17 +109,17 @@ impl Machine {
                 }
                 (next.millis, accepted) = (millis, effects);
             }
-            EntryPayload::Normal(_) => verdict = Verdict::Stale,
+            EntryPayload::Normal(_) => outcome = ApplyOutcome::Stale,
         }
         notes.push(next.progress_note()?);
         self.0.replica.apply(&accepted, notes).map_err(for_log)?;
         *self.0.applied.lock() = next;
-        Ok(verdict)
+        Ok(outcome)
     }
 
-    fn install(&self, contents: Contents) -> io::Result<()> {
+    fn install(&self, contents: SnapshotContents) -> io::Result<()> {
         let incoming = match contents {
-            Contents::Incoming(incoming) => incoming,
+            SnapshotContents::Incoming(incoming) => incoming,
             outgoing => {
                 let mut incoming = self.receive()?;
                 outgoing.stream(|piece| incoming.add(piece)).map(|()| incoming)?
@@ -135,7 +135,7 @@ impl Machine {
 
     /// Replaces the store by the snapshot that was committed, if any, and reads its notes.
     fn finish_installing(&self) -> io::Result<()> {
-        let Shared { dir, replica, applied, .. } = &*self.0;
+        let Inner { dir, replica, applied, .. } = &*self.0;
         if let Some(pieces) = Incoming::committed(dir)? {
             replica.clear().map_err(io::Error::other)?;
             for piece in pieces {
@@ -148,23 +148,24 @@ impl Machine {
         Ok(())
     }
 
-    fn snapshot(&self) -> io::Result<SnapshotOf<Types, Contents>> {
-        let state =
-            self.while_whole(|| self.0.replica.export()).ok_or(io::ErrorKind::ResourceBusy)?;
+    fn snapshot(&self) -> io::Result<SnapshotOf<Types, SnapshotContents>> {
+        let state = self
+            .unless_installing(|| self.0.replica.export())
+            .ok_or(io::ErrorKind::ResourceBusy)?;
         let state = state.map_err(io::Error::other)?;
         let Applied { log_id, voters, .. } = Applied::of(&state)?;
         Ok(Snapshot {
             meta: SnapshotMeta { last_log_id: log_id, last_membership: voters },
-            snapshot: Contents::Outgoing(state),
+            snapshot: SnapshotContents::Outgoing(state),
         })
     }
 }
 
-impl RaftSnapshotBuilder<Types> for Machine {
-    type SnapshotData = Contents;
+impl RaftSnapshotBuilder<Types> for StateMachine {
+    type SnapshotData = SnapshotContents;
 
     /// Raft purges what this covers, so all that it has to do is make that durable.
-    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, Contents>> {
+    async fn build_snapshot(&mut self) -> io::Result<SnapshotOf<Types, SnapshotContents>> {
         let machine = self.clone();
         blocking(move || {
             let snapshot = loop {
@@ -187,8 +188,8 @@ impl RaftSnapshotBuilder<Types> for Machine {
     }
 }
 
-impl RaftStateMachine<Types> for Machine {
-    type SnapshotData = Contents;
+impl RaftStateMachine<Types> for StateMachine {
+    type SnapshotData = SnapshotContents;
     type SnapshotBuilder = Self;
 
     async fn applied_state(&mut self) -> io::Result<(Option<LogId>, Voters)> {
@@ -203,8 +204,8 @@ impl RaftStateMachine<Types> for Machine {
         let (machine, entries): (_, Vec<_>) = (self.clone(), entries.try_collect().await?);
         blocking(move || {
             entries.into_iter().try_for_each(|(entry, responder)| {
-                let verdict = machine.apply_entry(entry)?;
-                responder.into_iter().for_each(|responder| responder.send(verdict));
+                let outcome = machine.apply_entry(entry)?;
+                responder.into_iter().for_each(|responder| responder.send(outcome));
                 Ok(())
             })
         })
@@ -218,13 +219,15 @@ impl RaftStateMachine<Types> for Machine {
     async fn install_snapshot(
         &mut self,
         _: &SnapshotMetaOf<Types>,
-        contents: Contents,
+        contents: SnapshotContents,
     ) -> io::Result<()> {
         let machine = self.clone();
         blocking(move || machine.install(contents)).await
     }
 
-    async fn get_current_snapshot(&mut self) -> io::Result<Option<SnapshotOf<Types, Contents>>> {
+    async fn get_current_snapshot(
+        &mut self,
+    ) -> io::Result<Option<SnapshotOf<Types, SnapshotContents>>> {
         self.0.has_snapshot.load(SeqCst).then(|| self.snapshot()).transpose()
     }
 }

@@ -1,6 +1,6 @@
 //! A member's chores, each on a thread of its own, since any of them may have to wait long.
 
-use super::{Set, failure};
+use super::{ReplicaSet, failure};
 use ebbdb::replica::Consensus;
 use std::sync::Arc;
 use std::time::Duration;
@@ -17,12 +17,12 @@ const KEPT_BYTES: usize = 32 << 20;
 /// The same, while a member that answers still needs them, as after a snapshot.
 const KEPT_BYTES_ON_DEMAND: usize = 256 << 20;
 
-fn round(set: &Set) -> Duration {
-    (set.given.erase_within / ROUNDS).min(LONGEST_ROUND)
+fn round(set: &ReplicaSet) -> Duration {
+    (set.setup.erase_within / ROUNDS).min(LONGEST_ROUND)
 }
 
 /// Takes over when this member is elected, and ends it if Raft fails or the store halts.
-pub(super) fn watch(set: &Arc<Set>) {
+pub(super) fn supervise(set: &Arc<ReplicaSet>) {
     let mut role = set.role();
     while set.pause(TICK) {
         if let Err(cause) = set.metrics().running_state {
@@ -32,11 +32,11 @@ pub(super) fn watch(set: &Arc<Set>) {
             return set.fail(cause.for_log());
         }
         // Listed before any client can begin a build of its own.
-        if let Some(duties) = set.agreement.catch_up(|| set.replica.inherit()) {
+        if let Some(duties) = set.consensus.catch_up(|| set.replica.inherit()) {
             let set = Arc::clone(set);
             // It ends when the store closes.
             let taking_over = move || {
-                while set.agreement.leads() && duties.carry_out().is_err() && set.pause(RETRY) {}
+                while set.consensus.leads() && duties.carry_out().is_err() && set.pause(RETRY) {}
             };
             drop(std::thread::Builder::new().name("ebb-take-over".into()).spawn(taking_over));
         }
@@ -49,7 +49,7 @@ pub(super) fn watch(set: &Arc<Set>) {
 }
 
 /// Has Raft let go of entries in memory. Their files go by time, in [`erase`].
-fn purge(set: &Set) {
+fn purge(set: &ReplicaSet) {
     let metrics = set.metrics();
     let (applied, purged) =
         (metrics.last_applied.map(|id| id.index), metrics.purged.map(|id| id.index));
@@ -64,12 +64,12 @@ fn purge(set: &Set) {
     };
     let goal = match set.log.older_half(KEPT_BYTES) {
         // With nothing purged, a new member would be sent the log instead of the founder's data.
-        _ if purged.is_none() && set.agreement.leads() => applied,
+        _ if purged.is_none() && set.consensus.leads() => applied,
         Some(goal) if is_needed(goal) => set.log.older_half(KEPT_BYTES_ON_DEMAND),
         goal => goal,
     };
     let Some(goal) = goal.min(applied).filter(|&goal| Some(goal) > purged) else { return };
-    let (trigger, runtime) = (set.raft.trigger(), &set.agreement.runtime);
+    let (trigger, runtime) = (set.raft.trigger(), &set.consensus.runtime);
     // Raft purges only what a snapshot covers. A failure shows in the metrics.
     let covered = metrics.snapshot.map(|id| id.index).filter(|&covered| Some(covered) > purged);
     let _ = match covered {
@@ -79,9 +79,9 @@ fn purge(set: &Set) {
 }
 
 /// Removes what has been applied from Raft's files.
-pub(super) fn erase(set: &Set) {
+pub(super) fn erase(set: &ReplicaSet) {
     while set.pause(round(set)) {
-        let Some(applied) = set.agreement.applied.lock().log_id else { continue };
+        let Some(applied) = set.consensus.applied.lock().log_id else { continue };
         if let Err(cause) = set
             .replica
             .sync()
@@ -94,7 +94,7 @@ pub(super) fn erase(set: &Set) {
 }
 
 /// The store checks its own files, and this does the same for Raft's.
-pub(super) fn check_log_file(set: &Set) {
+pub(super) fn check_log_file(set: &ReplicaSet) {
     while set.pause(CHECK_FILE_EVERY) {
         if let Err(cause) = set.log.check_file() {
             return set.fail(cause);
@@ -102,9 +102,9 @@ pub(super) fn check_log_file(set: &Set) {
     }
 }
 
-pub(super) fn keep_time(set: &Set) {
+pub(super) fn keep_time(set: &ReplicaSet) {
     while set.pause(round(set)) {
-        if set.agreement.leads() {
+        if set.consensus.leads() {
             // The sweeper reports what is wrong with the store, and the rest is a change of primary.
             let _ = set.replica.mark_time();
         }
@@ -112,16 +112,16 @@ pub(super) fn keep_time(set: &Set) {
 }
 
 /// Builds a new index while the primary does, so that little is left when that one has finished.
-pub(super) fn build_ahead(set: &Set) {
+pub(super) fn build_ahead(set: &ReplicaSet) {
     let mut wait = RETRY;
     while set.pause(wait) {
         // Whatever fails here is met again when the index is applied.
-        let has_worked = !set.agreement.leads() && set.replica.build_ahead().unwrap_or(false);
+        let has_worked = !set.consensus.leads() && set.replica.build_ahead().unwrap_or(false);
         wait = if has_worked { Duration::ZERO } else { RETRY };
     }
 }
 
-impl Set {
+impl ReplicaSet {
     fn fail(&self, cause: impl std::fmt::Display) {
         self.end(Some(
             failure("this member has stopped", cause).with_advice("Mend that and start it again"),

@@ -1,7 +1,7 @@
 //! The writes that arrive while one commit is being agreed on are planned together as the next.
 
-use super::Set;
-use super::receipts::{Attempt, run_once};
+use super::ReplicaSet;
+use super::retryable_writes::{WriteId, run_once};
 use bson::RawDocumentBuf;
 use ebbdb::replica::Group;
 use ebbdb::{Code, Error, Result};
@@ -12,36 +12,36 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 const GROUP_BYTES: usize = 4 << 20;
 const GROUP_WRITES: usize = 1000;
 
-pub(super) struct Job {
+pub(super) struct QueuedWrite {
     database: String,
     command: RawDocumentBuf,
-    attempt: Option<Attempt>,
+    write_id: Option<WriteId>,
     reply: SyncSender<Result<RawDocumentBuf>>,
 }
 
 pub(super) fn submit(
-    set: &Set,
+    set: &ReplicaSet,
     database: &str,
     command: RawDocumentBuf,
-    attempt: Option<Attempt>,
+    write_id: Option<WriteId>,
 ) -> Result<RawDocumentBuf> {
     let (reply, replied) = mpsc::sync_channel(1);
-    let job = Job { database: database.into(), command, attempt, reply };
+    let write = QueuedWrite { database: database.into(), command, write_id, reply };
     // A job that cannot be sent is dropped, which ends the wait.
-    set.writes.lock().as_ref().map(|writes| writes.send(job).is_ok());
+    set.writes.lock().as_ref().map(|queue| queue.send(write).is_ok());
     replied.recv().unwrap_or_else(|_| {
         Err(Error::refused(Code::PRIMARY_STEPPED_DOWN, "this member is stopping"))
     })
 }
 
-pub(super) fn serve(set: &Set, waiting: &Receiver<Job>) {
+pub(super) fn serve(set: &ReplicaSet, waiting: &Receiver<QueuedWrite>) {
     while let Ok(first) = waiting.recv() {
         commit(set, vec![first], Some(waiting));
     }
 }
 
-fn commit(set: &Set, mut jobs: Vec<Job>, waiting: Option<&Receiver<Job>>) {
-    let together = || set.replica.together(|group| plan(set, group, &mut jobs, waiting));
+fn commit(set: &ReplicaSet, mut writes: Vec<QueuedWrite>, waiting: Option<&Receiver<QueuedWrite>>) {
+    let together = || set.replica.together(|group| plan(set, group, &mut writes, waiting));
     // One command's bug must not end the writes of all.
     let bug = |_| {
         Err(Error::refused(
@@ -52,32 +52,32 @@ fn commit(set: &Set, mut jobs: Vec<Job>, waiting: Option<&Receiver<Job>>) {
     let replies = match catch_unwind(AssertUnwindSafe(together)).unwrap_or_else(bug) {
         Ok(replies) => replies,
         // Nothing was written, and the fault may be of one alone: a full disk still takes deletes.
-        Err(error) if jobs.len() > 1 && error.code() != Code::PRIMARY_STEPPED_DOWN => {
-            return jobs.into_iter().for_each(|job| commit(set, vec![job], None));
+        Err(error) if writes.len() > 1 && error.code() != Code::PRIMARY_STEPPED_DOWN => {
+            return writes.into_iter().for_each(|write| commit(set, vec![write], None));
         }
-        Err(error) => vec![Err(error); jobs.len()],
+        Err(error) => vec![Err(error); writes.len()],
     };
     // A client that has gone needs no reply.
-    jobs.into_iter().zip(replies).for_each(|(job, reply)| drop(job.reply.send(reply)));
+    writes.into_iter().zip(replies).for_each(|(write, reply)| drop(write.reply.send(reply)));
 }
 
-/// Runs `jobs`, and adds to them those that are waiting.
+/// Runs `writes`, and adds to them those that are waiting.
 fn plan(
-    set: &Set,
+    set: &ReplicaSet,
     group: Group,
-    jobs: &mut Vec<Job>,
-    waiting: Option<&Receiver<Job>>,
+    writes: &mut Vec<QueuedWrite>,
+    waiting: Option<&Receiver<QueuedWrite>>,
 ) -> Result<Vec<Result<RawDocumentBuf>>> {
     let mut replies = Vec::new();
-    while let Some(Job { database, command, attempt, .. }) = jobs.get(replies.len()) {
-        replies.push(match *attempt {
-            Some(attempt) => {
-                run_once(group, attempt, set.replica.store().now(), database, command)?.reply
+    while let Some(QueuedWrite { database, command, write_id, .. }) = writes.get(replies.len()) {
+        replies.push(match *write_id {
+            Some(write_id) => {
+                run_once(group, write_id, set.replica.store().now(), database, command)?.reply
             }
             None => group.run(database, command).map(|(reply, _)| reply),
         });
-        if group.bytes() < GROUP_BYTES && jobs.len() < GROUP_WRITES {
-            jobs.extend(waiting.and_then(|waiting| waiting.try_recv().ok()));
+        if group.bytes() < GROUP_BYTES && writes.len() < GROUP_WRITES {
+            writes.extend(waiting.and_then(|waiting| waiting.try_recv().ok()));
         }
     }
     Ok(replies)

@@ -1,7 +1,7 @@
 //! The store's [`Consensus`]: its plans become Raft's entries.
 
 use super::storage::Applied;
-use super::types::{Proposal, Raft, Types, Verdict, Vote};
+use super::types::{ApplyOutcome, Proposal, Raft, Types, Vote};
 use ebbdb::replica::{Consensus, Version};
 use ebbdb::{Code, Error, Result};
 use openraft::async_runtime::WatchReceiver;
@@ -14,12 +14,12 @@ use std::time::Duration;
 use tokio::runtime::Handle;
 
 /// A primary that has not heard from a majority for this long says that it is none.
-const SILENCE: Duration = Duration::from_millis(1500);
+const MAX_SILENCE: Duration = Duration::from_millis(1500);
 const POLL: Duration = Duration::from_millis(50);
 /// A commit is held in memory several times over, and no other passes it.
 const MAX_COMMIT_BYTES: usize = 256 << 20;
 
-pub(super) struct Agreement {
+pub(super) struct RaftConsensus {
     pub runtime: Handle,
     pub applied: Arc<Mutex<Applied>>,
     /// The store must be open before Raft can start.
@@ -28,25 +28,25 @@ pub(super) struct Agreement {
     /// own next proposal.
     caught_up_in: Mutex<Option<Vote>>,
     /// How often it has stood down.
-    doubts: AtomicU64,
+    step_downs: AtomicU64,
 }
 
 /// Whether a majority has lately taken it for its leader.
 fn is_followed(metrics: &RaftMetrics<Types>) -> bool {
     metrics.running_state.is_ok()
         && metrics.state == ServerState::Leader
-        && (metrics.last_quorum_acked.is_some_and(|at| at.into_inner().elapsed() < SILENCE)
+        && (metrics.last_quorum_acked.is_some_and(|at| at.into_inner().elapsed() < MAX_SILENCE)
             || metrics.membership_config.voter_ids().eq([metrics.id]))
 }
 
-impl Agreement {
+impl RaftConsensus {
     pub fn new(runtime: Handle) -> Self {
         Self {
             runtime,
             applied: Arc::default(),
             raft: OnceLock::new(),
             caught_up_in: Mutex::default(),
-            doubts: 0.into(),
+            step_downs: 0.into(),
         }
     }
 
@@ -55,7 +55,7 @@ impl Agreement {
     }
 
     /// The vote by which this member leads, if it does.
-    fn mandate(&self) -> Option<Vote> {
+    fn leader_vote(&self) -> Option<Vote> {
         let metrics = self.raft.get()?.metrics();
         let metrics = metrics.borrow_watched();
         is_followed(&metrics).then_some(metrics.vote)
@@ -64,7 +64,7 @@ impl Agreement {
     /// If Raft has made this member leader, waits until it has applied all earlier entries. Then it
     /// calls `prepare`, and leads.
     pub fn catch_up<T>(&self, prepare: impl FnOnce() -> T) -> Option<T> {
-        let vote = self.mandate().filter(|_| !self.leads())?;
+        let vote = self.leader_vote().filter(|_| !self.leads())?;
         self.while_leading(|raft| raft.write_blank())?.ok()?;
         let prepared = prepare();
         *self.caught_up_in.lock() = Some(vote);
@@ -73,14 +73,14 @@ impl Agreement {
 
     /// Runs `read` on the set's latest state, or gives `None`.
     pub fn read_latest<T>(&self, read: impl FnOnce() -> T) -> Option<T> {
-        let doubts = self.doubts.load(SeqCst);
+        let step_downs = self.step_downs.load(SeqCst);
         // It may have hidden a document for whose extension it waited in vain, and which may yet come.
-        self.confirm().then(read).filter(|_| self.doubts.load(SeqCst) == doubts)
+        self.confirm().then(read).filter(|_| self.step_downs.load(SeqCst) == step_downs)
     }
 
-    pub fn stand_down(&self) {
+    pub fn step_down(&self) {
         self.caught_up_in.lock().take();
-        self.doubts.fetch_add(1, SeqCst);
+        self.step_downs.fetch_add(1, SeqCst);
     }
 
     /// Waits for `work` however long it takes, unless this member loses its majority.
@@ -88,23 +88,23 @@ impl Agreement {
         &'a self,
         work: impl FnOnce(&'a Raft) -> F,
     ) -> Option<F::Output> {
-        let (raft, mandate) = (self.raft.get()?, self.mandate()?);
+        let (raft, leader_vote) = (self.raft.get()?, self.leader_vote()?);
         self.runtime.block_on(async {
             let mut work = pin!(work(raft));
             loop {
                 match tokio::time::timeout(POLL, &mut work).await {
                     Ok(output) => return Some(output),
-                    Err(_) if self.mandate() != Some(mandate) => return None,
+                    Err(_) if self.leader_vote() != Some(leader_vote) => return None,
                     Err(_) => {}
                 }
             }
         })
     }
 
-    pub fn propose(&self, proposal: Proposal) -> Result<Verdict> {
+    pub fn propose(&self, proposal: Proposal) -> Result<ApplyOutcome> {
         let Some(Ok(response)) = self.while_leading(|raft| raft.client_write(proposal)) else {
             // It may yet be committed, and nothing is read or planned until that is settled.
-            self.stand_down();
+            self.step_down();
             let message =
                 "the primary lost its majority, and the write may or may not have been made";
             return Err(Error::refused(Code::PRIMARY_STEPPED_DOWN, message));
@@ -126,9 +126,9 @@ impl Agreement {
     }
 }
 
-impl Consensus for Agreement {
+impl Consensus for RaftConsensus {
     fn leads(&self) -> bool {
-        self.mandate().is_some_and(|vote| *self.caught_up_in.lock() == Some(vote))
+        self.leader_vote().is_some_and(|vote| *self.caught_up_in.lock() == Some(vote))
     }
 
     fn version(&self) -> Version {
@@ -142,8 +142,8 @@ impl Consensus for Agreement {
         }
         let millis = bson::DateTime::now().timestamp_millis();
         match self.propose(Proposal::Commit { base, millis, effects: effects.into() })? {
-            Verdict::Applied => Ok(()),
-            Verdict::Stale => Err(Error::refused(
+            ApplyOutcome::Applied => Ok(()),
+            ApplyOutcome::Stale => Err(Error::refused(
                 Code::NOT_WRITABLE_PRIMARY,
                 "the primary has changed, and nothing was written: try again",
             )),
