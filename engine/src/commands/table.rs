@@ -1,4 +1,4 @@
-//! Every command, with its kind, the fields that it takes and the fields of MongoDB's that it refuses.
+//! Every command: its kind, the fields that it takes, and the fields of MongoDB's that it refuses.
 
 use super::arguments::{ANY_FIELD, Shape};
 use super::kind::CommandKind::{self, CatalogWrite, DocumentWrite, Local, OtherRead, Query};

@@ -8,7 +8,8 @@ use std::time::Duration;
 const TICK: Duration = Duration::from_millis(25);
 const CHECK_FILE_EVERY: Duration = Duration::from_millis(250);
 const RETRY: Duration = Duration::from_secs(1);
-/// `erase_within` is spent in this many rounds, of which an entry's file lasts two.
+/// Raft's log is erased in rounds, this many in each `erase_within`. An entry's file is gone after
+/// two of them.
 const ROUNDS: u32 = 8;
 /// Rounds of a long `erase_within` are no longer than this.
 const LONGEST_ROUND: Duration = Duration::from_secs(10);
@@ -31,10 +32,11 @@ pub(super) fn supervise(set: &Arc<ReplicaSet>) {
         if let Err(cause) = set.replica.store().check_health() {
             return set.fail(cause.for_log());
         }
-        // Listed before any client can begin a build of its own.
+        // `inherit` lists the index builds that the last primary left unfinished. It runs before
+        // this member leads, so that no build of a new client's is taken for one of them.
         if let Some(duties) = set.consensus.catch_up(|| set.replica.inherit()) {
             let set = Arc::clone(set);
-            // It ends when the store closes.
+            // Nobody joins this thread. Its work fails once the store closes, and then it ends.
             let taking_over = move || {
                 while set.consensus.leads() && duties.carry_out().is_err() && set.pause(RETRY) {}
             };
@@ -63,7 +65,8 @@ fn purge(set: &ReplicaSet) {
         lagging.any(|(id, _)| probes.values().flatten().any(|probe| probe.id == *id))
     };
     let goal = match set.log.older_half(KEPT_BYTES) {
-        // With nothing purged, a new member would be sent the log instead of the founder's data.
+        // Purge once at the start. Raft sends a new member a snapshot only if the log is
+        // incomplete, and only a snapshot has the data that the founder brought along.
         _ if purged.is_none() && set.consensus.leads() => applied,
         Some(goal) if is_needed(goal) => set.log.older_half(KEPT_BYTES_ON_DEMAND),
         goal => goal,
@@ -102,10 +105,13 @@ pub(super) fn check_log_file(set: &ReplicaSet) {
     }
 }
 
+/// Has the primary commit the present time to every TTL index. A secondary may hold old versions of
+/// documents that the primary no longer has, and only a commit lets it expire them.
 pub(super) fn keep_time(set: &ReplicaSet) {
     while set.pause(round(set)) {
         if set.consensus.leads() {
-            // The sweeper reports what is wrong with the store, and the rest is a change of primary.
+            // A failure can be ignored: either the store's sweeper meets and reports it too, or the
+            // primary has changed.
             let _ = set.replica.mark_time();
         }
     }

@@ -13,25 +13,26 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 use tokio::runtime::Handle;
 
-/// A primary that has not heard from a majority for this long says that it is none.
+/// A primary that has not heard from a majority for this long stops acting as one.
 const MAX_SILENCE: Duration = Duration::from_millis(1500);
 const POLL: Duration = Duration::from_millis(50);
-/// A commit is held in memory several times over, and no other passes it.
+/// The largest commit. It is held in memory several times over, and all later ones wait behind it.
 const MAX_COMMIT_BYTES: usize = 256 << 20;
 
 pub(super) struct RaftConsensus {
     pub runtime: Handle,
     pub applied: Arc<Mutex<Applied>>,
-    /// The store must be open before Raft can start.
+    /// Set later, because Raft needs the open store, and opening the store needs this struct.
     raft: OnceLock<Raft>,
-    /// The election after which this member has applied all that may ever be committed before its
-    /// own next proposal.
+    /// The vote by which this member was elected, once it has applied every entry that can be
+    /// committed before its own next proposal. It leads only while Raft's vote is still this one.
     caught_up_in: Mutex<Option<Vote>>,
-    /// How often it has stood down.
+    /// How often [`step_down`](Self::step_down) has been called. A read checks that this did not
+    /// change while it ran.
     step_downs: AtomicU64,
 }
 
-/// Whether a majority has lately taken it for its leader.
+/// Whether this member is Raft's leader, and a majority has lately acknowledged that.
 fn is_followed(metrics: &RaftMetrics<Types>) -> bool {
     metrics.running_state.is_ok()
         && metrics.state == ServerState::Leader
@@ -54,7 +55,7 @@ impl RaftConsensus {
         self.raft.get_or_init(|| raft);
     }
 
-    /// The vote by which this member leads, if it does.
+    /// The vote that made this member Raft's leader, if it is and a majority still follows it.
     fn leader_vote(&self) -> Option<Vote> {
         let metrics = self.raft.get()?.metrics();
         let metrics = metrics.borrow_watched();
@@ -74,10 +75,13 @@ impl RaftConsensus {
     /// Runs `read` on the set's latest state, or gives `None`.
     pub fn read_latest<T>(&self, read: impl FnOnce() -> T) -> Option<T> {
         let step_downs = self.step_downs.load(SeqCst);
-        // It may have hidden a document for whose extension it waited in vain, and which may yet come.
+        // Discard the result if this member stepped down meanwhile. The read may have waited for a
+        // commit that extends a document's deadline, and then hidden the document as expired,
+        // though the next primary may still make that commit.
         self.confirm().then(read).filter(|_| self.step_downs.load(SeqCst) == step_downs)
     }
 
+    /// Stops leading until [`catch_up`](Self::catch_up) succeeds again.
     pub fn step_down(&self) {
         self.caught_up_in.lock().take();
         self.step_downs.fetch_add(1, SeqCst);
@@ -101,9 +105,11 @@ impl RaftConsensus {
         })
     }
 
+    /// Adds an entry to Raft's log, and waits until this member has applied it.
     pub fn propose(&self, proposal: Proposal) -> Result<ApplyOutcome> {
         let Some(Ok(response)) = self.while_leading(|raft| raft.client_write(proposal)) else {
-            // It may yet be committed, and nothing is read or planned until that is settled.
+            // The entry may yet be committed. Stepping down keeps this member from reading or
+            // planning as primary until `catch_up` has settled that.
             self.step_down();
             let message =
                 "the primary lost its majority, and the write may or may not have been made";
@@ -115,7 +121,8 @@ impl RaftConsensus {
     /// Asks a majority whether this member still leads, so that what it reads next is the latest.
     pub fn confirm(&self) -> bool {
         let asked = || self.while_leading(|raft| raft.ensure_linearizable(ReadPolicy::ReadIndex));
-        // One round of heartbeats may be too short on a busy machine. Losing the majority ends this.
+        // Try again, since one round of heartbeats may time out on a busy machine. The loop ends if
+        // the majority is really lost.
         while self.leads() {
             if asked().is_some_and(|outcome| outcome.is_ok()) {
                 return true;

@@ -19,12 +19,13 @@ const TIMEOUT: Duration = Duration::from_secs(1);
 /// A learner that lacks no more entries than this may vote.
 const CAUGHT_UP_WITHIN: u64 = 1000;
 
-/// A warning that passes sooner is part of any start.
+/// How long a warning must hold before it is logged. Briefer ones are part of any start.
 const LOG_AFTER: Duration = Duration::from_secs(2);
 
 pub(super) fn run(set: &ReplicaSet) {
     let (mut links, mut log) = (HashMap::new(), WarningLog::default());
-    // One that was told of no others may be a wiped member, and gives its set time to call.
+    // A new member whose `--members` names only itself may be a wiped member of an existing set.
+    // Give that set time to call before founding another.
     let is_alone = set.setup.hosts.len() == 1 && !set.has_begun();
     let mut wait = if is_alone { TIMEOUT + 2 * WHEN_SETTLED } else { Duration::ZERO };
     while set.pause(wait) {
@@ -44,7 +45,7 @@ pub(super) fn run(set: &ReplicaSet) {
     }
 }
 
-/// Each warning that holds, and since when unless it has been told.
+/// Each warning that holds now, with when it began, or `None` once it has been logged.
 #[derive(Default)]
 struct WarningLog(BTreeMap<String, Option<Instant>>);
 
@@ -63,9 +64,10 @@ impl WarningLog {
     }
 }
 
-/// All at once, so that one that is silent delays no news of the others for long.
+/// Probes all hosts in parallel, so that several silent ones cost only one timeout.
 fn probe_all(set: &ReplicaSet, links: &mut HashMap<Host, Link>) -> Probes {
-    // In this order, since a roster never goes.
+    // Read in this order. A roster, once there, stays, so if `is_on_roster` is true then `hosts`
+    // are the roster's and not those of `--members`.
     let (is_on_roster, hosts) = (set.roster().is_some(), set.hosts());
     links.retain(|host, _| hosts.contains(host));
     for host in hosts {
@@ -88,7 +90,8 @@ fn probe_all(set: &ReplicaSet, links: &mut HashMap<Host, Link>) -> Probes {
     })
 }
 
-/// Founds the set if that falls to this member. Gives what an operator may have to mend.
+/// Founds the set if all of `--members` answer and this member is the one to do it: the one with
+/// data, or else the one with the highest id. Gives a warning if an operator may have to act.
 fn try_to_found(set: &ReplicaSet, probes: &Probes) -> Result<Option<String>> {
     let own = set.probe();
     let answers: BTreeMap<_, _> =
@@ -177,7 +180,7 @@ fn reconcile(set: &ReplicaSet, probes: &Probes) -> Option<Progress> {
             .map(|_| Progress::Changing);
     }
 
-    // One whose address another has taken was wiped.
+    // If another id answers at a member's address, that member was wiped, and its old id must go.
     let is_wanted = |(id, host): &(&MemberId, &Host)| {
         roster.hosts.contains(host) && answering(host).is_none_or(|there| there == **id)
     };
@@ -199,7 +202,8 @@ fn reconcile(set: &ReplicaSet, probes: &Probes) -> Option<Progress> {
         wanted.keys().copied().filter(|id| voters.contains(id) || has_caught_up(id)).collect();
     let is_complete = next.len() == roster.hosts.len();
     if !is_complete {
-        // Nobody goes before all who are to come are there.
+        // Voters that are off the roster stay until all on it can vote, so that the set keeps its
+        // redundancy during a change.
         next.extend(voters.iter().filter(|id| {
             wanted.contains_key(id)
                 || membership.get_node(id).is_some_and(|host| !roster.hosts.contains(host))

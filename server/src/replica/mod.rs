@@ -1,14 +1,42 @@
-//! Replica sets. Consensus, elections and changes of membership are openraft's.
+//! Replica sets: several servers that keep the same data, and go on while a majority of them is up.
+//!
+//! Each [`Member`] has a store of its own. They elect a *primary*, which alone takes writes and
+//! decides what has expired. The others, the *secondaries*, copy its commits. Consensus, elections
+//! and changes of membership are those of Raft, as the crate openraft implements it.
+//!
+//! # The path of a write
+//!
+//! 1. `routing` checks that this member is the primary.
+//! 2. `write_batching` queues the write, and has the store *plan* it together with any others that
+//!    are waiting. Planning yields the commit's *effects*, such as "put this document", and changes
+//!    nothing yet. `retryable_writes` adds a receipt, so that a driver's retry is not made twice.
+//! 3. `consensus` proposes the effects as one entry of Raft's log, with the version of the state
+//!    that they were planned on.
+//! 4. Raft saves the entry (`storage/log.rs`) and sends it to the others (`network/`).
+//! 5. Once a majority has it on disk, each member applies it to its store
+//!    (`storage/state_machine.rs`), the primary too. If the state has changed since the planning,
+//!    the entry does nothing on any member.
+//! 6. The primary replies to the client.
+//!
+//! # Words
+//!
+//! | Word | Meaning |
+//! | --- | --- |
+//! | roster | the hosts that *should* be in the set, as `--members` or `replSetReconfig` gave them |
+//! | membership | the members that Raft has now. The primary moves it towards the roster |
+//! | learner | a member that is sent the data, and does not vote yet |
+//! | founder | the member that began the set, and whose data the others were given |
+//! | probe | a member's call to each of the others, several times a second, to learn how they are |
+//! | to lead | to be Raft's leader, to hear from a majority, and to have applied all earlier entries |
+//!
+//! # The other files
 //!
 //! | Job | Where |
 //! | --- | --- |
-//! | Raft's log, and the store as its state machine | `storage/` |
-//! | members' calls to each other | `network/` |
-//! | turning the store's plans into Raft's entries; who is primary | `consensus` |
-//! | a driver's command: who may answer it, and how | `routing`, `write_batching`, `retryable_writes` |
-//! | what drivers and operators are told | `status`, `reconfig`, `warnings` |
-//! | founding the set, and keeping its members as the roster says | `membership` |
-//! | taking over, marking time, erasing Raft's log | `chores` |
+//! | founding the set, and adding and removing members | `membership`, `reconfig` |
+//! | taking over after an election, committing the time, erasing Raft's log | `chores` |
+//! | what drivers and operators are told | `status`, `warnings` |
+//! | what Raft's entries hold | `types` |
 //!
 //! Only Raft itself runs on Tokio. Everything else is a thread that blocks, as in a single server.
 
@@ -83,7 +111,8 @@ pub(crate) struct ReplicaSet {
     dialer: Dialer,
     /// Whether the store has collections from before it was a member.
     brought_data: bool,
-    /// Whether a member of a set has asked for it, so that it must found none.
+    /// Whether an existing set has this member on its roster. If so it must wait to be added, and
+    /// not found a set of its own.
     is_expected: AtomicBool,
     probes: Mutex<Probes>,
     writes: Mutex<Option<mpsc::Sender<write_batching::QueuedWrite>>>,
@@ -109,7 +138,8 @@ fn raft_config(name: &str) -> openraft::Config {
         election_timeout_max: 800,
         // A member that was cut off must not depose a primary when it is back.
         enable_pre_vote: Some(true),
-        // The steward purges, and a snapshot costs nothing until it is sent.
+        // `chores` decides when to purge the log. A snapshot costs nothing until it is sent, so
+        // there is no need to make any ahead.
         snapshot_policy: openraft::SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: u64::MAX / 2,
         install_snapshot_timeout: network::INSTALL_TIME.as_millis() as u64,
@@ -215,10 +245,11 @@ impl Member {
         let Some(runtime) = self.runtime.take() else { return Ok(()) };
         self.set.end(None);
         self.set.writes.lock().take();
-        // Its failure, if there was one, is the steward's to tell.
+        // If Raft had failed, `chores::supervise` has recorded why.
         let _ = runtime.block_on(self.set.raft.shutdown());
         self.threads.drain(..).for_each(|thread| drop(thread.join()));
-        // So that a member that has stopped holds what a single store would.
+        // Erase Raft's log, so that a stopped member's files hold no document that a single store's
+        // would not.
         let last =
             self.set.consensus.applied.lock().log_id.filter(|_| self.set.replica.sync().is_ok());
         let _ = last.map(|last| self.set.log.erase_through(last));
@@ -260,7 +291,7 @@ impl ReplicaSet {
         self.shutdown_begun.notify_all();
     }
 
-    /// Waits, and says whether the member goes on.
+    /// Sleeps for `time`, or until the member shuts down. False if it is shutting down.
     fn pause(&self, time: Duration) -> bool {
         let mut shutdown = self.shutdown.lock();
         self.shutdown_begun.wait_while_until(

@@ -1,7 +1,11 @@
 //! Making a write once, however often a driver tries it.
 //!
-//! Each session has a receipt for its last write, stored in the commit of that write. A reply that
-//! quotes a document is kept apart, and no longer than that document, so that Erased holds for it.
+//! A driver that gets no reply sends the write again, perhaps to a new primary, with the same
+//! session and `txnNumber`. So each session has a *receipt* for its last write: that number and the
+//! reply, stored in the same commit as the write. A retry is answered from the receipt.
+//!
+//! A reply may quote a document, as that of `findAndModify` does. Such a reply is stored apart, and
+//! expires no later than the document, so that no copy of an expired document stays in the files.
 
 use bson::raw::{RawBinaryRef, RawBsonRef};
 use bson::spec::BinarySubtype;
@@ -10,9 +14,10 @@ use ebbdb::replica::Group;
 use ebbdb::{Code, Error, Result};
 use std::time::Duration;
 
-/// As long as `hello` says that a session lasts.
+/// How long a receipt is kept: as long as `hello` says that a session lasts.
 const KEPT: Duration = Duration::from_mins(30);
-/// Twice as long as drivers look for a primary.
+/// How long a reply that quotes a document is kept at most: twice as long as drivers look for a
+/// primary.
 const QUOTE_KEPT: Duration = Duration::from_mins(1);
 
 /// Tells one write of a driver's from every other.
@@ -128,7 +133,8 @@ pub(super) fn run_once(
     ))?;
     if quotes {
         let until = now.saturating_add_duration(QUOTE_KEPT).min(deadline);
-        // One that is too large to keep is only missed by a retry.
+        // If the reply is too large to keep, the write still stands. A retry then gets an error
+        // instead of the reply.
         let _ = group.keep_receipt(write_id.record(RecordKind::QuotingReply, until, Some(&reply)));
     }
     Ok(WriteOutcome { reply: Ok(reply) })

@@ -46,7 +46,8 @@ impl ReplicaSet {
                     Code::INVALID_OPTIONS,
                     "this write cannot be retried: leave out `txnNumber`",
                 )),
-                // It may find nothing to do, and then no commit shows that it looked at the latest.
+                // This write may find nothing to change, and then no commit proves that it saw the
+                // set's latest state. So ask a majority first whether this member still leads.
                 None if self.consensus.confirm() => run(&plain),
                 None => Err(self.not_primary(Code::NOT_WRITABLE_PRIMARY)),
             };
@@ -89,7 +90,8 @@ impl ReplicaSet {
         )
     }
 
-    /// The command without what is met here: every write is durable on a majority, and made once.
+    /// The command without the options that the set fulfils itself, and that a single store would
+    /// refuse: every write is durable on a majority, and is made once.
     fn without_met_options(&self, command: &RawDocument) -> Result<RawDocumentBuf> {
         let mut plain = RawDocumentBuf::new();
         for entry in command {
@@ -103,7 +105,8 @@ impl ReplicaSet {
         Ok(plain)
     }
 
-    /// What is left of a write concern is the store's to judge.
+    /// The part of a write concern that a majority's commit does not meet. The store checks that
+    /// part.
     fn unmet_part(&self, concern: &RawDocument) -> Result<RawDocumentBuf> {
         let majority = self.consensus.applied.lock().voters.voter_ids().count() as i32 / 2 + 1;
         let copies = field(concern, "w").and_then(|w| w.as_number());
@@ -158,7 +161,8 @@ fn documents_in<'a>(
     command.get_array(name).ok().into_iter().flatten().filter_map(|item| item.ok()?.as_document())
 }
 
-/// Such a write takes as many commits as it needs, so it shares none.
+/// Whether the write may change any number of documents. It may then need several commits, so it is
+/// not batched with others.
 fn may_touch_many(command: &RawDocument) -> bool {
     let is_all = |statement| {
         field(statement, "limit")

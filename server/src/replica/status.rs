@@ -10,7 +10,7 @@ use openraft::RaftMetrics;
 use openraft::async_runtime::WatchReceiver;
 use serde::{Deserialize, Serialize};
 
-/// With MongoDB's numbers.
+/// What a member is to its set. The numbers are MongoDB's.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) enum Role {
     Primary = 1,
@@ -69,7 +69,8 @@ impl ReplicaSet {
         else {
             return Role::Starting;
         };
-        // The founder acknowledges nothing that only a minority of the first members holds.
+        // The founder begins as a set of one. It takes no write until a majority of the first
+        // roster votes, or it would acknowledge writes that only a minority holds.
         let is_founded =
             roster.version > 1 || 2 * applied.voters.voter_ids().count() > roster.hosts.len();
         match applied.voters.get_node(&self.id) {
@@ -105,7 +106,8 @@ impl ReplicaSet {
             fields.insert("primary", primary);
         }
         if role == Role::Primary {
-            // Drivers believe the primary with the highest, and Raft orders its leaders in the same way.
+            // Of two primaries, drivers believe the one with the higher `electionId`. Raft orders
+            // its leaders by term and then by id, so the number is made of those.
             let election = u128::from(metrics.current_term) << 64 | u128::from(self.id.0);
             let [_, _, _, _, bytes @ ..] = election.to_be_bytes();
             fields.insert("electionId", ObjectId::from_bytes(bytes));
@@ -120,7 +122,8 @@ impl ReplicaSet {
         fields
     }
 
-    /// Of the others it tells what they last said, at most a second or two ago.
+    /// The reply to `replSetGetStatus`. What it says of the other members is from their last
+    /// probes, at most a second or two ago.
     pub(super) fn status(&self) -> Result<Document> {
         let (roster, metrics, own) = (self.known_roster()?, self.metrics(), self.probe());
         let mut probes = self.probes.lock().clone();

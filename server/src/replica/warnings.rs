@@ -28,7 +28,8 @@ impl ReplicaSet {
     }
 }
 
-/// Two addresses of one member, or a copy of its directory. The second is never taken in.
+/// Warns if two hosts answer with one id: they are two addresses of one member, or one runs on a
+/// copy of the other's directory. The second is never added to the set.
 fn duplicate_members(probes: &Probes) -> Option<String> {
     let mut by_id: Vec<_> =
         probes.iter().filter_map(|(host, probe)| Some((probe.as_ref().ok()?.id, host))).collect();

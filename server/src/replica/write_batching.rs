@@ -27,7 +27,7 @@ pub(super) fn submit(
 ) -> Result<RawDocumentBuf> {
     let (reply, replied) = mpsc::sync_channel(1);
     let write = QueuedWrite { database: database.into(), command, write_id, reply };
-    // A job that cannot be sent is dropped, which ends the wait.
+    // If the queue is closed, the write is dropped with its sender, which ends the wait below.
     set.writes.lock().as_ref().map(|queue| queue.send(write).is_ok());
     replied.recv().unwrap_or_else(|_| {
         Err(Error::refused(Code::PRIMARY_STEPPED_DOWN, "this member is stopping"))
@@ -51,7 +51,8 @@ fn commit(set: &ReplicaSet, mut writes: Vec<QueuedWrite>, waiting: Option<&Recei
     };
     let replies = match catch_unwind(AssertUnwindSafe(together)).unwrap_or_else(bug) {
         Ok(replies) => replies,
-        // Nothing was written, and the fault may be of one alone: a full disk still takes deletes.
+        // Nothing was written, and only one of the writes may be at fault: a full disk refuses an
+        // insert, and still takes a delete. So try each in a commit of its own.
         Err(error) if writes.len() > 1 && error.code() != Code::PRIMARY_STEPPED_DOWN => {
             return writes.into_iter().for_each(|write| commit(set, vec![write], None));
         }
@@ -61,7 +62,8 @@ fn commit(set: &ReplicaSet, mut writes: Vec<QueuedWrite>, waiting: Option<&Recei
     writes.into_iter().zip(replies).for_each(|(write, reply)| drop(write.reply.send(reply)));
 }
 
-/// Runs `writes`, and adds to them those that are waiting.
+/// Plans `writes`, and then those that are waiting, until the commit is full. They are appended to
+/// `writes`, and the replies are in the same order.
 fn plan(
     set: &ReplicaSet,
     group: Group,

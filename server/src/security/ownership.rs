@@ -16,7 +16,7 @@ pub(crate) fn give_to_owner_of(dir: &Path, file: &File) -> io::Result<()> {
     Ok(())
 }
 
-/// Lets in at `next` just those who can read `former`, which it is to replace.
+/// Gives `next` the owner, group and permissions of `former`, which it is to replace.
 #[cfg(unix)]
 pub(super) fn copy_access(former: &File, next: &File) -> io::Result<()> {
     const GROUP_RIGHTS: u32 = 0o070;

@@ -81,7 +81,8 @@ impl Tls {
                         .with_client_auth_cert(chain.clone(), secret.clone_key())
                 });
             member = Some(Arc::new(client.map_err(mismatch)?));
-            // With another it would be called by the members, and could call none of them.
+            // Check our own certificate as the other members will. If it fails, they could call
+            // this member, but it could call none of them.
             let own =
                 "a certificate that --member-ca has signed, that is valid now, and for clients too";
             verifier

@@ -56,7 +56,7 @@ impl Users {
                 "a name has 1 to {MAX_NAME_BYTES} bytes, and no control character"
             )));
         }
-        // The error would quote a part of the password.
+        // The cause is left out of the error, since it would quote a part of the password.
         let password = stringprep::saslprep(password).ok().filter(|password| !password.is_empty());
         let password = password.ok_or_else(|| {
             Error::new(
@@ -86,7 +86,8 @@ impl Users {
         self.write(&all)
     }
 
-    /// For a name that is unknown, one that looks like a user's and that no password fits.
+    /// The verifier of the user `name`. An unknown name gets a made-up one, with a stable salt,
+    /// that no password fits. So a login does not show which names exist.
     pub(crate) fn verifier(&self, name: &str) -> Result<Verifier> {
         let mut all = self.read()?;
         let secret: String = all.values().take(1).map(|user| user.server_key.as_str()).collect();
@@ -125,7 +126,7 @@ impl Users {
         Ok(text)
     }
 
-    /// In one step. Whoever could read the file still can, and a new one is private.
+    /// Replaces the file atomically. Whoever could read it still can, and a new one is private.
     fn write(&self, all: &BTreeMap<String, Verifier>) -> Result<()> {
         let write = || {
             let exists = self.file.try_exists()?;
@@ -142,7 +143,7 @@ impl Users {
             writeln!(next, "{}", serde_json::to_string_pretty(all)?)?;
             next.as_file().sync_all()?;
             next.persist(&file)?;
-            // Or a power cut could bring back a user who was removed.
+            // Sync the directory, or a power cut could bring back a user who was removed.
             File::open(dir)?.sync_all()
         };
         write().map_err(|cause| self.error(format!("cannot write it: {cause}")))

@@ -49,7 +49,8 @@ pub(super) fn run(
     Some(check_generic(client, command).map(|()| reply))
 }
 
-/// Has the store judge the fields that any command may carry, as it does in its own commands.
+/// Checks the fields that any command may carry. They are copied into a `ping` for the store, so
+/// that the server's commands refuse the same values as the store's.
 fn check_generic(client: &Client, command: &RawDocument) -> Result<()> {
     let mut ping = rawdoc! { "ping": 1 };
     for field in command {
@@ -65,7 +66,8 @@ fn check_generic(client: &Client, command: &RawDocument) -> Result<()> {
     }
 }
 
-/// A health check before a login. It can ask nothing of the store.
+/// Answers a `ping` from a client that has not logged in. None of the client's fields is passed on,
+/// so it cannot make the store do anything else.
 pub(super) fn anonymous_ping(client: &Client) -> Result<RawDocumentBuf> {
     client.shared.store.database("admin").run_raw_command(&rawdoc! { "ping": 1 })
 }
@@ -79,7 +81,7 @@ fn hello(client: &Client, name: &str, command: &RawDocument) -> Result<RawDocume
         let (name, value) = field?;
         reply.append(name, value);
     }
-    // Whatever the name, so that it tells nobody which users there are.
+    // The answer is the same for any user name, so that it tells nobody which users exist.
     if client.shared.setup.users.is_some() && command.get("saslSupportedMechs")?.is_some() {
         reply.append(bson::cstr!("saslSupportedMechs"), bson::rawbson!([MECHANISM]));
     }

@@ -9,7 +9,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 /// For the files that the store, Raft's log and a login have open at one time, and those of
 /// large cursors. Segments are mapped, and keep no descriptor.
 const FOR_FILES: usize = 32 + ebbdb::MAX_CURSOR_FILES;
-/// The fewest and the most connections that wait past the limit.
+/// The least and the most room for connections that come when the server is full.
 const OVER_LIMIT: (usize, usize) = (4, 64);
 
 /// How many connections of each sort may be open.
@@ -71,7 +71,7 @@ impl Capacity {
             Deployment::ReplicaSet => MAX_MEMBER_CONNECTIONS,
         };
         let over_limit = (free / 16).clamp(OVER_LIMIT.0, OVER_LIMIT.1);
-        // A member calls the others as they call it.
+        // Twice, since this member opens as many connections to the others as they do to it.
         let kept = FOR_FILES + 2 * members + over_limit;
         Self { clients: free.saturating_sub(kept).min(wanted), members, over_limit }
     }

@@ -1,4 +1,5 @@
-//! One client's requests, answered in turn. Whatever goes wrong here ends this connection alone.
+//! One client's commands: whether it may send each, and who answers it. Whatever goes wrong here
+//! ends this connection alone.
 
 use super::login::{Login, MAX_ANONYMOUS_BYTES};
 use super::{Client, Connection, admin, members, socket};
@@ -72,7 +73,8 @@ fn refuse(client: &Client, code: Code, message: &str) -> RawDocumentBuf {
     wire::refusal(code, message)
 }
 
-/// A driver shows this only as the reply to its handshake, and takes any other for a broken network.
+/// The refusal of a client that came when the server was full. A driver shows it only if it is the
+/// reply to its handshake, and takes a connection that is just closed for a broken network.
 fn refuse_over_limit(client: &Client) -> RawDocumentBuf {
     let capacity = client.shared.connections.capacity;
     let way_out = if capacity.clients < client.shared.setup.limits.connections {
@@ -101,7 +103,8 @@ fn begins_as_tls(socket: &TcpStream) -> io::Result<bool> {
     socket.peek(&mut head).map(|len| [0x16, 0x03].starts_with(&head[..len]))
 }
 
-/// In words that a driver shows, where TLS itself would only hang up.
+/// Tells a client without TLS that it needs it, in a plain reply that its driver will show. A
+/// failed handshake would only close the connection.
 fn demand_tls(client: &Client, mut socket: &TcpStream) -> io::Result<()> {
     let (mut message, mut envelope) = (Vec::new(), Envelope::default());
     let _ = wire::read(&mut socket, MAX_ANONYMOUS_BYTES, &mut message, &mut envelope);

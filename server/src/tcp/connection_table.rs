@@ -21,15 +21,16 @@ enum State {
     Anonymous,
     Client,
     Member,
-    /// It came when there was no room. It may be a member, and if not it must be told.
+    /// It came when there was no room. It is kept until its first message, to admit it if it is a
+    /// member and otherwise to tell it why it is refused.
     OverLimit,
-    /// It has been made to give way, and its thread has yet to end.
+    /// Its socket has been shut down to make room, and its thread has yet to end.
     Closing,
 }
 
 pub(super) struct ConnectionTable {
     pub capacity: Capacity,
-    /// What a new client is.
+    /// The state that a connection begins in, if there is room for it.
     initial_state: State,
     entries: Mutex<Entries>,
     freed: Condvar,
@@ -38,7 +39,7 @@ pub(super) struct ConnectionTable {
 #[derive(Default)]
 struct Entries {
     open: HashMap<i64, Entry>,
-    /// For each standing. Numbers rise, so the oldest comes first.
+    /// The numbers of the connections in each [`State`]. Numbers rise, so the oldest comes first.
     numbers: [BTreeSet<i64>; 5],
     accepted: i64,
     rejected: i64,
@@ -64,8 +65,9 @@ impl ConnectionTable {
         Self { capacity, initial_state, entries: Mutex::default(), freed: Condvar::new() }
     }
 
-    /// Enters a new connection. `None` if it has no room yet, not even to wait: try again.
-    /// With its number comes the client that was disconnected to make room, if one was.
+    /// Adds a new connection, and gives its id and the address of the client that was disconnected
+    /// to make room, if one was. `None` if there is no room even among those over the limit: try
+    /// again.
     pub fn add(
         &self,
         socket: &Arc<TcpStream>,
@@ -77,7 +79,7 @@ impl ConnectionTable {
         if is_full && extra >= self.capacity.over_limit {
             let oldest = entries.oldest(State::OverLimit);
             if oldest.is_some_and(|number| entries.open[&number].since.elapsed() >= GRACE) {
-                // It can still be told why.
+                // Only reading is shut down, so its thread can still send the refusal.
                 entries.close_oldest(State::OverLimit, Shutdown::Read);
             }
             self.freed.wait_for(&mut entries, GRACE / 10);
@@ -97,7 +99,8 @@ impl ConnectionTable {
         Some((ClientId(number), evicted))
     }
 
-    /// Whether it has a client's place. One that waits takes a place that has come free.
+    /// Whether the connection counts as a client. One that came over the limit becomes a client now
+    /// if another has left since.
     pub fn claim_client_slot(&self, ClientId(number): ClientId) -> bool {
         let mut entries = self.entries.lock();
         if entries.clients() < self.capacity.clients {
@@ -110,11 +113,12 @@ impl ConnectionTable {
         self.entries.lock().change(number, &[State::Anonymous], State::Client);
     }
 
-    /// From now on it takes no client's place.
+    /// Records that the connection is from a member, so that it no longer counts as a client.
     pub fn note_member(&self, ClientId(number): ClientId) {
         let mut entries = self.entries.lock();
         if entries.count(State::Member) >= self.capacity.members {
-            // No set has so many, so some are from members that have vanished.
+            // The members of a set never open so many, so the oldest is left over from one that has
+            // vanished.
             entries.close_oldest(State::Member, Shutdown::Both);
         }
         let staying = [State::Anonymous, State::Client, State::OverLimit];
@@ -125,7 +129,8 @@ impl ConnectionTable {
         self.entries.lock().rejected += 1;
     }
 
-    /// Closes its socket, which nobody else may hold any longer.
+    /// Forgets the connection. That closes its socket, of which the caller must have dropped its
+    /// own handle.
     pub fn remove(&self, ClientId(number): ClientId) {
         let mut entries = self.entries.lock();
         if let Some(entry) = entries.open.remove(&number) {
@@ -165,7 +170,7 @@ impl Entries {
         self.numbers[state as usize].first().copied()
     }
 
-    /// Does nothing unless its standing is among `from`.
+    /// Moves a connection to the state `to`, if its present state is among `from`.
     fn change(&mut self, number: i64, from: &[State], to: State) {
         let Some(entry) = self.open.get_mut(&number) else { return };
         if from.contains(&entry.state) {
@@ -174,7 +179,7 @@ impl Entries {
         }
     }
 
-    /// Gives its client, if there was one.
+    /// Shuts down the oldest connection in `state`, if there is one, and gives its address.
     fn close_oldest(&mut self, state: State, how: Shutdown) -> Option<SocketAddr> {
         let number = self.oldest(state)?;
         // It fails only if the other end has gone already.

@@ -15,7 +15,8 @@ pub(super) fn admit(
     certificate: PeerCertificate,
 ) -> Result<(), &'static str> {
     match &shared.set {
-        // Without TLS a member has no users either, and listens on loopback alone.
+        // Without TLS there is nothing to check: `Setup::check` then allows a member no users
+        // either, and only a loopback address.
         _ if shared.setup.tls.is_some() && certificate != PeerCertificate::Member => {
             Err("a member must show a certificate that --member-ca has signed")
         }
@@ -27,7 +28,8 @@ pub(super) fn admit(
     }
 }
 
-/// The caller's side. `caller` is for whoever watches the network, and proves nothing.
+/// Sends the command, as the member that connects. `caller` is that member's id. It is there for
+/// whoever watches the network, and proves nothing.
 pub(crate) fn introduce_member(
     stream: &mut BufReader<Box<dyn Duplex>>,
     set: &str,

@@ -1,9 +1,13 @@
-//! A server for MongoDB's wire protocol, with one thread for each connection.
+//! The TCP server, with one thread for each connection.
 //!
-//! `wire` frames messages, `connection` answers them one after another, `admin` has the commands
-//! that are about the server, and all others go to the store or its replica set. `login` and
-//! `members` decide who is let in, `connections` and `capacity` how many. `traffic` counts, and `refusals`
-//! logs.
+//! | Job | Where |
+//! | --- | --- |
+//! | where to listen, and which set-ups are too open | `setup`, `socket` |
+//! | one connection's commands, and who answers each | `connection` |
+//! | the commands that are about the server | `admin` |
+//! | who is let in: clients, and other members of the set | `login`, `members` |
+//! | how many are let in, and who gives way | `capacity`, `connection_table` |
+//! | what is counted and logged | `traffic`, `refusals` |
 
 mod admin;
 mod capacity;
@@ -39,7 +43,8 @@ use traffic::Traffic;
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
 const ACCEPT_FAILURES: Throttle = Throttle::new(5, Duration::from_secs(60));
-/// A driver's monitor never logs in, so this may be why its client sees the server come and go.
+/// What the log says of a connection that was closed to make room. A driver's monitoring connection
+/// never logs in, so it may be the one, and its driver then sees the server come and go.
 const EVICTED: &str = "it had not logged in, and was disconnected to make room at the limit of \
                        connections: close some, or raise --max-connections and `ulimit -n`";
 
@@ -49,6 +54,7 @@ pub struct Server {
     acceptor: Option<thread::JoinHandle<()>>,
 }
 
+/// What all of a server's threads use.
 struct Shared {
     store: Store,
     set: Option<Arc<ReplicaSet>>,
@@ -61,14 +67,16 @@ struct Shared {
     refusals: Refusals,
 }
 
-/// A connection's place among the open ones, which it gives up however its thread ends.
+/// Whoever is at the other end of one connection. Dropping it removes the connection from the
+/// [`ConnectionTable`], however its thread ends.
 struct Client {
     shared: Arc<Shared>,
     id: ClientId,
     address: SocketAddr,
 }
 
-/// In this order, so that the socket is closed by the time that its seat is free.
+/// The fields are dropped in this order, so the socket is closed by the time that the table has
+/// room for another.
 struct Connection {
     socket: Arc<TcpStream>,
     client: Client,
@@ -155,14 +163,15 @@ impl Shared {
                     if failures.admits("failures to take a connection", Instant::now()) {
                         tracing::error!(%cause, "cannot take a connection");
                     }
-                    // The system is out of something. Those who wait are let in as others leave.
+                    // The system has run out of descriptors, threads or memory. New connections
+                    // wait in the listener's queue until others have closed.
                     thread::sleep(ACCEPT_RETRY);
                 }
             }
         }
     }
 
-    /// Gives a connection a seat and a thread, unless the server is stopping.
+    /// Adds a connection to the table and gives it a thread, unless the server is stopping.
     fn start_connection(
         self: &Arc<Self>,
         socket: TcpStream,

@@ -10,15 +10,17 @@ use std::hash::{BuildHasher, Hash, RandomState};
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-/// Past this all kinds are forgotten, since a line too many is better than one too few.
+/// Each kind of refusal is logged once. When this many kinds are remembered, all are forgotten and
+/// will be logged again, since a line too many is better than one too few.
 const MAX_KINDS: usize = 10_000;
-/// For each code by itself, so that a flood of one kind hides no other.
+/// The limit on new lines. Each error code has its own, so that a flood of one hides no other.
 const NEW_KINDS: Throttle = Throttle::new(1000, Duration::from_secs(3600));
 const FAILED_LOGINS: Throttle = Throttle::new(100, Duration::from_secs(60));
 /// A line names no more of a command's indexes.
 const MAX_NAMED_INDEXES: usize = 64;
 
-/// Their messages name commands, options and indexes. Any other may quote a document.
+/// The codes whose messages may be logged, because they name only commands, options and indexes.
+/// Any other message may quote a document, which must not outlive its deadline in a log.
 const QUOTABLE: &[Code] = &[
     Code::API_VERSION_ERROR,
     Code::CANNOT_CREATE_INDEX,
@@ -34,7 +36,7 @@ const QUOTABLE: &[Code] = &[
     Code::UNSATISFIABLE_WRITE_CONCERN,
 ];
 
-/// Drivers and programs expect these, and act on them.
+/// The codes that are not logged, because drivers and programs expect them and act on them.
 const ROUTINE: &[Code] = &[
     Code::DUPLICATE_KEY,
     Code::NAMESPACE_NOT_FOUND,
@@ -43,13 +45,15 @@ const ROUTINE: &[Code] = &[
     Code::NOT_WRITABLE_PRIMARY,
 ];
 
-/// They are given no document, and only a duplicate key makes them quote a stored one.
+/// The commands whose refusals may be logged in full. They carry no document, and only a duplicate
+/// key makes their errors quote a stored one.
 const DEFINITIONS: &[&str] = &["collMod", "create", "createIndexes"];
 
 /// How the messages about a write concern begin. They share their codes with some that quote documents.
 const WRITE_CONCERNS: [&str; 2] = ["the write concern ", "`writeConcern."];
 
-/// Their first field names a collection. That of another command may hold anything, such as a script.
+/// The commands whose first field names a collection, and so may be logged. In another command that
+/// field may hold anything, such as a script.
 #[rustfmt::skip]
 const ON_COLLECTIONS: &[&str] = &[
     "aggregate", "collMod", "collStats", "collstats", "compact", "convertToCapped", "count",

@@ -72,7 +72,8 @@ impl Setup {
         }
         let is_guarded = self.users.is_some() || self.tls.is_some();
         let in_set = deployment == Deployment::ReplicaSet;
-        // Or one member could hand out what the others guard.
+        // Members take each other's word. If anyone could pass for one, or one member had no users,
+        // the data that the others guard could be read through it.
         if in_set && is_guarded && !(is_secure && self.tls.as_ref().is_some_and(Tls::knows_members))
         {
             return Err(Error::new(

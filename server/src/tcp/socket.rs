@@ -17,14 +17,14 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
 
 pub(super) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
-    // Or a restart would have to wait until the last run's connections have timed out.
+    // Without this, a restart would have to wait until the last run's connections have timed out.
     socket.set_reuse_address(true)?;
     socket.bind(&address.into())?;
     socket.listen(BACKLOG)?;
     Ok(socket.into())
 }
 
-/// For any connection, at either end.
+/// Turns on keepalives and turns off Nagle's delay, for a connection that was accepted or dialled.
 pub(crate) fn prepare(socket: &TcpStream) -> io::Result<()> {
     socket.set_nodelay(true)?;
     SockRef::from(socket).set_tcp_keepalive(&KEEPALIVE)

@@ -66,7 +66,8 @@ impl Dialer {
         Link { dialer: self.clone(), host: host.clone(), open: None }
     }
 
-    /// Raft calls a silent member faster than the calls time out, and each takes a descriptor.
+    /// Counts a further connection to `host`, or fails if there are too many. Raft calls a silent
+    /// member faster than the calls time out, and each call takes a file descriptor.
     fn token(&self, host: &Host) -> io::Result<Token> {
         let mut tokens = self.tokens.lock();
         tokens.retain(|_, token| Arc::strong_count(token) > 1);

@@ -29,9 +29,10 @@ const MAX_FRAME_BYTES: u32 = 300 << 20;
 
 #[derive(Serialize, Deserialize)]
 pub(super) enum Call {
-    /// For whoever is at this address, which may be on the caller's roster.
+    /// Asks whoever is at this address how it is. `is_on_roster` tells it that the caller's set
+    /// expects it.
     Probe { is_on_roster: bool },
-    /// For this member alone, and not for one that has taken its address.
+    /// A call of Raft's for the member with this id. Another that has taken its address refuses it.
     Raft(MemberId, Box<RaftCall>),
 }
 
@@ -43,7 +44,7 @@ pub(super) enum RaftCall {
     Transfer(TransferLeaderRequest<Types>),
     /// A part of a snapshot.
     Piece(Bytes),
-    /// The pieces on this connection are all of it.
+    /// Installs the snapshot whose pieces have come on this connection.
     Install(Vote, SnapshotMetaOf<Types>),
 }
 
@@ -68,7 +69,7 @@ pub(super) struct Probe {
     pub role: Role,
     /// Whether it has founded a set or been called by one.
     pub has_begun: bool,
-    /// That of the set whose state it has.
+    /// The founder of the set whose data it has, if any.
     pub founder: Option<MemberId>,
     /// Whether its store has data that no set has taken on.
     pub brings_data: bool,

@@ -19,14 +19,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 const TIMEOUT: Duration = Duration::from_secs(1);
-/// What a slow disk and network get through in a further second.
+/// For each so many bytes, a call gets a further second. A slow disk and network manage that.
 const BYTES_PER_SECOND: usize = 2 << 20;
 
 pub(in crate::replica) struct Peer {
     id: MemberId,
     host: Host,
     dialer: Dialer,
-    /// A call that Raft gives up takes it along, so no answer is taken for another's.
+    /// Taken out during a call. If Raft gives the call up, the connection is dropped with it, so
+    /// that its late answer cannot be taken for the next call's.
     link: Option<Link>,
 }
 

@@ -1,7 +1,9 @@
 //! Raft's log and vote: in memory, and as records of a write-ahead log.
 //!
-//! The files go sooner than the memory. Erasing begins a new file, and removes the oldest ones if
-//! the store holds all their entries. After a restart, that much counts as purged.
+//! Entries quote documents, so they must leave the disk within `erase_within`. They may stay in
+//! memory for longer, for members that lag. *Erasing* removes entries from the files: it begins a
+//! new file, and deletes the oldest ones if the store holds all their entries. *Purging*, which is
+//! Raft's word, removes them from memory too. After a restart, what was erased counts as purged.
 
 use super::blocking;
 use crate::replica::types::{Entry, LogId, MemberId, Types, Vote, decode, encode, memory_bytes};
@@ -150,7 +152,8 @@ impl RaftLog {
         Err(io::Error::other(format!("{} was removed or replaced while in use", path.display())))
     }
 
-    /// If the entries take more than `limit` bytes, the last index before the newer half of that.
+    /// If the entries take more than `limit` bytes, the index to purge through so that half of
+    /// `limit` is left.
     pub fn older_half(&self, limit: usize) -> Option<u64> {
         let state = self.state.lock();
         let mut surplus = (state.bytes > limit).then(|| state.bytes - limit / 2)?;
@@ -172,7 +175,8 @@ impl RaftLog {
         Ok(end)
     }
 
-    /// On a full disk, the entry that frees space must still get through.
+    /// Runs `work`, and again with the store's reserve of disk space given up if the disk is full.
+    /// The entry that would free space must still get through.
     fn with_room<T>(&self, mut work: impl FnMut() -> ebbdb_wal::Result<T>) -> io::Result<T> {
         let explained = |error| match error {
             ebbdb_wal::Error::Io { file, cause, action }
@@ -200,7 +204,8 @@ impl RaftLog {
         self.write_durably(Change::Head(head))
     }
 
-    /// The store must hold these entries durably.
+    /// Deletes the files that have no entry after `last`. The store must hold all up to `last`
+    /// durably.
     pub fn erase_through(&self, last: LogId) -> io::Result<()> {
         let _head_lock = self.head_lock.lock();
         let head = self.state.lock().head;

@@ -1,4 +1,5 @@
-//! How far a member has come, as it is noted in the store together with each commit.
+//! How far a member has come in Raft's log. It is kept in *notes*, small documents that the store
+//! writes in the same commit as each entry, so the two agree after a crash.
 
 use crate::replica::types::{LogId, Roster, Voters, decode, encode};
 use bson::spec::BinarySubtype;
