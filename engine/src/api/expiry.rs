@@ -4,7 +4,7 @@ use super::codec::encode;
 use super::index::whole_seconds;
 use super::{Collection, Index};
 use crate::error::Result;
-use crate::offline::Obstacle;
+use crate::offline::NoDeadline;
 use crate::operations::ExpiryOptions;
 use crate::operations::collections;
 use crate::operations::indexes::{self, IndexChange, IndexRef, TtlPreview};
@@ -20,7 +20,7 @@ pub enum Expiry {
     /// At this deadline, which may have passed.
     At(DateTime),
     /// Never, for this reason.
-    Never(Box<Obstacle>),
+    Never(Box<NoDeadline>),
     /// Never, since the collection has no TTL index.
     NoTtlIndex,
 }
@@ -100,8 +100,8 @@ impl<T: Serialize + 'static> Collection<T> {
                 return Ok(Expiry::NoTtlIndex);
             };
             Ok(match def.deadline(document) {
-                UnixMillis::NEVER => Obstacle::most_telling(def, document)
-                    .map_or(Expiry::NoTtlIndex, |obstacle| Expiry::Never(obstacle.into())),
+                UnixMillis::NEVER => NoDeadline::most_telling(def, document)
+                    .map_or(Expiry::NoTtlIndex, |reason| Expiry::Never(reason.into())),
                 deadline => Expiry::At(deadline.into()),
             })
         })

@@ -10,7 +10,6 @@ mod cursors;
 mod explain;
 mod indexes;
 mod kind;
-mod lacking;
 mod misplaced;
 mod reads;
 mod registry;
@@ -18,6 +17,7 @@ mod reply;
 mod statistics;
 mod table;
 mod transaction;
+mod unsupported;
 mod writes;
 
 pub use kind::CommandKind;

@@ -4,7 +4,7 @@ use super::arguments::{ANY_FIELD, Shape};
 use super::kind::CommandKind::{self, CatalogWrite, DocumentWrite, Local, OtherRead, Query};
 use super::reply::Reply;
 use super::{
-    Request, catalog, clock, cursors, explain, indexes, lacking, reads, statistics, writes,
+    Request, catalog, clock, cursors, explain, indexes, reads, statistics, unsupported, writes,
 };
 use crate::error::Result;
 use crate::operations::Selection;
@@ -164,5 +164,5 @@ pub(super) fn get(name: &[u8]) -> Option<&'static Command> {
 
 /// As [`get`], with the error for a client.
 pub(super) fn find(name: &[u8]) -> Result<&'static Command> {
-    get(name).ok_or_else(|| lacking::refusal(&String::from_utf8_lossy(name)))
+    get(name).ok_or_else(|| unsupported::refusal(&String::from_utf8_lossy(name)))
 }

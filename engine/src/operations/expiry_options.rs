@@ -1,7 +1,7 @@
 //! The collection options `requireExpiry` and `expireInto`: setting them, and what they refuse.
 
 use super::names;
-use super::obstacle::Obstacle;
+use super::no_deadline::NoDeadline;
 use crate::error::{Code, Error, Result};
 use crate::storage::{
     Batch, CollectionDef, EXPIRE_INTO, Namespace, REQUIRE_EXPIRY, UnixMillis, WRAPPER_BYTES,
@@ -121,8 +121,8 @@ fn will_expire(collection: &CollectionDef, document: &RawDocument) -> bool {
 
 #[cold]
 fn would_never_expire(collection: &CollectionDef, document: &RawDocument) -> Error {
-    let (cause, advice) = match Obstacle::most_telling(collection, document) {
-        Some(obstacle) => (obstacle.to_string(), "Write a BSON date, in an upsert too"),
+    let (cause, advice) = match NoDeadline::most_telling(collection, document) {
+        Some(reason) => (reason.to_string(), "Write a BSON date, in an upsert too"),
         None => {
             ("it has no TTL index".into(), "Create one first, which also applies to what is stored")
         }

@@ -10,7 +10,7 @@ pub(crate) mod cursor;
 mod expiry_options;
 pub(crate) mod indexes;
 pub(crate) mod names;
-pub(crate) mod obstacle;
+pub(crate) mod no_deadline;
 mod plan;
 pub(crate) mod read;
 mod search;

@@ -25,7 +25,7 @@ mod work;
 pub(crate) use distinct::distinct_values;
 pub(crate) use filter::{Comparison, Filter, Test};
 pub(crate) use held::{Charge, Held};
-pub(crate) use pipeline::{Intake, Pipeline, Row, Rows, Source};
+pub(crate) use pipeline::{FindPrefix, Intake, Pipeline, Row, Rows};
 pub(crate) use projection::Projection;
 pub(crate) use set::ValueSet;
 pub(crate) use sort::{Sort, Sorter};

@@ -2,7 +2,7 @@
 
 use crate::fixture::{Fixture, at_ms};
 use ebbdb::bson::{DateTime, Document, doc};
-use ebbdb::offline::Cause;
+use ebbdb::offline::NoDeadlineCause;
 use ebbdb::{Code, Expiry, Index, TtlPreview, UpdateOptions};
 use std::time::Duration;
 
@@ -105,5 +105,5 @@ fn a_document_is_told_its_expiry_before_it_is_stored() {
     let dated = f.items.expiry_of(doc! { "at": at_ms(1) });
     assert!(matches!(dated, Ok(Expiry::At(deadline)) if deadline == at_ms(2001)));
     let number = f.items.expiry_of(doc! { "at": 1_900_000_000 });
-    assert!(matches!(number, Ok(Expiry::Never(why)) if why.cause == Cause::EpochSeconds));
+    assert!(matches!(number, Ok(Expiry::Never(why)) if why.cause == NoDeadlineCause::EpochSeconds));
 }

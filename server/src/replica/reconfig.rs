@@ -31,7 +31,7 @@ impl ReplicaSet {
         )
     }
 
-    /// Returns when the roster is agreed. The recruiter then brings members in and out.
+    /// Returns when the roster is agreed. `membership` then brings members in and out.
     pub(super) fn reconfigure(&self, command: &RawDocument) -> Result<Document> {
         if command.get_bool("force").unwrap_or(false) {
             return Err(Error::Unsupported {

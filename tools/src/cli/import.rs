@@ -1,6 +1,6 @@
 //! `ebb import`: documents from JSON, CSV or BSON.
 
-use super::elsewhere::advice;
+use super::other_formats::advice;
 use super::with_store;
 use crate::error::excerpt;
 use crate::render::report::{count, counted, print_json, print_lines};

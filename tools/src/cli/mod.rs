@@ -7,11 +7,11 @@ mod backup;
 mod compact;
 mod completions;
 mod dump;
-mod elsewhere;
 mod export;
 mod import;
 mod inspect;
 mod now;
+mod other_formats;
 mod repair;
 mod restore;
 #[cfg(feature = "server")]

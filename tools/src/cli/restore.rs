@@ -1,6 +1,6 @@
 //! `ebb restore`: a directory or an archive that mongodump or `ebb dump` wrote.
 
-use super::elsewhere::advice;
+use super::other_formats::advice;
 use super::with_store;
 use crate::literal::number::as_integer;
 use crate::render::report::{count, counted, print_json, print_lines};

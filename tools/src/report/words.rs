@@ -1,8 +1,8 @@
-//! The phrases that several reports share: lifetimes, obstacles and their fixes.
+//! The phrases that several reports share: lifetimes, and why a document has no deadline.
 
 use crate::render::report::{brief, counted, in_words, instant, one_line, relative, roughly, size};
 use bson::DateTime;
-use ebbdb::offline::{Cause, FutureDate, Lifetime, Obstacle};
+use ebbdb::offline::{FutureDate, Lifetime, NoDeadline, NoDeadlineCause};
 use ebbdb::stats::Usage;
 use std::time::Duration;
 
@@ -61,25 +61,28 @@ pub(super) fn suspicion(future: &FutureDate) -> [String; 2] {
     ]
 }
 
-/// Like `seen: '2031-04-26'`, if the value has something to do with the obstacle.
-pub(crate) fn evidence(obstacle: &Obstacle) -> Option<String> {
-    let telling = !matches!(obstacle.cause, Cause::Null | Cause::Filtered | Cause::Building);
-    let value = obstacle.value.as_ref().filter(|_| telling)?;
-    let field = obstacle.spelled.as_ref().unwrap_or(&obstacle.field);
+/// Like `seen: '2031-04-26'`, if the value has something to do with the reason.
+pub(crate) fn evidence(reason: &NoDeadline) -> Option<String> {
+    let telling = !matches!(
+        reason.cause,
+        NoDeadlineCause::Null | NoDeadlineCause::Filtered | NoDeadlineCause::Building
+    );
+    let value = reason.value.as_ref().filter(|_| telling)?;
+    let field = reason.spelled.as_ref().unwrap_or(&reason.field);
     Some(format!("{field}: {}", brief(value, VALUE_WIDTH)))
 }
 
-/// What to do about an obstacle that is plainly a mistake.
-pub(super) fn fix(namespace: &str, obstacle: &Obstacle) -> Vec<String> {
-    let Some(fix) = &obstacle.fix else {
+/// What to do about a missing deadline that is plainly a mistake.
+pub(super) fn fix(namespace: &str, reason: &NoDeadline) -> Vec<String> {
+    let Some(fix) = &reason.fix else {
         let advice =
             "Fix: write it as a date, such as ISODate('2031-04-26T20:00:00Z') or bson::DateTime.";
-        return (obstacle.cause == Cause::DateLikeString)
+        return (reason.cause == NoDeadlineCause::DateLikeString)
             .then(|| advice.into())
             .into_iter()
             .collect();
     };
-    let how = if obstacle.cause == Cause::OtherCase {
+    let how = if reason.cause == NoDeadlineCause::OtherCase {
         "write the index's spelling"
     } else {
         "write a date"

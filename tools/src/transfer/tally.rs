@@ -6,7 +6,7 @@ use crate::render::report::{count, counted, table};
 use crate::report::{evidence, in_shell};
 use bson::{DateTime, Document, doc};
 use ebbdb::Expiry;
-use ebbdb::offline::{Cause, Obstacle};
+use ebbdb::offline::{NoDeadline, NoDeadlineCause};
 use std::collections::BTreeMap;
 
 pub(crate) struct Tally {
@@ -19,14 +19,14 @@ pub(crate) struct Tally {
     /// They are not among those stored.
     pub duplicates: Duplicates,
     without_index: u64,
-    causes: BTreeMap<(Cause, String), Group>,
+    causes: BTreeMap<(NoDeadlineCause, String), Group>,
 }
 
 /// The documents that never expire for one reason.
 struct Group {
     count: u64,
     first: Place,
-    obstacle: Box<Obstacle>,
+    reason: Box<NoDeadline>,
 }
 
 impl Tally {
@@ -47,9 +47,9 @@ impl Tally {
         match expiry {
             Expiry::At(deadline) => self.expired += u64::from(deadline <= now),
             Expiry::NoTtlIndex => self.without_index += 1,
-            Expiry::Never(obstacle) => {
-                let group = self.causes.entry((obstacle.cause, obstacle.field.clone()));
-                group.or_insert(Group { count: 0, first: place, obstacle }).count += 1;
+            Expiry::Never(reason) => {
+                let group = self.causes.entry((reason.cause, reason.field.clone()));
+                group.or_insert(Group { count: 0, first: place, reason }).count += 1;
             }
         }
     }
@@ -70,9 +70,9 @@ impl Tally {
             count(*expired),
             count(self.never_expiring())
         )];
-        let causes = self.causes.values().map(|Group { count: n, first, obstacle }| {
-            let value = evidence(obstacle).map(|value| format!(": {value}")).unwrap_or_default();
-            [count(*n), format!("{obstacle} (first at {first}{value})")]
+        let causes = self.causes.values().map(|Group { count: n, first, reason }| {
+            let value = evidence(reason).map(|value| format!(": {value}")).unwrap_or_default();
+            [count(*n), format!("{reason} (first at {first}{value})")]
         });
         let no_index = [count(self.without_index), "the collection has no TTL index".into()];
         let rows = causes.chain((self.without_index > 0).then_some(no_index));
@@ -88,10 +88,12 @@ impl Tally {
 
     /// What someone who has just imported a file can do about those that never expire.
     pub fn advice(&self) -> Vec<String> {
-        let option = |(cause, field): &(Cause, String)| match cause {
-            Cause::IsoString | Cause::DateLikeString => Some(format!("--date {field}")),
-            Cause::EpochSeconds => Some(format!("--date {field}:s")),
-            Cause::EpochMillis => Some(format!("--date {field}:ms")),
+        let option = |(cause, field): &(NoDeadlineCause, String)| match cause {
+            NoDeadlineCause::IsoString | NoDeadlineCause::DateLikeString => {
+                Some(format!("--date {field}"))
+            }
+            NoDeadlineCause::EpochSeconds => Some(format!("--date {field}:s")),
+            NoDeadlineCause::EpochMillis => Some(format!("--date {field}:ms")),
             _ => None,
         };
         // One with a unit takes strings too.
@@ -109,9 +111,9 @@ impl Tally {
 
     pub fn to_document(&self) -> crate::Result<Document> {
         let mut causes = Vec::new();
-        for Group { count, first, obstacle } in self.causes.values() {
+        for Group { count, first, reason } in self.causes.values() {
             let mut cause = doc! { "count": count.cast_signed(), "first": first.to_string() };
-            cause.extend(bson::serialize_to_document(obstacle)?);
+            cause.extend(bson::serialize_to_document(reason)?);
             causes.push(cause);
         }
         if self.without_index > 0 {

@@ -4,7 +4,7 @@
 //! such as `createdAt`.
 
 use super::ttl::ttl_indexes;
-use crate::operations::obstacle::path_of;
+use crate::operations::no_deadline::path_of;
 use crate::storage::{CollectionDef, UnixMillis, id_of};
 use bson::{Bson, DateTime, RawDocument};
 use ebbdb_index::fields;

@@ -5,7 +5,7 @@ mod future;
 mod ttl;
 mod why;
 
-pub use crate::operations::obstacle::{Cause, Fix, Obstacle};
+pub use crate::operations::no_deadline::{Fix, NoDeadline, NoDeadlineCause};
 pub use files::{
     Log, LogEffect, LogFile, LogRecord, SegmentSummary, Segments, Standing, UnreadableSegment,
     inspect_log, inspect_segments,

@@ -4,7 +4,7 @@ use super::future::{FutureDates, FutureTally};
 use super::{Inspection, look};
 use crate::Result;
 use crate::offline::Progress;
-use crate::operations::obstacle::{Cause, Obstacle, path_of};
+use crate::operations::no_deadline::{NoDeadline, NoDeadlineCause, path_of};
 use crate::stats::Usage;
 use crate::storage::{CollectionDef, IndexDef, IndexId, UnixMillis, id_of};
 use bson::{Bson, DateTime, Document, RawDocument};
@@ -136,7 +136,7 @@ pub struct NeverExpiring {
     pub example_id: Bson,
     /// The reason, with that one's value.
     #[serde(flatten)]
-    pub obstacle: Obstacle,
+    pub obstacle: NoDeadline,
 }
 
 /// Unlike `CollectionDef::expiring`, with those that are not yet in force.
@@ -159,7 +159,7 @@ impl Lifetime {
 #[derive(Default)]
 struct Tally {
     buckets: [u64; BUCKET_ENDS.len() + 1],
-    never: BTreeMap<(Cause, IndexId), NeverExpiring>,
+    never: BTreeMap<(NoDeadlineCause, IndexId), NeverExpiring>,
     future: FutureTally,
 }
 
@@ -177,12 +177,12 @@ impl Tally {
             self.buckets[BUCKET_ENDS.partition_point(|&end| u128::from(end) * 1000 < millis)] += 1;
             return;
         }
-        let causes = ttl_indexes(def).map(|index| (Cause::of(index, document), index));
+        let causes = ttl_indexes(def).map(|index| (NoDeadlineCause::of(index, document), index));
         if let Some((cause, index)) = causes.min_by_key(|(cause, _)| *cause) {
             let first = || NeverExpiring {
                 count: 0,
                 example_id: id_of(document).to_bson(),
-                obstacle: Obstacle::of(index, document),
+                obstacle: NoDeadline::of(index, document),
             };
             self.never.entry((cause, index.id)).or_insert_with(first).count += 1;
         }

@@ -4,7 +4,7 @@ use super::future::{FutureDate, future_dates};
 use super::ttl::{Lifetime, ttl_indexes};
 use super::{Inspection, look};
 use crate::operations::names::full_namespace;
-use crate::operations::obstacle::Obstacle;
+use crate::operations::no_deadline::NoDeadline;
 use crate::storage::{
     CollectionDef, IndexDef, Namespace, Sighting, Survey, UnixMillis, id_key, id_of,
 };
@@ -100,7 +100,7 @@ pub struct Explanation {
     pub future_dates: Vec<FutureDate>,
 }
 
-/// What one TTL index makes of one document: a deadline, or an obstacle.
+/// What one TTL index makes of one document: a deadline, or why there is none.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
@@ -113,7 +113,7 @@ pub struct Verdict {
     /// That date plus the lifetime.
     pub deadline: Option<DateTime>,
     /// Why there is no deadline.
-    pub obstacle: Option<Obstacle>,
+    pub obstacle: Option<NoDeadline>,
 }
 
 impl Explanation {
@@ -149,7 +149,7 @@ impl Verdict {
             lifetime: Lifetime::of(index),
             date: date.map(DateTime::from),
             deadline: deadline.map(DateTime::from),
-            obstacle: deadline.is_none().then(|| Obstacle::of(index, document)),
+            obstacle: deadline.is_none().then(|| NoDeadline::of(index, document)),
         }
     }
 }

@@ -6,7 +6,7 @@
 //! pipeline that sorts or groups takes all of its input from one snapshot.
 
 use super::Stream;
-use super::source::{ChunkSize, Copied, Seen, Since, Source, Subject};
+use super::chunk_reader::{ChunkReader, ChunkSize, Copied, Seen, Since, Subject};
 use crate::error::Result;
 use crate::operations::search::{Search, context_at};
 use crate::operations::values::id_of;
@@ -41,24 +41,24 @@ fn traced(version: Copied) -> TracedRow {
 
 /// The input of a pipeline that gives rows as it reads them.
 struct Feed {
-    source: Source,
+    reader: ChunkReader,
     engine: Arc<Engine>,
     /// In a transaction, its own view of the store.
     snapshot: Option<Snapshot>,
     read_ahead: usize,
     held: Held,
-    /// What the source held when it last read a chunk.
+    /// What the reader held when it last read a chunk.
     charge: Charge,
 }
 
 impl Feed {
     fn next_row(&mut self) -> Result<Option<TracedRow>> {
-        if self.source.needs_chunk() {
+        if self.reader.needs_chunk() {
             self.read_ahead = self.read_ahead.saturating_mul(4);
-            self.source.refill(&self.engine, self.snapshot.as_ref(), self.read_ahead)?;
-            self.charge = self.held.charge(self.source.held_bytes());
+            self.reader.refill(&self.engine, self.snapshot.as_ref(), self.read_ahead)?;
+            self.charge = self.held.charge(self.reader.held_bytes());
         }
-        Ok(self.source.take().map(traced))
+        Ok(self.reader.take().map(traced))
     }
 }
 
@@ -75,12 +75,12 @@ fn stream(
 ) -> Result<Started> {
     // A sort's first results are read at the moment that put them in order.
     let first = if selection.sort.is_some() { first } else { ChunkSize::ahead(FIRST_READ_AHEAD) };
-    let Some(source) = Source::open(target, selection, first)? else { return Ok(None) };
-    let subject = Arc::clone(&source.subject);
+    let Some(reader) = ChunkReader::open(target, selection, first)? else { return Ok(None) };
+    let subject = Arc::clone(&reader.subject);
     let mut feed = Feed {
-        charge: held.charge(source.held_bytes()),
+        charge: held.charge(reader.held_bytes()),
         held: held.clone(),
-        source,
+        reader,
         engine: Arc::clone(target.access.engine),
         snapshot: target.access.transaction_snapshot(),
         read_ahead: FIRST_READ_AHEAD,

@@ -1,7 +1,7 @@
 //! The cursor of a `find`.
 
 use super::Stream;
-use super::source::{Since, Source};
+use super::chunk_reader::{ChunkReader, Since};
 use crate::error::Result;
 use crate::operations::Access;
 use crate::operations::values::id_of;
@@ -9,28 +9,28 @@ use crate::query::Projection;
 use bson::RawDocumentBuf;
 
 pub(super) struct Matched {
-    source: Source,
+    reader: ChunkReader,
     projection: Option<Projection>,
     /// The projection of the document that `peek` showed last.
     projected: Option<RawDocumentBuf>,
-    /// The source's buffer was filled during this call, and needs no second look.
+    /// The reader's buffer was filled during this call, and needs no second look.
     is_fresh: bool,
 }
 
 impl Matched {
-    pub fn new(source: Source, projection: Option<Projection>) -> Self {
-        Self { source, projection, projected: None, is_fresh: true }
+    pub fn new(reader: ChunkReader, projection: Option<Projection>) -> Self {
+        Self { reader, projection, projected: None, is_fresh: true }
     }
 
-    /// Leaves the current version of the next match, if any, at the front of the source.
+    /// Leaves the current version of the next match, if any, at the front of the reader.
     fn settle(&mut self, access: Access, read_ahead: usize) -> Result<()> {
         loop {
-            if self.source.needs_chunk() {
+            if self.reader.needs_chunk() {
                 let snapshot = access.transaction_snapshot();
-                self.source.refill(access.engine, snapshot.as_ref(), read_ahead)?;
+                self.reader.refill(access.engine, snapshot.as_ref(), read_ahead)?;
                 self.is_fresh = true;
             }
-            let Some((front, subject)) = self.source.front().filter(|_| !self.is_fresh) else {
+            let Some((front, subject)) = self.reader.front().filter(|_| !self.is_fresh) else {
                 return Ok(());
             };
             match subject.recheck(access, || id_of(&front.document), front.seen)? {
@@ -39,7 +39,7 @@ impl Matched {
                     *front = current;
                     return Ok(());
                 }
-                Since::Gone => self.source.discard(),
+                Since::Gone => self.reader.discard(),
             }
         }
     }
@@ -48,7 +48,7 @@ impl Matched {
 impl Stream for Matched {
     fn peek(&mut self, access: Access, read_ahead: usize) -> Result<Option<&RawDocumentBuf>> {
         self.settle(access, read_ahead)?;
-        let Some((front, subject)) = self.source.front() else { return Ok(None) };
+        let Some((front, subject)) = self.reader.front() else { return Ok(None) };
         let Some(projection) = &self.projection else { return Ok(Some(&front.document)) };
         subject.selection.time_limit.check_if_costly()?;
         let shaped = projection.apply(&front.document, &subject.selection.filter, &subject.context);
@@ -56,7 +56,7 @@ impl Stream for Matched {
     }
 
     fn take(&mut self) -> Option<RawDocumentBuf> {
-        let whole = self.source.take()?.document;
+        let whole = self.reader.take()?.document;
         self.projected.take().or(Some(whole))
     }
 
@@ -66,10 +66,10 @@ impl Stream for Matched {
     }
 
     fn held_bytes(&self) -> usize {
-        self.source.held_bytes()
+        self.reader.held_bytes()
     }
 
     fn has_ended(&self) -> bool {
-        self.source.has_ended()
+        self.reader.has_ended()
     }
 }

@@ -5,11 +5,11 @@
 //! a write can move a document past the bookmark, it also remembers which ones it has given.
 
 mod aggregated;
+mod chunk_reader;
 mod fingerprints;
 mod given;
 mod matched;
 mod scratch;
-mod source;
 
 pub use scratch::MAX_CURSOR_FILES;
 
@@ -19,11 +19,11 @@ use crate::error::Result;
 use crate::query::{Pipeline, Projection};
 use aggregated::Aggregated;
 use bson::RawDocumentBuf;
+use chunk_reader::ChunkReader;
 use matched::Matched;
-use source::Source;
 use std::collections::VecDeque;
 
-pub(crate) use source::ChunkSize;
+pub(crate) use chunk_reader::ChunkSize;
 
 /// How many results a caller takes at once, and how far it is worth reading ahead for it.
 #[derive(Clone, Copy)]
@@ -96,8 +96,8 @@ impl Results {
         first: ChunkSize,
     ) -> Result<Self> {
         let time_limit = selection.time_limit.clone();
-        let source = Source::open(target, selection, first)?;
-        Ok(Self::new(source.map(|source| Matched::new(source, projection)), time_limit))
+        let reader = ChunkReader::open(target, selection, first)?;
+        Ok(Self::new(reader.map(|reader| Matched::new(reader, projection)), time_limit))
     }
 
     /// Runs `pipeline` over the documents of `selection`. `first` is as for a find.
@@ -164,7 +164,7 @@ impl Results {
 
 /// Splits off the leading stages that the planner can serve.
 pub(crate) fn split_pipeline(pipeline: Pipeline) -> (Selection, Pipeline) {
-    let (source, rest) = pipeline.split_source();
-    let crate::query::Source { filter, sort, skip, limit } = source;
+    let (prefix, rest) = pipeline.split_find_prefix();
+    let crate::query::FindPrefix { filter, sort, skip, limit } = prefix;
     (Selection { sort, skip, limit, ..Selection::new(filter) }, rest)
 }

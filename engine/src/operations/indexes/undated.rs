@@ -2,7 +2,7 @@
 
 use crate::error::Result;
 use crate::operations::Target;
-use crate::operations::obstacle::path_of;
+use crate::operations::no_deadline::path_of;
 use crate::operations::write::in_place_of_date;
 use crate::storage::{IndexDef, IndexId, Reader};
 use bson::DateTime;

@@ -8,7 +8,7 @@
 use super::undated;
 use crate::error::{Code, Error, Result};
 use crate::operations::expiry_options::admit;
-use crate::operations::obstacle::path_of;
+use crate::operations::no_deadline::path_of;
 use crate::operations::spelling::{self, Misspelling};
 use crate::storage::{CollectionDef, IndexDef};
 use bson::spec::ElementType;

@@ -4,7 +4,7 @@
 //! once in a process for each collection, field and type, and quotes nothing from the document.
 
 use super::date_guard::{ttl_indexes, wrong_type};
-use crate::operations::obstacle::path_of;
+use crate::operations::no_deadline::path_of;
 use crate::storage::{CollectionDef, IndexDef};
 use bson::RawDocument;
 use bson::spec::ElementType;

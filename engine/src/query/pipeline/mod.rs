@@ -55,7 +55,7 @@ pub(crate) struct Pipeline {
 
 /// The leading stages of a pipeline that a find can do, in the order of these fields.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Source {
+pub(crate) struct FindPrefix {
     pub filter: Filter,
     pub sort: Option<Sort>,
     pub skip: u64,
@@ -85,21 +85,21 @@ impl Pipeline {
         Ok(Self { stages: parse::stages(stages)?.into() })
     }
 
-    pub(crate) fn split_source(mut self) -> (Source, Self) {
-        let mut source = Source::default();
+    pub(crate) fn split_find_prefix(mut self) -> (FindPrefix, Self) {
+        let mut prefix = FindPrefix::default();
         while let Some(stage) = self.stages.pop_front() {
-            let is_whole = source.skip == 0 && source.limit.is_none();
+            let is_whole = prefix.skip == 0 && prefix.limit.is_none();
             match stage {
-                Stage::Match(filter) if is_whole => source.filter = source.filter.and(filter),
-                Stage::Sort(sort) if is_whole && source.sort.is_none() => source.sort = Some(sort),
-                stage if source.narrow(&stage) => {}
+                Stage::Match(filter) if is_whole => prefix.filter = prefix.filter.and(filter),
+                Stage::Sort(sort) if is_whole && prefix.sort.is_none() => prefix.sort = Some(sort),
+                stage if prefix.narrow(&stage) => {}
                 stage => {
                     self.stages.push_front(stage);
                     break;
                 }
             }
         }
-        (source, self)
+        (prefix, self)
     }
 
     /// Nothing is read until the result is.
@@ -171,7 +171,7 @@ impl Pipeline {
 
     /// How many documents the stages will read at most, if they begin with a limit.
     fn documents_wanted(&self) -> Option<usize> {
-        let mut window = Source::default();
+        let mut window = FindPrefix::default();
         let moves_window =
             |stage: &&Stage| matches!(stage, Stage::Transform(_)) || window.narrow(stage);
         self.stages.iter().take_while(moves_window).for_each(drop);
@@ -179,7 +179,7 @@ impl Pipeline {
     }
 }
 
-impl Source {
+impl FindPrefix {
     /// Takes on a `$skip` or a `$limit`; false for any other stage.
     fn narrow(&mut self, stage: &Stage) -> bool {
         match *stage {

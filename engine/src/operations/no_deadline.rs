@@ -27,7 +27,7 @@ const MAX_VALUE_BYTES: usize = 100;
 /// Why a document has no deadline. Of several, the earlier in this list is the more telling.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize)]
 #[serde(rename_all = "camelCase")]
-pub enum Cause {
+pub enum NoDeadlineCause {
     /// The field holds a string in the form of RFC 3339.
     IsoString,
     /// It holds a string that spells a date in some other way.
@@ -66,18 +66,18 @@ pub enum Cause {
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
-pub struct Obstacle {
-    /// The kind of obstacle.
-    pub cause: Cause,
+pub struct NoDeadline {
+    /// The kind of reason.
+    pub cause: NoDeadlineCause,
     /// The index's field.
     pub field: String,
-    /// For [`Cause::OtherCase`], the field as the document spells it.
+    /// For [`NoDeadlineCause::OtherCase`], the field as the document spells it.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub spelled: Option<String>,
     /// What the field holds, unless that is long.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub value: Option<Bson>,
-    /// How to mend all documents that have this obstacle, where one update can.
+    /// How to mend all documents that lack a deadline for this reason, where one update can.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub fix: Option<Fix>,
 }
@@ -97,7 +97,7 @@ pub(crate) fn path_of(index: &IndexDef) -> &str {
     index.pattern.fields().first().map_or("", |(path, _)| path)
 }
 
-impl Cause {
+impl NoDeadlineCause {
     /// For a `document` that `index` gives no deadline.
     pub(crate) fn of(index: &IndexDef, document: &RawDocument) -> Self {
         if !index.covers(document) {
@@ -145,19 +145,20 @@ impl Cause {
     }
 }
 
-impl Obstacle {
+impl NoDeadline {
     /// For a `document` that has no deadline. `None` if the collection has no TTL index.
     pub(crate) fn most_telling(def: &CollectionDef, document: &RawDocument) -> Option<Self> {
         let indexes = def.indexes.iter().filter(|index| index.ttl.is_some());
-        Some(Self::of(indexes.min_by_key(|index| Cause::of(index, document))?, document))
+        Some(Self::of(indexes.min_by_key(|index| NoDeadlineCause::of(index, document))?, document))
     }
 
     /// For a `document` that `index` gives no deadline.
     pub(crate) fn of(index: &IndexDef, document: &RawDocument) -> Self {
-        let (cause, field, mut names) = (Cause::of(index, document), path_of(index), Vec::new());
+        let (cause, field, mut names) =
+            (NoDeadlineCause::of(index, document), path_of(index), Vec::new());
         let found = reach(document, field, &mut |name| names.push(String::from_utf8_lossy(name)));
         let short = found.map(|(value, _)| value).filter(|v| v.payload().len() <= MAX_VALUE_BYTES);
-        let spelled = (cause == Cause::OtherCase).then(|| names.join("."));
+        let spelled = (cause == NoDeadlineCause::OtherCase).then(|| names.join("."));
         Self {
             cause,
             field: field.to_owned(),
@@ -169,24 +170,24 @@ impl Obstacle {
 }
 
 /// A phrase, such as "`seen` is a string, not a date".
-impl fmt::Display for Obstacle {
+impl fmt::Display for NoDeadline {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let field = &self.field;
         let holds = match self.cause {
-            Cause::IsoString => "a date written as a string",
-            Cause::DateLikeString => "a string that looks like a date",
-            Cause::EpochSeconds => "a number, probably seconds since 1970",
-            Cause::EpochMillis => "a number, probably milliseconds since 1970",
-            Cause::Timestamp => "a BSON timestamp, not a date",
-            Cause::String => "a string, not a date",
-            Cause::Number => "a number, not a date",
-            Cause::Array => "an array without a date, or lies under one",
-            Cause::Object => "a subdocument, not a date",
-            Cause::OtherType => "not a date",
-            Cause::Null => "null",
-            Cause::Missing => "missing",
-            Cause::EndOfTime => "a date that no clock reaches",
-            Cause::OtherCase => {
+            NoDeadlineCause::IsoString => "a date written as a string",
+            NoDeadlineCause::DateLikeString => "a string that looks like a date",
+            NoDeadlineCause::EpochSeconds => "a number, probably seconds since 1970",
+            NoDeadlineCause::EpochMillis => "a number, probably milliseconds since 1970",
+            NoDeadlineCause::Timestamp => "a BSON timestamp, not a date",
+            NoDeadlineCause::String => "a string, not a date",
+            NoDeadlineCause::Number => "a number, not a date",
+            NoDeadlineCause::Array => "an array without a date, or lies under one",
+            NoDeadlineCause::Object => "a subdocument, not a date",
+            NoDeadlineCause::OtherType => "not a date",
+            NoDeadlineCause::Null => "null",
+            NoDeadlineCause::Missing => "missing",
+            NoDeadlineCause::EndOfTime => "a date that no clock reaches",
+            NoDeadlineCause::OtherCase => {
                 let spelled = self.spelled.as_deref().unwrap_or_default();
                 let what = if differs_in_case(spelled, field) { "case" } else { "spelling" };
                 return write!(
@@ -194,10 +195,12 @@ impl fmt::Display for Obstacle {
                     "`{field}` is missing, but `{spelled}` is there, and {what} matters"
                 );
             }
-            Cause::Filtered => {
+            NoDeadlineCause::Filtered => {
                 return write!(f, "the partial filter of the index on `{field}` does not match");
             }
-            Cause::Building => return write!(f, "the index on `{field}` is still being built"),
+            NoDeadlineCause::Building => {
+                return write!(f, "the index on `{field}` is still being built");
+            }
         };
         write!(f, "`{field}` is {holds}")
     }
@@ -212,7 +215,7 @@ impl Fix {
         }
     }
 
-    fn of(cause: Cause, field: &str, spelled: Option<&str>) -> Option<Self> {
+    fn of(cause: NoDeadlineCause, field: &str, spelled: Option<&str>) -> Option<Self> {
         // In the types that a shell gives these numbers, so that it prints them bare.
         let bare =
             |number: i64| i32::try_from(number).map_or(Bson::Double(number as f64), Bson::Int32);
@@ -220,13 +223,15 @@ impl Fix {
             |range: Range<i64>| bson!({ "$gte": bare(range.start), "$lt": bare(range.end) });
         let old = Bson::from(format!("${field}"));
         let (test, millis) = match cause {
-            Cause::IsoString => {
+            NoDeadlineCause::IsoString => {
                 let (pattern, options) = (RFC_3339.try_into().ok()?, "".try_into().ok()?);
                 (bson::Regex { pattern, options }.into(), old)
             }
-            Cause::EpochSeconds => (between(EPOCH_SECONDS), bson!({ "$multiply": [old, 1000] })),
-            Cause::EpochMillis => (between(EPOCH_MILLIS), old),
-            Cause::Timestamp => (bson!({ "$type": "timestamp" }), old),
+            NoDeadlineCause::EpochSeconds => {
+                (between(EPOCH_SECONDS), bson!({ "$multiply": [old, 1000] }))
+            }
+            NoDeadlineCause::EpochMillis => (between(EPOCH_MILLIS), old),
+            NoDeadlineCause::Timestamp => (bson!({ "$type": "timestamp" }), old),
             _ => {
                 let filter = doc! { field: { "$exists": false } };
                 return Some(Self { filter, update: bson!({ "$rename": { spelled?: field } }) });

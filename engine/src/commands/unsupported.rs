@@ -3,7 +3,7 @@
 use crate::error::{Code, Error};
 
 /// MongoDB's commands that EbbDB lacks, between spaces, each group with what to do instead.
-const LACKING: &[(&str, &str)] = &[
+const UNSUPPORTED: &[(&str, &str)] = &[
     ("bulkWrite", "use a collection's bulk write, or `insert`, `update` and `delete`"),
     ("compact autoCompact", "space is given back by itself, and at once by `ebb compact`"),
     ("validate dbCheck dbHash validateDBMetadata", "use `ebb verify`"),
@@ -57,7 +57,7 @@ const SERVER_ONLY: &str = "hello isMaster ismaster buildInfo buildinfo connectio
 /// The code is the same for all, because drivers and mongosh fall back by it.
 pub(super) fn refusal(name: &str) -> Error {
     let is_among = |names: &str| names.split_whitespace().any(|known| known == name);
-    let message = match LACKING.iter().find(|(names, _)| is_among(names)) {
+    let message = match UNSUPPORTED.iter().find(|(names, _)| is_among(names)) {
         Some((_, advice)) => format!("EbbDB does not support the command `{name}`: {advice}"),
         None if is_among(SERVER_ONLY) => format!("only `ebb serve` answers the command `{name}`"),
         None => format!("no such command: {name:?}"),

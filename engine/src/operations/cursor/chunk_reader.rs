@@ -147,7 +147,8 @@ impl Chunk {
     }
 }
 
-pub(super) struct Source {
+/// Reads a selection one chunk after another, each from the snapshot of its own moment.
+pub(super) struct ChunkReader {
     pub subject: Arc<Subject>,
     route: Route,
     route_bytes: usize,
@@ -158,7 +159,7 @@ pub(super) struct Source {
     allowed: u64,
 }
 
-impl Source {
+impl ChunkReader {
     /// Plans, sorts if it must, and reads the first chunk. `None` if there is no such collection.
     pub fn open(target: Target, selection: Selection, first: ChunkSize) -> Result<Option<Self>> {
         let allowed = selection.limit.unwrap_or(u64::MAX);
