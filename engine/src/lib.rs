@@ -47,6 +47,7 @@ pub mod offline;
 mod operations;
 mod options;
 mod query;
+#[doc(hidden)]
 pub mod replica;
 #[cfg(feature = "simulation")]
 pub mod simulation;

@@ -6,9 +6,12 @@ mod ttl;
 mod why;
 
 pub use crate::operations::no_deadline::{Fix, NoDeadline, NoDeadlineCause};
+pub use files::UnreadableSegment;
+// These follow the file formats, and only `ebb inspect` has a use for them.
+#[doc(hidden)]
 pub use files::{
-    Log, LogEffect, LogFile, LogRecord, SegmentSummary, Segments, Standing, UnreadableSegment,
-    inspect_log, inspect_segments,
+    Log, LogEffect, LogFile, LogRecord, SegmentSummary, Segments, Standing, inspect_log,
+    inspect_segments,
 };
 pub use future::{FutureDate, FutureDates};
 pub use ttl::{Bucket, CollectionExpiry, Expiries, Lifetime, NeverExpiring, inspect_ttl};
