@@ -49,12 +49,15 @@ pub mod offline;
 mod operations;
 mod options;
 mod query;
+#[doc(hidden)]
 pub mod replica;
 mod reports;
 #[cfg(feature = "simulation")]
 pub mod simulation;
 mod storage;
 mod store;
+#[doc(hidden)]
+pub mod wire;
 
 pub use api::*;
 pub use bson;

@@ -9,7 +9,7 @@ mod concern;
 mod cursors;
 mod explain;
 mod indexes;
-mod lacking;
+mod kind;
 mod misplaced;
 mod reads;
 mod registry;
@@ -17,8 +17,10 @@ mod reply;
 mod statistics;
 mod table;
 mod transaction;
+mod unsupported;
 mod writes;
 
+pub use kind::CommandKind;
 pub(crate) use registry::CursorRegistry;
 
 use crate::error::{Code, Error, Result};
@@ -76,7 +78,7 @@ pub(crate) fn run_in_group(
     command: &RawDocument,
 ) -> Result<RawDocumentBuf> {
     let request = Request::parse(store, access, database, command)?;
-    if !["insert", "update", "delete", "findAndModify"].contains(&request.command.name()) {
+    if request.command.kind != CommandKind::DocumentWrite {
         return Err(Error::unsupported(format!("`{}` in a shared commit", request.command.name())));
     }
     execute(Request { is_in_group: true, ..request })

@@ -5,10 +5,12 @@ mod future;
 mod ttl;
 mod why;
 
-pub use crate::operations::obstacle::{Cause, Fix, Obstacle};
-pub use crate::reports::{
-    LogEffect, LogFile, LogRecord, SegmentSummary, Standing, UnreadableSegment,
-};
+pub use crate::operations::no_deadline::{Fix, NoDeadline, NoDeadlineCause};
+pub use crate::reports::UnreadableSegment;
+// These follow the file formats, and only `ebb inspect` has a use for them.
+#[doc(hidden)]
+pub use crate::reports::{LogEffect, LogFile, LogRecord, SegmentSummary, Standing};
+#[doc(hidden)]
 pub use files::{Log, Segments, inspect_log, inspect_segments};
 pub use future::{FutureDate, FutureDates};
 pub use ttl::{Bucket, CollectionExpiry, Expiries, Lifetime, NeverExpiring, inspect_ttl};

@@ -1,0 +1,285 @@
+//! A selection's documents, copied out of the store a chunk at a time.
+
+use super::given::Given;
+use crate::error::{Code, Error, Result};
+use crate::operations::search::{Bookmark, Route, Search, context_at};
+use crate::operations::values::ELEMENT_OVERHEAD_BYTES;
+use crate::operations::{Access, Selection, Target};
+use crate::query::Context;
+use crate::storage::{
+    CollectionId, Engine, Found, Reader, Resume, Snapshot, SnapshotId, UnixMillis, id_key,
+};
+use bson::RawDocumentBuf;
+use ebbdb_index::{MAX_DOCUMENT_BYTES, Value};
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+const MAX_CHUNK_DOCUMENTS: usize = 1024;
+const CHUNK_BYTES: usize = 1 << 20;
+const FIRST_CAPACITY: usize = 16;
+
+/// How much is copied from one snapshot.
+#[derive(Clone, Copy)]
+pub(crate) struct ChunkSize {
+    documents: usize,
+    /// A chunk ends with the document that takes it past this.
+    bytes: usize,
+}
+
+impl ChunkSize {
+    /// For a reader that may take this many, in its own time.
+    pub fn ahead(documents: usize) -> Self {
+        Self { documents: documents.min(MAX_CHUNK_DOCUMENTS), bytes: CHUNK_BYTES }
+    }
+
+    /// For a reply that is sent at once, and is to show one moment.
+    pub fn whole_batch(documents: usize) -> Self {
+        Self { documents, bytes: MAX_DOCUMENT_BYTES }
+    }
+
+    fn within(self, allowed: u64) -> Self {
+        let allowed = usize::try_from(allowed).unwrap_or(usize::MAX);
+        Self { documents: self.documents.min(allowed), ..self }
+    }
+}
+
+/// When a copy was made, which tells how long it can be trusted.
+#[derive(Clone, Copy)]
+pub(super) struct Seen {
+    snapshot_id: SnapshotId,
+    pub deadline: UnixMillis,
+}
+
+impl Seen {
+    /// Whether a read now would find the same version.
+    #[inline]
+    fn still_holds(self, engine: &Engine) -> Result<bool> {
+        engine.health.check_open()?;
+        Ok(self.snapshot_id.still_shows(&engine.timeline, self.deadline))
+    }
+}
+
+pub(super) struct Copied {
+    pub document: RawDocumentBuf,
+    pub seen: Seen,
+}
+
+impl Copied {
+    pub fn of(found: Found, snapshot_id: SnapshotId) -> Self {
+        Self {
+            document: found.document.to_owned(),
+            seen: Seen { snapshot_id, deadline: found.deadline },
+        }
+    }
+}
+
+/// What has become of a document since it was copied.
+pub(super) enum Since {
+    Untouched,
+    /// It is live and still matches, and may have changed.
+    Present(Copied, UnixMillis),
+    Gone,
+}
+
+/// What a cursor reads.
+pub(super) struct Subject {
+    pub collection: CollectionId,
+    pub selection: Selection,
+    pub context: Context,
+}
+
+impl Subject {
+    fn reader<'a>(&self, snapshot: &'a Snapshot) -> Result<Reader<'a>> {
+        snapshot.table_by_id(self.collection).ok_or_else(|| {
+            Error::refused(Code::QUERY_PLAN_KILLED, "the cursor's collection was dropped")
+        })
+    }
+
+    #[inline]
+    pub fn recheck<'a>(
+        &self,
+        access: Access,
+        id: impl Fn() -> Value<'a>,
+        seen: Seen,
+    ) -> Result<Since> {
+        if access.transaction.is_none() && seen.still_holds(access.engine)? {
+            return Ok(Since::Untouched);
+        }
+        self.look_again(access, id(), seen)
+    }
+
+    fn look_again(&self, access: Access, id: Value, seen: Seen) -> Result<Since> {
+        access.read(|snapshot| {
+            if snapshot.id() == seen.snapshot_id && snapshot.now() < seen.deadline {
+                return Ok(Since::Untouched);
+            }
+            Ok(match self.reader(snapshot)?.get(&id_key(id))? {
+                Some(found) if self.selection.filter.matches(found.document, &self.context)? => {
+                    Since::Present(Copied::of(found, snapshot.id()), snapshot.now())
+                }
+                _ => Since::Gone,
+            })
+        })
+    }
+}
+
+struct Chunk {
+    copies: VecDeque<Copied>,
+    /// `None` at the end of the route.
+    bookmark: Option<Bookmark>,
+    /// What is left to do then.
+    second_pass: Option<SecondPass>,
+}
+
+/// A search for the matches that writes have moved behind the bookmark.
+#[derive(Clone)]
+struct SecondPass {
+    after: Option<Resume>,
+}
+
+impl Chunk {
+    fn read(
+        search: &Search,
+        (route, from): (&Route, Option<&Bookmark>),
+        mut passes_over: impl FnMut(Found) -> Result<bool>,
+        size: ChunkSize,
+        snapshot_id: SnapshotId,
+    ) -> Result<Self> {
+        let (mut copies, mut bytes) =
+            (VecDeque::with_capacity(size.documents.min(FIRST_CAPACITY)), 0);
+        let bookmark = search.walk(route, from, |found| {
+            if passes_over(found)? {
+                return Ok(true);
+            }
+            bytes += found.document.as_bytes().len() + ELEMENT_OVERHEAD_BYTES;
+            copies.push_back(Copied::of(found, snapshot_id));
+            Ok(copies.len() < size.documents && bytes < size.bytes)
+        })?;
+        Ok(Self { copies, bookmark, second_pass: None })
+    }
+}
+
+/// Reads a selection one chunk after another, each from the snapshot of its own moment.
+pub(super) struct ChunkReader {
+    pub subject: Arc<Subject>,
+    route: Route,
+    route_bytes: usize,
+    chunk: Chunk,
+    /// `None` if no document can be met twice.
+    given: Option<Given>,
+    /// How many more documents the selection's limit allows.
+    allowed: u64,
+}
+
+impl ChunkReader {
+    /// Plans, sorts if it must, and reads the first chunk. `None` if there is no such collection.
+    pub fn open(target: Target, selection: Selection, first: ChunkSize) -> Result<Option<Self>> {
+        let allowed = selection.limit.unwrap_or(u64::MAX);
+        let size = first.within(allowed);
+        let opened = target.access.read(|snapshot| {
+            let Some(reader) = snapshot.table(target.namespace) else { return Ok(None) };
+            let context = context_at(snapshot.now());
+            let search = Search::new(reader, &selection, context);
+            let route = search.route(selection.needed())?;
+            let mut passed = 0;
+            let skips = |_: Found| {
+                passed += 1;
+                Ok(passed <= selection.skip)
+            };
+            let chunk = Chunk::read(&search, (&route, None), skips, size, snapshot.id())?;
+            let may_repeat = chunk.bookmark.is_some()
+                && route.can_shift(reader.def())
+                && !target.access.engine.is_read_only();
+            let given = may_repeat.then(|| Given::new(reader));
+            Ok(Some((reader.def().id, context, route, chunk, given)))
+        })?;
+        Ok(opened.map(|(collection, context, route, chunk, given)| {
+            let subject = Arc::new(Subject { collection, selection, context });
+            Self { subject, route_bytes: route.held_bytes(), route, chunk, given, allowed }
+        }))
+    }
+
+    pub fn has_ended(&self) -> bool {
+        let Chunk { copies, bookmark, second_pass } = &self.chunk;
+        self.allowed == 0 || (copies.is_empty() && bookmark.is_none() && second_pass.is_none())
+    }
+
+    /// The memory of the route, of the buffered documents, and of knowing which were given.
+    pub fn held_bytes(&self) -> usize {
+        let bytes = |copy: &Copied| size_of::<Copied>() + copy.document.as_bytes().len();
+        self.route_bytes
+            + self.given.as_ref().map_or(0, Given::held_bytes)
+            + self.chunk.bookmark.as_ref().map_or(0, Bookmark::held_bytes)
+            + self.chunk.copies.iter().map(bytes).sum::<usize>()
+    }
+
+    pub fn needs_chunk(&self) -> bool {
+        self.chunk.copies.is_empty() && !self.has_ended()
+    }
+
+    /// Reads on until a document is buffered or none is left. A transaction gives its `snapshot`.
+    pub fn refill(
+        &mut self,
+        engine: &Engine,
+        snapshot: Option<&Snapshot>,
+        read_ahead: usize,
+    ) -> Result<()> {
+        self.given.iter_mut().for_each(|given| given.end_chunk(engine));
+        while self.needs_chunk() {
+            let read = |snapshot: &Snapshot| self.next_chunk(snapshot, read_ahead);
+            self.chunk = snapshot.map_or_else(|| engine.read(read), read)?;
+        }
+        Ok(())
+    }
+
+    /// Changes nothing, because a read may run twice.
+    fn next_chunk(&self, snapshot: &Snapshot, read_ahead: usize) -> Result<Chunk> {
+        let Subject { selection, context, .. } = &*self.subject;
+        let reader = self.subject.reader(snapshot)?;
+        let search = Search::new(reader, selection, *context);
+        let size = ChunkSize::ahead(read_ahead).within(self.allowed);
+        let was_given = |found: Found| self.given.as_ref().map_or(Ok(false), |all| all.has(found));
+        let read = |from: Option<&Bookmark>, second_pass| {
+            let chunk = Chunk::read(&search, (&self.route, from), was_given, size, snapshot.id())?;
+            Ok(Chunk { second_pass, ..chunk })
+        };
+        let Chunk { bookmark, second_pass, .. } = &self.chunk;
+        let Some((given, scan)) = self.given.as_ref().zip(self.route.secondary_scan()) else {
+            return read(bookmark.as_ref(), None);
+        };
+        match bookmark {
+            Some(place @ Bookmark::After(_)) => {
+                // Going back would also bring what was inserted or skipped there, out of order.
+                let may_go_back = selection.sort.is_none() && selection.skip == 0;
+                let goes_back = may_go_back && !given.opening.is_current(reader);
+                read(Some(place), goes_back.then_some(SecondPass { after: None }))
+            }
+            Some(listed) => read(Some(listed), second_pass.clone()),
+            // A list of `_id`s from one snapshot has an end, and no write moves anything in it.
+            None => {
+                let after = second_pass.as_ref().and_then(|pass| pass.after.as_ref());
+                let is_owed = |found: Found| Ok(!given.has(found)?);
+                let (missed, stop) = search.written_since(scan, after, &given.opening, is_owed)?;
+                read(Some(&missed), stop.map(|stop| SecondPass { after: Some(stop) }))
+            }
+        }
+    }
+
+    /// The first buffered document, and what it was read for.
+    pub fn front(&mut self) -> Option<(&mut Copied, &Subject)> {
+        Some((self.chunk.copies.front_mut()?, &self.subject))
+    }
+
+    /// Hands out the first buffered document.
+    pub fn take(&mut self) -> Option<Copied> {
+        let copied = self.chunk.copies.pop_front()?;
+        self.allowed -= 1;
+        self.given.iter_mut().for_each(|given| given.add(&copied.document));
+        Some(copied)
+    }
+
+    /// Forgets the first buffered document, which then does not count towards the limit.
+    pub fn discard(&mut self) {
+        self.chunk.copies.pop_front();
+    }
+}

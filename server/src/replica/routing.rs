@@ -1,0 +1,187 @@
+//! Which member may answer a driver's command, and what it must make sure of first.
+
+use super::retryable_writes::WriteId;
+use super::status::Role;
+use super::{ReplicaSet, write_batching};
+use bson::{RawDocument, RawDocumentBuf};
+use ebbdb::replica::LOCAL_DATABASE;
+use ebbdb::wire::CommandKind;
+use ebbdb::{ClientId, Code, Error, Result};
+use ebbdb_index::{Number, field};
+
+impl ReplicaSet {
+    pub(crate) fn run(
+        &self,
+        client: ClientId,
+        database: &str,
+        name: &str,
+        command: &RawDocument,
+    ) -> Result<RawDocumentBuf> {
+        let run = |command: &RawDocument| {
+            self.replica.store().database(database).run_raw_command_for(client, command)
+        };
+        let kind = CommandKind::of(name);
+        match name {
+            "replSetGetStatus" => return Ok((&self.status()?).try_into()?),
+            "replSetGetConfig" => return Ok((&self.config()?).try_into()?),
+            "replSetReconfig" => return Ok((&self.reconfigure(command)?).try_into()?),
+            "replSetInitiate" => {
+                return Err(Error::refused(
+                    Code::ILLEGAL_OPERATION,
+                    "the members found their set themselves, from --members",
+                ));
+            }
+            _ if kind == Some(CommandKind::Local) => return run(command),
+            _ => {}
+        }
+        if matches!(kind, Some(CommandKind::DocumentWrite | CommandKind::CatalogWrite)) {
+            self.require_primary()?;
+            refuse_local(database, command)?;
+            let (write_id, plain) = (WriteId::of(command)?, self.without_met_options(command)?);
+            return match write_id {
+                _ if kind == Some(CommandKind::DocumentWrite) && !may_touch_many(command) => {
+                    write_batching::submit(self, database, plain, write_id)
+                }
+                Some(_) => Err(Error::refused(
+                    Code::INVALID_OPTIONS,
+                    "this write cannot be retried: leave out `txnNumber`",
+                )),
+                // This write may find nothing to change, and then no commit proves that it saw the
+                // set's latest state. So ask a majority first whether this member still leads.
+                None if self.consensus.confirm() => run(&plain),
+                None => Err(self.not_primary(Code::NOT_WRITABLE_PRIMARY)),
+            };
+        }
+        let read = || self.machine.unless_installing(|| run(command));
+        // A cursor stays with the member that opened it.
+        let preference =
+            if name == "getMore" { ReadPreference::Any } else { ReadPreference::of(command) };
+        let as_primary = preference != ReadPreference::Any && self.role() == Role::Primary;
+        let answer = match as_primary.then(|| self.consensus.read_latest(read)).flatten() {
+            None if preference == ReadPreference::Primary => {
+                return Err(self.not_primary(Code::NOT_PRIMARY_NO_SECONDARY_OK));
+            }
+            None => matches!(self.role(), Role::Primary | Role::Secondary).then(read),
+            latest => latest,
+        };
+        answer.flatten().unwrap_or_else(|| {
+            Err(Error::refused(
+                Code::NOT_PRIMARY_OR_SECONDARY,
+                "this member does not have the set's data now: ask another",
+            ))
+        })
+    }
+
+    pub(super) fn require_primary(&self) -> Result<()> {
+        if self.role() == Role::Primary {
+            Ok(())
+        } else {
+            Err(self.not_primary(Code::NOT_WRITABLE_PRIMARY))
+        }
+    }
+
+    fn not_primary(&self, code: Code) -> Error {
+        let name = &self.setup.name;
+        Error::refused(
+            code,
+            format!(
+                "not primary: connect with `replicaSet={name}`, and the driver finds the member that is"
+            ),
+        )
+    }
+
+    /// The command without the options that the set fulfils itself, and that a single store would
+    /// refuse: every write is durable on a majority, and is made once.
+    fn without_met_options(&self, command: &RawDocument) -> Result<RawDocumentBuf> {
+        let mut plain = RawDocumentBuf::new();
+        for entry in command {
+            let (name, value) = entry?;
+            match (name.as_str(), value.as_document()) {
+                ("txnNumber", _) => {}
+                ("writeConcern", Some(concern)) => plain.append(name, self.unmet_part(concern)?),
+                _ => plain.append(name, value),
+            }
+        }
+        Ok(plain)
+    }
+
+    /// The part of a write concern that a majority's commit does not meet. The store checks that
+    /// part.
+    fn unmet_part(&self, concern: &RawDocument) -> Result<RawDocumentBuf> {
+        let majority = self.consensus.applied.lock().voters.voter_ids().count() as i32 / 2 + 1;
+        let copies = field(concern, "w").and_then(|w| w.as_number());
+        if copies.is_some_and(|copies| copies.compare(Number::Int(majority)).is_gt()) {
+            let message = format!(
+                "a write waits for a majority of {majority}, and for no more: use `w: \"majority\"`"
+            );
+            return Err(Error::refused(Code::UNSATISFIABLE_WRITE_CONCERN, message));
+        }
+        let mut rest = RawDocumentBuf::new();
+        for entry in concern {
+            let (name, value) = entry?;
+            let is_met = match name.as_str() {
+                "w" => copies.is_some_and(|copies| copies.compare(Number::Int(1)).is_gt()),
+                "j" | "fsync" => value.as_bool().is_some(),
+                _ => false,
+            };
+            if !is_met {
+                rest.append(name, value);
+            }
+        }
+        Ok(rest)
+    }
+}
+
+/// Whom a read wants its answer from.
+#[derive(Clone, Copy, PartialEq)]
+enum ReadPreference {
+    Primary,
+    /// Drivers also say this on a direct connection.
+    PrimaryPreferred,
+    Any,
+}
+
+impl ReadPreference {
+    fn of(command: &RawDocument) -> Self {
+        let text = |outer, inner| {
+            command.get_document(outer).and_then(|document| document.get_str(inner)).ok()
+        };
+        match (text("$readPreference", "mode"), text("readConcern", "level")) {
+            (None | Some("primary"), _) | (_, Some("linearizable")) => Self::Primary,
+            (Some("primaryPreferred"), _) => Self::PrimaryPreferred,
+            _ => Self::Any,
+        }
+    }
+}
+
+fn documents_in<'a>(
+    command: &'a RawDocument,
+    name: &str,
+) -> impl Iterator<Item = &'a RawDocument> + use<'a> {
+    command.get_array(name).ok().into_iter().flatten().filter_map(|item| item.ok()?.as_document())
+}
+
+/// Whether the write may change any number of documents. It may then need several commits, so it is
+/// not batched with others.
+fn may_touch_many(command: &RawDocument) -> bool {
+    let is_all = |statement| {
+        field(statement, "limit")
+            .and_then(|limit| limit.as_number())
+            .is_some_and(|limit| limit.compare(Number::Int(0)).is_eq())
+    };
+    documents_in(command, "updates").any(|statement| statement.get_bool("multi").unwrap_or(false))
+        || documents_in(command, "deletes").any(is_all)
+}
+
+fn refuse_local(database: &str, command: &RawDocument) -> Result<()> {
+    let renamed = ["renameCollection", "to"].map(|name| command.get_str(name).ok());
+    let applied = documents_in(command, "applyOps").map(|entry| entry.get_str("ns").ok());
+    let mut named = renamed.into_iter().chain(applied).flatten().chain([database]);
+    if named.any(|name| name.split('.').next() == Some(LOCAL_DATABASE)) {
+        return Err(Error::refused(
+            Code::ILLEGAL_OPERATION,
+            "the database `local` holds the set's own records: use another",
+        ));
+    }
+    Ok(())
+}

@@ -1,0 +1,41 @@
+//! What the members' answers show to be wrong with a set, in words for its operator.
+
+use super::network::Probes;
+use super::{Host, ReplicaSet};
+use std::collections::BTreeSet;
+
+impl ReplicaSet {
+    pub(super) fn warnings(&self, probes: &Probes) -> BTreeSet<String> {
+        let own_host = self.metrics().membership_config.get_node(&self.id).cloned();
+        let of_host = |(host, probe): (&Host, &Result<super::Probe, String>)| match probe {
+            probe
+                if Some(host) == own_host.as_ref()
+                    && !matches!(probe, &Ok(super::Probe { id, .. }) if id == self.id) =>
+            {
+                Some(format!(
+                    "the set knows this member as {host}, and it does not answer there: check --port and --bind"
+                ))
+            }
+            Err(cause) => Some(format!("cannot reach the member {host}: {cause}")),
+            Ok(probe) => (probe.erase_within != self.setup.erase_within).then(|| {
+                format!(
+                    "{host} has --erase-within {}: give all members the same",
+                    humantime::format_duration(probe.erase_within)
+                )
+            }),
+        };
+        probes.iter().filter_map(of_host).chain(duplicate_members(probes)).collect()
+    }
+}
+
+/// Warns if two hosts answer with one id: they are two addresses of one member, or one runs on a
+/// copy of the other's directory. The second is never added to the set.
+fn duplicate_members(probes: &Probes) -> Option<String> {
+    let mut by_id: Vec<_> =
+        probes.iter().filter_map(|(host, probe)| Some((probe.as_ref().ok()?.id, host))).collect();
+    by_id.sort();
+    let [(_, first), (_, second)] = by_id.array_windows().find(|[a, b]| a.0 == b.0)?;
+    Some(format!(
+        "{first} and {second} are the same member: take one address off the members, or start the copy on a new directory"
+    ))
+}

@@ -1,0 +1,86 @@
+//! The writes that arrive while one commit is being agreed on are planned together as the next.
+
+use super::ReplicaSet;
+use super::retryable_writes::{WriteId, run_once};
+use bson::RawDocumentBuf;
+use ebbdb::replica::Group;
+use ebbdb::{Code, Error, Result};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::mpsc::{self, Receiver, SyncSender};
+
+/// A commit takes no further write from this size on.
+const GROUP_BYTES: usize = 4 << 20;
+const GROUP_WRITES: usize = 1000;
+
+pub(super) struct QueuedWrite {
+    database: String,
+    command: RawDocumentBuf,
+    write_id: Option<WriteId>,
+    reply: SyncSender<Result<RawDocumentBuf>>,
+}
+
+pub(super) fn submit(
+    set: &ReplicaSet,
+    database: &str,
+    command: RawDocumentBuf,
+    write_id: Option<WriteId>,
+) -> Result<RawDocumentBuf> {
+    let (reply, replied) = mpsc::sync_channel(1);
+    let write = QueuedWrite { database: database.into(), command, write_id, reply };
+    // If the queue is closed, the write is dropped with its sender, which ends the wait below.
+    set.writes.lock().as_ref().map(|queue| queue.send(write).is_ok());
+    replied.recv().unwrap_or_else(|_| {
+        Err(Error::refused(Code::PRIMARY_STEPPED_DOWN, "this member is stopping"))
+    })
+}
+
+pub(super) fn serve(set: &ReplicaSet, waiting: &Receiver<QueuedWrite>) {
+    while let Ok(first) = waiting.recv() {
+        commit(set, vec![first], Some(waiting));
+    }
+}
+
+fn commit(set: &ReplicaSet, mut writes: Vec<QueuedWrite>, waiting: Option<&Receiver<QueuedWrite>>) {
+    let together = || set.replica.together(|group| plan(set, group, &mut writes, waiting));
+    // One command's bug must not end the writes of all.
+    let bug = |_| {
+        Err(Error::refused(
+            Code::INTERNAL_ERROR,
+            "a write met a bug in EbbDB, and nothing was stored",
+        ))
+    };
+    let replies = match catch_unwind(AssertUnwindSafe(together)).unwrap_or_else(bug) {
+        Ok(replies) => replies,
+        // Nothing was written, and only one of the writes may be at fault: a full disk refuses an
+        // insert, and still takes a delete. So try each in a commit of its own.
+        Err(error) if writes.len() > 1 && error.code() != Code::PRIMARY_STEPPED_DOWN => {
+            return writes.into_iter().for_each(|write| commit(set, vec![write], None));
+        }
+        Err(error) => vec![Err(error); writes.len()],
+    };
+    // A client that has gone needs no reply.
+    writes.into_iter().zip(replies).for_each(|(write, reply)| drop(write.reply.send(reply)));
+}
+
+/// Plans `writes`, and then those that are waiting, until the commit is full. They are appended to
+/// `writes`, and the replies are in the same order.
+fn plan(
+    set: &ReplicaSet,
+    group: Group,
+    writes: &mut Vec<QueuedWrite>,
+    waiting: Option<&Receiver<QueuedWrite>>,
+) -> Result<Vec<Result<RawDocumentBuf>>> {
+    let mut replies = Vec::new();
+    while let Some(QueuedWrite { database, command, write_id, .. }) = writes.get(replies.len()) {
+        replies.push(match *write_id {
+            Some(write_id) => {
+                run_once(group, write_id, set.replica.store().now(), database, command)?.reply
+            }
+            None => group.run(database, command).map(|(reply, _)| reply),
+        });
+        if group.bytes() < GROUP_BYTES && writes.len() < GROUP_WRITES {
+            writes.extend(waiting.and_then(|waiting| waiting.try_recv().ok()));
+        }
+    }
+    Ok(replies)
+}
