@@ -6,7 +6,7 @@
 
 use crate::error::Result;
 use crate::operations::{Access, OpenBatch, refuse_inside_transaction, values::check_request};
-pub use crate::storage::{Consensus, FOLDER, Version};
+pub use crate::storage::{Consensus, FOLDER, StateVersion};
 
 use crate::storage::{
     Batch, Build, Engine, Snapshot, SystemCollection, ValidDocument, replication,
@@ -91,11 +91,11 @@ impl Replica {
 
     /// Makes one commit of all that `body` does, so that many clients' writes share one agreement.
     /// Even if that is nothing, it succeeds only if `body` saw the set's latest state.
-    pub fn together<T>(&self, body: impl FnOnce(Group<'_>) -> Result<T>) -> Result<T> {
+    pub fn together<T>(&self, body: impl FnOnce(SharedCommit<'_>) -> Result<T>) -> Result<T> {
         refuse_inside_transaction(self.engine())?;
         self.engine().write(|batch| {
             batch.require_consensus();
-            body(Group { store: &self.0, batch: &RefCell::new(batch) })
+            body(SharedCommit { store: &self.0, batch: &RefCell::new(batch) })
         })
     }
 
@@ -143,19 +143,19 @@ impl Export {
 
 /// The commit that [`Replica::together`] is planning.
 #[derive(Clone, Copy)]
-pub struct Group<'a> {
+pub struct SharedCommit<'a> {
     store: &'a Store,
     batch: &'a dyn OpenBatch,
 }
 
-impl Group<'_> {
+impl SharedCommit<'_> {
     /// Runs `insert`, `update`, `delete` or `findAndModify`, with the reply that it would have alone.
     /// Also gives the earliest deadline of the documents that the reply may quote.
     pub fn run(self, database: &str, command: &RawDocument) -> Result<(RawDocumentBuf, DateTime)> {
         check_request(command)?;
         let tracking = self.batch().track_deadlines(Arc::clone(self.store.engine().clock()));
         let access = Access { engine: self.store.engine(), transaction: Some(self.batch) };
-        let reply = commands::run_in_group(self.store, access, database, command);
+        let reply = commands::run_in_shared_commit(self.store, access, database, command);
         let earliest = self.batch().earliest_deadline(tracking);
         Ok((reply?, earliest.into()))
     }

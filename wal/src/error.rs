@@ -1,6 +1,6 @@
 //! Failures, each with the file that it concerns.
 
-use std::io;
+use std::io::{self, ErrorKind};
 
 /// The result of a call to the log.
 pub type Result<T> = std::result::Result<T, Error>;
@@ -8,12 +8,20 @@ pub type Result<T> = std::result::Result<T, Error>;
 /// Why a file could not be read or written. `file` is a name within the [`Vfs`](crate::Vfs).
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
-    /// The system refused a call.
+    /// The system refused a call other than a sync.
     #[error("cannot {action} {file}: {cause}")]
     Io {
-        /// What was tried.
+        /// What was tried, for the message alone.
         action: &'static str,
         /// The file.
+        file: String,
+        /// The system's answer.
+        cause: io::Error,
+    },
+    /// A sync failed. The system may have dropped the pages, whatever reason it gives.
+    #[error("cannot sync {file}: {cause}")]
+    Sync {
+        /// The file, or an empty name for the directory.
         file: String,
         /// The system's answer.
         cause: io::Error,
@@ -47,10 +55,22 @@ impl Error {
         move |cause| Self::Io { action, file: file.to_owned(), cause }
     }
 
+    /// Wraps the system's answer to a sync of `file`; for `map_err`.
+    pub fn syncing(file: &str) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Sync { file: file.to_owned(), cause }
+    }
+
+    /// The file that could not grow, if the disk or a quota is full.
+    pub fn full_file(&self) -> Option<&str> {
+        let Self::Io { file, cause, .. } = self else { return None };
+        let is_full = matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
+        is_full.then_some(file)
+    }
+
     /// As [`Error::io`], for a file that has to exist.
     pub fn reading(file: &str) -> impl FnOnce(io::Error) -> Self {
         move |cause| match cause.kind() {
-            io::ErrorKind::NotFound => Self::damaged(file, 0, "the file is missing"),
+            ErrorKind::NotFound => Self::damaged(file, 0, "the file is missing"),
             _ => Self::io("read", file)(cause),
         }
     }

@@ -54,15 +54,15 @@ impl fmt::Display for LogNumber {
 
 /// A record being put together. It keeps room for its frame, so that it is written in one call.
 #[derive(Debug)]
-pub struct Record(Vec<u8>);
+pub struct LogRecord(Vec<u8>);
 
-impl Default for Record {
+impl Default for LogRecord {
     fn default() -> Self {
         Self(vec![0; FRAME_LEN])
     }
 }
 
-impl Record {
+impl LogRecord {
     /// The longest payload, in bytes.
     pub const MAX_LEN: usize = 1 << 30;
 

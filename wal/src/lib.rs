@@ -13,8 +13,8 @@ mod vfs;
 
 pub use disk::Disk;
 pub use error::{Error, Result};
-pub use frame::{Frame, LogNumber, Record};
+pub use frame::{Frame, LogNumber, LogRecord};
 pub use header::{FORMAT_VERSION, Header};
-pub use log::{Log, NextFile, Position};
+pub use log::{Log, LogPosition, NextFile};
 pub use replay::Replay;
 pub use vfs::{LockMode, Mapping, Vfs, VfsFile};

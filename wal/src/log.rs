@@ -1,6 +1,6 @@
 //! Appending to the log, and sharing syncs among the writers that wait for them.
 
-use crate::{Error, Header, LogNumber, Record, Replay, Result, Vfs, VfsFile};
+use crate::{Error, Header, LogNumber, LogRecord, Replay, Result, Vfs, VfsFile};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::sync::Arc;
 
@@ -12,7 +12,7 @@ const SMALL_RECORD: u64 = 4 << 10;
 
 /// A place in the log. Later places compare greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Position {
+pub struct LogPosition {
     /// The file.
     pub file: LogNumber,
     /// The byte within it.
@@ -49,8 +49,8 @@ struct Tail {
 }
 
 struct Progress {
-    written: Position,
-    synced: Position,
+    written: LogPosition,
+    synced: LogPosition,
     /// The files that `synced..written` lies in, oldest first.
     files: Vec<Arc<OpenFile>>,
     syncing: bool,
@@ -64,7 +64,7 @@ impl OpenFile {
         let file = Self { number, name, handle };
         file.write(0, &number.header())?;
         file.sync()?;
-        vfs.sync_dir().map_err(Error::io("sync", ""))?;
+        vfs.sync_dir().map_err(Error::syncing(""))?;
         Ok(file)
     }
 
@@ -77,7 +77,7 @@ impl OpenFile {
     }
 
     fn sync(&self) -> Result<()> {
-        self.handle.sync().map_err(Error::io("sync", &self.name))
+        self.handle.sync().map_err(Error::syncing(&self.name))
     }
 }
 
@@ -86,8 +86,8 @@ impl Tail {
         Self { file, end, zeroed_to: end, unvouched: None }
     }
 
-    fn position(&self) -> Position {
-        Position { file: self.file.number, offset: self.end }
+    fn position(&self) -> LogPosition {
+        LogPosition { file: self.file.number, offset: self.end }
     }
 }
 
@@ -133,7 +133,7 @@ impl Log {
     /// Appends a record and returns the place after it. `sync_follows` is only a hint.
     ///
     /// After any error but [`Error::Halted`], the record is not in the log and the log is usable.
-    pub fn append(&self, record: &mut Record, sync_follows: bool) -> Result<Position> {
+    pub fn append(&self, record: &mut LogRecord, sync_follows: bool) -> Result<LogPosition> {
         let mut tail = self.tail.lock();
         let len = record.payload().len() as u64;
         if sync_follows && len < SMALL_RECORD && tail.end + len > tail.zeroed_to {
@@ -153,9 +153,9 @@ impl Log {
     /// that commit cannot be told from a torn tail.
     pub fn vouch(&self) -> Result<()> {
         let mut tail = self.tail.lock();
-        let last = tail.unvouched.map(|offset| Position { file: tail.file.number, offset });
+        let last = tail.unvouched.map(|offset| LogPosition { file: tail.file.number, offset });
         if last.is_some_and(|last| last <= self.progress.lock().synced) {
-            self.write(&mut tail, &mut Record::default(), false)?;
+            self.write(&mut tail, &mut LogRecord::default(), false)?;
             tail.unvouched = None;
         }
         Ok(())
@@ -171,7 +171,7 @@ impl Log {
     pub fn rotate(&self, NextFile(next): NextFile) -> Result<LogNumber> {
         let mut tail = self.tail.lock();
         assert_eq!(next.number, tail.file.number.next(), "one rotation at a time");
-        self.write(&mut tail, &mut Record::default(), true)?;
+        self.write(&mut tail, &mut LogRecord::default(), true)?;
         *tail = Tail::new(Arc::clone(&next), Header::LEN as u64);
         let mut progress = self.progress.lock();
         progress.written = tail.position();
@@ -180,14 +180,14 @@ impl Log {
     }
 
     /// The place after the last record.
-    pub fn end(&self) -> Position {
+    pub fn end(&self) -> LogPosition {
         self.progress.lock().written
     }
 
     /// Returns once everything before `through` is durable.
     ///
     /// One caller syncs on behalf of all who have appended by then, and the others wait for it.
-    pub fn sync(&self, through: Position) -> Result<()> {
+    pub fn sync(&self, through: LogPosition) -> Result<()> {
         let mut progress = self.progress.lock();
         while progress.synced < through {
             self.sync_or_wait(&mut progress)?;
@@ -222,7 +222,7 @@ impl Log {
         self.progress.lock().check()
     }
 
-    fn write(&self, tail: &mut Tail, record: &mut Record, seal: bool) -> Result<()> {
+    fn write(&self, tail: &mut Tail, record: &mut LogRecord, seal: bool) -> Result<()> {
         let number = tail.file.number;
         let synced = {
             let progress = self.progress.lock();

@@ -1,7 +1,7 @@
 //! The log on a real directory: what comes back after each way of ending or harming it.
 #![allow(clippy::unwrap_used)]
 
-use ebbdb_wal::{Disk, Error, Header, Log, LogNumber, Position, Record, Replay, Vfs};
+use ebbdb_wal::{Disk, Error, Header, Log, LogNumber, LogPosition, LogRecord, Replay, Vfs};
 use std::fs;
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -38,8 +38,8 @@ impl Dir {
     }
 }
 
-fn append(log: &Log, text: &str) -> Position {
-    let mut record = Record::default();
+fn append(log: &Log, text: &str) -> LogPosition {
+    let mut record = LogRecord::default();
     record.extend(text.as_bytes());
     log.append(&mut record, false).unwrap()
 }

@@ -46,7 +46,7 @@ struct Request<'a> {
     arguments: Arguments<'a>,
     time_limit: TimeLimit,
     /// Whether it shares its commit with others' commands, and is yet no part of a transaction.
-    is_in_group: bool,
+    is_in_shared_commit: bool,
 }
 
 /// Runs a command whose BSON has been validated.
@@ -71,7 +71,7 @@ pub(crate) fn run_through(
 }
 
 /// As [`run_through`], with the reply that the command would have by itself.
-pub(crate) fn run_in_group(
+pub(crate) fn run_in_shared_commit(
     store: &Store,
     access: Access,
     database: &str,
@@ -81,7 +81,7 @@ pub(crate) fn run_in_group(
     if request.command.kind != CommandKind::DocumentWrite {
         return Err(Error::unsupported(format!("`{}` in a shared commit", request.command.name())));
     }
-    execute(Request { is_in_group: true, ..request })
+    execute(Request { is_in_shared_commit: true, ..request })
 }
 
 fn execute(request: Request) -> Result<RawDocumentBuf> {
@@ -127,7 +127,7 @@ impl<'a> Request<'a> {
             subject,
             arguments,
             time_limit,
-            is_in_group: false,
+            is_in_shared_commit: false,
         })
     }
 
@@ -136,7 +136,7 @@ impl<'a> Request<'a> {
     }
 
     fn is_in_transaction(&self) -> bool {
-        self.access.transaction.is_some() && !self.is_in_group
+        self.access.transaction.is_some() && !self.is_in_shared_commit
     }
 
     /// The collection that the command's first field names.

@@ -9,6 +9,9 @@ use std::io;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+/// Programs know a failed sync as an [`Error::Io`] with this action. Only [`Error::failed_sync`] makes one.
+const SYNC: &str = "sync";
+
 /// The result of any EbbDB call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -173,9 +176,13 @@ impl Error {
         }
     }
 
+    pub(crate) fn failed_sync(file: PathBuf, cause: io::Error) -> Self {
+        Self::Io { action: SYNC, file, cause: cause.into() }
+    }
+
     /// Whether a sync has failed, after which nobody knows what the disk holds.
     pub(crate) fn is_failed_sync(&self) -> bool {
-        matches!(self, Self::Io { action: "sync", .. })
+        matches!(self, Self::Io { action: SYNC, .. })
     }
 
     /// The message without anything from a document, which a log would keep past its deadline.

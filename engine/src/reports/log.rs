@@ -13,7 +13,7 @@ pub struct LogFile {
     /// Its size.
     pub bytes: u64,
     /// Its intact records.
-    pub records: Vec<LogRecord>,
+    pub records: Vec<LogRecordSummary>,
     /// How many bytes after them are no record. Unless damage is reported, a crash tore them.
     pub unreadable_tail: u64,
 }
@@ -22,7 +22,7 @@ pub struct LogFile {
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
-pub struct LogRecord {
+pub struct LogRecordSummary {
     /// Where it begins in its file.
     pub offset: u64,
     /// Its length.

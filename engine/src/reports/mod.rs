@@ -10,7 +10,7 @@ mod verification;
 
 pub use backup::Backup;
 pub use damage::Damage;
-pub use log::{LogEffect, LogFile, LogRecord, Standing};
+pub use log::{LogEffect, LogFile, LogRecordSummary, Standing};
 pub use repair::{Misfit, Repair, RepairedCollection, SetAside};
 pub use segments::{SegmentSummary, UnreadableSegment};
 pub use verification::Verification;

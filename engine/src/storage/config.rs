@@ -42,17 +42,17 @@ pub trait Consensus: Send + Sync + 'static {
     fn leads(&self) -> bool;
 
     /// Tells the state that has been applied from every other.
-    fn version(&self) -> Version;
+    fn version(&self) -> StateVersion;
 
     /// Returns when `effects` have been applied to this store, which they must be only in the state
     /// `base`. It fails with [`NOT_WRITABLE_PRIMARY`](crate::Code::NOT_WRITABLE_PRIMARY) if they
     /// never will be, and [`PRIMARY_STEPPED_DOWN`](crate::Code::PRIMARY_STEPPED_DOWN) if they may.
-    fn commit(&self, base: Version, effects: Vec<u8>) -> Result<()>;
+    fn commit(&self, base: StateVersion, effects: Vec<u8>) -> Result<()>;
 }
 
 /// A state of the replicated data.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
-pub struct Version(pub u64);
+pub struct StateVersion(pub u64);
 
 /// The folder within a member's directory that is left to its [`Consensus`].
 pub const FOLDER: &str = "raft";

@@ -58,7 +58,7 @@ impl Manifest {
         let next = Directory::NEXT_MANIFEST;
         let file = dir.vfs.create(next).map_err(dir.io("create", next))?;
         file.write_at(0, &bytes).map_err(dir.io("write", next))?;
-        file.sync().map_err(dir.io("sync", next))?;
+        file.sync().map_err(dir.syncing(next))?;
         drop(file);
         // Names reach the disk in any order, and the new segments' must be there before this one.
         dir.sync()?;

@@ -2,7 +2,7 @@
 
 use super::storage::Applied;
 use super::types::{ApplyOutcome, Proposal, Raft, Types, Vote};
-use ebbdb::replica::{Consensus, Version};
+use ebbdb::replica::{Consensus, StateVersion};
 use ebbdb::{Code, Error, Result};
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Instant, RaftMetrics, ReadPolicy, ServerState};
@@ -138,11 +138,11 @@ impl Consensus for RaftConsensus {
         self.leader_vote().is_some_and(|vote| *self.caught_up_in.lock() == Some(vote))
     }
 
-    fn version(&self) -> Version {
+    fn version(&self) -> StateVersion {
         self.applied.lock().version
     }
 
-    fn commit(&self, base: Version, effects: Vec<u8>) -> Result<()> {
+    fn commit(&self, base: StateVersion, effects: Vec<u8>) -> Result<()> {
         if effects.len() > MAX_COMMIT_BYTES {
             let message = "in a replica set one commit can write at most 256 MiB: split the write into several";
             return Err(Error::refused(Code::EXCEEDED_MEMORY_LIMIT, message));

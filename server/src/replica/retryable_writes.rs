@@ -10,7 +10,7 @@
 use bson::raw::{RawBinaryRef, RawBsonRef};
 use bson::spec::BinarySubtype;
 use bson::{DateTime, RawDocument, RawDocumentBuf, cstr, rawdoc};
-use ebbdb::replica::Group;
+use ebbdb::replica::SharedCommit;
 use ebbdb::{Code, Error, Result};
 use std::time::Duration;
 
@@ -88,18 +88,18 @@ impl WriteId {
     }
 }
 
-/// Runs `command` as part of `group`, or gives the reply of the attempt that already made this write.
+/// Runs `command` as part of `shared_commit`, or gives the reply of the attempt that already made this write.
 ///
-/// An error means that the group's commit must not be made: it might hold a write without its
+/// An error means that the shared commit must not be made: it might hold a write without its
 /// receipt. A refusal of this write alone is in the [`WriteOutcome`].
 pub(super) fn run_once(
-    group: Group,
+    shared_commit: SharedCommit,
     write_id: WriteId,
     now: DateTime,
     database: &str,
     command: &RawDocument,
 ) -> Result<WriteOutcome> {
-    if let Some(last) = group.receipt(write_id.key(RecordKind::Receipt))? {
+    if let Some(last) = shared_commit.receipt(write_id.key(RecordKind::Receipt))? {
         let number = last.get_i64("number")?;
         if number > write_id.number {
             let message = "the session has made a later write since";
@@ -108,7 +108,7 @@ pub(super) fn run_once(
             });
         }
         if number == write_id.number {
-            let quote = group.receipt(write_id.key(RecordKind::QuotingReply))?;
+            let quote = shared_commit.receipt(write_id.key(RecordKind::QuotingReply))?;
             let message = "the write was made before, and its reply has been erased with the document that it quoted";
             let reply = [last].iter().chain(&quote).find_map(|receipt| write_id.reply_in(receipt));
             let reply =
@@ -116,17 +116,19 @@ pub(super) fn run_once(
             return Ok(WriteOutcome { reply });
         }
     }
-    let before = group.bytes();
-    let (reply, deadline) = match group.run(database, command) {
+    let before = shared_commit.bytes();
+    let (reply, deadline) = match shared_commit.run(database, command) {
         // Nothing was written, so it may as well run again.
-        Err(refusal) if group.bytes() == before => return Ok(WriteOutcome { reply: Err(refusal) }),
+        Err(refusal) if shared_commit.bytes() == before => {
+            return Ok(WriteOutcome { reply: Err(refusal) });
+        }
         outcome => outcome?,
     };
     let quotes = ["value", "upserted", "writeErrors"]
         .iter()
         .any(|name| ebbdb_index::field(&reply, name).is_some());
     let until = now.saturating_add_duration(KEPT);
-    group.keep_receipt(write_id.record(
+    shared_commit.keep_receipt(write_id.record(
         RecordKind::Receipt,
         until,
         Some(&*reply).filter(|_| !quotes),
@@ -135,7 +137,11 @@ pub(super) fn run_once(
         let until = now.saturating_add_duration(QUOTE_KEPT).min(deadline);
         // If the reply is too large to keep, the write still stands. A retry then gets an error
         // instead of the reply.
-        let _ = group.keep_receipt(write_id.record(RecordKind::QuotingReply, until, Some(&reply)));
+        let _ = shared_commit.keep_receipt(write_id.record(
+            RecordKind::QuotingReply,
+            until,
+            Some(&reply),
+        ));
     }
     Ok(WriteOutcome { reply: Ok(reply) })
 }

@@ -3,7 +3,7 @@
 use super::Host;
 use super::storage::StateMachine;
 use bytes::Bytes;
-use ebbdb::replica::Version;
+use ebbdb::replica::StateVersion;
 use openraft::type_config::alias::{EntryOf, LogIdOf, StoredMembershipOf, VoteOf};
 use serde::{Deserialize, Serialize};
 use std::fmt;
@@ -56,7 +56,7 @@ pub(super) struct Roster {
 #[derive(Clone, Serialize, Deserialize)]
 pub(super) enum Proposal {
     /// A commit of the store's, planned on the state `base` at the primary's time `millis`.
-    Commit { base: Version, millis: i64, effects: Bytes },
+    Commit { base: StateVersion, millis: i64, effects: Bytes },
     /// Takes effect if its version is the next.
     Roster(Roster),
 }

@@ -3,14 +3,14 @@
 use super::ReplicaSet;
 use super::retryable_writes::{WriteId, run_once};
 use bson::RawDocumentBuf;
-use ebbdb::replica::Group;
+use ebbdb::replica::SharedCommit;
 use ebbdb::{Code, Error, Result};
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, Receiver, SyncSender};
 
 /// A commit takes no further write from this size on.
-const GROUP_BYTES: usize = 4 << 20;
-const GROUP_WRITES: usize = 1000;
+const BATCH_BYTES: usize = 4 << 20;
+const BATCH_WRITES: usize = 1000;
 
 pub(super) struct QueuedWrite {
     database: String,
@@ -41,7 +41,8 @@ pub(super) fn serve(set: &ReplicaSet, waiting: &Receiver<QueuedWrite>) {
 }
 
 fn commit(set: &ReplicaSet, mut writes: Vec<QueuedWrite>, waiting: Option<&Receiver<QueuedWrite>>) {
-    let together = || set.replica.together(|group| plan(set, group, &mut writes, waiting));
+    let together =
+        || set.replica.together(|shared_commit| plan(set, shared_commit, &mut writes, waiting));
     // One command's bug must not end the writes of all.
     let bug = |_| {
         Err(Error::refused(
@@ -66,7 +67,7 @@ fn commit(set: &ReplicaSet, mut writes: Vec<QueuedWrite>, waiting: Option<&Recei
 /// `writes`, and the replies are in the same order.
 fn plan(
     set: &ReplicaSet,
-    group: Group,
+    shared_commit: SharedCommit,
     writes: &mut Vec<QueuedWrite>,
     waiting: Option<&Receiver<QueuedWrite>>,
 ) -> Result<Vec<Result<RawDocumentBuf>>> {
@@ -74,11 +75,12 @@ fn plan(
     while let Some(QueuedWrite { database, command, write_id, .. }) = writes.get(replies.len()) {
         replies.push(match *write_id {
             Some(write_id) => {
-                run_once(group, write_id, set.replica.store().now(), database, command)?.reply
+                run_once(shared_commit, write_id, set.replica.store().now(), database, command)?
+                    .reply
             }
-            None => group.run(database, command).map(|(reply, _)| reply),
+            None => shared_commit.run(database, command).map(|(reply, _)| reply),
         });
-        if group.bytes() < GROUP_BYTES && writes.len() < GROUP_WRITES {
+        if shared_commit.bytes() < BATCH_BYTES && writes.len() < BATCH_WRITES {
             writes.extend(waiting.and_then(|waiting| waiting.try_recv().ok()));
         }
     }

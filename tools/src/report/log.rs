@@ -3,7 +3,7 @@
 use super::words::VALUE_WIDTH;
 use crate::render::report::{brief, counted, instant, size};
 use bson::{Document, RawDocument};
-use ebbdb::offline::{Inspection, Log, LogEffect, LogFile, LogRecord, Standing};
+use ebbdb::offline::{Inspection, Log, LogEffect, LogFile, LogRecordSummary, Standing};
 
 const DOCUMENT_WIDTH: usize = 80;
 
@@ -45,7 +45,7 @@ fn section(file: &LogFile) -> Vec<String> {
     lines
 }
 
-fn effects(record: &LogRecord) -> Vec<String> {
+fn effects(record: &LogRecordSummary) -> Vec<String> {
     match &record.effects[..] {
         [] if record.seal => vec!["seal    the log goes on in the next file".into()],
         [] => vec![format!("synced  up to offset {}", record.synced)],

@@ -9,7 +9,7 @@ pub use crate::operations::no_deadline::{Fix, NoDeadline, NoDeadlineCause};
 pub use crate::reports::UnreadableSegment;
 // These follow the file formats, and only `ebb inspect` has a use for them.
 #[doc(hidden)]
-pub use crate::reports::{LogEffect, LogFile, LogRecord, SegmentSummary, Standing};
+pub use crate::reports::{LogEffect, LogFile, LogRecordSummary, SegmentSummary, Standing};
 #[doc(hidden)]
 pub use files::{Log, Segments, inspect_log, inspect_segments};
 pub use future::{FutureDate, FutureDates};

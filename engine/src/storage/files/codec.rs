@@ -35,7 +35,7 @@ impl Encoder for Vec<u8> {
     }
 }
 
-impl Encoder for ebbdb_wal::Record {
+impl Encoder for ebbdb_wal::LogRecord {
     fn bytes(&mut self, bytes: &[u8]) {
         self.extend(bytes);
     }

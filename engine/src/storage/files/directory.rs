@@ -131,7 +131,7 @@ impl Directory {
     pub fn begin_copy(&self) -> Result<()> {
         let marker = Self::UNFINISHED;
         let file = self.vfs.create(marker).map_err(self.io("create", marker))?;
-        file.sync().map_err(self.io("sync", marker))?;
+        file.sync().map_err(self.syncing(marker))?;
         self.sync()
     }
 
@@ -172,7 +172,7 @@ impl Directory {
     }
 
     pub fn sync(&self) -> Result<()> {
-        self.vfs.sync_dir().map_err(self.io("sync", ""))
+        self.vfs.sync_dir().map_err(self.syncing(""))
     }
 
     /// Removes a file unless it is gone already.
@@ -198,6 +198,11 @@ impl Directory {
         move |cause| self.explain(ebbdb_wal::Error::io(action, name)(cause))
     }
 
+    /// As [`Directory::io`], for a sync. The store must halt after that fails.
+    pub fn syncing(&self, name: &str) -> impl FnOnce(io::Error) -> Error {
+        move |cause| self.explain(ebbdb_wal::Error::syncing(name)(cause))
+    }
+
     /// As [`Directory::io`], for a file that has to exist.
     pub fn reading(&self, name: &str) -> impl FnOnce(io::Error) -> Error {
         move |cause| self.explain(ebbdb_wal::Error::reading(name)(cause))
@@ -206,17 +211,14 @@ impl Directory {
     /// Gives an error the full path of its file.
     pub fn explain(&self, error: ebbdb_wal::Error) -> Error {
         use ebbdb_wal::Error as Wal;
+        if let Some(file) = error.full_file() {
+            return Error::DiskFull { file: self.vfs.path(file) };
+        }
         match error {
             Wal::Io { action, file, cause } => {
-                let file = self.vfs.path(&file);
-                let full =
-                    matches!(cause.kind(), ErrorKind::StorageFull | ErrorKind::QuotaExceeded);
-                // A sync that fails has lost pages, whatever the reason that it gives.
-                if full && action != "sync" {
-                    return Error::DiskFull { file };
-                }
-                Error::Io { action, file, cause: Arc::new(cause) }
+                Error::Io { action, file: self.vfs.path(&file), cause: Arc::new(cause) }
             }
+            Wal::Sync { file, cause } => Error::failed_sync(self.vfs.path(&file), cause),
             Wal::Damaged { file, offset, cause } => {
                 Error::Damaged { file: self.vfs.path(&file), offset, cause }
             }

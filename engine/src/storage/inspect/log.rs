@@ -1,7 +1,7 @@
 //! The log files, decoded record by record, whether or not recovery would use them.
 
 use super::{Inspector, OnFault};
-use crate::reports::{LogEffect, LogFile, LogRecord, Standing};
+use crate::reports::{LogEffect, LogFile, LogRecordSummary, Standing};
 use crate::storage::catalog::{CollectionDef, Compile};
 use crate::storage::engine::Engine;
 use crate::storage::files::FileKind;
@@ -74,7 +74,7 @@ impl Names {
                 standing.interrupt();
             }
             let effects = Effect::all(frame.payload).map(|effect| self.describe(effect));
-            records.push(LogRecord {
+            records.push(LogRecordSummary {
                 offset: frame.offset as u64,
                 bytes: (frame.end() - frame.offset) as u64,
                 unreadable_before: (frame.offset - end) as u64,

@@ -7,7 +7,7 @@ use crate::storage::ids::{CollectionId, FIRST_CATALOG_ID};
 use crate::storage::read::Snapshot;
 use crate::storage::view::Expired;
 use crate::storage::write::Effect;
-use ebbdb_wal::Record;
+use ebbdb_wal::LogRecord;
 
 const PIECE_BYTES: usize = 1 << 20;
 
@@ -19,7 +19,7 @@ pub fn export<E: From<Error>>(
     mut each: impl FnMut(&[u8]) -> Result<(), E>,
 ) -> Result<(), E> {
     let (view, seq) = snapshot.state();
-    let mut piece = Record::default();
+    let mut piece = LogRecord::default();
     // The copy must not use a dropped collection's number again if it becomes the primary, since
     // other members may still hold files of that collection. So the last number is used up.
     let last = CollectionId(view.next_catalog_id - 1);

@@ -87,7 +87,7 @@ fn owner(source: SourceSegment<'_>, segment: Option<&DamagedSegment>) -> Result<
     if let Some(id) = source.listed.map(|(id, _)| id).or_else(described) {
         return Ok(Some(Owner::Known(id)));
     }
-    let Some(segment) = damaged else { return Ok(None) };
+    let Some(segment) = segment else { return Ok(None) };
     let has_records = segment.count_intact(drop)? > 0;
     Ok(has_records.then(|| Owner::Unknown(segment.indexes().collect())))
 }

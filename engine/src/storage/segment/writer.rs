@@ -117,7 +117,7 @@ impl<'a> SegmentWriter<'a> {
         }
         self.write_buffer(self.buffer.len() / WRITE_BYTES * WRITE_BYTES)?;
         // Piece by piece, or a commit's sync would wait at the disk behind the whole file.
-        self.file.sync().map_err(self.dir.io("sync", &self.name))
+        self.file.sync().map_err(self.dir.syncing(&self.name))
     }
 
     /// Writes the trees and the footer, syncs the file and opens it for reading.
@@ -152,7 +152,7 @@ impl<'a> SegmentWriter<'a> {
             self.write_buffer(self.buffer.len() / WRITE_BYTES * WRITE_BYTES)?;
         }
         self.write_buffer(self.buffer.len())?;
-        self.file.sync().map_err(self.dir.io("sync", &self.name))?;
+        self.file.sync().map_err(self.dir.syncing(&self.name))?;
         drop(self.file);
         Segment::open(self.dir, self.id, self.written as u64)
     }

@@ -33,7 +33,7 @@ pub fn read(dir: &Directory) -> Result<Option<Reckoning>> {
 pub fn write(dir: &Directory, reckoning: Reckoning) -> Result<()> {
     let file = dir.vfs.create(NEXT_FILE).map_err(dir.io("create", NEXT_FILE))?;
     file.write_at(0, &encode(reckoning)).map_err(dir.io("write", NEXT_FILE))?;
-    file.sync().map_err(dir.io("sync", NEXT_FILE))?;
+    file.sync().map_err(dir.syncing(NEXT_FILE))?;
     drop(file);
     dir.vfs.rename(NEXT_FILE, FILE).map_err(dir.io("rename", NEXT_FILE))?;
     dir.sync()

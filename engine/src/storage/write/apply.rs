@@ -14,7 +14,7 @@ use crate::storage::view::{Body, Located, Mark, Table};
 use crate::{Code, Error, Result};
 use bson::RawDocumentBuf;
 use ebbdb_index::{DocumentBuilder, Position};
-use ebbdb_wal::Record;
+use ebbdb_wal::LogRecord;
 use std::sync::Arc;
 
 /// The memory that a death takes until the next flush.
@@ -89,7 +89,7 @@ impl BatchState {
     }
 
     fn make_room(&self, bytes: usize) -> Result<()> {
-        if self.record.payload().len() + bytes + 32 > Record::MAX_LEN {
+        if self.record.payload().len() + bytes + 32 > LogRecord::MAX_LEN {
             let message = "one commit can write at most 1 GiB: split the write into several";
             return Err(Error::refused(Code::EXCEEDED_MEMORY_LIMIT, message));
         }

@@ -19,7 +19,7 @@ use crate::storage::time::UnixMillis;
 use crate::storage::view::View;
 use crate::storage::witness::Witness;
 use ebbdb_index::{Keys, Position};
-use ebbdb_wal::Record;
+use ebbdb_wal::LogRecord;
 use std::sync::Arc;
 
 pub struct Batch {
@@ -39,7 +39,7 @@ pub struct BatchState {
     pub committed: Seq,
     /// The witnessed time when it is planned. The log does not tell that of a commit which is replayed.
     pub planned: Option<UnixMillis>,
-    pub record: Record,
+    pub record: LogRecord,
     pub undo: Vec<Undo>,
     pub summary: CommitSummary,
     pub keys: Keys,

@@ -21,6 +21,7 @@ use crate::storage::signal::Signal;
 use crate::storage::store_files::{HaltGuard, StoreFiles};
 use crate::storage::tuning::Pause;
 use crate::storage::view::{PendingCommit, Timeline, View};
+use ebbdb_wal::LogPosition;
 use parking_lot::{Mutex, MutexGuard};
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
@@ -213,7 +214,7 @@ impl Committer {
         appended.map(|_| view)
     }
 
-    fn append(&self, state: &mut BatchState, writer: &Writer) -> Result<ebbdb_wal::Position> {
+    fn append(&self, state: &mut BatchState, writer: &Writer) -> Result<LogPosition> {
         let (log, sync_follows) = (self.files.log()?, self.config.durability == Durability::Sync);
         let CommitSummary { load, grows, .. } = state.summary;
         let append =
@@ -225,7 +226,7 @@ impl Committer {
         }
     }
 
-    pub(super) fn await_durable(&self, logged_to: Option<ebbdb_wal::Position>) -> Result<()> {
+    pub(super) fn await_durable(&self, logged_to: Option<LogPosition>) -> Result<()> {
         match (self.config.durability, logged_to) {
             (Durability::Sync, Some(end)) => {
                 self.files.log()?.sync(end).map_err(|error| self.files.dir().explain(error))

@@ -16,7 +16,7 @@ use crate::{Error, Result};
 use bson::oid::ObjectId;
 use bson::{DateTime, Document, RawDocument, RawDocumentBuf};
 use ebbdb_index::{DocumentBuilder, Key, OwnedValue, Value, validate_within};
-use ebbdb_wal::Record;
+use ebbdb_wal::LogRecord;
 use std::hash::{BuildHasher, RandomState};
 
 /// What a copy takes besides its document.
@@ -106,7 +106,7 @@ impl Batch {
             // The queue refuses this copy, and would refuse it at every later try, which would hold
             // up all deliveries behind it. So a stub goes in its place. The exception is a refusal
             // for the size of the commit, which a smaller commit would not meet.
-            Err(refusal @ Error::Refused { .. }) if self.bytes() < Record::MAX_LEN / 2 => {
+            Err(refusal @ Error::Refused { .. }) if self.bytes() < LogRecord::MAX_LEN / 2 => {
                 let mut stub = DocumentBuilder::new();
                 stub.append("_id", id_of(original));
                 let stub = stub.finish();

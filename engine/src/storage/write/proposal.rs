@@ -9,7 +9,7 @@
 use super::batch::Batch;
 use super::commit::{Committer, WriterGuard};
 use super::effect::Effect;
-use crate::storage::config::{Consensus, Version};
+use crate::storage::config::{Consensus, StateVersion};
 use crate::storage::read::DeadlineTracker;
 use crate::storage::time::UnixMillis;
 use crate::storage::view::PendingCommit;
@@ -21,7 +21,7 @@ use std::sync::Arc;
 pub(super) struct PlanningGuard<'a> {
     _lock: MutexGuard<'a, ()>,
     consensus: &'a dyn Consensus,
-    base: Version,
+    base: StateVersion,
 }
 
 /// Where in a batch its [`Batch::track_deadlines`] began.

@@ -9,6 +9,7 @@ use crate::storage::time::UnixMillis;
 use crate::storage::view::View;
 use crate::storage::witness::Witness;
 use crate::{Error, Result};
+use ebbdb_wal::LogPosition;
 use std::sync::Arc;
 
 pub struct Writer {
@@ -18,7 +19,7 @@ pub struct Writer {
     /// The last commit. Readers may not see it yet.
     pub(super) seq: Seq,
     /// Where its record ends, if this run wrote one.
-    pub(super) logged_to: Option<ebbdb_wal::Position>,
+    pub(super) logged_to: Option<LogPosition>,
     /// The buffers of the last batch, for the next one to use. A panic during a commit loses them.
     spare: Option<Box<BatchState>>,
     /// If this is set, the commit that is being planned fails with it if it adds to the store.

@@ -8,7 +8,7 @@
 use super::blocking;
 use crate::replica::types::{Entry, LogId, MemberId, Types, Vote, decode, encode, memory_bytes};
 use ebbdb::replica::Replica;
-use ebbdb_wal::{Disk, Log, LogNumber, Position, Record, Replay, Vfs};
+use ebbdb_wal::{Disk, Log, LogNumber, LogPosition, LogRecord, Replay, Vfs};
 use openraft::storage::{IOFlushed, LogState, RaftLogReader, RaftLogStorage};
 use parking_lot::Mutex;
 use serde::{Deserialize, Serialize};
@@ -32,7 +32,7 @@ pub(in crate::replica) struct RaftLog {
     /// For its reserve of disk space.
     replica: Replica,
     /// To the thread that syncs, which answers in the order of asking.
-    syncs: mpsc::Sender<(Position, IOFlushed<Types>)>,
+    syncs: mpsc::Sender<(LogPosition, IOFlushed<Types>)>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -165,8 +165,8 @@ impl RaftLog {
         last.map(|(&index, _)| index)
     }
 
-    fn write(&self, change: Change) -> io::Result<Position> {
-        let mut record = Record::default();
+    fn write(&self, change: Change) -> io::Result<LogPosition> {
+        let mut record = LogRecord::default();
         record.extend(&encode(&change)?);
         // Held through the write, or a file could be taken for erasable before its entry is noted.
         let mut state = self.state.lock();
@@ -178,17 +178,9 @@ impl RaftLog {
     /// Runs `work`, and again with the store's reserve of disk space given up if the disk is full.
     /// The entry that would free space must still get through.
     fn with_room<T>(&self, mut work: impl FnMut() -> ebbdb_wal::Result<T>) -> io::Result<T> {
-        let explained = |error| match error {
-            ebbdb_wal::Error::Io { file, cause, action }
-                if action != "sync"
-                    && matches!(
-                        cause.kind(),
-                        io::ErrorKind::StorageFull | io::ErrorKind::QuotaExceeded
-                    ) =>
-            {
-                ebbdb::Error::DiskFull { file: self.disk.path(&file) }
-            }
-            other => ebbdb::Error::refused(ebbdb::Code::OPERATION_FAILED, other.to_string()),
+        let explained = |error: ebbdb_wal::Error| match error.full_file() {
+            Some(file) => ebbdb::Error::DiskFull { file: self.disk.path(file) },
+            None => ebbdb::Error::refused(ebbdb::Code::OPERATION_FAILED, error.to_string()),
         };
         self.replica.with_reserve(|| work().map_err(explained)).map_err(io::Error::other)
     }

@@ -4,7 +4,7 @@
 use crate::replica::types::{LogId, Roster, Voters, decode, encode};
 use bson::spec::BinarySubtype;
 use bson::{Binary, RawDocumentBuf, rawdoc};
-use ebbdb::replica::{Export, Version};
+use ebbdb::replica::{Export, StateVersion};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::io;
@@ -16,7 +16,7 @@ const MEMBERS: &str = "members";
 pub(in crate::replica) struct Applied {
     pub log_id: Option<LogId>,
     /// The index of the last entry that changed the store.
-    pub version: Version,
+    pub version: StateVersion,
     /// When the primary planned the last commit.
     pub millis: i64,
     pub voters: Voters,

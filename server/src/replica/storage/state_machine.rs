@@ -5,7 +5,7 @@
 
 use super::{Applied, Incoming, blocking};
 use crate::replica::types::{ApplyOutcome, Entry, LogId, Proposal, Types, Voters};
-use ebbdb::replica::{Export, Replica, Version};
+use ebbdb::replica::{Export, Replica, StateVersion};
 use futures_util::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{SnapshotMetaOf, SnapshotOf};
@@ -105,7 +105,7 @@ impl StateMachine {
                 if base == next.version =>
             {
                 if !effects.is_empty() {
-                    next.version = Version(entry.log_id.index);
+                    next.version = StateVersion(entry.log_id.index);
                 }
                 (next.millis, accepted) = (millis, effects);
             }

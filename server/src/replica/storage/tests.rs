@@ -1,7 +1,7 @@
 use super::*;
 use crate::replica::consensus::RaftConsensus;
 use crate::replica::types::{Entry, LogId, MemberId, Proposal, Types, Vote};
-use ebbdb::replica::Version;
+use ebbdb::replica::StateVersion;
 use openraft::entry::RaftEntry;
 use openraft::storage::{IOFlushed, RaftLogReader, RaftLogStorage, RaftStateMachine};
 use openraft::testing::log::{StoreBuilder, Suite};
@@ -29,7 +29,7 @@ fn id(index: u64) -> LogId {
 
 fn commit(index: u64, base: u64, effects: &[u8]) -> Entry {
     let proposal =
-        Proposal::Commit { base: Version(base), millis: 0, effects: effects.to_vec().into() };
+        Proposal::Commit { base: StateVersion(base), millis: 0, effects: effects.to_vec().into() };
     Entry { log_id: id(index), payload: EntryPayload::Normal(proposal) }
 }
 
