@@ -140,6 +140,13 @@ impl ReplicaSet {
             .map(|probe| (index(probe.applied), probe.applied_millis))
             .max();
         let (newest_index, newest_millis) = newest.unwrap_or_default();
+        // Raft changes the voters in two steps, and between them it still needs a majority of the
+        // old ones. So a new member counts only when the second step has been agreed on.
+        let voters = self.consensus.applied.lock().voters.clone();
+        let votes = |id| {
+            let sets = voters.get_joint_config();
+            !sets.is_empty() && sets.iter().all(|set| set.contains(&id))
+        };
         let members = roster.hosts.iter().zip(0..).map(|(host, number)| {
             let mut member = doc! { "_id": number, "name": host.to_string() };
             member.extend(match probes.get(host).cloned().unwrap_or(Err("it has not been asked yet".into())) {
@@ -149,7 +156,7 @@ impl ReplicaSet {
                     "state": probe.role as i32,
                     "stateStr": probe.role.name(),
                     "self": probe.id == self.id,
-                    "votes": i32::from(metrics.membership_config.voter_ids().any(|id| id == probe.id)),
+                    "votes": i32::from(votes(probe.id)),
                     "appliedIndex": index(probe.applied),
                     "optimeDate": DateTime::from_millis(probe.applied_millis),
                     "lagCommits": newest_index - index(probe.applied),
