@@ -39,7 +39,7 @@
 //! Calls block, and need no async runtime. By default a write that has returned survives a power
 //! cut. Any number of threads may share a store. Reads do not take the writer lock, but they do
 //! take short internal locks, and a read that meets a document at its deadline can wait for a
-//! commit in flight that may extend it.
+//! commit that is under way and may extend it.
 
 mod api;
 mod clock;

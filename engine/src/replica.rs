@@ -64,7 +64,7 @@ impl Replica {
         replication::clear(self.engine())
     }
 
-    /// What the last leader has left undone, for a member that is about to lead.
+    /// What the last primary has left undone, for a member that is about to lead.
     pub fn inherit(&self) -> Duties {
         Duties {
             engine: Arc::clone(self.engine()),
@@ -72,8 +72,8 @@ impl Replica {
         }
     }
 
-    /// Does one step of an index build that the leader has begun, and says whether there was one.
-    /// What is left when the leader finishes is done by [`apply`](Self::apply), which then takes long.
+    /// Does one step of an index build that the primary has begun, and says whether there was one.
+    /// What is left when the primary finishes is done by [`apply`](Self::apply), which then takes long.
     pub fn build_ahead(&self) -> Result<bool> {
         replication::build_ahead(self.engine())
     }
@@ -83,7 +83,7 @@ impl Replica {
         self.engine().files.reserve().lend(work)
     }
 
-    /// Records the passing of time in every TTL index. The leader must call it at each eighth of
+    /// Records the passing of time in every TTL index. The primary must call it at each eighth of
     /// `erase_within`, because others may still hold old versions of which it has none left.
     pub fn mark_time(&self) -> Result<()> {
         replication::mark_time(self.engine())

@@ -47,7 +47,7 @@ pub trait Steps {
     fn reclaim(&self) -> Result<()>;
     /// One round of the compactor, which never flushes. Says whether there was work.
     fn compact_once(&self) -> Result<bool>;
-    /// One step of entering segments in routers. Says whether there was one.
+    /// One step of entering segments in id maps. Says whether there was one.
     fn map_ids_once(&self) -> Result<bool>;
     /// Records in the log that its last commit is durable, if it is.
     fn vouch(&self) -> Result<()>;

@@ -75,7 +75,7 @@ impl<'a> Access<'a> {
     }
 
     /// A snapshot to keep during a long write. What it shows must be checked again in the write.
-    pub fn candidates(self) -> Result<Snapshot> {
+    pub fn snapshot_for_long_write(self) -> Result<Snapshot> {
         let Some(open) = self.transaction else { return self.engine.snapshot_ignoring_clock() };
         let batch = open.batch();
         Ok(batch.snapshot_with_hidden().unwrap_or_else(|| batch.snapshot()))

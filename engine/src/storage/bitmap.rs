@@ -30,7 +30,7 @@ impl Bitmap {
 
     pub fn set(&mut self, position: Position, member: bool) {
         let Some(word) = self.words.get_mut(position.index() / 64) else {
-            invariant::broken("a position lies within its part")
+            invariant::broken("a bitmap has room for each position that is set")
         };
         *word = *word & !(1 << (position.0 % 64)) | u64::from(member) << (position.0 % 64);
     }

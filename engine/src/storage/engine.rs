@@ -4,7 +4,7 @@
 
 use super::config::Config;
 use super::counters::Counters;
-use super::health::{Health, Work};
+use super::health::Health;
 use super::maintenance::Maintenance;
 use super::read::Snapshot;
 use super::store_files::{StoreFiles, despite_full_disk};
@@ -87,11 +87,7 @@ impl Engine {
         // If the log could not be emptied, a last record vouches for the others.
         let sealed = files.sync().and_then(|()| files.vouch()).and_then(|()| files.sync());
         if checked.is_ok() && tidied.is_ok() && sealed.is_ok() {
-            // That was one more attempt at each of these, so their earlier failures are over.
-            use Work::{Compaction, DirectoryCheck, Flush, Sweep, Sync};
-            for work in [DirectoryCheck, Sweep, Flush, Compaction, Sync] {
-                self.health.note_success(work);
-            }
+            self.health.note_clean_close();
         }
         checked.and(despite_full_disk(tidied)).and(sealed)
     }

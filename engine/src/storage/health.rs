@@ -1,7 +1,7 @@
 //! Whether a store may be called, and what has gone wrong in its background.
 //!
 //! Nobody waits for background work, and its failure is not the next caller's business. It goes to
-//! the log and to `Store::stats`, and `Store::close` reports it if it remains.
+//! the diagnostic log and to `Store::stats`, and `Store::close` reports it if it remains.
 
 use super::catalog::Namespace;
 use super::ids::SegmentId;
@@ -64,6 +64,16 @@ impl Work {
             Self::DirectoryCheck => "directory check",
         }
     }
+
+    /// Whether closing a store does this work once more.
+    fn is_repeated_by_closing(self) -> bool {
+        match self {
+            Self::Sweep | Self::Flush | Self::Compaction | Self::Sync | Self::DirectoryCheck => {
+                true
+            }
+            Self::IndexBuild => false,
+        }
+    }
 }
 
 impl Health {
@@ -107,6 +117,13 @@ impl Health {
         if over > 0 {
             tracing::info!(work = work.name(), "background work succeeds again");
         }
+    }
+
+    /// Closing has done its work without a fault, so the earlier failures of that work are over.
+    pub fn note_clean_close(&self) {
+        let failed: Vec<_> = self.failures.lock().iter().map(|failed| failed.work).collect();
+        let repeated = failed.into_iter().filter(|work| work.is_repeated_by_closing());
+        repeated.for_each(|work| self.note_success(work));
     }
 
     pub fn note_failure(&self, work: Work, error: Error) {

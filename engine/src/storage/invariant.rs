@@ -4,7 +4,8 @@
 //! and other threads go on. So each thread also counts its broken invariants, and all code that
 //! changes a store runs under a `HaltGuard` (in `store_files`), which halts the store if the count
 //! has risen. A halted store writes no log record and no manifest. Other panics, such as one in a
-//! user's transaction, leave the store usable.
+//! user's transaction, leave the store usable. So does a broken invariant in a read or a backup,
+//! which change nothing.
 
 use std::cell::Cell;
 use std::thread;

@@ -51,9 +51,8 @@ impl Digest {
 impl Manifest {
     /// Replaces the manifest, atomically and durably.
     pub fn write(&self, dir: &Directory) -> Result<Digest> {
-        // Opening checks these too, and would take the store for damaged.
+        // Opening checks this too, and would take the store for damaged.
         invariant::check(self.numbers_are_distinct(), "a manifest names each number once");
-        invariant::check(self.dead_sets_fit(), "no more is dead in a segment than it holds");
         let bytes = self.encode()?;
         let next = Directory::NEXT_MANIFEST;
         let file = dir.vfs.create(next).map_err(dir.io("create", next))?;
@@ -134,11 +133,6 @@ impl Manifest {
         (from.0.is_empty() && manifest.numbers_are_distinct()).then_some(manifest)
     }
 
-    fn dead_sets_fit(&self) -> bool {
-        let mut entries = self.collections.iter().flat_map(|(_, entries)| entries);
-        entries.all(|it| it.dead.bytes <= it.file_len && it.dead.positions.count() <= it.documents)
-    }
-
     /// A segment number that is used again would have its file overwritten or removed while in use.
     fn numbers_are_distinct(&self) -> bool {
         let (mut collections, mut segments) = (BTreeSet::new(), BTreeSet::new());
@@ -171,7 +165,9 @@ impl SegmentEntry {
             out.u32(mark.index.0);
             out.time(mark.through);
         });
-        out.u64(self.dead.bytes);
+        // It only guides the compactor. Sizes from a forged file can add up to more than the file
+        // has, and opening would refuse a manifest that said so.
+        out.u64(self.dead.bytes.min(self.file_len));
         // For each 64 words of the dead set, a mask of those that are not zero, and then those.
         for words in self.dead.positions.words().chunks(64) {
             out.u64(words.iter().rev().fold(0, |mask, &word| mask << 1 | u64::from(word != 0)));

@@ -35,6 +35,8 @@
 //! - A **part** is a memtable or a segment, with what is dead and swept in it. A version's **position**
 //!   is its number within its part.
 //! - A **table** is one collection's definition and parts. A **view** is all the tables.
+//! - A tree's **key filter** tells cheaply that a segment lacks a key. A collection's **id map** is a
+//!   cache that tells which segment has an `_id`, and each segment in it has a **slot**.
 //! - A **snapshot** is a view with a commit number and a time to read it at.
 //! - The **manifest** is the file that lists the segments, and says where the log begins.
 //! - The **reserve** is a file that holds disk space, which is given up to free more on a full disk.
@@ -43,11 +45,15 @@
 //!
 //! - It is **dead** once it is deleted or overwritten. A segment's **dead set** has those positions.
 //! - It is **due** once its deadline has passed by the clock. Reads hide it.
-//! - It is **swept** once an `Expire` in the log covers it, which makes its expiry final. The `Expire`
-//!   leaves a **mark** on each part.
-//! - It is **gone** if it is dead, due or swept, and **live** otherwise.
+//! - It is **swept** once an `Expire` in the log covers it. The `Expire` leaves a **mark** on each part.
+//!   `Expired::ByLog` counts only these, and `Expired::ByClock` also those that are due.
+//! - It is **gone** if it is dead, due or swept, and **live** otherwise. (A *live file* is another
+//!   matter: one that the store still needs.)
+//! - Its expiry is **final** once no clock can bring it back: it is swept, or a commit has killed it.
+//!   `write/expiry.rs` lists every way in which that happens.
 //! - It is **erased** once no file holds its bytes.
-//! - With `expireInto` it is **delivered**: deleted, and copied to another collection, in one commit.
+//! - With `expireInto` it is **delivered**, or moved: deleted, and copied to another collection, in one
+//!   commit. What waits for that is the collection's **backlog** of deliveries.
 //!
 //! How things change:
 //!
@@ -55,7 +61,9 @@
 //! - A **batch** is a commit while it is being planned. A commit is **pending** from its reading of the
 //!   clock until it is **published**, which is when readers see it. Its number is a `Seq`.
 //! - A **rewrite** copies the versions that are not dead or swept, its **survivors**, into new segments.
-//!   A **flush** is a rewrite of all memtables, which are **frozen** for it.
+//!   A **flush** rewrites all memtables, which are **frozen** for it. **Compaction** rewrites segments.
+//! - A **sweep** commits the `Expire`s that are due. **Reclaiming** is the flushes and compaction that
+//!   are due after it. The public `Store::sweep` does both.
 //! - A **checkpoint** writes the manifest, and then removes the files that it no longer names.
 //! - A store **halts** when it can no longer trust its files or itself. It then only reads.
 //!
@@ -63,16 +71,18 @@
 //!
 //! - The **highest** time is the latest that anyone has read from the clock. Readers use it if the clock
 //!   steps back.
-//! - The **settled** time is one before which no pending commit was planned. See `view/timeline.rs`.
+//! - Every commit that was planned before the **settled** time has been published. See `view/timeline.rs`.
 //! - The **witnessed** time is the latest that the machine's boot clock agrees with. The clock is
 //!   **in doubt** while it is more than a minute ahead of that. See `witness`.
 //!
 //! # Locks
 //!
-//! A thread that holds one of these may take only those further down. Each is private to its owner.
+//! A thread that holds one of these may take only those further down. Each is private to its owner, or
+//! in `write` to that folder.
 //!
 //! | Lock | Owner | Held |
 //! | --- | --- | --- |
+//! | `planning` | `Committer` | in a replica set, from planning a commit until it is applied |
 //! | `rewriting` | `Compactor` | while segments are rewritten |
 //! | `flushing` | `Flusher` | throughout a flush |
 //! | `mapping` | `IdMapper` | while segments are entered in an id map |
@@ -82,38 +92,42 @@
 //! | `removing` | `LiveFiles` | while files are removed |
 //! | `saved` | `Witness` | while its side file is written |
 //! | `state` | `Reserve` | while its file changes size |
-//! | those of the log | `ebbdb_wal::Log` | to append, and to choose who syncs |
+//! | `tail`, then `progress` | `ebbdb_wal::Log` | to append, and to choose who syncs |
 //! | `pending` | `Timeline` | to read the clock for a commit, and to publish |
 //!
-//! A replica set has one more, which comes first of all: `planning`, in `Committer`. The primary holds
-//! it from planning a commit until *another thread* has applied that commit, and applying may flush
-//! or merge. So on a member, no thread may begin a commit while it holds a lock of the table.
+//! `planning` stands first because *another thread* applies the commit while it is held, and applying
+//! may flush or merge. So on a member, a thread must hold none of these locks when it begins a commit.
 //!
-//! All other locks are held for a few instructions, and none of the above is taken under them: `lists`
-//! in `LiveFiles`, `lock` in `StoreFiles`, `failures` in `Health`, `reckoning` in `Witness`,
-//! `undeliverable` in `Sweeper`, and those inside a memtable, a dead set or an id map. The exception is
-//! the lock on a memtable's trees, under which a scan brings them up to date.
+//! The other locks in storage are leaves: none of those above is taken under them. They are `lists` in
+//! `LiveFiles`, `lock` in `StoreFiles`, `failures` in `Health`, `reckoning` in `Witness`, `undeliverable`
+//! in `Sweeper`, and those inside a memtable, a dead set, an id map, a `DeadlineTracker`, a `Signal` and
+//! the `Disk`. The locks outside storage, such as a cursor's, are taken before any of its own.
 //!
-//! A read never takes the writer lock. It takes `pending` and the locks inside the parts, and waits for
-//! a commit only as `view/timeline.rs` describes. A writer is throttled before it takes any lock.
+//! A read never takes the writer lock. It may take `pending`, `reckoning` and the locks inside the
+//! parts, and it waits for a commit only as `view/timeline.rs` describes.
+//!
+//! A writer calls the throttle before it takes `planning` or the writer lock. If maintenance is behind,
+//! the writer may there take `flushing` or `rewriting`, do the work itself, and give that lock up again.
 //!
 //! # Invariants
 //!
-//! Each is checked where it is made, and a broken one halts the store (see `invariant.rs`). Those marked
-//! *costly* are checked only in debug builds and in the simulation.
+//! Each is checked where it is made. One that breaks while the store is being changed halts it (see
+//! `invariant.rs`). Those marked *costly* are checked only in debug builds and in the simulation.
 //!
 //! | Invariant | Checked in |
 //! | --- | --- |
-//! | At most one version of an `_id` is not dead (*costly*). | `BatchState::put` |
+//! | A put kills the version that has its `_id`, so at most one is not dead (*costly*). | `BatchState::put` |
 //! | A version dies once. Undoing revives only a dead one, and retracts only the newest. | `Memtable`, `DeadSet` |
 //! | A table has its segments first, and then one or two memtables. | `Table::refresh` |
 //! | All slots of a table are in one id map. | `IdMapView::of` |
 //! | The published commit never falls, and the settled time is no later than the highest. | `Timeline` |
-//! | A position lies within its part. | `Bitmap::set` |
-//! | A segment's offsets fit into 32 bits, and its deadlines ascend (*costly*). | `SegmentWriter::add` |
-//! | A rewrite writes each survivor once, and knows where it went (*costly*). | `RewriteJob::copy` |
+//! | A bitmap has room for each position that is set. | `Bitmap::set` |
+//! | A segment's offsets fit into 32 bits. | `SegmentWriter::add` |
+//! | A segment's deadlines ascend (*costly*). | `SegmentWriter::add` |
+//! | A rewrite writes each survivor once. | `RewriteJob::copy` |
+//! | Each survivor has a place of its own in the outputs (*costly*). | `RewriteJob::copy` |
 //! | A part is replaced by one rewrite alone. | `Copied::install` |
-//! | A manifest names each number once, and its dead sets fit their segments. | `Manifest::write` |
+//! | A manifest names each number once. | `Manifest::write` |
 //! | The start of the log never moves back, and no file that a manifest names is removed. | `LiveFiles` |
 
 mod backup;

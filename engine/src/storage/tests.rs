@@ -1,11 +1,16 @@
-//! What a store does when one of its invariants is broken.
+//! What a store does when one of its invariants is broken, and that a forged file breaks none.
 
-use super::{Batch, Engine, Namespace, Tuning, ValidDocument, id_key};
+use super::manifest::Manifest;
+use super::{
+    Batch, Consensus, Directory, Engine, Namespace, StateVersion, Tuning, ValidDocument, id_key,
+};
 use crate::{Error, Options, Result};
 use bson::{Document, rawdoc};
 use ebbdb_index::OwnedValue;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 fn namespace() -> Namespace {
     Namespace::new("app", "tokens")
@@ -71,6 +76,62 @@ fn it_does_so_even_if_a_transaction_catches_the_panic_and_commits() {
         };
         drop(engine.transact(catching));
     });
+}
+
+/// A set of one that notes what is proposed to it, and applies nothing.
+#[derive(Default)]
+struct Proposals(AtomicUsize);
+
+impl Consensus for Proposals {
+    fn leads(&self) -> bool {
+        true
+    }
+
+    fn version(&self) -> StateVersion {
+        StateVersion::default()
+    }
+
+    fn commit(&self, _: StateVersion, _: Vec<u8>) -> Result<()> {
+        self.0.fetch_add(1, SeqCst);
+        Ok(())
+    }
+}
+
+#[test]
+fn a_primary_that_has_halted_proposes_nothing_more() {
+    let (dir, proposals) = (tempfile::tempdir().unwrap(), Arc::new(Proposals::default()));
+    insert(&open(dir.path()), 1).unwrap();
+    let mut config = Options::default().on_disk(dir.path()).unwrap();
+    config.consensus = Some(proposals.clone());
+    let engine = Engine::open(config).unwrap();
+    insert(&engine, 2).unwrap();
+
+    assert!(catch_unwind(AssertUnwindSafe(|| engine.write(delete_twice))).is_err());
+    assert!(matches!(insert(&engine, 3), Err(Error::Halted { .. })));
+    assert_eq!(proposals.0.load(SeqCst), 1);
+}
+
+#[test]
+fn a_manifest_that_overstates_what_is_dead_breaks_no_invariant() {
+    let dir = tempfile::tempdir().unwrap();
+    let engine = open(dir.path());
+    (1..=3).for_each(|id| insert(&engine, id).unwrap());
+    engine.close().unwrap();
+    let mut manifest = Manifest::read(engine.files.dir(), engine.config.compile).unwrap();
+    let entry = &mut manifest.collections[0].1[0];
+    entry.dead.bytes = entry.file_len;
+    manifest
+        .write(&Directory { vfs: Options::default().on_disk(dir.path()).unwrap().vfs })
+        .unwrap();
+
+    let engine = open(dir.path());
+    let id = OwnedValue::from(1);
+    let delete = |batch: &mut Batch| batch.delete(manifest.collections[0].0.id, id.as_value());
+    assert!(engine.write(delete).unwrap());
+    engine.maintenance.flusher.flush().unwrap();
+    engine.release();
+    let count = open(dir.path()).read(|snapshot| snapshot.table(&namespace()).unwrap().count());
+    assert_eq!(count.unwrap(), 2);
 }
 
 #[test]

@@ -1,4 +1,4 @@
-//! The background threads. Each has one job, so that a long merge delays no sweep, flush or sync.
+//! The background threads. There are several, so that a long merge delays no sweep, flush or sync.
 //!
 //! Real time only paces the threads. What is due is read from the store's clock.
 

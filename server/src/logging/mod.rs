@@ -4,9 +4,9 @@
 //! Clients can read the log too, with the command `getLog`, if the program's subscriber passes each
 //! line to [`keep`].
 
+mod rate_limit;
 mod recent;
-mod throttle;
 
+pub(crate) use rate_limit::RateLimit;
 pub(crate) use recent::{Excerpt, all_recent, startup_warnings};
 pub use recent::{end_startup, keep};
-pub(crate) use throttle::Throttle;

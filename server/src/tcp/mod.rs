@@ -24,7 +24,7 @@ pub use capacity::raise_file_limit;
 pub(crate) use members::introduce_member;
 pub use setup::{Deployment, Limits, Setup};
 
-use crate::logging::Throttle;
+use crate::logging::RateLimit;
 use crate::replica::{Member, ReplicaSet};
 use crate::{Error, Result};
 use capacity::Capacity;
@@ -42,7 +42,7 @@ use traffic::Traffic;
 /// How long stopping waits for the commands that are running.
 const DRAIN_TIME: Duration = Duration::from_secs(5);
 const ACCEPT_RETRY: Duration = Duration::from_millis(50);
-const ACCEPT_FAILURES: Throttle = Throttle::new(5, Duration::from_secs(60));
+const ACCEPT_FAILURES: RateLimit = RateLimit::new(5, Duration::from_secs(60));
 /// What the log says of a connection that was closed to make room. A driver's monitoring connection
 /// never logs in, so it may be the one, and its driver then sees the server come and go.
 const EVICTED: &str = "it had not logged in, and was disconnected to make room at the limit of \

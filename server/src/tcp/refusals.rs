@@ -1,7 +1,7 @@
 //! What the log says of the things that clients were refused. Some libraries swallow a refusal,
 //! so the line may be all that their user sees of it.
 
-use crate::logging::Throttle;
+use crate::logging::RateLimit;
 use bson::RawDocument;
 use ebbdb::{Code, Error};
 use parking_lot::Mutex;
@@ -14,8 +14,8 @@ use std::time::{Duration, Instant};
 /// will be logged again, since a line too many is better than one too few.
 const MAX_KINDS: usize = 10_000;
 /// The limit on new lines. Each error code has its own, so that a flood of one hides no other.
-const NEW_KINDS: Throttle = Throttle::new(1000, Duration::from_secs(3600));
-const FAILED_LOGINS: Throttle = Throttle::new(100, Duration::from_secs(60));
+const NEW_KINDS: RateLimit = RateLimit::new(1000, Duration::from_secs(3600));
+const FAILED_LOGINS: RateLimit = RateLimit::new(100, Duration::from_secs(60));
 /// A line names no more of a command's indexes.
 const MAX_NAMED_INDEXES: usize = 64;
 
@@ -66,13 +66,13 @@ const ON_COLLECTIONS: &[&str] = &[
 pub(super) struct Refusals {
     hasher: RandomState,
     logged: Mutex<Logged>,
-    failed_logins: Mutex<Throttle>,
+    failed_logins: Mutex<RateLimit>,
 }
 
 #[derive(Default)]
 struct Logged {
     kinds: HashSet<u64>,
-    throttles: HashMap<Code, Throttle>,
+    throttles: HashMap<Code, RateLimit>,
 }
 
 impl Refusals {

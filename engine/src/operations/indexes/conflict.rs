@@ -44,7 +44,7 @@ pub(super) fn check_is_same(
     }))
 }
 
-/// TTL rule 3: an index that gains a TTL is the only one of its field over its documents.
+/// An index that gains a TTL must be the only one of its field over its documents.
 pub(super) fn check_field_is_free<'a>(
     collection: &CollectionDef,
     expiring: &IndexSpec,

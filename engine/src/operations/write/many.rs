@@ -17,28 +17,28 @@ const GROUP_DOCUMENTS: usize = 4096;
 
 /// A failure stops the work. What was changed before it stays, and is counted in `outcome`.
 pub(super) fn modify_all(target: Target, change: &Change, outcome: &mut Outcome) -> Result<()> {
-    let snapshot = target.access.candidates()?;
+    let snapshot = target.access.snapshot_for_long_write()?;
     let Some(reader) = snapshot.table(target.namespace) else { return Ok(()) };
     let context = target.access.read(|present| Ok(context_at(present.now())))?;
-    let mut group =
-        Group { target, change, collection: reader.def().id, context, ids: Vec::new(), bytes: 0 };
+    let mut chunk =
+        Chunk { target, change, collection: reader.def().id, context, ids: Vec::new(), bytes: 0 };
     let search = Search::new(reader, &change.selection, context).for_candidates();
     search.in_any_order(&search.plan()?.path, |found| {
         let id = id_key(id_of(found.document));
-        group.bytes += id.len();
-        group.ids.push(id);
-        let is_full = group.ids.len() >= GROUP_DOCUMENTS || group.bytes >= COMMIT_BYTES;
+        chunk.bytes += id.len();
+        chunk.ids.push(id);
+        let is_full = chunk.ids.len() >= GROUP_DOCUMENTS || chunk.bytes >= COMMIT_BYTES;
         // A transaction's snapshot shows its later writes too, so it finds every match first.
         if is_full && target.access.transaction.is_none() {
-            group.commit(outcome)?;
+            chunk.commit(outcome)?;
         }
         Ok(true)
     })?;
-    group.commit(outcome)
+    chunk.commit(outcome)
 }
 
 /// Matches that wait to be changed.
-struct Group<'a> {
+struct Chunk<'a> {
     target: Target<'a>,
     change: &'a Change,
     collection: CollectionId,
@@ -56,7 +56,7 @@ struct Progress {
     failure: Option<Error>,
 }
 
-impl Group<'_> {
+impl Chunk<'_> {
     fn commit(&mut self, outcome: &mut Outcome) -> Result<()> {
         let mut waiting = &self.ids[..];
         while !waiting.is_empty() {

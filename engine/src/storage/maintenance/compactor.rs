@@ -4,7 +4,7 @@ use super::Dependencies;
 use super::checkpointer::Checkpointer;
 use super::rewrite_job::RewriteJob;
 use super::rewriter::Rewriter;
-use super::rewriter::{Refusals, RewriteKind};
+use super::rewriter::{IndexRefusals, RewriteKind};
 use crate::reports::Progress;
 use crate::storage::health::Health;
 use crate::storage::ids::{CollectionId, IndexId, SegmentId, Seq};
@@ -113,7 +113,11 @@ impl Compactor {
     }
 
     /// Rewrites one segment that lacks a tree of these indexes. `None` if there is none.
-    pub fn add_trees(&self, collection: CollectionId, ids: &[IndexId]) -> Result<Option<Refusals>> {
+    pub fn add_trees(
+        &self,
+        collection: CollectionId,
+        ids: &[IndexId],
+    ) -> Result<Option<IndexRefusals>> {
         self.rewrite_first(collection, |table: &Table, part: &Part, _| {
             let lacks = |&id: &IndexId| {
                 table.def.index(id).is_some()
@@ -128,7 +132,7 @@ impl Compactor {
         &self,
         collection: CollectionId,
         wanted: impl Fn(&Table, &Part, Seq) -> Result<bool>,
-    ) -> Result<Option<Refusals>> {
+    ) -> Result<Option<IndexRefusals>> {
         let rewriting = self.rewriting.lock();
         self.health.check_open()?;
         let outcome = self.files.change(|| {

@@ -121,9 +121,10 @@ impl Flusher {
         };
         // A few hot keys fill a memtable with dead versions, and flushing those costs next to nothing.
         let mostly_dead = || {
-            let living = memtables().map(|(_, part)| part.living()).filter(|(count, _)| *count > 0);
+            let not_dead =
+                memtables().map(|(_, part)| part.not_dead()).filter(|(count, _)| *count > 0);
             // A flush also costs a file for each collection that has anything left, however little.
-            let cost = living.map(|(count, bytes)| {
+            let cost = not_dead.map(|(count, bytes)| {
                 u64::from(count) * Memtable::OVERHEAD_BYTES + bytes + tuning.small_segment_bytes / 4
             });
             unflushed.load >= tuning.memtable_bytes / 32 && cost.sum::<u64>() < unflushed.load / 8

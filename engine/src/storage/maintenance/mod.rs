@@ -1,32 +1,39 @@
 //! The work that keeps a store small and its promises kept.
 //!
-//! Each job is a type in a file of its own, with its own lock. A job uses only the jobs below it here.
+//! Each job is a type in a file of its own, and uses only the jobs below it in this table.
 //!
-//! | Job | Does | Holds |
+//! | Job | Does | Its lock |
 //! | --- | --- | --- |
-//! | [`IndexBuilder`] | gives segments a new tree, and checks a unique index | nothing of its own |
-//! | [`Sweeper`] | makes expiry final, and moves what `expireInto` asks for | nothing of its own |
-//! | [`Throttle`] | holds writers back while flushes or merges are behind | nothing of its own |
+//! | [`IndexBuilder`] | gives segments a new tree, and checks a unique index | |
+//! | [`Sweeper`] | makes expiry final, and delivers what `expireInto` asks for | `undeliverable` |
+//! | [`Throttle`] | has writers wait for a flush or merge that is behind, or do it themselves | |
 //! | [`Compactor`] | unlinks, erases and merges segments, as `policy` chooses | `rewriting` |
 //! | [`Flusher`] | turns memtables into segments | `flushing` |
 //! | [`IdMapper`] | enters segments in the id maps | `mapping` |
 //! | [`Watchdog`] | checks that the store's files are still there | `checked` |
-//! | [`Rewriter`] | copies parts into new segments, and publishes those | nothing of its own |
+//! | [`Rewriter`] | copies parts into new segments, under the compactor's or the flusher's lock | |
 //! | [`Checkpointer`] | writes the manifest, and then removes files | `checkpointing` |
-//! | [`ClockKeeper`] | saves the witness of the clock | nothing of its own |
-//! | [`Failures`] | notes what goes wrong in work that has no caller | nothing of its own |
+//! | [`ClockKeeper`] | saves the witness of the clock | |
+//! | [`Failures`] | notes what goes wrong in work that has no caller | |
 //!
-//! A job is plain calls, and has no thread of its own. `workers.rs` calls each on a thread, and the
-//! simulation calls them one step at a time.
+//! A job is plain calls, and starts no thread. `workers.rs` has the threads, which call the jobs that
+//! must run regularly. The others are called by those, or by a user's call. The simulation has no
+//! threads, and makes the same calls one at a time.
 //!
 //! # Adding a job
 //!
-//! 1. Give it a file here, and a field in [`Maintenance`]. It changes what the store holds through
-//!    [`Committer::commit`], and writes files inside [`StoreFiles::change`].
-//! 2. Give it a thread in `workers.rs`, and a [`Work`](super::health::Work) for its failures.
-//! 3. If it has a lock, enter that in the lock order in `storage/mod.rs`. If it writes files, have
-//!    [`Maintenance::while_idle`] wait for it.
-//! 4. Add it to `simulation::Steps` and to the operations in `tests/src/simulation/operations/`.
+//! 1. Give it a file here, a field in [`Maintenance`] and a row above. It takes time from the store's
+//!    clock, reaches files through the `Directory`, and reports damage as an error.
+//! 2. To change what the store holds, it calls [`Committer::commit`] as `Caller::Maintenance`. To move
+//!    parts around, it calls [`Committer::replace_view`].
+//! 3. It writes files only inside [`StoreFiles::change`], and then [`Maintenance::while_idle`] must
+//!    wait for it. If it has a lock, enter that in the lock order in `storage/mod.rs`.
+//! 4. Add a [`Work`](super::health::Work) for its failures. The compiler then asks for its name, which
+//!    `reports/stats.rs` lists for users, and whether closing the store repeats it.
+//! 5. Call it from a thread in `workers.rs`, inside [`Failures::attempt`], and add that thread to the
+//!    table in `docs/architecture.md`.
+//! 6. Add it to `Steps` in `engine/src/simulation.rs`. Then the crash simulation can run it, from a row
+//!    in `tests/src/simulation/operations/mod.rs`, and so can a test in `tests/tests/promises/`.
 
 mod checkpointer;
 mod clock_keeper;
@@ -67,7 +74,7 @@ use index_builder::IndexBuilder;
 use rewriter::Rewriter;
 use schedule::Schedule;
 use std::sync::Arc;
-use sweeper::{Sweeper, Swept};
+use sweeper::{SweepOutcome, Sweeper};
 use throttle::Throttle;
 use watchdog::Watchdog;
 
@@ -133,7 +140,7 @@ impl Maintenance {
     }
 
     /// Reclaims even if a delivery is stuck, since that may need the space which reclaiming frees.
-    fn sweep_and_reclaim_anyway(&self) -> Result<Swept> {
+    fn sweep_and_reclaim_anyway(&self) -> Result<SweepOutcome> {
         self.health.check_open()?;
         self.files.check_writable()?;
         let swept = self.sweeper.sweep_what_can_be()?;

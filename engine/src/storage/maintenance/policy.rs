@@ -89,7 +89,7 @@ impl<'a> Policy<'a> {
 
     pub fn split_rule_of_flush(&self, table: &Table) -> SplitRule {
         let memtables: Vec<_> = table.memtables().iter().collect();
-        let memory: u64 = memtables.iter().map(|part| part.living().1).sum();
+        let memory: u64 = memtables.iter().map(|part| part.not_dead().1).sum();
         self.split_rule(table, self.fair_share(bytes(table.segments()) + memory), &memtables)
     }
 
@@ -276,7 +276,7 @@ fn swept_entries(def: &CollectionDef, part: &Part) -> u64 {
 
 /// Roughly the share of a segment that is dead or swept.
 fn gone_share(def: &CollectionDef, part: &Part) -> f64 {
-    let dead = 1.0 - part.living().1 as f64 / bytes([part]).max(1) as f64;
+    let dead = 1.0 - part.not_dead().1 as f64 / bytes([part]).max(1) as f64;
     let swept = swept_entries(def, part) as f64 / f64::from(part.len().max(1));
     (dead + swept * (1.0 - dead)).min(1.0)
 }

@@ -156,8 +156,9 @@ impl Copied {
             Part::segment(Arc::clone(file), dead, expiry).written_at(self.job.split_rule.written)
         });
         let (parts, end) = (parts.collect::<Vec<_>>(), table.segments().len());
-        let living = |parts: &[Part]| parts.iter().map(|p| u64::from(p.living().0)).sum::<u64>();
-        let expired = living(&inputs).saturating_sub(living(&parts));
+        let not_dead =
+            |parts: &[Part]| parts.iter().map(|p| u64::from(p.not_dead().0)).sum::<u64>();
+        let expired = not_dead(&inputs).saturating_sub(not_dead(&parts));
         table.parts.splice(end..end, parts);
         expired
     }

@@ -27,7 +27,7 @@ pub enum RewriteKind {
 }
 
 /// The indexes that got no tree in a new segment, each with its reason for refusing a document.
-pub type Refusals = Vec<(IndexId, Error)>;
+pub type IndexRefusals = Vec<(IndexId, Error)>;
 
 pub struct Rewriter {
     config: Arc<Config>,
@@ -61,7 +61,11 @@ impl Rewriter {
     }
 
     /// Carries out `jobs` and publishes them together. The manifest is not written yet.
-    pub(super) fn rewrite(&self, jobs: Vec<RewriteJob>, kind: RewriteKind) -> Result<Refusals> {
+    pub(super) fn rewrite(
+        &self,
+        jobs: Vec<RewriteJob>,
+        kind: RewriteKind,
+    ) -> Result<IndexRefusals> {
         let (mut created, mut refusals) = (Vec::new(), Vec::new());
         let mut name = || {
             self.files.check_writable()?;

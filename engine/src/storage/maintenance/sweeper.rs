@@ -18,7 +18,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 /// A sweep that has expired all that it could.
-pub struct Swept {
+pub struct SweepOutcome {
     /// The failure of a delivery, or of saving the clock's witness. Neither has held up the rest.
     pub left_undone: Result<()>,
 }
@@ -54,11 +54,12 @@ impl Sweeper {
         self.sweep_what_can_be()?.left_undone
     }
 
-    pub(super) fn sweep_what_can_be(&self) -> Result<Swept> {
+    pub(super) fn sweep_what_can_be(&self) -> Result<SweepOutcome> {
         let mut left_undone = self.clock_keeper.record();
         // In a replica set, only the primary decides what expires.
         if self.config.consensus.as_ref().is_some_and(|consensus| !consensus.leads()) {
-            return clock_step::follow_clock(&self.committer).map(|()| Swept { left_undone });
+            return clock_step::follow_clock(&self.committer)
+                .map(|()| SweepOutcome { left_undone });
         }
         let throttle = || self.throttle.wait();
         loop {
@@ -75,7 +76,7 @@ impl Sweeper {
             // Whatever keeps one collection from delivering must not keep others from expiring.
             expiry::expire_in_place(&self.committer)?;
             if !more {
-                return Ok(Swept { left_undone });
+                return Ok(SweepOutcome { left_undone });
             }
         }
     }

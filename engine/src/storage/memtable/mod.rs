@@ -38,8 +38,8 @@ pub struct Memtable {
 struct Latest {
     /// The newest version for each hash of an `_id`. Half the hash keeps the table in the cache.
     by_id: foldhash::HashMap<u32, Position>,
-    living: u32,
-    living_bytes: u64,
+    not_dead: u32,
+    not_dead_bytes: u64,
     last_order: Order,
 }
 
@@ -118,9 +118,9 @@ impl Memtable {
     }
 
     /// How many documents and bytes are not dead, counting the commit being planned.
-    pub fn living(&self) -> (u32, u64) {
+    pub fn not_dead(&self) -> (u32, u64) {
         let latest = self.latest.read();
-        (latest.living, latest.living_bytes)
+        (latest.not_dead, latest.not_dead_bytes)
     }
 
     pub fn last_order(&self) -> Order {
@@ -194,13 +194,13 @@ impl Memtable {
 }
 
 impl Latest {
-    fn count(&mut self, version: &Version, living: bool) {
-        if living {
-            (self.living, self.living_bytes) =
-                (self.living + 1, self.living_bytes + version.bytes());
+    fn count(&mut self, version: &Version, not_dead: bool) {
+        if not_dead {
+            (self.not_dead, self.not_dead_bytes) =
+                (self.not_dead + 1, self.not_dead_bytes + version.bytes());
         } else {
-            (self.living, self.living_bytes) =
-                (self.living - 1, self.living_bytes - version.bytes());
+            (self.not_dead, self.not_dead_bytes) =
+                (self.not_dead - 1, self.not_dead_bytes - version.bytes());
         }
     }
 }

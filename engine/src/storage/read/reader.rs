@@ -99,8 +99,9 @@ impl<'a> Reader<'a> {
 
     /// The size of its segments, and of the documents that are so far only in the log.
     pub fn bytes(&self) -> u64 {
-        let bytes =
-            |part: &Part| part.as_segment().map_or_else(|| part.living().1, |file| file.file_len());
+        let bytes = |part: &Part| {
+            part.as_segment().map_or_else(|| part.not_dead().1, |file| file.file_len())
+        };
         self.table.parts.iter().map(bytes).sum()
     }
 

@@ -138,7 +138,7 @@ impl Snapshot {
         self.now
     }
 
-    pub(in crate::storage) fn state(&self) -> (&View, Seq) {
+    pub(in crate::storage) fn view_and_seq(&self) -> (&View, Seq) {
         (&self.view, self.seq)
     }
 

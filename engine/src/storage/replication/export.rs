@@ -18,7 +18,7 @@ pub fn export<E: From<Error>>(
     snapshot: &Snapshot,
     mut each: impl FnMut(&[u8]) -> Result<(), E>,
 ) -> Result<(), E> {
-    let (view, seq) = snapshot.state();
+    let (view, seq) = snapshot.view_and_seq();
     let mut piece = LogRecord::default();
     // The copy must not use a dropped collection's number again if it becomes the primary, since
     // other members may still hold files of that collection. So the last number is used up.

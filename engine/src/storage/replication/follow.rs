@@ -35,7 +35,7 @@ fn prepare_for(engine: &Engine, next: &CollectionDef) -> Result<()> {
     drop(view);
     if !ids.is_empty() {
         engine.maintenance.flusher.flush()?;
-        // The leader has found that no document is refused.
+        // The primary has found that no document is refused.
         while let Some(refusals) = engine.maintenance.compactor.add_trees(next.id, &ids)? {
             refusals
                 .into_iter()

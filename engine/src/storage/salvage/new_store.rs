@@ -195,9 +195,9 @@ fn rivals(reader: Reader<'_>, valid: &ValidDocument) -> Result<Option<Vec<ValidD
 /// The first commit's worth of the documents that a capped collection has no room for.
 fn oldest_over_cap(reader: Reader<'_>) -> Result<Vec<ValidDocument>> {
     let Some(cap) = reader.def().cap else { return Ok(Vec::new()) };
-    let living = reader.table.parts.iter().map(Part::living);
+    let not_dead = reader.table.parts.iter().map(Part::not_dead);
     let (mut documents, mut bytes) =
-        living.fold((0, 0), |sum, part| (sum.0 + u64::from(part.0), sum.1 + part.1));
+        not_dead.fold((0, 0), |sum, part| (sum.0 + u64::from(part.0), sum.1 + part.1));
     let everything = [KeyRange::all()];
     let mut scan = reader.scan(IndexId::NATURAL, &everything, Direction::Ascending, None)?;
     let (mut oldest, least_bytes) = (Vec::new(), bytes.saturating_sub(COMMIT_BYTES as u64));

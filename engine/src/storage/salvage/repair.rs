@@ -47,8 +47,12 @@ pub fn repair(
     let config =
         Config { vfs: to, clock, boot_clock: None, durability, read_only: false, ..config };
     let new_store = NewStore::create(config, &witness, definitions.collections.values())?;
-    let mut copier =
-        Copier { definitions: &definitions, new_store, now: now.into(), tallies: BTreeMap::new() };
+    let mut copier = Copier {
+        definitions: &definitions,
+        new_store,
+        now: now.into(),
+        totals_by_collection: BTreeMap::new(),
+    };
 
     let bytes_of = |source: &SourceSegment<'_>| inventory.bytes_of(&source.id.file_name());
     let bytes: u64 = segments.iter().map(|(source, _)| bytes_of(source)).sum();
@@ -89,11 +93,11 @@ struct Copier<'a> {
     definitions: &'a Definitions,
     new_store: NewStore,
     now: UnixMillis,
-    tallies: BTreeMap<CollectionId, CommitSummary>,
+    totals_by_collection: BTreeMap<CollectionId, RepairCounts>,
 }
 
 #[derive(Clone, Copy, Default)]
-struct CommitSummary {
+struct RepairCounts {
     lost: u64,
     expired: u64,
     /// Whether a version was kept that the manifest may have had as dead.
@@ -130,7 +134,7 @@ impl Copier<'_> {
                 counts.damaged += 1;
                 return Ok(());
             };
-            *if dead.is_some() { &mut counts.living } else { &mut counts.unsure } += 1;
+            *if dead.is_some() { &mut counts.not_dead } else { &mut counts.unsure } += 1;
             if changes.is_some_and(|changes| changes.touches(&valid.id_key)) {
                 return Ok(());
             }
@@ -141,9 +145,9 @@ impl Copier<'_> {
             segment.walk(|fault| findings.add(fault), &mut copy)?;
         }
 
-        let summary = self.tallies.entry(def.id).or_default();
-        summary.lost += counts.lost(entry, segment.and_then(|segment| segment.documents()));
-        summary.unsure |= counts.unsure > 0;
+        let totals = self.totals_by_collection.entry(def.id).or_default();
+        totals.lost += counts.lost(entry, segment.and_then(|segment| segment.documents()));
+        totals.unsure |= counts.unsure > 0;
         Ok(())
     }
 
@@ -174,7 +178,7 @@ impl Copier<'_> {
             _ if def.expire_into.is_some() => Disposition::Lives,
             _ => Disposition::Expired,
         };
-        self.tallies.entry(def.id).or_default().expired +=
+        self.totals_by_collection.entry(def.id).or_default().expired +=
             u64::from(disposition == Disposition::Expired);
         self.new_store.add(Rescued { collection: def.id, valid, order, disposition })
     }
@@ -183,8 +187,8 @@ impl Copier<'_> {
     fn finish(mut self, may_lack_commits: bool) -> Result<Vec<RepairedCollection>> {
         let mut collections = Vec::new();
         for (&id, def) in &self.definitions.collections {
-            let CommitSummary { lost, expired, unsure } =
-                self.tallies.remove(&id).unwrap_or_default();
+            let RepairCounts { lost, expired, unsure } =
+                self.totals_by_collection.remove(&id).unwrap_or_default();
             if unsure {
                 self.new_store.trim(def)?;
             }
@@ -219,7 +223,7 @@ fn is_dead(entry: Option<&SegmentEntry>, piece: &Piece<'_>) -> Option<bool> {
 /// The records of one segment that were not passed over as dead.
 #[derive(Default)]
 struct RecordCounts {
-    living: u64,
+    not_dead: u64,
     unsure: u64,
     /// Places with damage, each of at least one record.
     damaged: u64,
@@ -230,6 +234,7 @@ impl RecordCounts {
     fn lost(&self, entry: Option<&SegmentEntry>, documents: Option<u32>) -> u64 {
         let undead =
             entry.map(|entry| entry.documents - entry.dead.positions.count()).or(documents);
-        undead.map_or(self.damaged, |all| u64::from(all).saturating_sub(self.living + self.unsure))
+        undead
+            .map_or(self.damaged, |all| u64::from(all).saturating_sub(self.not_dead + self.unsure))
     }
 }

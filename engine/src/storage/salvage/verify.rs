@@ -148,8 +148,8 @@ fn check_trees_exist(reader: Reader<'_>, findings: &mut Findings) {
         built.map(|index| index.id).chain(def.cap.map(|_| IndexId::NATURAL)).collect();
     for part in reader.table.segments() {
         // A segment in which nothing lives may lack a tree, since a build skips it.
-        let living = findings.check(part.count(def, Seq::LATEST, Expired::ByLog));
-        if let Some(file) = part.as_segment().filter(|_| living > Some(0)) {
+        let not_dead = findings.check(part.count(def, Seq::LATEST, Expired::ByLog));
+        if let Some(file) = part.as_segment().filter(|_| not_dead > Some(0)) {
             findings.check(built.iter().try_for_each(|&index| file.built_tree(index).map(drop)));
         }
     }

@@ -112,12 +112,13 @@ impl DeadSet {
     /// Undoes the last [`DeadSet::kill`] that still stands, whose commit is not made after all.
     pub fn revive(&self) {
         let mut state = self.state.lock();
-        if let Some(Death { position, bytes, .. }) = state.recent.pop() {
-            state.by_position.remove(&position);
-            state.count -= 1;
-            state.bytes -= u64::from(bytes);
-            self.bits[position.index() / 64].fetch_and(!(1 << (position.0 % 64)), SeqCst);
-        }
+        let Some(Death { position, bytes, .. }) = state.recent.pop() else {
+            return invariant::check(false, "only a dead version is revived");
+        };
+        state.by_position.remove(&position);
+        state.count -= 1;
+        state.bytes -= u64::from(bytes);
+        self.bits[position.index() / 64].fetch_and(!(1 << (position.0 % 64)), SeqCst);
     }
 
     /// How many documents and bytes are dead as of commit `seq`.

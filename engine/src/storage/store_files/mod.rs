@@ -77,6 +77,7 @@ impl StoreFiles {
 
     /// Removes the files that no manifest names any more.
     pub fn remove_obsolete(&self) -> Result<()> {
+        let _halt = self.halt_guard();
         self.live.remove_obsolete(&self.dir, || self.halt_on_failed_sync(self.dir.sync()))
     }
 

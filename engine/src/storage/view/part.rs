@@ -143,13 +143,13 @@ impl Part {
     }
 
     /// How many documents and bytes are not dead, counting the commit being planned.
-    pub fn living(&self) -> (u32, u64) {
+    pub fn not_dead(&self) -> (u32, u64) {
         match &self.body {
             Body::Segment { file, dead } => {
                 let (count, bytes) = dead.totals(Seq::LATEST);
                 (file.len() - count, file.document_bytes().saturating_sub(bytes))
             }
-            Body::Memory(memtable) => memtable.living(),
+            Body::Memory(memtable) => memtable.not_dead(),
         }
     }
 

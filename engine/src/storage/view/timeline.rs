@@ -14,8 +14,8 @@
 //! durable yet. If it showed nothing, the login would be gone at 101 and back at 106. So it waits.
 //!
 //! For that, a writer registers a [`PendingCommit`] in the same step in which it reads the clock.
-//! A view's *settled* time is one before which no pending commit was planned. Above it is 99 until
-//! the commit is published. A reader compares each deadline that has passed with the settled time:
+//! Every commit that was planned before a view's *settled* time has been published. In the example,
+//! the settled time stays at 99 until 105. A reader compares each deadline that has passed with it:
 //!
 //! - If the deadline is no later, it hides the document. Every pending or future commit is planned
 //!   at a time when the document has expired, and so cannot extend it.
@@ -164,7 +164,7 @@ impl Timeline {
     /// final. A time that is in doubt has made nothing final, so from there they follow the clock.
     #[inline]
     pub fn time_to_show(&self, highest: UnixMillis) -> UnixMillis {
-        if self.witness.vouches_for(highest) {
+        if self.witness.is_beyond_doubt(highest) {
             return highest;
         }
         let clock = UnixMillis::from(self.clock.now());

@@ -1,8 +1,9 @@
 //! A second opinion on the time, so that a wall clock which jumps ahead destroys nothing.
 //!
 //! Hiding a document can be taken back, and destroying it cannot. So reads go by the wall clock,
-//! and whatever makes an expiry final goes by [`Witness::confirm`]. The two differ only while the
+//! and every `Expire` goes by [`Witness::confirm`]. That gives the wall clock's time, unless the
 //! clock is *in doubt*: more than a minute ahead of the *witnessed time*, which the boot clock moves.
+//! Then it gives the witnessed time. So a jump of up to a minute is believed at once.
 //!
 //! For example, the clock jumps a year ahead at noon. Reads hide every login at once. The sweeper
 //! asks [`Witness::confirm`], is told that it is still noon, and expires only what is due by noon.
@@ -95,14 +96,14 @@ impl Witness {
 
     /// True if `time` is certainly not in doubt. It costs next to nothing.
     #[inline]
-    pub fn vouches_for(&self, time: UnixMillis) -> bool {
+    pub fn is_beyond_doubt(&self, time: UnixMillis) -> bool {
         time.0 <= self.ceiling.load(SeqCst)
     }
 
     /// `time`, unless it is in doubt, and then the witnessed time.
     #[inline]
     pub fn confirm(&self, time: UnixMillis) -> UnixMillis {
-        if self.vouches_for(time) { time } else { self.confirm_by_boot_clock(time) }
+        if self.is_beyond_doubt(time) { time } else { self.confirm_by_boot_clock(time) }
     }
 
     #[cold]
@@ -111,7 +112,7 @@ impl Witness {
         let reckoning = clocks.reckoning.lock();
         let witnessed = reckoning.time_at(clocks.boot.now());
         self.set_ceiling(witnessed);
-        if self.vouches_for(time) { time } else { witnessed }
+        if self.is_beyond_doubt(time) { time } else { witnessed }
     }
 
     /// The caller holds the lock on the reckoning.

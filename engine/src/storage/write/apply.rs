@@ -9,7 +9,7 @@ use crate::storage::invariant;
 use crate::storage::memtable::Memtable;
 use crate::storage::segment::DeadSet;
 use crate::storage::time::UnixMillis;
-use crate::storage::valid_document::{ValidDocument, id_of};
+use crate::storage::valid_document::{ValidDocument, id_key, id_of};
 use crate::storage::view::{Body, Located, Mark, Table};
 use crate::{Code, Error, Result};
 use bson::RawDocumentBuf;
@@ -33,17 +33,17 @@ impl BatchState {
     ) -> Result<()> {
         let document = valid.document().as_bytes();
         self.make_room(document.len())?;
+        // This checks the caller, and not the table: a damaged store may hold an `_id` twice.
+        invariant::check_in_tests(
+            || match old {
+                Some(old) => id_key(id_of(old.record.document)) == valid.id_key,
+                None => !matches!(table.locate(&valid.hashed_id(), Seq::LATEST), Ok(Some(_))),
+            },
+            "a put kills the version that has its _id",
+        );
         if let Some(old) = old {
             self.kill(old);
         }
-        // Recovery is left out, since it must also get through a store that is damaged.
-        invariant::check_in_tests(
-            || {
-                self.planned.is_none()
-                    || !matches!(table.locate(&valid.hashed_id(), Seq::LATEST), Ok(Some(_)))
-            },
-            "at most one version of an _id is not dead",
-        );
         Effect::Put { collection: table.def.id, order, document }.encode(&mut self.record);
         self.summary.load += document.len() as u64 + Memtable::OVERHEAD_BYTES;
         self.summary.grows = true;

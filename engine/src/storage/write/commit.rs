@@ -1,7 +1,7 @@
 //! The ordinary commit, in the order in which it happens.
 //!
-//! 1. [`begin_commit`](Committer::begin_commit) waits for the throttle, takes the writer lock, and
-//!    reads the clock. From then on the commit is pending in the timeline.
+//! 1. [`begin_commit`](Committer::begin_commit) calls the throttle, takes the writer lock, and reads
+//!    the clock. From then on the commit is pending in the timeline.
 //! 2. The caller plans its change on a [`Batch`]. Each effect is applied at once, under a commit
 //!    number that no reader has reached.
 //! 3. [`log_batch`](Committer::log_batch) appends the effects to the log as one record. If that
@@ -9,6 +9,9 @@
 //! 4. The writer lock is given up, and the commit waits for a sync. Other commits are planned and
 //!    appended meanwhile, and one sync serves them all.
 //! 5. The commit's number is published, and readers see all of its effects at once.
+//!
+//! With `Durability::Buffered` step 4 is left out, and the lock is given up after step 5. A commit
+//! that makes a new view, by changing the catalog or as an `Expire`, keeps the lock through both.
 
 use super::batch::{Batch, BatchState, CommitSummary};
 use super::writer::{Unflushed, Writer};

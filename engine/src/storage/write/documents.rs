@@ -162,7 +162,7 @@ impl Batch {
     fn evict_for(&mut self, reader: Reader<'_>, incoming: u64) -> Result<()> {
         let (table, id) = (reader.table, reader.def().id);
         let Some(cap) = table.def.cap else { return Ok(()) };
-        let (mut documents, mut bytes) = (table.parts.iter().map(Part::living))
+        let (mut documents, mut bytes) = (table.parts.iter().map(Part::not_dead))
             .fold((1, incoming), |(documents, bytes), part| {
                 (documents + u64::from(part.0), bytes + part.1)
             });

@@ -4,10 +4,21 @@
 //! says. The expiry becomes final when an `Expire` effect that covers it is in the log. From then
 //! on the version is *swept*: no clock, lifetime or restart brings it back, and it may be erased.
 //!
-//! The sweeper commits an `Expire` within a second. Whatever could bring a due document back before
-//! that commits one first: a change of the collection's definition (`definitions`), and a step back
-//! of the clock (`clock_step`). A write that takes a due document's key deletes it (`documents`).
-//! All of them go by the witnessed time, so a clock in doubt makes nothing final.
+//! An `Expire` is committed:
+//!
+//! - by the sweeper within a second, and when the store is closed;
+//! - before a flush and during an index build, so that neither copies what has expired;
+//! - before whatever could bring a due document back: a change of the collection's name, options or
+//!   indexes (`definitions`), and a step back of the clock (`clock_step`);
+//! - with the last of a collection's deliveries (`backlog`), which also run when the store is opened;
+//! - regularly by the primary of a replica set ([`Batch::mark_time`]).
+//!
+//! Each goes by the witnessed time, so it leaves alone what only a clock in doubt hides.
+//!
+//! The only other way to make an expiry final is to kill that one version. A delivery does so
+//! (`delivery`), and so does a write that takes its `_id` or a unique key (`documents`). While the
+//! clock is in doubt, so does a delete or update that matches it (`revocation`). A user's write goes
+//! by the wall clock, so it can end a hidden document that would otherwise have come back.
 
 use super::batch::Batch;
 use super::commit::{Caller, Committer};

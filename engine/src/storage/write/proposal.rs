@@ -63,7 +63,12 @@ pub(super) fn propose(
     match refusal {
         Some(refusal) => Err(refusal),
         None if effects.is_empty() && !summary.requires_consensus => Ok(()),
-        None => planning.consensus.commit(planning.base, effects),
+        None => {
+            // A store that has halted may have planned on a broken state. Its own log would refuse
+            // the commit, but the other members would not.
+            committer.files.check_writable()?;
+            planning.consensus.commit(planning.base, effects)
+        }
     }
 }
 

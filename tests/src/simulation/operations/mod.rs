@@ -87,7 +87,7 @@ pub const OPERATIONS: &[Operation] = &[
     row("sync", 8, NOTHING, World::sync),
     row("flush", 25, FLUSHER, World::flush),
     row("compactor round", 20, COMPACTOR, World::compactor_round),
-    row("route", 25, ID_MAPPER, World::map_ids),
+    row("map ids", 25, ID_MAPPER, World::map_ids),
     row("sweep", 12, ALL, World::sweep),
     row("wait for erasure", 3, ALL, World::wait_for_erasure),
     row("compact", 4, ALL, World::compact),

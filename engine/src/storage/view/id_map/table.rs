@@ -124,7 +124,7 @@ impl IdMap {
     /// is what shows them to readers.
     pub fn add(self: &Arc<Self>, mut hashes: Vec<u64>) -> Option<SegmentSlot> {
         let keys = hashes.len() as u64;
-        let slot = self.has_room(keys).then(|| self.take_lane(keys))??;
+        let slot = self.has_room(keys).then(|| self.take_slot(keys))??;
         // In the order of the buckets, which spares most walks of the page tables.
         hashes.sort_unstable_by_key(|hash| hash >> 52);
         let mut overflowed = 0;
@@ -145,7 +145,7 @@ impl IdMap {
         Some(slot)
     }
 
-    fn take_lane(self: &Arc<Self>, keys: u64) -> Option<SegmentSlot> {
+    fn take_slot(self: &Arc<Self>, keys: u64) -> Option<SegmentSlot> {
         let free = |slots: &[Use]| (1..=u8::MAX).find(|&n| slots[usize::from(n)] == Use::Free);
         let slots = self.state.lock().slots;
         let entries = slots.map(|u| if let Use::Held(n) | Use::Left(n) = u { n } else { 0 });

@@ -2,14 +2,14 @@
 
 use std::time::{Duration, Instant};
 
-pub(crate) struct Throttle {
+pub(crate) struct RateLimit {
     lines: u32,
     period: Duration,
     /// When the present period began, and how many lines it has had.
     spent: Option<(Instant, u32)>,
 }
 
-impl Throttle {
+impl RateLimit {
     /// So many lines in each period.
     pub const fn new(lines: u32, period: Duration) -> Self {
         Self { lines, period, spent: None }
@@ -34,7 +34,7 @@ mod tests {
 
     #[test]
     fn each_period_has_its_own_lines() {
-        let (mut throttle, start) = (Throttle::new(2, Duration::from_secs(60)), Instant::now());
+        let (mut throttle, start) = (RateLimit::new(2, Duration::from_secs(60)), Instant::now());
         let admitted = [0, 1, 2, 59, 60, 61, 62]
             .map(|second| throttle.admits("logins", start + Duration::from_secs(second)));
         assert_eq!(admitted, [true, true, false, false, true, true, false]);
