@@ -49,7 +49,7 @@ pub struct Inspection<T> {
     pub damage: Vec<Damage>,
 }
 
-/// What [`inspect`] finds.
+/// What [`inspect()`] finds.
 #[derive(Clone, Debug, Serialize)]
 #[serde(rename_all = "camelCase")]
 #[non_exhaustive]
