@@ -65,7 +65,7 @@ impl Work {
         }
     }
 
-    /// Whether closing a store does this work once more.
+    /// Whether `Engine::tidy_and_seal` does this work once more, so that a clean close ends its failures.
     fn is_repeated_by_closing(self) -> bool {
         match self {
             Self::Sweep | Self::Flush | Self::Compaction | Self::Sync | Self::DirectoryCheck => {

@@ -71,14 +71,15 @@
 //!
 //! - The **highest** time is the latest that anyone has read from the clock. Readers use it if the clock
 //!   steps back.
-//! - Every commit that was planned before the **settled** time has been published. See `view/timeline.rs`.
+//! - The **settled** time is the time up to which deadlines are certain, because every commit that was
+//!   planned before it has been published. See `view/timeline.rs`.
 //! - The **witnessed** time is the latest that the machine's boot clock agrees with. The clock is
 //!   **in doubt** while it is more than a minute ahead of that. See `witness`.
 //!
 //! # Locks
 //!
-//! A thread that holds one of these may take only those further down. Each is private to its owner, or
-//! in `write` to that folder.
+//! A thread that holds one of these may take only those further down. Each is private to its owner. The
+//! `Committer` shares its two with the other files in `write`.
 //!
 //! | Lock | Owner | Held |
 //! | --- | --- | --- |

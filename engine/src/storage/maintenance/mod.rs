@@ -26,12 +26,14 @@
 //!    clock, reaches files through the `Directory`, and reports damage as an error.
 //! 2. To change what the store holds, it calls [`Committer::commit`] as `Caller::Maintenance`. To move
 //!    parts around, it calls [`Committer::replace_view`].
-//! 3. It writes files only inside [`StoreFiles::change`], and then [`Maintenance::while_idle`] must
-//!    wait for it. If it has a lock, enter that in the lock order in `storage/mod.rs`.
-//! 4. Add a [`Work`](super::health::Work) for its failures. The compiler then asks for its name, which
-//!    `reports/stats.rs` lists for users, and whether closing the store repeats it.
-//! 5. Call it from a thread in `workers.rs`, inside [`Failures::attempt`], and add that thread to the
-//!    table in `docs/architecture.md`.
+//! 3. It writes files only inside [`StoreFiles::change`], which may run its closure twice. If it has a
+//!    lock, enter that in the lock order in `storage/mod.rs`. If it writes segments or the manifest,
+//!    add that lock to [`Maintenance::while_idle`], so that closing waits for it.
+//! 4. Add a [`Work`](super::health::Work) for its failures, and list its name in `reports/stats.rs`. If
+//!    closing the store should run it once more, call it from `tidy_and_seal` in `engine.rs`, and say so
+//!    in `Work::is_repeated_by_closing`.
+//! 5. Call it from a thread in `workers.rs`, inside [`Failures::attempt`], and enter it in the table of
+//!    threads in `docs/architecture.md`. A quick job may share another's thread and `Work`.
 //! 6. Add it to `Steps` in `engine/src/simulation.rs`. Then the crash simulation can run it, from a row
 //!    in `tests/src/simulation/operations/mod.rs`, and so can a test in `tests/tests/promises/`.
 

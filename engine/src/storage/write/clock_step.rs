@@ -51,8 +51,9 @@ pub(super) fn restart_time_and_lock<'a>(
         let view = committer.log_batch(&mut guard.writer, batch)?;
         return go_back(committer, guard, view, clock);
     }
-    // Nothing is final between a highest time that is in doubt and the time that readers are shown.
-    // So time can go back that far without an `Expire` or a delivery.
+    // If the highest time was in doubt, readers have gone back to an earlier one already. What only
+    // the doubted time had hidden is meant to come back, so the commit can go back as far as the
+    // readers without an `Expire` or a delivery.
     let shown = committer.timeline.time_to_show(guard.pending.now);
     if shown != guard.pending.now {
         guard = go_back(committer, guard, committer.timeline.view(), shown)?;

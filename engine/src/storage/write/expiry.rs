@@ -3,11 +3,14 @@
 //! A document that is past its deadline is *due*. Reads hide it, but only because of what the clock
 //! says. The expiry becomes final when an `Expire` effect that covers it is in the log. From then
 //! on the version is *swept*: no clock, lifetime or restart brings it back, and it may be erased.
+//! Like any commit, the `Expire` survives power loss once it is synced, which with
+//! `Durability::Buffered` is up to 100 ms later.
 //!
 //! An `Expire` is committed:
 //!
 //! - by the sweeper within a second, and when the store is closed;
-//! - before a flush and during an index build, so that neither copies what has expired;
+//! - during an index build, and before a flush unless the store is in a replica set, so that they
+//!   need not copy what has expired;
 //! - before whatever could bring a due document back: a change of the collection's name, options or
 //!   indexes (`definitions`), and a step back of the clock (`clock_step`);
 //! - with the last of a collection's deliveries (`backlog`), which also run when the store is opened;
