@@ -103,6 +103,9 @@ impl LogFile {
             fault(Error::damaged(&name, end, cause))?;
             goes_on = true;
         }
+        if synced > end {
+            fault(Error::damaged(&name, end, "a record vouches for more than the file's records"))?;
+        }
         let torn = bytes.iter().skip(end).any(|&byte| byte != 0);
         bytes.truncate(end);
         Ok(Self { number, bytes, synced, torn, next: goes_on.then(|| number.next()) })

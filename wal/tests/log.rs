@@ -146,3 +146,17 @@ fn a_newer_format_is_named() {
     dir.change(1, |bytes| bytes[8] = 9);
     assert!(matches!(dir.records(), Err(Error::NewerFormat { found: 9, .. })));
 }
+
+#[test]
+fn synced_records_after_a_seal_are_damage() {
+    let (sealed, log) = Dir::with_log();
+    log.rotate(log.prepare_next().unwrap()).unwrap();
+    let (dir, log) = Dir::with_log();
+    // An empty record is as long as a seal, so the others keep their offsets and checksums.
+    let end = append(&log, "").offset as usize;
+    ["one", "two"].into_iter().for_each(|text| commit(&log, text));
+    dir.change(1, |bytes| bytes[..end].copy_from_slice(&fs::read(sealed.file(1)).unwrap()[..end]));
+    fs::copy(sealed.file(2), dir.file(2)).unwrap();
+
+    assert!(matches!(dir.records(), Err(Error::Damaged { offset, .. }) if offset == end as u64));
+}

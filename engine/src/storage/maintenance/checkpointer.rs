@@ -12,6 +12,7 @@ use crate::storage::view::{Body, Part, Timeline, View};
 use crate::storage::write::Committer;
 use parking_lot::Mutex;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub struct Checkpointer {
     config: Arc<Config>,
@@ -49,10 +50,13 @@ impl Checkpointer {
     /// Brings the directory in line with the view.
     pub(super) fn checkpoint(&self) -> Result<()> {
         let (mut checkpointing, live) = (self.checkpointing.lock(), self.files.live());
-        if live.take_stale_manifest() {
+        let is_stale = live.take_stale_manifest();
+        if is_stale {
             self.replace_manifest(&mut checkpointing)
                 .inspect_err(|_| live.note_stale_manifest())?;
-            drop(checkpointing);
+        }
+        drop(checkpointing);
+        if is_stale {
             self.config.tuning.pause_at(Pause::Checkpointed);
         }
         // One file that cannot be removed must not hold up the erasure of others. So the failure is
@@ -62,9 +66,13 @@ impl Checkpointer {
     }
 
     /// Calls `look` with what the manifest on disk should be, and keeps it so meanwhile. Gives `None`
-    /// at once if a checkpoint is under way.
-    pub(super) fn unless_busy<T>(&self, look: impl FnOnce(Option<Digest>) -> T) -> Option<T> {
-        self.checkpointing.try_lock().map(|expected| look(*expected))
+    /// if a new manifest is still being written after `wait`.
+    pub(super) fn unless_busy<T>(
+        &self,
+        wait: Duration,
+        look: impl FnOnce(Option<Digest>) -> T,
+    ) -> Option<T> {
+        self.checkpointing.try_lock_for(wait).map(|expected| look(*expected))
     }
 
     fn replace_manifest(&self, on_disk: &mut Option<Digest>) -> Result<()> {

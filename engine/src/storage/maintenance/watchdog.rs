@@ -13,7 +13,10 @@ use parking_lot::Mutex;
 use std::collections::BTreeMap;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
+
+/// A checkpoint with nothing to write holds its lock for a moment too, and must not hide a loss.
+const WAIT_FOR_CHECKPOINT: Duration = Duration::from_millis(250);
 
 pub struct Watchdog {
     files: Arc<StoreFiles>,
@@ -77,11 +80,12 @@ impl Watchdog {
                 return Ok(Some(name));
             }
         }
-        let is_lost = self.checkpointer.unless_busy(|expected| -> Result<bool> {
-            let manifest =
-                self.unless_missing(Directory::MANIFEST, vfs.read(Directory::MANIFEST))?;
-            Ok(manifest.is_none_or(|file| expected.is_some_and(|own| own != Digest::of(&file))))
-        });
+        let is_lost =
+            self.checkpointer.unless_busy(WAIT_FOR_CHECKPOINT, |expected| -> Result<bool> {
+                let manifest =
+                    self.unless_missing(Directory::MANIFEST, vfs.read(Directory::MANIFEST))?;
+                Ok(manifest.is_none_or(|file| expected.is_some_and(|own| own != Digest::of(&file))))
+            });
         // A checkpoint that is under way is about to replace the manifest, whatever it is now.
         let Some(is_lost) = is_lost.transpose()? else { return Ok(None) };
         if is_lost {
