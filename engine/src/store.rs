@@ -128,6 +128,11 @@ impl Store {
         &self.0.engine
     }
 
+    /// The time that cursors' timeouts go by.
+    pub(crate) fn steady_now(&self) -> DateTime {
+        self.engine().timeline.steady_now()
+    }
+
     pub(crate) fn cursors(&self) -> &CursorRegistry {
         &self.0.cursors
     }

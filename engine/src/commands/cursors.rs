@@ -64,11 +64,7 @@ pub(super) fn open(
             command_bytes: request.arguments.bytes(),
             never_times_out,
         };
-        request.store.cursors().add(
-            opener,
-            results,
-            request.store.engine().timeline.steady_now(),
-        )?
+        request.store.cursors().add(opener, results, request.store.steady_now())?
     };
     Ok(cursor_reply(id, namespace, "firstBatch", batch))
 }
@@ -86,14 +82,14 @@ pub(super) fn get_more(request: &Request) -> Result<Reply> {
     let collection = arguments.required("collection", Arguments::string)?;
     let namespace = format!("{}.{collection}", request.database);
     let size = BatchSize::read(arguments)?.filter(|size| size.0 > 0);
-    let shared = store.cursors().get(id, &namespace, store.engine().timeline.steady_now())?;
+    let shared = store.cursors().get(id, &namespace, store.steady_now())?;
     let mut results = shared.lock();
     let batch = next_batch(request, &mut results, size.unwrap_or(BatchSize::UNLIMITED));
     let id = if results.has_ended() {
         store.cursors().remove(id);
         CursorId::default()
     } else {
-        store.cursors().touch(id, &results, store.engine().timeline.steady_now());
+        store.cursors().touch(id, &results, store.steady_now());
         id
     };
     Ok(cursor_reply(id, &namespace, "nextBatch", batch?))
@@ -116,10 +112,7 @@ pub(super) fn kill(request: &Request) -> Result<Reply> {
 
 pub(super) fn refresh_sessions(request: &Request) -> Result<Reply> {
     let sessions = request.arguments.required("refreshSessions", Arguments::documents)?;
-    request
-        .store
-        .cursors()
-        .refresh_sessions(&sessions, request.store.engine().timeline.steady_now());
+    request.store.cursors().refresh_sessions(&sessions, request.store.steady_now());
     Ok(Reply::new())
 }
 

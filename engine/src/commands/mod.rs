@@ -87,7 +87,7 @@ pub(crate) fn run_in_shared_commit(
 fn execute(request: Request) -> Result<RawDocumentBuf> {
     let store = request.store;
     store.engine().health.check_process()?;
-    store.cursors().close_idle(|| store.engine().timeline.steady_now());
+    store.cursors().close_idle(|| store.steady_now());
     names::check_database(request.database)?;
     if request.is_in_transaction() {
         transaction::admit(&request)?;

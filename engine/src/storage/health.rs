@@ -127,13 +127,7 @@ impl Health {
     }
 
     pub fn note_failure(&self, work: Work, error: Error) {
-        let segment = match &error {
-            Error::Damaged { file, .. } => {
-                file.file_name().and_then(|name| SegmentId::of_file(name.to_str()?))
-            }
-            _ => None,
-        };
-        let subject = segment.map_or(Subject::Attempt, Subject::Segment);
+        let subject = damaged_segment(&error).map_or(Subject::Attempt, Subject::Segment);
         self.note(Failed { work, subject, cause: error.for_log(), error, times: 1 });
     }
 
@@ -176,6 +170,12 @@ impl Health {
         failures.retain(|failed| !is_mended(&failed.subject));
         failures.clone()
     }
+}
+
+/// The segment in which `error` has found damage, if it is such an error.
+pub fn damaged_segment(error: &Error) -> Option<SegmentId> {
+    let Error::Damaged { file, .. } = error else { return None };
+    SegmentId::of_file(file.file_name()?.to_str()?)
 }
 
 impl From<Failed> for Failure {

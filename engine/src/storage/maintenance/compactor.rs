@@ -5,12 +5,12 @@ use super::checkpointer::Checkpointer;
 use super::rewrite_job::RewriteJob;
 use super::rewriter::Rewriter;
 use super::rewriter::{IndexRefusals, RewriteKind};
+use crate::Result;
 use crate::reports::Progress;
-use crate::storage::health::Health;
+use crate::storage::health::{Health, damaged_segment};
 use crate::storage::ids::{CollectionId, IndexId, SegmentId, Seq};
 use crate::storage::store_files::StoreFiles;
 use crate::storage::view::{Expired, Part, Table, Timeline};
-use crate::{Error, Result};
 use parking_lot::{Mutex, MutexGuard};
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -67,13 +67,9 @@ impl Compactor {
             if round.is_empty() {
                 return Ok(false);
             }
-            self.rewriter.rewrite(round, RewriteKind::Compaction).inspect_err(|error| {
-                if let Error::Damaged { file, .. } = error {
-                    damaged.extend(
-                        file.file_name().and_then(|name| SegmentId::of_file(name.to_str()?)),
-                    );
-                }
-            })?;
+            self.rewriter
+                .rewrite(round, RewriteKind::Compaction)
+                .inspect_err(|error| damaged.extend(damaged_segment(error)))?;
             self.checkpointer.checkpoint().map(|()| true)
         })
     }

@@ -10,7 +10,7 @@ pub use live::LiveFiles;
 use super::files::{Directory, DirectoryLock, Reserve};
 use super::invariant;
 use crate::{Error, Result};
-use ebbdb_wal::Log;
+use ebbdb_wal::{Log, LogPosition};
 use parking_lot::Mutex;
 
 pub struct StoreFiles {
@@ -58,8 +58,12 @@ impl StoreFiles {
 
     /// Makes every commit so far durable.
     pub fn sync(&self) -> Result<()> {
-        let log = self.log()?;
-        log.sync(log.end()).map_err(|error| self.dir.explain(error))
+        self.sync_through(self.log()?.end())
+    }
+
+    /// Makes the log durable as far as `end`.
+    pub fn sync_through(&self, end: LogPosition) -> Result<()> {
+        self.log()?.sync(end).map_err(|error| self.dir.explain(error))
     }
 
     /// Appends an empty record which says that the last commit is durable, if it is. Without that,

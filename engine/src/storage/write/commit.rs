@@ -231,9 +231,7 @@ impl Committer {
 
     pub(super) fn await_durable(&self, logged_to: Option<LogPosition>) -> Result<()> {
         match (self.config.durability, logged_to) {
-            (Durability::Sync, Some(end)) => {
-                self.files.log()?.sync(end).map_err(|error| self.files.dir().explain(error))
-            }
+            (Durability::Sync, Some(end)) => self.files.sync_through(end),
             _ => Ok(()),
         }
     }
