@@ -16,6 +16,7 @@ pub struct Options {
     erase_within: Duration,
     clock: Arc<dyn Clock>,
     pub(crate) boot_clock: Option<Arc<dyn BootClock>>,
+    compression: bool,
     read_only: bool,
     create: bool,
 }
@@ -27,6 +28,7 @@ impl Default for Options {
             erase_within: Duration::from_secs(60),
             clock: Arc::new(SystemClock),
             boot_clock: Some(Arc::new(SystemBootClock::default())),
+            compression: true,
             read_only: false,
             create: true,
         }
@@ -40,11 +42,18 @@ impl Options {
         Self { durability, ..self }
     }
 
-    /// How long after its deadline a document's bytes may stay in the directory: 60 s by default,
-    /// and at least 1 s. A shorter time costs more rewriting.
+    /// How long the bytes of a document may stay in the directory after it has expired or been deleted:
+    /// 60 s by default, and at least 1 s. A shorter time costs more writing.
     #[must_use]
     pub fn erase_within(self, erase_within: Duration) -> Self {
         Self { erase_within, ..self }
+    }
+
+    /// Whether the segments that are written from now on are compressed. By default they are, as far as
+    /// that gains anything. Either kind is always read.
+    #[must_use]
+    pub fn compression(self, compression: bool) -> Self {
+        Self { compression, ..self }
     }
 
     /// The clock that deadlines are compared with, instead of the system's. It is believed however
@@ -73,7 +82,8 @@ impl Options {
     }
 
     pub(crate) fn into_config(self, vfs: Arc<dyn Vfs>, tuning: Tuning) -> Result<Config> {
-        let Self { durability, erase_within, clock, boot_clock, read_only, create } = self;
+        let Self { durability, erase_within, clock, boot_clock, compression, read_only, create } =
+            self;
         if erase_within < Duration::from_secs(1) {
             let message = format!("erase_within is {erase_within:?}, and must be at least 1s");
             return Err(Error::refused(Code::INVALID_OPTIONS, message));
@@ -87,6 +97,7 @@ impl Options {
             boot_clock,
             durability,
             erase_within,
+            compression,
             read_only,
             create,
             compile,

@@ -3,6 +3,9 @@
 //! Only the feature `simulation` has this module, and it may change in any release.
 
 pub use crate::storage::{BootClock, BootId, Pause, Tuning, Uptime};
+use crate::storage::{Directory, Snapshot};
+use bson::RawDocumentBuf;
+use ebbdb_index::{Direction, KeyRange};
 
 use crate::offline::{Backup, Progress, Repair, Verification};
 use crate::storage::Work;
@@ -37,6 +40,35 @@ pub fn repair(
     crate::storage::repair(options.into_config(vfs, tuning)?, new, &mut drop)
 }
 
+/// Each document that can be unpacked from a file with this name and contents, live or not.
+pub fn unpacked(vfs: Arc<dyn Vfs>, name: &str, bytes: Vec<u8>) -> Result<Vec<Vec<u8>>> {
+    let config = Options::default().into_config(vfs, Tuning::TINY)?;
+    Ok(crate::storage::unpacked(&Directory { vfs: config.vfs }, name, bytes, config.compile))
+}
+
+/// One state of a store, held as a long query or a backup would hold it.
+pub struct HeldSnapshot(Snapshot);
+
+impl HeldSnapshot {
+    /// Every collection's documents, in the order of each of its indexes. Each scan is resumed once.
+    pub fn read_all(&self) -> Result<Vec<RawDocumentBuf>> {
+        let (everything, mut documents) = ([KeyRange::all()], Vec::new());
+        for reader in self.0.collections().filter_map(|def| self.0.table_by_id(def.id)) {
+            for index in reader.def().indexes.iter().filter(|index| index.is_ready()) {
+                let scan = |after| reader.scan(index.id, &everything, Direction::Ascending, after);
+                let mut first = scan(None)?;
+                documents.extend(first.next()?.map(|found| found.document.into_owned()));
+                let place = first.resume()?;
+                let mut rest = scan(place.as_ref())?;
+                while let Some(found) = rest.next()? {
+                    documents.push(found.document.into_owned());
+                }
+            }
+        }
+        Ok(documents)
+    }
+}
+
 /// What the background threads do.
 pub trait Steps {
     /// Records what is due in the log, and reclaims nothing.
@@ -63,6 +95,9 @@ pub trait Steps {
     fn check_directory(&self) -> Result<()>;
     /// As [`Store::backup`], onto another disk. `progress` is called between its steps.
     fn backup_to(&self, vfs: Arc<dyn Vfs>, progress: impl FnMut(Progress)) -> Result<Backup>;
+    /// The present state, with the documents that are due but not yet swept.
+    fn hold_snapshot(&self) -> Result<HeldSnapshot>;
+
     /// Starts the real threads.
     fn start_threads(&self) -> Result<()>;
     /// Ends the store as the death of its process would: nothing more is written.
@@ -118,6 +153,10 @@ impl Steps for Store {
 
     fn backup_to(&self, vfs: Arc<dyn Vfs>, progress: impl FnMut(Progress)) -> Result<Backup> {
         crate::storage::backup(self.engine(), vfs, progress)
+    }
+
+    fn hold_snapshot(&self) -> Result<HeldSnapshot> {
+        self.engine().snapshot_ignoring_clock().map(HeldSnapshot)
     }
 
     fn start_threads(&self) -> Result<()> {

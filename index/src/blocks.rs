@@ -64,12 +64,6 @@ impl<'a> Checked<'a> {
         Ok(bytes)
     }
 
-    /// The same bytes as [`Checked::get`], for a caller that does not use their values.
-    #[inline]
-    pub fn unverified(self, at: usize, len: usize) -> Option<&'a [u8]> {
-        self.file[self.blocks.stretch.clone()].get(at..)?.get(..len)
-    }
-
     /// The little-endian number at `at`.
     #[inline]
     pub fn u32(self, at: usize) -> Result<u32, Damage> {

@@ -78,12 +78,12 @@ pub struct KeyFilter {
 }
 
 impl KeyFilter {
-    /// Appends a filter for `keys` to `out`.
-    pub fn write<'k>(keys: impl ExactSizeIterator<Item = &'k [u8]>, out: &mut Vec<u8>) -> Self {
-        let blocks = keys.len().div_ceil(KEYS_PER_BLOCK).max(1) as u32;
+    /// Appends a filter for the keys with these [hashes](Probe::hash) to `out`.
+    pub fn write(hashes: impl ExactSizeIterator<Item = u64>, out: &mut Vec<u8>) -> Self {
+        let blocks = hashes.len().div_ceil(KEYS_PER_BLOCK).max(1) as u32;
         let at = out.len().next_multiple_of(BLOCK_LEN);
         out.resize(at + blocks as usize * BLOCK_LEN, 0);
-        for probe in keys.map(Probe::new) {
+        for probe in hashes.map(Probe::of_hash) {
             let (words, _) = out[at + probe.block_offset(blocks)..][..BLOCK_LEN].as_chunks_mut();
             for (word, mask) in words.iter_mut().zip(probe.mask) {
                 *word = (u64::from_le_bytes(*word) | mask).to_le_bytes();

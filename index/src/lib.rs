@@ -2,10 +2,11 @@
 //!
 //! [`Value`] reads BSON in place, [`encode_key`] turns values into bytes that sort as MongoDB sorts
 //! them, and [`KeyPattern`] gives a document's keys for one index. [`MutableTree`] holds keys in
-//! memory; [`FrozenTree`] and [`KeyFilter`] are read from a file's bytes through [`Blocks`].
+//! memory; [`Column`], [`Locator`] and [`KeyFilter`] are read from a file's bytes through [`Blocks`].
 
 mod blocks;
 mod builder;
+mod column;
 mod compare;
 mod decimal;
 mod filter;
@@ -20,15 +21,18 @@ mod value;
 
 pub use blocks::{Blocks, Checked, Damage};
 pub use builder::{DocumentBuilder, OwnedValue};
+pub use column::Column;
 pub use compare::{compare, type_rank};
 pub use decimal::Decimal;
 pub use filter::{FilterBlock, KeyFilter, Probe};
-pub use key::{Direction, Key, KeyRange, compare_keys, decode_date, encode_key};
-pub use locator::{Locator, Lookup};
+pub use key::{
+    Direction, Key, KeyRange, compare_keys, decode_date, encode_date, encode_key, first_value_len,
+};
+pub use locator::{Locator, Lookup, Slot};
 pub use number::Number;
 pub use object_id::new_object_id;
 pub use pattern::{KeyError, KeyPattern, Keys};
-pub use tree::{Entry, FrozenTree, MutableTree, Position, TreeCursor};
+pub use tree::{Entry, KeyedTree, MutableTree, Position, TreeCursor};
 pub use validate::{
     Invalid, MAX_DEPTH, MAX_DOCUMENT_BYTES, check_depth, validate, validate_within,
 };

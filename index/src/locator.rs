@@ -1,24 +1,33 @@
-//! A hash table from keys to where their records lie, read in place.
+//! A hash table from keys to two numbers that say where each lies, read in place.
 //!
-//! A search of a tree waits for memory five or six times, and this once. It holds no keys, only 12
-//! bits of each one's hash, so whoever follows a slot compares the key with the record's.
+//! A search of a tree waits for memory many times, and this once. It holds no keys, only 12 bits of
+//! each one's hash, so whoever follows a slot compares the key with the document's.
 //!
 //! ```text
-//! slot u64:  hash bits 12 | position 20 | offset 32        0 when empty
+//! slot u64:  hash bits 12 | small number 20 | large number 32        0 when empty
 //! ```
 
-use crate::{Checked, Damage, Position, Probe};
+use crate::{Checked, Damage, Probe};
 
 /// A key lies within this many slots of its home, or is left out. Keys that were chosen to collide
 /// therefore cost a search of the tree, and never a long walk.
 const MAX_WALK: usize = 32;
-const POSITION_BITS: u32 = 20;
+const SMALL_BITS: u32 = 20;
 
 /// Where a table lies.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Locator {
     at: usize,
     homes: usize,
+}
+
+/// What a table holds for one key.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Slot {
+    /// Below [`Slot::SMALL_LIMIT`].
+    pub small: u32,
+    /// Never 0.
+    pub large: u32,
 }
 
 /// What a table knows of a key.
@@ -32,49 +41,49 @@ pub enum Lookup<T> {
     Unknown,
 }
 
-impl Locator {
-    /// Positions are below this.
-    pub const MAX_KEYS: u32 = 1 << POSITION_BITS;
+impl Slot {
+    /// The small number is below this.
+    pub const SMALL_LIMIT: u32 = 1 << SMALL_BITS;
+}
 
+impl Locator {
     /// The table for `keys` keys that was written when its buffer had `len` bytes.
     pub fn after(len: usize, keys: usize) -> Self {
         Self { at: len.next_multiple_of(8), homes: keys + keys / 3 + 1 }
     }
 
-    /// Appends the table of the records with these hashes and offsets, in the order of their
-    /// positions. No offset is 0.
-    pub fn write(records: impl ExactSizeIterator<Item = (u64, u32)>, out: &mut Vec<u8>) {
-        assert!(records.len() <= Self::MAX_KEYS as usize, "the caller limits the number of keys");
-        let table = Self::after(out.len(), records.len());
+    /// Appends the table of the keys with these [hashes](Probe::hash).
+    pub fn write(keys: impl ExactSizeIterator<Item = (u64, Slot)>, out: &mut Vec<u8>) {
+        let table = Self::after(out.len(), keys.len());
         out.resize(table.at + 8 * (table.homes + table.walk()), 0);
         let (slots, _) = out[table.at..].as_chunks_mut();
-        for (position, (hash, offset)) in (0..).zip(records) {
+        for (hash, Slot { small, large }) in keys {
+            assert!(small < Slot::SMALL_LIMIT && large > 0, "the caller limits the numbers");
             let near = &mut slots[table.home(hash)..][..table.walk()];
             if let Some(free) = near.iter_mut().find(|slot| **slot == [0; 8]) {
-                let high = fingerprint(hash) << POSITION_BITS | position;
-                *free = (u64::from(high) << 32 | u64::from(offset)).to_le_bytes();
+                let high = fingerprint(hash) << SMALL_BITS | small;
+                *free = (u64::from(high) << 32 | u64::from(large)).to_le_bytes();
             }
         }
     }
 
-    /// Offers `check` the position and offset of each record that may have the key, until it
-    /// takes one.
+    /// Offers `check` each slot that may be the key's, until it takes one.
     #[inline]
     pub fn find<T>(
         &self,
         bytes: Checked<'_>,
         probe: &Probe,
-        mut check: impl FnMut(Position, u32) -> Option<T>,
+        mut check: impl FnMut(Slot) -> Option<T>,
     ) -> Result<Lookup<T>, Damage> {
         let hash = probe.hash();
         let (slots, _) = bytes.get(self.at + 8 * self.home(hash), 8 * self.walk())?.as_chunks();
         for slot in slots.iter().map(|slot| u64::from_le_bytes(*slot)) {
-            let (high, offset) = ((slot >> 32) as u32, slot as u32);
+            let (high, large) = ((slot >> 32) as u32, slot as u32);
             if slot == 0 {
                 return Ok(Lookup::Absent);
             }
-            if high >> POSITION_BITS == fingerprint(hash)
-                && let Some(found) = check(Position(high % Self::MAX_KEYS), offset)
+            if high >> SMALL_BITS == fingerprint(hash)
+                && let Some(found) = check(Slot { small: high % Slot::SMALL_LIMIT, large })
             {
                 return Ok(Lookup::Found(found));
             }

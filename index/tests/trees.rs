@@ -1,21 +1,17 @@
-//! The trees against `BTreeMap` and `BTreeSet`, and the filter and checksums that go with them.
+//! The tree against `BTreeSet`, and the columns, filters, locators and checksums of a segment.
 #![allow(clippy::unwrap_used)]
 
 use ebbdb_index::{
-    Blocks, Direction, Entry, FrozenTree, KeyFilter, Locator, Lookup, MutableTree, Position, Probe,
+    Blocks, Column, Direction, Entry, KeyFilter, Locator, Lookup, MutableTree, Position, Probe,
+    Slot,
 };
-use proptest::collection::{btree_map, vec};
+use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(7), failure_persistence: None, ..Config::default() }
-}
-
-/// Few distinct bytes, so that keys share prefixes and heads tie.
-fn key() -> impl Strategy<Value = Vec<u8>> {
-    vec(prop::sample::select(vec![0, 1, 0xff]), 0..14)
 }
 
 fn seal(mut bytes: Vec<u8>) -> (Vec<u8>, Blocks) {
@@ -25,44 +21,23 @@ fn seal(mut bytes: Vec<u8>) -> (Vec<u8>, Blocks) {
     (bytes, blocks)
 }
 
-fn freeze(entries: &[(Vec<u8>, Position)]) -> (FrozenTree, Vec<u8>, Blocks) {
+fn column_of(numbers: &[u64]) -> (Column, Vec<u8>, Blocks) {
     let mut bytes = vec![9; 5];
-    let tree = FrozenTree::write(entries.iter().map(|(key, at)| (&key[..], *at)), &mut bytes);
+    let column = Column::write(numbers.iter().copied(), &mut bytes);
     let (bytes, blocks) = seal(bytes);
-    (FrozenTree::from_description(tree.description()).unwrap(), bytes, blocks)
+    (Column::from_description(column.description()).unwrap(), bytes, blocks)
 }
 
 proptest! {
     #![proptest_config(seeded(60))]
 
     #[test]
-    fn the_frozen_tree_agrees_with_a_btreemap(
-        repeats in btree_map(key(), 1..12u32, 0..500),
-        prefix in key(),
-        width in prop::option::of(1..12usize),
-        probes in vec(key(), 60),
-    ) {
-        let shaped = |key: &[u8]| {
-            let mut key = key.to_vec();
-            key.resize(width.unwrap_or(key.len()), 0);
-            [&prefix[..], &key].concat()
-        };
-        let model: BTreeMap<_, _> = repeats.iter().map(|(key, n)| (shaped(key), *n)).collect();
-        let entries: Vec<_> = (model.iter())
-            .flat_map(|(key, &n)| (0..n).map(|i| (key.clone(), Position(i))))
-            .collect();
-        let (tree, bytes, blocks) = freeze(&entries);
-        let bytes = blocks.over(&bytes);
-
-        prop_assert_eq!(tree.len(), entries.len());
-        for (rank, (key, position)) in entries.iter().enumerate() {
-            prop_assert_eq!(tree.entry(bytes, rank).unwrap(), (&key[..], *position));
-        }
-        let present = model.keys().step_by(7).cloned();
-        for probe in probes.iter().flat_map(|key| [key.clone(), shaped(key)]).chain(present) {
-            let below: u32 = model.range(..probe.clone()).map(|(_, n)| n).sum();
-            prop_assert_eq!(tree.rank(bytes, &probe).unwrap(), below as usize);
-        }
+    fn a_column_gives_its_numbers_back(base: u64, bits in 0..64u32, numbers in vec(any::<u64>(), 0..900)) {
+        let numbers: Vec<_> = numbers.iter().map(|n| base.saturating_add(n % (1 << bits))).collect();
+        let (column, bytes, blocks) = column_of(&numbers);
+        let read = (0..=numbers.len()).map(|n| column.get(blocks.over(&bytes), n).ok());
+        prop_assert!(read.eq(numbers.iter().copied().map(Some).chain([None])));
+        prop_assert!(bytes.len() <= 13 + numbers.len() * bits.div_ceil(8) as usize);
     }
 
     #[test]
@@ -95,17 +70,24 @@ proptest! {
 }
 
 #[test]
+fn numbers_that_are_equal_or_count_up_take_no_room() {
+    for numbers in [vec![250; 1000], (0..1000).collect()] {
+        let (column, bytes, blocks) = column_of(&numbers);
+        assert_eq!((bytes.len(), column.get(blocks.over(&bytes), 999)), (9, Ok(numbers[999])));
+    }
+}
+
+#[test]
 fn a_flipped_bit_gives_damage_or_the_right_answer() {
-    let entries: Vec<_> =
-        (0..2000).map(|n| (format!("{n:05}").into_bytes(), Position(n))).collect();
-    let (tree, bytes, _) = freeze(&entries);
+    let numbers: Vec<_> = (0..4000).map(|n| n * n).collect();
+    let (column, bytes, _) = column_of(&numbers);
     let stretch = 0..bytes.len() - 4 * bytes.len().div_ceil(4096);
     for at in (0..bytes.len()).step_by(97) {
         let mut bytes = bytes.clone();
         bytes[at] ^= 1;
         let blocks = Blocks::new(stretch.clone(), bytes.len()).unwrap();
-        for (rank, (key, _)) in entries.iter().enumerate().step_by(50) {
-            assert_eq!(tree.rank(blocks.over(&bytes), key).unwrap_or(rank), rank);
+        for (n, &number) in numbers.iter().enumerate().step_by(50) {
+            assert_eq!(column.get(blocks.over(&bytes), n).unwrap_or(number), number);
         }
         assert_eq!(blocks.over(&bytes).damaged_blocks().count(), 1);
     }
@@ -116,7 +98,7 @@ fn the_filter_passes_every_key_and_few_others() {
     let keys: Vec<_> = (0..40_000u32).map(u32::to_be_bytes).collect();
     let (present, absent) = keys.split_at(20_000);
     let mut bytes = Vec::new();
-    let filter = KeyFilter::write(present.iter().map(|key| &key[..]), &mut bytes);
+    let filter = KeyFilter::write(present.iter().map(|key| Probe::new(key).hash()), &mut bytes);
     let (bytes, blocks) = seal(bytes);
     let passes =
         |key: &&[u8; 4]| filter.may_contain(blocks.over(&bytes), &Probe::new(*key)).unwrap();
@@ -132,10 +114,11 @@ fn the_locator_finds_each_key_or_says_that_it_left_it_out() {
         [(Vec::from_iter(probes.take(200)), true), (colliding.take(200).collect(), false)]
     {
         let mut bytes = vec![9; 5];
-        Locator::write(probes.iter().map(|probe| (probe.hash(), 77)), &mut bytes);
+        let slot = |n: usize| (probes[n].hash(), Slot { small: n as u32, large: 77 });
+        Locator::write((0..probes.len()).map(slot), &mut bytes);
         let (bytes, blocks) = seal(bytes);
         let find = |probe, own| {
-            let check = |position, offset| (position == Position(own)).then_some(offset);
+            let check = |Slot { small, large }| (small == own).then_some(large);
             Locator::after(5, probes.len()).find(blocks.over(&bytes), probe, check).unwrap()
         };
         let answers: Vec<_> = probes.iter().zip(0..).map(|(probe, own)| find(probe, own)).collect();

@@ -34,7 +34,10 @@ impl LogNumber {
     /// Whether `bytes` are no more than this file's header, or what a crash left of it.
     pub fn is_blank(self, bytes: &[u8]) -> bool {
         let ours = |(byte, written): (&u8, u8)| *byte == 0 || *byte == written;
-        bytes.len() <= Header::LEN && bytes.iter().zip(self.header()).all(ours)
+        let header = |version| Header { magic: MAGIC, flags: 0, number: self.0 }.encode_as(version);
+        bytes.len() <= Header::LEN
+            && (1..=crate::FORMAT_VERSION)
+                .any(|version| bytes.iter().zip(header(version)).all(ours))
     }
 
     pub(crate) fn header(self) -> [u8; Header::LEN] {

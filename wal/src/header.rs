@@ -2,8 +2,9 @@
 
 use crate::{Error, Result};
 
-/// The version of every file format. It changes for all of them at once.
-pub const FORMAT_VERSION: u32 = 1;
+/// The version that files are written in. It changes for all kinds of file at once, and every earlier
+/// one can be read.
+pub const FORMAT_VERSION: u32 = 2;
 
 /// What a file says of itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,9 +23,13 @@ impl Header {
 
     /// The header's bytes.
     pub fn encode(&self) -> [u8; Self::LEN] {
+        self.encode_as(FORMAT_VERSION)
+    }
+
+    pub(crate) fn encode_as(&self, version: u32) -> [u8; Self::LEN] {
         let mut bytes = [0; Self::LEN];
         bytes[..8].copy_from_slice(&self.magic);
-        bytes[8..12].copy_from_slice(&FORMAT_VERSION.to_le_bytes());
+        bytes[8..12].copy_from_slice(&version.to_le_bytes());
         bytes[12..16].copy_from_slice(&self.flags.to_le_bytes());
         bytes[16..24].copy_from_slice(&self.number.to_le_bytes());
         let checksum = crc32fast::hash(&bytes[..28]);
@@ -38,6 +43,11 @@ impl Header {
         header.is_some_and(|header| header[28..] == crc32fast::hash(&header[..28]).to_le_bytes())
     }
 
+    /// The format version that the header at the start of `bytes` states, unchecked.
+    pub fn version(bytes: &[u8]) -> Option<u32> {
+        Some(u32::from_le_bytes(*bytes.get(8..)?.first_chunk()?))
+    }
+
     /// Checks that `file` begins with a header of this `magic` and `number`, and gives its flags.
     pub fn check(file: &str, bytes: &[u8], magic: [u8; 8], number: u64) -> Result<u32> {
         let Some(bytes) = bytes.first_chunk::<{ Self::LEN }>() else {
@@ -49,7 +59,7 @@ impl Header {
             return Err(Error::NewerFormat { file: file.to_owned(), found: word(8) });
         }
         let flags = word(12);
-        if *bytes != (Self { magic, flags, number }).encode() {
+        if *bytes != (Self { magic, flags, number }).encode_as(word(8).clamp(1, FORMAT_VERSION)) {
             return Err(Error::damaged(file, 0, "the header is not this file's"));
         }
         Ok(flags)

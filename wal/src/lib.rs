@@ -8,6 +8,7 @@ mod error;
 mod frame;
 mod header;
 mod log;
+mod mapping;
 mod replay;
 mod vfs;
 
@@ -16,5 +17,6 @@ pub use error::{Error, Result};
 pub use frame::{Frame, LogNumber, LogRecord};
 pub use header::{FORMAT_VERSION, Header};
 pub use log::{Log, LogPosition, NextFile};
+pub use mapping::{Access, Mapping};
 pub use replay::Replay;
-pub use vfs::{LockMode, Mapping, Vfs, VfsFile};
+pub use vfs::{LockMode, Vfs, VfsFile};

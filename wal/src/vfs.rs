@@ -1,8 +1,10 @@
 //! The seam through which every file is reached, so that tests can lose power.
 
+use crate::Mapping;
 use std::any::Any;
 use std::fmt::Debug;
 use std::io;
+use std::ops::Range;
 use std::path::PathBuf;
 use std::time::SystemTime;
 
@@ -19,6 +21,10 @@ pub trait Vfs: Debug + Send + Sync {
 
     /// The names in the directory, in no particular order.
     fn list(&self) -> io::Result<Vec<String>>;
+
+    /// The files and folders in a folder of the directory, whose path is empty or ends with `/`. So does
+    /// the name of each folder in it. [`Vfs::read`] takes such paths too. Sockets and the like are left out.
+    fn list_folder(&self, folder: &str) -> io::Result<Vec<String>>;
 
     /// Locks the directory through the file `name` until the result is dropped.
     ///
@@ -40,11 +46,19 @@ pub trait Vfs: Debug + Send + Sync {
     /// Reads a whole file.
     fn read(&self, name: &str) -> io::Result<Vec<u8>>;
 
-    /// Maps a file that will never be written again.
+    /// Maps a file whose length will not change. The map shows the zeros that are later written
+    /// over parts of it.
     fn map(&self, name: &str) -> io::Result<Mapping>;
 
     /// The length of a file in bytes.
     fn len(&self, name: &str) -> io::Result<u64>;
+
+    /// The space that all files take on the disk, those in folders included. Holes take none.
+    fn allocated_bytes(&self) -> io::Result<u64>;
+
+    /// Whether a file has a second name, as in a copy that was made with `cp -al`. A change to it
+    /// would then change that copy too.
+    fn has_other_names(&self, name: &str) -> io::Result<bool>;
 
     /// When a file was last changed, if the disk keeps such times. For the empty name, when a name
     /// was last added or removed.
@@ -71,6 +85,10 @@ pub trait VfsFile: Send + Sync {
     /// Grows the file to at least `len` bytes that really occupy the disk.
     fn allocate(&self, len: u64) -> io::Result<()>;
 
+    /// Makes the bytes in `range` zeros, and says whether the file system has taken their space
+    /// back. Like a write, it is durable after a sync.
+    fn punch_hole(&self, range: Range<u64>) -> io::Result<bool>;
+
     /// Makes the file's bytes and length durable.
     ///
     /// After a failure the unsynced bytes may be lost although reads still show them and a second
@@ -88,32 +106,4 @@ pub enum LockMode {
     Shared,
     /// Nobody.
     Exclusive,
-}
-
-/// The bytes of a sealed file, readable in place.
-pub struct Mapping(Source);
-
-enum Source {
-    File(memmap2::Mmap),
-    Memory(Box<dyn AsRef<[u8]> + Send + Sync>),
-}
-
-impl Mapping {
-    /// A mapping for a disk that lives in memory. Dropping it drops `bytes`.
-    pub fn in_memory(bytes: impl AsRef<[u8]> + Send + Sync + 'static) -> Self {
-        Self(Source::Memory(Box::new(bytes)))
-    }
-
-    pub(crate) fn of_file(map: memmap2::Mmap) -> Self {
-        Self(Source::File(map))
-    }
-
-    /// The whole file.
-    #[inline]
-    pub fn bytes(&self) -> &[u8] {
-        match &self.0 {
-            Source::File(map) => map,
-            Source::Memory(bytes) => (**bytes).as_ref(),
-        }
-    }
 }

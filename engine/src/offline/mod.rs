@@ -1,19 +1,22 @@
 //! Looking at, checking and copying a store that no program has open for writing.
 //!
-//! Each call takes a shared lock and changes nothing in the store, so it works on a read-only
-//! directory. The reports are plain data, and serialize with serde.
+//! Each call but [`grep()`] takes a shared lock. None changes anything in the store, so they work on a
+//! read-only directory. The reports are plain data, and serialize with serde.
 
 mod backup;
+mod grep;
 mod inspect;
 mod repair;
 mod target;
 mod verify;
 
 pub use crate::reports::{
-    Backup, Damage, Misfit, Progress, Repair, RepairedCollection, SetAside, Verification,
+    Backup, Damage, Misfit, Occurrence, Progress, Repair, RepairedCollection, Search, SetAside,
+    Unsearched, Verification,
 };
 pub(crate) use backup::back_up;
 pub use backup::backup;
+pub use grep::grep;
 pub use inspect::*;
 pub use repair::repair;
 pub use target::{outside, prepare_target};

@@ -20,7 +20,7 @@ pub(crate) fn get<T>(
     let key = id_key(id);
     target.access.read(|snapshot| {
         let Some(reader) = snapshot.table(target.namespace) else { return Ok(None) };
-        reader.get(&key)?.map(|found| decode(found.document)).transpose()
+        reader.get(&key)?.map(|found| decode(&found.document)).transpose()
     })
 }
 
@@ -34,8 +34,8 @@ pub(crate) fn find_one<T>(
         let Some(reader) = snapshot.table(target.namespace) else { return Ok(None) };
         let context = context_at(snapshot.now());
         Search::new(reader, selection, context).first(|found| match projection {
-            Some(shape) => decode(&shape.apply(found.document, &selection.filter, &context)?),
-            None => decode(found.document),
+            Some(shape) => decode(&shape.apply(&found.document, &selection.filter, &context)?),
+            None => decode(&found.document),
         })
     })
 }
@@ -70,7 +70,7 @@ pub(crate) fn distinct(
         let search = Search::new(reader, selection, context_at(snapshot.now()));
         let (mut values, mut seen, mut bytes) = (Vec::new(), ValueSet::default(), 0);
         search.in_any_order(&search.plan()?.path, |found| {
-            distinct_values(found.document, path, &mut |value| {
+            distinct_values(&found.document, path, &mut |value| {
                 if seen.insert(value) {
                     bytes += value.payload().len() + ELEMENT_OVERHEAD_BYTES;
                     values.push(value.to_owned());

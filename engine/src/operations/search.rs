@@ -87,11 +87,20 @@ pub(super) struct Search<'a> {
     context: Context,
     examined: Cell<u64>,
     defers_errors: bool,
+    /// How many documents the caller means to take, if it knows better than the selection.
+    wanted: Cell<Option<u64>>,
 }
 
 impl<'a> Search<'a> {
     pub fn new(reader: Reader<'a>, selection: &'a Selection, context: Context) -> Self {
-        Self { reader, selection, context, examined: Cell::new(0), defers_errors: false }
+        Self {
+            reader,
+            selection,
+            context,
+            examined: Cell::new(0),
+            defers_errors: false,
+            wanted: Cell::new(None),
+        }
     }
 
     /// Takes a document on which the filter fails as a match. Among candidates it may have
@@ -123,10 +132,10 @@ impl<'a> Search<'a> {
         let mut key = Vec::new();
         self.in_any_order(path, |found| {
             key.clear();
-            sort.key(found.document, &mut key)?;
+            sort.key(&found.document, &mut key)?;
             // Storage order changes at each compaction, and pages of ties must not.
             let id_start = key.len();
-            encode_key(id_of(found.document), Direction::Ascending, &mut key);
+            encode_key(id_of(&found.document), Direction::Ascending, &mut key);
             if sorter.wants(&key) {
                 sorter.push(key.clone(), key[id_start..].into(), key.len() - id_start)?;
             }
@@ -181,6 +190,7 @@ impl<'a> Search<'a> {
     pub fn first<T>(&self, take: impl FnOnce(Found) -> Result<T>) -> Result<Option<T>> {
         let mut to_skip = self.selection.skip;
         let route = self.route(Some(to_skip.saturating_add(1)))?;
+        self.wanted.set(Some(to_skip.saturating_add(1)));
         let (mut take, mut taken) = (Some(take), None);
         self.walk(&route, None, |found| {
             if to_skip > 0 {
@@ -223,13 +233,14 @@ impl<'a> Search<'a> {
                 matched += 1;
                 visit(found)
             };
+            let id = (gather_at == Some(passed + 1)).then(|| id_key(id_of(&found.document)));
             if !self.offer(found, scan.is_exact, &mut counting)? {
                 return Ok(documents.resume()?.map(Bookmark::After));
             }
             passed += 1;
-            if gather_at == Some(passed)
+            if let Some(id) = id
                 && matched < passed / 16
-                && let Some(ids) = self.gather(&id_key(id_of(found.document)))?
+                && let Some(ids) = self.gather(&id)?
             {
                 return self.among(&ids, 0, visit);
             }
@@ -239,7 +250,11 @@ impl<'a> Search<'a> {
 
     /// How many documents a walk is likely to pass.
     fn expected(&self) -> usize {
-        self.selection.needed().and_then(|needed| needed.try_into().ok()).unwrap_or(usize::MAX)
+        self.wanted
+            .get()
+            .or(self.selection.needed())
+            .and_then(|needed| needed.try_into().ok())
+            .unwrap_or(usize::MAX)
     }
 
     /// After how many documents a walk in `_id` order should think of gathering.
@@ -254,7 +269,7 @@ impl<'a> Search<'a> {
     fn gather(&self, last: &[u8]) -> Result<Option<Gathered>> {
         let (mut ids, mut bytes) = (Vec::new(), 0);
         self.in_any_order(&Path::Everything, |found| {
-            let id = id_key(id_of(found.document));
+            let id = id_key(id_of(&found.document));
             if *id > *last {
                 bytes += id.len() + ID_OVERHEAD_BYTES;
                 ids.push(Box::from(&*id));
@@ -274,21 +289,21 @@ impl<'a> Search<'a> {
         scan: &IndexScan,
         after: Option<&Resume>,
         horizon: &Horizon,
-        is_owed: impl Fn(Found) -> Result<bool>,
+        is_owed: impl Fn(&Found) -> Result<bool>,
     ) -> Result<(Bookmark, Option<Resume>)> {
         let documents = self.reader.scan(scan.index, &scan.ranges, scan.direction, after)?;
         let mut documents = documents.of_whole_keys(scan.whole_keys).since(horizon);
         let (mut ids, mut bytes) = (Vec::new(), 0);
         let mut list = |found: Found| {
-            if is_owed(found)? {
-                let id = id_key(id_of(found.document));
+            if is_owed(&found)? {
+                let id = id_key(id_of(&found.document));
                 bytes += id.len() + ID_OVERHEAD_BYTES;
                 ids.push(Box::from(&*id));
             }
             Ok(bytes <= MAX_GATHERED_BYTES)
         };
         while let Some(found) = documents.next()? {
-            if horizon.may_be_new(found) && !self.offer(found, scan.is_exact, &mut list)? {
+            if horizon.may_be_new(&found) && !self.offer(found, scan.is_exact, &mut list)? {
                 return Ok((Bookmark::Among(ids.into(), 0), documents.resume()?));
             }
         }
@@ -337,7 +352,7 @@ impl<'a> Search<'a> {
         if is_match {
             return visit(found);
         }
-        match self.selection.filter.matches(found.document, &self.context) {
+        match self.selection.filter.matches(&found.document, &self.context) {
             Ok(false) => Ok(true),
             Err(failure) if !self.defers_errors => Err(failure),
             _ => visit(found),

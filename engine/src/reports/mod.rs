@@ -4,6 +4,7 @@ mod backup;
 mod damage;
 mod log;
 mod repair;
+mod search;
 mod segments;
 pub mod stats;
 mod verification;
@@ -12,6 +13,7 @@ pub use backup::Backup;
 pub use damage::Damage;
 pub use log::{LogEffect, LogFile, LogRecordSummary, Standing};
 pub use repair::{Misfit, Repair, RepairedCollection, SetAside};
+pub use search::{Occurrence, Search, Unsearched};
 pub use segments::{SegmentSummary, UnreadableSegment};
 pub use verification::Verification;
 

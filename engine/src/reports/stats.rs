@@ -21,6 +21,8 @@ pub struct Stats {
     pub failures: Vec<Failure>,
     /// All collections together. Its erasure lag also covers files that wait to be removed.
     pub total: Usage,
+    /// The space that the whole directory takes on the disk: segments, log, reserve and all else.
+    pub directory_bytes: u64,
     /// Each collection, in the order of their names.
     pub collections: Vec<CollectionStats>,
     /// What has happened since the store was opened.
@@ -88,18 +90,18 @@ pub struct Usage {
     pub expired: Amount,
     /// Versions that were deleted or overwritten and are not yet erased.
     pub dead: Amount,
-    /// What `erase_within` applies to: the expired, and those of the dead that are past their
-    /// deadline.
+    /// What `erase_within` applies to: the expired, and all of the dead but those that a later deadline
+    /// has replaced and whose own has yet to come.
     pub backlog: Amount,
-    /// How long the oldest version in the backlog has waited since its deadline, or since its
-    /// commit if it was written to the log after that. Zero if there is none.
+    /// How long the oldest version in the backlog has waited: since it was deleted or overwritten, since
+    /// its deadline, or since its commit if it was written to the log after that. Zero if there is none.
     #[serde(rename = "erasureLagMillis", serialize_with = "millis")]
     pub erasure_lag: Duration,
     /// The earliest deadline of a live document.
     pub next_deadline: Option<DateTime>,
-    /// The number of segment files.
+    /// The number of segments. Small ones share a file.
     pub segments: u64,
-    /// Their size, index entries included.
+    /// The space that they take, index entries included.
     pub segment_bytes: u64,
     /// The share of that size which index entries take.
     pub index_bytes: u64,
@@ -142,6 +144,10 @@ pub struct Activity {
     pub rewrites: u64,
     /// Segments that were removed without a copy, because nothing in them was left.
     pub unlinks: u64,
+    /// Versions that were erased in place.
+    pub versions_blanked: u64,
+    /// The zeros that were written for that. Holes take no writing.
+    pub zero_bytes_written: u64,
     /// The size of all commits.
     pub log_bytes_written: u64,
     /// The size of the segments that flushes and rewrites made.

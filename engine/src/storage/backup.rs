@@ -7,8 +7,8 @@
 use super::engine::Engine;
 use super::files::{Directory, FileKind};
 use super::ids::SegmentId;
-use super::maintenance::RewriteJob;
-use super::manifest::{Manifest, SegmentEntry};
+use super::maintenance::{Destination, RewriteJob};
+use super::manifest::{FileEntry, Manifest, SegmentEntry};
 use super::system_collections::SystemCollection;
 use super::view::{Expired, Moment};
 use crate::Result;
@@ -47,15 +47,17 @@ fn fill(engine: &Engine, target: &Directory, mut progress: impl FnMut(Progress))
         (inspect::clock_doubt(engine), engine.timeline.witness().confirm(moment.now));
     let view = Guard::from_inner(Guard::into_inner(moment.view));
     let moment = Moment { view, now, ..moment };
-    let (policy, tables) = (
-        engine.maintenance.rewriter.policy(&moment),
-        moment.view.tables.values().filter(|table| !SystemCollection::is(&table.def)),
-    );
-    let total = tables.clone().flat_map(|table| &table.parts).map(|p| u64::from(p.len())).sum();
+    let tables = moment.view.tables.values().filter(|table| !SystemCollection::is(&table.def));
+    let tables: Vec<_> = tables.collect();
+    let total = tables.iter().flat_map(|table| &table.parts).map(|p| u64::from(p.len())).sum();
     let (mut done, mut last_segment, mut collections) = (0, SegmentId(0), Vec::new());
-    let mut expired = 0;
+    let mut new_id = || {
+        last_segment.0 += 1;
+        engine.health.check_open().map(|()| last_segment)
+    };
+    let (mut destination, mut expired) = (Destination::new(target, &engine.config, &mut new_id), 0);
     for table in tables {
-        let (mut segments, split_rule) = (Vec::new(), policy.split_rule_of_copy(table, &[]));
+        let mut segments = Vec::new();
         // What has yet to be delivered comes along, and is delivered when the copy is opened.
         let left_out = if table.def.expire_into.is_some() {
             Expired::ByLog
@@ -63,14 +65,15 @@ fn fill(engine: &Engine, target: &Directory, mut progress: impl FnMut(Progress))
             Expired::ByClock(moment.now)
         };
         for part in &table.parts {
-            let job = RewriteJob::new(table, vec![part.clone()], &moment, split_rule);
-            let name = || {
-                last_segment.0 += 1;
-                engine.health.check_open().map(|()| last_segment)
-            };
+            let job = RewriteJob::new(table, vec![part.clone()], &moment);
             // Only an unfinished index can refuse a document, and its build meets that again.
-            let copied = job.copy(left_out, target, name, &mut Vec::new())?;
-            segments.extend(copied.outputs.iter().map(|file| SegmentEntry::fresh(file)));
+            let copied = job.copy(left_out, &mut destination, &mut Vec::new())?;
+            segments.extend(
+                copied
+                    .outputs
+                    .into_iter()
+                    .map(|it| SegmentEntry::fresh(it.file, it.place, it.documents)),
+            );
             // A damaged tree spoils only this count, since the copy has new ones.
             let kept = |expired| part.count(&table.def, moment.seq, expired).ok();
             let live = kept(Expired::ByLog).zip(kept(left_out));
@@ -81,22 +84,24 @@ fn fill(engine: &Engine, target: &Directory, mut progress: impl FnMut(Progress))
         collections.push((Arc::clone(&table.def), segments));
     }
 
+    destination.finish()?;
+    let files =
+        destination.files.into_iter().map(|(id, len)| (id, FileEntry { len, wiped: 0 })).collect();
     let (first_log, next_catalog_id) = (Directory::FIRST_LOG, moment.view.next_catalog_id);
     Log::create(Arc::clone(&target.vfs), first_log).map_err(|error| target.explain(error))?;
     let next_segment = SegmentId(last_segment.0 + 1);
-    let manifest = Manifest { first_log, next_segment, next_catalog_id, collections };
+    let manifest = Manifest { first_log, next_segment, next_catalog_id, files, collections };
     let manifest_bytes = manifest.write(target)?.len;
     engine.timeline.witness().copy_to(target)?;
     target.end_copy()?;
 
-    let segments = || manifest.collections.iter().flat_map(|(_, segments)| segments);
     Ok(Backup {
         as_of: moment.now.into(),
         clock_doubt,
         collections: manifest.collections.len() as u64,
-        documents: segments().map(|segment| u64::from(segment.documents)).sum(),
+        documents: manifest.segments().map(|segment| u64::from(segment.documents)).sum(),
         expired,
-        bytes: manifest_bytes + segments().map(|segment| segment.file_len).sum::<u64>(),
+        bytes: manifest_bytes + manifest.files.values().map(|file| file.len as u64).sum::<u64>(),
     })
 }
 

@@ -2,6 +2,7 @@
 
 use super::invariant;
 use ebbdb_index::Position;
+use std::ops::Range;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Bitmap {
@@ -39,8 +40,72 @@ impl Bitmap {
         self.words.iter().map(|word| word.count_ones()).sum()
     }
 
+    /// How many members are less than `position`.
+    pub fn count_below(&self, position: Position) -> u32 {
+        let (whole, rest) = self.words.split_at(position.index() / 64);
+        let part = rest.first().map_or(0, |word| word & ((1 << (position.0 % 64)) - 1));
+        whole.iter().chain([&part]).map(|word| word.count_ones()).sum()
+    }
+
+    #[inline]
     pub fn contains(&self, position: Position) -> bool {
         self.words.get(position.index() / 64).is_some_and(|word| word >> (position.0 % 64) & 1 == 1)
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.words.iter().all(|&word| word == 0)
+    }
+
+    /// Adds the members of `other`, which has the same room.
+    pub fn add_all(&mut self, other: &Self) {
+        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word |= other);
+    }
+
+    /// Adds all positions in `run`, for which it has room.
+    pub fn add_run(&mut self, mut run: Range<usize>) {
+        while !run.is_empty() {
+            let count = run.len().min(64 - run.start % 64);
+            self.words[run.start / 64] |= u64::MAX >> (64 - count) << (run.start % 64);
+            run.start += count;
+        }
+    }
+
+    pub fn remove_all(&mut self, other: &Self) {
+        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word &= !other);
+    }
+
+    /// Keeps only the members that `other` has too.
+    pub fn keep_only(&mut self, other: &Self) {
+        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word &= other);
+    }
+
+    /// The first position in `range` that is a member, or that is none, as `member` says.
+    pub fn first_in(&self, range: Range<usize>, member: bool) -> Option<usize> {
+        let flip = if member { 0 } else { u64::MAX };
+        let mut at = range.start;
+        while at < range.end {
+            let rest = (self.words.get(at / 64).unwrap_or(&0) ^ flip) >> (at % 64);
+            if rest != 0 {
+                return Some(at + rest.trailing_zeros() as usize).filter(|&at| at < range.end);
+            }
+            at = (at / 64 + 1) * 64;
+        }
+        None
+    }
+
+    /// The greatest member.
+    pub fn last(&self) -> Option<usize> {
+        let word = self.words.iter().rposition(|&word| word != 0)?;
+        Some(64 * word + self.words[word].ilog2() as usize)
+    }
+
+    /// The runs of members within `range`, ascending.
+    pub fn runs_in(&self, mut range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
+        std::iter::from_fn(move || {
+            let start = self.first_in(range.clone(), true)?;
+            range.start = self.first_in(start..range.end, false).unwrap_or(range.end);
+            Some(start..range.start)
+        })
     }
 
     /// The members, ascending.
@@ -50,7 +115,7 @@ impl Bitmap {
 
     /// As [`Bitmap::without`], for a caller that cannot keep the two.
     pub fn into_without(mut self, other: &Self) -> impl Iterator<Item = Position> + use<> {
-        self.words.iter_mut().zip(&other.words).for_each(|(word, other)| *word &= !other);
+        self.remove_all(other);
         positions(self.words.into_iter())
     }
 

@@ -7,7 +7,9 @@ use super::ids::{CollectionId, IndexId};
 use super::time::{Lifetime, UnixMillis};
 use crate::{Code, Error, Result};
 use bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
-use ebbdb_index::{Direction, KeyError, KeyPattern, KeyRange, Keys, Number, OwnedValue};
+use ebbdb_index::{
+    Direction, KeyError, KeyPattern, KeyRange, Keys, Number, OwnedValue, first_value_len,
+};
 use std::any::Any;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
@@ -21,6 +23,9 @@ pub const EXPIRE_INTO: &str = "expireInto";
 /// The most levels in an encoded [`CollectionDef`]. Format 1 has index specifications as deep as a
 /// request may be, 110 levels, and they lie three levels down.
 const MAX_ENTRY_DEPTH: usize = ebbdb_index::MAX_DEPTH + 13;
+
+/// The memory of an entry in a memtable's tree, besides its key.
+const ENTRY_BYTES: usize = 96;
 
 /// A collection's full name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -161,6 +166,19 @@ impl CollectionDef {
         let deadlines =
             self.expiring().filter_map(|(index, ttl)| Some(ttl.deadline(index.date(document)?)));
         deadlines.min().unwrap_or(UnixMillis::NEVER)
+    }
+
+    /// About the memory that `document`'s entries would take in a memtable's trees. `keys` is a buffer.
+    #[inline]
+    pub(super) fn key_memory(&self, document: &RawDocument, keys: &mut Keys) -> u64 {
+        let memory = |index: &Arc<IndexDef>| match index.pattern.plain_len(document) {
+            Some(len) => len + ENTRY_BYTES,
+            None if index.keys(document, keys).is_ok() => {
+                keys.iter().map(|key| key.len() + ENTRY_BYTES).sum()
+            }
+            None => 0,
+        };
+        self.secondary().iter().map(memory).sum::<usize>() as u64
     }
 
     /// The form that the log, the manifest and segments hold.
@@ -310,6 +328,19 @@ impl IndexDef {
             [(_, direction)] => Some(*direction),
             _ => None,
         }
+    }
+
+    /// The bytes that a compound key has for its first field, if a segment's locator lists such.
+    #[inline]
+    pub(super) fn first_field<'k>(&self, key: &'k [u8]) -> Option<&'k [u8]> {
+        let [(_, direction), _, ..] = self.pattern.fields() else { return None };
+        Some(&key[..first_value_len(key, *direction)?])
+    }
+
+    /// The same, if all keys in `range` have one first field.
+    #[inline]
+    pub(super) fn first_field_of<'k>(&self, range: &'k KeyRange) -> Option<&'k [u8]> {
+        self.first_field(&range.start).filter(|field| range.has_prefix(field.len()))
     }
 
     /// The keys that are dates later than `after`, up to and including `through`.

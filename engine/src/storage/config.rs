@@ -17,6 +17,7 @@ pub struct Config {
     pub boot_clock: Option<Arc<dyn BootClock>>,
     pub durability: Durability,
     pub erase_within: Duration,
+    pub compression: bool,
     pub read_only: bool,
     pub create: bool,
     pub compile: Compile,

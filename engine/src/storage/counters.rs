@@ -28,6 +28,8 @@ pub struct Counters {
     pub flushes: Counter,
     pub rewrites: Counter,
     pub unlinks: Counter,
+    pub versions_blanked: Counter,
+    pub zero_bytes: Counter,
     pub log_bytes: Counter,
     pub segment_bytes: Counter,
     most_expired: AtomicU64,
@@ -42,6 +44,8 @@ impl Counters {
             flushes: self.flushes.get(),
             rewrites: self.rewrites.get(),
             unlinks: self.unlinks.get(),
+            versions_blanked: self.versions_blanked.get(),
+            zero_bytes_written: self.zero_bytes.get(),
             log_bytes_written: self.log_bytes.get(),
             segment_bytes_written: self.segment_bytes.get(),
         }

@@ -42,7 +42,11 @@ impl Engine {
     /// Makes one commit of what `plan` does, or none if it fails. See [`Committer::commit`].
     #[inline]
     pub fn write<T>(&self, plan: impl FnOnce(&mut Batch) -> Result<T>) -> Result<T> {
-        self.committer.commit(Caller::User(&|| self.maintenance.throttle.wait()), plan)
+        let (throttle, mut workload) = (&self.maintenance.throttle, None);
+        let plan = |batch: &mut Batch| plan(batch).inspect(|_| workload = batch.workload());
+        self.committer
+            .commit(Caller::User(&|| throttle.wait()), plan)
+            .inspect(|_| throttle.pace(workload))
     }
 
     /// As [`Engine::write`], for code that may take long. See [`transaction`].
@@ -50,7 +54,10 @@ impl Engine {
         &self,
         plan: impl FnOnce(&mut Batch) -> Result<T, E>,
     ) -> Result<T, E> {
-        transaction::commit(&self.committer, &|| self.maintenance.throttle.wait(), plan)
+        let (throttle, mut workload) = (&self.maintenance.throttle, None);
+        let plan = |batch: &mut Batch| plan(batch).inspect(|_| workload = batch.workload());
+        transaction::commit(&self.committer, &|| throttle.wait(), plan)
+            .inspect(|_| throttle.pace(workload))
     }
 
     pub fn clock(&self) -> &Arc<dyn Clock> {
@@ -83,7 +90,7 @@ impl Engine {
         let Self { files, maintenance, .. } = self;
         let checked = maintenance.watchdog.check_directory();
         let swept = maintenance.sweeper.sweep();
-        let tidied = maintenance.reclaim_and_flush().and(swept);
+        let tidied = maintenance.reclaim_for_closing().and(swept);
         // If the log could not be emptied, a last record vouches for the others.
         let sealed = files.sync().and_then(|()| files.vouch()).and_then(|()| files.sync());
         if checked.is_ok() && tidied.is_ok() && sealed.is_ok() {

@@ -4,7 +4,7 @@
 //! the diagnostic log and to `Store::stats`, and `Store::close` reports it if it remains.
 
 use super::catalog::Namespace;
-use super::ids::SegmentId;
+use super::ids::FileId;
 use crate::reports::stats::Failure;
 use crate::{Error, Result};
 use parking_lot::Mutex;
@@ -37,8 +37,8 @@ pub enum Work {
 pub enum Subject {
     /// The latest attempt at the work. It is over when one succeeds.
     Attempt,
-    /// A damaged segment, which is not read again. It is over when the segment is gone.
-    Segment(SegmentId),
+    /// Damage at this offset of a file. Its segment is not read again, and it is over when that is gone.
+    Segment(FileId, u64),
     /// An index that could not be built. It is over when the collection has one of that name.
     Index(Namespace, String),
 }
@@ -127,7 +127,7 @@ impl Health {
     }
 
     pub fn note_failure(&self, work: Work, error: Error) {
-        let subject = damaged_segment(&error).map_or(Subject::Attempt, Subject::Segment);
+        let subject = damaged_segment(&error).unwrap_or(Subject::Attempt);
         self.note(Failed { work, subject, cause: error.for_log(), error, times: 1 });
     }
 
@@ -173,9 +173,9 @@ impl Health {
 }
 
 /// The segment in which `error` has found damage, if it is such an error.
-pub fn damaged_segment(error: &Error) -> Option<SegmentId> {
-    let Error::Damaged { file, .. } = error else { return None };
-    SegmentId::of_file(file.file_name()?.to_str()?)
+fn damaged_segment(error: &Error) -> Option<Subject> {
+    let Error::Damaged { file, offset, .. } = error else { return None };
+    Some(Subject::Segment(FileId::of_file(file.file_name()?.to_str()?)?, *offset))
 }
 
 impl From<Failed> for Failure {

@@ -20,16 +20,20 @@ impl IndexId {
 /// The first number that collections and other indexes draw from their common counter.
 pub const FIRST_CATALOG_ID: u32 = 2;
 
-/// A segment file.
+/// A segment.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct SegmentId(pub u64);
 
-impl SegmentId {
+/// A file of one or more segments. It has the number of the first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct FileId(pub u64);
+
+impl FileId {
     pub fn file_name(self) -> String {
         format!("{:08}.seg", self.0)
     }
 
-    /// The segment whose file is called `name`, if it is one.
+    /// The file that is called `name`, if it is one of segments.
     pub fn of_file(name: &str) -> Option<Self> {
         let id = Self(name.strip_suffix(".seg")?.parse().ok()?);
         (id.file_name() == name).then_some(id)

@@ -20,6 +20,7 @@
 //! | `view` | what the store holds at one moment; the owner is `Timeline` |
 //! | `witness` | a second opinion on the time, for a clock that jumps ahead |
 //! | `memtable`, `segment` | the two places where documents lie |
+//! | `packing` | how documents become a segment's records |
 //! | `health`, `counters` | whether the store may be called, what has failed, and what has been done |
 //! | `config`, `tuning`, `catalog` | how the store was opened, its sizes, and collections' definitions |
 //! | `valid_document`, `record`, `files` | documents and keys as storage passes them on; the directory |
@@ -146,6 +147,7 @@ mod invariant;
 mod maintenance;
 mod manifest;
 mod memtable;
+mod packing;
 mod read;
 mod record;
 mod recovery;
@@ -176,11 +178,13 @@ pub use files::Directory;
 #[cfg(feature = "simulation")]
 pub use health::Work;
 pub use ids::{CollectionId, IndexId};
-pub use inspect::{Inspector, VersionInfo};
+pub use inspect::{DeadVersion, Inspector, VersionInfo};
 pub use maintenance::Build;
 pub use read::{Found, Horizon, Reader, Resume, Snapshot, SnapshotId};
 pub use recovery::OnFault;
-pub use salvage::{repair, verify};
+#[cfg(feature = "simulation")]
+pub use salvage::unpacked;
+pub use salvage::{repair, search, verify};
 pub use system_collections::{LOCAL_DATABASE, SystemCollection};
 pub use time::UnixMillis;
 #[cfg(feature = "simulation")]

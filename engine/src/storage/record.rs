@@ -1,28 +1,35 @@
 //! The two values that memtables and segments both deal in: a version, and a key to look one up by.
 
-use super::files::Decoder;
 use super::ids::Order;
-use bson::RawDocument;
+use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::Probe;
+use std::borrow::Cow;
 use std::ops::RangeInclusive;
 
-/// One version of a document, where it lies.
-#[derive(Clone, Copy)]
+/// One version of a document. A memtable lends it, and a segment unpacks a copy.
+#[derive(Clone)]
 pub struct Record<'a> {
-    pub document: &'a RawDocument,
+    pub document: Cow<'a, RawDocument>,
     pub order: Order,
 }
 
 impl<'a> Record<'a> {
-    /// The intact record that `bytes` begin with, and its length.
-    #[inline(always)]
-    pub fn parse(bytes: &'a [u8], ordered: bool) -> Option<(Self, usize)> {
-        let mut from = Decoder(bytes);
-        let sum = from.u32()?;
-        let order = if ordered { Order(from.u64()?) } else { Order::default() };
-        let document = RawDocument::from_bytes(from.document()?).ok()?;
-        let len = bytes.len() - from.0.len();
-        (crc32fast::hash(&bytes[4..len]) == sum).then_some((Self { document, order }, len))
+    /// `None` unless `document` has the length and the last byte of a BSON document.
+    #[inline]
+    pub fn owning(document: Vec<u8>, order: Order) -> Option<Self> {
+        Some(Self { document: Cow::Owned(RawDocumentBuf::from_bytes(document).ok()?), order })
+    }
+
+    /// As [`Record::owning`].
+    #[inline]
+    pub fn borrowing(document: &'a [u8], order: Order) -> Option<Self> {
+        Some(Self { document: Cow::Borrowed(RawDocument::from_bytes(document).ok()?), order })
+    }
+
+    /// The size of its document.
+    #[inline]
+    pub fn bytes(&self) -> usize {
+        self.document.as_bytes().len()
     }
 }
 
@@ -49,6 +56,17 @@ impl<'k> HashedKey<'k> {
     pub fn span(all: &[Self]) -> RangeInclusive<u128> {
         let heads = || all.iter().map(|sought| sought.head);
         heads().min().unwrap_or(0)..=heads().max().unwrap_or(0)
+    }
+}
+
+/// The 32 bits of an `_id`'s hash that a segment keeps for an id map: the highest 24, and the lowest 8.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct IdHash(pub u32);
+
+impl IdHash {
+    #[inline]
+    pub fn of(probe: &Probe) -> Self {
+        Self(((probe.hash() >> 40) as u32) << 8 | u32::from(probe.hash() as u8))
     }
 }
 

@@ -7,10 +7,10 @@ use super::config::Config;
 use super::engine::Engine;
 use super::files::{Directory, DirectoryLock, FileKind};
 use super::health::Health;
-use super::ids::{FIRST_CATALOG_ID, SegmentId, SharedSeq};
+use super::ids::{FIRST_CATALOG_ID, FileId, SegmentId, SharedSeq};
 use super::maintenance::{Dependencies, Maintenance};
-use super::manifest::{Manifest, SegmentEntry};
-use super::segment::Segment;
+use super::manifest::{FileEntry, Manifest, SegmentEntry};
+use super::segment::{Extent, Segment, SegmentFile};
 use super::store_files::{LiveFiles, StoreFiles, despite_full_disk};
 use super::system_collections::SystemCollection;
 use super::time::{RisingTime, UnixMillis};
@@ -20,9 +20,13 @@ use super::write::backlog::{self, Round};
 use super::write::{Committer, Writer};
 use crate::{Code, Error, Result};
 use ebbdb_wal::{LockMode, Log, LogNumber, Replay};
-use std::collections::BTreeSet;
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 use std::sync::Arc;
+
+/// A quarter of the maps that Linux allows a process by default.
+const MANY_FILES: usize = 16_000;
+const SMALL_FILE_BYTES: usize = 16 << 10;
 
 /// Is told of each file or record that cannot be read. If it returns `Ok`, that one is left out.
 pub type OnFault<'a> = &'a mut dyn FnMut(Error) -> Result<()>;
@@ -61,8 +65,10 @@ impl Engine {
     ) -> Result<Self> {
         let dir = Directory { vfs: Arc::clone(&config.vfs) };
         let (first_log, next_segment) = (manifest.first_log, manifest.next_segment);
-        let view = load(&dir, manifest, fault)?;
-        let live = LiveFiles::new(&view, next_segment);
+        let (gaps, files) = (manifest.gaps(), manifest.files.clone());
+        let view = load(&dir, manifest, config.clock.now().into(), fault)?;
+        let live = LiveFiles::new(view.segments(), first_log, next_segment);
+        gaps.into_iter().for_each(|(id, gaps)| live.take_up(id, gaps));
         let replay = read_log(&dir, first_log, fault)?;
         let witness = Arc::new(Witness::open(&config, &dir)?);
         let (view, writer) = apply(&dir, &config, &witness, view, &replay, fault)?;
@@ -71,7 +77,7 @@ impl Engine {
             None
         } else {
             let log = Log::resume(Arc::clone(&dir.vfs), &replay).map_err(|e| dir.explain(e))?;
-            remove_leftovers(&dir, &live.segment_ids(), first_log..=replay.last_file())?;
+            remove_leftovers(&dir, &files, first_log..=replay.last_file())?;
             Some(log)
         };
         let (config, counters) = (Arc::new(config), Arc::default());
@@ -106,7 +112,7 @@ impl Engine {
 fn prepare_for_writing(engine: &Engine) -> Result<()> {
     let Engine { config, timeline, committer, maintenance, .. } = engine;
     let view = timeline.view();
-    let (collections, replayed_commits) = (view.tables.len(), view.published.get().0);
+    let (collections, replayed_commits) = (view.tables.size(), view.published.get().0);
     tracing::info!(dir = %engine.path().display(), collections, replayed_commits, "opened the store");
     maintenance.checkpointer.take_up_manifest()?;
     if config.consensus.is_none() {
@@ -163,16 +169,22 @@ pub(super) fn create(dir: &Directory) -> Result<()> {
     let first_log = Directory::FIRST_LOG;
     Log::create(Arc::clone(&dir.vfs), first_log).map_err(|error| dir.explain(error))?;
     let (next_segment, next_catalog_id) = (SegmentId(1), FIRST_CATALOG_ID);
-    Manifest { first_log, next_segment, next_catalog_id, collections: Vec::new() }
-        .write(dir)
-        .map(drop)
+    Manifest {
+        first_log,
+        next_segment,
+        next_catalog_id,
+        files: BTreeMap::new(),
+        collections: Vec::new(),
+    }
+    .write(dir)
+    .map(drop)
 }
 
-fn load(dir: &Directory, manifest: Manifest, fault: OnFault<'_>) -> Result<View> {
+fn load(dir: &Directory, manifest: Manifest, now: UnixMillis, fault: OnFault<'_>) -> Result<View> {
     let catalog = manifest.collections.iter().map(|(def, _)| Arc::clone(def)).collect();
     let mut view = View {
         tables: Default::default(),
-        names: Arc::default(),
+        names: Default::default(),
         next_catalog_id: manifest.next_catalog_id,
         log_start: Arc::new(LogStart { file: manifest.first_log, catalog }),
         frozen: None,
@@ -181,12 +193,25 @@ fn load(dir: &Directory, manifest: Manifest, fault: OnFault<'_>) -> Result<View>
         highest: RisingTime::new(UnixMillis::MIN),
         settled: RisingTime::new(UnixMillis::MIN),
     };
+    let (mut files, are_many) = (BTreeMap::new(), manifest.files.len() > MANY_FILES);
+    for (id, FileEntry { len, .. }) in manifest.files {
+        let open = if are_many && len < SMALL_FILE_BYTES {
+            SegmentFile::open_among_many
+        } else {
+            SegmentFile::open
+        };
+        match open(dir, id).and_then(|file| file.check_len(len).map(|()| file)) {
+            Ok(file) => drop(files.insert(id, Arc::new(file))),
+            Err(error) => fault(error)?,
+        }
+    }
     for (def, entries) in manifest.collections {
         let mut parts = Vec::new();
         for entry in entries {
-            match open_segment(dir, &entry) {
-                Ok(file) => parts.push(Part::segment(Arc::new(file), &entry.dead, entry.expiry)),
-                Err(error) => fault(error)?,
+            match files.get(&entry.file).map(|file| open_segment(file, entry, now)) {
+                Some(Ok(part)) => parts.push(part),
+                Some(Err(error)) => fault(error)?,
+                None => {}
             }
         }
         parts.push(Part::memory());
@@ -197,12 +222,14 @@ fn load(dir: &Directory, manifest: Manifest, fault: OnFault<'_>) -> Result<View>
     Ok(view)
 }
 
-fn open_segment(dir: &Directory, entry: &SegmentEntry) -> Result<Segment> {
-    let file = Segment::open(dir, entry.id, entry.file_len)?;
-    if file.len() != entry.documents {
-        return Err(dir.damaged(&entry.id.file_name(), 0, "it is not the manifest's segment"));
+fn open_segment(file: &Arc<SegmentFile>, entry: SegmentEntry, now: UnixMillis) -> Result<Part> {
+    let extent = Extent::open(file, &entry.place)?;
+    if extent.len() != entry.documents {
+        return Err(file.damaged(entry.place.range.start, "it is not the manifest's segment"));
     }
-    Ok(file)
+    extent.owed.add_all(&entry.owed, entry.owed_since.unwrap_or(now));
+    extent.owed.note_freed(entry.freed);
+    Ok(Part::segment(Arc::new(Segment::new(extent, entry.blanks)), &entry.dead, entry.expiry))
 }
 
 pub(super) fn read_log(dir: &Directory, first: LogNumber, fault: OnFault<'_>) -> Result<Replay> {
@@ -245,7 +272,7 @@ fn apply(
 /// Removes what a crash left unfinished or not yet removed.
 fn remove_leftovers(
     dir: &Directory,
-    segments: &BTreeSet<SegmentId>,
+    files: &BTreeMap<FileId, FileEntry>,
     logs: RangeInclusive<LogNumber>,
 ) -> Result<()> {
     // A killed process may have renamed the manifest without syncing. Power loss could then
@@ -253,7 +280,7 @@ fn remove_leftovers(
     dir.sync()?;
     let mut leftovers = dir.list()?;
     leftovers.retain(|(_, kind)| match kind {
-        FileKind::Segment(id) => !segments.contains(id),
+        FileKind::Segment(id) => !files.contains_key(id),
         FileKind::Log(number) => !logs.contains(number),
         kind => *kind == FileKind::NextManifest,
     });

@@ -33,7 +33,7 @@ impl SystemCollection {
 
     pub fn get(self, snapshot: &Snapshot, id: Value<'_>) -> Result<Option<RawDocumentBuf>> {
         let Some(reader) = snapshot.table(&self.namespace()) else { return Ok(None) };
-        Ok(reader.get(&id_key(id))?.map(|found| found.document.to_owned()))
+        Ok(reader.get(&id_key(id))?.map(|found| found.document.into_owned()))
     }
 
     /// Stores a document in place of any other with its `_id`.

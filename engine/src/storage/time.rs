@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
 use std::time::Duration;
 
 /// Milliseconds since the Unix epoch. Arithmetic saturates, so no date wraps into the past.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct UnixMillis(pub i64);
 
 impl UnixMillis {
@@ -85,5 +85,32 @@ impl RisingTime {
 impl Clone for RisingTime {
     fn clone(&self) -> Self {
         Self::new(self.get())
+    }
+}
+
+/// The earliest of some times that threads report, if there has been one.
+#[derive(Debug)]
+pub struct FallingTime(AtomicI64);
+
+impl Default for FallingTime {
+    fn default() -> Self {
+        Self(AtomicI64::new(UnixMillis::NEVER.0))
+    }
+}
+
+impl FallingTime {
+    pub fn get(&self) -> Option<UnixMillis> {
+        Some(UnixMillis(self.0.load(SeqCst))).filter(|&time| time != UnixMillis::NEVER)
+    }
+
+    #[inline]
+    pub fn lower(&self, time: UnixMillis) {
+        if time.0 < self.0.load(SeqCst) {
+            self.0.fetch_min(time.0, SeqCst);
+        }
+    }
+
+    pub fn reset(&self) {
+        self.0.store(UnixMillis::NEVER.0, SeqCst);
     }
 }

@@ -11,6 +11,8 @@ pub struct Tuning {
     pub small_segment_bytes: u64,
     /// No segment grows much beyond this size, and no rewrite reads much more.
     pub max_segment_bytes: u64,
+    /// The disk writes whole blocks of this size, and holes are made of them.
+    pub block_bytes: usize,
     /// How many segments a large collection keeps before they are merged.
     pub segments_per_collection: usize,
     /// A collection gets an id map from this many documents on, in this many overlapping segments.
@@ -31,9 +33,10 @@ pub struct Tuning {
 impl Default for Tuning {
     fn default() -> Self {
         Self {
-            memtable_bytes: 32 << 20,
+            memtable_bytes: 40 << 20,
             small_segment_bytes: 256 << 10,
             max_segment_bytes: 128 << 20,
+            block_bytes: 4096,
             segments_per_collection: 64,
             id_map_from_keys: 200_000,
             id_map_from_segments: 8,
@@ -52,6 +55,7 @@ impl Tuning {
         memtable_bytes: 16 << 10,
         small_segment_bytes: 512,
         max_segment_bytes: 64 << 10,
+        block_bytes: 64,
         segments_per_collection: 8,
         id_map_from_keys: 4,
         id_map_from_segments: 0,
@@ -88,6 +92,10 @@ pub enum Pause {
     Published,
     /// The new manifest is durable, and the files that it replaced are still there.
     Checkpointed,
+    /// The eraser has chosen what to blank, and no reader knows yet.
+    Prepared,
+    /// A durable manifest has some records as blank, and the zeros of one file are about to be written.
+    Blanking,
     /// Some segments have been entered in an id map, and no reader knows their slots yet.
     Mapped,
     /// An index build is about to give one more segment its tree.

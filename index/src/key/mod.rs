@@ -100,6 +100,12 @@ pub fn compare_keys(a: &[u8], b: &[u8]) -> Ordering {
     if a.len().min(b.len()) > 8 { a.cmp(b) } else { a.iter().cmp(b) }
 }
 
+/// Appends the ascending key of the date with these milliseconds to `out`.
+#[inline]
+pub fn encode_date(millis: i64, out: &mut Vec<u8>) {
+    put_date(millis, out);
+}
+
 /// The milliseconds of a key that is exactly one date.
 #[inline]
 pub fn decode_date(key: &[u8], direction: Direction) -> Option<i64> {
@@ -111,6 +117,27 @@ pub fn decode_date(key: &[u8], direction: Direction) -> Option<i64> {
         }
         _ => None,
     }
+}
+
+/// The length of the first value in `key`, if all of it is there and it is of a kind that owners and
+/// groups are named by: null, a boolean, a whole number, text, short binary, an ObjectId or a date.
+/// All keys that begin with those bytes give the same answer.
+pub fn first_value_len(key: &[u8], direction: Direction) -> Option<usize> {
+    let mask = if direction == Direction::Descending { u8::MAX } else { 0 };
+    let byte = |at: usize| key.get(at).map(|byte| byte ^ mask);
+    let len = match byte(0)? {
+        tag::NULL | tag::ZERO | tag::FALSE | tag::TRUE => 1,
+        tag::STRING => key.iter().position(|&byte| byte ^ mask == END)? + 1,
+        tag::BINARY => 2 + usize::from(byte(1).filter(|&count| count < u8::MAX)?),
+        tag::OBJECT_ID => 13,
+        tag::DATE => 7,
+        number if (tag::ZERO + tag::SMALL_CLASS + 1..tag::GREATEST_NUMBER).contains(&number) => {
+            let last = usize::from(number - tag::ZERO - tag::SMALL_CLASS);
+            byte(last).filter(|flagged| flagged & 1 == 0).map(|_| last + 1)?
+        }
+        _ => return None,
+    };
+    (len <= key.len()).then_some(len)
 }
 
 fn put_value<S: Sink>(value: Value<'_>, out: &mut S) {

@@ -62,6 +62,12 @@ impl KeyRange {
         *self.start <= *key && self.end.as_deref().is_none_or(|end| key < end)
     }
 
+    /// Whether every key in the range begins with the first `len` bytes of its start.
+    pub fn has_prefix(&self, len: usize) -> bool {
+        let (Some(prefix), Some(end)) = (self.start.get(..len), &self.end) else { return false };
+        end.starts_with(prefix) || after_prefix(prefix.to_vec()).as_ref() == Some(end)
+    }
+
     /// Whether no bytes are in the range.
     pub fn is_empty(&self) -> bool {
         !self.contains(&self.start)

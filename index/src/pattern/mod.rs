@@ -94,6 +94,16 @@ impl KeyPattern {
         Ok(())
     }
 
+    /// About the length of the only key of `document`, unless a path meets an array.
+    #[inline]
+    pub fn plain_len(&self, document: &RawDocument) -> Option<usize> {
+        let len = |(path, _): &(String, Direction)| match follow(document, path) {
+            Reached::End(value) => Some(1 + value.map_or(0, |value| value.payload().len())),
+            Reached::Array(..) => None,
+        };
+        self.fields.iter().map(len).sum()
+    }
+
     /// The paths and values behind `key`, for messages. Empty unless it is a key of `document`.
     pub fn values_of(&self, document: &RawDocument, key: &[u8]) -> Document {
         let (mut found, mut candidate) = (Document::new(), Vec::new());
@@ -183,6 +193,12 @@ impl Keys {
     #[inline]
     pub fn iter(&self) -> impl DoubleEndedIterator<Item = &[u8]> + ExactSizeIterator + Clone {
         self.spans.iter().map(|span| slice(&self.bytes, span))
+    }
+
+    /// The key that has `n` others before it.
+    #[inline]
+    pub fn get(&self, n: usize) -> Option<&[u8]> {
+        Some(slice(&self.bytes, self.spans.get(n)?))
     }
 
     /// Whether a path met an array, even if that gave only one key.

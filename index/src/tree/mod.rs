@@ -1,9 +1,9 @@
-//! Trees from keys to the positions of documents: one that changes, and one that is read in place.
+//! Trees from keys to the positions of documents: a memtable's, and a segment's in format 1.
 
-mod frozen;
+mod keyed;
 mod mutable;
 
-pub use frozen::FrozenTree;
+pub use keyed::KeyedTree;
 pub use mutable::{Entry, MutableTree, TreeCursor};
 
 /// The number of a document within its segment or memtable.

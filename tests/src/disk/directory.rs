@@ -67,7 +67,11 @@ impl Directory {
     }
 
     pub fn used_bytes(&self) -> usize {
-        self.named_files().map(|(_, file)| file).chain(self.removed_files()).map(File::len).sum()
+        self.named_files()
+            .map(|(_, file)| file)
+            .chain(self.removed_files())
+            .map(File::used_bytes)
+            .sum()
     }
 
     pub fn find_or_create(&mut self, name: &str) -> FileId {

@@ -2,9 +2,13 @@
 
 use crate::Rng;
 use ebbdb_wal::Mapping;
-use std::sync::Arc;
+use parking_lot::Mutex;
+use std::collections::BTreeSet;
+use std::ops::Range;
+use std::sync::{Arc, Weak};
 
 const SECTOR_BYTES: usize = 512;
+const HOLE_BYTES: usize = 64;
 
 /// Bytes followed by zeros up to `len`. The zeros are not stored, so allocating costs nothing.
 #[derive(Clone, Default)]
@@ -91,6 +95,30 @@ pub struct File {
     /// Each open handle holds a clone of this, and each mapping one of the next.
     handles: Arc<()>,
     mappings: Arc<()>,
+    shown: Vec<Weak<Shown>>,
+    /// The numbers of the stretches of `HOLE_BYTES` that take no space.
+    holes: BTreeSet<usize>,
+}
+
+/// What a mapping shows. Like a real one, it shows each change at once.
+struct Shown {
+    /// The file's bytes, if they have changed since they were last given out.
+    now: Mutex<Option<Arc<Vec<u8>>>>,
+    /// All that were given out, since somebody may still be looking at them.
+    given: boxcar::Vec<Arc<Vec<u8>>>,
+}
+
+struct Mapped {
+    shown: Arc<Shown>,
+    _counted: Arc<()>,
+}
+
+impl AsRef<[u8]> for Mapped {
+    fn as_ref(&self) -> &[u8] {
+        let Shown { now, given } = &*self.shown;
+        let mut now = now.lock();
+        &given[now.take().map_or_else(|| given.count() - 1, |bytes| given.push(bytes))]
+    }
 }
 
 impl File {
@@ -109,19 +137,27 @@ impl File {
         bytes
     }
 
-    pub fn map(&self) -> Mapping {
-        struct Mapped {
-            bytes: Arc<Vec<u8>>,
-            _counted: Arc<()>,
-        }
-        impl AsRef<[u8]> for Mapped {
-            fn as_ref(&self) -> &[u8] {
-                &self.bytes
-            }
-        }
+    pub fn map(&mut self) -> Mapping {
+        let shown =
+            Arc::new(Shown { now: Mutex::new(Some(self.whole())), given: boxcar::Vec::new() });
+        self.shown.retain(|other| other.strong_count() > 0);
+        self.shown.push(Arc::downgrade(&shown));
+        Mapping::in_memory(Mapped { shown, _counted: self.mappings.clone() })
+    }
+
+    fn whole(&self) -> Arc<Vec<u8>> {
         let is_whole = self.cached.bytes.len() == self.len();
-        let bytes = if is_whole { self.cached.bytes.clone() } else { Arc::new(self.read()) };
-        Mapping::in_memory(Mapped { bytes, _counted: self.mappings.clone() })
+        if is_whole { self.cached.bytes.clone() } else { Arc::new(self.read()) }
+    }
+
+    /// The space that it takes.
+    pub fn used_bytes(&self) -> usize {
+        self.len() - self.holes.len() * HOLE_BYTES
+    }
+
+    pub fn punch_hole(&mut self, range: Range<usize>) {
+        self.write(range.start, &vec![0; range.len()]);
+        self.holes.extend(range.start.div_ceil(HOLE_BYTES)..range.end / HOLE_BYTES);
     }
 
     /// The file counts as open until the result is dropped.
@@ -139,7 +175,7 @@ impl File {
 
     /// Stops counting the handles and mappings that exist.
     pub fn release(&mut self) {
-        (self.handles, self.mappings) = Default::default();
+        (self.handles, self.mappings, self.shown) = Default::default();
     }
 
     pub fn write(&mut self, offset: usize, bytes: &[u8]) {
@@ -155,10 +191,19 @@ impl File {
     }
 
     fn change(&mut self, offset: usize, bytes: &[u8], len_after: usize) {
-        assert!(!self.is_mapped(), "a mapped file was changed, which can crash a real process");
+        let only_blanks = len_after == self.len() && bytes.iter().all(|&byte| byte == 0);
+        assert!(
+            !self.is_mapped() || only_blanks,
+            "a mapped file may only have zeros written over it"
+        );
         self.changes_made += 1;
         let change = Change { number: self.changes_made, offset, bytes: bytes.into(), len_after };
+        // The maps let go of the bytes first, or each write would copy the file.
+        let maps: Vec<_> = self.shown.iter().filter_map(Weak::upgrade).collect();
+        let mut locked: Vec<_> = maps.iter().map(|map| map.now.lock()).collect();
+        locked.iter_mut().for_each(|now| **now = None);
         change.apply(&mut self.cached);
+        locked.iter_mut().for_each(|now| **now = Some(self.whole()));
         self.unsynced.push(change);
     }
 
@@ -166,6 +211,7 @@ impl File {
     pub fn replace(&mut self, bytes: Vec<u8>) {
         self.cached = Content { len: bytes.len(), bytes: Arc::new(bytes) };
         self.durable = self.cached.clone();
+        (self.shown, self.holes) = Default::default();
         self.unsynced.clear();
     }
 
@@ -190,6 +236,11 @@ impl File {
             persist_some(&unsynced, &mut self.durable, rng);
         }
         self.cached = self.durable.clone();
+        let bytes = &self.cached.bytes;
+        let is_zeros = |bytes: &[u8]| bytes.iter().all(|&byte| byte == 0);
+        self.holes.retain(|hole| {
+            bytes.get(hole * HOLE_BYTES..(hole + 1) * HOLE_BYTES).is_some_and(is_zeros)
+        });
     }
 }
 

@@ -22,6 +22,7 @@ use faults::Faults;
 use file::File;
 use gate::Gate;
 use parking_lot::Mutex;
+use std::collections::BTreeSet;
 use std::sync::{Arc, Weak};
 
 /// The simulated disk. Clones are handles to the same disk; [`SimDisk::fork`] makes another.
@@ -35,6 +36,8 @@ struct State {
     capacity: usize,
     refuses_to_remove_mapped: bool,
     removals_refused: usize,
+    /// The files that have a second name somewhere else.
+    linked: BTreeSet<String>,
     /// Counts deaths. A mount, and each file opened through it, works only in its own life.
     life: u64,
     lock: Option<(LockMode, Weak<()>)>,
@@ -52,6 +55,7 @@ impl State {
             capacity: usize::MAX,
             refuses_to_remove_mapped: false,
             removals_refused: 0,
+            linked: BTreeSet::new(),
             life: 0,
             lock: None,
             locked_file: None,
@@ -105,6 +109,7 @@ impl SimDisk {
         let state = self.0.lock();
         let mut copy = State::new(state.directory.clone(), state.rng.clone());
         copy.capacity = state.capacity;
+        copy.linked = state.linked.clone();
         copy.refuses_to_remove_mapped = state.refuses_to_remove_mapped;
         copy.kill();
         Self(Arc::new(Mutex::new(copy)))
@@ -133,6 +138,11 @@ impl SimDisk {
         self.0.lock().refuses_to_remove_mapped = true;
     }
 
+    /// Gives a file a second name elsewhere, as `cp -al` does. Changing it is then a mistake, and panics.
+    pub fn link(&self, name: &str) {
+        self.0.lock().linked.insert(name.to_owned());
+    }
+
     /// Makes the next sync of a file whose name contains `name_part` wait until the result is
     /// dropped. Other calls go on meanwhile, and that sync does not cover them.
     pub fn hold_next_sync(&self, name_part: &str) -> HeldSync {
@@ -154,16 +164,22 @@ impl SimDisk {
         self.with_file(name, |file| file.read())
     }
 
-    /// The names of the files that contain `marker`, which must not end in a zero byte.
-    pub fn files_holding(&self, marker: impl AsRef<[u8]>) -> Vec<String> {
-        let finder = memchr::memmem::Finder::new(marker.as_ref());
-        let state = self.0.lock();
-        let files = state.directory.named_files();
-        let holding = files.filter(|(_, file)| finder.find(file.written_bytes()).is_some());
-        holding.map(|(name, _)| name.to_owned()).collect()
+    /// A file's bytes, and then each document that can be unpacked from them, live or not.
+    pub fn decoded(&self, name: &str) -> Vec<Vec<u8>> {
+        let bytes = self.with_file(name, |file| file.written_bytes().to_vec());
+        let documents = ebbdb::simulation::unpacked(self.mount(), name, bytes.clone());
+        [bytes].into_iter().chain(documents.expect("the default options are valid")).collect()
     }
 
-    /// The lengths of all files, counting removed ones that are still open or mapped.
+    /// The names of the files that contain `marker`, packed or not. It must not end in a zero byte.
+    pub fn files_holding(&self, marker: impl AsRef<[u8]>) -> Vec<String> {
+        let finder = memchr::memmem::Finder::new(marker.as_ref());
+        let holds =
+            |name: &String| self.decoded(name).iter().any(|bytes| finder.find(bytes).is_some());
+        self.names().into_iter().filter(holds).collect()
+    }
+
+    /// The space that all files take, counting removed ones that are still open or mapped.
     pub fn used_bytes(&self) -> usize {
         self.0.lock().directory.used_bytes()
     }
@@ -176,6 +192,11 @@ impl SimDisk {
     /// Whether a living process has the file mapped.
     pub fn is_mapped(&self, name: &str) -> bool {
         self.with_file(name, |file| file.is_mapped())
+    }
+
+    /// See [`SimDisk::refuse_to_remove_mapped_files`].
+    pub fn refuses_to_remove_mapped_files(&self) -> bool {
+        self.0.lock().refuses_to_remove_mapped
     }
 
     /// How often a file was not removed or replaced because it was mapped.

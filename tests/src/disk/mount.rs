@@ -52,7 +52,7 @@ impl Process {
         Err(fault.error())
     }
 
-    fn inspect<T>(&self, call: Call, name: &str, look: fn(&super::File) -> T) -> io::Result<T> {
+    fn inspect<T>(&self, call: Call, name: &str, look: fn(&mut super::File) -> T) -> io::Result<T> {
         let directory = &mut self.enter(call, name)?.directory;
         let id = directory.find(name)?;
         Ok(look(directory.file(id)))
@@ -115,6 +115,10 @@ impl Vfs for Process {
         Ok(names)
     }
 
+    fn list_folder(&self, _: &str) -> io::Result<Vec<String>> {
+        self.list()
+    }
+
     fn lock(&self, name: &str, mode: LockMode) -> io::Result<Box<dyn Any + Send + Sync>> {
         let mut state = self.enter(Call::Lock, name)?;
         if mode == LockMode::Exclusive {
@@ -142,6 +146,7 @@ impl Vfs for Process {
     fn create(&self, name: &str) -> io::Result<Box<dyn VfsFile>> {
         let mut state = self.enter(Call::Create, name)?;
         state.directory.require()?;
+        state.linked.remove(name);
         let id = state.directory.find_or_create(name);
         state.directory.file(id).resize(0);
         Ok(self.handle(&mut state, name, id))
@@ -163,6 +168,15 @@ impl Vfs for Process {
 
     fn len(&self, name: &str) -> io::Result<u64> {
         self.inspect(Call::Len, name, |file| file.len() as u64)
+    }
+
+    fn allocated_bytes(&self) -> io::Result<u64> {
+        Ok(self.alive()?.directory.used_bytes() as u64)
+    }
+
+    fn has_other_names(&self, name: &str) -> io::Result<bool> {
+        let linked = self.alive()?.linked.contains(name);
+        self.inspect(Call::Len, name, |_| ()).map(|()| linked)
     }
 
     fn modified(&self, _: &str) -> io::Result<SystemTime> {
@@ -211,6 +225,11 @@ impl VfsFile for Handle {
             let _ = state.write(self.id, offset as usize, &bytes[..written]);
         };
         let mut state = self.process.enter_or(Call::Write, &self.name, write_some)?;
+        assert!(
+            !state.linked.contains(&self.name),
+            "{} has another name, and was changed",
+            self.name
+        );
         state.write(self.id, offset as usize, bytes)
     }
 
@@ -230,6 +249,17 @@ impl VfsFile for Handle {
         // As on ext4, an allocation that fails keeps what it got.
         file.resize(room.min(len as usize).max(file.len()));
         if len as usize <= room { Ok(()) } else { Err(Fault::Full.error()) }
+    }
+
+    fn punch_hole(&self, range: std::ops::Range<u64>) -> io::Result<bool> {
+        let mut state = self.process.enter(Call::Write, &self.name)?;
+        assert!(
+            !state.linked.contains(&self.name),
+            "{} has another name, and was changed",
+            self.name
+        );
+        state.directory.file(self.id).punch_hole(range.start as usize..range.end as usize);
+        Ok(true)
     }
 
     fn sync(&self) -> io::Result<()> {

@@ -34,6 +34,7 @@ impl World {
         let loses_power = self.mix.loses_power.unwrap_or_else(|| !self.rng.one_in(3));
         self.say(format_args!("{}", if loses_power { "POWER LOSS" } else { "KILL" }));
         self.tally.note(if loses_power { Event::PowerLoss } else { Event::Kill });
+        self.tally.note_many(Event::CrashInBlanking, self.process.is_blanking.into());
         match loses_power {
             true if self.rng.one_in(4) => self.disk.lose_unsynced(),
             true => self.disk.power_loss(self.rng.next_u64()),
@@ -50,6 +51,7 @@ impl World {
 
     /// Closes the store. What it leaves must be complete, durable and tidy.
     pub fn close(&mut self) {
+        self.end_long_read();
         let store = self.process.store.take().expect("the store is open");
         let closed = match self.lend(|| store.close()) {
             Err(Error::Background(cause)) if cause.code() == Code::INDEX_BUILD_ABORTED => {
@@ -84,15 +86,11 @@ impl World {
             let differences: Vec<_> = allowed().filter_map(|s| found.difference_from(s)).collect();
             panic!("the disk holds none of the states that it may: {differences:#?}");
         };
-        // States that look alike may differ in what is dead in them.
+        // States that look alike may differ in what lingers in them.
         for alike in fitting {
             for (name, table) in &alike.tables {
-                state.table(name).dead.extend(table.dead.iter().cloned());
+                state.table(name).lingering.extend(table.lingering.iter().cloned());
             }
-            let known: Vec<_> = state.consumed.iter().map(|version| version.marker).collect();
-            state
-                .consumed
-                .extend(alike.consumed.iter().filter(|v| !known.contains(&v.marker)).cloned());
         }
         found.drop_expired_from(&mut state);
         state.assume_stage(Stage::Interrupted);

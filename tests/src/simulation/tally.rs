@@ -28,6 +28,9 @@ events! {
     Flush: "flushes",
     Publication: "flushes and rewrites published",
     Manifest: "manifests written",
+    Blanking: "files in which records were blanked",
+    CrashInBlanking: "crashes after the eraser had begun on a file",
+    LongReadBesideBlanks: "long reads that outlasted a blanking",
     MidStep: "operations in mid-step",
     MidStepWrite: "writes in mid-step",
     MidCommitRead: "reads in mid-commit",
@@ -47,7 +50,7 @@ events! {
     DeliveryCommit: "commits that only deliver",
     Delivery: "delivered documents taken from the queue",
     CursorDocument: "documents from open cursors",
-    Erasure: "expired versions seen to be erased",
+    Erasure: "ended versions seen to be erased",
 }
 
 /// How often each event and each operation has happened.

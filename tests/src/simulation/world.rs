@@ -2,7 +2,7 @@
 
 use super::checks::Erasure;
 use super::model::{History, Name, Stage, State};
-use super::operations::{Busy, Jump, Mix, OpenCursor};
+use super::operations::{Busy, Jump, LongRead, Mix, OpenCursor};
 use super::tally::{Event, Tally};
 use crate::disk::SimDisk;
 use crate::{ManualBootClock, Rng, at};
@@ -51,6 +51,9 @@ pub struct Process {
     pub durability: Durability,
     pub deaths_before: u64,
     pub cursors: Vec<OpenCursor>,
+    pub long_read: Option<LongRead>,
+    /// Whether the eraser has begun on a file, and written no manifest since.
+    pub is_blanking: bool,
     pub erasure: Erasure,
     /// The steps of maintenance that are under way.
     pub busy: Busy,
@@ -271,10 +274,15 @@ impl World {
         match pause {
             Pause::Planned => self.reach_commit(),
             Pause::Frozen => self.tally.note(Event::Flush),
-            Pause::Moved | Pause::TimeHeld | Pause::Written | Pause::Mapped => {}
+            Pause::Moved | Pause::TimeHeld | Pause::Written | Pause::Mapped | Pause::Prepared => {}
+            Pause::Blanking => {
+                self.tally.note(Event::Blanking);
+                self.process.is_blanking = true;
+            }
             Pause::Published => self.tally.note(Event::Publication),
             Pause::Checkpointed => {
                 self.tally.note(Event::Manifest);
+                self.process.is_blanking = false;
                 self.history.synced();
             }
             Pause::Building => self.tally.note(Event::BuildStep),

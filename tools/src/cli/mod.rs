@@ -1,13 +1,14 @@
 //! The command line. Each subcommand has a file with its `Arguments` and its `run`.
 //!
 //! Data goes to standard output and messages to standard error. The exit status is 0 for success,
-//! 1 for a failure and 2 for wrong usage.
+//! 1 for a failure and 2 for wrong usage. `ebb grep` has the statuses of grep.
 
 mod backup;
 mod compact;
 mod completions;
 mod dump;
 mod export;
+mod grep;
 mod import;
 mod inspect;
 mod now;
@@ -79,6 +80,7 @@ enum Command {
     Dump(dump::Arguments),
     Inspect(inspect::Arguments),
     Why(why::Arguments),
+    Grep(grep::Arguments),
     Verify(verify::Arguments),
     Repair(repair::Arguments),
     Backup(backup::Arguments),
@@ -115,6 +117,7 @@ pub fn main() -> ExitCode {
         Command::Completions(arguments) => completions::run(&arguments),
         Command::Inspect(arguments) => inspect::run(&arguments, format),
         Command::Why(arguments) => why::run(&arguments, format),
+        Command::Grep(arguments) => Ok(grep::run(&arguments, format)),
         Command::Verify(arguments) => verify::run(&arguments, format),
         Command::Repair(arguments) => repair::run(&arguments, format),
         Command::Backup(arguments) => backup::run(&arguments, format),

@@ -52,7 +52,11 @@ pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
     };
     let found = !inspection.found.documents.is_empty();
     // Where there is damage the document may have been lost, so nothing is said of its absence.
-    if found || format == Format::Json || !inspection.damage.is_empty() {
+    if found
+        || !inspection.found.unerased.is_empty()
+        || format == Format::Json
+        || !inspection.damage.is_empty()
+    {
         show(dir, &inspection, report::explanations, format)?;
     }
     if found {

@@ -4,7 +4,7 @@ use super::indented;
 use super::words::{self, FIX_WARNING, VALUE_WIDTH};
 use crate::render::report::{brief, instant, one_line};
 use bson::{Bson, DateTime, doc};
-use ebbdb::offline::{Explanation, Explanations, Inspection, Verdict};
+use ebbdb::offline::{Explanation, Explanations, Inspection, Unerased, Verdict};
 
 pub(crate) fn explanations(
     Inspection { now, found, .. }: &Inspection<Explanations>,
@@ -13,17 +13,45 @@ pub(crate) fn explanations(
         let title = format!("{}, _id {}", found.namespace, typed(&document.id));
         [title].into_iter().chain(indented(explain(&found.namespace, document, *now))).collect()
     };
-    found.documents.iter().map(section).collect::<Vec<Vec<_>>>().join(&String::new())
+    let mut sections: Vec<Vec<_>> = found.documents.iter().map(section).collect();
+    for versions in found.unerased.chunk_by(|a, b| a.id == b.id) {
+        let title = format!(
+            "{}, _id {}: earlier versions that are still in the files",
+            found.namespace,
+            typed(&versions[0].id)
+        );
+        sections.push([title].into_iter().chain(indented(unerased(versions, *now))).collect());
+    }
+    sections.join(&String::new())
+}
+
+/// One line for each file and fate.
+fn unerased(versions: &[Unerased], now: DateTime) -> Vec<String> {
+    let alike = |a: &Unerased, b: &Unerased| {
+        a.segment == b.segment && a.lingers_until.is_some() == b.lingers_until.is_some()
+    };
+    let line = |alike: &[Unerased]| {
+        let (count, place) = (alike.len(), alike[0].segment.as_deref().unwrap_or("the log"));
+        match alike.iter().filter_map(|version| version.lingers_until).max() {
+            Some(last) => format!(
+                "{count} in {place}, replaced by a later deadline: may stay until {}.",
+                words::when(last, now)
+            ),
+            None => format!("{count} in {place}, waiting to be erased."),
+        }
+    };
+    versions.chunk_by(alike).map(line).collect()
 }
 
 pub(crate) fn not_found(found: &Explanations) -> String {
     let tried: Vec<_> = found.tried.iter().map(typed).collect();
-    format!(
-        "{} has no document with the _id {}. If there was one, it was deleted, or it expired and \
-         has been erased",
-        found.namespace,
-        tried.join(" or ")
-    )
+    let fate = if found.unerased.is_empty() {
+        "If there was one, it was deleted or it expired, and every version of it has been erased"
+    } else {
+        "It was deleted or it expired, and has not been erased yet: open the store for writing, or run \
+         `ebb compact`"
+    };
+    format!("{} has no document with the _id {}. {fate}", found.namespace, tried.join(" or "))
 }
 
 /// Like `'42' (a string)`, since the same text can name several `_id`s.

@@ -3,6 +3,7 @@
 use crate::VfsFile;
 use std::fs::{self, File};
 use std::io::{self, ErrorKind};
+use std::ops::Range;
 use std::path::PathBuf;
 
 /// A file or directory, and the path that it was opened by.
@@ -10,6 +11,15 @@ use std::path::PathBuf;
 pub struct DiskFile {
     pub file: File,
     pub path: PathBuf,
+}
+
+impl DiskFile {
+    fn write_zeros(&self, range: Range<u64>) -> io::Result<()> {
+        let zeros = vec![0; 1 << 16];
+        range.clone().step_by(zeros.len()).try_for_each(|offset| {
+            self.write_at(offset, &zeros[..(range.end - offset).min(zeros.len() as u64) as usize])
+        })
+    }
 }
 
 impl VfsFile for DiskFile {
@@ -32,11 +42,27 @@ impl VfsFile for DiskFile {
     fn allocate(&self, len: u64) -> io::Result<()> {
         // Writing zeros serves file systems that cannot allocate, and it names the true cause of a
         // failure: fs2 reports `errno`, which `posix_fallocate` does not set.
-        fs2::FileExt::allocate(&self.file, len).or_else(|_| {
-            let zeros = vec![0; 1 << 16];
-            let mut offsets = (self.file.metadata()?.len()..len).step_by(zeros.len());
-            offsets.try_for_each(|offset| self.write_at(offset, &zeros))
-        })
+        fs2::FileExt::allocate(&self.file, len)
+            .or_else(|_| self.write_zeros(self.file.metadata()?.len()..len))
+    }
+
+    #[cfg(target_os = "linux")]
+    fn punch_hole(&self, range: Range<u64>) -> io::Result<bool> {
+        use rustix::fs::{FallocateFlags, fallocate};
+        use rustix::io::Errno;
+        let mode = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
+        match fallocate(&self.file, mode, range.start, range.end - range.start) {
+            // A hole in the middle of an extent can need a block, and zeros need none.
+            Err(Errno::OPNOTSUPP | Errno::NOSYS | Errno::NOSPC) => {
+                self.write_zeros(range).map(|()| false)
+            }
+            outcome => Ok(outcome.map(|()| true)?),
+        }
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    fn punch_hole(&self, range: Range<u64>) -> io::Result<bool> {
+        self.write_zeros(range).map(|()| false)
     }
 
     fn sync(&self) -> io::Result<()> {

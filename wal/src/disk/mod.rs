@@ -4,6 +4,7 @@ mod file;
 mod lock;
 #[cfg(unix)]
 mod owner;
+mod space;
 
 use crate::{LockMode, Mapping, Vfs, VfsFile};
 use file::DiskFile;
@@ -139,6 +140,26 @@ impl Vfs for Disk {
             .collect()
     }
 
+    fn list_folder(&self, folder: &str) -> io::Result<Vec<String>> {
+        let mut names = Vec::new();
+        for entry in fs::read_dir(self.path(folder))? {
+            let entry = entry?;
+            let name = entry.file_name().into_string().map_err(|name| {
+                io::Error::new(
+                    ErrorKind::InvalidFilename,
+                    format!("the name {name:?} is not UTF-8"),
+                )
+            })?;
+            // A link to a file is followed, as the store would. One to a folder might lead in a circle.
+            if entry.file_type().is_ok_and(|kind| kind.is_dir()) {
+                names.push(name + "/");
+            } else if fs::metadata(entry.path()).map_or(true, |target| target.is_file()) {
+                names.push(name);
+            }
+        }
+        Ok(names)
+    }
+
     fn lock(&self, name: &str, mode: LockMode) -> io::Result<Box<dyn Any + Send + Sync>> {
         // First, so that a process which is turned away leaves no lock file behind.
         let mut lock = Lock::of_directory(&self.dir, mode)?;
@@ -177,16 +198,20 @@ impl Vfs for Disk {
         fs::read(self.path(name))
     }
 
-    #[allow(unsafe_code)]
     fn map(&self, name: &str) -> io::Result<Mapping> {
-        let file = File::open(self.path(name))?;
-        // SAFETY: only sealed files are mapped, read-only. EbbDB never writes or truncates them
-        // again, and the directory lock keeps other EbbDB processes from doing so.
-        Ok(Mapping::of_file(unsafe { memmap2::Mmap::map(&file)? }))
+        Mapping::of_file(&File::open(self.path(name))?)
     }
 
     fn len(&self, name: &str) -> io::Result<u64> {
         Ok(fs::metadata(self.path(name))?.len())
+    }
+
+    fn allocated_bytes(&self) -> io::Result<u64> {
+        space::allocated_in(&self.dir)
+    }
+
+    fn has_other_names(&self, name: &str) -> io::Result<bool> {
+        Ok(space::names_of(&fs::metadata(self.path(name))?) > 1)
     }
 
     fn modified(&self, name: &str) -> io::Result<SystemTime> {

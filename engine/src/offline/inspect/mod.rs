@@ -14,7 +14,7 @@ pub use crate::reports::{LogEffect, LogFile, LogRecordSummary, SegmentSummary, S
 pub use files::{Log, Segments, inspect_log, inspect_segments};
 pub use future::{FutureDate, FutureDates};
 pub use ttl::{Bucket, CollectionExpiry, Expiries, Lifetime, NeverExpiring, inspect_ttl};
-pub use why::{Explanation, Explanations, Verdict, why};
+pub use why::{Explanation, Explanations, Unerased, Verdict, why};
 
 use super::Damage;
 use crate::stats::{ClockDoubt, CollectionStats, Usage};

@@ -6,7 +6,8 @@ use super::{Inspection, look};
 use crate::operations::names::full_namespace;
 use crate::operations::no_deadline::NoDeadline;
 use crate::storage::{
-    CollectionDef, IndexDef, Inspector, Namespace, UnixMillis, VersionInfo, id_key, id_of,
+    CollectionDef, DeadVersion, IndexDef, Inspector, Namespace, UnixMillis, VersionInfo, id_key,
+    id_of,
 };
 use crate::{Code, Error, Result};
 use bson::{Bson, DateTime, RawDocument};
@@ -20,7 +21,8 @@ const MAX_SUGGESTIONS: usize = 8;
 
 /// Explains the documents of `namespace`, which is `database.collection`, that have one of `ids`.
 ///
-/// A document that has expired is found until it is erased. One that was deleted is not.
+/// A document that has expired is found until it is erased. Of one that was deleted or overwritten, it
+/// tells which versions the files still hold.
 pub fn why(
     dir: impl AsRef<Path>,
     namespace: &str,
@@ -30,7 +32,7 @@ pub fn why(
     let wanted = full_namespace(namespace)?;
     let mut unknown = None;
     let inspection = look(dir.as_ref(), now, |_, inspector, fault| {
-        let (mut documents, mut keys) = (Vec::new(), BTreeSet::new());
+        let (mut documents, mut unerased, mut keys) = (Vec::new(), Vec::new(), BTreeSet::new());
         match inspector.collections().find(|def| def.namespace == wanted) {
             None => unknown = Some(no_such_collection(inspector, &wanted)),
             Some(def) => {
@@ -41,11 +43,15 @@ pub fn why(
                             inspector.version(def, &key).or_else(|e| fault(e).map(|()| None));
                         documents
                             .extend(seen?.map(|seen| Explanation::of(def, seen, inspector.now)));
+                        let dead = inspector
+                            .dead_versions(def, &key)
+                            .or_else(|e| fault(e).map(|()| Vec::new()));
+                        unerased.extend(dead?.into_iter().map(|version| Unerased::of(id, version)));
                     }
                 }
             }
         }
-        Ok(Explanations { namespace: wanted.to_string(), tried: ids.to_vec(), documents })
+        Ok(Explanations { namespace: wanted.to_string(), tried: ids.to_vec(), documents, unerased })
     })?;
     // In a damaged store the collection may have been lost, and then the damage is the answer.
     unknown.filter(|_| inspection.damage.is_empty()).map_or(Ok(inspection), Err)
@@ -74,6 +80,28 @@ pub struct Explanations {
     pub tried: Vec<Bson>,
     /// The documents that have one of them, in that order.
     pub documents: Vec<Explanation>,
+    /// The versions with one of them that were deleted or overwritten, and are still in a file.
+    pub unerased: Vec<Unerased>,
+}
+
+/// An earlier version of a document, which no read finds.
+#[derive(Clone, Debug, Serialize)]
+#[serde(rename_all = "camelCase")]
+#[non_exhaustive]
+pub struct Unerased {
+    /// Its `_id`, as it was looked for.
+    pub id: Bson,
+    /// The segment that holds it, unless only the log does.
+    pub segment: Option<String>,
+    /// Its own deadline, if a later one has replaced it, so that it may stay until then. Otherwise it is
+    /// in the backlog of erasure.
+    pub lingers_until: Option<DateTime>,
+}
+
+impl Unerased {
+    fn of(id: &Bson, DeadVersion { file, lingers_until }: DeadVersion) -> Self {
+        Self { id: id.clone(), segment: file, lingers_until: lingers_until.map(DateTime::from) }
+    }
 }
 
 /// One document's deadline, or the reasons that it has none.
@@ -124,6 +152,7 @@ impl Explanation {
         VersionInfo { document, expired, swept, file }: VersionInfo<'_>,
         now: UnixMillis,
     ) -> Self {
+        let document = &*document;
         let verdicts: Vec<_> = ttl_indexes(def).map(|index| Verdict::of(index, document)).collect();
         let first = verdicts.iter().filter(|v| v.deadline.is_some()).min_by_key(|v| v.deadline);
         let dates = fields(document).filter(|(name, v)| v.as_date().is_some() && *name != b"_id");

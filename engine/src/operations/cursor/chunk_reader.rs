@@ -67,7 +67,7 @@ pub(super) struct Copied {
 impl Copied {
     pub fn of(found: Found, snapshot_id: SnapshotId) -> Self {
         Self {
-            document: found.document.to_owned(),
+            document: found.document.into_owned(),
             seen: Seen { snapshot_id, deadline: found.deadline },
         }
     }
@@ -114,7 +114,7 @@ impl Subject {
                 return Ok(Since::Untouched);
             }
             Ok(match self.reader(snapshot)?.get(&id_key(id))? {
-                Some(found) if self.selection.filter.matches(found.document, &self.context)? => {
+                Some(found) if self.selection.filter.matches(&found.document, &self.context)? => {
                     Since::Present(Copied::of(found, snapshot.id()), snapshot.now())
                 }
                 _ => Since::Gone,
@@ -141,14 +141,14 @@ impl Chunk {
     fn read(
         search: &Search,
         (route, from): (&Route, Option<&Bookmark>),
-        mut passes_over: impl FnMut(Found) -> Result<bool>,
+        mut passes_over: impl FnMut(&Found) -> Result<bool>,
         size: ChunkSize,
         snapshot_id: SnapshotId,
     ) -> Result<Self> {
         let (mut copies, mut bytes) =
             (VecDeque::with_capacity(size.documents.min(FIRST_CAPACITY)), 0);
         let bookmark = search.walk(route, from, |found| {
-            if passes_over(found)? {
+            if passes_over(&found)? {
                 return Ok(true);
             }
             bytes += found.document.as_bytes().len() + ELEMENT_OVERHEAD_BYTES;
@@ -182,7 +182,7 @@ impl ChunkReader {
             let search = Search::new(reader, &selection, context);
             let route = search.route(selection.needed())?;
             let mut passed = 0;
-            let skips = |_: Found| {
+            let skips = |_: &Found| {
                 passed += 1;
                 Ok(passed <= selection.skip)
             };
@@ -238,7 +238,7 @@ impl ChunkReader {
         let reader = self.subject.reader(snapshot)?;
         let search = Search::new(reader, selection, *context);
         let size = ChunkSize::ahead(read_ahead).within(self.allowed);
-        let was_given = |found: Found| self.given.as_ref().map_or(Ok(false), |all| all.has(found));
+        let was_given = |found: &Found| self.given.as_ref().map_or(Ok(false), |all| all.has(found));
         let read = |from: Option<&Bookmark>, second_pass| {
             let chunk = Chunk::read(&search, (&self.route, from), was_given, size, snapshot.id())?;
             Ok(Chunk { second_pass, ..chunk })
@@ -258,7 +258,7 @@ impl ChunkReader {
             // A list of `_id`s from one snapshot has an end, and no write moves anything in it.
             None => {
                 let after = second_pass.as_ref().and_then(|pass| pass.after.as_ref());
-                let is_owed = |found: Found| Ok(!given.has(found)?);
+                let is_owed = |found: &Found| Ok(!given.has(found)?);
                 let (missed, stop) = search.written_since(scan, after, &given.opening, is_owed)?;
                 read(Some(&missed), stop.map(|stop| SecondPass { after: Some(stop) }))
             }

@@ -45,14 +45,14 @@ impl Given {
 
     /// For a document that a scan has just reached.
     #[inline]
-    pub fn has(&self, found: Found) -> Result<bool> {
+    pub fn has(&self, found: &Found) -> Result<bool> {
         debug_assert!(self.recent.is_empty(), "the last chunk has not been ended");
         // A version that was there at the opening has one place in the scan, which is passed once.
         if !self.opening.may_be_new(found) {
             return Ok(false);
         }
         let earlier = self.earlier.as_ref().map_err(Error::clone)?;
-        earlier.contains(fingerprint(&self.key, &id_key(id_of(found.document))))
+        earlier.contains(fingerprint(&self.key, &id_key(id_of(&found.document))))
     }
 
     pub fn held_bytes(&self) -> usize {

@@ -56,9 +56,9 @@ fn count(
     // witnessed time too.
     let with_hidden = snapshot.as_of(engine.timeline.witness().confirm(snapshot.now()));
     with_hidden.table_by_id(reader.def().id).unwrap_or(reader).for_each(|found| {
-        let is_hidden = reader.def().deadline(found.document) <= snapshot.now();
+        let is_hidden = reader.def().deadline(&found.document) <= snapshot.now();
         let now = if is_hidden { with_hidden.now() } else { snapshot.now() };
-        let deadline = |index: &IndexDef| Some(index.ttl?.deadline(index.date(found.document)?));
+        let deadline = |index: &IndexDef| Some(index.ttl?.deadline(index.date(&found.document)?));
         let deadline = indexes.iter().filter_map(deadline).min().unwrap_or(UnixMillis::NEVER);
         preview.live += 1;
         preview.never_expiring += u64::from(deadline == UnixMillis::NEVER);

@@ -39,7 +39,7 @@ fn first_undated(reader: Reader, index: &IndexDef) -> Result<Option<&'static str
     let ranges = neither_date_nor_null(direction);
     let mut scan = reader.scan(index.id, &ranges, Direction::Ascending, None)?;
     while let Some(found) = scan.next()? {
-        if let Some(holds) = in_place_of_date(reader.def(), index, found.document) {
+        if let Some(holds) = in_place_of_date(reader.def(), index, &found.document) {
             return Ok(Some(holds));
         }
     }

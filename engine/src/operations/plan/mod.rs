@@ -197,7 +197,9 @@ fn cheapest(
     }
     let entries = candidates
         .iter()
-        .map(|candidate| reader.estimate(candidate.scan.index, &candidate.scan.ranges))
+        .map(|candidate| {
+            reader.estimate(candidate.scan.index, &candidate.scan.ranges, candidate.scan.whole_keys)
+        })
         .collect::<Result<Vec<_>>>()?;
     let most_matches = entries.iter().copied().min().unwrap_or(0).max(1);
     let cost = |candidate: &Candidate, entries: u64| match selection.needed() {

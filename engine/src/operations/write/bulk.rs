@@ -147,7 +147,7 @@ fn fill(batch: &mut Batch, namespace: &Namespace, queue: &mut Queue, ordered: bo
         }
         let stopped = ordered && !report.failures.is_empty();
         let is_long = examined >= EXAMINED_PER_COMMIT || start.turn_is_over();
-        if stopped || is_long || batch.bytes() >= COMMIT_BYTES {
+        if stopped || is_long || batch.weight() >= COMMIT_BYTES {
             break;
         }
     }

@@ -109,7 +109,7 @@ impl Change {
         let Some(witnessed) = batch.snapshot_with_hidden() else { return Ok(()) };
         let Some(reader) = witnessed.table(namespace) else { return Ok(()) };
         let search = Search::new(reader, &self.selection, context);
-        search.first(|found| batch.end_if_hidden(reader, found)).map(drop)
+        search.first(|found| batch.end_if_hidden(reader, &found)).map(drop)
     }
 
     /// Changes `found`, which `reader` has just found in `batch`. A failure changes nothing.
@@ -121,10 +121,10 @@ impl Change {
         context: &Context,
         image: Option<&Image>,
     ) -> Result<Outcome> {
-        let current = found.document;
+        let current = &*found.document;
         let Action::Update { update, guard, .. } = &self.action else {
             let image = self.shape(image, current, context)?;
-            batch.remove(reader, found)?;
+            batch.remove(reader, &found)?;
             return Ok(Outcome { matched: 1, image, ..Outcome::default() });
         };
         let Updated { document, counts_as_change } =
@@ -135,7 +135,7 @@ impl Change {
         let image = self.shape(image, if after { updated.document() } else { current }, context)?;
         let differs = updated.document().as_bytes() != current.as_bytes();
         if differs {
-            batch.replace(reader, found, updated)?;
+            batch.replace(reader, &found, updated)?;
         }
         let modified = differs || counts_as_change;
         Ok(Outcome { matched: 1, modified: modified.into(), image, ..Outcome::default() })

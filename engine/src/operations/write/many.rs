@@ -24,7 +24,7 @@ pub(super) fn modify_all(target: Target, change: &Change, outcome: &mut Outcome)
         Chunk { target, change, collection: reader.def().id, context, ids: Vec::new(), bytes: 0 };
     let search = Search::new(reader, &change.selection, context).for_candidates();
     search.in_any_order(&search.plan()?.path, |found| {
-        let id = id_key(id_of(found.document));
+        let id = id_key(id_of(&found.document));
         chunk.bytes += id.len();
         chunk.ids.push(id);
         let is_full = chunk.ids.len() >= GROUP_DOCUMENTS || chunk.bytes >= COMMIT_BYTES;
@@ -77,7 +77,7 @@ impl Chunk<'_> {
         let reader = snapshot.table_by_id(self.collection).ok_or_else(|| {
             Error::refused(Code::QUERY_PLAN_KILLED, "the collection was dropped during the write")
         })?;
-        let full = batch.bytes() + COMMIT_BYTES;
+        let full = batch.weight() + COMMIT_BYTES;
         let (mut progress, start) = (Progress::default(), WorkMark::now());
         for id in ids {
             match self.apply(batch, reader, id) {
@@ -88,7 +88,7 @@ impl Chunk<'_> {
                 }
                 Err(failure) => progress.failure = Some(failure),
             }
-            if progress.failure.is_some() || batch.bytes() >= full || start.turn_is_over() {
+            if progress.failure.is_some() || batch.weight() >= full || start.turn_is_over() {
                 break;
             }
         }
@@ -98,7 +98,7 @@ impl Chunk<'_> {
     fn apply(&self, batch: &mut Batch, reader: Reader, id: &[u8]) -> Result<Outcome> {
         let Self { change, context, .. } = self;
         match reader.get(id)? {
-            Some(found) if change.selection.filter.matches(found.document, context)? => {
+            Some(found) if change.selection.filter.matches(&found.document, context)? => {
                 change.apply(batch, reader, found, context, None)
             }
             Some(_) => Ok(Outcome::default()),
@@ -112,9 +112,9 @@ impl Chunk<'_> {
         let Some(witnessed) = batch.snapshot_with_hidden() else { return Ok(()) };
         if let Some(reader) = witnessed.table_by_id(self.collection)
             && let Some(found) = reader.get(id)?
-            && self.change.selection.filter.matches(found.document, &self.context)?
+            && self.change.selection.filter.matches(&found.document, &self.context)?
         {
-            batch.end_if_hidden(reader, found)?;
+            batch.end_if_hidden(reader, &found)?;
         }
         Ok(())
     }

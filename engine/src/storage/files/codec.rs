@@ -1,4 +1,4 @@
-//! Little-endian fields, for the manifest, segment footers and log records.
+//! Little-endian fields, for the manifest, segments and log records.
 
 use crate::storage::time::UnixMillis;
 
@@ -22,6 +22,23 @@ pub trait Encoder {
         self.bytes(&time.0.to_le_bytes());
     }
 
+    /// Seven bits to a byte, lowest first. The top bit says that another byte follows.
+    #[inline]
+    fn varint(&mut self, mut value: u64) {
+        while value >= 0x80 {
+            self.u8(value as u8 | 0x80);
+            value >>= 7;
+        }
+        self.u8(value as u8);
+    }
+
+    /// `bytes` after their length, which is a varint.
+    #[inline]
+    fn sized(&mut self, bytes: &[u8]) {
+        self.varint(bytes.len() as u64);
+        self.bytes(bytes);
+    }
+
     /// A count, and then each item.
     fn list<T>(&mut self, items: &[T], mut each: impl FnMut(&mut Self, &T)) {
         self.u32(items.len() as u32);
@@ -30,6 +47,7 @@ pub trait Encoder {
 }
 
 impl Encoder for Vec<u8> {
+    #[inline]
     fn bytes(&mut self, bytes: &[u8]) {
         self.extend_from_slice(bytes);
     }
@@ -63,6 +81,35 @@ impl<'a> Decoder<'a> {
         self.array().map(u64::from_le_bytes)
     }
 
+    #[inline(always)]
+    pub fn varint(&mut self) -> Option<u64> {
+        let mut byte = self.u8()?;
+        let (mut value, mut shift) = (u64::from(byte & 0x7f), 0);
+        while byte >= 0x80 {
+            (byte, shift) = (self.u8()?, shift + 7);
+            value |= u64::from(byte & 0x7f).checked_shl(shift)?;
+        }
+        Some(value)
+    }
+
+    /// A varint that counts bytes.
+    #[inline(always)]
+    pub fn length(&mut self) -> Option<usize> {
+        self.varint()?.try_into().ok()
+    }
+
+    #[inline(always)]
+    pub fn take(&mut self, len: usize) -> Option<&'a [u8]> {
+        self.0.split_off(..len)
+    }
+
+    /// What [`Encoder::sized`] wrote.
+    #[inline(always)]
+    pub fn sized(&mut self) -> Option<&'a [u8]> {
+        let len = self.length()?;
+        self.take(len)
+    }
+
     pub fn offset(&mut self) -> Option<usize> {
         self.u64()?.try_into().ok()
     }
@@ -74,7 +121,7 @@ impl<'a> Decoder<'a> {
     /// The bytes of a BSON document, which begins with its own length. They are not validated.
     pub fn document(&mut self) -> Option<&'a [u8]> {
         let len = u32::from_le_bytes(*self.0.first_chunk()?);
-        self.0.split_off(..(len as usize).max(5))
+        self.take((len as usize).max(5))
     }
 
     /// What [`Encoder::list`] wrote. Memory grows with the items found, not with the count.

@@ -1,6 +1,6 @@
 //! The names in a store's directory, who may have it, and errors that name its files.
 
-use crate::storage::ids::SegmentId;
+use crate::storage::ids::FileId;
 use crate::{Code, Error, Result};
 use ebbdb_wal::{LockMode, LogNumber, Vfs};
 use std::any::Any;
@@ -20,7 +20,7 @@ pub enum FileKind {
     /// The witness's side file, or its next version.
     Witness,
     Log(LogNumber),
-    Segment(SegmentId),
+    Segment(FileId),
     /// Dotfiles and `lost+found`, which systems put into directories unasked.
     Incidental,
     Foreign,
@@ -36,7 +36,7 @@ impl FileKind {
             Directory::WITNESS | Directory::NEXT_WITNESS => Self::Witness,
             _ if name.starts_with('.') || name == "lost+found" => Self::Incidental,
             _ => (LogNumber::of_file(name).map(Self::Log))
-                .or(SegmentId::of_file(name).map(Self::Segment))
+                .or(FileId::of_file(name).map(Self::Segment))
                 .unwrap_or(Self::Foreign),
         }
     }
@@ -114,6 +114,16 @@ impl Directory {
             }
             _ => Err(self.damaged(Directory::MANIFEST, 0, "the file is missing")),
         }
+    }
+
+    /// Fails unless some file here has the name of one of a store's, whatever state that is in.
+    pub fn check_has_store_files(&self) -> Result<()> {
+        let is_own =
+            |kind| matches!(kind, FileKind::Manifest | FileKind::Log(_) | FileKind::Segment(_));
+        if self.list()?.into_iter().any(|(_, kind)| is_own(kind)) {
+            return Ok(());
+        }
+        Err(self.not_a_store("it has no manifest, log or segment; check the path"))
     }
 
     /// Creates the directory for a copy of a store unless it is there and empty, and locks it.

@@ -10,7 +10,7 @@
 
 use super::Directory;
 use crate::{Error, Result};
-use ebbdb_wal::{Header, VfsFile};
+use ebbdb_wal::{Access, Header, VfsFile};
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 
@@ -54,7 +54,7 @@ impl Reserve {
     pub fn has_header(dir: &Directory) -> bool {
         dir.vfs
             .map(Self::FILE)
-            .is_ok_and(|map| Header::check(Self::FILE, map.bytes(), MAGIC, 0).is_ok())
+            .is_ok_and(|map| Header::check(Self::FILE, map.bytes(Access::Lookup), MAGIC, 0).is_ok())
     }
 
     /// Whether space is so short that whatever can be freed should be, at any price.

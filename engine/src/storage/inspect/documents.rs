@@ -5,18 +5,28 @@ use crate::Result;
 use crate::storage::catalog::CollectionDef;
 use crate::storage::record::HashedKey;
 use crate::storage::time::UnixMillis;
-use crate::storage::view::Part;
+use crate::storage::view::{Body, Located, Part};
 use bson::RawDocument;
 use ebbdb_index::Position;
+use ebbdb_wal::Access;
+use std::borrow::Cow;
 
 /// A version that is not dead.
 pub struct VersionInfo<'a> {
-    pub document: &'a RawDocument,
+    pub document: Cow<'a, RawDocument>,
     pub expired: bool,
     /// Whether a mark covers it, so that the clock has no say.
     pub swept: bool,
     /// The segment that holds it, unless only the log does.
     pub file: Option<String>,
+}
+
+/// A version that was deleted or overwritten, and has not been erased.
+pub struct DeadVersion {
+    /// The segment that holds it, unless only the log does.
+    pub file: Option<String>,
+    /// Its own deadline, if it may stay until then.
+    pub lingers_until: Option<UnixMillis>,
 }
 
 impl Inspector {
@@ -33,10 +43,10 @@ impl Inspector {
         {
             let positions = (0..part.len()).map(Position);
             for position in positions.filter(|&position| !part.is_dead(position, self.seq)) {
-                match part.record(position) {
-                    Ok(record) => (part.deadline(def, position, record).into_iter())
+                match part.record(position, Access::Scan) {
+                    Ok(record) => (part.deadline(def, position, &record.document).into_iter())
                         .filter(|&deadline| !self.has_passed(deadline))
-                        .for_each(|deadline| each(record.document, deadline)),
+                        .for_each(|deadline| each(&record.document, deadline)),
                     Err(error) => fault(error)?,
                 }
             }
@@ -47,22 +57,55 @@ impl Inspector {
     /// The document whose `_id` has this key, expired or not, unless it is erased or dead.
     pub fn version(&self, def: &CollectionDef, id_key: &[u8]) -> Result<Option<VersionInfo<'_>>> {
         let found = self.view.table(def.id)?.locate(&HashedKey::new(id_key), self.seq)?;
-        found.map(|at| self.version_at(def, at.part, at.position)).transpose()
+        Ok(found.map(|Located { part, position, record }| {
+            let deadline = part.deadline(def, position, &record.document);
+            VersionInfo {
+                document: record.document,
+                expired: deadline.is_none_or(|at| self.has_passed(at)),
+                swept: deadline.is_none(),
+                file: part.as_segment().map(|file| file.file().name()),
+            }
+        }))
     }
 
-    fn version_at<'a>(
-        &self,
-        def: &CollectionDef,
-        part: &'a Part,
-        position: Position,
-    ) -> Result<VersionInfo<'a>> {
-        let record = part.record(position)?;
-        let deadline = part.deadline(def, position, record);
-        Ok(VersionInfo {
-            document: record.document,
-            expired: deadline.is_none_or(|at| self.has_passed(at)),
-            swept: deadline.is_none(),
-            file: part.as_segment().map(|file| file.id.file_name()),
-        })
+    /// The dead versions with this `_id` that some file still holds.
+    pub fn dead_versions(&self, def: &CollectionDef, id_key: &[u8]) -> Result<Vec<DeadVersion>> {
+        let (table, sought, mut all) =
+            (self.view.table(def.id)?, HashedKey::new(id_key), Vec::new());
+        let version = |part: &Part, position, document: &RawDocument, is_owed: bool| {
+            let deadline = part.deadline(def, position, document);
+            let lingers_until = deadline.filter(|&at| !is_owed && !self.has_passed(at));
+            DeadVersion { file: part.as_segment().map(|file| file.file().name()), lingers_until }
+        };
+        for part in &table.parts {
+            match &part.body {
+                Body::Segment { file, dead } => {
+                    if let Some((at, record)) =
+                        file.find(&sought, |at| dead.is_dead(at, self.seq))?
+                    {
+                        all.push(version(part, at, &record.document, file.owed.contains(at)));
+                    } else if file.find_unerased_blank(&sought)?.is_some() {
+                        all.push(DeadVersion {
+                            file: Some(file.file().name()),
+                            lingers_until: None,
+                        });
+                    }
+                }
+                Body::Memory(memtable) => {
+                    let logged = memtable
+                        .versions_of(&sought)
+                        .filter(|&at| memtable.written(at, self.seq).is_some());
+                    for at in logged.filter(|&at| memtable.is_dead(at, self.seq)) {
+                        all.push(version(
+                            part,
+                            at,
+                            &memtable.record(at).document,
+                            memtable.owed_since(at).is_some(),
+                        ));
+                    }
+                }
+            }
+        }
+        Ok(all)
     }
 }

@@ -16,7 +16,7 @@ mod segments;
 mod stats;
 mod usage;
 
-pub use documents::VersionInfo;
+pub use documents::{DeadVersion, VersionInfo};
 pub use doubt::{clock_doubt, clock_doubt_in};
 pub use log::{file_sizes, log_files};
 pub use open::open;
@@ -45,6 +45,7 @@ impl Inspector {
     pub fn of(engine: &Engine) -> Result<Self> {
         engine.health.check_open()?;
         let Moment { view, seq, now, .. } = engine.timeline.moment();
+        view.tables.values().for_each(|table| table.look_up_new_revocations(seq));
         Ok(Self { view: Arc::clone(&view), seq, now: engine.timeline.time_to_show(now) })
     }
 
@@ -82,13 +83,12 @@ impl Inspector {
             usage.absorb(&self.best_usage(def, part, before, fault)?);
         }
         let index = |index: &Arc<IndexDef>| {
-            let files = table.parts.iter().filter_map(Part::as_segment);
-            let trees = files.flat_map(|file| file.tree_sizes()).filter(|(id, _)| *id == index.id);
+            let trees = table.parts.iter().filter_map(|part| part.as_segment()?.tree(index.id));
             IndexStats {
                 name: index.name.clone(),
                 spec: index.spec.clone(),
                 ready: index.is_ready(),
-                bytes: trees.map(|(_, bytes)| bytes).sum(),
+                bytes: trees.map(|tree| tree.span.len() as u64).sum(),
             }
         };
         Ok(CollectionStats {

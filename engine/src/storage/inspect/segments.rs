@@ -9,6 +9,7 @@ use crate::storage::manifest::Manifest;
 use crate::storage::segment::{Dates, Segment};
 use crate::storage::time::UnixMillis;
 use ebbdb_index::Position;
+use ebbdb_wal::Access;
 use std::collections::BTreeSet;
 
 /// The manifest's segments that opening left out, unless the log drops their collection.
@@ -26,11 +27,11 @@ pub fn unreadable_segments(
         let Some(table) = inspector.view.tables.get(&def.id) else { continue };
         let open: BTreeSet<_> =
             table.parts.iter().filter_map(|part| Some(part.as_segment()?.id)).collect();
-        let left_out = entries.iter().filter(|entry| !open.contains(&entry.id));
+        let left_out = entries.iter().filter(|entry| !open.contains(&entry.place.id));
         unreadable.extend(left_out.map(|entry| UnreadableSegment {
-            file: entry.id.file_name(),
+            file: entry.file.file_name(),
             namespace: table.def.namespace.to_string(),
-            bytes: entry.file_len,
+            bytes: entry.place.range.len() as u64,
             documents: (entry.documents - entry.dead.positions.count()).into(),
         }));
     }
@@ -45,20 +46,20 @@ impl Inspector {
             let (def, first) = (&*table.def, summaries.len());
             for (part, file) in table.parts.iter().filter_map(|p| Some((p, p.as_segment()?))) {
                 let usage = self.best_usage(def, part, UnixMillis::MIN, fault)?;
-                let deadlines = deadlines(def, file, fault)?;
+                let (deadlines, without_deadline) = deadlines(def, file, fault)?;
                 let if_any =
                     |deadline: UnixMillis| (deadlines.documents > 0).then(|| deadline.into());
                 summaries.push(SegmentSummary {
-                    file: file.id.file_name(),
+                    file: file.file().name(),
                     namespace: def.namespace.to_string(),
-                    bytes: file.file_len(),
+                    bytes: file.disk_bytes(),
                     live: usage.live,
                     expired: usage.expired,
                     dead: usage.dead,
                     dead_share: usage.dead.bytes as f64 / file.document_bytes().max(1) as f64,
                     first_deadline: if_any(deadlines.earliest),
                     last_deadline: if_any(deadlines.latest),
-                    without_deadline: file.len().saturating_sub(deadlines.documents).into(),
+                    without_deadline: without_deadline.into(),
                 });
             }
             summaries[first..].sort_by_key(|s| (s.first_deadline.is_none(), s.first_deadline));
@@ -67,24 +68,30 @@ impl Inspector {
     }
 }
 
-/// The deadlines of all its versions. The footer tells them only if a single index sets them.
-fn deadlines(def: &CollectionDef, file: &Segment, fault: OnFault<'_>) -> Result<Dates> {
+/// The deadlines of its versions, and how many have none. The footer tells them only if a single index
+/// sets them.
+fn deadlines(def: &CollectionDef, file: &Segment, fault: OnFault<'_>) -> Result<(Dates, u32)> {
+    let not_blank = file.len() - file.blanks().positions.count();
     match def.expiring().collect::<Vec<_>>()[..] {
-        [] => return Ok(Dates::NONE),
-        [(index, ttl)] if let Some(tree) = file.tree(index.id) => {
-            let Dates { documents, earliest, latest } = tree.dates;
+        [] => return Ok((Dates::NONE, not_blank)),
+        [(index, ttl)]
+            if let Some(Dates { documents, earliest, latest }) = file.dates(index.id) =>
+        {
             let (earliest, latest) = (ttl.deadline(earliest), ttl.deadline(latest));
-            return Ok(Dates { documents, earliest, latest });
+            return Ok((
+                Dates { documents, earliest, latest },
+                file.len().saturating_sub(documents),
+            ));
         }
         _ => {}
     }
     let mut deadlines = Dates::NONE;
-    for position in (0..file.len()).map(Position) {
-        match file.record(position).map(|record| def.deadline(record.document)) {
+    for position in (0..file.len()).map(Position).filter(|&position| !file.is_blank(position)) {
+        match file.record(position, Access::Scan).map(|record| def.deadline(&record.document)) {
             Ok(UnixMillis::NEVER) => {}
             Ok(deadline) => deadlines.add(deadline),
             Err(error) => fault(error)?,
         }
     }
-    Ok(deadlines)
+    Ok((deadlines, not_blank - deadlines.documents))
 }

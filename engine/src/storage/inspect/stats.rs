@@ -6,7 +6,7 @@ use crate::reports::stats::{CollectionStats, Stats, Usage};
 use crate::storage::engine::Engine;
 use crate::storage::recovery::OnFault;
 
-/// It reads no document, and waits for no writer.
+/// It waits for no writer, and reads no documents but the earlier versions of those just deleted.
 pub fn stats(engine: &Engine, fault: OnFault<'_>) -> Result<Stats> {
     let mut activity = engine.counters.read();
     let inspector = Inspector::of(engine)?;
@@ -22,11 +22,21 @@ pub fn stats(engine: &Engine, fault: OnFault<'_>) -> Result<Stats> {
             (usage.backlog, usage.erasure_lag) = (certain.usage.backlog, certain.usage.erasure_lag);
         }
     }
-    let erasure_lag = witnessed.since(engine.files.live().oldest_unremoved());
+    let erasure_lag = witnessed.since(engine.files.live().oldest_unerased());
     let mut total = Usage { erasure_lag, ..Usage::default() };
     collections.iter().for_each(|collection| total.absorb(&collection.usage));
     activity.documents_expired =
         engine.counters.expired_at_least(activity.documents_expired + expired);
     let failures = engine.maintenance.failures.report();
-    Ok(Stats { now: now.into(), clock_doubt, failures, total, collections, activity })
+    // A store whose directory has been taken from it still reports that.
+    let directory_bytes = engine.files.dir().vfs.allocated_bytes().unwrap_or(0);
+    Ok(Stats {
+        now: now.into(),
+        clock_doubt,
+        failures,
+        total,
+        directory_bytes,
+        collections,
+        activity,
+    })
 }

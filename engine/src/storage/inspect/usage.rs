@@ -3,15 +3,15 @@
 //! No document is read, except in a segment that a background build has not given its TTL tree yet.
 
 use super::Inspector;
-use crate::Result;
 use crate::reports::stats::{Amount, Usage};
 use crate::storage::bitmap::Bitmap;
-use crate::storage::catalog::{CollectionDef, IndexDef};
+use crate::storage::catalog::CollectionDef;
 use crate::storage::memtable::Memtable;
 use crate::storage::segment::{DeadSet, Segment};
-use crate::storage::time::{Lifetime, UnixMillis};
+use crate::storage::time::UnixMillis;
 use crate::storage::view::{Body, Part};
-use ebbdb_index::{Direction, Position, decode_date};
+use crate::{Error, Result};
+use ebbdb_index::Position;
 
 impl Inspector {
     /// A next deadline is looked for only `before` the best one known, which spares most segments.
@@ -31,13 +31,13 @@ impl Inspector {
     pub(super) fn usage_ignoring_deadlines(&self, part: &Part) -> Usage {
         let Body::Segment { file, dead } = &part.body else { return Usage::default() };
         let (count, bytes) = dead.totals(self.seq);
-        let dead = Amount { count: count.into(), bytes };
+        let (dead, blanks) = (Amount { count: count.into(), bytes }, file.blanks());
         Usage {
             live: Amount { count: file.len().into(), bytes: file.document_bytes() } - dead,
-            dead,
+            dead: dead - Amount { count: blanks.positions.count().into(), bytes: blanks.bytes },
             segments: 1,
-            segment_bytes: file.file_len(),
-            index_bytes: file.tree_sizes().map(|(_, bytes)| bytes).sum(),
+            segment_bytes: file.disk_bytes(),
+            index_bytes: file.trees().iter().map(|tree| tree.span.len() as u64).sum(),
             ..Usage::default()
         }
     }
@@ -50,74 +50,58 @@ impl Inspector {
         before: UnixMillis,
     ) -> Result<Usage> {
         let mut usage = self.usage_ignoring_deadlines(part);
-        let mut oldest = part.expiry.since.unwrap_or(UnixMillis::NEVER);
-        for (index, ttl) in def.expiring() {
-            if let Some(tree) = file.tree(index.id) {
-                oldest = oldest.min(ttl.deadline(tree.dates.earliest));
+        let amount = |positions: &Bitmap| {
+            Ok::<_, Error>(Amount {
+                count: positions.count().into(),
+                bytes: file.bytes_of(positions.members())?,
+            })
+        };
+        let (mut owed, mut oldest) = (Bitmap::empty(file.len()), part.expiry.since);
+        if let Some(since) = file.owed.since() {
+            owed = file.owed.among(&dead.as_of(self.seq).positions);
+            oldest = oldest.into_iter().chain((!owed.is_empty()).then_some(since)).min();
+            // Those that are blank count until their zeros are durable.
+            let mut unfinished = owed.clone();
+            unfinished.keep_only(&file.blanks().positions);
+            usage.dead += amount(&unfinished)?;
+        }
+        let (mut lapsed, is_over) = (Bitmap::empty(file.len()), part.is_over_by(def, self.now));
+        for (index, ttl) in def.expiring().filter(|_| part.safe_until <= self.now) {
+            let Some(dated) = part.unburied(file, index, Some(ttl.due_through(self.now)))? else {
+                continue;
+            };
+            oldest = oldest
+                .into_iter()
+                .chain(dated.earliest(|_| true)?.map(|date| ttl.deadline(date)))
+                .min();
+            if !is_over {
+                dated.for_each(|position| lapsed.set(position, true))?;
             }
         }
-        usage.erasure_lag = self.now.since(oldest);
-        if part.is_over_by(def, self.now) {
+        usage.erasure_lag = self.now.since(oldest.unwrap_or(self.now));
+        if is_over {
             usage.backlog = usage.live + usage.dead;
             usage.expired = std::mem::take(&mut usage.live);
             return Ok(usage);
         }
 
-        let mut lapsed = Bitmap::empty(file.len());
-        if part.safe_until <= self.now {
-            for (index, ttl) in def.expiring() {
-                let due = Some(ttl.due_through(self.now));
-                part.each_expired(index, due, |position| lapsed.set(position, true))?;
-            }
-            for position in lapsed.members() {
-                let version = Amount { count: 1, bytes: file.document_len(position)? };
-                usage.backlog += version;
-                if !dead.is_dead(position, self.seq) {
-                    usage.expired += version;
-                }
-            }
-            usage.live = usage.live - usage.expired;
+        lapsed.remove_all(&file.blanks().positions);
+        for position in lapsed.members().filter(|&position| !dead.is_dead(position, self.seq)) {
+            usage.expired += Amount { count: 1, bytes: file.document_len(position)? };
         }
+        usage.live = usage.live - usage.expired;
+        owed.add_all(&lapsed);
+        usage.backlog = amount(&owed)?;
 
         let is_live = |position| !lapsed.contains(position) && !dead.is_dead(position, self.seq);
         let mut next = before;
-        for expiring in def.expiring().filter(|_| usage.live.count > 0) {
-            next = self.first_deadline(file, expiring, next, is_live)?;
+        for (index, ttl) in def.expiring().filter(|_| usage.live.count > 0) {
+            let ahead =
+                file.dated(index, Some(ttl.due_through(self.now)), ttl.due_through(next))?;
+            next = ahead.earliest(is_live)?.map_or(next, |date| next.min(ttl.deadline(date)));
         }
         usage.next_deadline = (next < before).then(|| next.into());
         Ok(usage)
-    }
-
-    /// The first deadline that `index` gives a live document, or `before` if that is earlier.
-    fn first_deadline(
-        &self,
-        file: &Segment,
-        (index, ttl): (&IndexDef, Lifetime),
-        before: UnixMillis,
-        is_live: impl Fn(Position) -> bool,
-    ) -> Result<UnixMillis> {
-        let Some(tree) = file.tree(index.id) else {
-            let mut live = (0..file.len()).map(Position).filter(|&position| is_live(position));
-            return live.try_fold(before, |first, position| {
-                let date = index.date(file.record(position)?.document);
-                Ok(date.map_or(first, |date| first.min(ttl.deadline(date))))
-            });
-        };
-        if ttl.deadline(tree.dates.earliest) >= before {
-            return Ok(before);
-        }
-        let ahead = index.date_range(Some(ttl.due_through(self.now)), UnixMillis::NEVER);
-        let mut ranks = file.ranks(tree, &ahead)?;
-        let direction = index.single_direction().unwrap_or(Direction::Ascending);
-        let ascending = direction == Direction::Ascending;
-        while let Some(rank) = if ascending { ranks.next() } else { ranks.next_back() } {
-            let (key, position) = file.entry(tree, rank)?;
-            let date = decode_date(key, direction).map_or(UnixMillis::NEVER, UnixMillis);
-            if ttl.deadline(date) >= before || is_live(position) {
-                return Ok(before.min(ttl.deadline(date)));
-            }
-        }
-        Ok(before)
     }
 
     fn memtable_usage(&self, def: &CollectionDef, part: &Part, memtable: &Memtable) -> Usage {
@@ -139,11 +123,15 @@ impl Inspector {
             let Some(written) = memtable.written(position, self.seq) else { continue };
             let bytes = memtable.record(position).document.as_bytes().len() as u64;
             let (version, lapsed) = (Amount { count: 1, bytes }, self.has_passed(deadline));
-            if lapsed {
+            let is_dead = memtable.is_dead(position, self.seq);
+            let owed_since = memtable.owed_since(position).filter(|_| is_dead);
+            if let Some(since) =
+                lapsed.then(|| deadline.max(written)).into_iter().chain(owed_since).min()
+            {
                 usage.backlog += version;
-                oldest = Some(deadline.max(written).min(oldest.unwrap_or(UnixMillis::NEVER)));
+                oldest = Some(since.min(oldest.unwrap_or(UnixMillis::NEVER)));
             }
-            if memtable.is_dead(position, self.seq) {
+            if is_dead {
                 usage.dead += version;
             } else if lapsed {
                 usage.expired += version;
@@ -152,8 +140,9 @@ impl Inspector {
                 next = next.min(deadline);
             }
         }
-        // What an index had swept before it was dropped is dead and has no deadline, but still waits.
-        usage.erasure_lag = self.now.since(oldest.unwrap_or(swept_at));
+        // The log may also hold the `_id` of a document that was deleted from a segment.
+        let oldest = oldest.into_iter().chain(memtable.first_end()).min();
+        usage.erasure_lag = self.now.since(oldest.unwrap_or(self.now));
         usage.next_deadline = (next != UnixMillis::NEVER).then(|| next.into());
         usage
     }

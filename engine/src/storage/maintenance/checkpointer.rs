@@ -4,13 +4,13 @@ use super::Dependencies;
 use crate::Result;
 use crate::storage::config::Config;
 use crate::storage::files::Directory;
-use crate::storage::ids::Seq;
-use crate::storage::manifest::{Digest, Manifest, SegmentEntry};
+use crate::storage::manifest::{Digest, FileEntry, Manifest, SegmentEntry};
 use crate::storage::store_files::StoreFiles;
 use crate::storage::tuning::Pause;
-use crate::storage::view::{Body, Part, Timeline, View};
+use crate::storage::view::{Timeline, View};
 use crate::storage::write::Committer;
 use parking_lot::Mutex;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -89,22 +89,30 @@ impl Checkpointer {
         let written = *on_disk.insert(manifest.write(self.files.dir())?);
 
         for segment in manifest.collections.iter().flat_map(|(_, segments)| segments) {
-            replaced.remove(&segment.id);
+            replaced.remove(&segment.place.id);
         }
         self.files.live().retire(replaced, manifest.first_log);
         self.size_reserve(written.len)
     }
 
     fn describe(&self, view: &View) -> Manifest {
-        let seq = view.published.get();
+        let (seq, live) = (view.published.get(), self.files.live());
         let collections = view.log_start.catalog.iter().map(|def| {
             let segments = view.tables.get(&def.id).map_or(&[][..], |table| table.segments());
-            (Arc::clone(def), segments.iter().filter_map(|part| entry(part, seq)).collect())
+            (
+                Arc::clone(def),
+                segments.iter().filter_map(|part| SegmentEntry::of(part, seq)).collect(),
+            )
         });
+        let files: BTreeMap<_, _> =
+            view.segments().map(|it| (it.file().id, it.file().len())).collect();
+        let files =
+            files.into_iter().map(|(id, len)| (id, FileEntry { len, wiped: live.wiped_in(id) }));
         Manifest {
             first_log: view.log_start.file,
             next_segment: self.files.live().next_segment_id(),
             next_catalog_id: view.next_catalog_id,
+            files: files.collect(),
             collections: collections.collect(),
         }
     }
@@ -112,20 +120,8 @@ impl Checkpointer {
     /// Sizes the reserve for rewriting any one segment and recording the result.
     fn size_reserve(&self, manifest_bytes: u64) -> Result<()> {
         let largest =
-            self.timeline.view().segments().map(|file| file.file_len()).max().unwrap_or(0);
+            self.timeline.view().segments().map(|file| file.disk_bytes()).max().unwrap_or(0);
         let base = self.config.tuning.reserve_bytes + 2 * manifest_bytes + largest;
         self.files.reserve().resize(base, self.committer.load())
     }
-}
-
-fn entry(part: &Part, seq: Seq) -> Option<SegmentEntry> {
-    let Body::Segment { file, dead } = &part.body else { return None };
-    let (dead, expiry) = (dead.as_of(seq), part.expiry.clone());
-    Some(SegmentEntry {
-        id: file.id,
-        file_len: file.file_len(),
-        documents: file.len(),
-        dead,
-        expiry,
-    })
 }

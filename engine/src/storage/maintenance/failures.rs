@@ -60,7 +60,7 @@ impl Failures {
         let view = self.timeline.view();
         self.health.remaining(|subject| match subject {
             Subject::Attempt => false,
-            Subject::Segment(id) => !self.files.live().has_segment(*id),
+            Subject::Segment(file, offset) => !self.files.live().has_segment_at(*file, *offset),
             Subject::Index(namespace, name) => {
                 let table = view.names.get(namespace).and_then(|id| view.tables.get(id));
                 table.is_none_or(|table| table.def.indexes.iter().any(|index| index.name == *name))

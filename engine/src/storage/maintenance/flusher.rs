@@ -9,7 +9,6 @@ use super::rewrite_job::RewriteJob;
 use super::rewriter::RewriteKind;
 use super::rewriter::Rewriter;
 use super::schedule::{Schedule, is_over};
-use crate::Result;
 use crate::storage::config::Config;
 use crate::storage::ids::Seq;
 use crate::storage::memtable::Memtable;
@@ -17,6 +16,7 @@ use crate::storage::store_files::StoreFiles;
 use crate::storage::tuning::Pause;
 use crate::storage::view::{Body, Expired, LogStart, Part, Table, Timeline};
 use crate::storage::write::{Committer, expiry};
+use crate::{Error, Result};
 use parking_lot::{Mutex, MutexGuard};
 use std::sync::Arc;
 use std::time::Duration;
@@ -123,7 +123,7 @@ impl Flusher {
         let mostly_dead = || {
             let not_dead =
                 memtables().map(|(_, part)| part.not_dead()).filter(|(count, _)| *count > 0);
-            // A flush also costs a file for each collection that has anything left, however little.
+            // A flush also costs a segment for each collection that has anything left, however little.
             let cost = not_dead.map(|(count, bytes)| {
                 u64::from(count) * Memtable::OVERHEAD_BYTES + bytes + tuning.small_segment_bytes / 4
             });
@@ -155,17 +155,19 @@ impl Flusher {
         if moment.view.frozen.is_none() {
             return Ok(());
         }
-        let policy = self.rewriter.policy(&moment);
-        let job = |table: &Arc<Table>| match table.memtables() {
-            [frozen, _] => Some(RewriteJob::new(
-                table,
-                vec![frozen.clone()],
-                &moment,
-                policy.split_rule_of_flush(table),
-            )),
-            _ => None,
-        };
-        let jobs = moment.view.tables.values().filter_map(job).collect();
+        let mut jobs = Vec::new();
+        for table in moment.view.tables.values() {
+            let [frozen @ Part { body: Body::Memory(memtable), .. }, _] = table.memtables() else {
+                continue;
+            };
+            // A damaged segment must not keep the log from going. Its erasure waits, and whoever reads
+            // it reports it.
+            match table.owe_earlier_versions(memtable.revocations(0), moment.seq) {
+                Ok(()) | Err(Error::Damaged { .. }) => {}
+                failure => return failure,
+            }
+            jobs.push(RewriteJob::new(table, vec![frozen.clone()], &moment));
+        }
         drop(moment);
         self.rewriter.rewrite(jobs, RewriteKind::Flush).map(drop)
     }
@@ -179,7 +181,7 @@ fn freeze_table(table: &mut Table) {
             *dead = Arc::new(renewed);
         }
     }
-    if table.memtable().len() > 0 {
+    if !table.memtable().is_untouched() {
         table.parts.push(Part::memory());
     }
 }

@@ -13,8 +13,8 @@ use parking_lot::Mutex;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-/// Entering a key takes about as long as copying this many bytes.
-const KEY_BYTES: u64 = 64;
+/// Entering a key counts as this many of the bytes that may be written ahead of an erasure.
+const KEY_BYTES: u64 = 512;
 
 enum Step {
     /// Lets the id map go, which frees its memory before a new one takes more.
@@ -126,8 +126,7 @@ impl IdMapper {
 /// About how many of these filters one lookup asks, if they are being asked. Segments of ascending
 /// `_id`s are told apart by their ranges alone.
 fn asked_together<'a>(files: impl Iterator<Item = &'a Arc<Segment>>) -> usize {
-    let ranges: Vec<_> =
-        files.filter(|file| file.is_much_asked()).map(|f| &f.trees()[0].heads).collect();
+    let ranges: Vec<_> = files.filter_map(|file| file.heads_if_much_asked()).collect();
     let middle = |at: usize| ranges.get(at).map(|heads| heads.start().midpoint(*heads.end()));
     middle(ranges.len() / 2).map_or(0, |key| ranges.iter().filter(|r| r.contains(&key)).count())
 }

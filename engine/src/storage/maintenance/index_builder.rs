@@ -5,7 +5,7 @@
 //! 1. `Building`. From now on every new segment gets its tree. The build flushes the memtables, and
 //!    rewrites the older segments one at a time.
 //! 2. `Checking`, for a unique index alone. From now on each write checks its own keys. The build
-//!    merges all the trees, and looks for duplicates among the documents from before.
+//!    looks up each key of the documents from before, in search of duplicates.
 //! 3. `Ready`. Queries may use it.
 
 use super::Dependencies;
@@ -21,7 +21,6 @@ use crate::storage::tuning::Pause;
 use crate::storage::view::Timeline;
 use crate::storage::write::{Batch, Caller, Committer, backlog, expiry};
 use crate::{Code, Error, Result};
-use ebbdb_index::{Direction, KeyRange};
 use std::sync::Arc;
 
 /// An index that is not ready, and its collection.
@@ -193,27 +192,13 @@ impl IndexBuilder {
         })
     }
 
-    /// Each tree is sorted by itself, so only their merge brings equal keys together.
     fn check_unique(&self, collection: CollectionId, index: &IndexDef) -> Result<()> {
         // A document that is merely due could come back, so it still counts as holding its key.
         let snapshot = Snapshot::ignoring_clock(&self.timeline);
         let reader = snapshot.table_by_id(collection).ok_or_else(aborted)?;
-        let everything = [KeyRange::all()];
-        let mut scan = reader.scan(index.id, &everything, Direction::Ascending, None)?;
-        let mut last_key = Vec::new();
-        while let Some(hit) = scan.next_entry()? {
-            if reader.fate(hit.part, hit.position, hit.record).live().is_some() {
-                if scan.key() == last_key {
-                    return Err(index.duplicate(
-                        &reader.def().namespace,
-                        hit.record.document,
-                        &last_key,
-                    ));
-                }
-                scan.key().clone_into(&mut last_key);
-            }
-        }
-        Ok(())
+        reader.each_duplicate(index, |holder, key| {
+            Err(index.duplicate(&reader.def().namespace, &holder.record.document, key))
+        })
     }
 }
 

@@ -4,33 +4,35 @@ use super::rewrite_job::{Copied, RewriteJob};
 use super::rewriter::RewriteKind;
 use crate::storage::counters::Counters;
 use crate::storage::ids::Seq;
-use crate::storage::store_files::LiveFiles;
+use crate::storage::store_files::{Holder, LiveFiles};
 use crate::storage::view::{Body, Part};
 use ebbdb_index::Position;
 use ebbdb_wal::LogNumber;
 
-/// Keeps the erasure lag running until the files of `job`'s inputs are really gone. A memtable's
-/// file is `log`.
-pub fn note_holding_expired(live: &LiveFiles, job: &RewriteJob, log: LogNumber) {
+/// Keeps the erasure lag running until the bytes of `job`'s inputs are really gone. A memtable's are
+/// in the file `log`.
+pub fn note_unerased(live: &LiveFiles, job: &RewriteJob, log: LogNumber) {
     for part in &job.inputs {
-        let Some(since) = part.expiry.since else { continue };
-        let (name, since) = match &part.body {
-            Body::Segment { file, .. } => (file.id.file_name(), since),
+        let (holder, since) = match &part.body {
+            Body::Segment { file, .. } => {
+                (Holder::Segment(file.file().id, file.id), part.unerased_since())
+            }
             Body::Memory(memtable) => {
                 let mut positions = (0..memtable.len()).map(Position);
                 let first_write = positions.find_map(|at| memtable.written(at, Seq::LATEST));
-                (log.file_name(), since.max(first_write.unwrap_or(since)))
+                let swept = part.expiry.since.map(|since| since.max(first_write.unwrap_or(since)));
+                (Holder::Log(log), swept.into_iter().chain(memtable.first_end()).min())
             }
         };
-        live.note_holding_expired(name, since);
+        since.into_iter().for_each(|since| live.note_unerased(holder, since));
     }
 }
 
 pub fn count(counters: &Counters, Copied { job, outputs, .. }: &Copied, kind: RewriteKind) {
     let collection = &job.def.namespace;
     let versions: u64 = job.inputs.iter().map(Part::len).map(u64::from).sum();
-    let kept: u64 = outputs.iter().map(|file| u64::from(file.len())).sum();
-    let bytes = outputs.iter().map(|file| file.file_len()).sum();
+    let kept: u64 = outputs.iter().map(|file| u64::from(file.documents)).sum();
+    let bytes = outputs.iter().map(|file| file.place.range.len() as u64).sum();
     let (inputs, outputs) = (job.inputs.len(), outputs.len());
     counters.segment_bytes.add(bytes);
     if kind == RewriteKind::Flush {

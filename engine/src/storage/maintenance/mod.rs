@@ -6,8 +6,9 @@
 //! | --- | --- | --- |
 //! | [`IndexBuilder`] | gives segments a new tree, and checks a unique index | |
 //! | [`Sweeper`] | makes expiry final, and delivers what `expireInto` asks for | `undeliverable` |
-//! | [`Throttle`] | has writers wait for a flush or merge that is behind, or do it themselves | |
+//! | [`Throttle`] | slows down a writer that outruns the flusher or the compactor | |
 //! | [`Compactor`] | unlinks, erases and merges segments, as `policy` chooses | `rewriting` |
+//! | [`Eraser`](eraser::Eraser) | blanks records in place, under the compactor's lock | |
 //! | [`Flusher`] | turns memtables into segments | `flushing` |
 //! | [`IdMapper`] | enters segments in the id maps | `mapping` |
 //! | [`Watchdog`] | checks that the store's files are still there | `checked` |
@@ -40,6 +41,8 @@
 mod checkpointer;
 mod clock_keeper;
 mod compactor;
+mod destination;
+mod eraser;
 mod failures;
 mod flusher;
 mod id_mapper;
@@ -49,12 +52,12 @@ mod policy;
 mod rewrite_job;
 mod rewriter;
 mod schedule;
-mod split_rule;
+mod sizes;
 mod sweeper;
 mod throttle;
 mod watchdog;
-mod wheel;
 
+pub use destination::Destination;
 pub use index_builder::Build;
 pub use rewrite_job::RewriteJob;
 
@@ -114,10 +117,11 @@ impl Maintenance {
         let failures = Arc::new(Failures::new(below));
         let clock_keeper = Arc::new(ClockKeeper::new(below));
         let checkpointer = Arc::new(Checkpointer::new(below));
-        let rewriter = Arc::new(Rewriter::new(below, schedule));
+        let (rewriter, pressures) = (Arc::new(Rewriter::new(below)), Arc::default());
         let flusher = Arc::new(Flusher::new(below, schedule, &rewriter, &checkpointer));
-        let compactor = Arc::new(Compactor::new(below, &rewriter, &checkpointer));
-        let throttle = Arc::new(Throttle::new(below, &flusher, &compactor, &rewriter, &failures));
+        let compactor =
+            Arc::new(Compactor::new(below, schedule, &rewriter, &checkpointer, &pressures));
+        let throttle = Arc::new(Throttle::new(below, &flusher, &pressures));
         Self {
             index_builder: IndexBuilder::new(below, &flusher, &compactor, &throttle),
             sweeper: Sweeper::new(below, &clock_keeper, &throttle),
@@ -161,11 +165,14 @@ impl Maintenance {
         self.files.remove_obsolete()
     }
 
-    /// As [`Maintenance::reclaim`], and empties the log whether or not that is due.
-    pub fn reclaim_and_flush(&self) -> Result<()> {
+    /// As [`Maintenance::reclaim`], for a store that is closing. Nothing is erased while it is closed, so
+    /// the log is emptied and the segments are blanked ahead of their time, as far as that is quick.
+    pub fn reclaim_for_closing(&self) -> Result<()> {
         let flushed = self.flusher.flush();
         self.reclaim()?;
-        flushed.or_else(|_| self.flusher.flush())
+        flushed.or_else(|_| self.flusher.flush())?;
+        self.compactor.erase_ahead(self.schedule.spare_bytes / 8)?;
+        self.files.remove_obsolete()
     }
 
     /// Erases every version that is dead or expired by now, and the trees of dropped indexes.

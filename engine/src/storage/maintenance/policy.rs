@@ -1,291 +1,301 @@
-//! Which segments to rewrite, and how finely to cut the output. Nothing here does any I/O.
+//! What the compactor does next. Nothing here changes anything.
+//!
+//! In the order of urgency, it removes the segments in which everything is gone, erases what is owed,
+//! frees space, merges, gathers small files, and gives old segments the present format.
 
 use super::rewrite_job::RewriteJob;
+use super::rewriter::RewriteKind;
 use super::schedule::{Schedule, is_over};
-use super::split_rule::SplitRule;
-use super::wheel::Wheel;
-use crate::storage::catalog::CollectionDef;
-use crate::storage::files::Reserve;
-use crate::storage::ids::{SegmentId, Seq};
-use crate::storage::segment::MAX_DOCUMENTS;
+use super::sizes::{is_spent, live_bytes, memory_weight, waste};
+use crate::storage::ids::{FileId, SegmentId};
+use crate::storage::segment::{MAX_DOCUMENTS, Segment};
 use crate::storage::time::UnixMillis;
 use crate::storage::tuning::Tuning;
-use crate::storage::view::{Body, Expired, Moment, Part, Table};
-use ebbdb_index::Position;
-use std::collections::BTreeSet;
+use crate::storage::view::{Moment, Part, Table};
+use std::collections::{BTreeMap, BTreeSet};
 
 const MAX_MERGE: usize = 12;
-/// More segments than the wheel itself leaves beginning in one cell.
-const CROWD: usize = 16;
-/// Small collections share the segments of this many large ones.
+/// A store should have no more files than so many large collections have segments, large files aside.
 const SHARED_BUDGETS: usize = 4;
-/// A collection's budget for gone documents, as a share of its segments.
-const MAX_GONE: f64 = 1.0 / 3.0;
+/// A collection's budget for waste, as a share of the space that it takes.
+const MAX_WASTE: f64 = 1.0 / 3.0;
 /// On a full disk, a segment is worth rewriting from this share on.
-const MAX_GONE_WHEN_FULL: f64 = 1.0 / 8.0;
+const MAX_WASTE_WHEN_FULL: f64 = 1.0 / 8.0;
 
 pub struct Policy<'a> {
-    schedule: Schedule,
-    tuning: &'a Tuning,
-    now: UnixMillis,
-    collections: usize,
-    disk_is_full: bool,
+    pub schedule: Schedule,
+    pub tuning: &'a Tuning,
+    pub moment: &'a Moment,
+    pub obstacles: &'a Obstacles,
+    pub disk_is_full: bool,
+}
+
+/// What the compactor has found out about some files.
+#[derive(Default)]
+pub struct Obstacles {
+    /// Segments that are not read again.
+    pub damaged: BTreeSet<SegmentId>,
+    /// Files that have a second name, and so can be erased only by rewriting all their segments.
+    pub linked: BTreeSet<FileId>,
+}
+
+/// A segment, and its collection.
+#[derive(Clone, Copy)]
+pub struct Candidate<'a> {
+    pub table: &'a Table,
+    pub part: &'a Part,
+    pub file: &'a Segment,
 }
 
 impl<'a> Policy<'a> {
-    pub fn new(schedule: Schedule, tuning: &'a Tuning, moment: &Moment, reserve: &Reserve) -> Self {
-        let (collections, disk_is_full) = (moment.view.tables.len().max(1), reserve.disk_is_full());
-        Self { schedule, tuning, now: moment.now, collections, disk_is_full }
+    /// The segments that can be given up unread.
+    pub fn spent(&self) -> Vec<RewriteJob> {
+        let spent = self.all().filter(|it| is_spent(&it.table.def, it.part, self.moment.seq));
+        self.jobs(spent.collect())
     }
 
-    /// The most urgent work, to be published under one manifest. `damaged` segments are not read.
-    pub fn next_round(&self, moment: &Moment, damaged: &BTreeSet<SegmentId>) -> Vec<RewriteJob> {
-        let tables = || moment.view.tables.values();
-        let job = |table: &Table, inputs: Vec<&Part>, split_rule| {
-            (!inputs.is_empty()).then(|| {
-                RewriteJob::new(table, inputs.into_iter().cloned().collect(), moment, split_rule)
-            })
-        };
-        let unlinks: Vec<_> = tables()
-            .filter_map(|table| {
-                let spent =
-                    table.segments().iter().filter(|part| is_spent(&table.def, part, moment.seq));
-                job(table, spent.collect(), self.split_rule(table, u64::MAX, &[]))
-            })
-            .collect();
-        if !unlinks.is_empty() {
-            return unlinks;
-        }
-        // A round is limited in size, so those whose erasure has waited longest come first.
-        let mut by_urgency: Vec<_> = tables().collect();
-        by_urgency.sort_by_cached_key(|table| {
-            table
-                .segments()
-                .iter()
-                .filter_map(|part| part.expiry.since)
-                .min()
-                .unwrap_or(UnixMillis::NEVER)
+    /// The segments whose erasure cannot wait any longer, oldest first, and others that may as well
+    /// come along.
+    pub fn to_erase(&self) -> Vec<Candidate<'a>> {
+        let (schedule, now) = (self.schedule, self.moment.now);
+        let (mut bytes, mut is_pressing) = (0, self.disk_is_full);
+        let mut waiting = self.unerased();
+        waiting.retain(|(since, it)| {
+            bytes += self.erasure_bytes(it);
+            let is_due = is_over(schedule.grace_before_writing(bytes), *since, now);
+            is_pressing |= is_due;
+            // Each round costs two manifests, however many segments it has.
+            let ends_whole =
+                it.part.is_over_by(&it.table.def, since.plus(schedule.grace - schedule.tick));
+            is_due || self.disk_is_full || (is_over(schedule.grace / 3, *since, now) && !ends_whole)
         });
-        for choose in [Self::to_erase, Self::to_shrink, Self::to_merge] {
+        if is_pressing { waiting.into_iter().map(|(_, it)| it).collect() } else { Vec::new() }
+    }
+
+    /// Every segment that has something to erase, and since when, oldest first.
+    pub fn unerased(&self) -> Vec<(UnixMillis, Candidate<'a>)> {
+        let mut all: Vec<_> =
+            self.sound().filter_map(|it| Some((it.part.unerased_since()?, it))).collect();
+        all.sort_by_key(|(since, _)| *since);
+        all
+    }
+
+    /// About how much erasing a segment writes. What has expired lies in one run.
+    pub fn erasure_bytes(&self, it: &Candidate<'_>) -> u64 {
+        let scattered = u64::from(it.file.owed.count()) * self.tuning.block_bytes as u64;
+        if it.file.is_format_1() { live_bytes(it.part) } else { scattered.min(live_bytes(it.part)) }
+    }
+
+    /// The most urgent rewrites that are not for erasure.
+    pub fn to_rewrite(&self) -> (Vec<RewriteJob>, RewriteKind) {
+        let files = self.files();
+        let leaving = self.to_leave(&files);
+        if !leaving.is_empty() {
+            return (self.jobs(leaving), RewriteKind::Gathering);
+        }
+        for choose in [Self::to_shrink, Self::to_merge, Self::to_upgrade] {
             let (mut round, mut weight) = (Vec::new(), 0);
-            for table in &by_urgency {
-                let sound = |part: &&Part| {
-                    part.as_segment().is_some_and(|file| !damaged.contains(&file.id))
-                };
-                let (inputs, split_rule) =
-                    choose(self, table, table.segments().iter().filter(sound).collect());
-                weight += inputs.iter().copied().map(memory_weight).sum::<u64>();
-                round.extend(job(table, inputs, split_rule));
-                if weight >= self.tuning.max_segment_bytes || (self.disk_is_full && weight > 0) {
+            for table in self.moment.view.tables.values() {
+                let chosen = choose(self, self.sound_in(table).collect());
+                weight += chosen.iter().map(|it| memory_weight(it.part)).sum::<u64>();
+                round.extend(self.jobs(chosen));
+                if weight >= self.max_weight() || (self.disk_is_full && weight > 0) {
                     break;
                 }
             }
             if !round.is_empty() {
-                return round;
+                return (round, RewriteKind::Compaction);
             }
         }
-        Vec::new()
+        (self.jobs(self.to_gather(&files)), RewriteKind::Gathering)
     }
 
-    pub fn split_rule_of_flush(&self, table: &Table) -> SplitRule {
-        let memtables: Vec<_> = table.memtables().iter().collect();
-        let memory: u64 = memtables.iter().map(|part| part.not_dead().1).sum();
-        self.split_rule(table, self.fair_share(bytes(table.segments()) + memory), &memtables)
-    }
-
-    /// For segments that are written again for their own sake. Their time has not come, so they
-    /// are cut no finer than their size asks.
-    pub fn split_rule_of_copy(&self, table: &Table, parts: &[&Part]) -> SplitRule {
-        let written = parts.iter().map(|part| part.written()).min().unwrap_or(self.now);
-        SplitRule {
-            written,
-            ..self.split_rule(table, self.fair_share(bytes(table.segments())), &[])
-        }
-    }
-
-    /// Whether merging has fallen so far behind that writers should wait for it.
-    pub fn is_crowded(&self, table: &Table) -> bool {
-        let segments = table.segments().iter().filter(|part| self.is_mergeable(part));
-        segments.count() > 2 * self.tuning.segments_per_collection
-    }
-
-    fn to_erase<'p>(&self, table: &Table, parts: Vec<&'p Part>) -> (Vec<&'p Part>, SplitRule) {
-        let dies_whole = |part: &Part, since: UnixMillis| {
-            part.is_over_by(&table.def, since.plus(self.schedule.span))
+    /// One job for each collection's share of `chosen`.
+    pub fn jobs(&self, mut chosen: Vec<Candidate<'_>>) -> Vec<RewriteJob> {
+        chosen.sort_by_key(|it| (it.table.def.id, it.file.id));
+        let job = |own: &[Candidate<'_>]| {
+            RewriteJob::new(
+                own[0].table,
+                own.iter().map(|it| it.part.clone()).collect(),
+                self.moment,
+            )
         };
-        let is_pressing = |part: &&Part| {
-            part.expiry.since.is_some_and(|since| {
-                let Schedule { grace, rewrite_after, .. } = self.schedule;
-                is_over(
-                    if dies_whole(part, since) { grace } else { rewrite_after },
-                    since,
-                    self.now,
-                )
-            })
-        };
-        let will_press = |part: &Part| part.expiry.since.is_some_and(|at| !dies_whole(part, at));
-        let (mut parts, mut others): (Vec<_>, Vec<_>) = parts.into_iter().partition(is_pressing);
-        parts.sort_by_key(|part| part.expiry.since);
-        // Others that have begun to expire come along, as far as that makes none of these late.
-        let mut spare = if parts.is_empty() { 0 } else { self.schedule.spare_bytes };
-        others.retain(|part| {
-            will_press(part) && spare.checked_sub(bytes([*part])).map(|left| spare = left).is_some()
-        });
-        parts.append(&mut others);
-        self.limit(&mut parts);
-        // These deadlines are near, so the pieces are short: this should be their last copy.
-        let enough =
-            self.fair_share(bytes(table.segments())).min(bytes(parts.iter().copied()) / 16);
-        let split_rule =
-            self.split_rule(table, enough.max(self.tuning.small_segment_bytes), &parts);
-        (parts, split_rule)
+        chosen.chunk_by(|a, b| a.table.def.id == b.table.def.id).map(job).collect()
     }
 
-    fn to_shrink<'p>(&self, table: &Table, mut parts: Vec<&'p Part>) -> (Vec<&'p Part>, SplitRule) {
-        let share = |part: &Part| gone_share(&table.def, part);
+    /// Cuts `chosen` down to what one round may read.
+    pub fn limit(&self, chosen: &mut Vec<Candidate<'_>>) {
+        chosen.truncate(if self.disk_is_full { 1 } else { self.fit(chosen).max(1) });
+    }
+
+    /// How far a collection's writers have outrun the compactor, from 0 to 1.
+    pub fn pressure_on(&self, table: &'a Table) -> f64 {
+        let most = self.tuning.segments_per_collection;
+        let mergeable = self.sound_in(table).filter(|it| self.is_mergeable(it.part)).count();
+        let crowding = mergeable.saturating_sub(most * 3 / 2) as f64 / most as f64;
+        // Only deaths count. Holding a writer back does nothing about what expires.
+        let since = self.sound_in(table).filter_map(|it| it.file.owed.since()).min();
+        let Schedule { erase_within, grace, tick, .. } = self.schedule;
+        let overdue = since.map(|since| self.moment.now.since(since.plus(grace + 2 * tick)));
+        let lateness = overdue.unwrap_or_default().div_duration_f64(erase_within - grace);
+        crowding.max(lateness.min(0.9)).min(1.0)
+    }
+
+    fn to_shrink(&self, mut own: Vec<Candidate<'a>>) -> Vec<Candidate<'a>> {
+        let share = |it: &Candidate<'_>| waste(it.part) as f64 / it.file.disk_bytes().max(1) as f64;
+        let (count, disk) = (own.len(), own.iter().map(|it| it.file.disk_bytes()).sum::<u64>());
         if self.disk_is_full {
-            parts.retain(|part| share(part) >= MAX_GONE_WHEN_FULL);
+            own.retain(|it| share(it) >= MAX_WASTE_WHEN_FULL);
         } else {
-            let soon = self.now.plus(self.schedule.span);
-            parts.retain(|part| !part.is_over_by(&table.def, soon));
-            let gone: f64 = parts.iter().map(|part| share(part) * bytes([*part]) as f64).sum();
-            let budget =
-                bytes(table.segments()) as f64 * MAX_GONE + self.tuning.small_segment_bytes as f64;
-            parts.retain(|part| gone > budget && share(part) >= MAX_GONE);
+            let soon = self.moment.now.plus(self.schedule.grace);
+            own.retain(|it| !it.part.is_over_by(&it.table.def, soon));
+            let wasted = own.iter().map(|it| waste(it.part)).sum::<u64>() as f64;
+            let budget = disk as f64 * MAX_WASTE + self.tuning.small_segment_bytes as f64;
+            own.retain(|it| wasted > budget && share(it) >= MAX_WASTE);
         }
-        parts.sort_by(|a, b| share(b).total_cmp(&share(a)));
+        own.sort_by(|a, b| share(b).total_cmp(&share(a)));
         // A few at a time, since the others grow cheaper to rewrite while they wait.
-        parts.truncate(table.segments().len().div_ceil(8));
-        self.limit(&mut parts);
-        let split_rule = self.split_rule_of_copy(table, &parts);
-        (parts, split_rule)
+        own.truncate(count.div_ceil(8));
+        self.limit(&mut own);
+        own
     }
 
-    /// Of the runs of neighbours in deadline order, the one that is most even in size. Merging a
-    /// large segment with small ones would copy much and save little.
-    fn to_merge<'p>(&self, table: &Table, mut parts: Vec<&'p Part>) -> (Vec<&'p Part>, SplitRule) {
-        parts.retain(|part| self.is_mergeable(part));
-        let (most, wheel) = (self.tuning.segments_per_collection, self.wheel());
-        let by_size = bytes(table.segments()) / self.tuning.small_segment_bytes;
-        let own_budget = (by_size.min(most as u64) as usize).max(8.min(most));
-        if parts.len() <= own_budget || self.disk_is_full {
-            parts.clear();
+    /// Of the runs of neighbours in size and deadline, the one that saves the most files for its bytes.
+    /// Merging a large segment with small ones would copy much and save little.
+    fn to_merge(&self, mut own: Vec<Candidate<'a>>) -> Vec<Candidate<'a>> {
+        let most = self.tuning.segments_per_collection;
+        let least = if self.moment.view.tables.size() > SHARED_BUDGETS * most { 4 } else { 8 };
+        if own.len() <= least.min(most) || self.disk_is_full {
+            return Vec::new();
         }
-        // Among few collections even a small one can afford the files that keep its deadlines
-        // apart. Within that budget only a crowd in one cell is merged, which blurs nothing.
-        let budget = own_budget.max((SHARED_BUDGETS * most / self.collections).min(most));
-        parts.sort_by_key(|part| part.safe_until);
-        let groups: Vec<_> = if parts.len() > budget {
-            parts
-                .chunk_by(|a, b| wheel.cell_width(a.safe_until) == wheel.cell_width(b.safe_until))
-                .collect()
-        } else {
-            let cells =
-                parts.chunk_by(|a, b| wheel.cell_end(a.safe_until) == wheel.cell_end(b.safe_until));
-            cells.filter(|cell| cell.len() >= CROWD).collect()
-        };
-        let in_one_cell = |run: &[&Part]| {
-            wheel.cell_end(run[0].safe_until) == wheel.cell_end(run[run.len() - 1].safe_until)
-        };
-        let runs =
-            groups.iter().flat_map(|group| (2..=MAX_MERGE).flat_map(|len| group.windows(len)));
-        let cost = |run: &[&Part]| {
-            let largest = run.iter().map(|part| bytes([*part])).max().unwrap_or(0) as f64;
-            let total = bytes(run.iter().copied()) as f64;
+        let bytes = |it: &Candidate<'_>| it.part.not_dead().1;
+        let by_size = own.iter().map(bytes).sum::<u64>() / self.tuning.small_segment_bytes;
+        own.retain(|it| self.is_mergeable(it.part));
+        if own.len() <= (by_size as usize).max(least).min(most) {
+            return Vec::new();
+        }
+        let last_deadline = |it: &Candidate<'_>| it.part.last_deadline(&it.table.def);
+        own.sort_by_cached_key(|it| ((bytes(it) + 1).ilog(4), last_deadline(it), it.file.id));
+        let cost = |run: &[Candidate<'_>]| {
+            let largest = run.iter().map(bytes).max().unwrap_or(0) as f64 + 1.0;
+            let total = run.iter().map(bytes).sum::<u64>() as f64 + 1.0;
             // A file that would go soon anyway is little to save.
-            let saved_for = run[0].safe_until.since(self.now).max(wheel.span).as_secs_f64();
-            let blurs = if in_one_cell(run) { 1.0 } else { 2.0 };
-            blurs * largest / total * (total / saved_for).powf(0.25)
+            let left = last_deadline(&run[0]).map(|last| last.since(self.moment.now));
+            let saved_for =
+                left.unwrap_or_default().clamp(self.schedule.grace, self.schedule.grace * 1000);
+            largest / total * (total / saved_for.as_secs_f64()).powf(0.25)
         };
+        let runs = (2..=MAX_MERGE).flat_map(|len| own.windows(len));
         let costs = runs.filter(|run| self.fit(run) == run.len()).map(|run| (cost(run), run));
-        let run = costs.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default().1.to_vec();
-        // About a quarter as many come out as go in.
-        let enough = bytes(run.iter().copied()) / (run.len() as u64 / 4).max(1) + 1;
-        let copy = self.split_rule_of_copy(table, &run);
-        let enough_bytes = enough.max(2 * copy.enough_bytes);
-        (run, SplitRule { enough_bytes, by_time_from_bytes: u64::MAX, ..copy })
+        costs.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default().1.to_vec()
+    }
+
+    /// The segments of format 1, and those that lack the date tree of a TTL index.
+    fn to_upgrade(&self, mut own: Vec<Candidate<'a>>) -> Vec<Candidate<'a>> {
+        let lacks_dates = |it: &Candidate<'_>| {
+            let mut trees = it.table.def.expiring().filter_map(|(index, _)| it.file.tree(index.id));
+            trees.any(|tree| !tree.has_date_tree())
+        };
+        own.retain(|it| !self.disk_is_full && (it.file.is_format_1() || lacks_dates(it)));
+        self.limit(&mut own);
+        own
+    }
+
+    /// The segments of one file that cannot be erased in place, or of shared files that are mostly unused.
+    fn to_leave(&self, files: &[Vec<Candidate<'a>>]) -> Vec<Candidate<'a>> {
+        let is_linked =
+            |own: &&Vec<Candidate<'_>>| self.obstacles.linked.contains(&own[0].file.file().id);
+        let is_sparse = |own: &&Vec<Candidate<'_>>| {
+            let used: usize = own.iter().map(|it| it.file.place().range.len()).sum();
+            let unused = own[0].file.file().len() - used;
+            !self.disk_is_full
+                && unused > 2 * used
+                && unused as u64 > self.tuning.small_segment_bytes
+        };
+        match files.iter().find(is_linked) {
+            Some(linked) => linked.clone(),
+            None => self.whole_files(files.iter().filter(is_sparse), 1),
+        }
+    }
+
+    /// The segments of the smallest files, if there are too many.
+    fn to_gather(&self, files: &[Vec<Candidate<'a>>]) -> Vec<Candidate<'a>> {
+        let len = |own: &Vec<Candidate<'_>>| own[0].file.file().len() as u64;
+        let mut small: Vec<_> =
+            files.iter().filter(|own| len(own) < self.tuning.max_segment_bytes / 16).collect();
+        let budget = SHARED_BUDGETS * self.tuning.segments_per_collection;
+        if small.len() <= budget || self.disk_is_full {
+            return Vec::new();
+        }
+        small.sort_by_key(|own| len(own));
+        small.truncate(small.len() - budget / 2);
+        self.whole_files(small.into_iter(), 2)
+    }
+
+    /// The segments of as many of `files` as one round may read, and of `at_least` so many.
+    fn whole_files<'f>(
+        &self,
+        files: impl Iterator<Item = &'f Vec<Candidate<'a>>>,
+        at_least: usize,
+    ) -> Vec<Candidate<'a>>
+    where
+        'a: 'f,
+    {
+        let mut weight = 0;
+        let taken = files.enumerate().take_while(|(before, own)| {
+            weight += own.iter().map(|it| memory_weight(it.part)).sum::<u64>();
+            *before < at_least || weight <= self.max_weight()
+        });
+        taken.flat_map(|(_, own)| own).copied().collect()
+    }
+
+    /// The segments of each file that has no damaged one.
+    fn files(&self) -> Vec<Vec<Candidate<'a>>> {
+        let mut files = BTreeMap::<_, Vec<_>>::new();
+        self.all().for_each(|it| files.entry(it.file.file().id).or_default().push(it));
+        files.into_values().filter(|own| own.iter().all(|it| self.is_sound(it))).collect()
+    }
+
+    pub fn all(&self) -> impl Iterator<Item = Candidate<'a>> + use<'a> {
+        self.moment.view.tables.values().flat_map(|table| candidates(table))
+    }
+
+    fn sound(&self) -> impl Iterator<Item = Candidate<'a>> {
+        self.all().filter(|it| self.is_sound(it))
+    }
+
+    fn sound_in(&self, table: &'a Table) -> impl Iterator<Item = Candidate<'a>> {
+        candidates(table).filter(|it| self.is_sound(it))
+    }
+
+    fn is_sound(&self, it: &Candidate<'_>) -> bool {
+        !self.obstacles.damaged.contains(&it.file.id)
     }
 
     fn is_mergeable(&self, part: &Part) -> bool {
-        memory_weight(part) <= self.tuning.max_segment_bytes / 2 && part.len() <= MAX_DOCUMENTS / 2
+        memory_weight(part) <= self.max_weight() / 2 && part.not_dead().0 < MAX_DOCUMENTS / 2
     }
 
-    /// Cuts `parts` down to what one job may read.
-    fn limit(&self, parts: &mut Vec<&Part>) {
-        parts.truncate(if self.disk_is_full { 1 } else { self.fit(parts).max(1) });
-    }
-
-    /// How many of `parts`, from the first on, would fit into one segment.
-    fn fit(&self, parts: &[&Part]) -> usize {
+    /// How many of `chosen`, from the first on, would fit into one segment.
+    fn fit(&self, chosen: &[Candidate<'_>]) -> usize {
         let (mut weight, mut documents) = (0, 0);
-        let fits = |part: &&&Part| {
-            (weight, documents) = (weight + memory_weight(part), documents + part.len());
-            weight <= self.tuning.max_segment_bytes && documents <= MAX_DOCUMENTS
+        let fits = |it: &&Candidate<'_>| {
+            (weight, documents) =
+                (weight + memory_weight(it.part), documents + it.part.not_dead().0);
+            weight < self.max_weight() && documents < MAX_DOCUMENTS
         };
-        parts.iter().take_while(fits).count()
+        chosen.iter().take_while(fits).count()
     }
 
-    /// The size of a segment in a collection of `bytes` bytes that has as many as it should.
-    fn fair_share(&self, bytes: u64) -> u64 {
-        (bytes / self.tuning.segments_per_collection as u64).max(self.tuning.small_segment_bytes)
-    }
-
-    fn wheel(&self) -> Wheel {
-        Wheel { now: self.now, span: self.schedule.span }
-    }
-
-    /// Cuts at the wheel's cells as far ahead as any of `due` has waited for.
-    fn split_rule(&self, table: &Table, enough_bytes: u64, due: &[&Part]) -> SplitRule {
-        let (wheel, small) = (self.wheel(), self.tuning.small_segment_bytes);
-        let horizon =
-            |part: &&Part| Some(wheel.horizon(part.written()).min(part.last_deadline(&table.def)?));
-        let sharing = self.collections.div_ceil(SHARED_BUDGETS) as u64;
-        SplitRule {
-            wheel,
-            enough_bytes,
-            max_bytes: self.tuning.max_segment_bytes,
-            horizon: due.iter().filter_map(horizon).max().unwrap_or(UnixMillis::MIN),
-            by_time_from_bytes: (small / 32 * sharing).min(small / 4),
-            written: self.now,
-        }
+    /// An erasure may have to wait for a whole round.
+    fn max_weight(&self) -> u64 {
+        self.tuning.max_segment_bytes.min(2 * self.schedule.spare_bytes)
     }
 }
 
-/// The size of the documents in these segments.
-fn bytes<'p>(parts: impl IntoIterator<Item = &'p Part>) -> u64 {
-    parts.into_iter().filter_map(Part::as_segment).map(|file| file.document_bytes()).sum()
-}
-
-/// A segment's size, and the memory that sorting its entries takes.
-fn memory_weight(part: &Part) -> u64 {
-    let entries = |file: &crate::storage::segment::Segment| {
-        file.trees().iter().map(|t| t.entries.len() as u64).sum::<u64>()
-    };
-    part.as_segment().map_or(0, |file| file.file_len() + 32 * entries(file))
-}
-
-/// At least as many as the versions that are swept, found without visiting them.
-fn swept_entries(def: &CollectionDef, part: &Part) -> u64 {
-    let Some(file) = part.as_segment().filter(|_| part.expiry.since.is_some()) else { return 0 };
-    let swept = def.expiring().filter_map(|(index, _)| {
-        let range = index.date_range(None, part.expiry.through(index.id, Position(0))?);
-        Some(file.ranks(file.tree(index.id)?, &range).ok()?.len() as u64)
-    });
-    swept.sum()
-}
-
-/// Roughly the share of a segment that is dead or swept.
-fn gone_share(def: &CollectionDef, part: &Part) -> f64 {
-    let dead = 1.0 - part.not_dead().1 as f64 / bytes([part]).max(1) as f64;
-    let swept = swept_entries(def, part) as f64 / f64::from(part.len().max(1));
-    (dead + swept * (1.0 - dead)).min(1.0)
-}
-
-/// Whether nothing is left in a segment, so that it can be unlinked unread.
-fn is_spent(def: &CollectionDef, part: &Part, seq: Seq) -> bool {
-    let Body::Segment { dead, .. } = &part.body else { return false };
-    let may_be =
-        || u64::from(dead.totals(seq).0) + swept_entries(def, part) >= u64::from(part.len());
-    part.last_deadline(def).is_none()
-        || may_be() && matches!(part.count(def, seq, Expired::ByLog), Ok(0))
+pub fn candidates(table: &Table) -> impl Iterator<Item = Candidate<'_>> {
+    table
+        .segments()
+        .iter()
+        .filter_map(move |part| Some(Candidate { table, part, file: part.as_segment()? }))
 }

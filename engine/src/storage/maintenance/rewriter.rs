@@ -1,21 +1,21 @@
 //! Carrying out [`RewriteJob`]s for the flusher and the compactor, and publishing the new segments.
 
 use super::Dependencies;
+use super::destination::Destination;
 use super::metrics;
-use super::policy::Policy;
 use super::rewrite_job::{Copied, RewriteJob};
-use super::schedule::Schedule;
 use crate::storage::config::Config;
 use crate::storage::counters::Counters;
 use crate::storage::ids::IndexId;
+use crate::storage::segment::{Segment, SegmentFile, Written};
 use crate::storage::signal::Signal;
 use crate::storage::store_files::StoreFiles;
 use crate::storage::tuning::Pause;
-use crate::storage::view::{Expired, Moment, Timeline};
+use crate::storage::view::Expired;
 use crate::storage::write::Committer;
 use crate::{Error, Result};
+use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// What a rewrite's inputs are.
 #[derive(Clone, Copy, PartialEq)]
@@ -24,40 +24,33 @@ pub enum RewriteKind {
     Flush,
     /// Segments.
     Compaction,
+    /// The segments of some small files, which are to share one.
+    Gathering,
 }
 
 /// The indexes that got no tree in a new segment, each with its reason for refusing a document.
 pub type IndexRefusals = Vec<(IndexId, Error)>;
 
+/// A job whose segments are written and open.
+type Finished = (Copied, Vec<Arc<Segment>>);
+
 pub struct Rewriter {
     config: Arc<Config>,
     files: Arc<StoreFiles>,
-    timeline: Arc<Timeline>,
     counters: Arc<Counters>,
     committer: Arc<Committer>,
-    schedule: Schedule,
-    /// Whether some collection had too many segments after the last rewrite.
-    is_crowded: AtomicBool,
     compact_signal: Arc<Signal>,
 }
 
 impl Rewriter {
-    pub fn new(below: &Dependencies<'_>, schedule: Schedule) -> Self {
+    pub fn new(below: &Dependencies<'_>) -> Self {
         Self {
             config: Arc::clone(below.config),
             files: Arc::clone(below.files),
-            timeline: Arc::clone(below.timeline),
             counters: Arc::clone(below.counters),
             committer: Arc::clone(below.committer),
-            schedule,
-            is_crowded: false.into(),
             compact_signal: Arc::default(),
         }
-    }
-
-    /// The rules for what to rewrite at `moment`, and how to split the output.
-    pub fn policy(&self, moment: &Moment) -> Policy<'_> {
-        Policy::new(self.schedule, &self.config.tuning, moment, self.files.reserve())
     }
 
     /// Carries out `jobs` and publishes them together. The manifest is not written yet.
@@ -66,23 +59,21 @@ impl Rewriter {
         jobs: Vec<RewriteJob>,
         kind: RewriteKind,
     ) -> Result<IndexRefusals> {
-        let (mut created, mut refusals) = (Vec::new(), Vec::new());
-        let mut name = || {
-            self.files.check_writable()?;
-            let id = self.files.live().new_segment_id();
-            created.push(id);
-            Ok(id)
-        };
-        // Only what the log has expired may be left out. What is merely due could come back.
-        let copy =
-            |job: RewriteJob| job.copy(Expired::ByLog, self.files.dir(), &mut name, &mut refusals);
-        let copies: Result<Vec<_>> = jobs.into_iter().map(copy).collect();
-        let published = copies.and_then(|copies| {
+        let mut new_id =
+            || self.files.check_writable().map(|()| self.files.live().new_segment_id());
+        let mut destination = Destination::new(self.files.dir(), &self.config, &mut new_id);
+        if kind == RewriteKind::Gathering {
+            destination.share_all();
+        }
+        let mut refusals = Vec::new();
+        let published = self.write(jobs, &mut destination, &mut refusals).and_then(|finished| {
             self.config.tuning.pause_at(Pause::Written);
-            self.publish(&copies, kind)
+            self.publish(&finished, kind)
         });
         if let Err(error) = published {
-            self.files.live().discard(&created);
+            let begun = std::mem::take(&mut destination.files);
+            drop(destination);
+            self.files.live().discard(begun.into_keys());
             // What this cannot remove is tried again at the next checkpoint.
             let _ = self.files.remove_obsolete();
             return Err(error);
@@ -91,18 +82,35 @@ impl Rewriter {
         Ok(refusals)
     }
 
-    fn publish(&self, copies: &[Copied], kind: RewriteKind) -> Result<()> {
+    fn write(
+        &self,
+        jobs: Vec<RewriteJob>,
+        destination: &mut Destination<'_>,
+        refusals: &mut IndexRefusals,
+    ) -> Result<Vec<Finished>> {
+        // Only what the log has expired may be left out. What is merely due could come back.
+        let copy = |job: RewriteJob| job.copy(Expired::ByLog, destination, refusals);
+        let copies = jobs.into_iter().map(copy).collect::<Result<Vec<_>>>()?;
+        destination.finish()?;
+        let map = |&id| Ok((id, Arc::new(SegmentFile::open(self.files.dir(), id)?)));
+        let files = destination.files.keys().map(map).collect::<Result<BTreeMap<_, _>>>()?;
+        let open = |written: &Written| written.open(&files[&written.file]).map(Arc::new);
+        let finish = |copied: Copied| {
+            let outputs = copied.outputs.iter().map(open).collect::<Result<_>>()?;
+            Ok((copied, outputs))
+        };
+        copies.into_iter().map(finish).collect()
+    }
+
+    fn publish(&self, finished: &[Finished], kind: RewriteKind) -> Result<()> {
         let mut expired = 0;
         self.committer.replace_view(|view| {
-            for copied in copies {
-                // If the collection is gone, the next checkpoint removes the outputs.
+            for (copied, outputs) in finished {
+                // If the collection is gone, the next checkpoint gives up the outputs.
                 if view.tables.contains_key(&copied.job.def.id) {
-                    expired += view.edit(copied.job.def.id, |table| copied.install(table))?;
-                    metrics::note_holding_expired(
-                        self.files.live(),
-                        &copied.job,
-                        view.log_start.file,
-                    );
+                    expired +=
+                        view.edit(copied.job.def.id, |table| copied.install(outputs, table))?;
+                    metrics::note_unerased(self.files.live(), &copied.job, view.log_start.file);
                 }
             }
             if let Some(start) = view.frozen.take_if(|_| kind == RewriteKind::Flush) {
@@ -112,25 +120,10 @@ impl Rewriter {
         })?;
         self.counters.expired_and_gone.add(expired);
         self.counters.flushes.add((kind == RewriteKind::Flush).into());
-        copies.iter().for_each(|copied| metrics::count(&self.counters, copied, kind));
-        self.files.live().adopt(copies.iter().flat_map(|copied| &copied.outputs));
-
-        let moment = self.timeline.witnessed_moment();
-        let policy = self.policy(&moment);
-        let is_crowded = moment.view.tables.values().any(|table| policy.is_crowded(table));
-        self.is_crowded.store(is_crowded, Relaxed);
+        finished.iter().for_each(|(copied, _)| metrics::count(&self.counters, copied, kind));
+        self.files.live().adopt(finished.iter().flat_map(|(_, outputs)| outputs));
         self.compact_signal.wake();
         Ok(())
-    }
-
-    /// Whether some collection has so many segments that writers should wait for a merge.
-    pub(super) fn is_crowded(&self) -> bool {
-        self.is_crowded.load(Relaxed)
-    }
-
-    /// Lets writers go on until the next rewrite, although some collection is crowded.
-    pub(super) fn overlook_crowding(&self) {
-        self.is_crowded.store(false, Relaxed);
     }
 
     /// Is woken after each rewrite, which may have made work for the compactor.

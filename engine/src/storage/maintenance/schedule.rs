@@ -3,29 +3,34 @@
 use crate::storage::time::UnixMillis;
 use std::time::Duration;
 
+/// What a slow disk writes in a second, while it also serves the log.
+const BYTES_PER_SECOND: u64 = 64 << 20;
+
 #[derive(Clone, Copy, Debug)]
 pub struct Schedule {
+    pub erase_within: Duration,
     /// The time between two sweeps.
     pub tick: Duration,
-    /// How long expired bytes may wait when erasing them is quick: a flush, or an unlink.
+    /// How long bytes that must be erased may wait. Meanwhile more of them gather, and a segment or a
+    /// memtable may end as a whole. The rest of the allowance is for the work, and for what is in its way.
     pub grace: Duration,
-    /// How long they may wait when a segment has to be rewritten. It is half of `erase_within`,
-    /// which leaves the other half for the rewrite.
-    pub rewrite_after: Duration,
-    /// If a segment's deadlines lie within this span, the last is swept before the first must be
-    /// erased. The whole file can then be removed, and nothing has to be copied.
-    pub span: Duration,
-    /// How much work that could wait may be done ahead of an erasure, without making it late.
+    /// How much work that could wait may be begun ahead of an erasure, without making it late.
     pub spare_bytes: u64,
 }
 
 impl Schedule {
     pub fn new(erase_within: Duration) -> Self {
         let tick = (erase_within / 8).min(Duration::from_secs(1));
-        let grace = erase_within / 4 * 3;
-        // A sixtieth of what a slow disk writes in that time.
-        let spare_bytes = erase_within.as_secs().clamp(1, 60) << 20;
-        Self { spare_bytes, tick, grace, rewrite_after: erase_within / 2, span: grace - 2 * tick }
+        // A short allowance needs a larger share for the work, since syncs do not get faster with it.
+        let margin = (erase_within / 4).max(Duration::from_secs(2)).min(erase_within / 8 * 5);
+        let spare_bytes = erase_within.as_secs().clamp(1, 60) * BYTES_PER_SECOND / 8;
+        Self { erase_within, tick, grace: erase_within - margin, spare_bytes }
+    }
+
+    /// How long an erasure may wait if so many bytes have to be written until it is done.
+    pub fn grace_before_writing(&self, bytes: u64) -> Duration {
+        let writing = Duration::from_millis(bytes / (BYTES_PER_SECOND / 1000));
+        self.grace.saturating_sub(writing).max(self.grace / 3)
     }
 }
 

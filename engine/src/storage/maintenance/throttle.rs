@@ -1,28 +1,57 @@
-//! Slowing writers down when flushes or merges fall behind.
+//! Slowing a writer down when maintenance cannot keep up with it.
+//!
+//! The *pressure* goes from 0, where all is well, to 1. After a commit, its writer sleeps for a time that
+//! grows with the commit's size and with the pressure on its collection. So a writer that is too fast
+//! settles at the rate that maintenance can keep, and others notice nothing.
 
 use super::Dependencies;
-use super::compactor::Compactor;
-use super::failures::Failures;
 use super::flusher::Flusher;
-use super::rewriter::Rewriter;
 use crate::Result;
 use crate::storage::config::Config;
-use crate::storage::health::Work;
-use crate::storage::write::Committer;
+use crate::storage::ids::CollectionId;
+use crate::storage::view::Timeline;
+use crate::storage::write::{Committer, Workload};
+use arc_swap::ArcSwapOption;
+use std::cell::Cell;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-/// How often a writer that waits for a flush or a merge looks whether it may go on.
+/// How often a writer that waits looks whether it may go on.
 const POLL: Duration = Duration::from_millis(1);
+/// About what a commit takes for each byte of its load. At a pressure of one half, a writer sleeps as long.
+const NANOS_PER_BYTE: f64 = 4.0;
+const MAX_PRESSURE: f64 = 0.995;
+/// A collection with less than one part in this many of the memtables is not what fills them.
+const SMALL_SHARE: u64 = 16;
+
+thread_local! {
+    /// The load of this thread's commits that it has not slept for yet, because that would be too short.
+    static UNPAID: Cell<u64> = const { Cell::new(0) };
+}
+
+/// The pressure on each collection that the compactor is behind with.
+#[derive(Default)]
+pub struct Pressures(ArcSwapOption<foldhash::HashMap<CollectionId, f64>>);
+
+impl Pressures {
+    pub fn set(&self, all: impl Iterator<Item = (CollectionId, f64)>) {
+        let behind: foldhash::HashMap<_, _> = all.filter(|(_, pressure)| *pressure > 0.0).collect();
+        self.0.store((!behind.is_empty()).then(|| behind.into()));
+    }
+
+    #[inline]
+    fn on(&self, collection: CollectionId) -> f64 {
+        self.0.load().as_ref().and_then(|all| all.get(&collection).copied()).unwrap_or(0.0)
+    }
+}
 
 pub struct Throttle {
     config: Arc<Config>,
+    timeline: Arc<Timeline>,
     committer: Arc<Committer>,
     flusher: Arc<Flusher>,
-    compactor: Arc<Compactor>,
-    rewriter: Arc<Rewriter>,
-    failures: Arc<Failures>,
+    pressures: Arc<Pressures>,
     /// A store without threads is not throttled, since its owner decides when maintenance runs.
     is_on: AtomicBool,
 }
@@ -31,17 +60,14 @@ impl Throttle {
     pub fn new(
         below: &Dependencies<'_>,
         flusher: &Arc<Flusher>,
-        compactor: &Arc<Compactor>,
-        rewriter: &Arc<Rewriter>,
-        failures: &Arc<Failures>,
+        pressures: &Arc<Pressures>,
     ) -> Self {
         Self {
             config: Arc::clone(below.config),
+            timeline: Arc::clone(below.timeline),
             committer: Arc::clone(below.committer),
             flusher: Arc::clone(flusher),
-            compactor: Arc::clone(compactor),
-            rewriter: Arc::clone(rewriter),
-            failures: Arc::clone(failures),
+            pressures: Arc::clone(pressures),
             is_on: false.into(),
         }
     }
@@ -51,39 +77,59 @@ impl Throttle {
         self.is_on.store(true, Relaxed);
     }
 
-    /// Returns when neither memory nor the number of segments is over its limit. The caller holds
-    /// none of maintenance's locks, and not the writer lock.
+    /// Before a commit: returns when the memtables are below twice their size. They get there only if a
+    /// flush is stuck. The caller holds none of maintenance's locks, and not the writer lock.
     ///
-    /// If no thread is doing the flush or the merge, the caller does it. Without a flush there is no
-    /// memory for its write, so a failure of that is the caller's too.
+    /// If no thread is flushing, the caller does. Without a flush there is no memory for its write, so a
+    /// failure of that is the caller's too.
     #[inline]
     pub fn wait(&self) -> Result<()> {
-        if !self.is_on.load(Relaxed) {
-            return Ok(());
-        }
-        let overfull = || self.committer.load() >= self.config.tuning.memtable_bytes / 2 * 3;
-        while overfull() {
+        let overfull = || self.committer.load() >= 2 * self.config.tuning.memtable_bytes;
+        while self.is_on.load(Relaxed) && overfull() {
             self.flusher.flush_unless_busy(POLL, overfull)?;
-        }
-        while self.rewriter.is_crowded() {
-            self.help_merge();
         }
         Ok(())
     }
 
-    /// A failure is not the writer's, whose commit does not depend on the merge.
-    #[cold]
-    fn help_merge(&self) {
-        let mut may_improve = false;
-        self.failures.halt_on_panic(|| match self.compactor.compact_unless_busy(POLL) {
-            None => may_improve = true,
-            Some(merged) => {
-                self.failures.note(Work::Compaction, merged.map(|worked| may_improve = worked));
-            }
-        });
-        if !may_improve {
-            // Waiting would not help, and the write may be a delete that frees space.
-            self.rewriter.overlook_crowding();
+    /// After a commit, with no lock held: sleeps for its share of what maintenance is behind with.
+    #[inline]
+    pub fn pace(&self, workload: Option<Workload>) {
+        if let Some(Workload { collection, load }) = workload
+            && self.pressure_on(collection) > 0.0
+            && self.is_on.load(Relaxed)
+        {
+            self.sleep(collection, UNPAID.replace(0) + load);
         }
+    }
+
+    #[cold]
+    fn sleep(&self, collection: CollectionId, load: u64) {
+        // It is worked out again after each slice, so the wait ends as soon as the pressure falls.
+        let owed = || {
+            let pressure = self.pressure_on(collection).min(MAX_PRESSURE);
+            Duration::from_nanos(
+                (load as f64 * NANOS_PER_BYTE * pressure / (1.0 - pressure)) as u64,
+            )
+        };
+        if owed() < POLL {
+            return UNPAID.set(load);
+        }
+        let start = Instant::now();
+        while start.elapsed() < owed() && self.committer.is_open_for_writing() {
+            std::thread::sleep(POLL);
+        }
+    }
+
+    #[inline]
+    fn pressure_on(&self, collection: CollectionId) -> f64 {
+        let (load, full) = (self.committer.load(), self.config.tuning.memtable_bytes);
+        let behind = self.pressures.on(collection);
+        if load <= full {
+            return behind;
+        }
+        // The memtables are full, and the last ones are still being flushed.
+        let overflow = (load - full) as f64 / (full / 2) as f64;
+        let own = self.timeline.view().tables.get(&collection).map_or(0, |it| it.memtable().load());
+        behind.max(if own >= load / SMALL_SHARE { overflow } else { 2.0 * (overflow - 1.0) })
     }
 }

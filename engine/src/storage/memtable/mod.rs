@@ -18,19 +18,33 @@ pub use derived::TreeAt;
 use super::bitmap::Bitmap;
 use super::ids::{Order, Seq, SharedSeq};
 use super::invariant;
-use super::record::Record;
-use super::time::UnixMillis;
+use super::record::{HashedKey, Record};
+use super::time::{FallingTime, UnixMillis};
 use super::valid_document::ValidDocument;
-use ebbdb_index::{Position, Probe};
+use ebbdb_index::{Key, Position, Probe};
 use parking_lot::RwLock;
+use std::borrow::Cow;
+use std::sync::atomic::AtomicUsize;
 
 #[derive(Default)]
 pub struct Memtable {
     versions: boxcar::Vec<Version>,
     /// The deaths that can no longer be undone, in the order of their commits.
     deaths: boxcar::Vec<(Seq, Position)>,
+    revocations: boxcar::Vec<Revocation>,
+    /// How many of those `stats` has looked up.
+    pub revocations_seen: AtomicUsize,
+    /// When its part of the log first came to hold an owed version or a deleted `_id`.
+    first_end: FallingTime,
     latest: RwLock<Latest>,
     derived: derived::Derived,
+}
+
+/// A document that was deleted or had its deadline brought forward. See `view/revoked.rs`.
+pub struct Revocation {
+    pub id: Key,
+    pub seq: Seq,
+    pub since: UnixMillis,
 }
 
 /// The state that includes the commit being planned.
@@ -41,6 +55,7 @@ struct Latest {
     not_dead: u32,
     not_dead_bytes: u64,
     last_order: Order,
+    load: u64,
 }
 
 struct Version {
@@ -49,6 +64,8 @@ struct Version {
     born: Seq,
     written: UnixMillis,
     died: SharedSeq,
+    /// Since when it must be erased. It counts only if the version is dead.
+    owed_since: FallingTime,
     /// The version before it whose `_id` has the same hash.
     older: Option<Position>,
 }
@@ -71,7 +88,7 @@ impl Memtable {
     #[inline]
     pub fn record(&self, position: Position) -> Record<'_> {
         let version = self.version(position);
-        Record { document: version.valid.document(), order: version.order }
+        Record { document: Cow::Borrowed(version.valid.document()), order: version.order }
     }
 
     /// Whether the version is dead, or not yet born, as of commit `seq`.
@@ -88,8 +105,55 @@ impl Memtable {
         (version.born <= seq.min(version.died.get())).then_some(version.written)
     }
 
-    pub fn first_written(&self) -> UnixMillis {
-        self.versions.get(0).map_or(UnixMillis::NEVER, |version| version.written)
+    /// Whether it has nothing for a flush to do.
+    pub fn is_untouched(&self) -> bool {
+        self.versions.is_empty() && self.first_end().is_none()
+    }
+
+    /// The memory of its versions and their keys.
+    pub fn load(&self) -> u64 {
+        self.latest.read().load
+    }
+
+    pub fn first_end(&self) -> Option<UnixMillis> {
+        self.first_end.get()
+    }
+
+    pub fn note_end(&self, since: UnixMillis) {
+        self.first_end.lower(since);
+    }
+
+    /// Since when a dead version must be erased. `None` if it may linger.
+    pub fn owed_since(&self, position: Position) -> Option<UnixMillis> {
+        self.version(position).owed_since.get()
+    }
+
+    pub fn owe(&self, position: Position, since: UnixMillis) {
+        self.version(position).owed_since.lower(since);
+    }
+
+    /// Makes the versions owed that a revocation has left dead here.
+    pub fn owe_dead_versions(&self, sought: &HashedKey<'_>, revocation: &Revocation) {
+        let dead =
+            self.versions_of(sought).filter(|&at| self.version(at).died.get() <= revocation.seq);
+        dead.for_each(|position| self.owe(position, revocation.since));
+    }
+
+    /// Every version with this `_id`, newest first.
+    pub fn versions_of(&self, sought: &HashedKey<'_>) -> impl Iterator<Item = Position> {
+        let newest = self.latest.read().by_id.get(&(sought.probe.hash() as u32)).copied();
+        std::iter::successors(newest, |&position| self.version(position).older)
+            .filter(|&position| *self.version(position).valid.id_key == *sought.key)
+    }
+
+    /// In the order of their commits.
+    pub fn revocations(&self, skipped: usize) -> impl Iterator<Item = &Revocation> {
+        (skipped..self.revocations.count()).map(|index| &self.revocations[index])
+    }
+
+    /// Notes a revocation whose commit stands.
+    pub fn add_revocation(&self, revocation: Revocation) {
+        self.revocations.push(revocation);
     }
 
     /// Those of the first `len` versions for which [`Memtable::is_dead`] holds.
@@ -134,12 +198,22 @@ impl Memtable {
         order: Order,
         born: Seq,
         written: UnixMillis,
+        load: u64,
     ) -> Position {
         let position = Position(self.len());
         let mut latest = self.latest.write();
         let older = latest.by_id.insert(valid.id_hash as u32, position);
         let died = SharedSeq::new(Seq::NEVER);
-        let version = Version { valid, order, born, written, died, older };
+        let version = Version {
+            valid,
+            order,
+            born,
+            written,
+            died,
+            owed_since: FallingTime::default(),
+            older,
+        };
+        latest.load += load;
         latest.count(&version, true);
         latest.last_order = latest.last_order.max(order);
         self.versions.push(version);
@@ -173,6 +247,7 @@ impl Memtable {
         let is_dead = self.version(position).died.get() != Seq::NEVER;
         invariant::check(is_dead, "only a dead version is revived");
         self.version(position).died.set(Seq::NEVER);
+        self.version(position).owed_since.reset();
         self.latest.write().count(self.version(position), true);
     }
 

@@ -33,7 +33,7 @@ impl Horizon {
     /// False only if `found` was there already. A segment does not say when its versions were
     /// written, so all that has since been flushed or rewritten passes for new.
     #[inline]
-    pub fn may_be_new(&self, found: Found) -> bool {
+    pub fn may_be_new(&self, found: &Found) -> bool {
         let Located { part, position, .. } = found.located();
         match &part.body {
             Body::Segment { file, .. } => !self.had(file.id),

@@ -1,5 +1,7 @@
 //! Reading: a snapshot of the store, and lookups and scans in one of its collections.
 
+mod entries;
+mod holders;
 mod horizon;
 mod part_cursor;
 mod reader;

@@ -1,284 +1,326 @@
-//! One part's entries within one key range: an input to the merge in [`super::scan`].
+//! One part's live documents within one key range: an input to the merge in [`super::scan`].
 
-use super::{Resume, Snapshot};
+use super::entries::{Entries, Visit};
+use super::{Found, Resume};
 use crate::Result;
-use crate::storage::ids::{IndexId, Seq};
-use crate::storage::record::Record;
-use crate::storage::segment::{DeadSet, Segment, Tree, warm};
+use crate::storage::memtable::{Memtable, TreeAt};
+use crate::storage::segment::{MAX_WARMED, TreeReader, warm};
 use crate::storage::valid_document::{id_key, id_of};
 use crate::storage::view::Part;
-use ebbdb_index::{Direction, Key, KeyRange, MutableTree, Position, TreeCursor};
-use std::borrow::Cow;
+use ebbdb_index::{Direction, Entry, Key, KeyRange, Position, TreeCursor};
+use ebbdb_wal::Access;
 use std::ops::Range;
 
-/// A run of dead entries is worth remembering from this length on.
+/// A run of entries that are gone is worth remembering from this length on.
 const LONG_RUN: usize = 32;
+/// After so many entries that are gone, and then after every `LONG_RUN`, the known runs are asked.
+const SHORT_RUN: usize = 3;
+/// Reading ahead pays for more documents than this, if they are at least this share of a segment.
+const READ_AHEAD_FROM: usize = 256;
+const READ_AHEAD_SHARE: usize = 64;
 
-/// Always stands on an entry whose version is not dead.
+/// Always stands on a live document.
 pub struct PartCursor<'a> {
-    pub part: &'a Part,
-    pub multikey: bool,
-    pub position: Position,
+    part: &'a Part,
+    position: Position,
+    /// `None` once the document has been handed out.
+    found: Option<Found<'a>>,
+    /// The present key and `_id`. Each is worked out when it is first needed, and is empty until then.
+    key: Vec<u8>,
+    id: Key,
     walk: Walk<'a>,
 }
 
 enum Walk<'a> {
-    Frozen(Frozen<'a>),
-    Mutable { cursor: Box<TreeCursor>, range: Box<KeyRange> },
+    Segment(SegmentWalk<'a>),
+    Memory(Box<MemoryWalk<'a>>),
 }
 
-struct Frozen<'a> {
-    file: &'a Segment,
-    dead: &'a DeadSet,
-    tree: &'a Tree,
-    direction: Direction,
+struct SegmentWalk<'a> {
+    tree: TreeReader<'a>,
     /// The entries not yet passed, the present one included.
     ranks: Range<usize>,
-    key: &'a [u8],
-    /// The present document and its `_id`, if [`PartCursor::load_id`] has fetched them.
-    loaded: Option<(Record<'a>, Key)>,
+    access: Access,
+    /// How many of those have been brought into the processor's cache.
+    warmed: usize,
 }
 
-/// Where a cursor begins, and which way it goes.
-#[derive(Clone, Copy)]
-pub struct Start<'a, 'r> {
-    pub snapshot: &'a Snapshot,
-    pub range: &'r KeyRange,
-    pub direction: Direction,
-    /// A place within `range`.
-    pub after: Option<&'r Resume>,
-}
-
-impl Start<'_, '_> {
-    /// Whether an entry with the key of `after` and this `_id` lies below the starting boundary.
-    fn id_is_below(&self, id: &[u8], after: &Resume) -> bool {
-        if self.direction == Direction::Ascending { *id <= *after.id } else { *id < *after.id }
-    }
+struct MemoryWalk<'a> {
+    memtable: &'a Memtable,
+    cursor: TreeCursor,
+    range: KeyRange,
+    multikey: bool,
 }
 
 impl<'a> PartCursor<'a> {
+    /// Walks over `ranks`, or those of them that come `after` a place.
     #[inline]
-    pub fn frozen(
+    pub fn in_segment(
         part: &'a Part,
-        (file, dead, tree): (&'a Segment, &'a DeadSet, &'a Tree),
-        start: Start<'a, '_>,
+        tree: TreeReader<'a>,
+        mut ranks: Range<usize>,
+        after: Option<&Resume>,
+        entries: &mut Entries<'a>,
     ) -> Result<Option<Self>> {
-        let ranks = file.ranks(tree, start.range)?;
-        if ranks.is_empty() {
-            return Ok(None);
+        if let Some(after) = after {
+            let boundary = boundary(tree, ranks.clone(), after, entries)?;
+            if entries.ascends() { ranks.start = boundary } else { ranks.end = boundary }
         }
-        let direction = start.direction;
-        let mut frozen = Frozen { file, dead, tree, direction, ranks, key: &[], loaded: None };
-        if let Some(after) = start.after {
-            frozen.resume(after, start)?;
-        }
-        Self::start(part, tree.multikey, Walk::Frozen(frozen), start.snapshot)
+        let is_long = ranks.len().min(entries.expected) > READ_AHEAD_FROM
+            && ranks.len() > tree.segment.len() as usize / READ_AHEAD_SHARE;
+        let access = if is_long { Access::Scan } else { Access::Lookup };
+        Self::start(part, Walk::Segment(SegmentWalk { tree, ranks, access, warmed: 0 }), entries)
     }
 
-    pub fn mutable(
-        part: &'a Part,
-        tree: &MutableTree,
-        multikey: bool,
-        start: Start<'a, '_>,
+    pub fn in_memory(
+        (part, memtable): (&'a Part, &'a Memtable),
+        TreeAt { tree, multikey }: &TreeAt,
+        range: &KeyRange,
+        after: Option<&Resume>,
+        entries: &mut Entries<'a>,
     ) -> Result<Option<Self>> {
-        let range = start.range;
-        let below = |entry: &ebbdb_index::Entry| match (start.after, start.direction) {
-            (Some(after), _) if entry.key() == after.key => start.id_is_below(entry.id(), after),
+        let direction = entries.direction;
+        let below = |entry: &Entry| match (after, direction) {
+            (Some(after), _) if entry.key() == after.key => is_below(entry.id(), after, direction),
             (Some(after), _) => *entry.key() < *after.key,
             (None, Direction::Ascending) => *entry.key() < *range.start,
             (None, Direction::Descending) => {
                 range.end.as_deref().is_none_or(|end| entry.key() < end)
             }
         };
-        let (cursor, range) = (tree.seek(below, start.direction).into(), range.clone().into());
-        Self::start(part, multikey, Walk::Mutable { cursor, range }, start.snapshot)
+        let cursor = tree.seek(below, direction);
+        if !cursor.entry().is_some_and(|entry| range.contains(entry.key())) {
+            return Ok(None);
+        }
+        let walk = MemoryWalk { memtable, cursor, range: range.clone(), multikey: *multikey };
+        Self::start(part, Walk::Memory(walk.into()), entries)
     }
 
     #[inline(always)]
-    fn start(
-        part: &'a Part,
-        multikey: bool,
-        walk: Walk<'a>,
-        snapshot: &Snapshot,
-    ) -> Result<Option<Self>> {
-        let mut source = Self { part, multikey, position: Position(0), walk };
-        Ok(source.skip_dead(snapshot)?.then_some(source))
+    fn start(part: &'a Part, walk: Walk<'a>, entries: &mut Entries<'a>) -> Result<Option<Self>> {
+        let (position, key, id) = (Position(0), Vec::new(), Key::default());
+        let mut cursor = Self { part, position, found: None, key, id, walk };
+        Ok(cursor.settle(entries)?.then_some(cursor))
     }
 
+    /// Hands out the present document. The cursor stays on it until it is advanced.
+    #[inline]
+    pub fn take(&mut self) -> Option<Found<'a>> {
+        self.found.take()
+    }
+
+    /// Moves to the next live document. False at the end.
+    #[inline]
+    pub fn advance(&mut self, entries: &mut Entries<'a>) -> Result<bool> {
+        match &mut self.walk {
+            Walk::Segment(walk) => walk.pass(1, entries.direction),
+            Walk::Memory(walk) => walk.cursor.advance(),
+        }
+        self.settle(entries)
+    }
+
+    /// It is valid after [`PartCursor::load_key`].
     #[inline]
     pub fn key(&self) -> &[u8] {
         match &self.walk {
-            Walk::Frozen(frozen) => frozen.key,
-            Walk::Mutable { cursor, .. } => cursor.entry().map_or(&[], |entry| entry.key()),
+            Walk::Segment(_) => &self.key,
+            Walk::Memory(walk) => walk.cursor.entry().map_or(&[], Entry::key),
         }
     }
 
-    /// Sets `kept` to the present key, which is copied only if it does not lie in a file.
     #[inline]
-    pub fn keep_key(&self, kept: &mut Cow<'a, [u8]>) {
-        match &self.walk {
-            Walk::Frozen(frozen) => *kept = Cow::Borrowed(frozen.key),
-            Walk::Mutable { .. } => self.key().clone_into(kept.to_mut()),
+    pub fn load_key(&mut self, entries: &mut Entries<'a>) -> Result<()> {
+        if let Walk::Segment(walk) = &self.walk
+            && self.key.is_empty()
+            && let (Some(rank), Some(found)) = (walk.front(entries.direction), &self.found)
+        {
+            walk.tree.key_of(rank, &found.record(), &mut entries.scratch.keys, &mut self.key)?;
         }
-    }
-
-    /// The present document.
-    #[inline]
-    pub fn record(&self) -> Result<Record<'a>> {
-        match &self.walk {
-            Walk::Frozen(Frozen { loaded: Some((record, _)), .. }) => Ok(*record),
-            _ => self.part.record(self.position),
-        }
-    }
-
-    /// How many entries are left, the present one included, if it is a segment's. Otherwise 0.
-    #[inline]
-    pub fn remaining(&self) -> usize {
-        if let Walk::Frozen(frozen) = &self.walk { frozen.ranks.len() } else { 0 }
-    }
-
-    /// Fetches the documents of up to `entries` entries, as far as their keys come before `end`.
-    pub fn warm(&self, entries: usize, end: Option<&[u8]>) {
-        let Walk::Frozen(Frozen { file, tree, ranks, direction, .. }) = &self.walk else { return };
-        let next = |count: usize| match direction {
-            Direction::Ascending => ranks.start..ranks.start + count,
-            Direction::Descending => ranks.end - count..ranks.end,
-        };
-        let reaches = |count: usize, end| match direction {
-            Direction::Ascending => file.entry(tree, next(count).end - 1).is_ok_and(|e| e.0 < end),
-            Direction::Descending => file.entry(tree, next(count).start).is_ok_and(|e| e.0 > end),
-        };
-        let mut halves = std::iter::successors(Some(entries.min(ranks.len())), |n| Some(n / 2));
-        let count = halves.find(|&count| count == 0 || end.is_none_or(|end| reaches(count, end)));
-        let entries = next(count.unwrap_or(0)).filter_map(|rank| file.entry(tree, rank).ok());
-        warm(entries.map(|(_, position)| (*file, position)));
+        Ok(())
     }
 
     /// What orders equal keys. It is valid after [`PartCursor::load_id`].
     pub fn id(&self) -> &[u8] {
-        match &self.walk {
-            Walk::Frozen(frozen) => frozen.id(),
-            Walk::Mutable { cursor, .. } => cursor.entry().map_or(&[], |entry| entry.id()),
+        &self.id
+    }
+
+    pub fn load_id(&mut self) {
+        if let Some(found) = self.found.as_ref().filter(|_| self.id.is_empty()) {
+            self.id = id_key(id_of(&found.document));
         }
     }
 
-    /// Segments keep no `_id` in their other trees, so a tie costs a look at the document.
-    pub fn load_id(&mut self) -> Result<()> {
-        match &mut self.walk {
-            Walk::Frozen(frozen) if frozen.loaded.is_none() => frozen.load_id(self.position),
-            _ => Ok(()),
+    /// The present key and `_id`, even if the document has been handed out.
+    pub fn place(&self, entries: &Entries<'a>) -> Result<Resume> {
+        let (record, mut key) =
+            (self.part.record(self.position, Access::Lookup)?, self.key().to_vec());
+        if let Walk::Segment(walk) = &self.walk
+            && let Some(rank) = walk.front(entries.direction).filter(|_| key.is_empty())
+        {
+            walk.tree.key_of(rank, &record, &mut Default::default(), &mut key)?;
         }
-    }
-
-    /// Moves to the next entry that is not dead. False at the end.
-    #[inline]
-    pub fn advance(&mut self, snapshot: &Snapshot) -> Result<bool> {
-        match &mut self.walk {
-            Walk::Frozen(frozen) => frozen.pass(1),
-            Walk::Mutable { cursor, .. } => cursor.advance(),
-        }
-        self.skip_dead(snapshot)
-    }
-
-    #[inline]
-    fn skip_dead(&mut self, snapshot: &Snapshot) -> Result<bool> {
-        let position = match &mut self.walk {
-            Walk::Frozen(frozen) => frozen.skip_dead(snapshot)?,
-            Walk::Mutable { cursor, range } => loop {
-                match cursor.entry().filter(|entry| range.contains(entry.key())) {
-                    Some(entry) if self.part.is_dead(entry.position(), snapshot.seq) => {
-                        cursor.advance()
-                    }
-                    entry => break entry.map(|entry| entry.position()),
-                }
-            },
+        let id = if entries.keys_repeat() {
+            id_key(id_of(&record.document)).to_vec()
+        } else {
+            Vec::new()
         };
-        Ok(position.map(|position| self.position = position).is_some())
+        Ok(Resume { key, id })
+    }
+
+    pub fn part(&self) -> &'a Part {
+        self.part
+    }
+
+    /// Stays on the first live document from the present entry on. False if there is none.
+    #[inline]
+    fn settle(&mut self, entries: &mut Entries<'a>) -> Result<bool> {
+        self.key.clear();
+        self.id = Key::default();
+        self.found = match &mut self.walk {
+            Walk::Segment(walk) => walk.first_live(self.part, entries, &mut self.key)?,
+            Walk::Memory(walk) => walk.first_live(self.part, entries)?,
+        };
+        Ok(self.found.as_ref().map(|found| self.position = found.position()).is_some())
     }
 }
 
-impl Frozen<'_> {
+impl<'a> SegmentWalk<'a> {
     #[inline]
-    fn front(&self) -> Option<usize> {
+    fn front(&self, direction: Direction) -> Option<usize> {
         let mut ranks = self.ranks.clone();
-        if self.direction == Direction::Ascending { ranks.next() } else { ranks.next_back() }
+        if direction == Direction::Ascending { ranks.next() } else { ranks.next_back() }
     }
 
-    fn pass(&mut self, entries: usize) {
-        let entries = entries.min(self.ranks.len());
-        match self.direction {
-            Direction::Ascending => self.ranks.start += entries,
-            Direction::Descending => self.ranks.end -= entries,
-        }
-        self.loaded = None;
-    }
-
-    fn id(&self) -> &[u8] {
-        self.loaded.as_ref().map_or(&[], |(_, id)| id)
-    }
-
-    fn load_id(&mut self, position: Position) -> Result<()> {
-        if self.tree.index > IndexId::NATURAL {
-            let record = self.file.record(position)?;
-            self.loaded = Some((record, id_key(id_of(record.document))));
-        }
-        Ok(())
-    }
-
-    /// Drops the entries up to and including `after`.
-    fn resume(&mut self, after: &Resume, start: Start<'_, '_>) -> Result<()> {
-        let mut low = self.file.rank(self.tree, &after.key)?;
-        let mut high = self.file.rank(self.tree, &[&after.key[..], &[0]].concat())?;
-        while low < high {
-            let middle = low.midpoint(high);
-            self.load_id(self.file.entry(self.tree, middle)?.1)?;
-            if start.id_is_below(self.id(), after) { low = middle + 1 } else { high = middle }
-        }
-        self.pass(match self.direction {
-            Direction::Ascending => low.saturating_sub(self.ranks.start),
-            Direction::Descending => self.ranks.end.saturating_sub(low),
-        });
-        Ok(())
-    }
-
-    /// The position at the first entry, from the present one on, that is not dead.
     #[inline]
-    fn skip_dead(&mut self, snapshot: &Snapshot) -> Result<Option<Position>> {
-        let mut skipped = 0;
-        while let Some(rank) = self.front() {
-            let position;
-            (self.key, position) = self.file.entry(self.tree, rank)?;
-            if !self.dead.is_dead(position, snapshot.seq) {
-                return Ok(Some(position));
-            }
-            skipped += 1;
-            if skipped != LONG_RUN || !self.skip_long_run(rank, snapshot.committed)? {
-                self.pass(1);
-            }
+    fn pass(&mut self, count: usize, direction: Direction) {
+        let count = count.min(self.ranks.len());
+        match direction {
+            Direction::Ascending => self.ranks.start += count,
+            Direction::Descending => self.ranks.end -= count,
         }
+        self.warmed = self.warmed.saturating_sub(count);
+    }
+
+    /// `key` is set if the index is multikey.
+    #[inline]
+    fn first_live(
+        &mut self,
+        part: &'a Part,
+        entries: &mut Entries<'a>,
+        key: &mut Vec<u8>,
+    ) -> Result<Option<Found<'a>>> {
+        let (tree, direction) = (self.tree, entries.direction);
+        let (mut gone, mut steps) = (0..0, 0);
+        while let Some(rank) = self.front(direction) {
+            if self.warmed == 0 && steps == 0 {
+                self.warm(entries);
+            }
+            let visit = match entries.visit(part, tree.position(rank)?, self.access)? {
+                Visit::Live(found) if tree.tree.multikey => {
+                    tree.key_of(rank, &found.record(), &mut entries.scratch.keys, key)?;
+                    entries.if_first_key(part, found, key)
+                }
+                visit => visit,
+            };
+            if let Visit::Gone = visit {
+                steps += 1;
+                let known = (steps % LONG_RUN == SHORT_RUN).then(|| {
+                    tree.segment.gone_runs.around(tree.tree.index, rank, &entries.as_of())
+                });
+                let run = known.flatten().unwrap_or(rank..rank + 1);
+                self.pass(
+                    if entries.ascends() { run.end - rank } else { rank + 1 - run.start },
+                    direction,
+                );
+                gone = if gone.is_empty() {
+                    run
+                } else {
+                    gone.start.min(run.start)..gone.end.max(run.end)
+                };
+                continue;
+            }
+            self.remember(std::mem::take(&mut gone), entries);
+            if let Visit::Live(found) = visit {
+                return Ok(Some(found));
+            }
+            self.pass(1, direction);
+        }
+        self.remember(gone, entries);
         Ok(None)
     }
 
-    /// Passes the entries from `first` on that are dead for good, and remembers them for the next
-    /// scan. False if there were none.
-    #[cold]
-    fn skip_long_run(&mut self, first: usize, committed: Seq) -> Result<bool> {
-        let mut run = self.dead.dead_run(self.tree.index, first, committed).unwrap_or(first..first);
-        let ascending = self.direction == Direction::Ascending;
-        if !run.is_empty() {
-            self.pass(if ascending { run.end - first } else { first + 1 - run.start });
+    #[inline]
+    fn remember(&self, gone: Range<usize>, entries: &Entries<'a>) {
+        if gone.len() >= LONG_RUN {
+            self.tree.segment.gone_runs.note(self.tree.tree.index, gone, entries.as_of());
         }
-        while let Some(rank) = self.front() {
-            if !self.dead.is_dead(self.file.entry(self.tree, rank)?.1, committed) {
-                break;
-            }
-            run = run.start.min(rank)..run.end.max(rank + 1);
-            self.pass(1);
-        }
-        let found = !run.is_empty();
-        if found {
-            self.dead.note_dead_run(self.tree.index, run, committed);
-        }
-        Ok(found)
     }
+
+    #[inline]
+    fn warm(&mut self, entries: &Entries<'a>) {
+        self.warmed = entries.share_of_expected().min(self.ranks.len()).min(MAX_WARMED);
+        if self.warmed > 1 {
+            let start =
+                if entries.ascends() { self.ranks.start } else { self.ranks.end - self.warmed };
+            let positions =
+                (start..start + self.warmed).filter_map(|rank| self.tree.position(rank).ok());
+            warm(positions.map(|position| (self.tree.segment, position)), self.access);
+        }
+    }
+}
+
+impl<'a> MemoryWalk<'a> {
+    fn first_live(
+        &mut self,
+        part: &'a Part,
+        entries: &mut Entries<'a>,
+    ) -> Result<Option<Found<'a>>> {
+        let (mut gone, mut live) = (Vec::new(), None);
+        while let Some(entry) = self.cursor.entry().filter(|entry| self.range.contains(entry.key()))
+        {
+            let visit = match entries.visit(part, entry.position(), Access::Lookup)? {
+                Visit::Live(found) if self.multikey => {
+                    entries.load_keys(&found)?;
+                    entries.if_first_key(part, found, entry.key())
+                }
+                visit => visit,
+            };
+            match visit {
+                Visit::Live(found) => {
+                    live = Some(found);
+                    break;
+                }
+                Visit::Gone => gone.push(entry.clone()),
+                Visit::Passed => {}
+            }
+            self.cursor.advance();
+        }
+        if gone.len() >= LONG_RUN {
+            self.memtable.prune(entries.id, entries.index, &gone, entries.as_of());
+        }
+        Ok(live)
+    }
+}
+
+/// The rank that parts the entries up to and including `after` from the rest.
+fn boundary(
+    tree: TreeReader<'_>,
+    ranks: Range<usize>,
+    after: &Resume,
+    entries: &mut Entries<'_>,
+) -> Result<usize> {
+    let low = tree.rank(ranks.clone(), &after.key, &mut entries.scratch)?;
+    let high = tree.rank(low..ranks.end, &[&after.key[..], &[0]].concat(), &mut entries.scratch)?;
+    tree.partition(low..high, |rank| {
+        if !entries.keys_repeat() {
+            return Ok(entries.ascends());
+        }
+        let record = tree.segment.record(tree.position(rank)?, Access::Lookup)?;
+        Ok(is_below(&id_key(id_of(&record.document)), after, entries.direction))
+    })
+}
+
+/// Whether an entry with the key of `after` and this `_id` lies below the starting boundary.
+fn is_below(id: &[u8], after: &Resume, direction: Direction) -> bool {
+    if direction == Direction::Ascending { *id <= *after.id } else { *id < *after.id }
 }

@@ -3,13 +3,17 @@
 use super::{Resume, Scan, Snapshot};
 use crate::storage::catalog::{CollectionDef, IndexDef};
 use crate::storage::ids::{IndexId, Order};
-use crate::storage::memtable::TreeAt;
+use crate::storage::memtable::{Memtable, TreeAt};
 use crate::storage::record::{HashedKey, Record};
+use crate::storage::segment::{Scratch, TreeReader};
 use crate::storage::time::UnixMillis;
 use crate::storage::view::{Body, Expired, Located, Part, Table};
 use crate::{Code, Error, Result};
 use bson::RawDocument;
 use ebbdb_index::{Direction, KeyRange, Position};
+use ebbdb_wal::Access;
+use std::borrow::Cow;
+use std::ops::Range;
 use std::sync::Arc;
 
 /// An estimate counts no more than this many entries of a memtable, where it has to walk them.
@@ -22,9 +26,8 @@ pub struct Reader<'a> {
 }
 
 /// A live document.
-#[derive(Clone, Copy)]
 pub struct Found<'a> {
-    pub document: &'a RawDocument,
+    pub document: Cow<'a, RawDocument>,
     /// No later than its deadline. From then on it must be looked up again before it is shown.
     pub deadline: UnixMillis,
     part: &'a Part,
@@ -32,18 +35,28 @@ pub struct Found<'a> {
     order: Order,
 }
 
-impl<'a> Found<'a> {
-    pub(in crate::storage) fn located(self) -> Located<'a> {
-        let Self { document, part, position, order, .. } = self;
-        Located { part, position, record: Record { document, order } }
+impl Found<'_> {
+    #[inline]
+    pub(in crate::storage) fn located(&self) -> Located<'_> {
+        Located { part: self.part, position: self.position, record: self.record() }
+    }
+
+    #[inline]
+    pub(super) fn record(&self) -> Record<'_> {
+        Record { document: Cow::Borrowed(&self.document), order: self.order }
+    }
+
+    #[inline]
+    pub(super) fn position(&self) -> Position {
+        self.position
     }
 }
 
 /// What has become of a version that is not dead.
 pub enum Fate<'a> {
     Live(Found<'a>),
-    /// Past its deadline, with no record of that in the log.
-    Due,
+    /// Past this deadline, with no record of that in the log.
+    Due(UnixMillis),
     Swept,
 }
 
@@ -51,7 +64,7 @@ impl<'a> Fate<'a> {
     pub fn live(self) -> Option<Found<'a>> {
         match self {
             Self::Live(found) => Some(found),
-            Self::Due | Self::Swept => None,
+            Self::Due(_) | Self::Swept => None,
         }
     }
 }
@@ -69,7 +82,7 @@ impl<'a> Reader<'a> {
     }
 
     #[inline]
-    pub(in crate::storage) fn live(&self, at: Located<'a>) -> Option<Found<'a>> {
+    pub(in crate::storage) fn live<'r>(&self, at: Located<'r>) -> Option<Found<'r>> {
         self.fate(at.part, at.position, at.record).live()
     }
 
@@ -100,7 +113,7 @@ impl<'a> Reader<'a> {
     /// The size of its segments, and of the documents that are so far only in the log.
     pub fn bytes(&self) -> u64 {
         let bytes = |part: &Part| {
-            part.as_segment().map_or_else(|| part.not_dead().1, |file| file.file_len())
+            part.as_segment().map_or_else(|| part.not_dead().1, |file| file.disk_bytes())
         };
         self.table.parts.iter().map(bytes).sum()
     }
@@ -111,11 +124,13 @@ impl<'a> Reader<'a> {
     }
 
     /// Calls `each` with every document, in the order that they lie in, until it returns false.
-    pub fn for_each(&self, mut each: impl FnMut(Found<'a>) -> Result<bool>) -> Result<()> {
+    pub fn for_each(&self, mut each: impl FnMut(Found<'_>) -> Result<bool>) -> Result<()> {
+        let buffer = &mut Vec::new();
         for part in self.table.parts.iter().filter(|part| !self.has_expired_whole(part)) {
             for position in (0..part.len()).map(Position) {
                 if !part.is_dead(position, self.snapshot.seq)
-                    && let Fate::Live(found) = self.fate(part, position, part.record(position)?)
+                    && let Fate::Live(found) =
+                        self.fate(part, position, part.record_in(position, Access::Scan, buffer)?)
                     && !each(found)?
                 {
                     return Ok(());
@@ -140,20 +155,28 @@ impl<'a> Reader<'a> {
     /// Whether the index met an array in any document that may still be live.
     pub fn is_multikey(&self, index: IndexId) -> Result<bool> {
         let def = self.index(index)?;
-        let in_memory = || self.memory_trees(index, def).any(|(_, at)| at.multikey);
+        let in_memory = || self.memory_trees(index, def).any(|at| at.multikey);
         Ok(index > IndexId::NATURAL && (self.table.multikey.contains(&index) || in_memory()))
     }
 
-    /// Roughly how many entries a scan of `ranges` would pass.
-    pub fn estimate(&self, index: IndexId, ranges: &[KeyRange]) -> Result<u64> {
-        let (def, mut entries) = (self.index(index)?, 0);
-        for file in self.table.parts.iter().filter_map(Part::as_segment) {
-            let Some(tree) = file.tree(index) else { continue };
-            for range in ranges {
-                entries += file.ranks(tree, range)?.len();
+    /// Roughly how many entries a scan of `ranges` would pass. With `whole_keys`, each is that of one key.
+    pub fn estimate(&self, index: IndexId, ranges: &[KeyRange], whole_keys: bool) -> Result<u64> {
+        let (def, mut entries, scratch) = (self.index(index)?, 0, &mut Scratch::default());
+        let tree_of = |part: &'a Part| part.as_segment()?.reader(index, def);
+        for range in ranges {
+            if whole_keys {
+                let sought = HashedKey::new(&range.start);
+                for tree in self.table.segments_for(index, &sought).filter_map(tree_of) {
+                    entries +=
+                        tree.ranks_of_key(&sought, scratch)?.iter().map(Range::len).sum::<usize>();
+                }
+            } else {
+                for tree in self.table.segments().iter().filter_map(tree_of) {
+                    entries += tree.ranks(range, scratch)?.len();
+                }
             }
         }
-        for (_, TreeAt { tree, .. }) in self.memory_trees(index, def) {
+        for TreeAt { tree, .. } in self.memory_trees(index, def) {
             let within = ranges.iter().flat_map(|range| {
                 let mut cursor = tree.seek(|e| *e.key() < *range.start, Direction::Ascending);
                 std::iter::from_fn(move || {
@@ -167,21 +190,25 @@ impl<'a> Reader<'a> {
 
     /// The rule of expiry: a version is gone from the millisecond of its deadline.
     #[inline]
-    pub(in crate::storage) fn fate(
+    pub(in crate::storage) fn fate<'r>(
         &self,
-        part: &'a Part,
+        part: &'r Part,
         position: Position,
-        record: Record<'a>,
-    ) -> Fate<'a> {
+        record: Record<'r>,
+    ) -> Fate<'r> {
         let (snapshot, Record { document, order }) = (self.snapshot, record);
+        let is_safe = snapshot.now < part.safe_until && snapshot.tracker.is_none();
+        let deadline = if is_safe {
+            Some(part.safe_until)
+        } else {
+            part.deadline(self.def(), position, &document)
+        };
         let live = |deadline| Fate::Live(Found { document, deadline, part, position, order });
-        if snapshot.now < part.safe_until && snapshot.tracker.is_none() {
-            return live(part.safe_until);
-        }
-        match part.deadline(self.def(), position, record) {
+        match deadline {
+            Some(deadline) if is_safe => live(deadline),
             None => Fate::Swept,
             Some(deadline) if deadline != UnixMillis::NEVER && snapshot.has_passed(deadline) => {
-                Fate::Due
+                Fate::Due(deadline)
             }
             Some(deadline) => {
                 snapshot.tracker.iter().for_each(|tracker| tracker.saw(deadline));
@@ -207,17 +234,34 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// An index's tree in each memtable that is not empty.
-    pub(super) fn memory_trees(
-        self,
+    /// An index's tree in a segment. `None` if the segment needs none.
+    #[inline]
+    pub(super) fn tree_of<'t>(
+        &self,
+        part: &'t Part,
         id: IndexId,
-        def: Option<&'a IndexDef>,
-    ) -> impl Iterator<Item = (&'a Part, TreeAt)> {
-        self.table.memtables().iter().filter_map(move |part| match &part.body {
-            Body::Memory(memtable) if memtable.len() > 0 => {
-                Some((part, memtable.tree(id, def, self.snapshot.seq)))
+        def: Option<&'t IndexDef>,
+    ) -> Result<Option<TreeReader<'t>>> {
+        let Some(file) = part.as_segment() else { return Ok(None) };
+        match file.reader(id, def) {
+            // A segment in which nothing lives may lack the tree. The build skipped it because it was
+            // about to be removed, and a crash has brought it back.
+            None if part.count(self.def(), self.snapshot.seq, Expired::ByLog)? > 0 => {
+                Err(file.lacks_tree())
             }
+            tree => Ok(tree),
+        }
+    }
+
+    /// The memtables that are not empty.
+    pub(super) fn memtables(self) -> impl Iterator<Item = (&'a Part, &'a Memtable)> {
+        self.table.memtables().iter().filter_map(move |part| match &part.body {
+            Body::Memory(memtable) if memtable.len() > 0 => Some((part, &**memtable)),
             _ => None,
         })
+    }
+
+    fn memory_trees(self, id: IndexId, def: Option<&'a IndexDef>) -> impl Iterator<Item = TreeAt> {
+        self.memtables().map(move |(_, memtable)| memtable.tree(id, def, self.snapshot.seq, None))
     }
 }

@@ -1,28 +1,20 @@
 //! A range scan: the merge of every part's tree for one index.
 
-use super::part_cursor::{PartCursor, Start};
-use super::{Fate, Found, Horizon, Reader};
+use super::entries::{Entries, ranges_below};
+use super::part_cursor::PartCursor;
+use super::{Found, Horizon, Reader};
 use crate::Result;
-use crate::storage::catalog::IndexDef;
 use crate::storage::ids::IndexId;
-use crate::storage::memtable::TreeAt;
-use crate::storage::record::{HashedKey, Record};
-use crate::storage::segment::{MAX_WARMED, heads_of, warm, warm_leaves};
+use crate::storage::memtable::{Memtable, TreeAt};
+use crate::storage::record::{HashedKey, key_head};
+use crate::storage::segment::{TreeReader, heads_of};
 use crate::storage::time::UnixMillis;
-use crate::storage::valid_document::{id_key, id_of};
-use crate::storage::view::{Body, Expired, Located, Part};
-use bson::RawDocument;
-use ebbdb_index::{Direction, KeyRange, Keys, Position, compare_keys};
+use crate::storage::view::Part;
+use ebbdb_index::{Direction, KeyRange, compare_keys};
 use smallvec::SmallVec;
 use std::borrow::Cow;
-use std::cmp::Ordering;
+use std::cmp::{Ordering, Reverse};
 use std::ops::Range;
-
-/// A document comes up once for each of its keys, and only the first time counts. For one with more
-/// keys than this, the scan remembers which key is the first, instead of working them all out again
-/// each time.
-const MANY_KEYS: usize = 16;
-const MAX_REMEMBERED: usize = 1 << 16;
 
 /// A place in a scan. It names no file or position, so it holds across flushes and rewrites.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -32,48 +24,26 @@ pub struct Resume {
     pub(super) id: Vec<u8>,
 }
 
-/// One index entry whose version is not dead.
-pub struct Hit<'a> {
-    pub part: &'a Part,
-    pub position: Position,
-    pub record: Record<'a>,
-    multikey: bool,
-}
-
-impl<'a> Hit<'a> {
-    pub fn located(&self) -> Located<'a> {
-        Located { part: self.part, position: self.position, record: self.record }
-    }
-}
-
 pub struct Scan<'a> {
-    reader: Reader<'a>,
-    index: Option<&'a IndexDef>,
-    ranges: Cow<'a, [KeyRange]>,
-    direction: Direction,
-    id: IndexId,
+    entries: Entries<'a>,
     /// The memtables' trees as they were when the scan began.
-    trees: Vec<(&'a Part, TreeAt)>,
+    trees: Vec<(&'a Part, &'a Memtable, TreeAt)>,
     whole_keys: bool,
-    /// Whether segments that have expired as a whole are read too.
-    with_expired: bool,
     /// If this is set, the segments that existed at that horizon are left out of the scan.
     since: Option<&'a Horizon>,
-    /// The ranges not yet begun.
-    pending: Range<usize>,
     after: Option<Resume>,
+    /// The ranges not yet begun, and a copy of the present one while `waiting` needs it.
+    pending: Range<usize>,
+    range: KeyRange,
+    /// The segments that have no cursor yet, each with the first head that it may have, as
+    /// [`Scan::in_order`] gives it. The first of them comes last. Opening a cursor reads documents,
+    /// and where keys ascend with time, a short scan needs few of the segments.
+    waiting: Vec<(u128, &'a Part, TreeReader<'a>)>,
     cursors: Vec<PartCursor<'a>>,
     /// The cursors that have entries left, sorted so that the one with the next entry is last.
     order: SmallVec<[usize; 8]>,
-    /// Whether the last of `order` stands on the entry that was just given out.
+    /// Whether the last of `order` stands on the document that was just given out.
     given: bool,
-    /// How many more entries are likely to be taken, and how many of those have been warmed.
-    expected: usize,
-    warmed: usize,
-    last_key: Cow<'a, [u8]>,
-    last_document: Option<(&'a Part, &'a RawDocument)>,
-    keys: Keys,
-    first_keys: foldhash::HashMap<usize, Vec<u8>>,
 }
 
 impl<'a> Scan<'a> {
@@ -96,18 +66,31 @@ impl<'a> Scan<'a> {
             }
             _ => Cow::Borrowed(ranges),
         };
-        Self::over(reader, id, ranges, direction, after)
-    }
-
-    /// The entries whose key is exactly `key`, due ones included. `range` is that key's.
-    pub(in crate::storage) fn of_key(
-        reader: Reader<'a>,
-        id: IndexId,
-        range: &'a KeyRange,
-    ) -> Result<Self> {
-        let scan =
-            Self::over(reader, id, std::slice::from_ref(range).into(), Direction::Ascending, None)?;
-        Ok(Self { with_expired: true, ..scan.of_whole_keys(true) })
+        let pending = match (after, direction) {
+            (None, _) => 0..ranges.len(),
+            (Some(after), Direction::Ascending) => ranges_below(&ranges, &after.key)..ranges.len(),
+            (Some(after), Direction::Descending) => {
+                0..ranges.partition_point(|range| range.start <= after.key)
+            }
+        };
+        let entries = Entries::new(reader, id, ranges, direction)?;
+        let tree = |(part, memtable): (_, &'a Memtable)| {
+            let (seq, as_of) = (reader.snapshot.seq, entries.as_of());
+            (part, memtable, memtable.tree(id, entries.index, seq, Some(&as_of)))
+        };
+        Ok(Self {
+            trees: reader.memtables().map(tree).collect(),
+            entries,
+            whole_keys: false,
+            since: None,
+            after: after.cloned(),
+            pending,
+            range: KeyRange::all(),
+            waiting: Vec::new(),
+            cursors: Vec::new(),
+            order: SmallVec::new(),
+            given: false,
+        })
     }
 
     /// Says that each range is that of one whole key, so that filters can rule segments out.
@@ -121,72 +104,42 @@ impl<'a> Scan<'a> {
     }
 
     /// Says how many documents the caller means to take, so that they can be fetched together.
-    pub fn expecting(self, documents: usize) -> Self {
-        Self { expected: documents, ..self }
-    }
-
-    fn over(
-        reader: Reader<'a>,
-        id: IndexId,
-        ranges: Cow<'a, [KeyRange]>,
-        direction: Direction,
-        after: Option<&Resume>,
-    ) -> Result<Self> {
-        let index = reader.index(id)?;
-        let pending = match (after, direction) {
-            (None, _) => 0..ranges.len(),
-            (Some(after), Direction::Ascending) => ranges_below(&ranges, &after.key)..ranges.len(),
-            (Some(after), Direction::Descending) => {
-                0..ranges.partition_point(|range| range.start <= after.key)
-            }
-        };
-        Ok(Self {
-            reader,
-            index,
-            ranges,
-            direction,
-            id,
-            trees: reader.memory_trees(id, index).collect(),
-            whole_keys: false,
-            with_expired: false,
-            since: None,
-            pending,
-            after: after.cloned(),
-            cursors: Vec::new(),
-            order: SmallVec::new(),
-            given: false,
-            expected: 0,
-            warmed: 0,
-            last_key: Cow::default(),
-            last_document: None,
-            keys: Keys::default(),
-            first_keys: foldhash::HashMap::default(),
-        })
+    pub fn expecting(mut self, documents: usize) -> Self {
+        self.entries.expected = documents;
+        self
     }
 
     /// The next live document.
+    #[inline]
     pub fn next(&mut self) -> Result<Option<Found<'a>>> {
-        while let Some(hit) = self.next_entry()? {
-            if let Fate::Live(found) = self.reader.fate(hit.part, hit.position, hit.record)
-                && (!hit.multikey || self.is_first_key(found.document)?)
-            {
-                return Ok(Some(found));
+        if std::mem::take(&mut self.given)
+            && let Some(cursor) = self.order.pop()
+            && self.cursors[cursor].advance(&mut self.entries)?
+        {
+            self.enqueue(cursor)?;
+        }
+        loop {
+            self.open_due_cursors()?;
+            if let Some(&leader) = self.order.last() {
+                self.entries.expected = self.entries.expected.saturating_sub(1);
+                self.given = true;
+                return Ok(self.cursors[leader].take());
+            }
+            if !self.begin_range()? {
+                return Ok(None);
             }
         }
-        Ok(None)
     }
 
-    /// The place after the last document given, or where the scan began.
+    /// The place after the document just given. If there is none, the place where the scan began.
     pub fn resume(&self) -> Result<Option<Resume>> {
-        let Some((part, document)) = self.last_document else { return Ok(self.after.clone()) };
-        let repeats = self.index.is_some_and(|index| index.id != IndexId::PRIMARY);
-        let id = if repeats { id_key(id_of(document)).to_vec() } else { Vec::new() };
-        let place = Resume { key: self.last_key.to_vec(), id };
-        let is_behind = |after: &Resume| match self.direction {
-            Direction::Ascending => place <= *after,
-            Direction::Descending => place >= *after,
+        let Some(&leader) = self.order.last().filter(|_| self.given) else {
+            return Ok(self.after.clone());
         };
-        match part.as_segment() {
+        let place = self.cursors[leader].place(&self.entries)?;
+        let is_behind =
+            |after: &Resume| if self.entries.ascends() { place <= *after } else { place >= *after };
+        match self.cursors[leader].part().as_segment() {
             // Only a damaged tree gives a place that is not past the last one. A cursor that went
             // on from there would get the same documents for ever.
             Some(file) if self.after.as_ref().is_some_and(is_behind) => {
@@ -196,107 +149,112 @@ impl<'a> Scan<'a> {
         }
     }
 
-    /// The key of the entry last given.
-    pub(in crate::storage) fn key(&self) -> &[u8] {
-        &self.last_key
-    }
-
-    /// The next entry, whether or not its document has expired or has come before.
-    #[inline]
-    pub(in crate::storage) fn next_entry(&mut self) -> Result<Option<Hit<'a>>> {
-        if std::mem::take(&mut self.given)
-            && let Some(cursor) = self.order.pop()
-            && self.cursors[cursor].advance(self.reader.snapshot)?
-        {
-            self.enqueue(cursor)?;
-        }
-        let leader = loop {
-            if let Some(&cursor) = self.order.last() {
-                break cursor;
-            }
-            if !self.begin_range()? {
-                return Ok(None);
-            }
-        };
-        if self.warmed == 0 && self.expected > 1 && self.cursors[leader].remaining() > 1 {
-            self.warm(leader);
-        }
-        self.warmed = self.warmed.saturating_sub(1);
-        self.expected = self.expected.saturating_sub(1);
-        let cursor = &self.cursors[leader];
-        let PartCursor { part, position, multikey, .. } = *cursor;
-        let record = cursor.record()?;
-        cursor.keep_key(&mut self.last_key);
-        (self.given, self.last_document) = (true, Some((part, record.document)));
-        Ok(Some(Hit { part, position, record, multikey }))
-    }
-
-    /// Brings into the cache the documents that `leader` will give before any other cursor has its
-    /// turn.
-    fn warm(&mut self, leader: usize) {
-        let runner_up = self.order.iter().nth_back(1).map(|&cursor| self.cursors[cursor].key());
-        self.warmed = self.expected.min(MAX_WARMED);
-        self.cursors[leader].warm(self.warmed, runner_up);
-    }
-
     fn begin_range(&mut self) -> Result<bool> {
-        let range = match self.direction {
-            Direction::Ascending => self.pending.next(),
-            Direction::Descending => self.pending.next_back(),
+        let next =
+            if self.entries.ascends() { self.pending.next() } else { self.pending.next_back() };
+        let Some(at) = next else { return Ok(false) };
+        // The cursors need all of `entries`, and borrowed ranges outlive it.
+        let range = match &self.entries.ranges {
+            Cow::Borrowed(ranges) => Cow::Borrowed(&ranges[at]),
+            Cow::Owned(ranges) => Cow::Owned(ranges[at].clone()),
         };
-        let Some(range) = range.map(|at| &self.ranges[at]) else { return Ok(false) };
-        let after = self.after.as_ref().filter(|after| range.contains(&after.key));
-        let start =
-            Start { snapshot: self.reader.snapshot, range, direction: self.direction, after };
         self.cursors.clear();
-        let reader = self.reader;
-        let mut add = |part: &'a Part| {
-            let Body::Segment { file, dead } = &part.body else { return Ok(()) };
-            if self.since.is_some_and(|horizon| horizon.had(file.id)) {
-                return Ok(());
-            }
-            let tree = match file.built_tree(self.id) {
-                Ok(tree) => tree,
-                // A segment in which nothing lives may lack the tree. The build skipped it because
-                // it was about to be removed, and a crash has brought it back.
-                Err(_) if part.count(reader.def(), reader.snapshot.seq, Expired::ByLog)? == 0 => {
-                    return Ok(());
-                }
-                Err(error) => return Err(error),
-            };
-            if self.with_expired || !reader.has_expired_whole(part) {
-                self.cursors.extend(PartCursor::frozen(part, (file, dead, tree), start)?);
-            }
-            Ok(())
-        };
         if self.whole_keys {
-            let sought = HashedKey::new(&range.start);
-            let parts: SmallVec<[_; 8]> = reader.table.segments_for(self.id, &sought).collect();
-            let files = || parts.iter().filter_map(|part| Some(&**part.as_segment()?));
-            files().try_for_each(|file| file.check_filter(self.id, &sought))?;
-            if parts.len() > 1 {
-                warm_leaves(files(), self.id, sought.key);
-            }
-            parts.into_iter().try_for_each(add)?;
-            if self.cursors.len() > 1 {
-                // These cursors stand on equal keys, which are ordered by `_id`. So each one's
-                // document is about to be read, and they are fetched together.
-                let places = self.cursors.iter().map(|cursor| (cursor.part, cursor.position));
-                warm(places.filter_map(|(part, at)| Some((&**part.as_segment()?, at))));
-            }
+            self.begin_key(&range)?
         } else {
-            let heads = heads_of(range);
-            for part in reader.table.segments() {
-                if part.as_segment().is_some_and(|file| file.may_overlap(self.id, &heads)) {
-                    add(part)?;
+            self.line_up_segments(&range)?
+        }
+        let after = self.after.as_ref().filter(|after| range.contains(&after.key));
+        for &(part, memtable, ref tree) in &self.trees {
+            let cursor =
+                PartCursor::in_memory((part, memtable), tree, &range, after, &mut self.entries);
+            self.cursors.extend(cursor?);
+        }
+        if !self.waiting.is_empty() {
+            self.range = range.into_owned();
+        }
+        (0..self.cursors.len()).try_for_each(|cursor| self.enqueue(cursor)).map(|()| true)
+    }
+
+    /// Opens a cursor in each segment that has the one key in `range`.
+    fn begin_key(&mut self, range: &KeyRange) -> Result<()> {
+        let (sought, reader) = (HashedKey::new(&range.start), self.entries.reader);
+        let parts: SmallVec<[_; 8]> = reader.table.segments_for(self.entries.id, &sought).collect();
+        self.entries.parts = parts.len();
+        let after = self.after.as_ref().filter(|after| range.contains(&after.key));
+        for part in parts {
+            let Some(tree) = self.tree_of(part)? else { continue };
+            tree.segment.check_filter(self.entries.id, &sought)?;
+            for ranks in tree.ranks_of_key(&sought, &mut self.entries.scratch)? {
+                let cursor = PartCursor::in_segment(part, tree, ranks, after, &mut self.entries)?;
+                let Some(mut cursor) = cursor else { continue };
+                cursor.load_key(&mut self.entries)?;
+                if cursor.key() == sought.key {
+                    self.cursors.push(cursor);
+                    break;
                 }
             }
         }
-        for (part, at) in &self.trees {
-            self.cursors.extend(PartCursor::mutable(part, &at.tree, at.multikey, start)?);
+        Ok(())
+    }
+
+    fn line_up_segments(&mut self, range: &KeyRange) -> Result<()> {
+        let (sought, id) = (heads_of(range), self.entries.id);
+        for part in self.entries.reader.table.segments() {
+            if part.as_segment().is_some_and(|file| file.may_overlap(id, &sought))
+                && let Some(tree) = self.tree_of(part)?
+            {
+                let own = tree.heads(&mut self.entries.scratch)?;
+                let first = if self.entries.ascends() { own.start() } else { own.end() };
+                self.waiting.push((self.in_order(*first), part, tree));
+            }
         }
-        (0..self.cursors.len()).try_for_each(|cursor| self.enqueue(cursor))?;
-        Ok(true)
+        self.waiting.sort_unstable_by_key(|(first, ..)| Reverse(*first));
+        self.entries.parts = self.waiting.len();
+        Ok(())
+    }
+
+    /// Opens the waiting segments that may have a key before the leader's.
+    #[inline]
+    fn open_due_cursors(&mut self) -> Result<()> {
+        while let Some(&(first, part, tree)) = self.waiting.last() {
+            if let Some(&leader) = self.order.last() {
+                self.cursors[leader].load_key(&mut self.entries)?;
+                if self.in_order(key_head(self.cursors[leader].key())) < first {
+                    break;
+                }
+            }
+            self.waiting.pop();
+            let ranks = tree.ranks(&self.range, &mut self.entries.scratch)?;
+            let after = self.after.as_ref().filter(|after| self.range.contains(&after.key));
+            if let Some(cursor) =
+                PartCursor::in_segment(part, tree, ranks, after, &mut self.entries)?
+            {
+                self.cursors.push(cursor);
+                self.enqueue(self.cursors.len() - 1)?;
+            }
+        }
+        self.entries.parts = self.order.len();
+        Ok(())
+    }
+
+    /// A number that rises as the scan goes on, for a key's head.
+    #[inline]
+    fn in_order(&self, head: u128) -> u128 {
+        if self.entries.ascends() { head } else { !head }
+    }
+
+    /// `None` for a segment that the scan leaves out.
+    #[inline]
+    fn tree_of(&self, part: &'a Part) -> Result<Option<TreeReader<'a>>> {
+        let Entries { reader, id, index, .. } = self.entries;
+        let is_old =
+            || self.since.zip(part.as_segment()).is_some_and(|(old, file)| old.had(file.id));
+        if is_old() || reader.has_expired_whole(part) {
+            Ok(None)
+        } else {
+            reader.tree_of(part, id, index)
+        }
     }
 
     #[inline]
@@ -319,46 +277,16 @@ impl<'a> Scan<'a> {
 
     #[inline]
     fn precedes(&mut self, a: usize, b: usize) -> Result<bool> {
+        self.cursors[a].load_key(&mut self.entries)?;
+        self.cursors[b].load_key(&mut self.entries)?;
         let mut ordering = compare_keys(self.cursors[a].key(), self.cursors[b].key());
         if ordering == Ordering::Equal {
-            self.cursors[a].load_id()?;
-            self.cursors[b].load_id()?;
+            self.cursors[a].load_id();
+            self.cursors[b].load_id();
             ordering = self.cursors[a].id().cmp(self.cursors[b].id());
         }
-        Ok(ordering.is_lt() == (self.direction == Direction::Ascending))
+        Ok(ordering.is_lt() == self.entries.ascends())
     }
-
-    /// Whether the scan meets `document` here for the first time. Deciding that from its keys
-    /// needs no memory of what was given, so it also holds for a scan that was resumed.
-    fn is_first_key(&mut self, document: &RawDocument) -> Result<bool> {
-        let address = document.as_bytes().as_ptr().addr();
-        if let Some(first) = self.first_keys.get(&address) {
-            return Ok(*first == *self.last_key);
-        }
-        let Some(index) = self.index else { return Ok(true) };
-        index.keys(document, &mut self.keys)?;
-        let ranges = &self.ranges;
-        let mut scanned = self.keys.iter().filter(|key| {
-            ranges.get(ranges_below(ranges, key)).is_some_and(|range| range.contains(key))
-        });
-        let first = match self.direction {
-            Direction::Ascending => scanned.next(),
-            Direction::Descending => scanned.next_back(),
-        };
-        let first = first.unwrap_or_default();
-        if self.keys.len() > MANY_KEYS {
-            if self.first_keys.len() == MAX_REMEMBERED {
-                self.first_keys.clear();
-            }
-            self.first_keys.insert(address, first.to_vec());
-        }
-        Ok(*first == *self.last_key)
-    }
-}
-
-/// How many of `ranges` lie wholly below `key`.
-fn ranges_below(ranges: &[KeyRange], key: &[u8]) -> usize {
-    ranges.partition_point(|range| range.end.as_deref().is_some_and(|end| end <= key))
 }
 
 /// What is left of `range` below and above `hole`.

@@ -5,6 +5,7 @@ use crate::Result;
 use crate::storage::time::UnixMillis;
 use crate::storage::view::{Expired, Located, Part};
 use ebbdb_index::Position;
+use ebbdb_wal::Access;
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
@@ -20,21 +21,21 @@ impl<'a> Reader<'a> {
         // Each queue's next deadline, and its place among them.
         let mut fronts = BinaryHeap::new();
         let mut unentered: Vec<_> = (0..queues.len()).collect();
-        let mut taken: Vec<Option<Located<'a>>> = vec![None; queues.len()];
+        let mut taken: Vec<Option<Located<'a>>> = queues.iter().map(|_| None).collect();
         Ok(std::iter::from_fn(move || {
             while let Some(place) = unentered.pop() {
                 let (part, positions) = &mut queues[place];
                 let Some(position) = positions.next() else { continue };
-                let record = match part.record(position) {
+                let record = match part.record(position, Access::Scan) {
                     Ok(record) => record,
                     Err(damage) => return Some(Err(damage)),
                 };
+                fronts.push(Reverse((self.def().deadline(&record.document), place)));
                 taken[place] = Some(Located { part, position, record });
-                fronts.push(Reverse((self.def().deadline(record.document), place)));
             }
             let Reverse((_, place)) = fronts.pop()?;
             unentered.push(place);
-            taken[place].map(Ok)
+            taken[place].take().map(Ok)
         }))
     }
 
@@ -45,7 +46,7 @@ impl<'a> Reader<'a> {
         if part.as_segment().is_some() {
             return Ok((part, Box::new(due)));
         }
-        let deadline = |at| Ok((self.def().deadline(part.record(at)?.document), at));
+        let deadline = |at| Ok((self.def().deadline(&part.record(at, Access::Scan)?.document), at));
         let mut dated = due.map(deadline).collect::<Result<Vec<_>>>()?;
         dated.sort_unstable();
         Ok((part, Box::new(dated.into_iter().map(|(_, position)| position))))

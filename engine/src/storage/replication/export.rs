@@ -7,7 +7,7 @@ use crate::storage::ids::{CollectionId, FIRST_CATALOG_ID};
 use crate::storage::read::Snapshot;
 use crate::storage::view::Expired;
 use crate::storage::write::Effect;
-use ebbdb_wal::LogRecord;
+use ebbdb_wal::{Access, LogRecord};
 
 const PIECE_BYTES: usize = 1 << 20;
 
@@ -19,7 +19,7 @@ pub fn export<E: From<Error>>(
     mut each: impl FnMut(&[u8]) -> Result<(), E>,
 ) -> Result<(), E> {
     let (view, seq) = snapshot.view_and_seq();
-    let mut piece = LogRecord::default();
+    let (mut piece, buffer) = (LogRecord::default(), &mut Vec::new());
     // The copy must not use a dropped collection's number again if it becomes the primary, since
     // other members may still hold files of that collection. So the last number is used up.
     let last = CollectionId(view.next_catalog_id - 1);
@@ -35,7 +35,7 @@ pub fn export<E: From<Error>>(
         for part in &table.parts {
             let (gone, len) = part.gone(&table.def, seq, Expired::ByLog)?;
             for position in Bitmap::full(len).without(&gone) {
-                let record = part.record(position)?;
+                let record = part.record_in(position, Access::Scan, buffer)?;
                 let document = record.document.as_bytes();
                 Effect::Put { collection, order: record.order, document }.encode(&mut piece);
                 if piece.payload().len() >= PIECE_BYTES {

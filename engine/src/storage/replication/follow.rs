@@ -17,10 +17,14 @@ pub fn apply(engine: &Engine, effects: &[u8], notes: Vec<ValidDocument>) -> Resu
             prepare_for(engine, &CollectionDef::decode(entry, engine.config.compile)?)?;
         }
     }
+    let mut workload = None;
     commit_agreed(&engine.committer, |batch| {
         batch.replay(effects)?;
+        workload = batch.workload();
         notes.into_iter().try_for_each(|note| SystemCollection::Notes.put(batch, note))
-    })
+    })?;
+    engine.maintenance.throttle.pace(workload);
+    Ok(())
 }
 
 /// Each member has segments of its own, which need their trees before an index is used.

@@ -4,10 +4,10 @@ use crate::reports::{Damage, Progress};
 use crate::storage::catalog::Compile;
 use crate::storage::config::Config;
 use crate::storage::files::{Directory, DirectoryLock, FileKind};
-use crate::storage::ids::{CollectionId, SegmentId};
+use crate::storage::ids::{CollectionId, FileId, SegmentId};
 use crate::storage::manifest::{Manifest, SegmentEntry};
 use crate::storage::recovery::read_log;
-use crate::storage::segment::{DamagedSegment, ListedSize};
+use crate::storage::segment::{DamagedSegment, Place, SegmentFile};
 use crate::{Error, Result};
 use ebbdb_wal::{LockMode, LogNumber, Replay};
 use std::collections::BTreeMap;
@@ -27,10 +27,17 @@ pub struct Inventory {
 }
 
 /// A segment to read, and its collection and entry if the manifest lists it.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct SourceSegment<'a> {
-    pub id: SegmentId,
+    pub file: FileId,
+    pub place: Place,
     pub listed: Option<(CollectionId, &'a SegmentEntry)>,
+}
+
+impl SourceSegment<'_> {
+    pub fn bytes(&self) -> u64 {
+        self.place.range.len().min(u32::MAX as usize) as u64
+    }
 }
 
 /// Damage, once for each place however often it is met, and remarks on what is no damage.
@@ -108,25 +115,44 @@ impl Inventory {
     }
 
     /// The manifest's segments, or without one all that there are, oldest first.
-    pub fn sources(&self) -> Vec<SourceSegment<'_>> {
-        let Some(manifest) = &self.manifest else { return self.segments_from(SegmentId(0)) };
+    pub fn sources(&self, findings: &mut Findings) -> Vec<SourceSegment<'_>> {
+        let Some(manifest) = &self.manifest else {
+            return self.segments_from(SegmentId(0), findings);
+        };
         let listed = manifest.collections.iter().flat_map(|(def, entries)| {
-            entries
-                .iter()
-                .map(|entry| SourceSegment { id: entry.id, listed: Some((def.id, entry)) })
+            entries.iter().map(|it| SourceSegment {
+                file: it.file,
+                place: it.place.clone(),
+                listed: Some((def.id, it)),
+            })
         });
         let mut sources: Vec<_> = listed.collect();
-        sources.sort_by_key(|source| source.id);
+        sources.sort_by_key(|source| source.place.id);
         sources
     }
 
-    /// The segment files from the number `first` on, oldest first, as if no manifest listed them.
-    pub fn segments_from(&self, first: SegmentId) -> Vec<SourceSegment<'_>> {
-        let ids = self.files.iter().filter_map(|(name, _)| SegmentId::of_file(name));
-        let mut sources: Vec<_> =
-            ids.filter(|&id| id >= first).map(|id| SourceSegment { id, listed: None }).collect();
-        sources.sort_by_key(|source| source.id);
+    /// The segments in the files from the number `first` on, oldest first, as if no manifest listed them.
+    pub fn segments_from(
+        &self,
+        first: SegmentId,
+        findings: &mut Findings,
+    ) -> Vec<SourceSegment<'_>> {
+        let mut sources = Vec::new();
+        for file in self.segment_files().filter(|id| id.0 >= first.0) {
+            let places =
+                findings.check(SegmentFile::open(&self.dir, file)).map(|file| file.places());
+            sources.extend(places.into_iter().flatten().map(|place| SourceSegment {
+                file,
+                place,
+                listed: None,
+            }));
+        }
+        sources.sort_by_key(|source| source.place.id);
         sources
+    }
+
+    pub fn segment_files(&self) -> impl Iterator<Item = FileId> {
+        self.files.iter().filter_map(|(name, _)| FileId::of_file(name))
     }
 
     /// The log files in the directory that the manifest has not left behind, oldest first.
@@ -152,28 +178,31 @@ impl Inventory {
     /// What is left of a segment, unless nothing is.
     pub fn open(
         &self,
-        source: SourceSegment<'_>,
+        source: &SourceSegment<'_>,
         findings: &mut Findings,
     ) -> Option<DamagedSegment> {
-        let entry = source
-            .listed
-            .map(|(_, it)| ListedSize { file_len: it.file_len, documents: it.documents });
-        let mut segment =
-            findings.check(DamagedSegment::open(&self.dir, source.id, entry, self.compile))?;
+        let file = Arc::new(findings.check(SegmentFile::open(&self.dir, source.file))?);
+        if let Some(entry) =
+            self.manifest.as_ref().and_then(|manifest| manifest.files.get(&source.file))
+        {
+            findings.check(file.check_len(entry.len));
+        }
+        let listed = source.listed.map(|(_, entry)| entry.listed());
+        let mut segment = findings.check(DamagedSegment::open(
+            &file,
+            source.place.clone(),
+            listed,
+            self.compile,
+        ))?;
         segment.faults.drain(..).for_each(|fault| findings.add(fault));
         if let Some(((collection, _), def)) = source.listed.zip(segment.def.as_ref())
             && def.id != collection
         {
             let cause = "it holds another collection than the manifest says";
-            findings.add(self.dir.damaged(&source.id.file_name(), 0, cause));
+            findings.add(file.damaged(source.place.range.start, cause));
             return None;
         }
         Some(segment)
-    }
-
-    /// The length of a file, or 0 if it is missing.
-    pub fn bytes_of(&self, name: &str) -> u64 {
-        self.dir.vfs.len(name).unwrap_or(0)
     }
 }
 

@@ -12,7 +12,7 @@ use crate::storage::config::Config;
 use crate::storage::engine::Engine;
 use crate::storage::files::Directory;
 use crate::storage::ids::{CollectionId, IndexId, Order};
-use crate::storage::read::{Reader, Scan};
+use crate::storage::read::Reader;
 use crate::storage::recovery::create;
 use crate::storage::system_collections::SystemCollection;
 use crate::storage::valid_document::{ValidDocument, id_key, id_of};
@@ -179,14 +179,14 @@ fn rivals(reader: Reader<'_>, valid: &ValidDocument) -> Result<Option<Vec<ValidD
         if index.keys(valid.document(), &mut keys).is_err() {
             return Ok(None);
         }
-        for range in keys.iter().filter(|_| index.unique).map(KeyRange::prefix) {
-            let mut holders = Scan::of_key(reader, index.id, &range)?;
-            while let Some(hit) = holders.next_entry()? {
-                let id_key = id_key(id_of(hit.record.document));
+        for key in keys.iter().filter(|_| index.unique) {
+            reader.each_holder(index, key, None, |holder| {
+                let id_key = id_key(id_of(&holder.record.document));
                 if id_key != valid.id_key {
-                    rivals.insert(id_key, ValidDocument::new(hit.record.document.to_owned())?);
+                    rivals.insert(id_key, ValidDocument::new(holder.record.document.into_owned())?);
                 }
-            }
+                Ok(true)
+            })?;
         }
     }
     Ok(Some(rivals.into_values().collect()))
@@ -207,9 +207,9 @@ fn oldest_over_cap(reader: Reader<'_>) -> Result<Vec<ValidDocument>> {
         && bytes > least_bytes
         && let Some(found) = scan.next()?
     {
-        oldest.push(ValidDocument::new(found.document.to_owned())?);
         documents -= 1;
         bytes -= found.document.as_bytes().len() as u64;
+        oldest.push(ValidDocument::new(found.document.into_owned())?);
     }
     Ok(oldest)
 }

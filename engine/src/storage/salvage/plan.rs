@@ -5,8 +5,9 @@ use super::inventory::{Findings, Inventory, SourceSegment};
 use super::logged::Logged;
 use crate::Result;
 use crate::storage::catalog::CollectionDef;
-use crate::storage::ids::{CollectionId, IndexId, SegmentId};
+use crate::storage::ids::{CollectionId, IndexId};
 use crate::storage::segment::DamagedSegment;
+use std::collections::BTreeSet;
 
 pub struct Plan<'a> {
     pub definitions: Definitions,
@@ -30,9 +31,9 @@ impl<'a> Plan<'a> {
             definitions.define(CollectionDef::clone(def));
         }
         let mut owners = Vec::new();
-        for source in sources(inventory) {
-            let segment = inventory.open(source, findings);
-            owners.extend(owner(source, segment.as_ref())?.map(|owner| (source, owner)));
+        for source in sources(inventory, findings) {
+            let segment = inventory.open(&source, findings);
+            owners.extend(owner(&source, segment.as_ref())?.map(|owner| (source.clone(), owner)));
             match segment.and_then(|segment| segment.def) {
                 Some(def) if source.listed.is_none() => definitions.guess(def),
                 def => def.iter().for_each(|def| definitions.hear_of(def)),
@@ -57,7 +58,7 @@ impl<'a> Plan<'a> {
                 Owner::Unknown(indexes) => (indexes.iter().find_map(|&i| definitions.owner_of(i)))
                     .unwrap_or_else(|| definitions.unused_id(last_logged)),
             };
-            definitions.provide(home, &format!("segment_{}", source.id.0), notes)?;
+            definitions.provide(home, &format!("segment_{}", source.place.id.0), notes)?;
             segments.push((source, home));
         }
         definitions.settle(notes);
@@ -67,22 +68,21 @@ impl<'a> Plan<'a> {
 
 /// If a file that the manifest names is missing, the manifest may be out of date, as in a copy
 /// that was taken of a running store. Then newer segments may hold what that file did.
-fn sources(inventory: &Inventory) -> Vec<SourceSegment<'_>> {
-    let mut sources = inventory.sources();
+fn sources<'a>(inventory: &'a Inventory, findings: &mut Findings) -> Vec<SourceSegment<'a>> {
+    let mut sources = inventory.sources(findings);
     if let Some(manifest) = &inventory.manifest {
-        let present = inventory.segments_from(SegmentId(0));
-        let is_missing = |id| present.binary_search_by_key(&id, |source| source.id).is_err();
+        let present: BTreeSet<_> = inventory.segment_files().collect();
         if inventory.logs().first() != Some(&manifest.first_log)
-            || sources.iter().any(|source| is_missing(source.id))
+            || manifest.files.keys().any(|file| !present.contains(file))
         {
-            sources.extend(inventory.segments_from(manifest.next_segment));
+            sources.extend(inventory.segments_from(manifest.next_segment, findings));
         }
     }
     sources
 }
 
 /// `None` for a file that is nobody's and holds nothing.
-fn owner(source: SourceSegment<'_>, segment: Option<&DamagedSegment>) -> Result<Option<Owner>> {
+fn owner(source: &SourceSegment<'_>, segment: Option<&DamagedSegment>) -> Result<Option<Owner>> {
     let described = || Some(segment?.def.as_ref()?.id);
     if let Some(id) = source.listed.map(|(id, _)| id).or_else(described) {
         return Ok(Some(Owner::Known(id)));

@@ -19,12 +19,13 @@ use crate::storage::catalog::CollectionDef;
 use crate::storage::config::{Config, Durability};
 use crate::storage::ids::{CollectionId, Order};
 use crate::storage::manifest::SegmentEntry;
-use crate::storage::segment::Piece;
+use crate::storage::segment::{Content, Piece};
 use crate::storage::time::UnixMillis;
 use crate::storage::valid_document::ValidDocument;
 use crate::storage::view::ExpiryMarks;
 use crate::storage::witness::Witness;
 use crate::{ManualClock, Result};
+use ebbdb_index::Position;
 use ebbdb_wal::Vfs;
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -51,22 +52,25 @@ pub fn repair(
         definitions: &definitions,
         new_store,
         now: now.into(),
+        met_zeros: false,
         totals_by_collection: BTreeMap::new(),
     };
 
-    let bytes_of = |source: &SourceSegment<'_>| inventory.bytes_of(&source.id.file_name());
-    let bytes: u64 = segments.iter().map(|(source, _)| bytes_of(source)).sum();
+    let bytes: u64 = segments.iter().map(|(source, _)| source.bytes()).sum();
     // A tenth is for the log, and for tidying the new store.
     let mut meter = Meter::new(bytes + bytes / 10 + 1, progress);
     for (source, home) in &segments {
         if let Some(def) = definitions.collections.get(home) {
-            copier.copy_segment(&inventory, *source, def, &logged, &mut findings)?;
+            copier.copy_segment(&inventory, source, def, &logged, &mut findings)?;
         }
         findings.unhindered()?;
-        meter.advance(bytes_of(source));
+        meter.advance(source.bytes());
     }
     let may_lack_commits = logged.has_gaps || inventory.manifest.is_none();
     copier.copy_log(logged)?;
+    if copier.met_zeros {
+        findings.notes.push(ZEROS.to_owned());
+    }
     let collections = copier.finish(may_lack_commits)?;
     meter.finish();
 
@@ -86,6 +90,8 @@ const WITHOUT_MANIFEST: &str = "the manifest is lost, so the newest file's versi
     document is kept, and whatever was not yet erased may be back: deleted documents, overwritten \
     versions, dropped collections, and documents that had expired under a lifetime that was \
     shortened or dropped. Nothing tells whether a segment or an empty collection is missing";
+const ZEROS: &str = "some records are zeros, and only a manifest could tell whether they were erased or \
+    are lost";
 const WITHOUT_LOG: &str = "the damaged part of the log may have held commits: their inserts are \
     lost, and what they deleted, overwrote, expired, dropped or redefined is as it was before";
 
@@ -93,6 +99,7 @@ struct Copier<'a> {
     definitions: &'a Definitions,
     new_store: NewStore,
     now: UnixMillis,
+    met_zeros: bool,
     totals_by_collection: BTreeMap<CollectionId, RepairCounts>,
 }
 
@@ -108,7 +115,7 @@ impl Copier<'_> {
     fn copy_segment(
         &mut self,
         inventory: &Inventory,
-        source: SourceSegment<'_>,
+        source: &SourceSegment<'_>,
         def: &CollectionDef,
         logged: &Logged,
         findings: &mut Findings,
@@ -120,17 +127,24 @@ impl Copier<'_> {
         let segment = inventory.open(source, findings);
 
         let mut counts = RecordCounts::default();
-        let mut copy = |piece: Piece<'_>| {
-            let Some(record) = piece.record else {
-                counts.damaged += 1;
-                return Ok(());
+        let mut copy = |Piece { position, content }| {
+            let record = match content {
+                Content::Intact(record) => record,
+                Content::ErasedOrLost => {
+                    counts.zeros += 1;
+                    return Ok(());
+                }
+                Content::Damaged => {
+                    counts.damaged += 1;
+                    return Ok(());
+                }
             };
-            let dead = is_dead(entry, &piece);
+            let dead = is_dead(entry, position);
             if dead == Some(true) {
                 return Ok(());
             }
             // It passed its checksum, but that does not make it fit to store.
-            let Ok(valid) = ValidDocument::new(record.document.to_owned()) else {
+            let Ok(valid) = ValidDocument::new(record.document.into_owned()) else {
                 counts.damaged += 1;
                 return Ok(());
             };
@@ -138,7 +152,7 @@ impl Copier<'_> {
             if changes.is_some_and(|changes| changes.touches(&valid.id_key)) {
                 return Ok(());
             }
-            let swept = self.definitions.is_swept(record.document, &expiry.marks);
+            let swept = self.definitions.is_swept(valid.document(), &expiry.marks);
             self.add(def, valid, record.order, swept)
         };
         if let Some(segment) = &segment {
@@ -148,6 +162,7 @@ impl Copier<'_> {
         let totals = self.totals_by_collection.entry(def.id).or_default();
         totals.lost += counts.lost(entry, segment.and_then(|segment| segment.documents()));
         totals.unsure |= counts.unsure > 0;
+        self.met_zeros |= counts.zeros > 0;
         Ok(())
     }
 
@@ -211,9 +226,9 @@ impl Copier<'_> {
 }
 
 /// What the manifest says of a record. `None` if nothing tells.
-fn is_dead(entry: Option<&SegmentEntry>, piece: &Piece<'_>) -> Option<bool> {
+fn is_dead(entry: Option<&SegmentEntry>, position: Option<Position>) -> Option<bool> {
     let (dead, documents) = (&entry?.dead, entry?.documents);
-    match piece.position {
+    match position {
         Some(position) => Some(dead.positions.contains(position)),
         None if dead.bytes == 0 => Some(false),
         None => (dead.positions.count() == documents).then_some(true),
@@ -227,13 +242,16 @@ struct RecordCounts {
     unsure: u64,
     /// Places with damage, each of at least one record.
     damaged: u64,
+    /// Places that are zeros, where no manifest tells whether they were erased.
+    zeros: u64,
 }
 
 impl RecordCounts {
     /// How many versions are lost that were not known to be dead, at the least.
     fn lost(&self, entry: Option<&SegmentEntry>, documents: Option<u32>) -> u64 {
-        let undead =
-            entry.map(|entry| entry.documents - entry.dead.positions.count()).or(documents);
+        let undead = entry
+            .map(|entry| entry.documents - entry.dead.positions.count())
+            .or(documents.filter(|_| self.zeros == 0));
         undead
             .map_or(self.damaged, |all| u64::from(all).saturating_sub(self.not_dead + self.unsure))
     }

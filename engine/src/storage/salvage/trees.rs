@@ -1,152 +1,177 @@
 //! Checking a segment's trees, filters and footer against its documents.
 //!
-//! Checksums show that the bytes are the ones that were written. This shows that those were right.
+//! Checksums show that the bytes are the ones that were written. This shows that those were right. Each
+//! tree is built again in memory, and compared.
 
+use crate::storage::bitmap::Bitmap;
 use crate::storage::catalog::IndexDef;
-use crate::storage::ids::IndexId;
-use crate::storage::record::{HashedKey, Record};
-use crate::storage::segment::{Dates, Segment, Tree};
-use crate::storage::time::UnixMillis;
+use crate::storage::ids::{IndexId, Order};
+use crate::storage::record::{HashedKey, IdHash};
+use crate::storage::segment::{Segment, TreeBuilder, TreeReader};
 use crate::storage::valid_document::{id_key, id_of};
 use crate::{Error, Result};
 use ebbdb_index::{Keys, Position, Probe};
-
-const MISLEADS: &str = "leads a search to the wrong place";
+use ebbdb_wal::Access;
 
 pub struct Audit<'a> {
     file: &'a Segment,
-    /// By position. A damaged record is `None`, and the trees may say of it what they like.
-    records: Vec<Option<Record<'a>>>,
-}
-
-/// What the documents say that a tree should hold.
-struct Expected {
-    /// For each position, the sum of its keys' hashes. It stands for keys in any number and size.
-    sums: Vec<u64>,
-    multikey: bool,
-    dates: Dates,
+    /// The trees may say what they like of the others, which are blank or damaged.
+    intact: Bitmap,
+    /// Whether any record is damaged, so that a search may fail.
+    has_damage: bool,
 }
 
 impl<'a> Audit<'a> {
-    /// Tells `fault` of the documents that pass their checksum and are malformed all the same.
+    /// Tells `fault` of the documents that pass their checksum and are malformed all the same, and of a
+    /// footer or a column that says something else of them.
     pub fn new(file: &'a Segment, mut fault: impl FnMut(Error)) -> Self {
-        let read = |position| {
-            let record = file.record(position).ok()?;
-            let invalid = ebbdb_index::validate(record.document.as_bytes()).err();
-            let Some(invalid) = invalid else { return Some(record) };
-            fault(file.damaged_record(position, &format!("a document is malformed: {invalid}")));
-            None
-        };
-        Self { file, records: (0..file.len()).map(Position).map(read).collect() }
-    }
-
-    pub fn check_footer(&self) -> Result<()> {
-        let records = || self.records.iter().flatten();
-        let bytes: usize = records().map(|record| record.document.as_bytes().len()).sum();
-        let last_order = records().map(|record| record.order).max().unwrap_or_default();
-        let agrees =
-            (bytes as u64, last_order) == (self.file.document_bytes(), self.file.last_order());
-        if self.is_whole() && !agrees {
-            return Err(self.file.damaged_footer("its footer's totals are not its documents'"));
+        let (mut intact, mut has_damage, buffer) =
+            (Bitmap::empty(file.len()), false, &mut Vec::new());
+        let (mut bytes, mut last_order, mut hashes) = (0, Order::default(), Vec::new());
+        for position in (0..file.len()).map(Position).filter(|&position| !file.is_blank(position)) {
+            let Ok(record) = file.record_in(position, Access::Scan, buffer) else {
+                has_damage = true;
+                continue;
+            };
+            if let Err(invalid) = ebbdb_index::validate(record.document.as_bytes()) {
+                fault(
+                    file.damaged_record(position, &format!("a document is malformed: {invalid}")),
+                );
+                has_damage = true;
+                continue;
+            }
+            if file.document_len(position).is_ok_and(|len| len != record.bytes() as u64) {
+                fault(
+                    file.damaged_record(position, "a document has another length than is listed"),
+                );
+            }
+            intact.set(position, true);
+            (bytes, last_order) = (bytes + record.bytes() as u64, last_order.max(record.order));
+            hashes.push(IdHash::of(&Probe::new(&id_key(id_of(&record.document)))));
         }
-        Ok(())
+        if !has_damage {
+            let is_whole = intact.count() == file.len();
+            let blank_bytes = file.bytes_of(file.blanks().positions.members());
+            if blank_bytes.is_ok_and(|blank| bytes.saturating_add(blank) != file.document_bytes())
+                || last_order > file.last_order()
+                || (is_whole && last_order != file.last_order())
+            {
+                fault(file.damaged_footer("its footer's totals are not its documents'"));
+            }
+            if !file.is_format_1() && file.id_hashes().is_ok_and(|listed| listed != hashes) {
+                fault(file.damaged_index("the hashes of its _ids are not its documents'"));
+            }
+        }
+        Self { file, intact, has_damage }
     }
 
     /// `index` is the definition of a tree other than those of `_id` and of the insertion order.
-    pub fn check_tree(&self, tree: &Tree, index: Option<&IndexDef>) -> Result<()> {
+    pub fn check_tree(&self, id: IndexId, index: Option<&IndexDef>) -> Result<()> {
+        let Some(tree) = self.file.reader(id, index) else { return Ok(()) };
         let name = match index {
             Some(index) => &index.name,
-            None if tree.index == IndexId::PRIMARY => "_id_",
+            None if id == IndexId::PRIMARY => "_id_",
             None => "$natural",
         };
-        let wrong = |what: &str| self.file.damaged_tree(tree, &format!("the index {name} {what}"));
-        let mut expected = self.expect(tree, index).map_err(|_| wrong("cannot hold a document"))?;
-        let mut previous: Option<(&[u8], Position)> = None;
-        for rank in 0..tree.entries.len() {
-            let (key, position) = self.file.entry(tree, rank)?;
-            let probe = Probe::new(key);
-            let sum = expected.sums.get_mut(position.index());
-            let sum = sum.ok_or_else(|| wrong("names a document that the segment lacks"))?;
-            *sum = sum.wrapping_sub(probe.hash());
-            if previous.is_some_and(|previous| !self.ascends(previous, (key, position))) {
-                return Err(wrong("is out of order"));
+        let wrong =
+            |what: &str| self.file.damaged_tree(tree.tree, &format!("the index {name} {what}"));
+        let expected = self.build(id, index).map_err(|_| wrong("cannot hold a document"))?;
+        let (mut entries, mut stored, mut last_key) = (expected.entries(), Vec::new(), None);
+        for rank in 0..tree.tree.len() {
+            let position = tree.position(rank)?;
+            if !self.intact.contains(position) {
+                continue;
             }
-            if previous.is_none_or(|(other, _)| other != key) {
-                if self.file.rank(tree, key)? != rank {
-                    return Err(wrong(MISLEADS));
+            stored.clear();
+            let (has_key, own_element) = (tree.stored_key(rank, &mut stored)?, tree.element(rank)?);
+            let Some((key, ..)) = entries.next().filter(|&(key, at, element)| {
+                at == position && if has_key { key == stored } else { element == own_element }
+            }) else {
+                return Err(wrong(&format!(
+                    "is out of order, or has other keys than the document at position {position}",
+                    position = position.0
+                )));
+            };
+            if last_key.replace(key) != Some(key) {
+                match self.leads_to(tree, index, key, rank) {
+                    // A damaged record or block is reported where it lies.
+                    Err(_) if self.has_damage => {}
+                    found => found?
+                        .then_some(())
+                        .ok_or_else(|| wrong("has a key that a search does not find"))?,
                 }
-                let sought = HashedKey::probed(key, probe);
-                if !self.file.may_hold(tree.index, &sought) {
-                    return Err(wrong("has a key that its filter or its range leaves out"));
-                }
-                self.file.check_filter(tree.index, &sought)?;
             }
-            if tree.index == IndexId::PRIMARY && !self.is_located(key, position) {
-                return Err(wrong("has a key that its locator does not lead to"));
-            }
-            previous = Some((key, position));
         }
-        // One more key is looked up. If all keys are equal, the checks so far would pass even a
-        // search that always ends at the first entry.
-        if let Some((last, _)) = previous
-            && self.file.rank(tree, &[last, &[0]].concat())? != tree.entries.len()
+        if let Some((_, position, _)) = entries.next() {
+            return Err(wrong(&format!("lacks a key of the document at position {}", position.0)));
+        }
+        let is_whole = self.intact.count() == self.file.len();
+        let has_same_dates = index.map_or(Ok(true), |index| self.has_dates_of(index, &expected))?
+            && (!is_whole || tree.tree.dates.is_none_or(|dates| dates == expected.date_summary()));
+        if !has_same_dates
+            || (expected.multikey != tree.tree.multikey && (is_whole || expected.multikey))
         {
-            return Err(wrong(MISLEADS));
-        }
-        let mut sums = expected.sums.iter().zip(&self.records);
-        if let Some(position) = sums.position(|(&sum, record)| sum != 0 && record.is_some()) {
-            return Err(wrong(&format!("has other keys than the document at position {position}")));
-        }
-        if self.is_whole() && (expected.multikey, expected.dates) != (tree.multikey, tree.dates) {
-            return Err(wrong("has other dates or arrays than the footer says"));
+            return Err(wrong("has other dates or arrays than its documents"));
         }
         Ok(())
     }
 
-    /// A damaged record or block is reported where it lies.
-    fn is_located(&self, key: &[u8], position: Position) -> bool {
-        let Some(Some(record)) = self.records.get(position.index()) else { return true };
-        match self.file.find(&HashedKey::new(key), |_| true) {
-            Ok(Some((at, found))) => {
-                at == position && std::ptr::eq(found.document, record.document)
+    fn build<'i>(&self, id: IndexId, index: Option<&'i IndexDef>) -> Result<TreeBuilder<'i>> {
+        let (mut ids, mut tree) =
+            (TreeBuilder::new(IndexId::PRIMARY, None), TreeBuilder::new(id, index));
+        let (buffer, keys) = (&mut Vec::new(), &mut Keys::default());
+        for position in self.intact.members() {
+            let record = self.file.record_in(position, Access::Scan, buffer)?;
+            ids.add(position, &record, keys).and_then(|()| tree.add(position, &record, keys))?;
+        }
+        ids.sort(&[]);
+        tree.sort(&ids.ranks_by_position(self.file.len() as usize));
+        Ok(tree)
+    }
+
+    /// Whether the filter and the locator lead to the entry at `rank`, which is the first with `key`.
+    fn leads_to(
+        &self,
+        tree: TreeReader<'_>,
+        index: Option<&IndexDef>,
+        key: &[u8],
+        rank: usize,
+    ) -> Result<bool> {
+        let (id, sought) = (tree.tree.index, HashedKey::new(key));
+        if id == IndexId::NATURAL {
+            return Ok(true);
+        }
+        self.file.check_filter(id, &sought)?;
+        if !self.file.may_hold(id, &sought) {
+            return Ok(false);
+        }
+        if id == IndexId::PRIMARY {
+            return Ok(
+                self.file.find(&sought, |_| true)?.map(|(at, _)| at) == Some(tree.position(rank)?)
+            );
+        }
+        let first_field = index.and_then(|index| index.first_field(key));
+        let probes = [sought.probe].into_iter().chain(first_field.map(Probe::new));
+        for probe in probes {
+            if tree
+                .candidates(&probe)?
+                .is_some_and(|runs| !runs.iter().any(|run| run.contains(&rank)))
+            {
+                return Ok(false);
             }
-            Ok(None) => false,
-            Err(_) => !self.is_whole(),
         }
+        Ok(true)
     }
 
-    fn expect(&self, tree: &Tree, index: Option<&IndexDef>) -> Result<Expected> {
-        let (mut multikey, mut dates, mut keys) = (false, Dates::NONE, Keys::default());
-        let hash = |key: &[u8]| Probe::new(key).hash();
-        let sums = self.records.iter().map(|record| {
-            let Some(Record { document, order }) = *record else { return Ok(0) };
-            let Some(index) = index else {
-                let primary = tree.index == IndexId::PRIMARY;
-                return Ok(if primary {
-                    hash(&id_key(id_of(document)))
-                } else {
-                    hash(&order.key())
-                });
-            };
-            index.keys(document, &mut keys)?;
-            multikey |= keys.is_multikey();
-            let date: Option<UnixMillis> = index.single_direction().and(index.date(document));
-            date.into_iter().for_each(|date| dates.add(date));
-            Ok(keys.iter().map(hash).fold(0, u64::wrapping_add))
-        });
-        Ok(Expected { sums: sums.collect::<Result<_>>()?, multikey, dates })
-    }
-
-    /// Entries go by key, and equal keys by `_id`.
-    fn ascends(&self, first: (&[u8], Position), second: (&[u8], Position)) -> bool {
-        if first.0 != second.0 {
-            return first.0 < second.0;
+    /// Whether the date tree, if there is one, has the date of each intact document, in order.
+    fn has_dates_of(&self, index: &IndexDef, expected: &TreeBuilder<'_>) -> Result<bool> {
+        let mut listed = Vec::new();
+        if !self.file.each_date(index, |position, date| listed.push((date, position)))? {
+            return Ok(true);
         }
-        let id = |at: Position| Some(id_key(id_of(self.records[at.index()]?.document)));
-        id(first.1).zip(id(second.1)).is_none_or(|(first, second)| first < second)
-    }
-
-    fn is_whole(&self) -> bool {
-        self.records.iter().all(Option::is_some)
+        let ascends = listed.is_sorted_by_key(|(date, _)| *date);
+        listed.retain(|(_, position)| self.intact.contains(*position));
+        listed.sort_unstable();
+        Ok(ascends && listed == expected.dates)
     }
 }

@@ -9,34 +9,32 @@ use crate::storage::engine::Engine;
 use crate::storage::files::{Directory, FileKind, Reserve};
 use crate::storage::ids::{IndexId, Seq};
 use crate::storage::read::Reader;
-use crate::storage::segment::Segment;
+use crate::storage::segment::{Extent, Segment, SegmentFile};
 use crate::storage::valid_document::id_of;
 use crate::storage::view::Expired;
 use crate::{Error, Result};
-use ebbdb_index::{Direction, KeyRange};
 use ebbdb_wal::Replay;
-use std::collections::BTreeSet;
+use std::sync::Arc;
 
 pub fn verify(config: Config, progress: &mut dyn FnMut(Progress)) -> Result<Verification> {
     let mut findings = Findings::default();
     let inventory = Inventory::begin(&config, &mut findings)?;
-    let sources = inventory.sources();
-    let bytes_of = |source: &SourceSegment<'_>| inventory.bytes_of(&source.id.file_name());
-    let segment_bytes: u64 = sources.iter().map(bytes_of).sum();
+    let sources = inventory.sources(&mut findings);
+    let segment_bytes: u64 = sources.iter().map(SourceSegment::bytes).sum();
     // The search for duplicates reads each document once more, which is about a quarter of the work.
     let mut meter = Meter::new(4 * segment_bytes, progress);
 
     let mut versions = 0;
     for source in &sources {
-        versions += check_segment(&inventory, *source, &mut findings)?;
+        versions += check_segment(&inventory, source, &mut findings)?;
         findings.unhindered()?;
-        meter.advance(3 * bytes_of(source));
+        meter.advance(3 * source.bytes());
     }
     let replay = inventory.read_log(&mut findings);
     let commits = replay.iter().flat_map(Replay::records).count() as u64;
     note_leftovers(&inventory, replay, &mut findings);
     if !findings.has_damage_in(Directory::MANIFEST) {
-        check_numbers(&inventory, &mut findings);
+        check_wiped(&inventory, &mut findings);
         check_collections(config, &mut findings, &mut meter)?;
     }
     meter.finish();
@@ -47,15 +45,18 @@ pub fn verify(config: Config, progress: &mut dyn FnMut(Progress)) -> Result<Veri
 /// Gives the number of intact records.
 fn check_segment(
     inventory: &Inventory,
-    source: SourceSegment<'_>,
+    source: &SourceSegment<'_>,
     findings: &mut Findings,
 ) -> Result<u64> {
     let Some(segment) = inventory.open(source, findings) else { return Ok(0) };
     let intact = segment.count_intact(|fault| findings.add(fault))?;
-    let (dir, name) = (&inventory.dir, source.id.file_name());
-    let file_len = dir.vfs.len(&name).map_err(dir.reading(&name));
-    let file = match file_len.and_then(|len| Segment::open(dir, source.id, len)) {
-        Ok(file) => file,
+    let mapped = SegmentFile::open(&inventory.dir, source.file).map(Arc::new);
+    let file = match mapped.and_then(|file| Extent::open(&file, &source.place)) {
+        Ok(extent) => {
+            let listed = source.listed.map(|(_, entry)| entry.blanks.clone());
+            let blanks = listed.unwrap_or_else(|| extent.blanks_by_bytes());
+            Segment::new(extent, blanks)
+        }
         Err(error @ Error::Io { .. }) => {
             findings.add(error);
             return Ok(intact);
@@ -64,18 +65,16 @@ fn check_segment(
         Err(_) => return Ok(intact),
     };
     let audit = Audit::new(&file, |fault| findings.add(fault));
-    findings.check(audit.check_footer());
 
     // Reads go by the manifest's definition. The segment's own knows indexes that came or went.
-    let collections = inventory.manifest.iter().flat_map(|manifest| &manifest.collections);
-    let mut listed = collections.map(|(def, _)| &**def);
-    let listed = source.listed.and_then(|(id, _)| listed.find(|def| def.id == id));
+    let listed = source.listed.zip(inventory.manifest.as_ref());
+    let listed = listed.and_then(|((id, _), manifest)| manifest.collection(id));
     for tree in file.trees() {
         let index = listed.into_iter().chain(&segment.def).find_map(|def| def.index(tree.index));
         if tree.index <= IndexId::NATURAL {
-            findings.check(audit.check_tree(tree, None));
+            findings.check(audit.check_tree(tree.index, None));
         } else if let Some(index) = index {
-            findings.check(audit.check_tree(tree, Some(index)));
+            findings.check(audit.check_tree(tree.index, Some(index)));
         }
     }
     Ok(intact)
@@ -89,12 +88,13 @@ fn note_leftovers(inventory: &Inventory, replay: Option<Replay>, findings: &mut 
             log.file_name()
         ));
     }
-    let segments: BTreeSet<_> = inventory.sources().iter().map(|source| source.id).collect();
+    let is_listed =
+        |id| inventory.manifest.as_ref().is_none_or(|manifest| manifest.files.contains_key(id));
     let logs = inventory.logs();
     for (name, kind) in &inventory.files {
         let unlisted = "is not in use: opening removes it, unless the store is too damaged to open";
         let note = match kind {
-            FileKind::Segment(id) if !segments.contains(id) => unlisted,
+            FileKind::Segment(id) if !is_listed(id) => unlisted,
             FileKind::Log(n) if !logs.contains(n) || Some(*n) > last_log => unlisted,
             FileKind::NextManifest => unlisted,
             FileKind::Foreign if name == FOLDER => continue,
@@ -108,16 +108,14 @@ fn note_leftovers(inventory: &Inventory, replay: Option<Replay>, findings: &mut 
     }
 }
 
-/// A number that is given out twice would make a later flush overwrite a segment.
-fn check_numbers(inventory: &Inventory, findings: &mut Findings) {
-    let mut ids: Vec<_> = inventory.sources().iter().map(|source| source.id).collect();
-    ids.extend(inventory.manifest.as_ref().map(|manifest| manifest.next_segment));
-    if !ids.is_sorted_by(|a, b| a < b) {
-        findings.add(inventory.dir.damaged(
-            Directory::MANIFEST,
-            0,
-            "it uses a segment's number twice",
-        ));
+/// Checks that nothing is left of the segments that were wiped from shared files.
+fn check_wiped(inventory: &Inventory, findings: &mut Findings) {
+    let Some(manifest) = &inventory.manifest else { return };
+    for (id, gaps) in manifest.gaps().into_iter().filter(|(_, gaps)| gaps.are_wiped) {
+        let Some(file) = findings.check(SegmentFile::open(&inventory.dir, id)) else { continue };
+        for gap in gaps.ranges {
+            findings.check(file.check_wiped(gap));
+        }
     }
 }
 
@@ -150,7 +148,9 @@ fn check_trees_exist(reader: Reader<'_>, findings: &mut Findings) {
         // A segment in which nothing lives may lack a tree, since a build skips it.
         let not_dead = findings.check(part.count(def, Seq::LATEST, Expired::ByLog));
         if let Some(file) = part.as_segment().filter(|_| not_dead > Some(0)) {
-            findings.check(built.iter().try_for_each(|&index| file.built_tree(index).map(drop)));
+            findings.check(built.iter().try_for_each(|&index| {
+                file.tree(index).map(drop).ok_or_else(|| file.lacks_tree())
+            }));
         }
     }
 }
@@ -161,32 +161,20 @@ fn find_duplicates(
     index: &IndexDef,
     findings: &mut Findings,
 ) -> Result<()> {
-    let everything = [KeyRange::all()];
-    let mut scan = reader.scan(index.id, &everything, Direction::Ascending, None)?;
-    let mut last_key = Vec::new();
-    while let Some(hit) = scan.next_entry()? {
-        // A lookup by `_id` stops at the first version that is not dead. So even a swept version
-        // counts here, because it would hide a live one.
-        let primary = index.id == IndexId::PRIMARY;
-        if !primary && reader.fate(hit.part, hit.position, hit.record).live().is_none() {
-            continue;
-        }
-        if scan.key() == last_key {
-            let id = id_of(hit.record.document).to_bson();
-            let cause = format!(
-                "the document {id} of {} shares its key in the unique index {} with another",
-                reader.def().namespace,
-                index.name
-            );
-            findings.add(match hit.part.as_segment() {
-                Some(file) => file.damaged_record(hit.position, &cause),
-                None => {
-                    let log = engine.timeline.view().log_start.file;
-                    engine.files.dir().damaged(&log.file_name(), 0, cause)
-                }
-            });
-        }
-        scan.key().clone_into(&mut last_key);
-    }
-    Ok(())
+    reader.each_duplicate(index, |holder, _| {
+        let id = id_of(&holder.record.document).to_bson();
+        let cause = format!(
+            "the document {id} of {} shares its key in the unique index {} with another",
+            reader.def().namespace,
+            index.name
+        );
+        findings.add(match holder.part.as_segment() {
+            Some(file) => file.damaged_record(holder.position, &cause),
+            None => {
+                let log = engine.timeline.view().log_start.file;
+                engine.files.dir().damaged(&log.file_name(), 0, cause)
+            }
+        });
+        Ok(())
+    })
 }

@@ -1,80 +1,92 @@
-//! Reading a segment file of which any part may be damaged.
+//! Reading a segment of which any part may be damaged.
 //!
 //! Each record has a checksum of its own, so it can be read without the header, the footer or the
-//! table of offsets. What may be lost with those is its position, by which the manifest says
-//! whether it is dead.
+//! column of offsets. What may be lost with those is its position, by which the manifest says whether
+//! it is dead.
 
+use super::blanking::{Group, is_zeros};
+use super::extent::{Extent, Place, check_header, collection_of, footer_of};
+use super::file::SegmentFile;
 use super::footer::Footer;
-use super::{MAGIC, ORDERED, check_header, check_len, collection_of, footer_of};
+use super::{MAGIC, format_1};
+use crate::storage::bitmap::Bitmap;
 use crate::storage::catalog::{CollectionDef, Compile};
-use crate::storage::files::{Decoder, Directory};
-use crate::storage::ids::{IndexId, SegmentId};
+use crate::storage::ids::IndexId;
+use crate::storage::packing::{self, Frame};
 use crate::storage::record::Record;
-use crate::storage::valid_document::ID_NAME_AT;
 use crate::{Error, Result};
-use ebbdb_index::{Blocks, MAX_DOCUMENT_BYTES, Position};
-use ebbdb_wal::{Header, Mapping};
+use ebbdb_index::{Blocks, Position};
+use ebbdb_wal::{Access, Header};
+use std::ops::Range;
+use std::sync::Arc;
 
 pub struct DamagedSegment {
     /// The collection as it was when the segment was written.
     pub def: Option<CollectionDef>,
-    /// What is wrong with the header, the collection, the length and the footer.
+    /// What is wrong with the header, the collection and the footer.
     pub faults: Vec<Error>,
-    map: Mapping,
+    file: Arc<SegmentFile>,
+    place: Place,
+    listed: Option<Listed>,
     footer: Option<(Footer, Blocks)>,
-    ordered: bool,
-    documents: Option<u32>,
-    /// The length that the file should have.
-    file_len: usize,
-    dir: Directory,
-    name: String,
+    first_record: Option<usize>,
+    /// `None` if the header and the footer are both damaged.
+    is_format_1: Option<bool>,
+}
+
+/// What the manifest says of a segment's records.
+pub struct Listed {
+    pub documents: u32,
+    /// Those that may be whole, zeros, or anything in between.
+    pub to_blank: Bitmap,
+    pub blanked: Bitmap,
 }
 
 /// What lies at one place among the records.
-pub struct Piece<'a> {
+pub struct Piece {
     /// `None` after damage that hides how many records it took.
     pub position: Option<Position>,
-    /// `None` for damage.
-    pub record: Option<Record<'a>>,
+    pub content: Content,
 }
 
-/// What the manifest says of a segment's size.
-#[derive(Clone, Copy)]
-pub struct ListedSize {
-    pub file_len: u64,
-    pub documents: u32,
+pub enum Content {
+    Intact(Record<'static>),
+    /// Zeros, and no manifest to tell whether they were meant.
+    ErasedOrLost,
+    Damaged,
 }
 
 impl DamagedSegment {
-    /// `listed` is what the manifest says of the file. Fails only if none of it is of use.
+    /// Fails only if none of it is of use.
     pub fn open(
-        dir: &Directory,
-        id: SegmentId,
-        listed: Option<ListedSize>,
+        file: &Arc<SegmentFile>,
+        place: Place,
+        listed: Option<Listed>,
         compile: Compile,
     ) -> Result<Self> {
-        let name = id.file_name();
-        let map = dir.vfs.map(&name).map_err(dir.reading(&name))?;
-        let bytes = map.bytes();
-        let file_len = listed.map_or(bytes.len(), |entry| entry.file_len as usize);
-        let flags = match check_header(dir, id, bytes) {
-            Err(error) if has_sound_header(bytes) => return Err(error),
-            flags => flags,
+        let (bytes, start) = (file.bytes(Access::Scan), place.range.start);
+        let own = bytes.get(start..).unwrap_or_default();
+        let mut faults = Vec::new();
+        let header = match check_header(file, &place) {
+            // The header is as it was written, but for another segment or codec.
+            Err(error) if own.starts_with(&MAGIC) && Header::passes_checksum(own) => {
+                return Err(error);
+            }
+            header => header.map_err(|error| faults.push(error)).ok(),
         };
-        let footer = bytes.get(..file_len).map(|whole| footer_of(dir, id, whole));
-
-        let mut faults = Vec::from_iter(check_len(dir, id, bytes, file_len as u64).err());
-        let flags = flags.map_err(|error| faults.push(error));
+        let footer = bytes.get(place.range.clone()).map(|whole| footer_of(file, start, whole));
         let footer = footer.and_then(|footer| footer.map_err(|error| faults.push(error)).ok());
-        let def = collection_of(dir, id, bytes, compile).map_err(|error| faults.push(error)).ok();
-        let counted = footer.as_ref().map(|(footer, _)| footer.documents);
-        let documents = listed.map(|entry| entry.documents).or(counted);
-        if counted.is_some() && counted != documents {
-            return Err(dir.damaged(&name, 0, "it is not the manifest's segment"));
+        let (def, first_record) =
+            collection_of(file, &place.range, compile).map_err(|e| faults.push(e)).ok().unzip();
+        if let Some(((footer, _), listed)) = footer.as_ref().zip(listed.as_ref())
+            && footer.documents != listed.documents
+        {
+            return Err(file.damaged(start, "it is not the manifest's segment"));
         }
-        let first = |ordered| search(bytes, Header::LEN, ordered).unwrap_or(usize::MAX);
-        let ordered = flags.map_or_else(|()| first(true) < first(false), |f| f & ORDERED != 0);
-        Ok(Self { def, faults, map, footer, ordered, documents, file_len, dir: dir.clone(), name })
+        let by_footer = footer.as_ref().map(|(footer, _)| footer.is_format_1());
+        let is_format_1 = header.map(|ordered| ordered.is_some()).or(by_footer);
+        let file = Arc::clone(file);
+        Ok(Self { def, faults, file, place, listed, footer, first_record, is_format_1 })
     }
 
     /// The indexes that it has trees for, if the footer is left to tell.
@@ -84,40 +96,23 @@ impl DamagedSegment {
 
     /// How many documents it had, if the manifest or the footer tells.
     pub fn documents(&self) -> Option<u32> {
-        self.documents
+        let counted = self.footer.as_ref().map(|(footer, _)| footer.documents);
+        self.listed.as_ref().map(|listed| listed.documents).or(counted)
     }
 
-    /// Gives `each` the records and the damage between them, from front to back, and tells `fault`
-    /// of each run of damage and of each damaged block of the index area.
-    pub fn walk<'a>(
-        &'a self,
+    /// Gives `each` the records that the manifest does not have as blank, and the damage between them,
+    /// from front to back. Tells `fault` of each run of damage, and of each damaged block of the index
+    /// area.
+    pub fn walk(
+        &self,
         mut fault: impl FnMut(Error),
-        mut each: impl FnMut(Piece<'a>) -> Result<()>,
+        mut each: impl FnMut(Piece) -> Result<()>,
     ) -> Result<()> {
-        let (mut place, mut end) = (self.first_place(), None);
-        let mut after_damage = false;
-        while let Some((offset, position)) = place {
-            let offset = position.and_then(|at| self.offset_of(at)).unwrap_or(offset);
-            let parsed = self.parse(offset);
-            let next = position.map(|at| Position(at.0 + 1));
-            let is_last = next.is_some_and(|next| Some(next.0) == self.documents);
-            end = parsed.filter(|_| is_last).map(|(_, len)| offset + len);
-            place = match parsed {
-                _ if is_last => None,
-                Some((_, len)) => Some((offset + len, next)),
-                None => self.place_after_damage(offset, next),
-            };
-            // Without a count, what follows the last intact record may well be the index area.
-            if parsed.is_none() && place.is_none() && position.and(self.documents).is_none() {
-                break;
-            }
-            if parsed.is_none() && !after_damage && offset < self.records().len() {
-                fault(self.damaged(offset, "a document fails its checksum"));
-            }
-            after_damage = parsed.is_none();
-            each(Piece { position, record: parsed.map(|(record, _)| record) })?;
+        match self.with_offsets() {
+            Some(extent) => self.walk_by_offsets(&extent, &mut fault, &mut each)?,
+            None => self.walk_by_frames(&mut fault, &mut each)?,
         }
-        self.check_after_records(end, fault);
+        self.check_after_records(fault);
         Ok(())
     }
 
@@ -125,96 +120,191 @@ impl DamagedSegment {
     pub fn count_intact(&self, fault: impl FnMut(Error)) -> Result<u64> {
         let mut intact = 0;
         self.walk(fault, |piece| {
-            intact += u64::from(piece.record.is_some());
+            intact += u64::from(matches!(piece.content, Content::Intact(_)));
             Ok(())
         })?;
         Ok(intact)
     }
 
-    fn check_after_records(&self, end: Option<usize>, mut fault: impl FnMut(Error)) {
-        let Some((_, blocks)) = &self.footer else { return };
-        if let Some(end) = end
-            && self.records()[end..].iter().any(|&byte| byte != 0)
-        {
-            fault(self.damaged(end, "the padding after the documents is not zero"));
-        }
-        for damage in blocks.over(self.map.bytes()).damaged_blocks() {
-            fault(self.damaged(damage.offset, "an index block fails its checksum"));
-        }
+    /// All that lies where records may, whatever the manifest says. The ranges are those in the file.
+    /// Without the footer, the last frame may be the index area.
+    pub fn frames(&self) -> impl Iterator<Item = (Range<usize>, Frame)> {
+        let bytes = self.bytes();
+        let records =
+            self.footer.as_ref().map_or(bytes, |(footer, _)| &bytes[..footer.records.end]);
+        let packed = self.footer.as_ref().filter(|(footer, _)| !footer.is_format_1());
+        let first = packed.map(|(footer, _)| footer.records.start).or(self.first_record);
+        let first = first.unwrap_or(Header::LEN);
+        let has_none_packed =
+            || !packing::frames(records, first).any(|(_, frame)| matches!(frame, Frame::Record(_)));
+        let frames: Box<dyn Iterator<Item = _>> =
+            match self.is_format_1.unwrap_or_else(has_none_packed) {
+                true => Box::new(format_1::frames(records, first)),
+                false => Box::new(packing::frames(records, first)),
+            };
+        let start = self.place.range.start;
+        frames.map(move |(range, frame)| (start + range.start..start + range.end, frame))
     }
 
-    fn first_place(&self) -> Option<(usize, Option<Position>)> {
-        let first = Some(Position(0));
-        match claimed_end(self.records(), Header::LEN, false) {
-            Some(end) if self.def.is_some() || self.parse(end).is_some() => Some((end, first)),
-            _ => match self.offset_of(Position(0)) {
-                Some(offset) => Some((offset, first)),
-                None => Some((search(self.records(), Header::LEN, self.ordered)?, None)),
-            },
+    /// The segment as a store would read it, if that can find every record.
+    fn with_offsets(&self) -> Option<Extent> {
+        let (footer, blocks) = Footer::decode(self.bytes()).filter(|_| self.footer.is_some())?;
+        let extent = Extent::new(&self.file, &self.place, footer, blocks);
+        let mut next = 0;
+        while next < extent.len() as usize {
+            let group = self.group_of(&extent, next).ok()?;
+            group
+                .positions
+                .clone()
+                .try_for_each(|at| extent.offset_of(Position(at as u32)).map(drop))
+                .ok()?;
+            next = group.positions.end;
         }
+        Some(extent)
     }
 
-    /// Where to go on after the damaged record at `offset`. `next` is the position after its own.
-    fn place_after_damage(
+    /// A segment of format 1 is one group without a table.
+    fn group_of(&self, extent: &Extent, position: usize) -> Result<Group> {
+        if !extent.is_format_1() {
+            return extent.group_of(position);
+        }
+        Ok(Group {
+            positions: 0..extent.len() as usize,
+            table: 0..0,
+            end: extent.footer.records.end,
+        })
+    }
+
+    fn walk_by_offsets(
         &self,
-        offset: usize,
-        next: Option<Position>,
-    ) -> Option<(usize, Option<Position>)> {
-        if let Some(offset) = next.and_then(|next| self.offset_of(next)) {
-            return Some((offset, next));
+        extent: &Extent,
+        fault: &mut impl FnMut(Error),
+        each: &mut impl FnMut(Piece) -> Result<()>,
+    ) -> Result<()> {
+        let (records, mut next, mut after_damage) = (extent.records(Access::Scan), 0, false);
+        while next < extent.len() as usize {
+            let group = self.group_of(extent, next)?;
+            let (mut blank, mut is_settled) = (Vec::new(), true);
+            for at in group.positions.clone() {
+                let position = Position(at as u32);
+                let (offset, span) =
+                    (extent.offset_of(position)?, extent.span_of(&group, at..at + 1));
+                let is_zeroed = || span.as_ref().is_ok_and(|span| is_zeros(&records[span.clone()]));
+                let content = match &self.listed {
+                    Some(listed) if listed.to_blank.contains(position) => {
+                        is_settled = false;
+                        continue;
+                    }
+                    Some(listed) if listed.blanked.contains(position) => {
+                        if !is_zeroed() {
+                            fault(extent.damaged(offset, "an erased document is not all zeros"));
+                        }
+                        blank.push(position);
+                        continue;
+                    }
+                    _ => match read(extent, offset) {
+                        Some(record) => Content::Intact(record),
+                        None if self.listed.is_none() && is_zeroed() => Content::ErasedOrLost,
+                        None => Content::Damaged,
+                    },
+                };
+                let is_damaged = matches!(content, Content::Damaged);
+                if is_damaged && !after_damage {
+                    fault(extent.failed_checksum(offset));
+                }
+                after_damage = is_damaged;
+                is_settled &= matches!(content, Content::Intact(_));
+                each(Piece { position: Some(position), content })?;
+            }
+            if is_settled {
+                check_table(extent, &group, &blank).unwrap_or_else(&mut *fault);
+            }
+            next = group.positions.end;
         }
-        // A search is the last resort, since a document may hold bytes that look like a record.
-        match claimed_end(self.records(), offset, self.ordered) {
-            Some(end) if self.parse(end).is_some() => Some((end, next)),
-            Some(end) if (self.map.bytes().len()..=self.file_len).contains(&end) => None,
-            _ => Some((search(self.records(), offset + 1, self.ordered)?, None)),
+        Ok(())
+    }
+
+    fn walk_by_frames(
+        &self,
+        fault: &mut impl FnMut(Error),
+        each: &mut impl FnMut(Piece) -> Result<()>,
+    ) -> Result<()> {
+        let mut next = Some(0).filter(|_| self.first_record.is_some());
+        let mut frames = self.frames().peekable();
+        while let Some((range, frame)) = frames.next() {
+            let content = match frame {
+                Frame::Record(record) => Content::Intact(record),
+                Frame::Table => continue,
+                Frame::Zeros if self.listed.as_ref().is_some_and(|it| !it.blanked.is_empty()) => {
+                    continue;
+                }
+                // What follows the last intact record may well be the index area.
+                _ if frames.peek().is_none()
+                    && (self.footer.is_none() || matches!(frame, Frame::Zeros)) =>
+                {
+                    break;
+                }
+                Frame::Zeros if self.listed.is_none() => Content::ErasedOrLost,
+                Frame::Zeros | Frame::Damaged => Content::Damaged,
+            };
+            let position = match &content {
+                Content::Intact(_) => next.and_then(|next| self.next_unblanked(next)),
+                Content::ErasedOrLost | Content::Damaged => None,
+            };
+            if matches!(content, Content::Damaged)
+                && self.listed.as_ref().is_none_or(|it| it.to_blank.is_empty())
+            {
+                fault(self.file.damaged(range.start, "a document fails its checksum"));
+            }
+            next = position.map(|position| position.index() + 1);
+            each(Piece { position, content })?;
+        }
+        Ok(())
+    }
+
+    /// The position of the next record that is there, if the manifest leaves no doubt.
+    fn next_unblanked(&self, from: usize) -> Option<Position> {
+        let Some(listed) = &self.listed else { return Some(Position(from as u32)) };
+        let position =
+            Position(listed.blanked.first_in(from..listed.documents as usize, false)? as u32);
+        (!listed.to_blank.contains(position)).then_some(position)
+    }
+
+    fn check_after_records(&self, mut fault: impl FnMut(Error)) {
+        let Some((footer, blocks)) = &self.footer else { return };
+        let (bytes, start) = (self.bytes(), self.place.range.start);
+        let sums_end = footer.index.end + 4 * footer.index.len().div_ceil(4096);
+        let footer_start = bytes.len() - Footer::fields_of(bytes).map_or(0, <[u8]>::len) - 8;
+        for padding in [footer.records.end..footer.index.start, sums_end..footer_start] {
+            if !bytes.get(padding.clone()).is_none_or(is_zeros) {
+                fault(self.file.damaged(start + padding.start, "its padding is not zeros"));
+            }
+        }
+        for damage in blocks.over(bytes).damaged_blocks() {
+            fault(self.file.damaged(start + damage.offset, "an index block fails its checksum"));
         }
     }
 
-    fn offset_of(&self, position: Position) -> Option<usize> {
-        let (_, blocks) = self.footer.as_ref().filter(|(f, _)| position.0 < f.documents)?;
-        Some(blocks.over(self.map.bytes()).u32(4 * position.index()).ok()? as usize)
-    }
-
-    /// The file, as far as it can hold records.
-    fn records(&self) -> &[u8] {
-        let bytes = self.map.bytes();
-        self.footer.as_ref().map_or(bytes, |(footer, _)| &bytes[..footer.index.start])
-    }
-
-    fn parse(&self, offset: usize) -> Option<(Record<'_>, usize)> {
-        record_at(self.records(), offset, self.ordered)
-    }
-
-    fn damaged(&self, offset: usize, cause: &str) -> Error {
-        self.dir.damaged(&self.name, offset, cause)
+    /// As much of the segment as the file has.
+    fn bytes(&self) -> &[u8] {
+        let file = self.file.bytes(Access::Scan);
+        file.get(self.place.range.start..self.place.range.end.min(file.len())).unwrap_or_default()
     }
 }
 
-/// Whether the header is as it was written, though perhaps for another file or codec.
-fn has_sound_header(bytes: &[u8]) -> bool {
-    bytes.starts_with(&MAGIC) && Header::passes_checksum(bytes)
+fn read(extent: &Extent, offset: usize) -> Option<Record<'static>> {
+    let mut document = Vec::new();
+    let order = extent.unpack(offset, Access::Scan, &mut document)?;
+    Record::owning(document, order)
 }
 
-/// The bytes of a record before its document.
-fn prefix_len(ordered: bool) -> usize {
-    if ordered { 12 } else { 4 }
-}
-
-/// Where the record at `offset` ends, if its length field can be believed.
-fn claimed_end(bytes: &[u8], offset: usize, ordered: bool) -> Option<usize> {
-    let start = offset + prefix_len(ordered);
-    let len = Decoder(bytes.get(start..)?).u32()? as usize;
-    (len <= MAX_DOCUMENT_BYTES).then_some(start + len)
-}
-
-fn record_at(bytes: &[u8], offset: usize, ordered: bool) -> Option<(Record<'_>, usize)> {
-    // The cheap test comes first, since a search tries every offset.
-    let name = bytes.get(offset + prefix_len(ordered) + ID_NAME_AT..)?;
-    name.starts_with(b"_id\0").then(|| Record::parse(&bytes[offset..], ordered))?
-}
-
-/// The offset of the first intact record at or after `from`.
-fn search(bytes: &[u8], from: usize, ordered: bool) -> Option<usize> {
-    (from..bytes.len()).find(|&offset| record_at(bytes, offset, ordered).is_some())
+/// Checks that nothing is left of the values which only the `blank` records of a group used.
+fn check_table(extent: &Extent, group: &Group, blank: &[Position]) -> Result<()> {
+    let unused = if blank.len() == group.positions.len() {
+        vec![group.table.clone()]
+    } else {
+        extent.unused_values(group, |position| blank.binary_search(&position).is_ok())?
+    };
+    let left = unused.into_iter().find(|at| !is_zeros(&extent.records(Access::Scan)[at.clone()]));
+    left.map_or(Ok(()), |at| Err(extent.damaged(at.start, "an erased value is not all zeros")))
 }

@@ -8,11 +8,10 @@
 //! and looks in the list of recent deaths, which tells it that the version still counts.
 
 use crate::storage::bitmap::Bitmap;
-use crate::storage::ids::{IndexId, Seq, SharedSeq};
+use crate::storage::ids::{Seq, SharedSeq};
 use crate::storage::invariant;
 use ebbdb_index::Position;
 use parking_lot::Mutex;
-use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 /// Up to this many are searched one by one.
@@ -47,9 +46,6 @@ struct State {
     recent: Vec<Death>,
     /// The commits of the first of those, entered only when an old snapshot asks.
     by_position: foldhash::HashMap<Position, Seq>,
-    /// For each index, some ranks of its tree that are all dead from that commit on. Without this,
-    /// taking documents from the front of a queue would pass over all those taken before.
-    dead_runs: Vec<(IndexId, Range<usize>, Seq)>,
 }
 
 struct Death {
@@ -145,20 +141,6 @@ impl DeadSet {
     pub fn renewed(&self) -> Option<Self> {
         let changed = !self.state.lock().recent.is_empty();
         changed.then(|| Self::new(&self.as_of(Seq::LATEST)))
-    }
-
-    /// The ranks around `rank` in `index`'s tree that are known to be dead as of commit `seq`.
-    pub fn dead_run(&self, index: IndexId, rank: usize, seq: Seq) -> Option<Range<usize>> {
-        let state = self.state.lock();
-        let (_, run, since) = state.dead_runs.iter().find(|(other, ..)| *other == index)?;
-        (run.contains(&rank) && *since <= seq).then(|| run.clone())
-    }
-
-    /// Remembers that these ranks are dead as of `seq`, a commit that can no longer be undone.
-    pub fn note_dead_run(&self, index: IndexId, run: Range<usize>, seq: Seq) {
-        let runs = &mut self.state.lock().dead_runs;
-        runs.retain(|(other, ..)| *other != index);
-        runs.push((index, run, seq));
     }
 }
 

@@ -4,18 +4,24 @@
 //! instructions that the processor waits for many of them at once.
 
 use super::Segment;
-use super::footer::{Footer, Tree};
+use super::extent::Extent;
+use super::footer::{Entries, Tree};
+use super::search::Scratch;
 use crate::Result;
 use crate::storage::ids::IndexId;
 use crate::storage::record::HashedKey;
 use ebbdb_index::FilterBlock;
+use ebbdb_wal::Access;
 use smallvec::SmallVec;
 use std::ops::{Range, RangeInclusive};
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// After this many lookups the whole filter is verified, and from then on read without checks. A
 /// program that opens a large store for one lookup reads only a block of each.
 const LOOKUPS_BEFORE_TRUST: u32 = 64;
+/// After this many, the first and last `_id` are read. If `_id`s ascend, those rule the segment out.
+const LOOKUPS_BEFORE_HEADS: u32 = 16;
 const TRUSTED: u32 = u32::MAX;
 const DAMAGED: u32 = TRUSTED - 1;
 /// How many filters are asked at once.
@@ -24,22 +30,37 @@ const TOGETHER: usize = 16;
 /// What it takes to rule one tree out, in one place.
 pub(super) struct TreeFilter {
     index: IndexId,
-    heads: RangeInclusive<u128>,
-    /// Where the filter lies in the file.
+    /// The heads that its keys lie between, once they are known.
+    pub heads: OnceLock<RangeInclusive<u128>>,
+    /// Where the filter lies in the file. It is empty if there is none, and then every key passes.
     filter: Range<usize>,
     lookups: AtomicU32,
+}
+
+impl Clone for TreeFilter {
+    fn clone(&self) -> Self {
+        let (heads, filter) = (self.heads.clone(), self.filter.clone());
+        Self { index: self.index, heads, filter, lookups: self.lookups.load(Relaxed).into() }
+    }
 }
 
 /// Those of most collections need no allocation, and so no further wait for memory.
 pub(super) type TreeFilters = SmallVec<[TreeFilter; 3]>;
 
-pub(super) fn filters(footer: &Footer) -> TreeFilters {
+pub(super) fn filters(extent: &Extent) -> TreeFilters {
     let filter_of = |tree: &Tree| {
-        let start = footer.index.start.saturating_add(tree.filter.at);
-        let filter = start..start.saturating_add(tree.filter.byte_len());
-        TreeFilter { index: tree.index, heads: tree.heads.clone(), filter, lookups: 0.into() }
+        let heads = match &tree.entries {
+            Entries::Keyed(_, heads) => RangeInclusive::clone(heads).into(),
+            Entries::Positions { .. } | Entries::Dated(_) => OnceLock::new(),
+        };
+        let Some(filter) = tree.filter else {
+            return TreeFilter { index: tree.index, heads, filter: 0..0, lookups: TRUSTED.into() };
+        };
+        let start = extent.footer.index.start.saturating_add(filter.at);
+        let filter = extent.in_file(start..start.saturating_add(filter.byte_len()));
+        TreeFilter { index: tree.index, heads, filter, lookups: 0.into() }
     };
-    footer.trees.iter().map(filter_of).collect()
+    extent.trees().iter().map(filter_of).collect()
 }
 
 /// Those of `items`, last first, whose segment [may hold](Segment::may_hold) the key.
@@ -79,8 +100,9 @@ impl Segment {
     /// Fails if damage is why the key passed the filter.
     #[inline]
     pub fn check_filter(&self, index: IndexId, sought: &HashedKey<'_>) -> Result<()> {
-        if self.filter_of(index).is_some_and(|tree| tree.lookups.load(Relaxed) == DAMAGED) {
-            let filter = self.built_tree(index)?.filter;
+        if self.filter_of(index).is_some_and(|tree| tree.lookups.load(Relaxed) == DAMAGED)
+            && let Some(filter) = self.tree(index).and_then(|tree| tree.filter)
+        {
             self.checked(|bytes| filter.may_contain(bytes, &sought.probe))?;
         }
         Ok(())
@@ -98,24 +120,24 @@ impl Segment {
         }
         let (tree, each) = (&self.filters[0], held.iter_mut().zip(sought));
         if tree.lookups.load(Relaxed) == TRUSTED {
-            let filter = &self.map.bytes()[tree.filter.clone()];
+            let filter = &self.file().bytes(Access::Lookup)[tree.filter.clone()];
             each.for_each(|(held, key)| *held |= key.probe.passes(key.probe.block(filter)));
         } else {
             each.for_each(|(held, key)| *held |= self.may_hold(IndexId::PRIMARY, key));
         }
     }
 
-    /// Whether the filter of its `_id`s is in use.
-    pub fn is_much_asked(&self) -> bool {
-        self.filters[0].lookups.load(Relaxed) == TRUSTED
+    /// The heads that its `_id`s lie between, if their filter is in use.
+    pub fn heads_if_much_asked(&self) -> Option<&RangeInclusive<u128>> {
+        let tree = &self.filters[0];
+        tree.heads.get().filter(|_| tree.lookups.load(Relaxed) == TRUSTED)
     }
 
     /// False only if `index` has no key here whose head is among `heads`.
     #[inline]
     pub fn may_overlap(&self, index: IndexId, heads: &RangeInclusive<u128>) -> bool {
-        self.filter_of(index).is_none_or(|tree| {
-            heads.start() <= tree.heads.end() && heads.end() >= tree.heads.start()
-        })
+        let own = self.filter_of(index).and_then(|tree| tree.heads.get());
+        own.is_none_or(|own| heads.start() <= own.end() && heads.end() >= own.start())
     }
 
     #[inline(always)]
@@ -126,28 +148,37 @@ impl Segment {
     #[inline(always)]
     fn block(&self, index: IndexId, sought: &HashedKey<'_>) -> FilterBlock<'_> {
         let Some(tree) = self.filter_of(index) else { return FilterBlock::saying(true) };
-        if sought.head < *tree.heads.start() || sought.head > *tree.heads.end() {
+        if tree
+            .heads
+            .get()
+            .is_some_and(|own| sought.head < *own.start() || sought.head > *own.end())
+        {
             return FilterBlock::saying(false);
         }
         if tree.lookups.load(Relaxed) != TRUSTED {
             return FilterBlock::saying(self.ask_untrusted_filter(tree, sought));
         }
-        sought.probe.block(&self.map.bytes()[tree.filter.clone()])
+        sought.probe.block(&self.file().bytes(Access::Lookup)[tree.filter.clone()])
     }
 
     #[cold]
     fn ask_untrusted_filter(
         &self,
-        TreeFilter { index, lookups, .. }: &TreeFilter,
+        TreeFilter { index, lookups, filter: in_file, .. }: &TreeFilter,
         sought: &HashedKey<'_>,
     ) -> bool {
-        let Some(Tree { filter, .. }) = self.tree(*index) else { return true };
+        let Some(filter) = self.tree(*index).and_then(|tree| tree.filter) else { return true };
         let counted =
             lookups.try_update(Relaxed, Relaxed, |n| (n <= LOOKUPS_BEFORE_TRUST).then_some(n + 1));
-        if counted == Ok(LOOKUPS_BEFORE_TRUST)
-            && self.checked(|bytes| bytes.get(filter.at, filter.byte_len())).is_ok()
-        {
-            lookups.store(TRUSTED, Relaxed);
+        if counted == Ok(LOOKUPS_BEFORE_HEADS) && *index == IndexId::PRIMARY {
+            // Damage is for those to report who need the documents.
+            let _ = self.primary().heads(&mut Scratch::default());
+        }
+        if counted == Ok(LOOKUPS_BEFORE_TRUST) {
+            self.file().prefetch(in_file.clone());
+            if self.checked(|bytes| bytes.get(filter.at, filter.byte_len())).is_ok() {
+                lookups.store(TRUSTED, Relaxed);
+            }
         }
         let answer = self.checked(|bytes| filter.may_contain(bytes, &sought.probe));
         answer.inspect_err(|_| lookups.store(DAMAGED, Relaxed)).unwrap_or(true)

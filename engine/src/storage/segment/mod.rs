@@ -1,242 +1,206 @@
-//! A segment: one collection's documents and their index entries, in a file that never changes.
+//! A segment: some documents of one collection, with their index entries.
 //!
 //! ```text
-//! header | collection | records | offsets, locator, filters and trees | block checksums | footer
+//! header | collection | records | index area | block checksums | footer
 //! ```
 //!
-//! Opening reads the header and the footer. A record's CRC is checked at every read, and the
-//! blocks of the index area when each is first used.
+//! A document's bytes lie in its record, and in the values that it shares with its neighbours. The
+//! trees hold positions and no keys. So a version is erased by *blanking* its record, which is the only
+//! change that a segment ever sees.
+//!
+//! | File | Job |
+//! | --- | --- |
+//! | `file`, `extent`, `footer` | a mapped file, one segment's bytes in it, and where their parts are |
+//! | `filters`, `lookup`, `search`, `dates` | finding documents: by `_id`, by key, and by date |
+//! | `dead_set`, `owed`, `gone_runs` | which versions have ended, and which of those must be blanked |
+//! | `blanking`, `kept` | writing the zeros, and copies for those who still read what they replace |
+//! | `writer`, `tree_builder`, `file_writer` | making a segment |
+//! | `damaged`, `places` | reading a file of which any part may be damaged |
+//! | `format_1` | what differs in a segment of the first format |
+//!
+//! Opening reads the header and the footer. A record's CRC is checked at every read, and the blocks of
+//! the index area when each is first used.
 
+mod blanking;
 mod damaged;
+mod dates;
 mod dead_set;
+mod extent;
+mod file;
+mod file_writer;
 mod filters;
 mod footer;
+mod format_1;
+mod gone_runs;
+mod kept;
 mod lookup;
+mod owed;
+mod places;
+mod search;
+mod tree_builder;
 mod warm;
 mod writer;
 
-pub use damaged::{DamagedSegment, ListedSize, Piece};
+pub use blanking::Blanker;
+pub use damaged::{Content, DamagedSegment, Listed, Piece};
+pub use dates::Dated;
 pub use dead_set::{Dead, DeadSet};
+pub use extent::{Extent, Place};
+pub use file::SegmentFile;
+pub use file_writer::FileWriter;
 pub use filters::segments_that_may_hold;
-pub use footer::{Dates, Tree, heads_of};
-pub use warm::{MAX_WARMED, warm, warm_leaves};
-pub use writer::SegmentWriter;
+pub use footer::Dates;
+pub use gone_runs::GoneAsOf;
+pub use kept::Spool;
+pub use search::{Scratch, TreeReader, heads_of};
+pub use tree_builder::TreeBuilder;
+pub use warm::{MAX_WARMED, warm};
+pub use writer::{SegmentWriter, Written};
 
-use super::catalog::{CollectionDef, Compile};
-use super::files::Directory;
-use super::ids::{IndexId, Order, SegmentId};
+use super::bitmap::Bitmap;
+use super::ids::{Order, SegmentId};
 use super::record::Record;
-use crate::{Error, Result};
-use ebbdb_index::{Blocks, Checked, Damage, KeyRange, Position};
-use ebbdb_wal::{Header, Mapping};
-use footer::Footer;
-use std::ops::Range;
+use crate::Result;
+use ebbdb_index::Position;
+use ebbdb_wal::Access;
+use kept::Generation;
+use std::ops::Deref;
+use std::sync::{Arc, Weak};
 
 /// The most documents in one segment. It bounds the memory that writing one takes.
-pub const MAX_DOCUMENTS: u32 = ebbdb_index::Locator::MAX_KEYS;
+pub const MAX_DOCUMENTS: u32 = ebbdb_index::Slot::SMALL_LIMIT;
 
 const MAGIC: [u8; 8] = *b"EBBDBSEG";
-/// The low byte of the header's flags names a compression codec. Only 0, none, exists so far.
-const CODEC_MASK: u32 = 0xff;
-/// Records carry an insertion number.
-const ORDERED: u32 = 1 << 8;
-/// The length and the CRC that a footer ends with.
-const FOOTER_END_BYTES: usize = 8;
+/// Segments, and their index areas, begin at a multiple of this.
+const ALIGNMENT: usize = 64;
 
+/// A segment with one set of blanks. Blanking more records makes a new value, so for whoever holds
+/// this one, every record outside its set can be read for good.
 pub struct Segment {
     pub id: SegmentId,
-    map: Mapping,
+    extent: Arc<Extent>,
     filters: filters::TreeFilters,
-    blocks: Blocks,
-    footer: Footer,
-    ordered: bool,
-    /// The mean length of its records.
-    usual_len: usize,
-    dir: Directory,
+    searches: Box<[search::SearchCache]>,
+    blanks: Blanks,
+    generation: Arc<Generation>,
+}
+
+/// The records of a segment that are zeros, or may become zeros at any moment. All of them are dead.
+#[derive(Clone)]
+pub struct Blanks {
+    pub positions: Bitmap,
+    /// The size of those documents.
+    pub bytes: u64,
+}
+
+/// Tells whether anybody still holds a segment as it was before its latest blanks.
+pub struct Predecessor(Weak<Generation>);
+
+impl Blanks {
+    pub fn none(len: u32) -> Self {
+        Self { positions: Bitmap::empty(len), bytes: 0 }
+    }
 }
 
 impl Segment {
-    /// Maps the file, which should be `file_len` bytes long.
-    pub fn open(dir: &Directory, id: SegmentId, file_len: u64) -> Result<Self> {
-        let name = id.file_name();
-        let map = dir.vfs.map(&name).map_err(dir.reading(&name))?;
-        let bytes = map.bytes();
-        let flags = check_header(dir, id, bytes)?;
-        check_len(dir, id, bytes, file_len)?;
-        let (footer, blocks) = footer_of(dir, id, bytes)?;
-        Ok(Self {
-            id,
-            map,
-            filters: filters::filters(&footer),
-            usual_len: footer.index.start / footer.documents.max(1) as usize,
-            blocks,
-            footer,
-            ordered: flags & ORDERED != 0,
-            dir: dir.clone(),
-        })
+    pub fn new(extent: Extent, blanks: Blanks) -> Self {
+        let (trees, generation) = (extent.trees(), Arc::default());
+        extent.note_newest(&generation);
+        Self {
+            id: extent.id,
+            filters: filters::filters(&extent),
+            searches: trees.iter().map(|_| Default::default()).collect(),
+            extent: Arc::new(extent),
+            blanks,
+            generation,
+        }
     }
 
-    pub fn len(&self) -> u32 {
-        self.footer.documents
-    }
-
-    pub fn file_len(&self) -> u64 {
-        self.map.bytes().len() as u64
-    }
-
-    /// The size of all its documents.
-    pub fn document_bytes(&self) -> u64 {
-        self.footer.document_bytes
-    }
-
-    pub fn last_order(&self) -> Order {
-        self.footer.last_order
-    }
-
-    pub fn trees(&self) -> &[Tree] {
-        &self.footer.trees
-    }
-
-    /// Each index, and the size of its filter and tree.
-    pub fn tree_sizes(&self) -> impl Iterator<Item = (IndexId, u64)> {
-        let ends = self.trees()[1..].iter().map(|next| next.filter.at);
-        let trees = self.trees().iter().zip(ends.chain([self.footer.index.len()]));
-        trees.map(|(tree, end)| (tree.index, end.saturating_sub(tree.filter.at) as u64))
-    }
-
-    /// The collection as it was defined when the segment was written.
-    pub fn collection(&self, compile: Compile) -> Result<CollectionDef> {
-        collection_of(&self.dir, self.id, self.map.bytes(), compile)
-    }
-
-    /// The size of a document, from the records' offsets alone.
-    pub fn document_len(&self, position: Position) -> Result<u64> {
-        let offset = |at: usize| self.checked(|bytes| bytes.u32(4 * at)).map(u64::from);
-        let frame = if self.ordered { 12 } else { 4 };
-        let end = if position.0 + 1 < self.len() {
-            offset(position.index() + 1)?
-        } else {
-            offset(0)? + self.document_bytes() + frame * u64::from(self.len())
+    /// The same segment with more blanks. Their zeros may be written once it has been published.
+    pub fn with_blanks(&self, blanks: Blanks) -> (Self, Predecessor) {
+        let generation = self.generation.successor();
+        self.extent.note_newest(&generation);
+        let next = Self {
+            id: self.id,
+            extent: Arc::clone(&self.extent),
+            filters: self.filters.clone(),
+            searches: self.searches.iter().map(search::SearchCache::inherited).collect(),
+            blanks,
+            generation,
         };
-        Ok(end.saturating_sub(offset(position.index())? + frame))
+        (next, Predecessor(Arc::downgrade(&self.generation)))
     }
 
-    /// `None` while the index is being built.
-    #[inline]
-    pub fn tree(&self, index: IndexId) -> Option<&Tree> {
-        self.footer.trees.iter().find(|tree| tree.index == index)
+    pub fn extent(&self) -> &Arc<Extent> {
+        &self.extent
     }
 
-    /// The tree of an index that is past being built.
-    pub fn built_tree(&self, index: IndexId) -> Result<&Tree> {
-        self.tree(index).ok_or_else(|| self.damaged_index("it lacks the tree of an index"))
+    pub fn blanks(&self) -> &Blanks {
+        &self.blanks
     }
 
     #[inline]
-    pub fn record(&self, position: Position) -> Result<Record<'_>> {
-        self.record_at(position, self.checked(|bytes| bytes.u32(4 * position.index()))?)
+    pub fn is_blank(&self, position: Position) -> bool {
+        self.blanks.bytes > 0 && self.blanks.positions.contains(position)
+    }
+
+    /// The version at a position that is not blank.
+    #[inline]
+    pub fn record(&self, position: Position, access: Access) -> Result<Record<'static>> {
+        self.record_at(position, self.offset_of(position)?, access)
+    }
+
+    /// As [`Segment::record`], into a `buffer` that the caller uses again.
+    #[inline]
+    pub fn record_in<'b>(
+        &self,
+        position: Position,
+        access: Access,
+        buffer: &'b mut Vec<u8>,
+    ) -> Result<Record<'b>> {
+        let offset = self.offset_of(position)?;
+        let order = self.read(position, offset, access, buffer)?;
+        Record::borrowing(buffer, order).ok_or_else(|| self.failed_checksum(offset))
     }
 
     #[inline]
-    fn record_at(&self, position: Position, offset: u32) -> Result<Record<'_>> {
-        if position.0 >= self.len() {
-            return Err(self.damaged_index("an index names no document"));
+    fn record_at(
+        &self,
+        position: Position,
+        offset: usize,
+        access: Access,
+    ) -> Result<Record<'static>> {
+        let mut document = Vec::new();
+        let order = self.read(position, offset, access, &mut document)?;
+        Record::owning(document, order).ok_or_else(|| self.failed_checksum(offset))
+    }
+
+    /// A record that is blanked while this value is held has been copied before. The copies are asked
+    /// twice, because that may happen in the middle of this call.
+    #[inline]
+    fn read(
+        &self,
+        position: Position,
+        offset: usize,
+        access: Access,
+        out: &mut Vec<u8>,
+    ) -> Result<Order> {
+        if !self.generation.has_copy_of(position)
+            && let Some(order) = self.extent.unpack(offset, access, out)
+        {
+            return Ok(order);
         }
-        let at = offset as usize;
-        let bytes = self.map.bytes().get(at..self.footer.index.start).unwrap_or_default();
-        match Record::parse(bytes, self.ordered) {
-            Some((record, _)) => Ok(record),
-            None => Err(self.damaged(at, "a document fails its checksum")),
-        }
-    }
-
-    /// The key and position that have `rank` entries before them in `tree`.
-    #[inline(always)]
-    pub fn entry(&self, tree: &Tree, rank: usize) -> Result<(&[u8], Position)> {
-        self.checked(|bytes| tree.entries.entry(bytes, rank))
-    }
-
-    /// How many of `tree`'s entries have a key below `key`.
-    pub fn rank(&self, tree: &Tree, key: &[u8]) -> Result<usize> {
-        self.checked(|bytes| tree.entries.rank(bytes, key))
-    }
-
-    /// The ranks of `tree`'s entries in `range`.
-    pub fn ranks(&self, tree: &Tree, range: &KeyRange) -> Result<Range<usize>> {
-        if !self.may_overlap(tree.index, &heads_of(range)) {
-            return Ok(0..0);
-        }
-        self.checked(|bytes| tree.entries.ranks(bytes, range))
-    }
-
-    #[inline(always)]
-    fn checked<'a, T>(&'a self, read: impl FnOnce(Checked<'a>) -> Result<T, Damage>) -> Result<T> {
-        read(self.blocks.over(self.map.bytes()))
-            .map_err(|damage| self.damaged(damage.offset, "an index block fails its checksum"))
-    }
-
-    /// An index that passes its checksums and makes no sense.
-    #[cold]
-    pub fn damaged_index(&self, cause: &str) -> Error {
-        self.damaged(self.footer.index.start, cause)
-    }
-
-    /// The error for the record at `position`.
-    pub fn damaged_record(&self, position: Position, cause: &str) -> Error {
-        match self.checked(|bytes| bytes.u32(4 * position.index())) {
-            Ok(offset) => self.damaged(offset as usize, cause),
-            Err(error) => error,
-        }
-    }
-
-    /// The error for one of its trees.
-    pub fn damaged_tree(&self, tree: &Tree, cause: &str) -> Error {
-        self.damaged(self.footer.index.start.saturating_add(tree.filter.at), cause)
-    }
-
-    pub fn damaged_footer(&self, cause: &str) -> Error {
-        self.damaged(self.map.bytes().len() - FOOTER_END_BYTES, cause)
-    }
-
-    #[cold]
-    fn damaged(&self, offset: usize, cause: &str) -> Error {
-        self.dir.damaged(&self.id.file_name(), offset, cause)
+        let copy = self.generation.read_copy(position, out);
+        let copy = copy.map_err(self.file().dir().io("read an unnamed file in", ""))?;
+        copy.ok_or_else(|| self.failed_checksum(offset))
     }
 }
 
-/// Gives the header's flags.
-fn check_header(dir: &Directory, id: SegmentId, bytes: &[u8]) -> Result<u32> {
-    let name = id.file_name();
-    let flags = Header::check(&name, bytes, MAGIC, id.0).map_err(|e| dir.explain(e))?;
-    match flags & CODEC_MASK {
-        0 => Ok(flags),
-        codec => Err(Error::unsupported(format!("compression codec {codec}, which {name} uses"))),
+impl Deref for Segment {
+    type Target = Extent;
+
+    #[inline]
+    fn deref(&self) -> &Extent {
+        &self.extent
     }
-}
-
-fn check_len(dir: &Directory, id: SegmentId, bytes: &[u8], file_len: u64) -> Result<()> {
-    if bytes.len() as u64 == file_len {
-        return Ok(());
-    }
-    let cause = format!("it is {} bytes long instead of {file_len}", bytes.len());
-    Err(dir.damaged(&id.file_name(), bytes.len().min(file_len as usize), cause))
-}
-
-fn footer_of(dir: &Directory, id: SegmentId, bytes: &[u8]) -> Result<(Footer, Blocks)> {
-    let offset = bytes.len().saturating_sub(FOOTER_END_BYTES);
-    Footer::decode(bytes)
-        .ok_or_else(|| dir.damaged(&id.file_name(), offset, "its footer fails its checksum"))
-}
-
-fn collection_of(
-    dir: &Directory,
-    id: SegmentId,
-    bytes: &[u8],
-    compile: Compile,
-) -> Result<CollectionDef> {
-    let entry = Record::parse(bytes.get(Header::LEN..).unwrap_or_default(), false);
-    let def = entry.and_then(|(e, _)| CollectionDef::decode(e.document.as_bytes(), compile).ok());
-    def.ok_or_else(|| {
-        dir.damaged(&id.file_name(), Header::LEN, "its catalog entry fails its checksum")
-    })
 }

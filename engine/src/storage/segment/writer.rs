@@ -1,245 +1,197 @@
-//! Writing a segment from front to back. Documents stream out; their keys wait in memory.
+//! Writing one segment. Documents stream out a group at a time; their keys wait in memory.
 
-use super::footer::{Dates, Footer, Tree};
-use super::{MAGIC, MAX_DOCUMENTS, ORDERED, Segment};
-use crate::storage::catalog::{CollectionDef, IndexDef};
-use crate::storage::files::{Directory, Encoder};
-use crate::storage::ids::{IndexId, Order, SegmentId};
+use super::extent::{Extent, Place, header};
+use super::file::SegmentFile;
+use super::file_writer::{FileWriter, WRITE_BYTES};
+use super::footer::{Footer, Layout, Packed};
+use super::tree_builder::TreeBuilder;
+use super::{ALIGNMENT, Blanks, MAX_DOCUMENTS, Segment};
+use crate::storage::catalog::CollectionDef;
+use crate::storage::files::Encoder;
+use crate::storage::ids::{FileId, IndexId, Order, SegmentId};
 use crate::storage::invariant;
-use crate::storage::record::{Record, key_head};
-use crate::storage::time::UnixMillis;
-use crate::storage::valid_document::id_of;
+use crate::storage::packing::Packer;
+use crate::storage::record::{IdHash, Record};
 use crate::{Error, Result};
-use ebbdb_index::{
-    Blocks, Direction, FrozenTree, KeyFilter, Keys, Locator, Position, Probe, encode_key,
-};
-use ebbdb_wal::{Header, VfsFile};
+use ebbdb_index::{Blocks, Column, Keys, Position, Probe};
+use std::ops::RangeInclusive;
+use std::sync::Arc;
 
-/// Writes of whole, aligned huge pages let the system cache and map the file in those. A read at
-/// random then seldom waits for the page tables.
-const WRITE_BYTES: usize = 2 << 20;
-/// A segment takes no more documents once their keys need this much memory.
-const MAX_KEY_BYTES: usize = 128 << 20;
+/// From this length on, a segment's index area begins with a page, so that reading one of its blocks
+/// reads one page.
+const PAGE_ALIGNED_FROM_BYTES: usize = 256 << 10;
+const PAGE_BYTES: usize = 4096;
 
-pub struct SegmentWriter<'a> {
-    dir: &'a Directory,
-    def: &'a CollectionDef,
-    /// That of the last document, in builds that check the order.
-    last_deadline: UnixMillis,
+pub struct SegmentWriter<'a, 'd> {
+    file: &'a mut FileWriter<'d>,
     id: SegmentId,
-    name: String,
-    file: Box<dyn VfsFile>,
-    written: usize,
-    buffer: Vec<u8>,
-    offsets: Vec<u32>,
+    /// Where it begins in the file.
+    start: usize,
+    first_record: usize,
+    packer: Packer,
+    columns: Columns,
     document_bytes: u64,
     last_order: Order,
-    primary: TreeBuilder,
-    natural: Option<TreeBuilder>,
-    secondary: Vec<(&'a IndexDef, TreeBuilder)>,
+    /// That of `_id_` comes first.
+    trees: Vec<TreeBuilder<'a>>,
     keys: Keys,
     /// Why the indexes that get no tree get none. Only one that is being built can refuse a
     /// stored document, and that must fail the build but not a flush.
     pub refusals: Vec<(IndexId, Error)>,
 }
 
-impl<'a> SegmentWriter<'a> {
-    pub fn create(dir: &'a Directory, id: SegmentId, def: &'a CollectionDef) -> Result<Self> {
-        let flags = if def.cap.is_some() { ORDERED } else { 0 };
-        let mut buffer = Header { magic: MAGIC, flags, number: id.0 }.encode().to_vec();
+#[derive(Default)]
+struct Columns {
+    offsets: Vec<u32>,
+    lengths: Vec<u32>,
+    group_firsts: Vec<u32>,
+    group_starts: Vec<u32>,
+}
+
+/// A segment that is complete, in a file that may not be.
+pub struct Written {
+    pub file: FileId,
+    pub place: Place,
+    pub documents: u32,
+    /// The first and last key head of each tree, which no file has.
+    heads: Vec<RangeInclusive<u128>>,
+}
+
+impl<'a, 'd> SegmentWriter<'a, 'd> {
+    /// Begins a segment at the end of `file`.
+    pub fn begin(
+        file: &'a mut FileWriter<'d>,
+        id: SegmentId,
+        def: &'a CollectionDef,
+        compresses: bool,
+    ) -> Result<Self> {
+        let start = file.len();
+        file.buffer.bytes(&header(id, start).encode());
         // Only a repair reads this, to learn whose documents these are when the manifest is lost.
         let collection = def.encode()?;
-        buffer.u32(crc32fast::hash(collection.as_bytes()));
-        buffer.bytes(collection.as_bytes());
-        let name = id.file_name();
+        file.buffer.u32(crc32fast::hash(collection.as_bytes()));
+        file.buffer.bytes(collection.as_bytes());
+        let implied = [IndexId::PRIMARY].into_iter().chain(def.cap.map(|_| IndexId::NATURAL));
+        let secondary = def.secondary().iter().map(|index| TreeBuilder::new(index.id, Some(index)));
         Ok(Self {
-            dir,
-            def,
-            last_deadline: UnixMillis::MIN,
+            first_record: file.len() - start,
+            file,
             id,
-            file: dir.vfs.create(&name).map_err(dir.io("create", &name))?,
-            name,
-            written: 0,
-            buffer,
-            offsets: Vec::new(),
+            start,
+            packer: Packer::new(compresses),
+            columns: Columns::default(),
             document_bytes: 0,
             last_order: Order::default(),
-            primary: TreeBuilder::new(IndexId::PRIMARY),
-            natural: def.cap.map(|_| TreeBuilder::new(IndexId::NATURAL)),
-            secondary: def.secondary().iter().map(|i| (&**i, TreeBuilder::new(i.id))).collect(),
+            trees: implied.map(|id| TreeBuilder::new(id, None)).chain(secondary).collect(),
             keys: Keys::default(),
             refusals: Vec::new(),
         })
     }
 
-    /// Whether the next document belongs in another segment.
-    pub fn is_full(&self) -> bool {
-        let trees = self.secondary.iter().map(|(_, tree)| tree).chain([&self.primary]);
-        self.offsets.len() == MAX_DOCUMENTS as usize
-            || self.written > (u32::MAX / 2) as usize
-            || trees.map(TreeBuilder::memory).sum::<usize>() > MAX_KEY_BYTES
+    /// Whether its documents, or their keys in memory, have come to `max_bytes`.
+    pub fn is_full(&self, max_bytes: u64) -> bool {
+        self.columns.lengths.len() + 1 == MAX_DOCUMENTS as usize
+            || self.document_bytes >= max_bytes
+            || self.trees.iter().map(TreeBuilder::memory).sum::<u64>() >= max_bytes
     }
 
-    pub fn add(&mut self, Record { document, order }: Record<'_>) -> Result<()> {
-        let position = Position(self.offsets.len() as u32);
-        let start = self.buffer.len();
-        let Ok(offset) = u32::try_from(self.written + start) else {
-            invariant::broken("a segment is ended before an offset exceeds 32 bits")
-        };
-        invariant::check_in_tests(
-            || {
-                let deadline = self.def.deadline(document);
-                std::mem::replace(&mut self.last_deadline, deadline) <= deadline
-            },
-            "a segment's documents are in the order of their deadlines",
-        );
-        self.offsets.push(offset);
-        self.buffer.u32(0);
-        if let Some(natural) = &mut self.natural {
-            self.buffer.u64(order.0);
-            natural.add(position, |out| out.bytes(&order.key()));
-        }
-        self.buffer.bytes(document.as_bytes());
-        let sum = crc32fast::hash(&self.buffer[start + 4..]);
-        self.buffer[start..start + 4].copy_from_slice(&sum.to_le_bytes());
-        self.document_bytes += document.as_bytes().len() as u64;
-        self.last_order = self.last_order.max(order);
-
-        self.primary.add(position, |out| encode_key(id_of(document), Direction::Ascending, out));
-        self.secondary.retain_mut(|(index, tree)| {
-            let keyed = index.keys(document, &mut self.keys);
-            let keyed =
-                keyed.map(|()| tree.add_all(position, &self.keys, index.single_direction()));
-            keyed.map_err(|error| self.refusals.push((index.id, error))).is_ok()
+    pub fn add(&mut self, record: &Record<'_>) -> Result<()> {
+        let position = Position(self.columns.lengths.len() as u32);
+        self.columns.lengths.push(record.bytes() as u32);
+        self.document_bytes += record.bytes() as u64;
+        self.last_order = self.last_order.max(record.order);
+        self.trees.retain_mut(|tree| {
+            let added = tree.add(position, record, &mut self.keys);
+            added.map_err(|error| self.refusals.push((tree.id, error))).is_ok()
         });
-        if self.buffer.len() < WRITE_BYTES {
-            return Ok(());
-        }
-        self.write_buffer(self.buffer.len() / WRITE_BYTES * WRITE_BYTES)?;
-        // Piece by piece, or a commit's sync would wait at the disk behind the whole file.
-        self.file.sync().map_err(self.dir.syncing(&self.name))
+        self.packer.add(&record.document, record.order);
+        if self.packer.is_full() { self.write_group() } else { Ok(()) }
     }
 
-    /// Writes the trees and the footer, syncs the file and opens it for reading.
-    pub fn finish(mut self) -> Result<Segment> {
-        let start = (self.written + self.buffer.len()).next_multiple_of(64);
-        self.buffer.resize(start - self.written, 0);
+    fn write_group(&mut self) -> Result<()> {
+        let (Columns { offsets, group_firsts, group_starts, .. }, file) =
+            (&mut self.columns, &mut *self.file);
+        let (written, start) = (file.written, self.start);
+        let offset_of = |in_buffer: usize| match u32::try_from(written + in_buffer - start) {
+            Ok(offset) => offset,
+            Err(_) => invariant::broken("a segment is ended before an offset exceeds 32 bits"),
+        };
+        group_firsts.push(offsets.len() as u32);
+        group_starts.push(offset_of(file.buffer.len()));
+        self.packer.write(&mut file.buffer, |at| offsets.push(offset_of(at)));
+        file.write_pieces()
+    }
 
-        let index_area = &mut Vec::new();
-        index_area.extend(self.offsets.iter().flat_map(|offset| offset.to_le_bytes()));
-        let hashes = self.primary.unsorted_keys().map(|key| Probe::new(key).hash());
-        Locator::write(hashes.zip(self.offsets.iter().copied()), index_area);
-        let mut trees = vec![self.primary.write(&[], index_area)];
-        let mut id_ranks = vec![0; self.offsets.len()];
-        for (rank, entry) in (0..).zip(&self.primary.entries) {
-            id_ranks[entry.position.index()] = rank;
+    /// Appends the index area and the footer.
+    pub fn finish(mut self) -> Result<Written> {
+        if !self.packer.is_empty() {
+            self.write_group()?;
         }
-        for mut tree in self.natural.take().into_iter().chain(self.secondary.drain(..).map(|s| s.1))
-        {
-            trees.push(tree.write(&id_ranks, index_area));
+        let records = self.first_record..self.file.len() - self.start;
+        let alignment = if records.end < PAGE_ALIGNED_FROM_BYTES { ALIGNMENT } else { PAGE_BYTES };
+        self.file.pad_to(self.file.len().next_multiple_of(alignment));
+
+        let (area, columns) = (&mut Vec::new(), &self.columns);
+        let mut column = |numbers: &[u32]| Column::write(numbers.iter().map(|&n| n.into()), area);
+        let hashes = self.trees[0].hashes();
+        let id_hashes: Vec<_> =
+            hashes.iter().map(|&it| IdHash::of(&Probe::of_hash(it)).0).collect();
+        let offsets = column(&columns.offsets);
+        let packed = Packed {
+            id: self.id,
+            len: 0,
+            lengths: column(&columns.lengths),
+            id_hashes: column(&id_hashes),
+            group_firsts: column(&columns.group_firsts),
+            group_starts: column(&columns.group_starts),
+        };
+        let (mut trees, mut heads, mut id_ranks) = (Vec::new(), Vec::new(), Vec::new());
+        for mut tree in self.trees {
+            tree.sort(&id_ranks);
+            heads.push(tree.heads());
+            if tree.id == IndexId::PRIMARY {
+                id_ranks = tree.ranks_by_position(columns.offsets.len());
+                trees.push(tree.write_primary(&hashes, &columns.offsets, area));
+            } else {
+                trees.push(tree.write(area));
+            }
         }
-        let footer = Footer {
-            documents: self.offsets.len() as u32,
+
+        let (documents, index_start) = (columns.offsets.len() as u32, self.file.len() - self.start);
+        let mut footer = Footer {
+            documents,
             document_bytes: self.document_bytes,
             last_order: self.last_order,
-            index: start..start + index_area.len(),
+            records,
+            index: index_start..index_start + area.len(),
+            offsets,
+            layout: Layout::Packed(packed),
             trees,
         };
-        Blocks::seal(index_area);
-        index_area.extend(footer.encode());
-        for piece in index_area.chunks(WRITE_BYTES) {
-            self.buffer.bytes(piece);
-            self.write_buffer(self.buffer.len() / WRITE_BYTES * WRITE_BYTES)?;
+        Blocks::seal(area);
+        let footer_len = footer.encode().len();
+        let len = (index_start + area.len() + footer_len).next_multiple_of(ALIGNMENT);
+        if let Layout::Packed(packed) = &mut footer.layout {
+            packed.len = len;
         }
-        self.write_buffer(self.buffer.len())?;
-        self.file.sync().map_err(self.dir.syncing(&self.name))?;
-        drop(self.file);
-        Segment::open(self.dir, self.id, self.written as u64)
-    }
-
-    /// Writes out the first `len` bytes of the buffer.
-    fn write_buffer(&mut self, len: usize) -> Result<()> {
-        if len > 0 {
-            let written = self.file.write_at(self.written as u64, &self.buffer[..len]);
-            written.map_err(self.dir.io("write", &self.name))?;
-            self.written += len;
-            self.buffer.drain(..len);
+        area.resize(len - footer_len - index_start, 0);
+        area.extend(footer.encode());
+        for piece in area.chunks(WRITE_BYTES) {
+            self.file.buffer.bytes(piece);
+            self.file.write_pieces()?;
         }
-        Ok(())
+        let place = Place { id: self.id, range: self.start..self.start + len };
+        Ok(Written { file: self.file.id, place, documents, heads })
     }
 }
 
-struct TreeBuilder {
-    index: IndexId,
-    keys: Vec<u8>,
-    entries: Vec<Unsorted>,
-    multikey: bool,
-    dates: Dates,
-}
-
-struct Unsorted {
-    /// The start of the key, which settles most comparisons without a look at `keys`.
-    head: u128,
-    start: u32,
-    end: u32,
-    position: Position,
-}
-
-impl Unsorted {
-    fn key<'k>(&self, keys: &'k [u8]) -> &'k [u8] {
-        &keys[self.start as usize..self.end as usize]
-    }
-}
-
-impl TreeBuilder {
-    fn new(index: IndexId) -> Self {
-        Self { index, keys: Vec::new(), entries: Vec::new(), multikey: false, dates: Dates::NONE }
-    }
-
-    fn memory(&self) -> usize {
-        self.keys.len() + self.entries.len() * size_of::<Unsorted>()
-    }
-
-    fn add(&mut self, position: Position, write_key: impl FnOnce(&mut Vec<u8>)) {
-        let start = self.keys.len();
-        write_key(&mut self.keys);
-        let (head, end) = (key_head(&self.keys[start..]), self.keys.len() as u32);
-        self.entries.push(Unsorted { head, start: start as u32, end, position });
-    }
-
-    fn add_all(&mut self, position: Position, keys: &Keys, single: Option<Direction>) {
-        keys.iter().for_each(|key| self.add(position, |out| out.bytes(key)));
-        self.multikey |= keys.is_multikey();
-        let dates = keys.iter().filter_map(|key| ebbdb_index::decode_date(key, single?));
-        if let Some(date) = dates.min() {
-            self.dates.add(UnixMillis(date));
+impl Written {
+    /// Opens the segment, now that its `file` is complete.
+    pub fn open(&self, file: &Arc<SegmentFile>) -> Result<Segment> {
+        let segment = Segment::new(Extent::open(file, &self.place)?, Blanks::none(self.documents));
+        for (filter, heads) in segment.filters.iter().zip(&self.heads) {
+            filter.heads.get_or_init(|| heads.clone());
         }
-    }
-
-    /// Equal keys go in `_id` order, which a scan can resume in after the documents have moved.
-    fn sort(&mut self, id_ranks: &[u32]) {
-        let rest = |entry: &Unsorted| (entry.key(&self.keys), id_ranks.get(entry.position.index()));
-        self.entries
-            .sort_unstable_by(|a, b| a.head.cmp(&b.head).then_with(|| rest(a).cmp(&rest(b))));
-    }
-
-    fn unsorted_keys(&self) -> impl ExactSizeIterator<Item = &[u8]> {
-        self.entries.iter().map(|entry| entry.key(&self.keys))
-    }
-
-    fn write(&mut self, id_ranks: &[u32], out: &mut Vec<u8>) -> Tree {
-        // Before sorting, while the keys still come in the order that they lie in memory.
-        let filter = KeyFilter::write(self.unsorted_keys(), out);
-        self.sort(id_ranks);
-        let entries = self.entries.iter().map(|entry| (entry.key(&self.keys), entry.position));
-        let head = |entry: Option<&Unsorted>| entry.map_or(0, |entry| entry.head);
-        Tree {
-            index: self.index,
-            heads: head(self.entries.first())..=head(self.entries.last()),
-            filter,
-            entries: FrozenTree::write(entries, out),
-            multikey: self.multikey,
-            dates: self.dates,
-        }
+        Ok(segment)
     }
 }

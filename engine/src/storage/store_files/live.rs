@@ -1,23 +1,25 @@
 //! Which segments and logs the store still needs, and removing the others.
 //!
-//! A segment's file goes through these stages:
+//! A segment goes through these stages:
 //!
 //! 1. A rewrite takes a number for it from [`LiveFiles::new_segment_id`], and writes it.
 //! 2. Once readers see it, [`LiveFiles::adopt`] makes it *live*, and the manifest *stale*.
 //! 3. A later rewrite takes it out of the view. It stays live, since the manifest still names it.
-//! 4. When a manifest without it is durable, [`LiveFiles::retire`] makes it *obsolete*.
-//! 5. [`LiveFiles::remove_obsolete`] removes it.
+//! 4. When a manifest without it is durable, [`LiveFiles::retire`] gives it up.
+//! 5. If its file has no other live segment, that is *obsolete*, and [`LiveFiles::remove_obsolete`]
+//!    removes it. Otherwise the eraser *wipes* the segment's stretch of the file.
 
 use crate::Result;
 use crate::storage::files::Directory;
-use crate::storage::ids::SegmentId;
+use crate::storage::ids::{FileId, SegmentId};
 use crate::storage::invariant;
-use crate::storage::segment::Segment;
+use crate::storage::manifest::Gaps;
+use crate::storage::segment::{Extent, Segment, SegmentFile};
 use crate::storage::time::UnixMillis;
-use crate::storage::view::View;
 use ebbdb_wal::LogNumber;
 use parking_lot::Mutex;
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
@@ -30,34 +32,78 @@ pub struct LiveFiles {
 
 struct Lists {
     /// Every segment that was published and that a manifest on disk may name.
-    segments: BTreeMap<SegmentId, Arc<Segment>>,
+    segments: BTreeMap<SegmentId, Arc<Extent>>,
+    files: BTreeMap<FileId, LiveFile>,
     first_log: LogNumber,
-    /// Whether the manifest on disk names other files than the view does.
+    /// Whether the manifest on disk says something else than the view does.
     manifest_is_stale: bool,
     /// Files that no manifest names.
     obsolete: Vec<String>,
-    /// Obsolete segments that a reader may still have mapped. Whoever drops the last copy frees the
+    /// Obsolete files that a reader may still have mapped. Whoever drops the last copy frees the
     /// file's pages, which takes long. The copy that is kept here makes sure that no reader does.
-    still_mapped: Vec<Arc<Segment>>,
-    /// The replaced files that hold expired bytes, and since when. It serves only `stats`.
-    holding_expired: BTreeMap<String, UnixMillis>,
+    still_mapped: Vec<Arc<SegmentFile>>,
+    /// What has been replaced and holds bytes that must be erased, and since when. It serves only `stats`.
+    unerased: BTreeMap<Holder, UnixMillis>,
+}
+
+struct LiveFile {
+    file: Arc<SegmentFile>,
+    segments: usize,
+    wiped: usize,
+    /// By where they begin.
+    to_wipe: BTreeMap<usize, Wipe>,
+    /// Those of `to_wipe` whose records are zeros, and whose trees are still being read.
+    blanked: BTreeSet<usize>,
+}
+
+/// A stretch of a live file that no manifest names.
+#[derive(Clone)]
+pub struct Wipe {
+    pub range: Range<usize>,
+    /// The segment that lay there, if this run has read it.
+    pub extent: Option<Arc<Extent>>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Holder {
+    Log(LogNumber),
+    Segment(FileId, SegmentId),
 }
 
 impl LiveFiles {
-    /// `view` is the manifest's, before the log is applied.
-    pub fn new(view: &View, next_segment: SegmentId) -> Self {
-        let lists = Lists {
-            segments: view.segments().map(|file| (file.id, Arc::clone(file))).collect(),
-            first_log: view.log_start.file,
+    /// `segments` are the manifest's, before the log is applied.
+    pub fn new<'a>(
+        segments: impl Iterator<Item = &'a Arc<Segment>>,
+        first_log: LogNumber,
+        next_segment: SegmentId,
+    ) -> Self {
+        let mut lists = Lists {
+            segments: BTreeMap::new(),
+            files: BTreeMap::new(),
+            first_log,
             manifest_is_stale: false,
             obsolete: Vec::new(),
             still_mapped: Vec::new(),
-            holding_expired: BTreeMap::new(),
+            unerased: BTreeMap::new(),
         };
+        segments.for_each(|segment| lists.add(segment));
         Self {
             next_segment: next_segment.0.into(),
             removing: Mutex::default(),
             lists: lists.into(),
+        }
+    }
+
+    /// Takes up the gaps in a file. If the last run has left any unwiped, all are wiped again.
+    pub fn take_up(&self, id: FileId, Gaps { ranges, are_wiped }: Gaps) {
+        let mut lists = self.lists.lock();
+        let Some(live) = lists.files.get_mut(&id) else { return };
+        if are_wiped {
+            live.wiped = ranges.iter().map(Range::len).sum();
+        } else {
+            live.to_wipe.extend(
+                ranges.into_iter().map(|range| (range.start, Wipe { range, extent: None })),
+            );
         }
     }
 
@@ -71,46 +117,102 @@ impl LiveFiles {
         SegmentId(self.next_segment.load(SeqCst))
     }
 
-    /// The segments whose files must be kept.
+    /// The segments that must be kept.
     pub fn segment_ids(&self) -> BTreeSet<SegmentId> {
         self.lists.lock().segments.keys().copied().collect()
     }
 
-    pub fn has_segment(&self, id: SegmentId) -> bool {
-        self.lists.lock().segments.contains_key(&id)
+    pub fn has_file(&self, id: FileId) -> bool {
+        self.lists.lock().files.contains_key(&id)
     }
 
-    /// The files that must be kept, up to the log file `last`: their names, and the segments' lengths.
+    /// Whether this offset of a file is in a live segment, or past the end of a live file.
+    pub fn has_segment_at(&self, id: FileId, offset: u64) -> bool {
+        let is_there = |it: &Arc<Extent>| {
+            let (file, offset) = (it.file(), offset as usize);
+            file.id == id && (it.place().range.contains(&offset) || offset >= file.len())
+        };
+        self.lists.lock().segments.values().any(is_there)
+    }
+
+    /// The files that must be kept, up to the log file `last`: their names, and the segment files' lengths.
     pub fn needed_through(&self, last: LogNumber) -> BTreeMap<String, Option<u64>> {
-        let Lists { first_log, segments, .. } = &*self.lists.lock();
+        let Lists { first_log, files, .. } = &*self.lists.lock();
         let logs = (first_log.0..=last.0).map(|number| (LogNumber(number).file_name(), None));
-        let segments = segments.iter().map(|(id, file)| (id.file_name(), Some(file.file_len())));
-        segments.chain(logs).collect()
+        let files = files.values().map(|live| (live.file.name(), Some(live.file.len() as u64)));
+        files.chain(logs).collect()
     }
 
     /// Takes charge of segments that have just been published.
     pub fn adopt<'a>(&self, published: impl Iterator<Item = &'a Arc<Segment>>) {
         let mut lists = self.lists.lock();
-        lists.segments.extend(published.map(|file| (file.id, Arc::clone(file))));
+        published.for_each(|segment| lists.add(segment));
         lists.manifest_is_stale = true;
     }
 
-    /// Gives up segments that were never published.
-    pub fn discard(&self, unpublished: &[SegmentId]) {
-        self.lists.lock().obsolete.extend(unpublished.iter().map(|id| id.file_name()));
+    /// Gives up files that were never published.
+    pub fn discard(&self, unpublished: impl Iterator<Item = FileId>) {
+        self.lists.lock().obsolete.extend(unpublished.map(FileId::file_name));
     }
 
     /// Gives up `segments` and the logs before `first_log`, which no manifest needs any more.
     pub fn retire(&self, segments: BTreeSet<SegmentId>, first_log: LogNumber) {
         let lists = &mut *self.lists.lock();
         invariant::check(lists.first_log <= first_log, "the start of the log never moves back");
-        for id in segments {
-            lists.still_mapped.extend(lists.segments.remove(&id));
-            lists.obsolete.push(id.file_name());
+        for extent in segments.iter().filter_map(|id| lists.segments.remove(id)) {
+            let (id, range) = (extent.file().id, extent.place().range);
+            let Some(live) = lists.files.get_mut(&id) else {
+                invariant::broken("the file of a live segment is live")
+            };
+            live.segments -= 1;
+            live.to_wipe.insert(range.start, Wipe { range, extent: Some(extent) });
+            if live.segments == 0 {
+                lists.still_mapped.extend(lists.files.remove(&id).map(|live| live.file));
+                lists.obsolete.push(id.file_name());
+            }
         }
         let old_logs = lists.first_log.0..first_log.0;
         lists.obsolete.extend(old_logs.map(|number| LogNumber(number).file_name()));
         lists.first_log = first_log;
+    }
+
+    /// Each live file with the stretches that can be wiped or blanked now, from front to back.
+    pub fn wipes(&self) -> Vec<(Arc<SegmentFile>, Vec<Wipe>)> {
+        let wipes_of = |live: &LiveFile| {
+            let must_wait = |wipe: &&Wipe| {
+                live.blanked.contains(&wipe.range.start)
+                    && wipe.extent.as_ref().is_some_and(|it| it.is_held())
+            };
+            let wipes: Vec<_> =
+                live.to_wipe.values().filter(|wipe| !must_wait(wipe)).cloned().collect();
+            (!wipes.is_empty()).then(|| (Arc::clone(&live.file), wipes))
+        };
+        self.lists.lock().files.values().filter_map(wipes_of).collect()
+    }
+
+    /// Notes that some stretches are durably `wiped`, and that the records in others are `blanked`.
+    pub fn note_wiped(&self, id: FileId, wiped: &[Range<usize>], blanked: &[Range<usize>]) {
+        let lists = &mut *self.lists.lock();
+        let Some(live) = lists.files.get_mut(&id) else { return };
+        for extent in wiped
+            .iter()
+            .chain(blanked)
+            .filter_map(|it| live.to_wipe.get(&it.start)?.extent.as_ref())
+        {
+            lists.unerased.remove(&Holder::Segment(id, extent.id));
+        }
+        live.blanked.extend(blanked.iter().map(|range| range.start));
+        for range in wiped {
+            live.to_wipe.remove(&range.start);
+            live.blanked.remove(&range.start);
+            live.wiped += range.len();
+            lists.manifest_is_stale = true;
+        }
+    }
+
+    /// How much of a file has been wiped.
+    pub fn wiped_in(&self, id: FileId) -> usize {
+        self.lists.lock().files.get(&id).map_or(0, |live| live.wiped)
     }
 
     /// Has the next checkpoint write a manifest.
@@ -123,16 +225,16 @@ impl LiveFiles {
         std::mem::take(&mut self.lists.lock().manifest_is_stale)
     }
 
-    /// Notes that the file `name` is being replaced, and has held expired bytes `since` then. They
-    /// count for the erasure lag until it is removed.
-    pub fn note_holding_expired(&self, name: String, since: UnixMillis) {
-        let files = &mut self.lists.lock().holding_expired;
-        files.entry(name).and_modify(|other| *other = since.min(*other)).or_insert(since);
+    /// Notes that `holder` is being replaced, and has held bytes that must be erased `since` then. They
+    /// count for the erasure lag until it is removed or wiped.
+    pub fn note_unerased(&self, holder: Holder, since: UnixMillis) {
+        let unerased = &mut self.lists.lock().unerased;
+        unerased.entry(holder).and_modify(|other| *other = since.min(*other)).or_insert(since);
     }
 
-    /// Since when expired bytes have waited in files that are out of use and not yet removed.
-    pub fn oldest_unremoved(&self) -> UnixMillis {
-        self.lists.lock().holding_expired.values().copied().min().unwrap_or(UnixMillis::NEVER)
+    /// Since when such bytes have waited.
+    pub fn oldest_unerased(&self) -> UnixMillis {
+        self.lists.lock().unerased.values().copied().min().unwrap_or(UnixMillis::NEVER)
     }
 
     /// What cannot be removed is tried again at the next call.
@@ -157,13 +259,13 @@ impl LiveFiles {
         let listed = obsolete.len();
         for name in obsolete {
             if let Err(error) = dir.remove(&name) {
-                if mapped.iter().all(|file| file.id.file_name() != name) {
+                if mapped.iter().all(|file| file.name() != name) {
                     outcome = Err(error);
                 }
                 left.push(name);
             } else {
                 tracing::trace!(file = name, "removed a file");
-                self.lists.lock().holding_expired.remove(&name);
+                self.lists.lock().forget_unerased_in(&name);
             }
         }
         if left.len() < listed {
@@ -178,8 +280,24 @@ impl LiveFiles {
 }
 
 impl Lists {
+    fn add(&mut self, segment: &Segment) {
+        let file = segment.file();
+        let (to_wipe, blanked) = Default::default();
+        let new = LiveFile { file: Arc::clone(file), segments: 0, wiped: 0, to_wipe, blanked };
+        self.files.entry(file.id).or_insert(new).segments += 1;
+        self.segments.insert(segment.id, Arc::clone(segment.extent()));
+    }
+
     fn needs(&self, name: &str) -> bool {
-        SegmentId::of_file(name).is_some_and(|id| self.segments.contains_key(&id))
+        FileId::of_file(name).is_some_and(|id| self.files.contains_key(&id))
             || LogNumber::of_file(name).is_some_and(|number| number >= self.first_log)
+    }
+
+    fn forget_unerased_in(&mut self, name: &str) {
+        let (log, file) = (LogNumber::of_file(name), FileId::of_file(name));
+        self.unerased.retain(|holder, _| match *holder {
+            Holder::Log(number) => Some(number) != log,
+            Holder::Segment(id, _) => Some(id) != file,
+        });
     }
 }

@@ -5,7 +5,7 @@
 
 mod live;
 
-pub use live::LiveFiles;
+pub use live::{Holder, LiveFiles, Wipe};
 
 use super::files::{Directory, DirectoryLock, Reserve};
 use super::invariant;

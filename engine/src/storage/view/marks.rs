@@ -15,6 +15,8 @@ use ebbdb_index::Position;
 #[derive(Clone, Debug, Default)]
 pub struct ExpiryMarks {
     pub marks: Vec<Mark>,
+    /// Earlier marks of a segment. What they cover is blank, and so in its dead set.
+    pub buried: Vec<Mark>,
     /// The earliest deadline among the swept versions, whose bytes are waiting to be erased.
     pub since: Option<UnixMillis>,
 }
@@ -50,6 +52,26 @@ impl ExpiryMarks {
             self.marks.retain(|old| !covers(&new, old));
             self.marks.push(new);
         }
+    }
+
+    /// The date through which what `index` has expired is in the segment's dead set.
+    #[inline]
+    pub fn buried_through(&self, index: IndexId) -> Option<UnixMillis> {
+        self.buried.iter().find(|mark| mark.index == index).map(|mark| mark.through)
+    }
+
+    /// Notes that all which `marks` cover is blank. They are what the marks were at `then`.
+    pub fn bury(&mut self, marks: &[Mark], then: UnixMillis) {
+        let is_marked = |old: &&Mark| self.marks.iter().any(|mark| mark.index == old.index);
+        self.buried = marks.iter().filter(is_marked).copied().collect();
+        let is_buried = |mark: &Mark| self.buried_through(mark.index) >= Some(mark.through);
+        self.since = (!self.marks.iter().all(is_buried)).then_some(then);
+    }
+
+    /// Forgets an index whose swept versions have all been made dead.
+    pub fn forget(&mut self, index: IndexId) {
+        self.marks.retain(|mark| mark.index != index);
+        self.buried.retain(|mark| mark.index != index);
     }
 
     pub fn note_swept(&mut self, deadline: UnixMillis) {

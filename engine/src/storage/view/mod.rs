@@ -5,14 +5,17 @@
 //! makes a new view. That is published only when every commit so far is, so an old view stays right
 //! for those who hold it.
 
+mod gone;
 mod id_map;
 mod marks;
 mod part;
+mod revoked;
 mod timeline;
 
+pub use gone::Expired;
 pub use id_map::IdMap;
 pub use marks::{ExpiryMarks, Mark};
-pub use part::{Body, Expired, Located, Part};
+pub use part::{Body, Located, Part};
 pub use timeline::{Moment, PendingCommit, Timeline};
 
 use super::catalog::{CollectionDef, Namespace};
@@ -25,13 +28,17 @@ use super::time::{RisingTime, UnixMillis};
 use crate::{Code, Error, Result};
 use ebbdb_wal::LogNumber;
 use id_map::IdMapView;
-use std::collections::BTreeMap;
+use rpds::{HashTrieMap, RedBlackTreeMapSync};
+use smallvec::SmallVec;
 use std::sync::Arc;
+
+type Names = HashTrieMap<Namespace, CollectionId, archery::ArcTK, foldhash::fast::RandomState>;
 
 #[derive(Clone)]
 pub struct View {
-    pub tables: BTreeMap<CollectionId, Arc<Table>>,
-    pub names: Arc<foldhash::HashMap<Namespace, CollectionId>>,
+    /// Copies of these two maps share their nodes, so a new view costs no more among many collections.
+    pub tables: RedBlackTreeMapSync<CollectionId, Arc<Table>>,
+    pub names: Names,
     pub next_catalog_id: u32,
     /// Where the log that holds everything outside the segments begins.
     pub log_start: Arc<LogStart>,
@@ -88,26 +95,22 @@ impl View {
         let ids = def.indexes.iter().map(|index| index.id.0).chain([def.id.0]);
         self.next_catalog_id =
             ids.fold(self.next_catalog_id, |next, id| next.max(id.saturating_add(1)));
-        let new = || {
-            Arc::new(Table {
-                def: Arc::clone(&def),
-                parts: vec![Part::memory()],
-                multikey: Vec::new(),
-                id_map_view: None,
-            })
-        };
-        let old_name = &self.tables.entry(def.id).or_insert_with(new).def.namespace;
-        if self.names.get(&def.namespace) != Some(&def.id) {
-            let names = Arc::make_mut(&mut self.names);
-            names.remove(old_name);
-            names.insert(def.namespace.clone(), def.id);
+        match self.tables.get(&def.id) {
+            Some(old) => drop(self.names.remove_mut(&old.def.namespace)),
+            None => {
+                let (def, parts) = (Arc::clone(&def), vec![Part::memory()]);
+                let table = Table { def, parts, multikey: Vec::new(), id_map_view: None };
+                self.tables.insert_mut(table.def.id, Arc::new(table));
+            }
         }
+        self.names.insert_mut(def.namespace.clone(), def.id);
         self.edit(def.id, |table| table.def = def)
     }
 
     pub fn remove(&mut self, id: CollectionId) -> Result<()> {
-        let table = self.tables.remove(&id).ok_or_else(dropped)?;
-        Arc::make_mut(&mut self.names).remove(&table.def.namespace);
+        let table = Arc::clone(self.table(id)?);
+        self.tables.remove_mut(&id);
+        self.names.remove_mut(&table.def.namespace);
         Ok(())
     }
 }
@@ -137,9 +140,7 @@ impl Table {
         self.def.expiring().filter_map(move |(index, ttl)| {
             let through = ttl.due_through(now);
             let mut parts = self.parts.iter().filter(|part| part.safe_until <= now);
-            parts
-                .any(|part| part.first_newly_due(index, through).is_some())
-                .then_some((index.id, through))
+            parts.any(|part| part.has_newly_due(index, through)).then_some((index.id, through))
         })
     }
 
@@ -173,6 +174,14 @@ impl Table {
         {
             Some(places) => locate_among(places.map(|at| &self.parts[at as usize]), sought, seq),
             None => locate_among(self.segments_for(IndexId::PRIMARY, sought), sought, seq),
+        }
+    }
+
+    /// The segments that may hold a version with this `_id`, dead or not.
+    pub fn segments_with_id(&self, sought: &HashedKey<'_>) -> SmallVec<[&Part; 4]> {
+        match self.id_map_view.as_ref().and_then(|id_map| id_map.candidates(&self.parts, sought)) {
+            Some(places) => places.map(|at| &self.parts[at as usize]).collect(),
+            None => self.segments_for(IndexId::PRIMARY, sought).collect(),
         }
     }
 

@@ -6,15 +6,15 @@ use super::effect::Effect;
 use crate::storage::catalog::{CollectionDef, IndexDef};
 use crate::storage::ids::{CollectionId, IndexId, Order, Seq};
 use crate::storage::invariant;
-use crate::storage::memtable::Memtable;
+use crate::storage::memtable::{Memtable, Revocation};
 use crate::storage::segment::DeadSet;
 use crate::storage::time::UnixMillis;
 use crate::storage::valid_document::{ValidDocument, id_key, id_of};
 use crate::storage::view::{Body, Located, Mark, Table};
 use crate::{Code, Error, Result};
 use bson::RawDocumentBuf;
-use ebbdb_index::{DocumentBuilder, Position};
-use ebbdb_wal::LogRecord;
+use ebbdb_index::{DocumentBuilder, Key, Position};
+use ebbdb_wal::{Access, LogRecord};
 use std::sync::Arc;
 
 /// The memory that a death takes until the next flush.
@@ -29,56 +29,83 @@ impl BatchState {
         table: &Table,
         valid: ValidDocument,
         order: Order,
-        old: Option<Located<'_>>,
+        old: Option<&Located<'_>>,
     ) -> Result<()> {
         let document = valid.document().as_bytes();
         self.make_room(document.len())?;
         // This checks the caller, and not the table: a damaged store may hold an `_id` twice.
         invariant::check_in_tests(
             || match old {
-                Some(old) => id_key(id_of(old.record.document)) == valid.id_key,
+                Some(old) => id_key(id_of(&old.record.document)) == valid.id_key,
                 None => !matches!(table.locate(&valid.hashed_id(), Seq::LATEST), Ok(Some(_))),
             },
             "a put kills the version that has its _id",
         );
         if let Some(old) = old {
-            self.kill(old);
+            let [before, after] =
+                [&old.record.document, valid.document()].map(|it| table.def.deadline(it));
+            // With a later deadline the old version may linger, since its own comes first.
+            self.kill(old, after <= before);
+            if after < before {
+                self.revoke(table, || valid.id_key.clone());
+            }
         }
         Effect::Put { collection: table.def.id, order, document }.encode(&mut self.record);
-        self.summary.load += document.len() as u64 + Memtable::OVERHEAD_BYTES;
-        self.summary.grows = true;
-        let memtable = table.memtable();
-        let position =
-            memtable.add(valid, order, self.seq(), self.planned.unwrap_or(UnixMillis::MIN));
+        let key_load = table.def.key_memory(valid.document(), &mut self.keys);
+        let load = document.len() as u64 + Memtable::OVERHEAD_BYTES + key_load;
+        self.summary.load += load;
+        self.summary.key_load += key_load;
+        (self.summary.grows, self.summary.written) = (true, Some(table.def.id));
+        let (memtable, written) = (table.memtable(), self.planned.unwrap_or(UnixMillis::MIN));
+        let position = memtable.add(valid, order, self.seq(), written, load);
         self.undo.push(Undo::Added(Arc::clone(memtable), position));
         Ok(())
     }
 
-    pub fn delete(&mut self, table: &Table, version: Located<'_>) -> Result<()> {
+    pub fn delete(&mut self, table: &Table, version: &Located<'_>) -> Result<()> {
         let mut id = DocumentBuilder::new();
-        id.append("_id", id_of(version.record.document));
+        id.append("_id", id_of(&version.record.document));
         let id = id.finish();
         self.make_room(id.as_bytes().len())?;
-        self.kill(version);
+        self.kill(version, true);
+        self.revoke(table, || id_key(id_of(&version.record.document)));
         Effect::Delete { collection: table.def.id, id: id.as_bytes() }.encode(&mut self.record);
         self.summary.load += id.as_bytes().len() as u64;
-        self.summary.deletes = true;
+        self.summary.written = Some(table.def.id);
         Ok(())
     }
 
     /// Marks a version dead where it lies, so that no tombstone has to outlive it.
-    fn kill(&mut self, Located { part, position, record }: Located<'_>) {
+    fn kill(&mut self, &Located { part, position, ref record }: &Located<'_>, is_owed: bool) {
+        let (seq, since) = (self.seq(), self.witnessed);
         self.undo.push(match &part.body {
-            Body::Segment { dead, .. } => {
-                dead.kill(position, record.document.as_bytes().len() as u32, self.seq());
+            Body::Segment { file, dead } => {
+                if is_owed {
+                    file.owed.add(position, since);
+                }
+                dead.kill(position, record.bytes() as u32, seq);
                 Undo::KilledInSegment(Arc::clone(dead))
             }
             Body::Memory(memtable) => {
-                memtable.kill(position, self.seq());
+                if is_owed {
+                    memtable.owe(position, since);
+                    self.summary.ends = true;
+                }
+                memtable.kill(position, seq);
                 Undo::Killed(Arc::clone(memtable), position)
             }
         });
         self.summary.load += DEATH_BYTES;
+    }
+
+    /// Has the earlier versions of a document erased as well, and the log, which has its `_id`.
+    fn revoke(&mut self, table: &Table, id: impl FnOnce() -> Key) {
+        // Without a TTL index no deadline can be extended, so nothing lingers.
+        let id = table.def.expiring().next().map(|_| id());
+        self.summary.load +=
+            id.as_ref().map_or(0, |id| (size_of::<Revocation>() + id.len()) as u64);
+        self.summary.ends = true;
+        self.undo.push(Undo::Revoked(Arc::clone(table.memtable()), id.map(Box::new)));
     }
 
     fn log(&mut self, effect: Effect<'_>, bytes: usize) -> Result<()> {
@@ -109,12 +136,11 @@ impl Batch {
                 Effect::Delete { collection, id } => {
                     let id = ValidDocument::new(RawDocumentBuf::from_bytes(id.to_vec())?)?;
                     let table = self.view.table(collection)?;
-                    // The manifest may have the version as dead already, and then there is nothing
-                    // to kill. But the log still holds its `_id`, so a flush must follow to erase
-                    // that.
-                    self.state.summary.deletes = true;
-                    if let Some(version) = table.locate(&id.hashed_id(), Seq::LATEST)? {
-                        self.state.delete(table, version)?;
+                    match table.locate(&id.hashed_id(), Seq::LATEST)? {
+                        Some(version) => self.state.delete(table, &version)?,
+                        // The manifest has it as dead already, but perhaps not its earlier versions
+                        // as owed.
+                        None => self.state.revoke(table, || id.id_key.clone()),
                     }
                 }
                 Effect::Expire { collection, index, through } => {
@@ -138,7 +164,12 @@ impl Batch {
     ) -> Result<()> {
         let table = self.view.table(collection)?;
         let old = table.locate(&valid.hashed_id(), Seq::LATEST)?;
-        self.state.put(table, valid, order, old)
+        // In recovery the manifest may have the old version as dead already. Nothing then tells whether
+        // this put has brought the deadline forward.
+        if old.is_none() && self.state.planned.is_none() && table.may_have_lingering_versions() {
+            self.state.revoke(table, || valid.id_key.clone());
+        }
+        self.state.put(table, valid, order, old.as_ref())
     }
 
     /// Logs an `Expire`, and marks each part. It costs a search of each part's tree, however many
@@ -166,6 +197,9 @@ impl Batch {
                     mark.before = Position(memtable.len());
                 }
                 part.expiry.add(mark);
+                if part.expiry.since.is_none() && part.as_segment().is_some() {
+                    part.expiry.buried.clone_from(&part.expiry.marks);
+                }
             }
         })
     }
@@ -175,6 +209,11 @@ impl Batch {
             let ends = |index: &IndexDef| def.expiring().all(|(kept, _)| kept.id != index.id);
             for (index, _) in old.expiring().filter(|(index, _)| ends(index)) {
                 self.bury_swept(def.id, index)?;
+            }
+            let lifetimes =
+                |def: &CollectionDef| Vec::from_iter(def.expiring().map(|(it, ttl)| (it.id, ttl)));
+            if lifetimes(&old) != lifetimes(&def) {
+                self.owe_all_dead(def.id)?;
             }
         }
         let entry = def.encode()?;
@@ -187,6 +226,15 @@ impl Batch {
         self.state.log(Effect::Drop { collection }, 0)?;
         self.state.summary.drops = true;
         self.edit_view().remove(collection)
+    }
+
+    /// Under other lifetimes, a lingering version's deadline may come after its document's, or never.
+    fn owe_all_dead(&mut self, collection: CollectionId) -> Result<()> {
+        let table = self.view.table(collection)?;
+        table.parts.iter().for_each(|part| part.owe_all_dead(Seq::LATEST, self.state.witnessed));
+        self.state.summary.ends |=
+            table.memtables().iter().any(|part| part.not_dead().0 < part.len());
+        Ok(())
     }
 
     /// Turns `index`'s marks into deaths, since they mean nothing once the index is gone.
@@ -214,10 +262,17 @@ impl Batch {
                     swept.retain(|&position| !part.is_dead(position, Seq::LATEST));
                     state.summary.expired += swept.len() as u64;
                     for position in swept {
-                        state.kill(Located { part, position, record: part.record(position)? });
+                        state.kill(
+                            &Located {
+                                part,
+                                position,
+                                record: part.record(position, Access::Lookup)?,
+                            },
+                            true,
+                        );
                     }
                 }
-                part.expiry.marks.retain(|mark| mark.index != index.id);
+                part.expiry.forget(index.id);
                 Ok(())
             })
         })?

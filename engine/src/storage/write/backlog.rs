@@ -63,7 +63,7 @@ pub fn deliver(committer: &Committer, from: CollectionId, round: Round<'_>) -> R
     let (mut ids, mut bytes, mut commits) = (Vec::new(), 0, 0);
     for version in reader.undelivered(now)? {
         let document = version?.record.document;
-        ids.push(id_key(id_of(document)));
+        ids.push(id_key(id_of(&document)));
         bytes += document.as_bytes().len() as u64 + Memtable::OVERHEAD_BYTES;
         if bytes < committer.config.tuning.memtable_bytes / 8 {
             continue;

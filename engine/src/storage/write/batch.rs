@@ -12,13 +12,13 @@ use super::delivery::DeliveryIds;
 use crate::Result;
 use crate::storage::catalog::Compile;
 use crate::storage::ids::{CollectionId, Seq};
-use crate::storage::memtable::Memtable;
+use crate::storage::memtable::{Memtable, Revocation};
 use crate::storage::read::{DeadlineTracker, Resume, Snapshot};
 use crate::storage::segment::DeadSet;
 use crate::storage::time::UnixMillis;
 use crate::storage::view::View;
 use crate::storage::witness::Witness;
-use ebbdb_index::{Keys, Position};
+use ebbdb_index::{Key, Keys, Position};
 use ebbdb_wal::LogRecord;
 use std::sync::Arc;
 
@@ -39,6 +39,8 @@ pub struct BatchState {
     pub committed: Seq,
     /// The witnessed time when it is planned. The log does not tell that of a commit which is replayed.
     pub planned: Option<UnixMillis>,
+    /// The witnessed time when it is planned or replayed. What it kills has ended by then.
+    pub witnessed: UnixMillis,
     pub record: LogRecord,
     pub undo: Vec<Undo>,
     pub summary: CommitSummary,
@@ -55,14 +57,19 @@ pub struct BatchState {
 pub struct CommitSummary {
     /// The memory that it ties up until the next flush.
     pub load: u64,
+    /// The part of that which index keys take, and which so needs no room on the disk.
+    pub key_load: u64,
     /// Whether it adds to the store, so that it must not use the reserve.
     pub grows: bool,
-    pub deletes: bool,
+    /// Whether it leaves the log with an owed version or a deleted `_id`.
+    pub ends: bool,
     pub drops: bool,
     /// How many expired versions it kills.
     pub expired: u64,
     /// The collection whose definition it changed last.
     pub redefined: Option<CollectionId>,
+    /// The collection whose documents it changed last.
+    pub written: Option<CollectionId>,
     /// The collection that it created last.
     pub created: Option<CollectionId>,
     /// See [`Batch::require_consensus`].
@@ -73,6 +80,16 @@ pub enum Undo {
     Added(Arc<Memtable>, Position),
     Killed(Arc<Memtable>, Position),
     KilledInSegment(Arc<DeadSet>),
+    /// Nothing has been done yet. If the commit stands, the memtable is told, with the `_id` if earlier
+    /// versions may linger.
+    Revoked(Arc<Memtable>, Option<Box<Key>>),
+}
+
+/// What a commit has given maintenance to do.
+#[derive(Clone, Copy)]
+pub struct Workload {
+    pub collection: CollectionId,
+    pub load: u64,
 }
 
 impl Batch {
@@ -89,6 +106,17 @@ impl Batch {
     /// The size of the log record so far.
     pub fn bytes(&self) -> usize {
         self.state.record.payload().len()
+    }
+
+    /// The size of the log record, and the memory of the keys that it adds. A long write ends its commit
+    /// by this.
+    pub fn weight(&self) -> usize {
+        self.bytes() + self.state.summary.key_load as usize
+    }
+
+    pub(in crate::storage) fn workload(&self) -> Option<Workload> {
+        let CommitSummary { written, load, .. } = self.state.summary;
+        written.map(|collection| Workload { collection, load })
     }
 
     /// The store as this batch has changed it. The snapshot also shows the documents that the batch
@@ -113,7 +141,8 @@ impl Batch {
             self.state.undo_to(steps);
             self.state.record.truncate(bytes);
             // Undone versions stay in memory until the flush.
-            self.state.summary = CommitSummary { load: self.state.summary.load, ..summary };
+            let CommitSummary { load, key_load, .. } = self.state.summary;
+            self.state.summary = CommitSummary { load, key_load, ..summary };
             self.view = view;
         })
     }
@@ -132,9 +161,22 @@ impl BatchState {
     /// Lets everything stand, now that it is in the log.
     pub fn confirm(&mut self) {
         self.committed = self.seq();
+        let (seq, since) = (self.committed, self.witnessed);
         for step in self.undo.drain(..) {
-            if let Undo::Killed(memtable, position) = step {
-                memtable.confirm_death(position, self.committed);
+            match step {
+                Undo::Killed(memtable, position) => {
+                    memtable.confirm_death(position, seq);
+                    memtable
+                        .owed_since(position)
+                        .into_iter()
+                        .for_each(|since| memtable.note_end(since));
+                }
+                Undo::Revoked(memtable, id) => {
+                    memtable.note_end(since);
+                    id.into_iter()
+                        .for_each(|id| memtable.add_revocation(Revocation { id: *id, seq, since }));
+                }
+                Undo::Added(..) | Undo::KilledInSegment(_) => {}
             }
         }
     }
@@ -154,6 +196,7 @@ impl BatchState {
                 Undo::Added(memtable, position) => memtable.retract(position, self.committed),
                 Undo::Killed(memtable, position) => memtable.revive(position),
                 Undo::KilledInSegment(dead) => dead.revive(),
+                Undo::Revoked(..) => {}
             }
         }
     }

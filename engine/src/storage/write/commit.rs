@@ -21,7 +21,7 @@ use crate::storage::config::{Config, Durability};
 use crate::storage::counters::Counters;
 use crate::storage::health::Health;
 use crate::storage::signal::Signal;
-use crate::storage::store_files::{HaltGuard, StoreFiles};
+use crate::storage::store_files::{HaltGuard, Holder, StoreFiles};
 use crate::storage::tuning::Pause;
 use crate::storage::view::{PendingCommit, Timeline, View};
 use ebbdb_wal::LogPosition;
@@ -177,6 +177,7 @@ impl Committer {
     ) -> Result<()> {
         let _halt = self.files.halt_guard();
         let CommitSummary { drops, expired, .. } = batch.state.summary;
+        let now = batch.state.witnessed;
         let view = self.log_batch(&mut writer, batch)?;
         let (seq, logged_to) = (writer.seq, writer.logged_to);
         if self.timeline.is_current(&view) {
@@ -193,6 +194,9 @@ impl Committer {
             self.timeline.replace(Arc::unwrap_or_clone(view), seq);
             if drops {
                 self.files.live().note_stale_manifest();
+                logged_to
+                    .iter()
+                    .for_each(|end| self.files.live().note_unerased(Holder::Log(end.file), now));
             }
         }
         self.counters.expired_and_gone.add(expired);
@@ -219,11 +223,15 @@ impl Committer {
 
     fn append(&self, state: &mut BatchState, writer: &Writer) -> Result<LogPosition> {
         let (log, sync_follows) = (self.files.log()?, self.config.durability == Durability::Sync);
-        let CommitSummary { load, grows, .. } = state.summary;
+        let CommitSummary { load, key_load, grows, .. } = state.summary;
         let append =
             || log.append(&mut state.record, sync_follows).map_err(|e| self.files.dir().explain(e));
         if grows {
-            self.files.reserve().with_reserve_kept(writer.unflushed.committed, load, append)
+            self.files.reserve().with_reserve_kept(
+                writer.unflushed.committed,
+                load - key_load,
+                append,
+            )
         } else {
             self.files.reserve().lend(append)
         }
@@ -287,6 +295,10 @@ impl Committer {
     /// The memory that the memtables take, frozen ones aside. It waits for nothing.
     pub fn load(&self) -> u64 {
         self.load.load(Relaxed)
+    }
+
+    pub fn is_open_for_writing(&self) -> bool {
+        self.health.check_open().and_then(|()| self.files.check_writable()).is_ok()
     }
 
     /// Is woken when the memtables become full.

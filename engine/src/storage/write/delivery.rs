@@ -66,9 +66,9 @@ impl Batch {
         };
         for id in ids {
             if let Some(at) = reader.table.locate(&HashedKey::new(id), Seq::LATEST)?
-                && matches!(reader.fate(at.part, at.position, at.record), Fate::Due)
+                && matches!(reader.fate(at.part, at.position, at.borrowed().record), Fate::Due(_))
             {
-                self.remove_expired(reader, at)?;
+                self.remove_expired(reader, &at)?;
             }
         }
         Ok(())
@@ -81,27 +81,29 @@ impl Batch {
         else {
             return Ok(());
         };
-        reader.undelivered(now)?.try_for_each(|at| self.remove_expired(reader, at?))
+        reader.undelivered(now)?.try_for_each(|at| self.remove_expired(reader, &at?))
     }
 
     /// Deletes a version that has expired. If the collection has `expireInto`, it is delivered.
-    pub(super) fn remove_expired(&mut self, reader: Reader<'_>, at: Located<'_>) -> Result<()> {
+    pub(super) fn remove_expired(&mut self, reader: Reader<'_>, at: &Located<'_>) -> Result<()> {
         self.copy_expired(reader.def(), at)?;
         self.state.delete(reader.table, at)
     }
 
     /// Counts an expired version that this commit is about to kill, and puts its copy in the queue
     /// if there is one.
-    pub(super) fn copy_expired(&mut self, def: &CollectionDef, at: Located<'_>) -> Result<()> {
+    pub(super) fn copy_expired(&mut self, def: &CollectionDef, at: &Located<'_>) -> Result<()> {
         self.state.summary.expired += 1;
         let Some(target) = &def.expire_into else { return Ok(()) };
         // One that is swept expired before the collection had the option.
-        let Some(deadline) = at.part.deadline(def, at.position, at.record) else { return Ok(()) };
+        let Some(deadline) = at.part.deadline(def, at.position, &at.record.document) else {
+            return Ok(());
+        };
         let target = match self.collection(target) {
             Some(target) => target,
             None => self.create_collection(target.clone(), Document::new())?,
         };
-        let original = at.record.document;
+        let original = &*at.record.document;
         match self.insert_copy(target.id, deadline, original, None) {
             // The queue refuses this copy, and would refuse it at every later try, which would hold
             // up all deliveries behind it. So a stub goes in its place. The exception is a refusal

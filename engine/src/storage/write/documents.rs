@@ -4,7 +4,7 @@ use super::batch::Batch;
 use crate::Result;
 use crate::storage::catalog::{BuildState, IndexDef};
 use crate::storage::ids::{CollectionId, IndexId, Order, Seq};
-use crate::storage::read::{Fate, Found, Reader, Scan, Snapshot};
+use crate::storage::read::{Found, Reader, Snapshot};
 use crate::storage::valid_document::{ValidDocument, id_key};
 use crate::storage::view::{Located, Part, Table};
 use ebbdb_index::{Direction, KeyRange, Keys, Value};
@@ -53,14 +53,20 @@ impl Batch {
         let reader = reader(&snapshot, collection)?;
         let old =
             if is_new { None } else { reader.table.locate(&valid.hashed_id(), Seq::LATEST)? };
-        if old.is_some_and(|old| reader.live(old).is_some()) {
+        if old.as_ref().is_some_and(|old| reader.live(old.borrowed()).is_some()) {
             let def = reader.def();
             return Err(def.indexes[0].duplicate(&def.namespace, valid.document(), &valid.id_key));
         }
         self.attempt(|batch| {
-            old.map_or(Ok(()), |old| batch.copy_expired(reader.def(), old))?;
-            // An expired `old` dies with this commit, so an earlier clock cannot bring it back.
-            batch.write(reader, valid, old)
+            let Some(old) = &old else { return batch.write(reader, valid, None) };
+            // It dies with this commit, so an earlier clock cannot bring it back. If only a clock in
+            // doubt hides it, no deadline will see to its erasure soon, so it is deleted.
+            if reader.def().deadline(&old.record.document) > batch.witnessed() {
+                batch.remove_expired(reader, old)?;
+                return batch.write(reader, valid, None);
+            }
+            batch.copy_expired(reader.def(), old)?;
+            batch.write(reader, valid, Some(old))
         })
     }
 
@@ -70,21 +76,21 @@ impl Batch {
     pub fn replace(
         &mut self,
         reader: Reader<'_>,
-        old: Found<'_>,
+        old: &Found<'_>,
         valid: ValidDocument,
     ) -> Result<()> {
         if self.revokes_by_clock(reader.def(), &valid) {
             return self.replace_and_end(reader, old, valid);
         }
         if is_constrained(reader.table, &valid) {
-            return self.attempt(|batch| batch.write(reader, valid, Some(old.located())));
+            return self.attempt(|batch| batch.write(reader, valid, Some(&old.located())));
         }
-        self.state.put(reader.table, valid, Order::default(), Some(old.located()))
+        self.state.put(reader.table, valid, Order::default(), Some(&old.located()))
     }
 
     /// Deletes `old`, which was found as for [`Batch::replace`].
-    pub fn remove(&mut self, reader: Reader<'_>, old: Found<'_>) -> Result<()> {
-        self.state.delete(reader.table, old.located())
+    pub fn remove(&mut self, reader: Reader<'_>, old: &Found<'_>) -> Result<()> {
+        self.state.delete(reader.table, &old.located())
     }
 
     /// Deletes the live document with this `_id`, and says whether there was one.
@@ -92,7 +98,7 @@ impl Batch {
         let snapshot = self.snapshot();
         let reader = reader(&snapshot, collection)?;
         let Some(old) = reader.get(&id_key(id))? else { return Ok(false) };
-        self.remove(reader, old).map(|()| true)
+        self.remove(reader, &old).map(|()| true)
     }
 
     /// Stores a version in the place of `old`, if its keys allow that.
@@ -100,7 +106,7 @@ impl Batch {
         &mut self,
         reader: Reader<'_>,
         valid: ValidDocument,
-        old: Option<Located<'_>>,
+        old: Option<&Located<'_>>,
     ) -> Result<()> {
         let (table, def) = (reader.table, reader.def());
         let mut keys = std::mem::take(&mut self.state.keys);
@@ -131,29 +137,18 @@ impl Batch {
         index: &IndexDef,
         keys: &Keys,
         valid: &ValidDocument,
-        own: Option<Located<'_>>,
+        own: Option<&Located<'_>>,
     ) -> Result<()> {
         for key in keys.iter() {
-            let range = KeyRange::prefix(key);
-            let mut holders = Scan::of_key(reader, index.id, &range)?;
-            while let Some(hit) = holders.next_entry()? {
-                if own.is_some_and(|own| own.part.is(hit.part) && own.position == hit.position) {
-                    continue;
+            reader.each_holder(index, key, own.map(|own| (own.part, own.position)), |holder| {
+                if reader.live(holder.borrowed()).is_some() {
+                    return Err(index.duplicate(&reader.def().namespace, valid.document(), key));
                 }
-                match reader.fate(hit.part, hit.position, hit.record) {
-                    Fate::Live(_) => {
-                        return Err(index.duplicate(
-                            &reader.def().namespace,
-                            valid.document(),
-                            key,
-                        ));
-                    }
-                    // The key is free only because its holder has expired, so this commit also
-                    // deletes the holder. Otherwise a crash and an earlier clock would leave two
-                    // live documents with the key.
-                    Fate::Due | Fate::Swept => self.remove_expired(reader, hit.located())?,
-                }
-            }
+                // The key is free only because its holder has expired, so this commit also deletes the
+                // holder. Otherwise a crash and an earlier clock would leave two live documents with
+                // the key.
+                self.remove_expired(reader, &holder).map(|()| true)
+            })?;
         }
         Ok(())
     }
@@ -175,11 +170,11 @@ impl Batch {
         let mut oldest =
             reader.scan(IndexId::NATURAL, &everything, Direction::Ascending, after.as_ref())?;
         while !fits(documents, bytes)
-            && let Some(hit) = oldest.next_entry()?
+            && let Some(found) = oldest.next()?
         {
-            self.state.delete(table, hit.located())?;
+            self.state.delete(table, &found.located())?;
             documents -= 1;
-            bytes = bytes.saturating_sub(hit.record.document.as_bytes().len() as u64);
+            bytes = bytes.saturating_sub(found.document.as_bytes().len() as u64);
         }
         self.state.evicted = oldest.resume()?.map(|at| (id, at));
         Ok(())

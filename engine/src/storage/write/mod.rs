@@ -29,7 +29,7 @@ mod revocation;
 pub mod transaction;
 mod writer;
 
-pub use batch::Batch;
+pub use batch::{Batch, Workload};
 pub use commit::{Caller, Committer};
 pub use delivery::WRAPPER_BYTES;
 pub use effect::Effect;

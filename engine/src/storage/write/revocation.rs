@@ -24,12 +24,12 @@ impl Batch {
 
     /// Makes the expiry of `found` final if the clock hides it. `reader` is of
     /// [`Batch::snapshot_with_hidden`]. If that fails, the batch is as it was.
-    pub fn end_if_hidden(&mut self, reader: Reader<'_>, found: Found<'_>) -> Result<()> {
-        if reader.def().deadline(found.document) > self.now() {
+    pub fn end_if_hidden(&mut self, reader: Reader<'_>, found: &Found<'_>) -> Result<()> {
+        if reader.def().deadline(&found.document) > self.now() {
             return Ok(());
         }
         self.witness.note_revocation(&reader.def().namespace);
-        self.attempt(|batch| batch.remove_expired(reader, found.located()))
+        self.attempt(|batch| batch.remove_expired(reader, &found.located()))
     }
 
     /// Whether an update to `valid` is a revocation by the time of a clock in doubt.
@@ -49,16 +49,16 @@ impl Batch {
     pub(super) fn replace_and_end(
         &mut self,
         reader: Reader<'_>,
-        old: Found<'_>,
+        old: &Found<'_>,
         valid: ValidDocument,
     ) -> Result<()> {
         let id = valid.id_key.clone();
         self.attempt(|batch| {
-            batch.write(reader, valid, Some(old.located()))?;
+            batch.write(reader, valid, Some(&old.located()))?;
             let Some(written) = reader.table.locate(&HashedKey::new(&id), Seq::LATEST)? else {
                 invariant::broken("a batch finds what it has just written")
             };
-            batch.remove_expired(reader, written)
+            batch.remove_expired(reader, &written)
         })
     }
 

@@ -35,7 +35,7 @@ pub struct Unflushed {
     /// The part of that which was committed, and so needs room on disk when it is flushed.
     pub committed: u64,
     pub first_write: Option<UnixMillis>,
-    /// Since when it has held bytes of deleted documents or dropped collections. No memtable has a
+    /// Since when it has held an owed version, a deleted `_id` or a dropped collection. No memtable has a
     /// deadline for those, so this is what brings about the flush that erases them.
     pub deleted_since: Option<UnixMillis>,
 }
@@ -59,7 +59,8 @@ impl Writer {
     /// Starts the next commit. It must come back through [`Writer::keep`] or [`Writer::undo`].
     pub(super) fn begin(&mut self, view: Arc<View>, now: UnixMillis) -> Batch {
         let mut state = self.spare.take().unwrap_or_default();
-        (state.committed, state.planned) = (self.seq, Some(self.witness.confirm(now)));
+        state.witnessed = self.witness.confirm(now);
+        (state.committed, state.planned) = (self.seq, Some(state.witnessed));
         state.is_replicated = self.is_replicated;
         let (witness, compile) = (Arc::clone(&self.witness), self.compile);
         Batch { view, now, witness, tracker: None, compile, state }
@@ -67,18 +68,19 @@ impl Writer {
 
     /// Makes `batch` the last commit, now that it is in the log, and gives its view.
     pub(super) fn keep(&mut self, mut batch: Batch) -> Arc<View> {
-        let CommitSummary { load, grows, deletes, drops, redefined, .. } = batch.state.summary;
+        let CommitSummary { load, key_load, grows, ends, drops, redefined, .. } =
+            batch.state.summary;
         batch.state.confirm();
         self.seq = batch.state.committed;
         if grows || redefined.is_some() {
             self.witness.note_new_deadlines();
         }
         let (now, unflushed) = (self.witness.confirm(batch.now), &mut self.unflushed);
-        unflushed.committed += load;
+        unflushed.committed += load - key_load;
         let first_write = *unflushed.first_write.get_or_insert(now);
         if drops {
             unflushed.deleted_since = Some(first_write);
-        } else if deletes {
+        } else if ends {
             unflushed.deleted_since.get_or_insert(now);
         }
         // Nothing is left to undo.

@@ -1,9 +1,10 @@
-//! Whether expired versions leave the files in time, found by searching them for markers.
+//! Whether versions that have ended leave the files in time, found by searching those for markers.
 //!
-//! A file may hold a version that is live, or dead and not yet due. Any other is *owed*: it has
-//! expired, its collection is dropped, or its commit failed or was lost. The clock jumps, so the
-//! allowance is counted from the first sweep that finds a version owed, less the one tick by which
-//! a running sweeper could have come late.
+//! Every byte of every file is searched, and every record that can be unpacked, live or not. A file may
+//! hold a version that is live, or that lingers and is not yet due. Any other is *owed*: it has expired or
+//! was deleted or overwritten, its collection is dropped, or its commit failed or was lost. The clock
+//! jumps, so the allowance is counted from the first sweep that finds a version owed, less the one tick by
+//! which a running sweeper could have come late.
 
 use crate::at;
 use crate::disk::SimDisk;
@@ -19,10 +20,17 @@ use std::time::Duration;
 #[derive(Default)]
 pub struct Erasure(BTreeMap<u32, i64>);
 
+impl Erasure {
+    /// For markers that are about to be written again.
+    pub fn begin_anew(&mut self, markers: &[u32]) {
+        self.0.retain(|marker, _| !markers.contains(marker));
+    }
+}
+
 fn markers_on(disk: &SimDisk) -> BTreeSet<u32> {
     let mut markers = BTreeSet::new();
     for name in disk.names().iter().filter(|name| *name != "reserve") {
-        markers.extend(markers_in(&disk.contents(name)));
+        markers.extend(disk.decoded(name).iter().flat_map(|bytes| markers_in(bytes)));
     }
     markers
 }
@@ -30,15 +38,12 @@ fn markers_on(disk: &SimDisk) -> BTreeSet<u32> {
 fn owed(mut markers: BTreeSet<u32>, state: &State) -> BTreeSet<u32> {
     // A copy in the queue has no deadline.
     let copies = state.delivered().cloned().chain(state.pending()).map(|copy| copy.version);
-    for version in copies.chain(state.consumed.iter().cloned()) {
-        markers.remove(&version.marker);
-    }
-    for table in state.tables.values() {
-        for version in table.documents.iter().chain(&table.dead) {
-            if !table.is_due(version, state.final_through()) {
-                markers.remove(&version.marker);
-            }
-        }
+    let undue = state.tables.values().flat_map(|table| {
+        let versions = table.documents.iter().chain(&table.lingering);
+        versions.filter(|version| !table.is_due(version, state.final_through())).cloned()
+    });
+    for marker in copies.chain(undue).flat_map(|version| version.markers()) {
+        markers.remove(&marker);
     }
     markers
 }
@@ -64,10 +69,7 @@ impl World {
 
     /// For the moment after `compact`, when only what is live may be left.
     pub fn check_all_erased(&mut self) {
-        self.commit(|state| {
-            state.tables.values_mut().for_each(|table| table.dead.clear());
-            state.consumed.clear();
-        });
+        self.commit(|state| state.tables.values_mut().for_each(|table| table.lingering.clear()));
         let left = owed(markers_on(&self.disk), self.state());
         assert!(left.is_empty(), "compaction has left the versions {left:?}");
     }
@@ -77,11 +79,16 @@ impl World {
     pub(super) fn check_erasure_after_recovery(&mut self) {
         let markers = markers_on(&self.disk);
         for table in self.history.current.tables.values_mut() {
-            table.dead.sort_by_key(|dead| (dead.marker, dead.until));
-            table.dead.dedup_by(|a, b| a.raw() == b.raw());
-            table.dead.retain(|dead| markers.contains(&dead.marker));
+            table.lingering.sort_by_key(|dead| (dead.marker, dead.until));
+            table.lingering.dedup_by(|a, b| a.raw() == b.raw());
+            table.lingering.retain(|dead| markers.contains(&dead.marker));
         }
-        self.history.current.consumed.retain(|version| markers.contains(&version.marker));
+        // Or a search that saw nothing at all would pass.
+        let mut live = self.state().tables.values().flat_map(|table| table.live(self.state().now));
+        assert!(
+            live.all(|it| it.markers().iter().all(|it| markers.contains(it))),
+            "a marker is not found"
+        );
         let owed = owed(markers, self.state());
         if owed.is_empty() {
             return;

@@ -1,6 +1,7 @@
 //! The one shape of document that the simulation writes.
 
 use crate::at;
+use bson::raw::CString;
 use bson::{RawArrayBuf, RawBson, RawDocumentBuf, rawdoc};
 use std::ops::Deref;
 use std::sync::Arc;
@@ -17,6 +18,9 @@ pub struct Fields {
     pub id: i32,
     /// Spelled out in the document, so that files can be searched for it.
     pub marker: u32,
+    /// Documents that were first written together have these markers in common, one as a value and one
+    /// as the name of a field. So segments store each once, and blank it with its last user.
+    pub shared_markers: [u32; 2],
     /// No date is stored as null, and two as an array.
     pub seen: [Option<i64>; 2],
     pub until: Option<i64>,
@@ -32,8 +36,21 @@ pub struct Version(Arc<(Fields, RawDocumentBuf)>);
 
 impl Fields {
     pub fn marker_text(&self) -> String {
-        format!("{MARKER_PREFIX}{:0MARKER_DIGITS$}>>", self.marker)
+        text_of(self.marker)
     }
+
+    /// The shared markers of a document whose first version has `marker`.
+    pub fn shared_markers_for(marker: u32) -> [u32; 2] {
+        [5_000_000 + marker / 4, 7_000_000 + marker / 8]
+    }
+
+    pub fn markers(&self) -> [u32; 3] {
+        [self.marker, self.shared_markers[0], self.shared_markers[1]]
+    }
+}
+
+fn text_of(marker: u32) -> String {
+    format!("{MARKER_PREFIX}{marker:0MARKER_DIGITS$}>>")
 }
 
 impl Version {
@@ -43,7 +60,8 @@ impl Version {
             [only, None] => date(only),
             both => RawArrayBuf::from_iter(both.map(date)).into(),
         };
-        let raw = rawdoc! {
+        let [value, name] = fields.shared_markers.map(text_of);
+        let mut raw = rawdoc! {
             "_id": fields.id,
             "marker": fields.marker_text(),
             "seen": seen,
@@ -53,6 +71,7 @@ impl Version {
             "tags": [fields.tags[0], fields.tags[1]],
             "padding": "x".repeat(fields.padding),
         };
+        raw.append(CString::try_from(name).expect("a marker has no NUL"), value);
         Self(Arc::new((fields, raw)))
     }
 

@@ -66,9 +66,12 @@ impl Index {
         !self.partial || document.group >= FIRST_PARTIAL_GROUP
     }
 
+    pub fn lifetime_in_force(&self) -> Option<i32> {
+        self.ttl_secs.filter(|_| self.is_ready() || (self.background && !self.unique))
+    }
+
     pub fn deadline(&self, document: &Fields) -> Option<i64> {
-        let in_force = self.is_ready() || (self.background && !self.unique);
-        let ttl_secs = self.ttl_secs.filter(|_| in_force && self.covers(document))?;
+        let ttl_secs = self.lifetime_in_force().filter(|_| self.covers(document))?;
         let date = match self.field {
             Field::Seen => document.seen.into_iter().flatten().min(),
             _ => document.until,

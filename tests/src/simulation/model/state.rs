@@ -15,8 +15,6 @@ pub struct State {
     pub witnessed: Option<i64>,
     /// What the collections that are gone have delivered. See [`State::delivered`].
     queue: Vec<Delivery>,
-    /// What was taken from the queue. Files may hold it until they are compacted.
-    pub consumed: Vec<Version>,
     tables_made: u64,
 }
 
@@ -74,8 +72,8 @@ impl State {
 
     /// Empties the queue of what is certain to be in it.
     pub fn consume(&mut self) {
-        let sent = self.tables.values_mut().flat_map(|table| table.sent.drain(..));
-        self.consumed.extend(self.queue.drain(..).chain(sent).map(|delivery| delivery.version));
+        self.tables.values_mut().for_each(|table| table.sent.clear());
+        self.queue.clear();
     }
 
     /// Drops a collection, which first delivers what is due in it.

@@ -10,8 +10,8 @@ pub struct Table {
     pub indexes: Vec<Index>,
     /// In the order of insertion. One that is due stays until its expiry must be in the log.
     pub documents: Vec<Version>,
-    /// Deleted and overwritten versions, which files may hold until they expire.
-    pub dead: Vec<Version>,
+    /// The versions whose deadline was extended. Files may hold one until it is due or its document ends.
+    pub lingering: Vec<Version>,
     /// Whether it has `expireInto`.
     pub delivers: bool,
     /// What must have been delivered, until the state takes it over.
@@ -74,7 +74,8 @@ impl Table {
     pub fn expire(&mut self, now: i64) {
         self.sent.extend(self.pending(now).collect::<Vec<_>>());
         self.documents = self.live(now).cloned().collect();
-        self.dead = self.dead.iter().filter(|dead| !self.is_due(dead, now)).cloned().collect();
+        self.lingering =
+            self.lingering.iter().filter(|old| !self.is_due(old, now)).cloned().collect();
     }
 
     /// Adds, changes or drops an index. What has expired stays so.
@@ -83,7 +84,12 @@ impl Table {
         if !(is_abandoned && self.delivers) {
             self.expire(now);
         }
-        self.indexes.retain(|index| index.field != field);
+        let old = self.indexes.extract_if(.., |index| index.field == field).next();
+        if old.and_then(|old| old.lifetime_in_force())
+            != index.and_then(|new| new.lifetime_in_force())
+        {
+            self.lingering.clear();
+        }
         self.indexes.extend(index);
     }
 
@@ -108,7 +114,15 @@ impl Table {
         let old = self.documents.iter().find(|old| old.id == new.id);
         self.sent.extend(old.and_then(|old| self.delivery(old, now)));
         match self.documents.iter_mut().find(|old| old.id == new.id) {
-            Some(old) => self.dead.push(std::mem::replace(old, new.clone())),
+            Some(old) => {
+                let old = std::mem::replace(old, new.clone());
+                let [before, after] = [&old, new].map(|it| self.deadline(it).unwrap_or(i64::MAX));
+                if after < before || before <= now {
+                    self.lingering.retain(|earlier| earlier.id != new.id);
+                } else if after > before {
+                    self.lingering.push(old);
+                }
+            }
             None => {
                 while !self.documents.is_empty() && !self.has_room_for(new) {
                     self.remove(self.documents[0].id);
@@ -129,7 +143,8 @@ impl Table {
     }
 
     pub fn remove(&mut self, id: i32) {
-        self.dead.extend(self.documents.extract_if(.., |document| document.id == id));
+        self.documents.retain(|document| document.id != id);
+        self.lingering.retain(|earlier| earlier.id != id);
     }
 
     pub fn has_room_for(&self, new: &Version) -> bool {

@@ -44,6 +44,14 @@ impl World {
         succeeded(self.call(Store::compact_once));
     }
 
+    /// Lets so much time pass that the next round erases whatever is owed.
+    pub fn erase_when_due(&mut self) {
+        if self.process.depth == 0 {
+            self.set_time(self.time + self.erasure_allowance());
+        }
+        self.compactor_round();
+    }
+
     /// Whatever step it interrupts, it must find every file in its place.
     pub fn check_directory(&mut self) {
         succeeded(self.call(Store::check_directory));
@@ -54,8 +62,14 @@ impl World {
     }
 
     pub fn sweep(&mut self) {
+        // A long read holds up no erasure, unless the disk refuses to remove what it has mapped.
+        if self.disk.refuses_to_remove_mapped_files() {
+            self.end_long_read();
+        }
         if self.runs_undisturbed(Store::sweep) {
-            self.check_swept_files();
+            if self.process.long_read.is_none() {
+                self.check_swept_files();
+            }
             self.check_erasure();
         }
     }
@@ -70,6 +84,7 @@ impl World {
     }
 
     pub fn compact(&mut self) {
+        self.end_long_read();
         if self.runs_undisturbed(Store::compact) {
             self.check_swept_files();
             self.check_all_erased();

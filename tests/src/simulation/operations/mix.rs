@@ -72,6 +72,7 @@ impl Mix {
                 small_segment_bytes: rng.pick(&[256, 512, 4 << 10]),
                 max_segment_bytes: rng.pick(&[4 << 10, 64 << 10]),
                 segments_per_collection: rng.pick(&[2, 4, 8]),
+                block_bytes: rng.pick(&[16, 64, 64, 512]),
                 id_map_bytes: rng.pick(&[64, 192, 4 << 10]),
                 ..Tuning::TINY
             },

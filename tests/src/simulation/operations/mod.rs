@@ -9,6 +9,7 @@ mod catalog;
 mod deliveries;
 mod faults;
 mod jumps;
+mod long_reads;
 mod maintenance;
 mod mix;
 mod reads;
@@ -16,6 +17,7 @@ mod time;
 mod writes;
 
 pub use jumps::Jump;
+pub use long_reads::LongRead;
 pub use mix::Mix;
 pub use reads::OpenCursor;
 
@@ -64,6 +66,8 @@ pub const OPERATIONS: &[Operation] = &[
     row("query", 20, NOTHING, World::query),
     row("read everything", 5, NOTHING, |world| world.check_contents()),
     row("use a cursor", 30, NOTHING, World::use_cursor),
+    row("read for long", 15, NOTHING, World::read_for_long),
+    row("link a segment", 2, NOTHING, World::link_segment),
     row("build a TTL index", 12, BOTH, World::build_ttl_index),
     row("build another index", 12, BOTH, World::build_other_index),
     row("drop an index", 8, NOTHING, World::drop_index),
@@ -87,6 +91,7 @@ pub const OPERATIONS: &[Operation] = &[
     row("sync", 8, NOTHING, World::sync),
     row("flush", 25, FLUSHER, World::flush),
     row("compactor round", 20, COMPACTOR, World::compactor_round),
+    row("erase when due", 20, COMPACTOR, World::erase_when_due),
     row("map ids", 25, ID_MAPPER, World::map_ids),
     row("sweep", 12, ALL, World::sweep),
     row("wait for erasure", 3, ALL, World::wait_for_erasure),
@@ -147,7 +152,9 @@ impl World {
             let held = if self.rng.one_in(2) { FLUSHER } else { COMPACTOR };
             self.process.busy = Busy { mapping_ids: outer.mapping_ids, ..held };
         }
-        if pause == Pause::Published && self.rng.one_in(8) {
+        if matches!(pause, Pause::Published | Pause::Prepared | Pause::Blanking)
+            && self.rng.one_in(8)
+        {
             self.plan_crash_in_checkpoint();
         }
         self.process.depth += 1;

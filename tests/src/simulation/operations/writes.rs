@@ -118,12 +118,15 @@ impl World {
 
     fn new_fields(&mut self) -> Fields {
         self.last_marker += 1;
+        let shared_markers = Fields::shared_markers_for(self.last_marker);
+        self.process.erasure.begin_anew(&shared_markers);
         let [owner, tags @ ..] = self.any_keys();
         let [seen, also_seen, until] = [(); 3].map(|()| self.any_date());
         let most_padding = self.rng.pick(&[1, 1, 100, 700]);
         Fields {
             id: self.any_id(),
             marker: self.last_marker,
+            shared_markers,
             seen: [(!self.rng.one_in(5)).then_some(seen), self.rng.one_in(8).then_some(also_seen)],
             until: self.rng.one_in(2).then_some(until),
             group: self.any_group(),

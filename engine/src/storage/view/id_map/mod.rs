@@ -12,7 +12,7 @@ pub use table::{IdMap, SegmentSlot};
 use super::Part;
 use crate::storage::ids::IndexId;
 use crate::storage::invariant;
-use crate::storage::record::HashedKey;
+use crate::storage::record::{HashedKey, IdHash};
 use crate::storage::segment::segments_that_may_hold;
 use std::sync::Arc;
 
@@ -61,7 +61,7 @@ impl IdMapView {
     /// Sets `held` for each of `sought` that a segment with a slot may hold.
     pub fn note_held(&self, sought: &[HashedKey<'_>], held: &mut [bool]) {
         for (sought, held) in sought.chunks(64).zip(held.chunks_mut(64)) {
-            self.id_map.warm(sought.iter().map(|sought| sought.probe.hash()));
+            self.id_map.warm(sought.iter().map(|sought| IdHash::of(&sought.probe)));
             for (sought, held) in sought.iter().zip(held) {
                 *held |= self.mapped(sought).is_none_or(|mut places| places.next().is_some());
             }
@@ -70,7 +70,7 @@ impl IdMapView {
 
     #[inline]
     fn mapped(&self, sought: &HashedKey<'_>) -> Option<impl Iterator<Item = u32>> {
-        let slots = self.id_map.slots(sought.probe.hash())?;
+        let slots = self.id_map.slots(IdHash::of(&sought.probe))?;
         Some(slots.filter_map(|slot| self.by_slot[usize::from(slot)]))
     }
 }

@@ -4,6 +4,7 @@
 //! one thread at a time adds. When a segment goes, its entries stay until their room is needed,
 //! so that expiry still costs nothing for each document.
 
+use crate::storage::record::IdHash;
 use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
@@ -105,16 +106,16 @@ impl IdMap {
 
     /// The slots that may have the key with this hash, or `None` if any may.
     #[inline]
-    pub fn slots(&self, hash: u64) -> Option<impl Iterator<Item = u8>> {
+    pub fn slots(&self, hash: IdHash) -> Option<impl Iterator<Item = u8>> {
         let bucket = self.bucket(hash);
         let entries = bucket.entries.iter().map(|entry| entry.load(Relaxed).to_le_bytes());
-        let matching = entries.filter(move |&[_, bits]| bits == hash as u8);
+        let matching = entries.filter(move |&[_, bits]| bits == hash.0 as u8);
         (bucket.overflowed.load(Relaxed) == 0).then_some(matching.map(|[slot, _]| slot))
     }
 
     /// Fetches the buckets of these hashes together.
     #[inline]
-    pub fn warm(&self, hashes: impl Iterator<Item = u64>) {
+    pub fn warm(&self, hashes: impl Iterator<Item = IdHash>) {
         std::hint::black_box(
             hashes.fold(0, |sum, h| sum ^ self.bucket(h).overflowed.load(Relaxed)),
         );
@@ -122,11 +123,11 @@ impl IdMap {
 
     /// Gives the keys with these hashes a slot, if there is room. Publishing a view with the slot
     /// is what shows them to readers.
-    pub fn add(self: &Arc<Self>, mut hashes: Vec<u64>) -> Option<SegmentSlot> {
+    pub fn add(self: &Arc<Self>, mut hashes: Vec<IdHash>) -> Option<SegmentSlot> {
         let keys = hashes.len() as u64;
         let slot = self.has_room(keys).then(|| self.take_slot(keys))??;
         // In the order of the buckets, which spares most walks of the page tables.
-        hashes.sort_unstable_by_key(|hash| hash >> 52);
+        hashes.sort_unstable_by_key(|hash| hash.0 >> 20);
         let mut overflowed = 0;
         for group in hashes.chunks(64) {
             self.warm(group.iter().copied());
@@ -134,7 +135,7 @@ impl IdMap {
                 let bucket = self.bucket(hash);
                 match bucket.entries.iter().find(|entry| entry.load(Relaxed) == FREE) {
                     Some(free) => {
-                        free.store(u16::from_le_bytes([slot.number, hash as u8]), Relaxed)
+                        free.store(u16::from_le_bytes([slot.number, hash.0 as u8]), Relaxed)
                     }
                     None => overflowed += usize::from(bucket.overflowed.swap(1, Relaxed) == 0),
                 }
@@ -170,8 +171,8 @@ impl IdMap {
     }
 
     #[inline]
-    fn bucket(&self, hash: u64) -> &Bucket {
-        &self.buckets[(((hash >> 32) * self.buckets.len() as u64) >> 32) as usize]
+    fn bucket(&self, hash: IdHash) -> &Bucket {
+        &self.buckets[((u64::from(hash.0 >> 8) * self.buckets.len() as u64) >> 24) as usize]
     }
 }
 
@@ -180,11 +181,11 @@ mod tests {
     use super::*;
     use ebbdb_index::Probe;
 
-    fn hashes(keys: std::ops::Range<u32>) -> Vec<u64> {
-        keys.map(|key| Probe::new(&key.to_le_bytes()).hash()).collect()
+    fn hashes(keys: std::ops::Range<u32>) -> Vec<IdHash> {
+        keys.map(|key| IdHash::of(&Probe::new(&key.to_le_bytes()))).collect()
     }
 
-    fn leads_to(slot: &SegmentSlot, hash: u64) -> bool {
+    fn leads_to(slot: &SegmentSlot, hash: IdHash) -> bool {
         slot.id_map.slots(hash).is_none_or(|mut slots| slots.any(|other| other == slot.number))
     }
 
@@ -211,8 +212,8 @@ mod tests {
     #[test]
     fn one_key_in_more_lanes_than_a_bucket_holds_is_found_in_all() {
         let id_map = Arc::new(IdMap::of_bytes(IdMap::bytes_for(1_000)));
-        let slots: Vec<_> = (0..255).map(|_| id_map.add(vec![7]).unwrap()).collect();
-        assert!(slots.iter().all(|slot| leads_to(slot, 7)));
-        assert!(id_map.add(vec![8]).is_none(), "there is no 256th slot");
+        let slots: Vec<_> = (0..255).map(|_| id_map.add(vec![IdHash(7)]).unwrap()).collect();
+        assert!(slots.iter().all(|slot| leads_to(slot, IdHash(7))));
+        assert!(id_map.add(vec![IdHash(8)]).is_none(), "there is no 256th slot");
     }
 }

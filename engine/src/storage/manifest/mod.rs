@@ -3,33 +3,46 @@
 //! Its catalog is the one at the start of that log, since replay repeats every later change. Its
 //! dead sets and marks may be newer, because killing or expiring a version twice does no harm.
 
-use super::bitmap::Bitmap;
+mod entry;
+
+pub use entry::SegmentEntry;
+
 use super::catalog::{CollectionDef, Compile};
 use super::files::{Decoder, Directory, Encoder};
-use super::ids::{IndexId, SegmentId};
+use super::ids::{CollectionId, FileId, SegmentId};
 use super::invariant;
-use super::segment::{Dead, MAX_DOCUMENTS, Segment};
-use super::time::UnixMillis;
-use super::view::{ExpiryMarks, Mark};
 use crate::Result;
 use ebbdb_wal::{Header, LogNumber};
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hasher};
+use std::ops::Range;
 use std::sync::Arc;
+
+/// The contents of format 2 begin with these bytes. Those of format 1 begin with a log file's number,
+/// which is never this large. So a repair can tell them apart without the header.
+const CONTENTS_MAGIC: [u8; 8] = *b"FORMAT-2";
 
 pub struct Manifest {
     pub first_log: LogNumber,
     pub next_segment: SegmentId,
     pub next_catalog_id: u32,
+    pub files: BTreeMap<FileId, FileEntry>,
     pub collections: Vec<(Arc<CollectionDef>, Vec<SegmentEntry>)>,
 }
 
-pub struct SegmentEntry {
-    pub id: SegmentId,
-    pub file_len: u64,
-    pub documents: u32,
-    pub dead: Dead,
-    pub expiry: ExpiryMarks,
+/// A file of segments.
+#[derive(Clone, Copy)]
+pub struct FileEntry {
+    pub len: usize,
+    /// How much of it has been wiped. What is neither that nor a listed segment has yet to be.
+    pub wiped: usize,
+}
+
+/// The stretches of a shared file in which segments once lay.
+pub struct Gaps {
+    pub ranges: Vec<Range<usize>>,
+    /// False if any may still hold some of its bytes.
+    pub are_wiped: bool,
 }
 
 /// Enough of a manifest's file to tell it from another.
@@ -52,7 +65,7 @@ impl Manifest {
     /// Replaces the manifest, atomically and durably.
     pub fn write(&self, dir: &Directory) -> Result<Digest> {
         // Opening checks this too, and would take the store for damaged.
-        invariant::check(self.numbers_are_distinct(), "a manifest names each number once");
+        invariant::check(self.is_consistent(), "a manifest names each number and each byte once");
         let bytes = self.encode()?;
         let next = Directory::NEXT_MANIFEST;
         let file = dir.vfs.create(next).map_err(dir.io("create", next))?;
@@ -105,9 +118,16 @@ impl Manifest {
     fn encode(&self) -> Result<Vec<u8>> {
         let mut out =
             Header { magic: Directory::MANIFEST_MAGIC, flags: 0, number: 0 }.encode().to_vec();
+        out.bytes(&CONTENTS_MAGIC);
         out.u64(self.first_log.0);
         out.u64(self.next_segment.0);
         out.u32(self.next_catalog_id);
+        out.u32(self.files.len() as u32);
+        for (id, file) in &self.files {
+            [id.0, file.len as u64, file.wiped as u64]
+                .into_iter()
+                .for_each(|number| out.varint(number));
+        }
         out.u32(self.collections.len() as u32);
         for (def, segments) in &self.collections {
             out.bytes(def.encode()?.as_bytes());
@@ -121,74 +141,84 @@ impl Manifest {
     fn decode(from: &mut Decoder<'_>, compile: Compile) -> Option<Self> {
         // Far from overflowing, whatever is added to them in the life of a store.
         let counter = |number: u64| (number < 1 << 62).then_some(number);
-        let manifest = Self {
+        let is_format_1 = from.0.strip_prefix(&CONTENTS_MAGIC).map(|rest| from.0 = rest).is_none();
+        let file = |from: &mut Decoder<'_>| {
+            Some((FileId(from.varint()?), FileEntry { len: from.length()?, wiped: from.length()? }))
+        };
+        let entry = if is_format_1 { SegmentEntry::decode_format_1 } else { SegmentEntry::decode };
+        let mut manifest = Self {
             first_log: LogNumber(counter(from.u64()?)?),
             next_segment: SegmentId(counter(from.u64()?)?),
             next_catalog_id: from.u32()?,
+            files: if is_format_1 {
+                BTreeMap::new()
+            } else {
+                from.list(file)?.into_iter().collect()
+            },
             collections: from.list(|from| {
                 let def = CollectionDef::decode(from.document()?, compile).ok()?;
-                Some((Arc::new(def), from.list(SegmentEntry::decode)?))
+                Some((Arc::new(def), from.list(entry)?))
             })?,
         };
-        (from.0.is_empty() && manifest.numbers_are_distinct()).then_some(manifest)
-    }
-
-    /// A segment number that is used again would have its file overwritten or removed while in use.
-    fn numbers_are_distinct(&self) -> bool {
-        let (mut collections, mut segments) = (BTreeSet::new(), BTreeSet::new());
-        self.collections.iter().all(|(def, entries)| {
-            collections.insert(def.id)
-                && entries.iter().all(|it| it.id < self.next_segment && segments.insert(it.id))
-        })
-    }
-}
-
-impl SegmentEntry {
-    /// For a segment in which nothing is gone.
-    pub fn fresh(file: &Segment) -> Self {
-        let (id, file_len, documents) = (file.id, file.file_len(), file.len());
-        Self {
-            id,
-            file_len,
-            documents,
-            dead: Dead::none(documents),
-            expiry: ExpiryMarks::default(),
+        if is_format_1 {
+            let whole =
+                |it: &SegmentEntry| (it.file, FileEntry { len: it.place.range.end, wiped: 0 });
+            manifest.files = manifest.segments().map(whole).collect();
         }
+        (from.0.is_empty() && manifest.is_consistent()).then_some(manifest)
     }
 
-    fn encode(&self, out: &mut Vec<u8>) {
-        out.u64(self.id.0);
-        out.u64(self.file_len);
-        out.u32(self.documents);
-        out.time(self.expiry.since.unwrap_or(UnixMillis::NEVER));
-        out.list(&self.expiry.marks, |out, mark| {
-            out.u32(mark.index.0);
-            out.time(mark.through);
-        });
-        // It only guides the compactor. Sizes from a forged file can add up to more than the file
-        // has, and opening would refuse a manifest that said so.
-        out.u64(self.dead.bytes.min(self.file_len));
-        // For each 64 words of the dead set, a mask of those that are not zero, and then those.
-        for words in self.dead.positions.words().chunks(64) {
-            out.u64(words.iter().rev().fold(0, |mask, &word| mask << 1 | u64::from(word != 0)));
-            words.iter().filter(|&&word| word != 0).for_each(|&word| out.u64(word));
-        }
+    pub fn collection(&self, id: CollectionId) -> Option<&CollectionDef> {
+        let at = self.collections.binary_search_by_key(&id, |(def, _)| def.id).ok()?;
+        Some(&self.collections[at].0)
     }
 
-    fn decode(from: &mut Decoder<'_>) -> Option<Self> {
-        let (id, file_len) = (SegmentId(from.u64()?), from.u64()?);
-        let documents = from.u32().filter(|&documents| documents <= MAX_DOCUMENTS)?;
-        let since = Some(from.time()?).filter(|&since| since != UnixMillis::NEVER);
-        let marks = from.list(|from| Some(Mark::over_all(IndexId(from.u32()?), from.time()?)))?;
-        let bytes = from.u64().filter(|&bytes| bytes <= file_len)?;
-        let mut words = Bitmap::full(documents).words().to_vec();
-        for words in words.chunks_mut(64) {
-            let mask = from.u64()?;
-            for (index, word) in words.iter_mut().enumerate() {
-                *word &= if mask >> index & 1 == 1 { from.u64()? } else { 0 };
-            }
-        }
-        let dead = Dead { positions: Bitmap::from_words(words), bytes };
-        Some(Self { id, file_len, documents, dead, expiry: ExpiryMarks { marks, since } })
+    pub fn segments(&self) -> impl Iterator<Item = &SegmentEntry> {
+        self.collections.iter().flat_map(|(_, entries)| entries)
+    }
+
+    /// The files that have stretches which no listed segment takes.
+    pub fn gaps(&self) -> BTreeMap<FileId, Gaps> {
+        let gaps_in = |((&id, file), ranges): ((_, &FileEntry), Vec<Range<usize>>)| {
+            let starts = [0].into_iter().chain(ranges.iter().map(|range| range.end));
+            let ends = ranges.iter().map(|range| range.start).chain([file.len]);
+            let ranges: Vec<_> = starts
+                .zip(ends)
+                .map(|(start, end)| start..end)
+                .filter(|it| !it.is_empty())
+                .collect();
+            let are_wiped = ranges.iter().map(Range::len).sum::<usize>() == file.wiped;
+            (!ranges.is_empty()).then_some((id, Gaps { ranges, are_wiped }))
+        };
+        self.files.iter().zip(self.ranges().into_values()).filter_map(gaps_in).collect()
+    }
+
+    /// For each file, the stretches that its listed segments take, from front to back.
+    fn ranges(&self) -> BTreeMap<FileId, Vec<Range<usize>>> {
+        let mut ranges = BTreeMap::<_, Vec<_>>::new();
+        self.segments()
+            .for_each(|it| ranges.entry(it.file).or_default().push(it.place.range.clone()));
+        ranges.values_mut().for_each(|ranges| ranges.sort_unstable_by_key(|range| range.start));
+        ranges
+    }
+
+    /// A number that is used again would have its file overwritten or removed while in use. Segments
+    /// that overlap would be wiped with one another.
+    fn is_consistent(&self) -> bool {
+        let (mut collections, mut segments, ranges) =
+            (BTreeSet::new(), BTreeSet::new(), self.ranges());
+        let lies_within = |ranges: &Vec<Range<usize>>, file: &FileEntry| {
+            ranges.iter().flat_map(|range| [range.start, range.end]).chain([file.len]).is_sorted()
+        };
+        self.collections.iter().all(|(def, _)| collections.insert(def.id))
+            && self
+                .segments()
+                .all(|it| it.place.id < self.next_segment && segments.insert(it.place.id))
+            && ranges.keys().eq(self.files.keys())
+            && ranges
+                .values()
+                .zip(self.files.values())
+                .all(|(ranges, file)| lies_within(ranges, file))
+            && self.files.keys().all(|file| file.0 < self.next_segment.0)
     }
 }

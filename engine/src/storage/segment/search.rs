@@ -1,0 +1,410 @@
+//! Searching a tree that holds no keys.
+//!
+//! Each step of a binary search unpacks a document and works out its key. Three things make the steps
+//! few. The locator leads straight to the entries with one key, or with one first field of a compound
+//! key. A few bytes of some keys are remembered in memory once they have been read. And blank records
+//! are passed over by their set, without a look at their bytes.
+
+use super::Segment;
+use super::footer::{DateTree, Entries, Tree};
+use crate::Result;
+use crate::storage::bitmap::Bitmap;
+use crate::storage::catalog::IndexDef;
+use crate::storage::ids::IndexId;
+use crate::storage::record::{HashedKey, Record, key_head};
+use crate::storage::valid_document::id_of;
+use ebbdb_index::{
+    Direction, KeyRange, Keys, Lookup, Position, Probe, Slot, compare_keys, encode_date, encode_key,
+};
+use ebbdb_wal::Access;
+use smallvec::SmallVec;
+use std::cmp::Ordering;
+use std::ops::{Range, RangeInclusive};
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::{Arc, OnceLock};
+
+/// A tree has a sample for every so many entries, and no more than that many samples.
+const MIN_STRIDE: usize = 4;
+const MAX_SAMPLES: usize = 4096;
+const MAX_PREFIX_BYTES: usize = 256;
+/// So many blank entries are passed one by one, before the set of readable ranks is worked out.
+const SHORT_BLANK_RUN: usize = 32;
+
+type Runs = SmallVec<[Range<usize>; 2]>;
+
+/// What searches have learnt of one tree.
+#[derive(Default)]
+pub(super) struct SearchCache {
+    samples: OnceLock<Arc<Samples>>,
+    /// The ranks whose records are not blank.
+    readable: OnceLock<Bitmap>,
+}
+
+/// Eight bytes of the key at every `stride`th rank, after the `prefix` that all keys share.
+struct Samples {
+    prefix: Box<[u8]>,
+    stride: usize,
+    /// 0 until it has been read.
+    heads: Box<[AtomicU64]>,
+}
+
+impl SearchCache {
+    /// For the same tree with more blanks.
+    pub fn inherited(&self) -> Self {
+        Self { samples: self.samples.clone(), readable: OnceLock::new() }
+    }
+}
+
+/// The buffers of a search, which the next one can use again.
+#[derive(Default)]
+pub struct Scratch {
+    document: Vec<u8>,
+    pub keys: Keys,
+    key: Vec<u8>,
+}
+
+/// One tree of one segment, with the definition that its keys follow from.
+#[derive(Clone, Copy)]
+pub struct TreeReader<'a> {
+    pub segment: &'a Segment,
+    pub tree: &'a Tree,
+    /// Not needed for `_id_` and the insertion order.
+    index: Option<&'a IndexDef>,
+    /// Its place among the segment's trees.
+    place: usize,
+}
+
+/// The [`key_head`]s that a key in `range` can have.
+#[inline]
+pub fn heads_of(range: &KeyRange) -> RangeInclusive<u128> {
+    key_head(&range.start)..=range.end.as_deref().map_or(u128::MAX, key_head)
+}
+
+impl Segment {
+    /// `None` while the index is being built.
+    #[inline]
+    pub fn reader<'a>(
+        &'a self,
+        id: IndexId,
+        index: Option<&'a IndexDef>,
+    ) -> Option<TreeReader<'a>> {
+        let place = self.trees().iter().position(|tree| tree.index == id)?;
+        Some(TreeReader { segment: self, tree: &self.trees()[place], index, place })
+    }
+
+    #[inline]
+    pub(super) fn primary(&self) -> TreeReader<'_> {
+        TreeReader { segment: self, tree: &self.trees()[0], index: None, place: 0 }
+    }
+}
+
+impl<'a> TreeReader<'a> {
+    /// The position in the entry that has `rank` entries before it.
+    #[inline(always)]
+    pub fn position(&self, rank: usize) -> Result<Position> {
+        match &self.tree.entries {
+            Entries::Positions { positions, .. } | Entries::Dated(DateTree { positions, .. }) => {
+                self.segment.position(positions, rank)
+            }
+            Entries::Keyed(tree, _) => {
+                match self.segment.checked(|bytes| tree.entry(bytes, rank))? {
+                    (_, position) if position.0 < self.segment.len() => Ok(position),
+                    _ => Err(self.segment.damaged_index("an index names no document")),
+                }
+            }
+        }
+    }
+
+    /// Replaces `key` with that of the entry at `rank`, whose version is `record`. If the index is
+    /// multikey, `keys` are then all of that version's.
+    #[inline]
+    pub fn key_of(
+        &self,
+        rank: usize,
+        record: &Record<'_>,
+        keys: &mut Keys,
+        key: &mut Vec<u8>,
+    ) -> Result<()> {
+        key.clear();
+        let stored = self.stored_key(rank, key)?;
+        match (self.tree.index, self.index) {
+            _ if stored && !self.tree.multikey => {}
+            (IndexId::PRIMARY, _) => encode_key(id_of(&record.document), Direction::Ascending, key),
+            (IndexId::NATURAL, _) | (_, None) => key.extend_from_slice(&record.order.key()),
+            (_, Some(index)) => {
+                let keyed = index.pattern.keys(&record.document, index.sparse, keys).is_ok();
+                if !stored {
+                    let own = keys.get(self.element(rank)?).filter(|_| keyed);
+                    key.extend_from_slice(own.ok_or_else(|| self.names_no_key())?);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Which of its document's keys the entry at `rank` is for. Format 1 does not tell.
+    pub fn element(&self, rank: usize) -> Result<usize> {
+        match &self.tree.entries {
+            Entries::Positions { elements, .. } if self.tree.multikey => {
+                self.segment.number(elements, rank).map(|element| element as usize)
+            }
+            _ => Ok(0),
+        }
+    }
+
+    /// Appends the key of an entry to `key`, and gives true, if the tree itself has it.
+    #[inline(always)]
+    pub fn stored_key(&self, rank: usize, key: &mut Vec<u8>) -> Result<bool> {
+        match &self.tree.entries {
+            Entries::Positions { .. } => return Ok(false),
+            Entries::Dated(tree) => {
+                encode_date(DateTree::date_of(self.segment.number(&tree.dates, rank)?).0, key);
+            }
+            Entries::Keyed(tree, _) => {
+                key.extend_from_slice(self.segment.checked(|bytes| tree.entry(bytes, rank))?.0);
+            }
+        }
+        Ok(true)
+    }
+
+    /// The key of an entry that is not blank.
+    #[inline]
+    pub(super) fn key<'s>(&self, rank: usize, scratch: &'s mut Scratch) -> Result<&'s [u8]> {
+        let Scratch { document, keys, key } = scratch;
+        key.clear();
+        if !self.stored_key(rank, key)? {
+            let record = self.segment.record_in(self.position(rank)?, Access::Lookup, document)?;
+            self.key_of(rank, &record, keys, key)?;
+        }
+        Ok(key)
+    }
+
+    /// The stretches of ranks that may be those of the key with this probe, or of the keys that have it
+    /// as their first field. `None` if the locator cannot tell.
+    #[inline]
+    pub fn candidates(&self, probe: &Probe) -> Result<Option<Runs>> {
+        let locator = self.tree.locator().filter(|_| self.tree.index != IndexId::PRIMARY);
+        let Some(locator) = locator else { return Ok(None) };
+        let mut runs = SmallVec::new();
+        let note = |slot| {
+            runs.push(run_in(slot, self.tree.len()));
+            None::<()>
+        };
+        let lookup = self.segment.checked(|bytes| locator.find(bytes, probe, note))?;
+        Ok((lookup == Lookup::Absent).then_some(runs))
+    }
+
+    /// Stretches of ranks, one of which has the entries with this key if there are any. All entries of a
+    /// stretch that are not blank have the same key.
+    #[inline]
+    pub fn ranks_of_key(&self, sought: &HashedKey<'_>, scratch: &mut Scratch) -> Result<Runs> {
+        let within = match self.candidates(&sought.probe)? {
+            // Among those of a compound index there may be the stretch of a first field.
+            Some(runs) if self.index.is_some_and(|index| index.single_direction().is_none()) => {
+                span(runs)
+            }
+            Some(runs) => return Ok(runs),
+            None => 0..self.tree.len(),
+        };
+        let start = self.rank(within.clone(), sought.key, scratch)?;
+        let end = self.rank(start..within.end, &[sought.key, &[0]].concat(), scratch)?;
+        Ok(std::iter::once(start..end).collect())
+    }
+
+    /// Ranks that have all entries in `range`. Those of them that are not blank are in it.
+    pub fn ranks(&self, range: &KeyRange, scratch: &mut Scratch) -> Result<Range<usize>> {
+        let mut all = 0..self.tree.len();
+        if let Some(first_field) = self.index.and_then(|index| index.first_field_of(range))
+            && let Some(runs) = self.candidates(&Probe::new(first_field))?
+        {
+            // Another first field, or a whole key, may have the same few bits of its hash.
+            all = span(runs);
+        } else if !self.may_have(range, scratch)? {
+            return Ok(0..0);
+        }
+        let Some(first) = self.next_readable(all.clone())? else { return Ok(0..0) };
+        let start = self.rank(first..all.end, &range.start, scratch)?;
+        let end = range
+            .end
+            .as_ref()
+            .map_or(Ok(all.end), |end| self.rank(start..all.end, end, scratch))?;
+        Ok(start..end)
+    }
+
+    /// A rank `within` that has all lesser keys before it, and all others from it on, blanks aside.
+    pub fn rank(&self, within: Range<usize>, key: &[u8], scratch: &mut Scratch) -> Result<usize> {
+        if key.is_empty() || within.is_empty() {
+            return Ok(within.start);
+        }
+        let within = match self.tree.entries {
+            Entries::Positions { .. } if within.len() > 2 * MIN_STRIDE => {
+                self.narrow(within, key, scratch)?
+            }
+            _ => within,
+        };
+        self.partition(within, |rank| Ok(compare_keys(self.key(rank, scratch)?, key).is_lt()))
+    }
+
+    /// A binary search among the entries `within` that are not blank.
+    #[inline]
+    pub fn partition(
+        &self,
+        within: Range<usize>,
+        mut is_below: impl FnMut(usize) -> Result<bool>,
+    ) -> Result<usize> {
+        let Range { start: mut low, end: mut high } = within;
+        while low < high {
+            let middle = low.midpoint(high);
+            match self.next_readable(middle..high)? {
+                Some(rank) if is_below(rank)? => low = rank + 1,
+                _ => high = middle,
+            }
+        }
+        Ok(low)
+    }
+
+    /// Does as much of a search as the samples can, and fills in those that it passes.
+    fn narrow(
+        &self,
+        within: Range<usize>,
+        key: &[u8],
+        scratch: &mut Scratch,
+    ) -> Result<Range<usize>> {
+        let Samples { prefix, stride, heads } = self.samples(scratch)?;
+        let Range { start: mut low, end: mut high } = within;
+        let (start, suffix) = key.split_at(key.len().min(prefix.len()));
+        match compare_keys(start, prefix) {
+            Ordering::Less => return Ok(low..low),
+            Ordering::Greater => return Ok(high..high),
+            Ordering::Equal => {}
+        }
+        let sought = sample_of(suffix);
+        loop {
+            let (first, end) = (low.div_ceil(*stride), high.div_ceil(*stride));
+            if first >= end {
+                return Ok(low..high);
+            }
+            let sample = first.midpoint(end);
+            let (rank, known) = (sample * stride, heads[sample].load(Relaxed));
+            if known != 0 && known != sought {
+                if known < sought {
+                    low = rank + 1
+                } else {
+                    high = rank
+                }
+                continue;
+            }
+            let Some(readable) = self.next_readable(rank..high)? else {
+                high = rank;
+                continue;
+            };
+            let found = self.key(readable, scratch)?;
+            // The samples are shared with earlier generations, which can read what lies in between.
+            if readable == rank {
+                heads[sample]
+                    .store(sample_of(found.get(prefix.len()..).unwrap_or_default()), Relaxed);
+            }
+            if compare_keys(found, key).is_lt() { low = readable + 1 } else { high = rank }
+        }
+    }
+
+    fn samples(&self, scratch: &mut Scratch) -> Result<&'a Samples> {
+        let cache = &self.segment.searches[self.place].samples;
+        if let Some(samples) = cache.get() {
+            return Ok(samples);
+        }
+        let (first, last) = self.first_and_last_key(scratch)?.unwrap_or_default();
+        let shared = first.iter().zip(&last).take_while(|(a, b)| a == b).take(MAX_PREFIX_BYTES);
+        let stride = self.tree.len().div_ceil(MAX_SAMPLES).max(MIN_STRIDE);
+        let heads = (0..self.tree.len().div_ceil(stride)).map(|_| 0.into()).collect();
+        let samples = Samples { prefix: shared.map(|(byte, _)| *byte).collect(), stride, heads };
+        Ok(cache.get_or_init(|| Arc::new(samples)))
+    }
+
+    fn may_have(&self, range: &KeyRange, scratch: &mut Scratch) -> Result<bool> {
+        let (own, sought) = (self.heads(scratch)?, heads_of(range));
+        Ok(sought.start() <= own.end() && sought.end() >= own.start())
+    }
+
+    /// The [`key_head`]s that its keys lie between. No file has them, so the first call may read two
+    /// documents.
+    #[inline]
+    pub fn heads(&self, scratch: &mut Scratch) -> Result<&'a RangeInclusive<u128>> {
+        let cache = &self.segment.filters[self.place].heads;
+        if let Some(heads) = cache.get() {
+            return Ok(heads);
+        }
+        let keys = self.first_and_last_key(scratch)?;
+        let heads =
+            keys.map_or((u128::MAX, 0), |(first, last)| (key_head(&first), key_head(&last)));
+        Ok(cache.get_or_init(|| heads.0..=heads.1))
+    }
+
+    fn first_and_last_key(&self, scratch: &mut Scratch) -> Result<Option<(Vec<u8>, Vec<u8>)>> {
+        let len = self.tree.len();
+        let Some(first) = self.next_readable(0..len)? else { return Ok(None) };
+        let last = match self.next_readable(len - 1..len)? {
+            Some(last) => last,
+            None => self.readable()?.last().unwrap_or(first),
+        };
+        Ok(Some((self.key(first, scratch)?.to_vec(), self.key(last, scratch)?.to_vec())))
+    }
+
+    /// The first of `ranks` whose record is not blank.
+    #[inline]
+    pub(super) fn next_readable(&self, ranks: Range<usize>) -> Result<Option<usize>> {
+        if self.segment.blanks.bytes == 0 {
+            return Ok(ranks.into_iter().next());
+        }
+        if self.segment.searches[self.place].readable.get().is_none() {
+            for rank in ranks.clone().take(SHORT_BLANK_RUN) {
+                if !self.segment.is_blank(self.position(rank)?) {
+                    return Ok(Some(rank));
+                }
+            }
+            if ranks.len() <= SHORT_BLANK_RUN {
+                return Ok(None);
+            }
+        }
+        Ok(self.readable()?.first_in(ranks, true))
+    }
+
+    fn readable(&self) -> Result<&'a Bitmap> {
+        let cache = &self.segment.searches[self.place].readable;
+        if let Some(readable) = cache.get() {
+            return Ok(readable);
+        }
+        let mut readable = Bitmap::empty(self.tree.len() as u32);
+        for rank in 0..self.tree.len() {
+            readable.set(Position(rank as u32), !self.segment.is_blank(self.position(rank)?));
+        }
+        Ok(cache.get_or_init(|| readable))
+    }
+
+    #[cold]
+    fn names_no_key(&self) -> crate::Error {
+        self.segment.damaged_tree(self.tree, "an index names a key that its document lacks")
+    }
+}
+
+/// What a locator holds for the entries in `run`. A run that is too long for it reaches to the end of
+/// the tree, which only a first field's can be.
+pub(super) fn slot_of(run: Range<usize>) -> Slot {
+    let small = u32::try_from(run.len()).ok().filter(|&len| len < Slot::SMALL_LIMIT);
+    Slot { small: small.unwrap_or(0), large: run.start as u32 + 1 }
+}
+
+fn span(runs: Runs) -> Range<usize> {
+    runs.into_iter().reduce(|a, b| a.start.min(b.start)..a.end.max(b.end)).unwrap_or(0..0)
+}
+
+#[inline]
+fn run_in(Slot { small, large }: Slot, entries: usize) -> Range<usize> {
+    let start = (large as usize).saturating_sub(1).min(entries);
+    start..if small == 0 { entries } else { entries.min(start + small as usize) }
+}
+
+#[inline]
+fn sample_of(suffix: &[u8]) -> u64 {
+    (key_head(suffix) >> 64) as u64
+}
