@@ -37,8 +37,8 @@ fn delete_twice(batch: &mut Batch) -> Result<()> {
     let snapshot = batch.snapshot();
     let reader = snapshot.table(&namespace()).unwrap();
     let found = reader.get(&id_key(OwnedValue::from(1).as_value()))?.unwrap();
-    batch.remove(reader, found)?;
-    batch.remove(reader, found)
+    batch.remove(reader, &found)?;
+    batch.remove(reader, &found)
 }
 
 fn assert_halts_and_keeps_its_files(flushes_first: bool, bug: impl FnOnce(&Engine)) {
@@ -119,7 +119,7 @@ fn a_manifest_that_overstates_what_is_dead_breaks_no_invariant() {
     engine.close().unwrap();
     let mut manifest = Manifest::read(engine.files.dir(), engine.config.compile).unwrap();
     let entry = &mut manifest.collections[0].1[0];
-    entry.dead.bytes = entry.file_len;
+    entry.dead.bytes = u64::MAX;
     manifest
         .write(&Directory { vfs: Options::default().on_disk(dir.path()).unwrap().vfs })
         .unwrap();

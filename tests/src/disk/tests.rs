@@ -220,7 +220,7 @@ fn a_removed_file_takes_space_until_it_is_unmapped() {
     file.allocate(10).unwrap();
     file.write_at(0, b"abcdef").unwrap();
     assert_eq!((disk.used_bytes(), disk.removed_but_mapped()), (10, 0));
-    assert_eq!(vfs.map("new").unwrap().bytes(), b"abcdef\0\0\0\0");
+    assert_eq!(vfs.map("new").unwrap().bytes(ebbdb_wal::Access::Scan), b"abcdef\0\0\0\0");
 }
 
 #[test]

@@ -108,7 +108,7 @@ impl Erasure {
     }
 
     /// Changes `part` under the writer lock. Also gives how many expired versions it has made dead.
-    fn publish(self, part: &mut Part) -> Result<Option<(Published, u64)>> {
+    fn publish(self, part: &mut Part, highest: UnixMillis) -> Result<Option<(Published, u64)>> {
         let Body::Segment { file, dead } = &mut part.body else { return Ok(None) };
         let mut all = dead.as_of(Seq::LATEST);
         let mut died_since = self.swept.clone();
@@ -118,12 +118,14 @@ impl Erasure {
         if !self.swept.is_empty() {
             *dead = Arc::new(DeadSet::new(&all));
         }
-        let since = part.expiry.since.unwrap_or(self.now);
+        // The clock may have stepped back since.
+        let now = self.now.min(highest);
+        let since = part.expiry.since.unwrap_or(now);
         file.owed.join_blanking(&self.positions, since, &all.positions);
         let may_have_begun = self.positions.members().any(|position| file.is_blank(position));
         let (next, before) = file.with_blanks(self.blanks);
         *file = Arc::new(next);
-        let (segment, positions, now) = (Arc::clone(file), self.positions, self.now);
+        let (segment, positions) = (Arc::clone(file), self.positions);
         part.expiry.bury(&self.marks, now);
         let expired = u64::from(self.swept.count() - died_since.count());
         Ok(Some((Published { segment, before, positions, may_have_begun, now }, expired)))
@@ -167,6 +169,7 @@ impl Eraser {
         erasures.sort_by_key(|erasure| erasure.collection);
         let mut erasures = erasures.into_iter().peekable();
         self.committer.replace_view(|view| {
+            let highest = view.highest.get();
             while let Some(id) = erasures.peek().map(|erasure| erasure.collection) {
                 let own: Vec<_> =
                     std::iter::from_fn(|| erasures.next_if(|it| it.collection == id)).collect();
@@ -180,7 +183,7 @@ impl Eraser {
                         };
                         let part = table.parts.iter_mut().find(is_own);
                         if let Some((it, count)) =
-                            part.map_or(Ok(None), |part| erasure.publish(part))?
+                            part.map_or(Ok(None), |part| erasure.publish(part, highest))?
                         {
                             published.push(it);
                             expired += count;

@@ -120,11 +120,18 @@ impl Copied {
     /// writer lock.
     ///
     /// Gives the number of documents that were left behind because they had expired.
-    pub(super) fn install(&self, outputs: &[Arc<Segment>], table: &mut Table) -> u64 {
+    pub(super) fn install(
+        &self,
+        outputs: &[Arc<Segment>],
+        table: &mut Table,
+        highest: UnixMillis,
+    ) -> u64 {
+        // The clock may have stepped back since.
+        let began = self.job.now.min(highest);
         let mut dead: Vec<_> = outputs.iter().map(|file| Dead::none(file.len())).collect();
         let mut inputs = Vec::new();
         // Lifetimes may have changed, and then no dead version may linger.
-        let if_redefined = (!Arc::ptr_eq(&table.def, &self.job.def)).then_some(self.job.now);
+        let if_redefined = (!Arc::ptr_eq(&table.def, &self.job.def)).then_some(began);
         for (then, trail) in self.job.inputs.iter().zip(&self.trails) {
             let at = table.parts.iter().position(|part| part.is(then));
             let now =
@@ -146,7 +153,7 @@ impl Copied {
                 // at this moment, and would tell only the old segment.
                 Body::Segment { dead, .. } => (dead.as_of(Seq::LATEST).positions)
                     .without(&trail.left_behind)
-                    .for_each(|position| carry(position, Some(self.job.now))),
+                    .for_each(|position| carry(position, Some(began))),
                 Body::Memory(memtable) => {
                     (memtable.deaths_after(self.job.seq)).for_each(|position| {
                         carry(position, memtable.owed_since(position).or(if_redefined))
@@ -157,7 +164,7 @@ impl Copied {
         }
 
         let parts = outputs.iter().zip(&dead).map(|(file, dead)| {
-            Part::segment(Arc::clone(file), dead, self.expiry_of(file, &inputs, &table.def))
+            Part::segment(Arc::clone(file), dead, Self::expiry_of(file, &inputs, &table.def, began))
         });
         let (parts, end) = (parts.collect::<Vec<_>>(), table.segments().len());
         let not_dead =
@@ -177,7 +184,12 @@ impl Copied {
     }
 
     /// The marks that `output` takes over from the `inputs` as they are now.
-    fn expiry_of(&self, output: &Segment, inputs: &[Part], def: &CollectionDef) -> ExpiryMarks {
+    fn expiry_of(
+        output: &Segment,
+        inputs: &[Part],
+        def: &CollectionDef,
+        began: UnixMillis,
+    ) -> ExpiryMarks {
         let mut expiry = ExpiryMarks::default();
         for (index, ttl) in def.expiring() {
             // An `Expire` since the copy began has marked every input, so the lowest of their marks
@@ -189,7 +201,7 @@ impl Copied {
             expiry.add(Mark::over_all(index.id, through));
             let earliest = output.dates(index.id).map_or(through, |dates| dates.earliest);
             if earliest <= through {
-                expiry.note_swept(ttl.deadline(earliest).min(self.job.now));
+                expiry.note_swept(ttl.deadline(earliest).min(began));
             }
         }
         expiry

@@ -105,11 +105,12 @@ impl Rewriter {
     fn publish(&self, finished: &[Finished], kind: RewriteKind) -> Result<()> {
         let mut expired = 0;
         self.committer.replace_view(|view| {
+            let highest = view.highest.get();
             for (copied, outputs) in finished {
                 // If the collection is gone, the next checkpoint gives up the outputs.
                 if view.tables.contains_key(&copied.job.def.id) {
-                    expired +=
-                        view.edit(copied.job.def.id, |table| copied.install(outputs, table))?;
+                    expired += view
+                        .edit(copied.job.def.id, |table| copied.install(outputs, table, highest))?;
                     metrics::note_unerased(self.files.live(), &copied.job, view.log_start.file);
                 }
             }

@@ -24,25 +24,29 @@ use super::valid_document::ValidDocument;
 use ebbdb_index::{Key, Position, Probe};
 use parking_lot::RwLock;
 use std::borrow::Cow;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::SeqCst};
+use std::time::Duration;
 
 #[derive(Default)]
 pub struct Memtable {
     versions: boxcar::Vec<Version>,
     /// The deaths that can no longer be undone, in the order of their commits.
     deaths: boxcar::Vec<(Seq, Position)>,
-    revocations: boxcar::Vec<Revocation>,
+    revocations: boxcar::Vec<(Key, Seq, UnixMillis)>,
     /// How many of those `stats` has looked up.
     pub revocations_seen: AtomicUsize,
     /// When its part of the log first came to hold an owed version or a deleted `_id`.
     first_end: FallingTime,
+    /// How far the clock has stepped back, in milliseconds. The times of ends are kept as if it had not.
+    stepped_back: AtomicU64,
     latest: RwLock<Latest>,
     derived: derived::Derived,
 }
 
 /// A document that was deleted or had its deadline brought forward. See `view/revoked.rs`.
-pub struct Revocation {
-    pub id: Key,
+#[derive(Clone, Copy)]
+pub struct Revocation<'a> {
+    pub id: &'a [u8],
     pub seq: Seq,
     pub since: UnixMillis,
 }
@@ -80,6 +84,9 @@ impl Memtable {
     /// The memory that a version takes besides its document.
     pub const OVERHEAD_BYTES: u64 = size_of::<Version>() as u64 + 40;
 
+    /// The memory that a revocation takes besides its `_id`.
+    pub const REVOCATION_BYTES: u64 = size_of::<(Key, Seq, UnixMillis)>() as u64;
+
     /// The number of versions, dead and unpublished ones included.
     pub fn len(&self) -> u32 {
         self.versions.count() as u32
@@ -116,24 +123,33 @@ impl Memtable {
     }
 
     pub fn first_end(&self) -> Option<UnixMillis> {
-        self.first_end.get()
+        self.first_end.get().map(|time| time.minus(self.step()))
     }
 
     pub fn note_end(&self, since: UnixMillis) {
-        self.first_end.lower(since);
+        self.first_end.lower(since.plus(self.step()));
+    }
+
+    pub fn move_back(&self, step: Duration) {
+        self.stepped_back.fetch_add(step.as_millis() as u64, SeqCst);
+    }
+
+    #[inline]
+    fn step(&self) -> Duration {
+        Duration::from_millis(self.stepped_back.load(SeqCst))
     }
 
     /// Since when a dead version must be erased. `None` if it may linger.
     pub fn owed_since(&self, position: Position) -> Option<UnixMillis> {
-        self.version(position).owed_since.get()
+        self.version(position).owed_since.get().map(|time| time.minus(self.step()))
     }
 
     pub fn owe(&self, position: Position, since: UnixMillis) {
-        self.version(position).owed_since.lower(since);
+        self.version(position).owed_since.lower(since.plus(self.step()));
     }
 
     /// Makes the versions owed that a revocation has left dead here.
-    pub fn owe_dead_versions(&self, sought: &HashedKey<'_>, revocation: &Revocation) {
+    pub fn owe_dead_versions(&self, sought: &HashedKey<'_>, revocation: Revocation<'_>) {
         let dead =
             self.versions_of(sought).filter(|&at| self.version(at).died.get() <= revocation.seq);
         dead.for_each(|position| self.owe(position, revocation.since));
@@ -147,13 +163,14 @@ impl Memtable {
     }
 
     /// In the order of their commits.
-    pub fn revocations(&self, skipped: usize) -> impl Iterator<Item = &Revocation> {
-        (skipped..self.revocations.count()).map(|index| &self.revocations[index])
+    pub fn revocations(&self, skipped: usize) -> impl Iterator<Item = Revocation<'_>> {
+        let all = (skipped..self.revocations.count()).map(|index| &self.revocations[index]);
+        all.map(|(id, seq, since)| Revocation { id, seq: *seq, since: since.minus(self.step()) })
     }
 
-    /// Notes a revocation whose commit stands.
-    pub fn add_revocation(&self, revocation: Revocation) {
-        self.revocations.push(revocation);
+    /// Notes a revocation whose commit `seq` stands.
+    pub fn add_revocation(&self, id: Key, seq: Seq, since: UnixMillis) {
+        self.revocations.push((id, seq, since.plus(self.step())));
     }
 
     /// Those of the first `len` versions for which [`Memtable::is_dead`] holds.

@@ -35,7 +35,7 @@ fn value() -> impl Strategy<Value = Bson> {
         any::<i32>().prop_map(Bson::from),
         any::<i64>().prop_map(Bson::from),
         any::<i64>().prop_map(|millis| DateTime::from_millis(millis).into()),
-        (0..3).prop_map(|n| Bson::Double(n.into())),
+        (0..3_i32).prop_map(|n| Bson::Double(n.into())),
         Just(Bson::Null),
         "[0-9a-f]{0,9}|[ab]{0,4}|(é\\x00){0,3}".prop_map(Bson::from),
         "(user|job) [0-9a-z]{1,4} did [0-9]{1,3}, then left( 7)?".prop_map(Bson::from),

@@ -10,6 +10,7 @@ use crate::storage::time::UnixMillis;
 use ebbdb_index::Position;
 use parking_lot::Mutex;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 pub struct Owed {
     state: Mutex<State>,
@@ -94,6 +95,11 @@ impl Owed {
         let state = &mut *self.state.lock();
         state.positions.remove_all(blanked);
         state.since = (!state.positions.is_empty()).then(|| state.later_since.unwrap_or(began));
+    }
+
+    pub fn move_back(&self, step: Duration) {
+        let State { since, later_since, .. } = &mut *self.state.lock();
+        [since, later_since].into_iter().flatten().for_each(|time| *time = time.minus(step));
     }
 
     pub fn freed(&self) -> u64 {

@@ -13,6 +13,7 @@ use ebbdb_index::Position;
 use ebbdb_wal::Access;
 use std::borrow::Cow;
 use std::sync::Arc;
+use std::time::Duration;
 
 #[derive(Clone)]
 pub struct Part {
@@ -119,6 +120,15 @@ impl Part {
     /// Since when a segment has held a version that is owed or swept, and not erased.
     pub fn unerased_since(&self) -> Option<UnixMillis> {
         self.expiry.since.into_iter().chain(self.as_segment()?.owed.since()).min()
+    }
+
+    /// Moves the times since when its versions have waited for erasure, as the clock has stepped back.
+    pub fn move_back(&mut self, step: Duration) {
+        self.expiry.since = self.expiry.since.map(|since| since.minus(step));
+        match &self.body {
+            Body::Segment { file, .. } => file.owed.move_back(step),
+            Body::Memory(memtable) => memtable.move_back(step),
+        }
     }
 
     /// Lets no version linger that is dead at commit `seq`.

@@ -36,17 +36,17 @@ impl Table {
     /// A segment that cannot be searched is passed over, and its error given at the end.
     pub fn owe_earlier_versions<'r>(
         &self,
-        revocations: impl Iterator<Item = &'r Revocation>,
+        revocations: impl Iterator<Item = Revocation<'r>>,
         seq: Seq,
     ) -> Result<()> {
         // A lock may be taken and released thousands of times. Its last revocation covers the others.
-        let mut latest = foldhash::HashMap::<&[u8], &Revocation>::default();
-        latest.extend(revocations.map(|revocation| (&*revocation.id, revocation)));
+        let mut latest = foldhash::HashMap::<&[u8], Revocation<'_>>::default();
+        latest.extend(revocations.map(|revocation| (revocation.id, revocation)));
         let in_segments =
             !latest.is_empty() && self.segments().iter().any(|part| part.lingers(seq));
         let mut outcome = Ok(());
         for revocation in latest.into_values() {
-            let sought = HashedKey::new(&revocation.id);
+            let sought = HashedKey::new(revocation.id);
             for part in self.memtables() {
                 let Body::Memory(memtable) = &part.body else { continue };
                 memtable.owe_dead_versions(&sought, revocation);

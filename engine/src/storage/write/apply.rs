@@ -6,7 +6,7 @@ use super::effect::Effect;
 use crate::storage::catalog::{CollectionDef, IndexDef};
 use crate::storage::ids::{CollectionId, IndexId, Order, Seq};
 use crate::storage::invariant;
-use crate::storage::memtable::{Memtable, Revocation};
+use crate::storage::memtable::Memtable;
 use crate::storage::segment::DeadSet;
 use crate::storage::time::UnixMillis;
 use crate::storage::valid_document::{ValidDocument, id_key, id_of};
@@ -103,7 +103,7 @@ impl BatchState {
         // Without a TTL index no deadline can be extended, so nothing lingers.
         let id = table.def.expiring().next().map(|_| id());
         self.summary.load +=
-            id.as_ref().map_or(0, |id| (size_of::<Revocation>() + id.len()) as u64);
+            id.as_ref().map_or(0, |id| Memtable::REVOCATION_BYTES + id.len() as u64);
         self.summary.ends = true;
         self.undo.push(Undo::Revoked(Arc::clone(table.memtable()), id.map(Box::new)));
     }

@@ -12,7 +12,7 @@ use super::delivery::DeliveryIds;
 use crate::Result;
 use crate::storage::catalog::Compile;
 use crate::storage::ids::{CollectionId, Seq};
-use crate::storage::memtable::{Memtable, Revocation};
+use crate::storage::memtable::Memtable;
 use crate::storage::read::{DeadlineTracker, Resume, Snapshot};
 use crate::storage::segment::DeadSet;
 use crate::storage::time::UnixMillis;
@@ -173,8 +173,7 @@ impl BatchState {
                 }
                 Undo::Revoked(memtable, id) => {
                     memtable.note_end(since);
-                    id.into_iter()
-                        .for_each(|id| memtable.add_revocation(Revocation { id: *id, seq, since }));
+                    id.into_iter().for_each(|id| memtable.add_revocation(*id, seq, since));
                 }
                 Undo::Added(..) | Undo::KilledInSegment(_) => {}
             }

@@ -113,12 +113,12 @@ fn publish_earlier_time(
 ) -> Result<()> {
     let (mut view, timeline) = (Arc::unwrap_or_clone(view), &committer.timeline);
     let collections: Vec<_> = view.tables.keys().copied().collect();
-    // Expired bytes have been waiting since times on the old clock. Those move back with the clock,
+    // Bytes that must be erased have been waiting since times on the old clock. Those move back with the clock,
     // or erasure would be late by the size of the step.
     let lost = timeline.witness().confirm(highest).since(clock);
     let shift = |since: &mut Option<UnixMillis>| *since = since.map(|since| since.minus(lost));
     for id in collections {
-        view.edit(id, |table| table.parts.iter_mut().for_each(|p| shift(&mut p.expiry.since)))?;
+        view.edit(id, |table| table.parts.iter_mut().for_each(|part| part.move_back(lost)))?;
     }
     shift(&mut writer.unflushed.deleted_since);
     shift(&mut writer.unflushed.first_write);

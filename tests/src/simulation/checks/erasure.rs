@@ -84,7 +84,8 @@ impl World {
             table.lingering.retain(|dead| markers.contains(&dead.marker));
         }
         // Or a search that saw nothing at all would pass.
-        let mut live = self.state().tables.values().flat_map(|table| table.live(self.state().now));
+        let State { tables, now, .. } = &self.history.current;
+        let mut live = tables.values().flat_map(|table| table.live(*now));
         assert!(
             live.all(|it| it.markers().iter().all(|it| markers.contains(it))),
             "a marker is not found"
