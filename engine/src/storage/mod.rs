@@ -1,7 +1,7 @@
 //! The storage engine. It knows documents, keys and deadlines, and nothing of query operators.
 //!
-//! `docs/architecture.md` follows one write, one read and one expiry through these files. This page
-//! has what all of them take for granted: the layers, the words, the locks and the invariants.
+//! `docs/architecture.md` follows a write, a read, an expiry and a deletion through these files. This
+//! page has what all of them take for granted: the layers, the words, the locks and the invariants.
 //!
 //! # Layers
 //!
@@ -32,12 +32,16 @@
 //!
 //! - A **version** is one stored state of a document. An update adds a version, and kills the old one.
 //! - A **memtable** holds a collection's newest versions in memory. Only the log has them on disk.
-//! - A **segment** is a file of versions with their index **trees**. It never changes.
+//! - A **segment** holds versions on disk, each as a **record**. Small segments share a file. Up to 512
+//!   records form a **group**, which stores what they have in common once, as **shared values**.
+//! - A segment's **tree** for an index has **entries** in the order of their keys, and no keys. An entry's
+//!   **rank** is its number in that order. A TTL index also has a **date tree**.
 //! - A **part** is a memtable or a segment, with what is dead and swept in it. A version's **position**
 //!   is its number within its part.
 //! - A **table** is one collection's definition and parts. A **view** is all the tables.
-//! - A tree's **key filter** tells cheaply that a segment lacks a key. A collection's **id map** is a
-//!   cache that tells which segment has an `_id`, and each segment in it has a **slot**.
+//! - A tree's **key filter** tells cheaply that a segment lacks a key, and its **locator** where the key
+//!   is. A collection's **id map** is a cache that tells which segment has an `_id`, and each segment in
+//!   it has a **slot**.
 //! - A **snapshot** is a view with a commit number and a time to read it at.
 //! - The **manifest** is the file that lists the segments, and says where the log begins.
 //! - The **reserve** is a file that holds disk space, which is given up to free more on a full disk.
@@ -52,6 +56,10 @@
 //!   matter: one that the store still needs.)
 //! - Its expiry is **final** once no clock can bring it back: it is swept, or a commit has killed it.
 //!   `write/expiry.rs` lists every way in which that happens.
+//! - A dead version is **owed** if it must be erased now. One whose deadline was extended **lingers**
+//!   until its own, or until a **revocation**: a delete of its document, or an earlier deadline.
+//! - It is **blank** once new readers may not read its record, which may become zeros at any moment. A
+//!   blank version is also dead, and stays owed until the zeros are durable.
 //! - It is **erased** once no file holds its bytes.
 //! - With `expireInto` it is **delivered**, or moved: deleted, and copied to another collection, in one
 //!   commit. What waits for that is the collection's **backlog** of deliveries.
@@ -63,8 +71,10 @@
 //!   clock until it is **published**, which is when readers see it. Its number is a `Seq`.
 //! - A **rewrite** copies the versions that are not dead or swept, its **survivors**, into new segments.
 //!   A **flush** rewrites all memtables, which are **frozen** for it. **Compaction** rewrites segments.
-//! - A **sweep** commits the `Expire`s that are due. **Reclaiming** is the flushes and compaction that
-//!   are due after it. The public `Store::sweep` does both.
+//! - **Blanking** turns records into zeros, and starts a new **generation** of their segment. Whoever holds
+//!   an earlier one reads copies. **Wiping** turns a replaced segment in a shared file into zeros.
+//! - A **sweep** commits the `Expire`s that are due. **Reclaiming** is the flushes, blanking and compaction
+//!   that are due after it. The public `Store::sweep` does both.
 //! - A **checkpoint** writes the manifest, and then removes the files that it no longer names.
 //! - A store **halts** when it can no longer trust its files or itself. It then only reads.
 //!
@@ -85,7 +95,7 @@
 //! | Lock | Owner | Held |
 //! | --- | --- | --- |
 //! | `planning` | `Committer` | in a replica set, from planning a commit until it is applied |
-//! | `rewriting` | `Compactor` | while segments are rewritten |
+//! | `rewriting` | `Compactor` | while segments are rewritten, blanked or wiped |
 //! | `flushing` | `Flusher` | throughout a flush |
 //! | `mapping` | `IdMapper` | while segments are entered in an id map |
 //! | `checked` | `Watchdog` | while the directory is checked |
@@ -102,14 +112,16 @@
 //!
 //! The other locks in storage are leaves: none of those above is taken under them. They are `lists` in
 //! `LiveFiles`, `lock` in `StoreFiles`, `failures` in `Health`, `reckoning` in `Witness`, `undeliverable`
-//! in `Sweeper`, and those inside a memtable, a dead set, an id map, a `DeadlineTracker`, a `Signal` and
-//! the `Disk`. The locks outside storage, such as a cursor's, are taken before any of its own.
+//! in `Sweeper`, and those inside a memtable, a dead set, an `Extent`, a `Spool` and its copies, an id map,
+//! a `DeadlineTracker`, a `Signal` and the `Disk`. The locks outside storage, such as a cursor's, are taken
+//! before any of its own.
 //!
 //! A read never takes the writer lock. It may take `pending`, `reckoning` and the locks inside the
 //! parts, and it waits for a commit only as `view/timeline.rs` describes.
 //!
-//! A writer calls the throttle before it takes `planning` or the writer lock. If maintenance is behind,
-//! the writer may there take `flushing` or `rewriting`, do the work itself, and give that lock up again.
+//! A writer calls the throttle before it takes `planning` or the writer lock. If a flush is far behind,
+//! the writer may there take `flushing`, do the work itself, and give that lock up again. After its commit
+//! it may sleep in the throttle, with no lock held.
 //!
 //! # Invariants
 //!
@@ -124,12 +136,14 @@
 //! | All slots of a table are in one id map. | `IdMapView::of` |
 //! | The published commit never falls, and the settled time is no later than the highest. | `Timeline` |
 //! | A bitmap has room for each position that is set. | `Bitmap::set` |
-//! | A segment's offsets fit into 32 bits. | `SegmentWriter::add` |
-//! | A segment's deadlines ascend (*costly*). | `SegmentWriter::add` |
+//! | A segment's offsets fit into 32 bits. | `SegmentWriter::write_group` |
+//! | Only the present format is written or blanked. | `Footer::encode`, `Extent::group_of` |
+//! | Blanking never makes a file longer. | `Blanker::zero` |
 //! | A rewrite writes each survivor once. | `RewriteJob::copy` |
 //! | Each survivor has a place of its own in the outputs (*costly*). | `RewriteJob::copy` |
 //! | A part is replaced by one rewrite alone. | `Copied::install` |
-//! | A manifest names each number once. | `Manifest::write` |
+//! | A manifest names each number, and each byte of a file, once. | `Manifest::write` |
+//! | The file of a live segment is live. | `LiveFiles::retire` |
 //! | The start of the log never moves back, and no file that a manifest names is removed. | `LiveFiles` |
 
 mod backup;
