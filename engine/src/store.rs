@@ -68,7 +68,8 @@ impl Store {
         self.engine().maintenance.sweep_and_reclaim()
     }
 
-    /// Erases every expired, deleted and overwritten version now, and gives back its space.
+    /// Erases every expired, deleted and overwritten version now, in place where that writes less. A
+    /// segment is copied if that frees a quarter of its space, or removes a dropped index.
     ///
     /// Reads and writes go on meanwhile.
     pub fn compact(&self) -> Result<()> {

@@ -11,4 +11,4 @@ mod store;
 
 pub use boot_clock::ManualBootClock;
 pub use rng::Rng;
-pub use store::{TestStore, at};
+pub use store::{TestStore, at, fixture, noise};

@@ -59,7 +59,7 @@ fn forged(
     seal: fn(&mut [u8]) -> Option<()>,
     change: impl FnOnce(&mut [u8]),
 ) -> ebbdb::Result<TestStore> {
-    let db = TestStore::default();
+    let db = TestStore::with_options(Options::default().compression(false));
     (0..20).for_each(|number| db.insert(doc! { "_id": format!("k{number:02}") }));
     db.close();
     db.disk.edit(name, |bytes| {
@@ -98,7 +98,7 @@ fn a_cursor_over_a_tree_that_is_out_of_order_fails_instead_of_going_in_circles()
 
 #[test]
 fn a_manifest_whose_next_segment_would_overwrite_one_is_refused() {
-    let next_segment = Header::LEN + 8;
+    let next_segment = Header::LEN + 16;
 
     assert_damaged(forged("manifest", seal::manifest, |bytes| bytes[next_segment] = 1), "manifest");
 }

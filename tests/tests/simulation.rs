@@ -30,7 +30,12 @@ fn survives_at_every_call(fault: Fault, durability: Durability, loses_power: boo
     let (calls, tally) = fail_every_call(fault, durability, loses_power);
 
     println!("{calls} calls\n{tally}");
-    for wanted in ["flushes", "steps of index builds", "expired versions seen to be erased"] {
+    for wanted in [
+        "flushes",
+        "steps of index builds",
+        "ended versions seen to be erased",
+        "files in which records were blanked",
+    ] {
         assert!(tally.counts().any(|(label, count)| label == wanted && count > 0), "no {wanted}");
     }
 }

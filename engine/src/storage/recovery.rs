@@ -66,9 +66,10 @@ impl Engine {
         let dir = Directory { vfs: Arc::clone(&config.vfs) };
         let (first_log, next_segment) = (manifest.first_log, manifest.next_segment);
         let (gaps, files) = (manifest.gaps(), manifest.files.clone());
-        let view = load(&dir, manifest, config.clock.now().into(), fault)?;
+        let now = config.clock.now().into();
+        let view = load(&dir, manifest, now, fault)?;
         let live = LiveFiles::new(view.segments(), first_log, next_segment);
-        gaps.into_iter().for_each(|(id, gaps)| live.take_up(id, gaps));
+        gaps.into_iter().for_each(|(id, gaps)| live.take_up(id, gaps, now));
         let replay = read_log(&dir, first_log, fault)?;
         let witness = Arc::new(Witness::open(&config, &dir)?);
         let (view, writer) = apply(&dir, &config, &witness, view, &replay, fault)?;
@@ -76,6 +77,8 @@ impl Engine {
         let log = if config.read_only {
             None
         } else {
+            (first_log.0..=replay.last_file().0)
+                .try_for_each(|log| dir.make_own(&LogNumber(log).file_name()))?;
             let log = Log::resume(Arc::clone(&dir.vfs), &replay).map_err(|e| dir.explain(e))?;
             remove_leftovers(&dir, &files, first_log..=replay.last_file())?;
             Some(log)

@@ -214,7 +214,7 @@ fn a_removed_file_takes_space_until_it_is_unmapped() {
     assert_eq!(file.write_at(0, b"abcdef").unwrap_err().kind(), ErrorKind::StorageFull);
     assert_eq!(file.allocate(5).unwrap_err().kind(), ErrorKind::StorageFull);
     assert_eq!((listing(&disk).as_str(), disk.removed_but_mapped()), ("new=abcd", 1));
-    assert_eq!(mapping.bytes(), b"123456");
+    assert_eq!(mapping.bytes(ebbdb_wal::Access::Scan), b"123456");
 
     drop(mapping);
     file.allocate(10).unwrap();
@@ -236,7 +236,7 @@ fn mapped_files_can_be_made_irremovable() {
 }
 
 #[test]
-#[should_panic(expected = "a mapped file was changed")]
+#[should_panic(expected = "may only have zeros")]
 fn changing_a_mapped_file_is_caught() {
     let (_disk, vfs) = empty_directory();
     let file = durable_file(&*vfs, "a", b"x");

@@ -36,26 +36,25 @@ pub fn log(input: &[u8]) -> bool {
 }
 
 pub fn segment_seeds() -> Vec<Vec<u8>> {
-    let disk = sample::disk();
-    let names = disk.names().into_iter().filter(|name| name.ends_with(".seg"));
-    names.map(|name| disk.contents(&name)).collect()
+    let files = |disk: SimDisk| {
+        let names = disk.names().into_iter().filter(|name| name.ends_with(".seg"));
+        names.map(move |name| disk.contents(&name))
+    };
+    files(sample::disk()).chain(files(sample::of_format_1())).collect()
 }
 
-/// Replaces the segment whose number the input's header has, and its length in the manifest.
+/// Replaces the file whose format and number the input's header has. The input is given that file's
+/// length, since any other is refused at once.
 pub fn segment(input: &[u8]) -> bool {
-    let disk = sample::disk();
-    let number = seal::file_number(input).unwrap_or_default();
-    let name = format!("{number:08}.seg");
+    let disk =
+        if Header::version(input) == Some(1) { sample::of_format_1() } else { sample::disk() };
+    let name = format!("{:08}.seg", seal::file_number(input).unwrap_or_default());
     if !disk.names().contains(&name) {
         return false;
     }
-    let entry = |len: usize| [number, len as u64].map(u64::to_le_bytes).concat();
-    let (old, new) = (entry(disk.contents(&name).len()), entry(input.len()));
-    let mut manifest = disk.contents(MANIFEST);
-    let at = memchr::memmem::find(&manifest, &old).expect("the manifest lists the segment");
-    manifest[at..at + new.len()].copy_from_slice(&new);
-    put_sealed(&disk, MANIFEST, &manifest, seal::manifest);
-    put_sealed(&disk, &name, input, seal::segment);
+    let mut input = input.to_vec();
+    input.resize(disk.contents(&name).len(), 0);
+    put_sealed(&disk, &name, &input, seal::segment);
     exercise(&disk)
 }
 

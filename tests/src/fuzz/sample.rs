@@ -3,6 +3,7 @@
 use crate::disk::SimDisk;
 use crate::{TestStore, at};
 use bson::{Document, doc};
+use ebbdb::Options;
 use ebbdb::simulation::Steps;
 use std::sync::LazyLock;
 
@@ -14,6 +15,13 @@ pub fn disk() -> SimDisk {
     static SAMPLE: LazyLock<SimDisk> = LazyLock::new(|| {
         let db = TestStore::default();
         fill_segments(&db);
+        // Closing blanks what has ended.
+        db.close();
+        let db = TestStore::open(db.disk, Options::default().compression(false), 1_000)
+            .expect("it opens");
+        (30..34).for_each(|id| db.insert(document(id)));
+        db.delete(8);
+        db.flush();
         fill_log(&db);
         let disk = db.disk.fork();
         db.store().abandon();
@@ -22,9 +30,21 @@ pub fn disk() -> SimDisk {
     SAMPLE.fork()
 }
 
+/// A copy of a store that the first release has left.
+pub fn of_format_1() -> SimDisk {
+    static SAMPLE: LazyLock<SimDisk> = LazyLock::new(|| crate::fixture("format-1"));
+    SAMPLE.fork()
+}
+
 /// A document of the collection `c`. Those with an odd `id` have a deadline.
 pub fn document(id: i32) -> Document {
     let mut document = doc! { "_id": id, "u": format!("u{id}"), "a": [id % 3, "x"], "n": id };
+    if id % 4 == 0 {
+        document.insert("s", format!("job {id} ran on host {:x} at last", id * 4711));
+    }
+    if id == 12 {
+        document.insert("long", "again and ".repeat(20));
+    }
     if id % 2 == 1 {
         document.insert("t", at(i64::from(id) * 1_000));
     }

@@ -23,6 +23,23 @@ pub fn at(millis: i64) -> DateTime {
     DateTime::from_millis(START_MILLIS + millis)
 }
 
+/// A disk with the files of a store in `tests/fixtures`.
+pub fn fixture(name: &str) -> SimDisk {
+    let (disk, folder) = (SimDisk::new(0), std::path::Path::new(env!("CARGO_MANIFEST_DIR")));
+    for file in std::fs::read_dir(folder.join("fixtures").join(name)).expect("the fixture exists") {
+        let file = file.expect("the fixture can be listed");
+        let bytes = std::fs::read(file.path()).expect("the fixture can be read");
+        disk.put(&file.file_name().to_string_lossy(), &bytes);
+    }
+    disk
+}
+
+/// Text that does not compress, and is another for each `seed`.
+pub fn noise(seed: i32, len: usize) -> String {
+    let mut rng = crate::Rng::new(seed as u64);
+    (0..len).map(|_| char::from(b'g' + rng.below(20) as u8)).collect()
+}
+
 type Interruption = (Pause, Box<dyn FnOnce() + Send>);
 
 /// Clones are handles to the same store.

@@ -95,7 +95,9 @@ impl Trial {
                 assert!(missing == 0 || !report.notes.is_empty(), "{case}");
             } else if name.ends_with(".seg") {
                 assert!(missing <= lost && !unsure, "{case}");
-                assert!(lost <= 1 || !matches!(harm, Harm::Flip { .. }), "{case}");
+                // A flip takes one record, or those that share a value.
+                let harmed = report.collections.iter().filter(|told| told.lost_at_least > 0);
+                assert!(harmed.count() <= 1 || !matches!(harm, Harm::Flip { .. }), "{case}");
                 let survivors = right.iter().filter(|document| kept.contains(document));
                 assert!(survivors.eq(&kept), "the order has changed: {case}");
             } else {
@@ -111,10 +113,12 @@ fn closed() -> Trial {
 }
 
 #[test]
-fn the_sample_has_dead_and_expired_versions_in_its_segments() {
+fn the_sample_has_dead_expired_and_blank_records_in_shared_files() {
     let trial = closed();
     let live = trial.documents.values().flatten().count();
-    assert_eq!((live, verify(&trial.disk).versions), (13, 18));
+    assert_eq!((live, verify(&trial.disk).versions), (13, 15));
+    let (segments, files) = (verify(&trial.disk).segments, files(&trial.disk, ".seg"));
+    assert!(segments > files.len() as u64, "{segments} segments in {files:?}");
 }
 
 /// Whether `name` is a segment with an odd number, if it is one. Each half has a test, so that the
@@ -131,6 +135,28 @@ fn harm_to_an_odd_segment_of_a_closed_store_is_never_a_wrong_answer() {
 #[test]
 fn harm_to_an_even_segment_of_a_closed_store_is_never_a_wrong_answer() {
     closed().harm_files(1, |name| is_odd_segment(name) == Some(false));
+}
+
+#[test]
+fn harm_to_a_segment_of_format_1_is_never_a_wrong_answer() {
+    let disk = ebbdb_tests::fixture("format-1");
+    let right = documents(&open(&disk).unwrap());
+    for name in files(&disk, ".seg") {
+        for harm in
+            Harm::all(&disk, &name).into_iter().step_by(if is_exhaustive() { 1 } else { 23 })
+        {
+            let disk = harm.done_to(&disk, &name);
+            assert!(
+                verify(&disk).damage.iter().any(|damage| damage.file == name),
+                "{harm:?} in {name}"
+            );
+            let (new, report) = repair(&disk);
+            let kept: Vec<_> = documents(&new).into_values().flatten().collect();
+            let missing = right.values().flatten().filter(|right| !kept.contains(right)).count();
+            assert!(missing as u64 <= report.lost_at_least, "{harm:?} in {name}: {report:?}");
+            assert!(missing <= 1 || !matches!(harm, Harm::Flip { .. }), "{harm:?} in {name}");
+        }
+    }
 }
 
 #[test]

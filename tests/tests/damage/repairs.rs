@@ -6,6 +6,7 @@ use bson::spec::BinarySubtype;
 use bson::{Binary, doc};
 use ebbdb::offline::{Repair, RepairedCollection};
 use ebbdb::simulation::Pause;
+use ebbdb::simulation::Steps;
 use ebbdb::{Code, Error, Options};
 use ebbdb_tests::disk::{Fault, SimDisk, When};
 use ebbdb_tests::{TestStore, at};
@@ -98,9 +99,10 @@ fn when_positions_are_lost_too_the_report_says_that_deletes_may_be_undone() {
     let db = numbered(9);
     db.flush();
     db.delete(7);
-    db.close();
+    db.flush();
+    db.store().abandon();
     let (name, offset) = spoil(&db.disk, "text 2.");
-    db.disk.edit(&name, |bytes| bytes[offset as usize..][..40].fill(0));
+    db.disk.edit(&name, |bytes| bytes[offset as usize..][..16].fill(0));
     assert_eq!(repair(&db.disk).0.ids(), [0, 1, 4, 5, 6, 8]);
     lose_footer(&db.disk, &name);
 
@@ -162,8 +164,35 @@ fn documents_whose_collection_lost_its_name_are_kept() {
 }
 
 #[test]
+fn without_the_manifest_zeros_are_called_erased_or_lost() {
+    let db = numbered(40);
+    db.flush();
+    db.delete(7);
+    db.close();
+
+    let (new, report) = repair(&without_manifest(&db));
+
+    assert_eq!(new.ids(), Vec::from_iter((0..40).filter(|&id| id != 7)));
+    assert_eq!(report.lost_at_least, 0);
+    assert!(report.notes.iter().any(|note| note.contains("erased or are lost")), "{report:?}");
+}
+
+#[test]
+fn zeros_that_the_manifest_does_not_know_of_are_a_loss() {
+    let [whole, blanked] = [(); 2].map(|()| numbered(40));
+    blanked.flush();
+    blanked.delete(7);
+    [&whole, &blanked].into_iter().for_each(TestStore::close);
+    let name = files(&whole.disk, ".seg").remove(0);
+    whole.disk.put(&name, &blanked.disk.contents(&name));
+
+    assert_eq!(repair(&whole.disk).1.lost, Some(1));
+}
+
+#[test]
 fn without_the_manifest_the_newest_versions_win_and_definitions_last() {
-    let db = Sample::closed().db;
+    // Closing would erase what has ended, and then nothing could come back.
+    let db = Sample::flushed().db;
     let before = open(&db.disk).unwrap();
 
     let (new, report) = repair(&without_manifest(&db));

@@ -82,7 +82,7 @@ fn a_segment_in_the_place_of_another_is_damage() {
 fn a_newer_format_is_refused_and_not_called_damage() {
     let disk = Sample::closed().db.disk;
     disk.edit("manifest", |bytes| {
-        bytes[8] = 2;
+        bytes[8] = 3;
         let sum = crc32fast::hash(&bytes[..28]);
         bytes[28..32].copy_from_slice(&sum.to_le_bytes());
     });
@@ -90,8 +90,8 @@ fn a_newer_format_is_refused_and_not_called_damage() {
     let verified = simulation::verify(disk.mount(), Options::default());
     let repaired = try_repair(&disk, &SimDisk::new(0), 0);
 
-    assert!(matches!(verified, Err(Error::NewerFormat { found: 2, .. })), "{verified:?}");
-    assert!(matches!(repaired, Err(Error::NewerFormat { found: 2, .. })), "{repaired:?}");
+    assert!(matches!(verified, Err(Error::NewerFormat { found: 3, .. })), "{verified:?}");
+    assert!(matches!(repaired, Err(Error::NewerFormat { found: 3, .. })), "{repaired:?}");
 }
 
 #[test]

@@ -116,7 +116,8 @@ fn a_doomed_build_is_forgotten_once_the_index_exists() {
 #[test]
 fn a_damaged_segment_is_shown_for_as_long_as_it_is_there() {
     let db = TestStore::default();
-    db.insert(doc! { "_id": 1, "t": at(1_000) });
+    // The two share their shape, so blanking the first reads the second.
+    db.insert(doc! { "_id": 1, "t": at(1_000), "text": "thread" });
     db.insert(doc! { "_id": 2, "t": at(900_000), "text": "needle" });
     db.flush();
     db.expire_at_t();

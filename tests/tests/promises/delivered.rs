@@ -142,8 +142,7 @@ fn the_copy_is_erased_by_the_queues_own_ttl() {
             db.set_clock(millis);
             db.sweep();
         });
-        let holds = |name: &String| db.disk.contents(name).windows(8).any(|w| w == b"<marker>");
-        db.disk.names().into_iter().filter(holds).count()
+        db.disk.files_holding("<marker>").len()
     };
     assert_eq!(files_with_it(10), 1);
     assert_eq!(files_with_it(3_600_010), 0);
@@ -208,9 +207,11 @@ fn a_full_disk_delays_deliveries_and_other_collections_still_free_it() {
     let db = new();
     let plain = db.database().collection::<Document>("plain");
     plain.create_index(Index::new(doc! { "t": 1 }).expire_after(Duration::ZERO)).unwrap();
-    let big = |id| doc! { "_id": id, "t": at(10), "body": "x".repeat(2000) };
+    let big = |id| doc! { "_id": id, "t": at(10), "body": ebbdb_tests::noise(id, 2000) };
     plain.insert_many((0..200).map(big)).unwrap();
     db.collection().insert_many((0..10).map(big)).unwrap();
+    // A handle keeps the closed store's files mapped.
+    drop(plain);
     db.reopen();
     db.disk.set_capacity(db.disk.used_bytes());
 

@@ -37,10 +37,9 @@ impl Place {
         fs::read_dir(&self.dir).unwrap().map(|entry| entry.unwrap().path())
     }
 
-    /// A file that cannot be read was removed meanwhile, and the secret may have moved.
     fn holds_secret(&self) -> bool {
-        let holds = |bytes: Vec<u8>| memchr::memmem::find(&bytes, b"secret").is_some();
-        self.files().any(|file| fs::read(file).map_or(true, holds))
+        let search = ebbdb::offline::grep(&self.dir, "secret", |_| false).unwrap();
+        search.occurrences > 0 || !search.unsearched.is_empty()
     }
 }
 
@@ -136,6 +135,35 @@ fn a_store_without_a_side_file_goes_by_the_date_of_its_manifest() {
         let doubt = Store::open(&place.dir).unwrap().stats().unwrap().clock_doubt;
 
         assert_eq!(doubt.is_some(), is_in_doubt);
+    }
+}
+
+#[test]
+fn a_copy_made_of_hard_links_and_its_original_do_not_change_each_other() {
+    let (original, copy) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
+    let store = Store::open(original.path()).unwrap();
+    tokens(&store)
+        .insert_many((0..2000).map(|id| doc! { "_id": id, "text": format!("secret {id}!") }))
+        .unwrap();
+    store.close().unwrap();
+    for file in fs::read_dir(original.path()).unwrap().map(Result::unwrap) {
+        fs::hard_link(file.path(), copy.path().join(file.file_name())).unwrap();
+    }
+
+    for (dir, id) in [(&original, 7), (&copy, 8)] {
+        let store = Store::open(dir.path()).unwrap();
+        assert_eq!(tokens(&store).count_documents(doc! {}).unwrap(), 2000);
+        tokens(&store).delete_one(doc! { "_id": id }).unwrap();
+        store.close().unwrap();
+    }
+
+    for (dir, found) in [(&original, [0, 1]), (&copy, [1, 0])] {
+        let count = |text| ebbdb::offline::grep(dir.path(), text, |_| true).unwrap().occurrences;
+        assert_eq!(["secret 7!", "secret 8!"].map(count), found);
+        assert_eq!(
+            ebbdb::offline::verify(dir.path(), Options::default(), drop).unwrap().damage,
+            []
+        );
     }
 }
 

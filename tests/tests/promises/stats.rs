@@ -41,9 +41,9 @@ fn each_version_is_live_expired_or_dead_wherever_it_lies() {
             assert_eq!(usage.live, amount(&all[4..]));
             assert_eq!(usage.expired, amount(&all[1..3]));
             assert_eq!(usage.dead, amount([&all[0], &all[3]]));
-            assert_eq!(usage.backlog, amount(&all[..3]));
+            assert_eq!(usage.backlog, amount(&all[..4]));
             assert_eq!(usage.next_deadline, Some(at(500)));
-            assert_eq!(usage.erasure_lag, Duration::from_millis(200));
+            assert_eq!(usage.erasure_lag, Duration::from_millis(300));
             db.expire();
         }
 

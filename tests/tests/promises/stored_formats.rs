@@ -1,24 +1,34 @@
-//! What an earlier build stored opens whole. `tests/fixtures/make` says what the fixture holds.
+//! What an earlier build stored opens whole. `tests/fixtures/make` says what the fixtures hold.
 
 use bson::{Bson, DateTime, Document, doc};
-use ebbdb::simulation::{self, Tuning};
-use ebbdb::{Code, ManualClock, Options};
-use ebbdb_tests::disk::SimDisk;
+use ebbdb::simulation::{self, Steps, Tuning};
+use ebbdb::{Code, ManualClock, Options, Store};
+use ebbdb_tests::disk::{Fault, SimDisk, When};
+use ebbdb_tests::fixture;
+use ebbdb_wal::Header;
 
-#[test]
-fn format_1_opens_with_its_segments_and_its_log() {
-    let disk = SimDisk::new(0);
-    for file in
-        std::fs::read_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/fixtures/format-1")).unwrap()
-    {
-        let file = file.unwrap();
-        disk.put(file.file_name().to_str().unwrap(), &std::fs::read(file.path()).unwrap());
-    }
-    // Before the date of document 9, which only the log's record of its expiry hides.
-    let clock = ManualClock::new(DateTime::from_millis(0));
+/// Before the date of document 9, which only the log's record of its expiry hides.
+fn clock() -> ManualClock {
+    ManualClock::new(DateTime::from_millis(0))
+}
+
+fn open(disk: &SimDisk, options: Options) -> ebbdb::Result<Store> {
+    simulation::open(disk.mount(), options, Tuning::TINY)
+}
+
+fn formats(disk: &SimDisk) -> Vec<Option<u32>> {
+    let mut names = disk.names();
+    names.retain(|name| name.ends_with(".seg") || name == "manifest");
+    names.iter().map(|name| Header::version(&disk.contents(name))).collect()
+}
+
+/// It works on a copy.
+#[track_caller]
+fn assert_whole(disk: &SimDisk, read_only: bool) {
+    let (disk, clock) = (disk.fork(), clock());
     let options = Options::default().clock(clock.clone());
-    assert!(simulation::verify(disk.mount(), options.clone()).unwrap().damage.is_empty());
-    let database = simulation::open(disk.mount(), options, Tuning::TINY).unwrap().database("test");
+    assert_eq!(simulation::verify(disk.mount(), options.clone()).unwrap().damage, []);
+    let database = open(&disk, options.read_only(read_only)).unwrap().database("test");
     let ids = |name: &str, filter| {
         let found = database.collection::<Document>(name).find(filter).unwrap();
         Bson::from_iter(found.map(|document| document.unwrap().remove("_id").unwrap()))
@@ -32,7 +42,40 @@ fn format_1_opens_with_its_segments_and_its_log() {
     let taken = database
         .collection::<Document>("tokens")
         .insert_one(doc! { "kind": "login", "value": "a" });
-    assert_eq!(taken.unwrap_err().code(), Code::DUPLICATE_KEY);
+    assert_eq!(taken.unwrap_err().code() == Code::DUPLICATE_KEY, !read_only);
     clock.set(DateTime::parse_rfc3339_str("2092-01-01T00:00:00Z").unwrap());
     assert_eq!(ids("tokens", doc! {}), bson::bson!([2, "four"]));
+}
+
+#[test]
+fn each_format_opens_with_its_segments_and_its_log() {
+    for (name, format) in [("format-1", 1), ("format-2", 2)] {
+        let disk = fixture(name);
+        assert!(formats(&disk).iter().all(|found| *found == Some(format)));
+        assert_whole(&disk, true);
+        assert_whole(&disk, false);
+    }
+}
+
+#[test]
+fn format_1_is_converted_in_the_background_through_a_crash_at_any_call() {
+    let convert = |disk: &SimDisk| {
+        let store = open(disk, Options::default().clock(clock()))?;
+        let swept = store.sweep();
+        store.abandon();
+        swept
+    };
+    let unharmed = fixture("format-1");
+    convert(&unharmed).unwrap();
+    for call in 0..unharmed.calls() {
+        let disk = fixture("format-1");
+        disk.fail(Fault::Crash, When::After(call));
+        drop(convert(&disk));
+        disk.power_loss(call);
+        assert_whole(&disk, false);
+
+        convert(&disk).unwrap();
+        assert!(formats(&disk).iter().all(|found| *found == Some(2)), "call {call}");
+        assert_whole(&disk, true);
+    }
 }

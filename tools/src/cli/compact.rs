@@ -10,7 +10,7 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-/// Erase expired, deleted and overwritten documents now, and give their space back
+/// Erase expired, deleted and overwritten documents now, and free the space that is worth a copy
 #[derive(clap::Args)]
 pub(super) struct Arguments {
     /// The store's directory
@@ -45,10 +45,5 @@ pub(super) fn run(Arguments { dir, trust_clock }: &Arguments, format: Format) ->
 }
 
 fn directory_bytes(dir: &Path) -> Result<i64> {
-    let sum = || -> io::Result<i64> {
-        dir.read_dir()?.map(|entry| Ok(entry?.metadata()?.len().cast_signed())).sum()
-    };
-    sum().map_err(|cause| {
-        Error::invalid(format!("cannot list the files: {cause}")).in_file(dir.display())
-    })
+    Ok(ebbdb::offline::directory_bytes(dir)?.cast_signed())
 }

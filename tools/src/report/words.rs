@@ -44,7 +44,7 @@ pub(super) fn backlog(usage: &Usage) -> String {
     }
     let (versions, bytes) = (counted(usage.backlog.count, "version"), size(usage.backlog.bytes));
     let lag = roughly(usage.erasure_lag);
-    format!("Backlog:       {versions} ({bytes}) expired and not erased, the oldest for {lag}")
+    format!("Backlog:       {versions} ({bytes}) waiting to be erased, the oldest for {lag}")
 }
 
 /// What a creation date in the future is likely to mean.

@@ -41,7 +41,9 @@ impl Folder {
     }
 
     pub fn store_holds(&self, marker: &str) -> bool {
-        self.files("data").values().any(|bytes| String::from_utf8_lossy(bytes).contains(marker))
+        let status = self.run(&["grep", "data", marker]).0;
+        assert_ne!(status, 2);
+        status == 0
     }
 }
 

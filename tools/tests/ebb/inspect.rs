@@ -16,13 +16,14 @@ fn logins() -> Folder {
            { _id: 1, seen: ISODate('2131-04-26T10:00Z') },
            { _id: 2, seen: ISODate('2131-04-26T10:31Z'), note: 'marked' },
            { _id: 3, seen: ISODate('2131-04-26T10:40Z') },
-           { _id: 4, seen: ISODate('2131-04-26T10:45Z') },
-           { _id: 5, seen: ISODate('2131-04-26T10:30:30Z') },
+           { _id: 4, seen: ISODate('2131-04-26T10:30:30Z') },
            { _id: 6 },
          ]);
          db.users.insertOne({ _id: 'ada' })",
     );
-    assert_eq!(folder.eval("use app; db.logins.deleteOne({ _id: 5 })").0, 0);
+    // The first version may linger until its own deadline.
+    let extend = "use app; db.logins.updateOne({ _id: 4 }, { $set: { seen: ISODate('2131-04-26T10:45Z') } })";
+    assert_eq!(folder.eval(extend).0, 0);
     folder
 }
 
@@ -38,17 +39,19 @@ fn the_overview_counts_each_collection() {
         "data at 2131-04-26T12:00:00Z
 
 Collection  Live         Expired        Dead        Segments
-app.logins     4  115 B        1  28 B     1  28 B         1
+app.logins     4  115 B        1  28 B     1  28 B         2
 app.users      1   18 B        0           0               1
-total          5  133 B        1  28 B     1  28 B         2
+total          5  133 B        1  28 B     1  28 B         3
 ",
     );
     let report = folder.json(&inspect(&[]));
     assert_eq!(report["total"]["backlog"], json!({ "count": 1, "bytes": 28 }));
     assert_eq!(report["total"]["erasureLagMillis"], 1_800_000);
     assert_eq!(report["collections"][0]["indexes"][1]["spec"]["expireAfterSeconds"], 5400);
-    let on_disk: usize = folder.files("data").values().map(Vec::len).sum();
-    assert_eq!(report["directoryBytes"], on_disk);
+    let files = folder.files("data");
+    let lengths: u64 = files.values().map(|bytes| bytes.len() as u64).sum();
+    let in_whole_blocks = lengths..lengths + 65_536 * files.len() as u64;
+    assert!(in_whole_blocks.contains(&report["directoryBytes"].as_u64().unwrap()));
 }
 
 #[test]
@@ -60,7 +63,7 @@ fn ttl_shows_lifetimes_and_a_histogram() {
 app.logins: 4 live documents
   Expires:       1 hour 30 minutes after `seen` (index seen_1)
   Next deadline: 2131-04-26T12:01:00Z (in 1 min)
-  Backlog:       1 version (28 B) expired and not erased, the oldest for 30 min
+  Backlog:       1 version (28 B) waiting to be erased, the oldest for 30 min
 
   Deadline in      Documents
   10 s to 1 min            1  ████████████████████
@@ -127,13 +130,13 @@ fn each_cause_is_told_apart_and_each_fix_works() {
 #[test]
 fn segments_show_their_deadlines_and_dead_share() {
     let folder = logins();
-    assert_holds(folder.output(&inspect(&["segments"])), "16%  30 min ago .. in 15 min; 1 without");
+    assert_holds(folder.output(&inspect(&["segments"])), "20%  30 min ago .. in 10 min; 1 without");
     // With a second index the footers no longer tell the range.
     let second = "use app; db.logins.createIndex({ x: 1 }, { expireAfterSeconds: 0 })";
     for _ in 0..2 {
         let segment = &folder.json(&inspect(&["segments"]))["segments"][0];
         assert_eq!(segment["firstDeadline"]["$date"], "2131-04-26T11:30:00Z");
-        assert_eq!(segment["lastDeadline"]["$date"], "2131-04-26T12:15:00Z");
+        assert_eq!(segment["lastDeadline"]["$date"], "2131-04-26T12:10:00Z");
         assert_eq!(segment["withoutDeadline"], 1);
         assert_eq!(folder.eval(second).0, 0);
     }
@@ -217,7 +220,8 @@ fn damage_is_named_and_the_rest_is_shown() {
     fs::remove_file(folder.0.path().join("data").join(&segment)).unwrap();
     let (status, stdout, _) = folder.run(&inspect(&["--json"]));
     let report: Value = serde_json::from_str(&stdout).unwrap();
-    assert_eq!((status, &report["collections"][1]["live"]["count"]), (1, &json!(2)));
+    // The first segments of both collections shared that file.
+    assert_eq!((status, &report["collections"][1]["live"]["count"]), (1, &json!(1)));
     assert!(report["damage"].as_array().unwrap().iter().any(|damage| damage["file"] == *segment));
 }
 
@@ -229,7 +233,7 @@ fn segments_and_the_log_are_shown_without_a_manifest() {
     fs::write(&manifest, "garbage").unwrap();
     for _ in ["damaged", "missing"] {
         for (topic, shown) in
-            [("segments", "30 min ago .. in 15 min"), ("wal", "app.logins { _id: 7 }")]
+            [("segments", "30 min ago .. in 10 min"), ("wal", "app.logins { _id: 7 }")]
         {
             let (status, stdout, stderr) = folder.run(&inspect(&[topic]));
             assert_eq!((status, stderr.matches("damage in").count()), (1, 1));

@@ -11,6 +11,7 @@ mod dates;
 mod dump;
 mod folder;
 mod future_dates;
+mod grep;
 mod history;
 mod import;
 mod inspect;

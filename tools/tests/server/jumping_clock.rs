@@ -50,9 +50,10 @@ fn documents_return_with_the_clock_under_faketime_and_erasure_goes_on() {
     tokens.insert_one(doc! { "until": in_an_hour }).run().unwrap();
     let erases = |marker: &str| {
         tokens.insert_one(doc! { "until": DateTime::now(), "text": marker }).run().unwrap();
-        let holds = |bytes: Vec<u8>| String::from_utf8_lossy(&bytes).contains(marker);
-        let files = || dir.read_dir().unwrap().map(|entry| std::fs::read(entry.unwrap().path()));
-        eventually(|| !files().any(|bytes| bytes.map_or(true, holds)));
+        let search = || ebbdb::offline::grep(&dir, marker, |_| false).unwrap();
+        eventually(|| {
+            Some(search()).is_some_and(|it| it.occurrences == 0 && it.unsearched.is_empty())
+        });
     };
 
     set_offset("+365d");

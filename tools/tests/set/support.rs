@@ -1,6 +1,6 @@
 //! A set on loopback, whose members are processes or live in this one.
 
-use crate::proxy::{Proxy, holds};
+use crate::proxy::Proxy;
 use ebbdb::{Clock, Options};
 use ebbdb_server::replica::{Member, MemberSetup};
 use ebbdb_server::security::{Tls, Users};
@@ -9,7 +9,7 @@ use mongodb::bson::{DateTime, Document, doc};
 use mongodb::error::{Error, ErrorKind};
 use mongodb::sync::{Client, Collection};
 use std::io::{BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Child, Command, Stdio};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::SeqCst};
@@ -123,14 +123,8 @@ impl Node {
     }
 
     pub fn files_hold(&self, marker: &str) -> bool {
-        fn files(dir: &Path) -> Vec<PathBuf> {
-            let paths = std::fs::read_dir(dir).unwrap().map(|entry| entry.unwrap().path());
-            paths.flat_map(|path| if path.is_dir() { files(&path) } else { vec![path] }).collect()
-        }
-        // One that has gone meanwhile may have passed its bytes on to a file that was not listed.
-        files(self.dir.path())
-            .iter()
-            .any(|file| std::fs::read(file).map_or(true, |bytes| holds(&bytes, marker.as_bytes())))
+        let search = ebbdb::offline::grep(self.dir.path(), marker, |_| false).unwrap();
+        search.occurrences > 0 || !search.unsearched.is_empty()
     }
 }
 

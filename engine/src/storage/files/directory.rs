@@ -185,6 +185,21 @@ impl Directory {
         self.vfs.sync_dir().map_err(self.syncing(""))
     }
 
+    /// Replaces a file that has a second name with a copy, so that changing it changes no other store.
+    pub fn make_own(&self, name: &str) -> Result<()> {
+        if !self.vfs.has_other_names(name).map_err(self.io("examine", name))? {
+            return Ok(());
+        }
+        // Opening removes what a crash has left under this name.
+        let (bytes, next) = (self.vfs.read(name).map_err(self.reading(name))?, Self::NEXT_MANIFEST);
+        self.remove(next)?;
+        let copy = self.vfs.create(next).map_err(self.io("create", next))?;
+        copy.write_at(0, &bytes).map_err(self.io("write", next))?;
+        copy.sync().map_err(self.syncing(next))?;
+        self.vfs.rename(next, name).map_err(self.io("rename", next))?;
+        self.sync()
+    }
+
     /// Removes a file unless it is gone already.
     pub fn remove(&self, name: &str) -> Result<()> {
         match self.vfs.remove(name) {

@@ -47,22 +47,13 @@ pub fn log_files(
     Ok(files)
 }
 
-/// The size of the log files, and of all the store's files.
+/// The length of the log files, and the space that the whole directory takes.
 pub fn file_sizes(engine: &Engine) -> Result<(u64, u64)> {
-    let (mut log, mut all) = (0, 0);
-    for (name, kind) in engine.files.dir().list()? {
-        if !matches!(kind, FileKind::Incidental | FileKind::Foreign) {
-            let len = engine
-                .files
-                .dir()
-                .vfs
-                .len(&name)
-                .map_err(engine.files.dir().io("measure", &name))?;
-            log += if matches!(kind, FileKind::Log(_)) { len } else { 0 };
-            all += len;
-        }
+    let (dir, mut log) = (engine.files.dir(), 0);
+    for (name, _) in dir.list()?.into_iter().filter(|(_, kind)| matches!(kind, FileKind::Log(_))) {
+        log += dir.vfs.len(&name).map_err(dir.io("measure", &name))?;
     }
-    Ok((log, all))
+    Ok((log, dir.vfs.allocated_bytes().map_err(dir.io("measure", ""))?))
 }
 
 impl Names {

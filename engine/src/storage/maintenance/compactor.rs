@@ -216,6 +216,11 @@ impl Compactor {
             self.checkpointer.checkpoint()?;
             let done = self.carry_out(self.plan(&obstacles, &mut choose)?)?;
             self.eraser.wipe_replaced(&mut obstacles)?;
+            // What could not be wiped must be erased by copying the rest of its file, and as promptly.
+            if !obstacles.linked.is_empty() {
+                self.leave_linked_files(&obstacles)?;
+                obstacles.linked.clear();
+            }
             self.checkpointer.checkpoint().map(|()| done)
         });
         if let Err(error) = &done {
@@ -225,6 +230,17 @@ impl Compactor {
         // Fairly, so that erasure gets its turn between the steps of a long piece of work.
         MutexGuard::unlock_fair(obstacles);
         done
+    }
+
+    fn leave_linked_files(&self, obstacles: &Obstacles) -> Result<()> {
+        let leaving = |policy: &Policy<'_>| {
+            Ok(Round {
+                kind: RewriteKind::Gathering,
+                ..Round::of(policy.jobs(policy.in_linked_file()))
+            })
+        };
+        while self.carry_out(self.plan(obstacles, leaving)?)?.is_some() {}
+        Ok(())
     }
 
     fn plan(

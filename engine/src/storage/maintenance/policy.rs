@@ -164,7 +164,7 @@ impl<'a> Policy<'a> {
     /// Merging a large segment with small ones would copy much and save little.
     fn to_merge(&self, mut own: Vec<Candidate<'a>>) -> Vec<Candidate<'a>> {
         let most = self.tuning.segments_per_collection;
-        let least = if self.moment.view.tables.size() > SHARED_BUDGETS * most { 4 } else { 8 };
+        let least = if self.moment.view.tables.size() > SHARED_BUDGETS * most { 4 } else { 16 };
         if own.len() <= least.min(most) || self.disk_is_full {
             return Vec::new();
         }
@@ -201,10 +201,14 @@ impl<'a> Policy<'a> {
         own
     }
 
-    /// The segments of one file that cannot be erased in place, or of shared files that are mostly unused.
+    /// The segments of one file that cannot be erased in place.
+    pub fn in_linked_file(&self) -> Vec<Candidate<'a>> {
+        let mut files = self.files().into_iter();
+        files.find(|own| self.obstacles.linked.contains(&own[0].file.file().id)).unwrap_or_default()
+    }
+
+    /// The segments of shared files that are mostly unused.
     fn to_leave(&self, files: &[Vec<Candidate<'a>>]) -> Vec<Candidate<'a>> {
-        let is_linked =
-            |own: &&Vec<Candidate<'_>>| self.obstacles.linked.contains(&own[0].file.file().id);
         let is_sparse = |own: &&Vec<Candidate<'_>>| {
             let used: usize = own.iter().map(|it| it.file.place().range.len()).sum();
             let unused = own[0].file.file().len() - used;
@@ -212,10 +216,7 @@ impl<'a> Policy<'a> {
                 && unused > 2 * used
                 && unused as u64 > self.tuning.small_segment_bytes
         };
-        match files.iter().find(is_linked) {
-            Some(linked) => linked.clone(),
-            None => self.whole_files(files.iter().filter(is_sparse), 1),
-        }
+        self.whole_files(files.iter().filter(is_sparse), 1)
     }
 
     /// The segments of the smallest files, if there are too many.

@@ -1,7 +1,7 @@
 //! Walking over records from front to back, without the help of an index.
 
 use super::table::Table;
-use super::unpack::unpack;
+use super::unpack::{frame as frame_of, unpack};
 use crate::storage::record::Record;
 use std::ops::Range;
 
@@ -11,7 +11,29 @@ pub enum Frame {
     Table,
     Zeros,
     /// Bytes that are none of those, up to the next intact record or table.
-    Damaged,
+    Damaged {
+        /// Whether they are known to be exactly one record.
+        is_one_record: bool,
+    },
+}
+
+impl Frame {
+    /// The damage that begins at `at`, and where it ends. `claimed_end` is what its own length says.
+    ///
+    /// The search for an intact frame begins behind that, since a document may hold bytes that look like
+    /// a record, such as another store's file.
+    pub fn after_damage(
+        records: &[u8],
+        at: usize,
+        claimed_end: Option<usize>,
+        is_intact: impl Fn(usize) -> bool,
+    ) -> (usize, Self) {
+        let next = (claimed_end.unwrap_or(at + 1)..records.len()).find(|&at| is_intact(at));
+        (
+            next.unwrap_or(records.len()),
+            Self::Damaged { is_one_record: next.is_some() && next == claimed_end },
+        )
+    }
 }
 
 /// Each frame from the offset `at` to the end of `records`, with where it lies.
@@ -20,10 +42,9 @@ pub fn frames(records: &[u8], mut at: usize) -> impl Iterator<Item = (Range<usiz
         let (start, rest) = (at, records.get(at..).filter(|rest| !rest.is_empty())?);
         let frame;
         (at, frame) = match rest.iter().position(|&byte| byte != 0).unwrap_or(rest.len()) {
-            // Searching is the last resort, since a document may hold bytes that look like a record.
             0 => intact(records, at).unwrap_or_else(|| {
-                let next = (at + 1..records.len()).find(|&at| intact(records, at).is_some());
-                (next.unwrap_or(records.len()), Frame::Damaged)
+                let claimed_end = frame_of(records, at).map(|(.., rest)| rest.end);
+                Frame::after_damage(records, at, claimed_end, |at| intact(records, at).is_some())
             }),
             zeros => (at + zeros, Frame::Zeros),
         };

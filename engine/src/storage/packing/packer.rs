@@ -146,6 +146,9 @@ impl Packer {
             let ordered = if record.order == Order::default() { 0 } else { ORDERED };
             out.u8(RECORD | ordered | if record.shape.is_some() { BY_FIELDS } else { 0 });
             out.u32(record.sum);
+            // The length of the rest goes here.
+            out.u8(0);
+            let rest = out.len();
             out.varint(record.len as u64);
             if ordered != 0 {
                 out.varint(record.order.0);
@@ -160,6 +163,14 @@ impl Packer {
                 match self.tokens[at] {
                     Token::Number(number) => out.varint(number),
                     Token::Piece(id) => self.write_piece(id, out),
+                }
+            }
+            match out.len() - rest {
+                len @ ..0x80 => out[rest - 1] = len as u8,
+                len => {
+                    self.scratch.clear();
+                    self.scratch.varint(len as u64);
+                    out.splice(rest - 1..rest, self.scratch.iter().copied());
                 }
             }
         }

@@ -83,7 +83,7 @@ fn log_lines_take_a_third_and_noise_little_more_than_itself() {
     let noise = (0..50_000_u32).map(|n| crc32fast::hash(&n.pow(2).to_le_bytes()) as u8).collect();
     let noise = bson::Binary { subtype: bson::spec::BinarySubtype::Generic, bytes: noise };
     let (noise, plain) = size(&[raw(doc! { "_id": 1, "noise": noise })]);
-    assert!(noise <= plain + 12, "{noise} of {plain}");
+    assert!(noise <= plain + 16, "{noise} of {plain}");
 }
 
 #[test]
@@ -97,6 +97,9 @@ fn a_flipped_bit_never_gives_another_document() {
         for (document, &offset) in documents.iter().zip(&offsets) {
             assert!(unpack(&bytes, offset, &mut out).is_none() || out == document.as_bytes());
         }
-        assert!(frames(&bytes, 1).any(|(_, frame)| matches!(frame, Frame::Damaged)), "bit {bit}");
+        assert!(
+            frames(&bytes, 1).any(|(_, frame)| matches!(frame, Frame::Damaged { .. })),
+            "bit {bit}"
+        );
     }
 }

@@ -9,6 +9,7 @@ use crate::storage::files::Decoder;
 use crate::storage::ids::Order;
 use ebbdb_index::MAX_DOCUMENT_BYTES;
 use smallvec::SmallVec;
+use std::ops::Range;
 
 /// What a record has besides its document.
 #[derive(Clone, Copy)]
@@ -32,9 +33,8 @@ pub fn shared_values_of(
     out: &mut Vec<u8>,
     uses: impl FnMut(usize),
 ) -> Option<Unpacked> {
-    let mut from = Decoder(records.get(at..)?);
-    let tag = from.u8().filter(|tag| tag & !(ORDERED | BY_FIELDS) == RECORD)?;
-    let sum = from.u32()?;
+    let (tag, sum, rest) = frame(records, at)?;
+    let (mut from, end) = (Decoder(records.get(rest.clone())?), rest.end);
     let len = from.length().filter(|&len| len <= MAX_DOCUMENT_BYTES)?;
     let order = Order(if tag & ORDERED == 0 { 0 } else { from.varint()? });
     out.clear();
@@ -48,8 +48,18 @@ pub fn shared_values_of(
         }
         unpacker.fields()?;
     }
-    let end = records.len() - unpacker.from.0.len();
-    (out.len() == len && checksum(out, order) == sum).then_some(Unpacked { order, end })
+    (unpacker.from.0.is_empty() && out.len() == len && checksum(out, order) == sum)
+        .then_some(Unpacked { order, end })
+}
+
+/// The tag and the checksum of the record at `at`, and where the rest of it claims to lie.
+#[inline(always)]
+pub(super) fn frame(records: &[u8], at: usize) -> Option<(u8, u32, Range<usize>)> {
+    let mut from = Decoder(records.get(at..)?);
+    let tag = from.u8().filter(|tag| tag & !(ORDERED | BY_FIELDS) == RECORD)?;
+    let (sum, len) = (from.u32()?, from.length().filter(|&len| len <= 2 * MAX_DOCUMENT_BYTES)?);
+    let start = records.len() - from.0.len();
+    Some((tag, sum, start..start + len))
 }
 
 struct Unpacker<'a, 'o, U> {

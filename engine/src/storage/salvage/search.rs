@@ -41,23 +41,34 @@ pub fn search(
     each: &mut dyn FnMut(Occurrence) -> bool,
 ) -> Result<Search> {
     let (finder, mut searched, mut search) =
-        (Finder::new(text), BTreeSet::new(), Search::default());
+        (Finder::new(text), BTreeMap::new(), Search::default());
+    let mut given = BTreeSet::new();
     loop {
         let mut names = names_in(dir, "", &mut search)?;
-        names.retain(|name| !searched.contains(name));
+        // A segment's file may have been caught while it was being written. The log grows too, but only
+        // by what is new.
+        let has_grown = |name: &str, len| {
+            FileId::of_file(name).is_some() && dir.vfs.len(name).is_ok_and(|now| now > len)
+        };
+        names.retain(|name| searched.get(name).is_none_or(|&len| has_grown(name, len)));
         // A file that went before it was read has a successor, which the next listing shows.
         if names.is_empty() {
+            search.files = searched.len() as u64;
             return Ok(search);
         }
         for name in names {
+            let len = dir.vfs.len(&name).unwrap_or(0);
+            search.unsearched.retain(|earlier| earlier.file != name);
             let reading = settled_reading(dir, &name, &finder, compile, &mut search);
-            for (offset, packed) in reading.found {
+            for (offset, packed) in
+                reading.found.into_iter().filter(|(at, _)| given.insert((name.clone(), *at)))
+            {
                 search.occurrences += 1;
                 if !each(Occurrence { file: name.clone(), offset: offset as u64, packed }) {
-                    return Ok(search);
+                    return Ok(Search { files: searched.len() as u64 + 1, ..search });
                 }
             }
-            searched.insert(name);
+            searched.insert(name, len);
         }
     }
 }
@@ -112,7 +123,7 @@ fn settled_reading(
         all.found.extend(found);
         unchanged = if std::mem::replace(&mut last_sum, sum) == sum { unchanged + 1 } else { 0 };
         if unreadable.is_none() || unchanged == MAX_UNCHANGED_READINGS {
-            (search.files, search.bytes) = (search.files + 1, search.bytes + len);
+            search.bytes += len;
             let cause = "it cannot be unpacked there, so it was searched only as it lies";
             unreadable
                 .into_iter()
@@ -162,7 +173,7 @@ fn each_record(
         for (range, frame) in segment.frames() {
             match frame {
                 Frame::Record(record) => each(range, record.document.as_bytes()),
-                Frame::Damaged => unreadable = unreadable.or(Some(range.start)),
+                Frame::Damaged { .. } => unreadable = unreadable.or(Some(range.start)),
                 Frame::Table | Frame::Zeros => {}
             }
         }

@@ -221,6 +221,7 @@ impl DamagedSegment {
             }
             next = group.positions.end;
         }
+        format_1::check_padding(extent).unwrap_or_else(fault);
         Ok(())
     }
 
@@ -232,6 +233,8 @@ impl DamagedSegment {
         let mut next = Some(0).filter(|_| self.first_record.is_some());
         let mut frames = self.frames().peekable();
         while let Some((range, frame)) = frames.next() {
+            let is_one_record =
+                matches!(frame, Frame::Record(_) | Frame::Damaged { is_one_record: true });
             let content = match frame {
                 Frame::Record(record) => Content::Intact(record),
                 Frame::Table => continue,
@@ -245,12 +248,10 @@ impl DamagedSegment {
                     break;
                 }
                 Frame::Zeros if self.listed.is_none() => Content::ErasedOrLost,
-                Frame::Zeros | Frame::Damaged => Content::Damaged,
+                Frame::Zeros | Frame::Damaged { .. } => Content::Damaged,
             };
-            let position = match &content {
-                Content::Intact(_) => next.and_then(|next| self.next_unblanked(next)),
-                Content::ErasedOrLost | Content::Damaged => None,
-            };
+            let position =
+                next.filter(|_| is_one_record).and_then(|next| self.next_unblanked(next));
             if matches!(content, Content::Damaged)
                 && self.listed.as_ref().is_none_or(|it| it.to_blank.is_empty())
             {

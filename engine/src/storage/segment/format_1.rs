@@ -3,6 +3,7 @@
 //! Its records are plain BSON after a CRC, its trees hold their keys, and it has a file to itself. Its
 //! filters, its locator of `_id`s and its block checksums are those of the present format.
 
+use super::blanking::is_zeros;
 use super::extent::Extent;
 use super::footer::{Dates, Entries, Footer, Layout, Tree};
 use crate::storage::files::Decoder;
@@ -12,7 +13,7 @@ use crate::storage::record::Record;
 use crate::storage::valid_document::ID_NAME_AT;
 use crate::{Error, Result};
 use ebbdb_index::{Column, KeyFilter, KeyedTree, Position};
-use ebbdb_wal::Header;
+use ebbdb_wal::{Access, Header};
 use std::ops::Range;
 
 /// The low byte of the header's flags names a compression codec. Only 0, none, was ever written.
@@ -50,14 +51,31 @@ pub fn document_len(extent: &Extent, position: Position, ordered: bool) -> Resul
     Ok(end.saturating_sub(offset(position)? + prefix))
 }
 
+/// Checks the bytes between the last record and the index area. The footer does not say where they begin.
+pub fn check_padding(extent: &Extent) -> Result<()> {
+    let (Layout::Format1 { ordered }, Some(last)) =
+        (&extent.footer.layout, extent.len().checked_sub(1))
+    else {
+        return Ok(());
+    };
+    let len = prefix_len(*ordered) + document_len(extent, Position(last), *ordered)? as usize;
+    let end = extent.offset_of(Position(last))? + len;
+    let is_clean = extent.records(Access::Scan).get(end..).is_none_or(is_zeros);
+    if is_clean { Ok(()) } else { Err(extent.damaged(end, "its padding is not zeros")) }
+}
+
 /// As [`frames`](crate::storage::packing::frames). Either kind of record is taken.
 pub fn frames(records: &[u8], mut at: usize) -> impl Iterator<Item = (Range<usize>, Frame)> {
+    let has_id = move |at: usize, ordered| {
+        records
+            .get(at + prefix_len(ordered) + ID_NAME_AT..)
+            .is_some_and(|name| name.starts_with(b"_id\0"))
+    };
+    // The cheap test comes first, since a search tries every offset.
     let intact = move |at: usize| {
-        [false, true].into_iter().find_map(|ordered| {
-            // The cheap test comes first, since a search tries every offset.
-            let name = records.get(at + prefix_len(ordered) + ID_NAME_AT..)?;
-            name.starts_with(b"_id\0").then(|| record(&records[at..], ordered))?
-        })
+        [false, true]
+            .into_iter()
+            .find_map(|ordered| has_id(at, ordered).then(|| record(&records[at..], ordered))?)
     };
     std::iter::from_fn(move || {
         let (start, rest) = (at, records.get(at..).filter(|rest| !rest.is_empty())?);
@@ -66,10 +84,16 @@ pub fn frames(records: &[u8], mut at: usize) -> impl Iterator<Item = (Range<usiz
             Some((Record { document, order }, len)) => {
                 (at + len, Frame::Record(Record::owning(document.as_bytes().to_vec(), order)?))
             }
-            None if rest.iter().all(|&byte| byte == 0) => (records.len(), Frame::Zeros),
+            None if is_zeros(rest) => (records.len(), Frame::Zeros),
             None => {
-                let next = (at + 1..records.len()).find(|&at| intact(at).is_some());
-                (next.unwrap_or(records.len()), Frame::Damaged)
+                let claimed_end = [false, true]
+                    .into_iter()
+                    .filter(|&ordered| has_id(at, ordered))
+                    .find_map(|ordered| {
+                        let document = at + prefix_len(ordered);
+                        Some(document + Decoder(&records[document..]).u32()? as usize)
+                    });
+                Frame::after_damage(records, at, claimed_end, |at| intact(at).is_some())
             }
         };
         Some((start..at, frame))

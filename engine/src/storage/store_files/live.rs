@@ -68,6 +68,8 @@ pub struct Wipe {
 pub enum Holder {
     Log(LogNumber),
     Segment(FileId, SegmentId),
+    /// What the last run has left to wipe in a file.
+    Gaps(FileId),
 }
 
 impl LiveFiles {
@@ -95,12 +97,13 @@ impl LiveFiles {
     }
 
     /// Takes up the gaps in a file. If the last run has left any unwiped, all are wiped again.
-    pub fn take_up(&self, id: FileId, Gaps { ranges, are_wiped }: Gaps) {
-        let mut lists = self.lists.lock();
+    pub fn take_up(&self, id: FileId, Gaps { ranges, are_wiped }: Gaps, now: UnixMillis) {
+        let lists = &mut *self.lists.lock();
         let Some(live) = lists.files.get_mut(&id) else { return };
         if are_wiped {
             live.wiped = ranges.iter().map(Range::len).sum();
         } else {
+            lists.unerased.insert(Holder::Gaps(id), now);
             live.to_wipe.extend(
                 ranges.into_iter().map(|range| (range.start, Wipe { range, extent: None })),
             );
@@ -201,6 +204,7 @@ impl LiveFiles {
         {
             lists.unerased.remove(&Holder::Segment(id, extent.id));
         }
+        lists.unerased.remove(&Holder::Gaps(id));
         live.blanked.extend(blanked.iter().map(|range| range.start));
         for range in wiped {
             live.to_wipe.remove(&range.start);
@@ -297,7 +301,7 @@ impl Lists {
         let (log, file) = (LogNumber::of_file(name), FileId::of_file(name));
         self.unerased.retain(|holder, _| match *holder {
             Holder::Log(number) => Some(number) != log,
-            Holder::Segment(id, _) => Some(id) != file,
+            Holder::Segment(id, _) | Holder::Gaps(id) => Some(id) != file,
         });
     }
 }

@@ -262,6 +262,16 @@ impl Batch {
                     swept.retain(|&position| !part.is_dead(position, Seq::LATEST));
                     state.summary.expired += swept.len() as u64;
                     for position in swept {
+                        if let (Body::Memory(memtable), Some(since)) =
+                            (&part.body, part.expiry.since)
+                        {
+                            memtable.owe(
+                                position,
+                                memtable
+                                    .written(position, Seq::LATEST)
+                                    .map_or(since, |at| at.max(since)),
+                            );
+                        }
                         state.kill(
                             &Located {
                                 part,

@@ -1,11 +1,11 @@
-//! A flush or a merge copies documents while the store goes on changing them.
+//! A flush or a merge copies documents, or the eraser blanks them, while the store goes on changing them.
 
 use bson::doc;
 use ebbdb::simulation::Pause;
 use ebbdb::{Durability, Options};
 use ebbdb_tests::{TestStore, at};
 
-/// Calls `test` with a store of documents 1 to 4, the work that copies them, and a pause in it.
+/// Calls `test` with a store of documents 1 to 4, the work that copies or blanks, and a pause in it.
 fn for_each_rewrite(options: Options, test: impl Fn(&TestStore, fn(&TestStore), Pause)) {
     let filled = || {
         let db = TestStore::with_options(options.clone());
@@ -21,6 +21,19 @@ fn for_each_rewrite(options: Options, test: impl Fn(&TestStore, fn(&TestStore), 
         test(&db, TestStore::flush, pause);
     }
     for pause in [Pause::Written, Pause::Published, Pause::Checkpointed] {
+        let db = filled();
+        db.flush();
+        db.delete(0);
+        db.flush();
+        // A file that has a second name is not erased in place.
+        db.disk
+            .names()
+            .iter()
+            .filter(|name| name.ends_with(".seg"))
+            .for_each(|name| db.disk.link(name));
+        test(&db, TestStore::compact, pause);
+    }
+    for pause in [Pause::Prepared, Pause::Checkpointed, Pause::Blanking] {
         let db = filled();
         db.flush();
         db.delete(0);
