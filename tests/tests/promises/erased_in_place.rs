@@ -27,8 +27,12 @@ fn extended_twice() -> TestStore {
 
 /// Sweeps each second, as the threads would, for a little less than `erase_within`.
 fn let_a_minute_pass(db: &TestStore) {
+    let_seconds_pass(db, 58);
+}
+
+fn let_seconds_pass(db: &TestStore, seconds: i64) {
     let start = ebbdb::Clock::now(db.clock()).timestamp_millis() - at(0).timestamp_millis();
-    for second in 0..59 {
+    for second in 0..=seconds {
         db.set_clock(start + 1_000 * second);
         db.sweep();
     }
@@ -62,6 +66,16 @@ fn every_version_goes_with_its_document_however_that_ends() {
             assert_eq!(db.count(doc! { "v": "other" }), 57);
         }
     }
+}
+
+#[test]
+fn a_second_revocation_does_not_put_off_what_the_first_has_ended() {
+    let db = extended_twice();
+    assert!(db.update(0, doc! { "t": at(WEEK - 1) }));
+    let_seconds_pass(&db, 40);
+    assert!(db.delete(0));
+    let_seconds_pass(&db, 18);
+    assert_erased(&db, "secret");
 }
 
 /// The manifest then has the last version as dead, so replaying the log finds nothing to kill.

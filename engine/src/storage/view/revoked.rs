@@ -39,9 +39,13 @@ impl Table {
         revocations: impl Iterator<Item = Revocation<'r>>,
         seq: Seq,
     ) -> Result<()> {
-        // A lock may be taken and released thousands of times. Its last revocation covers the others.
+        // A lock may be taken and released thousands of times. Its last revocation covers the others,
+        // but the wait for erasure began with the first.
         let mut latest = foldhash::HashMap::<&[u8], Revocation<'_>>::default();
-        latest.extend(revocations.map(|revocation| (revocation.id, revocation)));
+        for revocation in revocations {
+            let known = latest.entry(revocation.id).or_insert(revocation);
+            *known = Revocation { since: known.since.min(revocation.since), ..revocation };
+        }
         let in_segments =
             !latest.is_empty() && self.segments().iter().any(|part| part.lingers(seq));
         let mut outcome = Ok(());
