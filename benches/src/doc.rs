@@ -12,9 +12,11 @@ pub const ALIVE: &[u8; 16] = b"Yp3%ALIVE%%m2Jv?";
 pub const NEWEST: usize = 20;
 /// What comes before a deadline.
 pub const EXPIRY_FIELD: &[u8] = b"\x09expiresAt\0";
+/// What comes after it.
+pub const USER_FIELD: &[u8] = b"\x12userId\0";
 
 const AGENT: &[u8] = b"Mozilla/5.0 (X11; Linux x86_64) Gecko/20";
-const BASE64: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
+pub const BASE64: &[u8; 64] = b"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789-_";
 const OBJECT_ID: u8 = 0x07;
 
 #[derive(Clone)]
@@ -64,7 +66,7 @@ fn text(out: &mut Vec<u8>, name: &[u8], value: &[u8]) {
 fn finish(mut out: Vec<u8>, i: u64, expires: i64, tag: &[u8; 16]) -> Doc {
     out.extend(EXPIRY_FIELD);
     out.extend(expires.to_le_bytes());
-    out.extend(b"\x12userId\0");
+    out.extend(USER_FIELD);
     out.extend(user_of(i).to_le_bytes());
     text(&mut out, b"tag", tag);
     text(&mut out, b"ua", AGENT);
@@ -73,6 +75,10 @@ fn finish(mut out: Vec<u8>, i: u64, expires: i64, tag: &[u8; 16]) -> Doc {
     text(&mut out, b"data", &data[..room]);
     out.push(0);
     Doc(out.try_into().expect("a document is LEN bytes"))
+}
+
+pub fn bytes(docs: &[Doc]) -> impl Iterator<Item = &[u8]> + Clone {
+    docs.iter().map(|Doc(bson)| &bson[..])
 }
 
 /// The raw `_id`: 12 bytes of ObjectId or 32 of string.
@@ -105,7 +111,29 @@ pub fn set_expiry(bson: &mut [u8], expires: i64) {
     bson[range].copy_from_slice(&expires.to_le_bytes());
 }
 
+pub fn set_user(bson: &mut [u8], user: i64) {
+    let start = expiry_range(bson).end + USER_FIELD.len();
+    bson[start..start + 8].copy_from_slice(&user.to_le_bytes());
+}
+
+/// Makes `expiresAt` a number. Only a date is a deadline.
+pub fn drop_deadline(bson: &mut [u8]) {
+    bson[expiry_range(bson).start - EXPIRY_FIELD.len()] = USER_FIELD[0];
+}
+
 /// Key of the separate expiry index: big-endian deadline, then `_id`.
 pub fn index_key(bson: &[u8]) -> Vec<u8> {
     [&expiry(bson).to_be_bytes(), id(bson)].concat()
+}
+
+/// The bytes that each document with this tag has, and no copy of the tag by itself.
+pub fn tag_marker(tag: &[u8; 16]) -> Vec<u8> {
+    let mut out = Vec::new();
+    text(&mut out, b"tag", tag);
+    out
+}
+
+/// The bytes that each document has whose deadline equals `deadline` in all but its `low_bytes`.
+pub fn deadline_marker(deadline: i64, low_bytes: usize) -> Vec<u8> {
+    [&deadline.to_le_bytes()[low_bytes..], USER_FIELD].concat()
 }

@@ -2,8 +2,11 @@
 
 mod doc;
 mod limits;
+mod log_file;
 mod meter;
+mod shapes;
 mod stores;
+mod traces;
 mod workloads;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -13,6 +16,7 @@ use std::path::PathBuf;
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, fs, thread};
+use workloads::{Bench, Workload};
 
 const USAGE: &str = "\
 ebbdb-benches --data DIR [--n 1000000] [--stores a,b] [--only workload,...] [--scatter] [--secs 3] [--timeout 300]
@@ -21,8 +25,12 @@ ebbdb-benches --table FILE.jsonl,...     print the tables of saved output
 stores:     ebbdb sqlite sqlite-norowid sqlite-secure redb fjall lmdb rocksdb
 workloads:  limits check load-events expire-all load-sessions reopen get get-2 touch crash expire-1pct
             expire-half durable-1 durable-16 queries collections (those that one needs are run too)
-            and, only when named: steady-fixed steady-mixed steady-even steady-refresh
---scatter:  sessions' deadlines are unrelated to their insertion order";
+only when named:
+            disk-sessions disk-logins disk-logs disk-logs-indexed disk-file cold many-collections multikey
+            steady-fixed steady-mixed steady-even steady-refresh
+            queue day deletes increments increments-undated (these go by the real clock for --secs)
+--scatter:  sessions' deadlines are unrelated to their insertion order
+--log FILE: the events for disk-file, as JSON lines or CSV; --index a,b indexes those fields";
 
 #[derive(Default)]
 pub struct Args {
@@ -34,6 +42,8 @@ pub struct Args {
     duration: Duration,
     timeout: Duration,
     table: Vec<String>,
+    log: Option<PathBuf>,
+    indexes: Vec<String>,
     /// Internal: the store and the workload that this process is to run.
     child: Vec<String>,
 }
@@ -60,23 +70,23 @@ impl Args {
                 "--secs" => args.duration = Duration::try_from_secs_f64(value()?.parse()?)?,
                 "--timeout" => args.timeout = Duration::from_secs(value()?.parse()?),
                 "--table" => args.table = list(value()?),
+                "--log" => args.log = Some(value()?.into()),
+                "--index" => args.indexes = list(value()?),
                 "--child" => args.child = list(value()?),
                 _ => bail!(USAGE),
             }
         }
-        let known =
-            |name: &String| name == "limits" || workloads::ALL.iter().any(|(w, _)| w == name);
+        let known = |name: &String| Workload::named(name).is_some();
         let has_work = !args.data.as_os_str().is_empty() || !args.table.is_empty();
         ensure!(has_work && args.n >= 2 && args.only.iter().all(known), USAGE);
         Ok(args)
     }
 
-    fn wants(&self, workload: &str) -> bool {
-        (self.only.is_empty() && !workloads::LONG.contains(&workload))
-            || self.only.iter().any(|name| name == workload)
-            || workloads::ALL
-                .iter()
-                .any(|&(other, needs)| needs == Some(workload) && self.wants(other))
+    fn wants(&self, workload: &Workload) -> bool {
+        let needs_it = |other: &Workload| other.needs == Some(workload.name) && self.wants(other);
+        (self.only.is_empty() && !workload.is_special)
+            || self.only.iter().any(|name| name == workload.name)
+            || workloads::ALL.iter().any(needs_it)
     }
 
     /// Emptied before and after the store's workloads.
@@ -88,7 +98,8 @@ impl Args {
 fn main() -> Result<()> {
     let args = Args::parse()?;
     if let [store, workload] = &args.child[..] {
-        let metrics = workloads::Bench { args: &args, store }.run(workload)?;
+        let metrics =
+            (Workload::named(workload).context(USAGE)?.run)(&Bench { args: &args, store })?;
         println!(
             "{}",
             Value::from_iter(metrics.into_iter().map(|(name, v)| (name, (v * 1e3).round() / 1e3)))
@@ -106,13 +117,10 @@ fn main() -> Result<()> {
         print!("{}", tables(&rows));
         return Ok(());
     }
-    let names: Vec<&str> = workloads::ALL.iter().map(|&(name, _)| name).collect();
-    let plan = [("disk", &["limits"][..])]
-        .into_iter()
-        .chain(args.stores.iter().map(|s| (s.as_str(), &names[..])));
-    for (store, names) in plan {
+    for store in [Workload::DISK].into_iter().chain(args.stores.iter().map(String::as_str)) {
         fs::remove_dir_all(args.scratch(store)).ok();
-        for workload in names.iter().filter(|name| args.wants(name) && can_run(store, name)) {
+        let wanted = workloads::ALL.iter().filter(|it| args.wants(it) && it.suits(store));
+        for workload in wanted.map(|it| it.name) {
             let metrics = run_child(&args, store, workload)
                 .unwrap_or_else(|e| json!({ "error": e.to_string() }));
             let mut row = json!({
@@ -129,10 +137,6 @@ fn main() -> Result<()> {
     eprint!("{}", tables(&rows));
     ensure!(rows.iter().all(|row| row.get("error").is_none()), "some workloads failed");
     Ok(())
-}
-
-fn can_run(store: &str, workload: &str) -> bool {
-    stores::WITH_QUERIES.contains(&store) || !workloads::WITH_QUERIES.contains(&workload)
 }
 
 fn run_child(args: &Args, store: &str, workload: &str) -> Result<Value> {

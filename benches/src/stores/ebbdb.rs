@@ -1,9 +1,9 @@
 //! EbbDB through its public API, with default options apart from the clock and the durability.
 
-use super::{Mode, Queries, Store, Tables, now};
+use super::{Deletes, Mode, Queries, Shapes, Store, Tables, now, uses_real_clock};
 use crate::doc::{self, Doc};
 use anyhow::Result;
-use ebbdb::bson::{DateTime, RawDocumentBuf, doc};
+use ebbdb::bson::{Bson, DateTime, Document, RawDocumentBuf, doc, oid::ObjectId};
 use ebbdb::{Clock, Collection, Cursor, Durability, Error, FindOptions, Index, Options};
 use std::path::Path;
 use std::time::Duration;
@@ -20,27 +20,32 @@ impl Clock for SharedClock {
 type Docs = Collection<RawDocumentBuf>;
 
 pub struct Ebb {
-    store: ebbdb::Store,
-    docs: Docs,
+    pub store: ebbdb::Store,
+    pub docs: Docs,
     tables: Vec<Docs>,
 }
 
 impl Ebb {
     pub fn open(dir: &Path, mode: Mode) -> Result<Self> {
         let durability = if mode == Mode::Fsync { Durability::Sync } else { Durability::Buffered };
-        let options = Options::default().clock(SharedClock).durability(durability);
+        let options = Options::default().durability(durability);
+        let options = if uses_real_clock() { options } else { options.clock(SharedClock) };
         let store = ebbdb::Store::open_with(dir, options)?;
         Ok(Self { docs: expiring(&store, "docs")?, store, tables: Vec::new() })
     }
 
-    pub fn with_user_index(self) -> Result<Self> {
-        self.docs.create_index(Index::new(doc! { "userId": 1 }))?;
+    pub fn with_indexes(self, keys: &[Document]) -> Result<Self> {
+        for key in keys {
+            self.docs.create_index(Index::new(key.clone()))?;
+        }
         Ok(self)
     }
 
+    /// Adds collections until there are `count`.
     pub fn with_tables(mut self, count: usize) -> Result<Self> {
-        self.tables =
-            (0..count).map(|n| expiring(&self.store, &format!("t{n}"))).collect::<Result<_>>()?;
+        for n in self.tables.len()..count {
+            self.tables.push(expiring(&self.store, &format!("t{n}"))?);
+        }
         Ok(self)
     }
 }
@@ -51,8 +56,8 @@ fn expiring(store: &ebbdb::Store, name: &str) -> Result<Docs> {
     Ok(docs)
 }
 
-fn insert(into: &Docs, docs: &[Doc]) -> Result<bool> {
-    let raw = docs.iter().map(|Doc(bson)| RawDocumentBuf::from_bytes(bson.to_vec()).expect("BSON"));
+fn insert<'a>(into: &Docs, docs: impl Iterator<Item = &'a [u8]>) -> Result<bool> {
+    let raw = docs.map(|bson| RawDocumentBuf::from_bytes(bson.to_vec()).expect("BSON"));
     match into.insert_many(raw) {
         Err(Error::DuplicateKey(_)) => Ok(false),
         other => Ok(other.map(|_| true)?),
@@ -60,7 +65,10 @@ fn insert(into: &Docs, docs: &[Doc]) -> Result<bool> {
 }
 
 fn get(from: &Docs, id: &[u8], out: &mut Vec<u8>) -> Result<bool> {
-    let found = from.get(str::from_utf8(id)?)?;
+    let found = match id.try_into() {
+        Ok(bytes) => from.get(Bson::ObjectId(ObjectId::from_bytes(bytes)))?,
+        Err(_) => from.get(str::from_utf8(id)?)?,
+    };
     Ok(found.map(|document| *out = document.into_bytes()).is_some())
 }
 
@@ -73,7 +81,7 @@ fn drain(cursor: Cursor<RawDocumentBuf>, out: &mut Vec<Doc>) -> Result<()> {
 
 impl Store for Ebb {
     fn insert(&self, docs: &[Doc]) -> Result<bool> {
-        insert(&self.docs, docs)
+        insert(&self.docs, doc::bytes(docs))
     }
 
     fn get(&self, id: &[u8], out: &mut Vec<u8>) -> Result<bool> {
@@ -105,11 +113,35 @@ impl Store for Ebb {
     fn each_second(&self, _second: i64) -> Result<()> {
         self.sweep()
     }
+
+    fn erasure_lag_s(&self) -> Result<f64> {
+        Ok(self.store.stats()?.total.erasure_lag.as_secs_f64())
+    }
+}
+
+impl Deletes for Ebb {
+    fn delete(&self, id: &[u8]) -> Result<bool> {
+        Ok(self.docs.delete_one(doc! { "_id": str::from_utf8(id)? })?.deleted_count == 1)
+    }
+
+    fn each_minute(&self) -> Result<()> {
+        Ok(())
+    }
+}
+
+impl Shapes for Ebb {
+    fn load(&self, docs: &[RawDocumentBuf]) -> Result<bool> {
+        insert(&self.docs, docs.iter().map(|document| document.as_bytes()))
+    }
+
+    fn scan(&self) -> Result<u64> {
+        self.docs.find(doc! {})?.map(|found| Ok(found?.as_bytes().len() as u64)).sum()
+    }
 }
 
 impl Queries for Ebb {
     fn load(&self, docs: &[Doc]) -> Result<bool> {
-        insert(&self.docs, docs)
+        insert(&self.docs, doc::bytes(docs))
     }
 
     fn of_user(&self, user: i64, out: &mut Vec<Doc>) -> Result<()> {
@@ -130,7 +162,7 @@ impl Queries for Ebb {
 
 impl Tables for Ebb {
     fn insert_into(&self, table: usize, docs: &[Doc]) -> Result<bool> {
-        insert(&self.tables[table], docs)
+        insert(&self.tables[table], doc::bytes(docs))
     }
 
     fn get_from(&self, table: usize, id: &[u8], out: &mut Vec<u8>) -> Result<bool> {

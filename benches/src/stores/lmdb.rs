@@ -1,8 +1,9 @@
 //! LMDB reuses freed pages but never shrinks an open file, so `reclaim` does nothing.
 
-use super::{Mode, SWEEP_BATCH, Store, copy_if_live, index_cutoff};
+use super::{Mode, SWEEP_BATCH, Shapes, Store, copy_if_live, index_cutoff};
 use crate::doc::{self, Doc};
 use anyhow::Result;
+use ebbdb::bson::RawDocumentBuf;
 use heed::types::{Bytes, Unit};
 use heed::{CommitOrAbort, Database, Env, EnvFlags, EnvOpenOptions, MdbError, PutFlags};
 use parking_lot::FairMutex;
@@ -33,13 +34,11 @@ impl Lmdb {
             .unwrap_commit();
         Ok(Self { env, docs, expiry, writer: FairMutex::new(()) })
     }
-}
 
-impl Store for Lmdb {
-    fn insert(&self, docs: &[Doc]) -> Result<bool> {
+    fn insert_all<'a>(&self, docs: impl Iterator<Item = &'a [u8]>) -> Result<bool> {
         let _turn = self.writer.lock();
         let mut tx = self.env.write_txn()?;
-        for Doc(bson) in docs {
+        for bson in docs {
             match self.docs.put_with_flags(&mut tx, PutFlags::NO_OVERWRITE, doc::id(bson), bson) {
                 Err(heed::Error::Mdb(MdbError::KeyExist)) => return Ok(false),
                 other => other?,
@@ -48,6 +47,27 @@ impl Store for Lmdb {
         }
         tx.commit()?;
         Ok(true)
+    }
+}
+
+impl Shapes for Lmdb {
+    fn load(&self, docs: &[RawDocumentBuf]) -> Result<bool> {
+        self.insert_all(docs.iter().map(|document| document.as_bytes()))
+    }
+
+    fn scan(&self) -> Result<u64> {
+        let (tx, mut out) = (self.env.read_txn()?, Vec::new());
+        let copy = |entry: heed::Result<(_, _)>| {
+            copy_if_live(Some(entry?.1), &mut out);
+            Ok(out.len() as u64)
+        };
+        self.docs.iter(&tx)?.map(copy).sum()
+    }
+}
+
+impl Store for Lmdb {
+    fn insert(&self, docs: &[Doc]) -> Result<bool> {
+        self.insert_all(doc::bytes(docs))
     }
 
     fn get(&self, id: &[u8], out: &mut Vec<u8>) -> Result<bool> {

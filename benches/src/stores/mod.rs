@@ -9,7 +9,10 @@ mod rocksdb;
 mod sqlite;
 mod sqlite_tables;
 
+pub use self::ebbdb::Ebb;
+
 use crate::doc::{self, Doc};
+use ::ebbdb::bson::{DateTime, Document, RawDocumentBuf, doc as bson_doc};
 use anyhow::{Result, bail};
 use std::path::Path;
 use std::sync::atomic::{AtomicI64, Ordering};
@@ -27,11 +30,24 @@ pub const DEFAULT: &[&str] = &[
 const CACHE_BYTES: usize = 1 << 30;
 const SWEEP_BATCH: usize = 1000;
 
-/// The clock that every store must use. Workloads move it, so nothing waits for real deadlines.
+/// The clock that every store must use. Most workloads move it, and so wait for no deadline.
 static NOW: AtomicI64 = AtomicI64::new(doc::T0 - 1);
+/// The value of `NOW` that stands for the system's clock.
+const REAL_CLOCK: i64 = i64::MIN;
 
 pub fn now() -> i64 {
-    NOW.load(Ordering::Relaxed)
+    match NOW.load(Ordering::Relaxed) {
+        REAL_CLOCK => DateTime::now().timestamp_millis(),
+        millis => millis,
+    }
+}
+
+pub fn use_real_clock() {
+    set_now(REAL_CLOCK);
+}
+
+fn uses_real_clock() -> bool {
+    NOW.load(Ordering::Relaxed) == REAL_CLOCK
 }
 
 pub fn set_now(millis: i64) {
@@ -65,10 +81,35 @@ pub trait Store: Sync {
         Ok(())
     }
     /// Called after each simulated second of steady traffic. A store that does not expire by
-    /// itself is swept once a minute, as MongoDB is.
+    /// itself is swept and reclaimed once a minute, as MongoDB is swept.
     fn each_second(&self, second: i64) -> Result<()> {
-        if second % 60 == 59 { self.sweep() } else { Ok(()) }
+        if second % 60 == 59 { self.sweep().and_then(|()| self.reclaim()) } else { Ok(()) }
     }
+    /// For how long the oldest document that has ended has been in the files, if the store can tell.
+    fn erasure_lag_s(&self) -> Result<f64> {
+        Ok(f64::NAN)
+    }
+}
+
+/// The stores that can erase a deleted document without copying the others.
+pub const WITH_DELETES: &[&str] = &["ebbdb", "sqlite-secure"];
+
+pub trait Deletes: Store {
+    /// Returns false if the document is absent or expired.
+    fn delete(&self, id: &[u8]) -> Result<bool>;
+    /// What a user must call once a minute, so that deleted documents leave the files.
+    fn each_minute(&self) -> Result<()>;
+}
+
+/// The best peers at disk space and at reading.
+pub const WITH_SHAPES: &[&str] = &["ebbdb", "lmdb", "rocksdb"];
+
+/// Documents of any length.
+pub trait Shapes: Store {
+    /// As [`Store::insert`].
+    fn load(&self, docs: &[RawDocumentBuf]) -> Result<bool>;
+    /// Reads every document, and returns their size.
+    fn scan(&self) -> Result<u64>;
 }
 
 /// The stores that have secondary indexes and named collections.
@@ -94,9 +135,32 @@ pub trait Tables {
 pub fn open_for_queries(name: &str, dir: &Path) -> Result<Box<dyn Queries>> {
     std::fs::create_dir_all(dir)?;
     Ok(match name {
-        "ebbdb" => Box::new(ebbdb::Ebb::open(dir, Mode::NoFsync)?.with_user_index()?),
+        "ebbdb" => {
+            Box::new(Ebb::open(dir, Mode::NoFsync)?.with_indexes(&[bson_doc! { "userId": 1 }])?)
+        }
         "sqlite" => Box::new(sqlite_tables::Columns::open(dir)?),
         _ => bail!("{name} has no queries"),
+    })
+}
+
+pub fn open_for_deletes(name: &str, dir: &Path) -> Result<Box<dyn Deletes>> {
+    std::fs::create_dir_all(dir)?;
+    Ok(match name {
+        "ebbdb" => Box::new(Ebb::open(dir, Mode::Fsync)?),
+        "sqlite-secure" => Box::new(sqlite::Sqlite::open(dir, Mode::Fsync, "", true)?),
+        _ => bail!("{name} does not erase what it deletes"),
+    })
+}
+
+/// Only EbbDB keeps the `indexes`.
+pub fn open_for_shapes(name: &str, dir: &Path, indexes: &[Document]) -> Result<Box<dyn Shapes>> {
+    std::fs::create_dir_all(dir)?;
+    Ok(match name {
+        "ebbdb" => Box::new(Ebb::open(dir, Mode::NoFsync)?.with_indexes(indexes)?),
+        "lmdb" => Box::new(lmdb::Lmdb::open(dir, Mode::NoFsync)?),
+        #[cfg(feature = "rocksdb")]
+        "rocksdb" => Box::new(rocksdb::Rocks::open(dir, Mode::NoFsync)?),
+        _ => bail!("{name} takes only the usual documents"),
     })
 }
 
@@ -108,7 +172,7 @@ pub fn open_with_tables(
 ) -> Result<Box<dyn Tables>> {
     std::fs::create_dir_all(dir)?;
     Ok(match name {
-        "ebbdb" => Box::new(ebbdb::Ebb::open(dir, mode)?.with_tables(tables)?),
+        "ebbdb" => Box::new(Ebb::open(dir, mode)?.with_tables(tables)?),
         "sqlite" => Box::new(sqlite_tables::Many::open(dir, mode, tables)?),
         _ => bail!("{name} has no collections"),
     })
@@ -117,7 +181,7 @@ pub fn open_with_tables(
 pub fn open(name: &str, dir: &Path, mode: Mode) -> Result<Box<dyn Store>> {
     std::fs::create_dir_all(dir)?;
     Ok(match name {
-        "ebbdb" => Box::new(ebbdb::Ebb::open(dir, mode)?),
+        "ebbdb" => Box::new(Ebb::open(dir, mode)?),
         "sqlite" => Box::new(sqlite::Sqlite::open(dir, mode, "", false)?),
         "sqlite-norowid" => Box::new(sqlite::Sqlite::open(dir, mode, "WITHOUT ROWID", false)?),
         "sqlite-secure" => Box::new(sqlite::Sqlite::open(dir, mode, "", true)?),

@@ -4,9 +4,10 @@
 //! SAFETY, throughout: every pointer comes from the matching C constructor, the database may be
 //! shared between threads, and the small option objects are leaked so that they outlive it.
 
-use super::{CACHE_BYTES, Mode, Store, copy_if_live, now};
+use super::{CACHE_BYTES, Mode, Shapes, Store, copy_if_live, now};
 use crate::doc::{self, Doc};
 use anyhow::{Result, bail};
+use ebbdb::bson::RawDocumentBuf;
 use parking_lot::{Mutex, MutexGuard};
 use std::ffi::{CStr, CString, c_char, c_int, c_void};
 use std::path::Path;
@@ -62,6 +63,7 @@ unsafe extern "C" {
     fn rocksdb_create_iterator(db: Ptr, options: Ptr) -> Ptr;
     fn rocksdb_iter_seek_to_first(iter: Ptr);
     fn rocksdb_iter_valid(iter: Ptr) -> u8;
+    fn rocksdb_iter_value(iter: Ptr, len: *mut usize) -> *const u8;
     fn rocksdb_iter_next(iter: Ptr);
     fn rocksdb_iter_destroy(iter: Ptr);
 }
@@ -172,6 +174,29 @@ impl Rocks {
             written.map(|()| true)
         }
     }
+
+    fn insert_all<'a>(&self, docs: impl Iterator<Item = &'a [u8]> + Clone) -> Result<bool> {
+        let _locks = self.lock(docs.clone().map(doc::id));
+        for bson in docs.clone() {
+            if self.with_value(doc::id(bson), |value| value.is_some())? {
+                return Ok(false);
+            }
+        }
+        self.put(docs)
+    }
+
+    fn each_value(&self, mut look: impl FnMut(&[u8])) {
+        unsafe {
+            let (iter, mut len) = (rocksdb_create_iterator(self.db, self.read), 0);
+            rocksdb_iter_seek_to_first(iter);
+            while rocksdb_iter_valid(iter) != 0 {
+                let data = rocksdb_iter_value(iter, &mut len);
+                look(from_raw_parts(data, len));
+                rocksdb_iter_next(iter);
+            }
+            rocksdb_iter_destroy(iter);
+        }
+    }
 }
 
 impl Drop for Rocks {
@@ -180,15 +205,24 @@ impl Drop for Rocks {
     }
 }
 
+impl Shapes for Rocks {
+    fn load(&self, docs: &[RawDocumentBuf]) -> Result<bool> {
+        self.insert_all(docs.iter().map(|document| document.as_bytes()))
+    }
+
+    fn scan(&self) -> Result<u64> {
+        let (mut bytes, mut out) = (0, Vec::new());
+        self.each_value(|bson| {
+            copy_if_live(Some(bson), &mut out);
+            bytes += out.len() as u64;
+        });
+        Ok(bytes)
+    }
+}
+
 impl Store for Rocks {
     fn insert(&self, docs: &[Doc]) -> Result<bool> {
-        let _locks = self.lock(docs.iter().map(|d| doc::id(&d.0)));
-        for Doc(bson) in docs {
-            if self.with_value(doc::id(bson), |value| value.is_some())? {
-                return Ok(false);
-            }
-        }
-        self.put(docs.iter().map(|d| &d.0[..]))
+        self.insert_all(doc::bytes(docs))
     }
 
     fn get(&self, id: &[u8], out: &mut Vec<u8>) -> Result<bool> {
@@ -223,15 +257,7 @@ impl Store for Rocks {
 
     fn count(&self) -> Result<u64> {
         let mut count = 0;
-        unsafe {
-            let iter = rocksdb_create_iterator(self.db, self.read);
-            rocksdb_iter_seek_to_first(iter);
-            while rocksdb_iter_valid(iter) != 0 {
-                count += 1;
-                rocksdb_iter_next(iter);
-            }
-            rocksdb_iter_destroy(iter);
-        }
+        self.each_value(|_| count += 1);
         Ok(count)
     }
 

@@ -1,6 +1,6 @@
 //! One connection in exclusive locking mode, which spares each statement its file locks.
 
-use super::{CACHE_BYTES, Mode, SWEEP_BATCH, Store, now};
+use super::{CACHE_BYTES, Deletes, Mode, SWEEP_BATCH, Store, now};
 use crate::doc::{self, Doc};
 use anyhow::Result;
 use parking_lot::FairMutex;
@@ -105,5 +105,18 @@ impl Store for Sqlite {
     fn count(&self) -> Result<u64> {
         Ok(self.db.lock().query_row("SELECT count(*) FROM docs", [], |row| row.get::<_, i64>(0))?
             as u64)
+    }
+}
+
+impl Deletes for Sqlite {
+    fn delete(&self, id: &[u8]) -> Result<bool> {
+        let db = self.db.lock();
+        let mut delete = db.prepare_cached("DELETE FROM docs WHERE id = ? AND expires_at > ?")?;
+        Ok(delete.execute(params![id, now()])? == 1)
+    }
+
+    /// The zeros reach the main file, and the old pages leave the log, only at a checkpoint.
+    fn each_minute(&self) -> Result<()> {
+        Ok(self.db.lock().execute_batch("PRAGMA wal_checkpoint(TRUNCATE)")?)
     }
 }

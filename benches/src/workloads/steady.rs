@@ -4,8 +4,10 @@ use super::Bench;
 use crate::doc::{self, ALIVE, Doc, T0, mix, session_key};
 use crate::meter::{self, Meter, Metrics};
 use crate::stores::{Mode, Store, set_now};
+use crate::traces::{self, ERASE_WITHIN_MS};
 use anyhow::{Result, ensure};
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
+use std::path::Path;
 
 const LIFETIMES: i64 = 10;
 /// The last nine tenths of a run are looked at this often. A prime, so as not to beat with any
@@ -59,6 +61,8 @@ struct Clients {
     live: i64,
     /// How many documents expire by the start of each second.
     ending: HashMap<i64, i64>,
+    /// One deadline that was written, for each second that has any.
+    witnesses: BTreeMap<i64, i64>,
     /// The logins that may still be live, with their deadlines.
     logins: Vec<(u64, i64)>,
 }
@@ -66,7 +70,11 @@ struct Clients {
 impl Clients {
     fn note(&mut self, deadline: i64, change: i64) {
         self.live += change;
-        *self.ending.entry((deadline - T0 + 999) / 1000).or_default() += change;
+        let second = (deadline - T0 + 999) / 1000;
+        *self.ending.entry(second).or_default() += change;
+        if change > 0 {
+            self.witnesses.insert(second, deadline);
+        }
     }
 
     fn run_second(&mut self, store: &dyn Store, second: i64) -> Result<()> {
@@ -105,9 +113,41 @@ impl Clients {
     }
 }
 
+/// The longest that a document is seen to have stayed in EbbDB's files by `second`, given the
+/// longest seen before. A packed record shows only to a search for given bytes, which reads the whole
+/// store. So this asks for ever older deadlines, beginning with the first that would be a new record.
+fn longest_stay(
+    dir: &Path,
+    clients: &Clients,
+    second: i64,
+    before: Option<i64>,
+) -> Result<Option<i64>> {
+    let now = T0 + 1000 * second;
+    let count = |deadline, low_bytes| {
+        traces::count("ebbdb", dir, &doc::deadline_marker(deadline, low_bytes))
+    };
+    let mut longest = before;
+    let ended = clients.witnesses.range(..=second).rev().map(|(_, &deadline)| deadline);
+    for deadline in ended.filter(|deadline| Some(now - deadline) > before) {
+        if count(deadline, 0)? == 0 {
+            break;
+        }
+        longest = Some(now - deadline);
+    }
+    // That misses a straggler. These cover every deadline in a span of a minute, and of five hours.
+    for low_bytes in [2, 3] {
+        let span = 1 << (8 * low_bytes);
+        let last = (now - ERASE_WITHIN_MS) / span * span - 1;
+        let left = count(last, low_bytes)?;
+        ensure!(left == 0, "{left} documents are left that expired over {} ms ago", now - last);
+    }
+    Ok(longest)
+}
+
 impl Bench<'_> {
-    pub(super) fn steady(&self, name: &str, traffic: Traffic) -> Result<Metrics> {
-        let (dir, store) = (self.dir(name), self.open(name, Mode::NoFsync)?);
+    pub(super) fn steady(&self, traffic: Traffic) -> Result<Metrics> {
+        let (dir, store) = (self.dir("steady"), self.open("steady", Mode::NoFsync)?);
+        meter::sync(&dir)?;
         let rate = traffic.inserts_per_s(self.args.n);
         let mut clients = Clients {
             traffic,
@@ -116,9 +156,10 @@ impl Bench<'_> {
             writes: 0,
             live: 0,
             ending: HashMap::new(),
+            witnesses: BTreeMap::new(),
             logins: Vec::new(),
         };
-        let (seconds, meter) = (LIFETIMES * traffic.longest_s(), Meter::start());
+        let (seconds, meter) = (LIFETIMES * traffic.longest_s(), Meter::on(&dir));
         let (mut disk_mb, mut files, mut lag_ms, mut looking_s) = (Vec::new(), 0, None, 0.0);
         for second in 0..seconds {
             clients.run_second(&*store, second)?;
@@ -127,17 +168,23 @@ impl Bench<'_> {
                 let began = meter.wall_s();
                 disk_mb.push(meter::disk_mb(&dir)?);
                 files = files.max(meter::files(&dir)?.len());
-                let earliest = meter::earliest_deadline(&dir)?;
-                lag_ms =
-                    lag_ms.max(earliest.map(|deadline| (T0 + 1000 * second - deadline).max(0)));
+                lag_ms = if self.store == "ebbdb" {
+                    longest_stay(&dir, &clients, second, lag_ms)?
+                } else {
+                    let earliest = traces::earliest_plain_deadline(&dir)?;
+                    lag_ms.max(earliest.map(|deadline| (T0 + 1000 * second - deadline).max(0)))
+                };
                 looking_s += meter.wall_s() - began;
             }
         }
         store.settle()?;
-        let (wall_s, written_mb) = (meter.wall_s() - looking_s, meter.bytes()[0].1);
+        let (wall_s, written_mb) = (meter.wall_s() - looking_s, meter.written_mb());
+        meter::sync(&dir)?;
+        let device_mb = meter.device_mb();
         store.sweep()?;
         ensure!(store.count()? == clients.live as u64, "the wrong documents are left");
-        let is_on_time = lag_ms.is_some_and(|ms| ms < 60_000);
+        // A search that never found an expired document has shown nothing.
+        let is_on_time = lag_ms.is_some_and(|ms| ms < ERASE_WITHIN_MS);
         ensure!(is_on_time || self.store != "ebbdb", "erasure took {lag_ms:?} ms");
         drop(store);
         std::fs::remove_dir_all(&dir)?;
@@ -151,6 +198,7 @@ impl Bench<'_> {
             ("disk_early_mb", peak(early)),
             ("disk_late_mb", peak(late)),
             ("written_per_input", written_mb / megabytes(clients.writes as f64)),
+            ("device_per_input", device_mb / megabytes(clients.writes as f64)),
             ("files_max", files as f64),
             ("erasure_lag_max_s", lag_ms.map_or(f64::NAN, |ms| ms as f64 / 1e3)),
         ])
