@@ -32,6 +32,8 @@ pub use unpack::{shared_values_of, unpack};
 /// Blanking one record reads the others of its group, so a group is small.
 const MAX_GROUP_RECORDS: usize = 512;
 const MAX_GROUP_BYTES: usize = 128 << 10;
+/// A larger document is compressed as one piece. It has enough in common with itself.
+const MAX_BYTES_BY_FIELDS: usize = 16 << 10;
 
 /// The first byte of a record is this, and any of the two flags.
 const RECORD: u8 = 0xd0;

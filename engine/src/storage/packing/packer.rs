@@ -4,7 +4,7 @@
 //! Only at the end of the group is it known which strings are worth sharing, and records are written.
 
 use super::table::{MAX_VALUE_BYTES, Table};
-use super::{BY_FIELDS, MAX_GROUP_BYTES, MAX_GROUP_RECORDS, ORDERED, RECORD};
+use super::{BY_FIELDS, MAX_BYTES_BY_FIELDS, MAX_GROUP_BYTES, MAX_GROUP_RECORDS, ORDERED, RECORD};
 use super::{checksum, kind, piece, text, zigzag};
 use crate::storage::files::Encoder;
 use crate::storage::ids::Order;
@@ -13,8 +13,6 @@ use ebbdb_index::{MAX_DEPTH, Value, fields};
 use std::hash::BuildHasher;
 use std::ops::Range;
 
-/// A larger document is compressed as one piece. It has enough in common with itself.
-const MAX_BYTES_BY_FIELDS: usize = 16 << 10;
 /// LZ4 gains nothing on a shorter piece.
 const MIN_LZ4_BYTES: usize = 160;
 /// A reference to a shorter string would take about as much room as the string.

@@ -67,10 +67,12 @@ impl<'a> Table<'a> {
         self.first_value() + start..self.first_value() + end
     }
 
+    /// The bytes from the value `number` on, and its length.
     #[inline(always)]
-    pub(super) fn value(&self, number: usize) -> Option<&'a [u8]> {
+    pub(super) fn value(&self, number: usize) -> Option<(&'a [u8], usize)> {
         self.ends.get(number)?;
-        self.values.get(self.among_values(number))
+        let Range { start, end } = self.among_values(number);
+        Some((self.values.get(start..)?, end.checked_sub(start)?))
     }
 
     #[inline(always)]

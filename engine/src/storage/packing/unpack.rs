@@ -4,12 +4,17 @@
 //! and the result counts only if it has the record's checksum.
 
 use super::table::Table;
-use super::{BY_FIELDS, ORDERED, RECORD, checksum, kind, piece, text, unzigzag};
+use super::{BY_FIELDS, MAX_BYTES_BY_FIELDS, ORDERED, RECORD, checksum, kind, piece, text, unzigzag};
 use crate::storage::files::Decoder;
 use crate::storage::ids::Order;
 use ebbdb_index::MAX_DOCUMENT_BYTES;
-use smallvec::SmallVec;
 use std::ops::Range;
+
+/// A copy of up to so many bytes copies exactly so many, which takes no call and no loop. What is too
+/// much is written over next, or cut off at the end.
+const SHORT_COPY: usize = 48;
+/// A byte of a record stands for no more bytes than this, shared values aside. It is LZ4's limit.
+const MAX_GAIN: usize = 256;
 
 /// What a record has besides its document.
 #[derive(Clone, Copy)]
@@ -34,12 +39,15 @@ pub fn shared_values_of(
     uses: impl FnMut(usize),
 ) -> Option<Unpacked> {
     let (tag, sum, rest) = frame(records, at)?;
-    let (mut from, end) = (Decoder(records.get(rest.clone())?), rest.end);
-    let len = from.length().filter(|&len| len <= MAX_DOCUMENT_BYTES)?;
+    // It may read on past the record's end. That is noticed below.
+    let mut from = Decoder(&records[rest.start..]);
+    // This spares filling megabytes for a few bytes of garbage.
+    let most = (rest.len() * MAX_GAIN).clamp(MAX_BYTES_BY_FIELDS, MAX_DOCUMENT_BYTES);
+    let len = from.length().filter(|&len| len <= most && rest.end <= records.len())?;
     let order = Order(if tag & ORDERED == 0 { 0 } else { from.varint()? });
-    out.clear();
-    out.reserve_exact(len);
-    let mut unpacker = Unpacker { from, table: Table::default(), out, len, uses };
+    out.resize(len + SHORT_COPY, 0);
+    let to = Output { bytes: out, len: 0 };
+    let mut unpacker = Unpacker { from, table: Table::default(), to, uses };
     if tag & BY_FIELDS == 0 {
         unpacker.piece()?;
     } else {
@@ -48,8 +56,9 @@ pub fn shared_values_of(
         }
         unpacker.fields()?;
     }
-    (unpacker.from.0.is_empty() && out.len() == len && checksum(out, order) == sum)
-        .then_some(Unpacked { order, end })
+    let is_whole = records.len() - unpacker.from.0.len() == rest.end && unpacker.to.len == len;
+    out.truncate(len);
+    (is_whole && checksum(out, order) == sum).then_some(Unpacked { order, end: rest.end })
 }
 
 /// The tag and the checksum of the record at `at`, and where the rest of it claims to lie.
@@ -65,50 +74,52 @@ pub(super) fn frame(records: &[u8], at: usize) -> Option<(u8, u32, Range<usize>)
 struct Unpacker<'a, 'o, U> {
     from: Decoder<'a>,
     table: Table<'a>,
-    out: &'o mut Vec<u8>,
-    /// The length that the document should have. Without this limit, a few bytes could name a long
-    /// shared value again and again.
-    len: usize,
+    to: Output<'o>,
     uses: U,
+}
+
+/// A document that is being written. Its room is fixed, or else a few bytes could name a long shared
+/// value again and again.
+struct Output<'o> {
+    bytes: &'o mut [u8],
+    len: usize,
 }
 
 impl<'a, U: FnMut(usize)> Unpacker<'a, '_, U> {
     #[inline(always)]
     fn fields(&mut self) -> Option<()> {
-        let mut shape = Decoder(match self.head()? {
-            (piece::PLAIN, len) => self.from.take(len)?,
-            (piece::SHARED, number) => self.shared(number)?,
+        // A shape tells where it ends.
+        let mut shape = match self.head()? {
+            (piece::PLAIN, len) => Decoder(self.from.take(len)?),
+            (piece::SHARED, number) => self.shared(number)?.0,
             _ => return None,
-        });
-        let mut open = self.begin_length()?;
-        let mut outer = SmallVec::<[usize; 8]>::new();
+        };
+        let mut open = self.to.begin_length()?;
+        let mut outer = Vec::new();
         loop {
             // Each field's type and name as BSON has them, or nothing at the end of a document.
-            let head = shape.sized()?;
-            let Some(&kind) = head.first() else {
-                self.put(&[0])?;
-                self.end_length(open, 0);
+            let head_len = shape.length()?;
+            if head_len == 0 {
+                self.to.end_with_length(open, 0)?;
                 let Some(next) = outer.pop() else { return Some(()) };
                 open = next;
                 continue;
-            };
-            self.put(head)?;
+            }
+            let kind = *shape.0.first()?;
+            self.to.copy(&mut shape, head_len)?;
             match kind {
                 kind::STRING => {
-                    let start = self.begin_length()?;
+                    let start = self.to.begin_length()?;
                     self.piece()?;
-                    self.put(&[0])?;
-                    self.end_length(start, 4);
+                    self.to.end_with_length(start, 4)?;
                 }
                 kind::INT32 => {
-                    let number = i32::try_from(unzigzag(self.from.varint()?)).ok()?;
-                    self.put(&number.to_le_bytes())?;
+                    self.to.put(i32::try_from(unzigzag(self.from.varint()?)).ok()?.to_le_bytes())?;
                 }
                 kind::INT64 | kind::DATE => {
-                    let number = unzigzag(self.from.varint()?);
-                    self.put(&number.to_le_bytes())?;
+                    self.to.put(unzigzag(self.from.varint()?).to_le_bytes())?;
                 }
-                kind::DOCUMENT => outer.push(std::mem::replace(&mut open, self.begin_length()?)),
+                kind::DOCUMENT => outer.push(std::mem::replace(&mut open, self.to.begin_length()?)),
                 _ => self.piece()?,
             }
         }
@@ -118,8 +129,8 @@ impl<'a, U: FnMut(usize)> Unpacker<'a, '_, U> {
     fn piece(&mut self) -> Option<()> {
         match self.head()? {
             (piece::SHARED, number) => {
-                let value = self.shared(number)?;
-                self.put(value)
+                let (mut value, len) = self.shared(number)?;
+                self.to.copy(&mut value, len)
             }
             (piece::TEMPLATE, number) => self.template(number),
             (piece::LZ4, len) => self.lz4(len),
@@ -130,32 +141,33 @@ impl<'a, U: FnMut(usize)> Unpacker<'a, '_, U> {
     #[inline(always)]
     fn short(&mut self, head: (u64, usize)) -> Option<()> {
         match head {
-            (piece::PLAIN, len) => {
-                let bytes = self.from.take(len)?;
-                self.put(bytes)
-            }
+            (piece::PLAIN, len) => self.to.copy(&mut self.from, len),
             (piece::HEX, len) => {
-                text::unpack_hex(self.from.take(len.div_ceil(2))?, self.room(len)?)
+                text::unpack_hex(self.from.take(len.div_ceil(2))?, self.to.room(len)?)
             }
             _ => None,
         }
     }
 
+    #[inline(always)]
     fn template(&mut self, number: usize) -> Option<()> {
-        let mut template = Decoder(self.shared(number)?);
-        self.put(template.sized()?)?;
-        while !template.0.is_empty() {
+        let (mut template, len) = self.shared(number)?;
+        let beyond = template.0.len().checked_sub(len)?;
+        loop {
+            let stretch = template.length()?;
+            self.to.copy(&mut template, stretch)?;
+            if template.0.len() <= beyond {
+                return Some(());
+            }
             let head = self.head()?;
             self.short(head)?;
-            self.put(template.sized()?)?;
         }
-        Some(())
     }
 
+    #[inline(always)]
     fn lz4(&mut self, len: usize) -> Option<()> {
-        // No block grows more than this. It spares filling megabytes for a few bytes of garbage.
-        let block = self.from.sized().filter(|block| len / 256 <= block.len())?;
-        (lz4_flex::block::decompress_into(block, self.room(len)?).ok()? == len).then_some(())
+        let block = self.from.sized()?;
+        (lz4_flex::block::decompress_into(block, self.to.room(len)?).ok()? == len).then_some(())
     }
 
     #[inline(always)]
@@ -164,35 +176,56 @@ impl<'a, U: FnMut(usize)> Unpacker<'a, '_, U> {
         Some((head % (1 << piece::KIND_BITS), (head >> piece::KIND_BITS).try_into().ok()?))
     }
 
+    /// The bytes from a shared value on, and its length.
     #[inline(always)]
-    fn shared(&mut self, number: usize) -> Option<&'a [u8]> {
-        let value = self.table.value(number)?;
+    fn shared(&mut self, number: usize) -> Option<(Decoder<'a>, usize)> {
+        let (bytes, len) = self.table.value(number)?;
         (self.uses)(number);
-        Some(value)
+        Some((Decoder(bytes), len))
+    }
+}
+
+impl Output<'_> {
+    /// Moves the next `len` bytes of `from` here.
+    #[inline(always)]
+    fn copy(&mut self, from: &mut Decoder<'_>, len: usize) -> Option<()> {
+        if len <= SHORT_COPY
+            && let Some(more) = from.0.first_chunk::<SHORT_COPY>()
+        {
+            *self.bytes.get_mut(self.len..)?.first_chunk_mut()? = *more;
+            (self.len, from.0) = (self.len + len, &from.0[len..]);
+        } else {
+            self.room(len)?.copy_from_slice(from.take(len)?);
+        }
+        Some(())
     }
 
     #[inline(always)]
-    fn put(&mut self, bytes: &[u8]) -> Option<()> {
-        (bytes.len() <= self.len - self.out.len()).then(|| self.out.extend_from_slice(bytes))
+    fn put<const N: usize>(&mut self, bytes: [u8; N]) -> Option<()> {
+        self.room(N).map(|room| room.copy_from_slice(&bytes))
     }
 
     #[inline(always)]
     fn room(&mut self, len: usize) -> Option<&mut [u8]> {
-        let start = self.out.len();
-        (len <= self.len - start).then(|| self.out.resize(start + len, 0))?;
-        Some(&mut self.out[start..])
+        let room = self.bytes.get_mut(self.len..)?.get_mut(..len)?;
+        self.len += len;
+        Some(room)
     }
 
     /// Leaves room for a BSON length, and gives its place.
     #[inline(always)]
     fn begin_length(&mut self) -> Option<usize> {
-        self.put(&[0; 4]).map(|()| self.out.len() - 4)
+        self.room(4)?;
+        Some(self.len - 4)
     }
 
-    /// Fills in the length at `start`: that of all from there on, less the `uncounted` bytes.
+    /// Ends a string or a document, and fills in its length at `start`: that of all from there on, less
+    /// the `uncounted` bytes.
     #[inline(always)]
-    fn end_length(&mut self, start: usize, uncounted: usize) {
-        let len = (self.out.len() - start - uncounted) as u32;
-        self.out[start..start + 4].copy_from_slice(&len.to_le_bytes());
+    fn end_with_length(&mut self, start: usize, uncounted: usize) -> Option<()> {
+        self.put([0])?;
+        let len = (self.len - start - uncounted) as u32;
+        *self.bytes.get_mut(start..)?.first_chunk_mut()? = len.to_le_bytes();
+        Some(())
     }
 }

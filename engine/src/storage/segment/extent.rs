@@ -5,6 +5,7 @@ use super::footer::{Dates, Footer, Layout, Tree};
 use super::gone_runs::GoneRuns;
 use super::kept::Generation;
 use super::owed::Owed;
+use super::warm::fetch;
 use super::{ALIGNMENT, MAGIC, format_1};
 use crate::storage::catalog::{CollectionDef, Compile};
 use crate::storage::ids::{IndexId, Order, SegmentId};
@@ -165,6 +166,9 @@ impl Extent {
     #[inline]
     pub(super) fn unpack(&self, offset: usize, access: Access, out: &mut Vec<u8>) -> Option<Order> {
         let records = self.records(access);
+        if access == Access::Lookup {
+            fetch(records.get(offset..)?);
+        }
         match self.footer.layout {
             Layout::Packed(_) => unpack(records, offset, out).map(|unpacked| unpacked.order),
             Layout::Format1 { ordered } => {

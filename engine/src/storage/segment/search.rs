@@ -237,7 +237,7 @@ impl<'a> TreeReader<'a> {
             return Ok(within.start);
         }
         let within = match self.tree.entries {
-            Entries::Positions { .. } if within.len() > 2 * MIN_STRIDE => {
+            Entries::Positions { .. } | Entries::Dated(_) if within.len() > 2 * MIN_STRIDE => {
                 self.narrow(within, key, scratch)?
             }
             _ => within,

@@ -18,20 +18,23 @@ const PAGE_BYTES: usize = 4096;
 #[inline]
 pub fn warm<'a>(records: impl Iterator<Item = (&'a Segment, Position)>, access: Access) {
     let starts = records.take(MAX_WARMED).filter_map(|(segment, at)| segment.start_of(at, access));
-    let mut sum = 0;
-    for bytes in starts.collect::<SmallVec<[_; MAX_WARMED]>>() {
-        sum = bytes.iter().step_by(CACHE_LINE).fold(sum, |sum, byte| sum ^ byte);
-    }
-    std::hint::black_box(sum);
+    starts.collect::<SmallVec<[_; MAX_WARMED]>>().into_iter().for_each(fetch);
+}
+
+/// Fetches the record that `bytes` begin with. Unpacking would ask for its cache lines one by one.
+#[inline(always)]
+pub(super) fn fetch(bytes: &[u8]) {
+    // The next page may be a hole, and reading one takes space on tmpfs.
+    let in_page = PAGE_BYTES - bytes.as_ptr().addr() % PAGE_BYTES;
+    let lines = bytes[..bytes.len().min(in_page).min(MAX_BYTES)].iter().step_by(CACHE_LINE);
+    std::hint::black_box(lines.fold(0, |sum, byte| sum ^ byte));
 }
 
 impl Segment {
-    /// The first bytes of a record. They stay within its page, since the next may be a hole, and
-    /// reading one takes space on tmpfs.
+    /// The bytes from a record on.
     #[inline]
     fn start_of(&self, position: Position, access: Access) -> Option<&[u8]> {
         let offset = self.offset_of(position).ok().filter(|_| !self.is_blank(position))?;
-        let at = self.in_file(offset..offset).start;
-        self.file().bytes(access).get(at..)?.get(..MAX_BYTES.min(PAGE_BYTES - at % PAGE_BYTES))
+        self.bytes(access).get(offset..)
     }
 }
