@@ -8,9 +8,10 @@ use crate::Result;
 use crate::storage::ids::CollectionId;
 use crate::storage::memtable::Memtable;
 use crate::storage::read::Snapshot;
+use crate::storage::time::UnixMillis;
 use crate::storage::tuning::Pause;
 use crate::storage::valid_document::{id_key, id_of};
-use crate::storage::view::Timeline;
+use crate::storage::view::{Table, Timeline};
 
 /// How one call of [`deliver`] goes about its work.
 #[derive(Clone, Copy)]
@@ -36,9 +37,12 @@ impl<'a> Round<'a> {
 /// The collections that have something to move.
 pub fn collections(timeline: &Timeline) -> Vec<CollectionId> {
     let moment = timeline.witnessed_moment();
-    let tables = moment.view.tables.values().filter(|table| table.def.expire_into.is_some());
-    let due = tables.filter(|table| table.newly_due(moment.now).next().is_some());
+    let due = moment.view.tables.values().filter(|table| has_backlog(table, moment.now));
     due.map(|table| table.def.id).collect()
+}
+
+fn has_backlog(table: &Table, now: UnixMillis) -> bool {
+    table.def.expire_into.is_some() && table.newly_due(now).next().is_some()
 }
 
 /// Moves all that is due in one collection.
@@ -47,9 +51,11 @@ pub fn deliver_all(
     from: CollectionId,
     throttle: ThrottleFn<'_>,
 ) -> Result<()> {
-    while collections(&committer.timeline).contains(&from)
-        && deliver(committer, from, Round::throttled(throttle))?
-    {
+    let is_behind = || {
+        let moment = committer.timeline.witnessed_moment();
+        moment.view.tables.get(&from).is_some_and(|table| has_backlog(table, moment.now))
+    };
+    while is_behind() && deliver(committer, from, Round::throttled(throttle))? {
         committer.health.check_open()?;
     }
     Ok(())
