@@ -46,7 +46,7 @@ impl Bench<'_> {
                 while meter.wall_s() < span.as_secs_f64() {
                     let i = n + took_ms.len() as u64;
                     let (new, began) = ([doc::session(i, now() + DAY_MS, ALIVE)], meter.wall_s());
-                    let is_stored = if i % 2 == 0 {
+                    let is_stored = if i.is_multiple_of(2) {
                         store.insert(&new)?
                     } else {
                         store.insert_into(0, &new)?

@@ -203,7 +203,9 @@ fn logins(count: i32) -> (Store, Collection<Document>, SimDisk, ManualClock) {
 fn erasing_a_few_writes_their_bytes_and_copies_nothing() {
     let (store, logins, disk, _) = logins(3000);
     let before = store.stats().unwrap().activity;
-    (0..5).for_each(|n| drop(logins.delete_one(doc! { "_id": 500 * n }).unwrap()));
+    for n in 0..5 {
+        assert_eq!(logins.delete_one(doc! { "_id": 500 * n }).unwrap().deleted_count, 1);
+    }
     store.compact().unwrap();
 
     let after = store.stats().unwrap().activity;

@@ -4,7 +4,9 @@
 //! and the result counts only if it has the record's checksum.
 
 use super::table::Table;
-use super::{BY_FIELDS, MAX_BYTES_BY_FIELDS, ORDERED, RECORD, checksum, kind, piece, text, unzigzag};
+use super::{
+    BY_FIELDS, MAX_BYTES_BY_FIELDS, ORDERED, RECORD, checksum, kind, piece, text, unzigzag,
+};
 use crate::storage::files::Decoder;
 use crate::storage::ids::Order;
 use ebbdb_index::MAX_DOCUMENT_BYTES;
@@ -114,7 +116,8 @@ impl<'a, U: FnMut(usize)> Unpacker<'a, '_, U> {
                     self.to.end_with_length(start, 4)?;
                 }
                 kind::INT32 => {
-                    self.to.put(i32::try_from(unzigzag(self.from.varint()?)).ok()?.to_le_bytes())?;
+                    self.to
+                        .put(i32::try_from(unzigzag(self.from.varint()?)).ok()?.to_le_bytes())?;
                 }
                 kind::INT64 | kind::DATE => {
                     self.to.put(unzigzag(self.from.varint()?).to_le_bytes())?;
