@@ -173,6 +173,11 @@ impl SharedCommit<'_> {
         SystemCollection::Receipts.put(&mut self.batch(), ValidDocument::new(receipt)?)
     }
 
+    /// How long a receipt that quotes a document may be kept, so that it is erased with that.
+    pub fn quote_lifetime(self) -> std::time::Duration {
+        self.store.engine().maintenance.schedule.quote_lifetime()
+    }
+
     /// The size of the commit so far.
     pub fn bytes(self) -> usize {
         self.batch().bytes()

@@ -93,12 +93,6 @@ impl Bitmap {
         None
     }
 
-    /// The greatest member.
-    pub fn last(&self) -> Option<usize> {
-        let word = self.words.iter().rposition(|&word| word != 0)?;
-        Some(64 * word + self.words[word].ilog2() as usize)
-    }
-
     /// The runs of members within `range`, ascending.
     pub fn runs_in(&self, mut range: Range<usize>) -> impl Iterator<Item = Range<usize>> {
         std::iter::from_fn(move || {

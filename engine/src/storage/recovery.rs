@@ -72,7 +72,10 @@ impl Engine {
         gaps.into_iter().for_each(|(id, gaps)| live.take_up(id, gaps, now));
         let replay = read_log(&dir, first_log, fault)?;
         let witness = Arc::new(Witness::open(&config, &dir)?);
-        let (view, writer) = apply(&dir, &config, &witness, view, &replay, fault)?;
+        let (view, mut writer) = apply(&dir, &config, &witness, view, &replay, fault)?;
+        if writer.hand_over_dropped(&live, replay.last_file(), now) {
+            live.note_stale_manifest();
+        }
 
         let log = if config.read_only {
             None
@@ -231,7 +234,7 @@ fn open_segment(file: &Arc<SegmentFile>, entry: SegmentEntry, now: UnixMillis) -
         return Err(file.damaged(entry.place.range.start, "it is not the manifest's segment"));
     }
     extent.owed.add_all(&entry.owed, entry.owed_since.unwrap_or(now));
-    extent.owed.note_freed(entry.freed);
+    extent.note_freed(entry.freed);
     Ok(Part::segment(Arc::new(Segment::new(extent, entry.blanks)), &entry.dead, entry.expiry))
 }
 

@@ -28,7 +28,10 @@ impl SystemCollection {
 
     /// Whether `def` is one of them. A copy of a store leaves these out, and so belongs to no set.
     pub fn is(def: &CollectionDef) -> bool {
-        [Self::Notes, Self::Receipts].iter().any(|system| system.namespace() == def.namespace)
+        def.namespace.database() == LOCAL_DATABASE
+            && [Self::Notes, Self::Receipts]
+                .iter()
+                .any(|system| system.namespace() == def.namespace)
     }
 
     pub fn get(self, snapshot: &Snapshot, id: Value<'_>) -> Result<Option<RawDocumentBuf>> {

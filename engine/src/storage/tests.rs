@@ -1,4 +1,5 @@
-//! What a store does when one of its invariants is broken, and that a forged file breaks none.
+//! What no public call shows: what follows a broken invariant, that a forged file breaks none, and whose
+//! writers are slowed.
 
 use super::manifest::Manifest;
 use super::{
@@ -140,4 +141,25 @@ fn another_store_on_the_same_thread_goes_on() {
     let bystander = open(dir.path());
     assert_halts_and_keeps_its_files(false, |engine| drop(engine.write(delete_twice)));
     insert(&bystander, 1).unwrap();
+}
+
+#[test]
+fn only_the_collection_that_outruns_the_compactor_is_under_pressure() {
+    let dir = tempfile::tempdir().unwrap();
+    let engine = open(dir.path());
+    let create =
+        |batch: &mut Batch| batch.create_collection(Namespace::new("app", "calm"), Document::new());
+    let calm = engine.write(create).unwrap().id;
+    engine.write(|batch| batch.insert(calm, ValidDocument::new(rawdoc! { "_id": 0 })?)).unwrap();
+    for id in 0..16 {
+        insert(&engine, id).unwrap();
+        engine.maintenance.flusher.flush().unwrap();
+    }
+    let busy = engine.timeline.view().names[&namespace()];
+    let pressures = || [busy, calm].map(|id| engine.maintenance.throttle.pressure_on(id));
+
+    assert!(engine.maintenance.compactor.compact_once().unwrap());
+    assert_eq!(pressures(), [0.5, 0.0]);
+    engine.maintenance.reclaim().unwrap();
+    assert_eq!(pressures(), [0.0, 0.0]);
 }

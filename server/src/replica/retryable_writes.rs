@@ -4,8 +4,8 @@
 //! session and `txnNumber`. So each session has a *receipt* for its last write: that number and the
 //! reply, stored in the same commit as the write. A retry is answered from the receipt.
 //!
-//! A reply may quote a document, as that of `findAndModify` does. Such a reply is stored apart, and
-//! expires no later than the document, so that no copy of an expired document stays in the files.
+//! A reply may quote a document, as that of `findAndModify` does. Such a reply is stored apart. It
+//! expires no later than the document, and so soon that it is erased in time if that is deleted at once.
 
 use bson::raw::{RawBinaryRef, RawBsonRef};
 use bson::spec::BinarySubtype;
@@ -16,9 +16,6 @@ use std::time::Duration;
 
 /// How long a receipt is kept: as long as `hello` says that a session lasts.
 const KEPT: Duration = Duration::from_mins(30);
-/// How long a reply that quotes a document is kept at most: twice as long as drivers look for a
-/// primary.
-const QUOTE_KEPT: Duration = Duration::from_mins(1);
 
 /// Tells one write of a driver's from every other.
 #[derive(Clone, Copy)]
@@ -134,7 +131,7 @@ pub(super) fn run_once(
         Some(&*reply).filter(|_| !quotes),
     ))?;
     if quotes {
-        let until = now.saturating_add_duration(QUOTE_KEPT).min(deadline);
+        let until = now.saturating_add_duration(shared_commit.quote_lifetime()).min(deadline);
         // If the reply is too large to keep, the write still stands. A retry then gets an error
         // instead of the reply.
         let _ = shared_commit.keep_receipt(write_id.record(

@@ -26,7 +26,7 @@ fn a_wrong_tree_filter_or_footer_that_changes_an_answer_is_found() {
                         let is_refused = matches!(answer, Err(ebbdb::Error::Damaged { .. }));
                         assert!(
                             is_refused || answer.as_ref().ok() == right.as_ref().ok(),
-                            "bit {bit} of {name}"
+                            "bit {bit} of {name}, in {part:?}: {answer:?} instead of {right:?}"
                         );
                     }
                 }

@@ -3,7 +3,7 @@
 use bson::{Document, doc};
 use ebbdb::simulation::{self, Pause, Steps, Tuning};
 use ebbdb::{Collection, Index, ManualClock, Options, Store};
-use ebbdb_tests::disk::SimDisk;
+use ebbdb_tests::disk::{Call, Fault, SimDisk, When};
 use ebbdb_tests::{TestStore, at, noise};
 use std::time::Duration;
 
@@ -76,6 +76,44 @@ fn a_second_revocation_does_not_put_off_what_the_first_has_ended() {
     assert!(db.delete(0));
     let_seconds_pass(&db, 18);
     assert_erased(&db, "secret");
+}
+
+#[test]
+fn an_expired_document_whose_id_is_taken_goes_although_the_clock_then_steps_back() {
+    let db = extended_twice();
+    db.set_clock(WEEK + 2);
+    db.insert(doc! { "_id": 0, "t": at(2 * WEEK) });
+    db.disk.kill();
+    db.set_clock(0);
+    db.kill_and_reopen();
+    let_a_minute_pass(&db);
+    assert_erased(&db, "secret");
+}
+
+#[test]
+fn a_file_that_takes_no_zeros_is_rewritten_and_holds_up_no_other() {
+    let db = extended_twice();
+    db.disk.fail(Fault::Io, When::Every(Call::Open, "00000001.seg"));
+    db.delete(0);
+    db.flush();
+    db.set_clock(50_000);
+    assert!(db.store().sweep().unwrap_err().to_string().contains("00000001.seg"));
+    db.sweep();
+    assert_erased(&db, "secret");
+    assert_eq!(db.count(doc! { "v": "other" }), 57);
+}
+
+#[test]
+fn a_dropped_collection_is_backlog_until_it_is_erased() {
+    for crash in [|_: &TestStore| {}, TestStore::kill_and_reopen] {
+        let db = extended_twice();
+        db.insert(doc! { "_id": 1000, "v": "secret in the log" });
+        db.run(doc! { "drop": "c" });
+        crash(&db);
+        assert_eq!(db.store().stats().unwrap().total.backlog.count, 61);
+        let_a_minute_pass(&db);
+        assert_erased(&db, "secret");
+    }
 }
 
 /// The manifest then has the last version as dead, so replaying the log finds nothing to kill.
@@ -200,6 +238,22 @@ fn logins(count: i32) -> (Store, Collection<Document>, SimDisk, ManualClock) {
 }
 
 #[test]
+fn a_long_read_gets_more_copies_than_fit_into_memory() {
+    let dir = tempfile::tempdir().unwrap();
+    let store = Store::open(&dir).unwrap();
+    let pages = store.database("test").collection("pages");
+    let body = noise(0, 100_000);
+    pages.insert_many((0..160).map(|id| doc! { "_id": id, "body": &body })).unwrap();
+    store.flush().unwrap();
+    let snapshot = store.hold_snapshot().unwrap();
+    let shown = snapshot.read_all().unwrap();
+    pages.delete_many(doc! { "_id": { "$lt": 45 } }).unwrap();
+    store.compact().unwrap();
+    assert_eq!(store.stats().unwrap().activity.versions_blanked, 45);
+    assert!(snapshot.read_all().unwrap() == shown);
+}
+
+#[test]
 fn erasing_a_few_writes_their_bytes_and_copies_nothing() {
     let (store, logins, disk, _) = logins(3000);
     let before = store.stats().unwrap().activity;
@@ -282,4 +336,18 @@ fn scans_and_searches_pass_over_blanks_in_every_kind_of_tree() {
         }
     }
     assert!(db.store().stats().unwrap().activity.versions_blanked > 60);
+}
+
+/// Among so many keys, some have the same few bits of their hash as another.
+#[test]
+fn a_search_for_many_elements_finds_each_document_once() {
+    let (store, ..) = logins(0);
+    let pages = store.database("test").collection::<Document>("pages");
+    pages.create_index(Index::new(doc! { "tags": 1 })).unwrap();
+    let page = |id: i32| doc! { "_id": id, "tags": Vec::from_iter((0..13).map(|n| 2000 * n + id)) };
+    pages.insert_many((0..2000).map(page)).unwrap();
+    store.flush().unwrap();
+    let wanted = doc! { "tags": { "$in": Vec::from_iter(0..26_000) } };
+    let by_tags = ebbdb::CountOptions::default().hint("tags_1");
+    assert_eq!(pages.count_documents_with(wanted, by_tags).unwrap(), 2000);
 }

@@ -45,7 +45,10 @@ fn unerased(versions: &[Unerased], now: DateTime) -> Vec<String> {
 
 pub(crate) fn not_found(found: &Explanations) -> String {
     let tried: Vec<_> = found.tried.iter().map(typed).collect();
-    let fate = if found.unerased.is_empty() {
+    let fate = if found.unerased.is_empty() && found.may_remain {
+        "If there was one, it may be among what has not been erased yet: run `ebb compact`, or search the \
+         files with `ebb grep`"
+    } else if found.unerased.is_empty() {
         "If there was one, it was deleted or it expired, and every version of it has been erased"
     } else {
         "It was deleted or it expired, and has not been erased yet: open the store for writing, or run \

@@ -84,4 +84,9 @@ fn why_tells_of_the_versions_that_the_files_still_hold() {
 
     folder.output(&["compact", "data"]);
     assert_holds(folder.run(&why).2, "every version of it has been erased");
+
+    folder.crash_after(
+        "db.tokens.insertOne({ _id: 1 }); db.tokens.drop(); db.createCollection('tokens');",
+    );
+    assert_holds(folder.run(&why).2, "it may be among what has not been erased yet");
 }

@@ -87,6 +87,23 @@ fn what_expired_leaves_every_file_and_no_new_primary_brings_it_back() {
 }
 
 #[test]
+fn what_is_deleted_leaves_every_file_with_the_reply_that_quotes_it() {
+    let set = with_two_documents();
+    let items = items(&set.client());
+    items.insert_one(doc! { "_id": 3, "until": at(DAY), "secret": "<popped>" }).run().unwrap();
+    set.nodes.iter().for_each(Node::compact);
+    items.find_one_and_delete(doc! { "_id": 3 }).run().unwrap().unwrap();
+    set.agreed(&[0, 1, 2]);
+    set.nodes.iter().for_each(Node::compact);
+    assert!(set.nodes.iter().all(|node| node.files_hold("<popped>")));
+
+    set.set_clocks(set.erase_within.as_secs() as i64);
+    eventually("the erasure", || {
+        set.nodes.iter().all(|node| !node.files_hold("<popped>")).then_some(())
+    });
+}
+
+#[test]
 fn a_new_primary_delivers_what_the_old_one_left_and_each_only_once() {
     let mut set = with_two_documents();
     set.client()

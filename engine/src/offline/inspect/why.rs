@@ -31,11 +31,13 @@ pub fn why(
 ) -> Result<Inspection<Explanations>> {
     let wanted = full_namespace(namespace)?;
     let mut unknown = None;
-    let inspection = look(dir.as_ref(), now, |_, inspector, fault| {
+    let inspection = look(dir.as_ref(), now, |engine, inspector, fault| {
+        let mut may_remain = false;
         let (mut documents, mut unerased, mut keys) = (Vec::new(), Vec::new(), BTreeSet::new());
         match inspector.collections().find(|def| def.namespace == wanted) {
             None => unknown = Some(no_such_collection(inspector, &wanted)),
             Some(def) => {
+                may_remain = inspector.has_unsearchable_remains(engine, def)?;
                 for id in ids {
                     let key = id_key(OwnedValue::from_bson(id)?.as_value());
                     if keys.insert(key.clone()) {
@@ -51,7 +53,13 @@ pub fn why(
                 }
             }
         }
-        Ok(Explanations { namespace: wanted.to_string(), tried: ids.to_vec(), documents, unerased })
+        Ok(Explanations {
+            namespace: wanted.to_string(),
+            tried: ids.to_vec(),
+            documents,
+            unerased,
+            may_remain,
+        })
     })?;
     // In a damaged store the collection may have been lost, and then the damage is the answer.
     unknown.filter(|_| inspection.damage.is_empty()).map_or(Ok(inspection), Err)
@@ -82,6 +90,9 @@ pub struct Explanations {
     pub documents: Vec<Explanation>,
     /// The versions with one of them that were deleted or overwritten, and are still in a file.
     pub unerased: Vec<Unerased>,
+    /// Whether other bytes wait for erasure that could be theirs, such as those of a dropped collection.
+    #[serde(rename = "mayRemain")]
+    pub may_remain: bool,
 }
 
 /// An earlier version of a document, which no read finds.

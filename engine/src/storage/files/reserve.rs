@@ -4,9 +4,10 @@
 //! Users' writes are refused while the reserve is short. Work that frees space may borrow it.
 //!
 //! For example, the disk fills up, and inserts fail with `DiskFull` while the file `reserve` keeps
-//! its size. Then half of a segment expires. The compactor's rewrite fails for want of space, so
-//! [`Reserve::lend`] truncates `reserve` and runs it again. Removing the old segment frees more than
-//! the new one took. The reserve grows back, and inserts get the rest.
+//! its size. Then every other document of a segment is deleted, which leaves no whole block to free. The
+//! compactor's rewrite fails for want of space, so [`Reserve::lend`] truncates `reserve` and runs it
+//! again. Removing the old segment frees more than the new one took. The reserve grows back, and inserts
+//! get the rest.
 
 use super::Directory;
 use crate::{Error, Result};

@@ -3,6 +3,8 @@
 use super::{Inspector, OnFault};
 use crate::Result;
 use crate::storage::catalog::CollectionDef;
+use crate::storage::engine::Engine;
+use crate::storage::files::FileKind;
 use crate::storage::record::HashedKey;
 use crate::storage::time::UnixMillis;
 use crate::storage::view::{Body, Located, Part};
@@ -107,5 +109,21 @@ impl Inspector {
             }
         }
         Ok(all)
+    }
+
+    /// Whether the files have bytes that wait for erasure, and in which no `_id` can be looked up: what was
+    /// dropped, what a crash has left behind, or the deletes of this collection that the log still has.
+    pub fn has_unsearchable_remains(&self, engine: &Engine, def: &CollectionDef) -> Result<bool> {
+        let live = engine.files.live();
+        let is_left_behind = |(_, kind): &(String, FileKind)| match kind {
+            FileKind::Segment(id) => !live.has_file(*id),
+            FileKind::Log(number) => *number < self.view.log_start.file,
+            _ => false,
+        };
+        let has_ends =
+            |part: &Part| matches!(&part.body, Body::Memory(it) if it.first_end().is_some());
+        Ok(live.unerased().is_some()
+            || self.view.table(def.id)?.memtables().iter().any(has_ends)
+            || engine.files.dir().list()?.iter().any(is_left_behind))
     }
 }

@@ -1,4 +1,4 @@
-//! Looking at a store: what it holds, where, and until when. Nothing here changes anything.
+//! Looking at a store: what it holds, where, and until when. Nothing here writes to a file.
 //!
 //! | File | Tells |
 //! | --- | --- |

@@ -22,8 +22,12 @@ pub fn stats(engine: &Engine, fault: OnFault<'_>) -> Result<Stats> {
             (usage.backlog, usage.erasure_lag) = (certain.usage.backlog, certain.usage.erasure_lag);
         }
     }
-    let erasure_lag = witnessed.since(engine.files.live().oldest_unerased());
-    let mut total = Usage { erasure_lag, ..Usage::default() };
+    let mut total =
+        engine.files.live().unerased().map_or_else(Usage::default, |(since, backlog)| Usage {
+            erasure_lag: witnessed.since(since),
+            backlog,
+            ..Usage::default()
+        });
     collections.iter().for_each(|collection| total.absorb(&collection.usage));
     activity.documents_expired =
         engine.counters.expired_at_least(activity.documents_expired + expired);

@@ -36,11 +36,7 @@ impl Checkpointer {
 
     /// For a store that has just been opened for writing.
     pub fn take_up_manifest(&self) -> Result<()> {
-        let (view, dir) = (self.timeline.view(), self.files.dir());
-        // The log has dropped a collection that the manifest still has.
-        if view.log_start.catalog.iter().any(|def| !view.tables.contains_key(&def.id)) {
-            self.files.live().note_stale_manifest();
-        }
+        let dir = self.files.dir();
         let manifest =
             dir.vfs.read(Directory::MANIFEST).map_err(dir.reading(Directory::MANIFEST))?;
         let manifest = *self.checkpointing.lock().insert(Digest::of(&manifest));

@@ -198,12 +198,8 @@ impl Compactor {
                 }
             }
             to_rewrite.push(it);
-            let wanted = to_rewrite.len();
-            policy.limit(&mut to_rewrite);
-            if to_rewrite.len() < wanted {
-                break;
-            }
         }
+        policy.limit(&mut to_rewrite);
         Ok(Round { erasures, ..Round::of(policy.jobs(to_rewrite)) })
     }
 
@@ -214,14 +210,13 @@ impl Compactor {
         let done = self.files.change(|| {
             // Files that only wait for a manifest free their space without any copying.
             self.checkpointer.checkpoint()?;
-            let done = self.carry_out(self.plan(&obstacles, &mut choose)?)?;
-            self.eraser.wipe_replaced(&mut obstacles)?;
-            // What could not be wiped must be erased by copying the rest of its file, and as promptly.
-            if !obstacles.linked.is_empty() {
-                self.leave_linked_files(&obstacles)?;
-                obstacles.linked.clear();
-            }
-            self.checkpointer.checkpoint().map(|()| done)
+            // A failure in one file must not hold up the erasure in others.
+            let round = self.plan(&obstacles, &mut choose);
+            let done = round.and_then(|round| self.carry_out(round, &mut obstacles));
+            let wiped = self.eraser.wipe_replaced(&mut obstacles);
+            let left = self.leave_unchangeable_files(&mut obstacles);
+            let recorded = self.checkpointer.checkpoint();
+            done.and_then(|done| wiped.and(left).and(recorded).map(|()| done))
         });
         if let Err(error) = &done {
             let view = self.timeline.view();
@@ -232,14 +227,17 @@ impl Compactor {
         done
     }
 
-    fn leave_linked_files(&self, obstacles: &Obstacles) -> Result<()> {
-        let leaving = |policy: &Policy<'_>| {
-            Ok(Round {
-                kind: RewriteKind::Gathering,
-                ..Round::of(policy.jobs(policy.in_linked_file()))
-            })
-        };
-        while self.carry_out(self.plan(obstacles, leaving)?)?.is_some() {}
+    /// What cannot be blanked or wiped is erased by copying the rest of its file, and as promptly.
+    fn leave_unchangeable_files(&self, obstacles: &mut Obstacles) -> Result<()> {
+        while let Some(file) = obstacles.unchangeable.pop_first() {
+            let leaving = |policy: &Policy<'_>| {
+                Ok(Round {
+                    kind: RewriteKind::Gathering,
+                    ..Round::of(policy.jobs(policy.in_file(file)))
+                })
+            };
+            self.carry_out(self.plan(obstacles, leaving)?, obstacles)?;
+        }
         Ok(())
     }
 
@@ -254,14 +252,18 @@ impl Compactor {
         choose(&Policy { schedule, tuning, moment, obstacles, disk_is_full })
     }
 
-    fn carry_out(&self, Round { erasures, jobs, kind }: Round) -> Result<Option<Done>> {
+    fn carry_out(
+        &self,
+        Round { erasures, jobs, kind }: Round,
+        obstacles: &mut Obstacles,
+    ) -> Result<Option<Done>> {
         if erasures.is_empty() && jobs.is_empty() {
             return Ok(None);
         }
         let mut done =
             Done { blanked: erasures.iter().map(Erasure::segment).collect(), refusals: Vec::new() };
         if !erasures.is_empty() {
-            self.eraser.blank(erasures)?;
+            self.eraser.blank(erasures, obstacles)?;
         }
         if !jobs.is_empty() {
             done.refusals = self.rewriter.rewrite(jobs, kind)?;

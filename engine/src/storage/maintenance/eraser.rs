@@ -13,17 +13,17 @@ use super::Dependencies;
 use super::checkpointer::Checkpointer;
 use super::policy::{Candidate, Obstacles};
 use super::sizes::live_bytes;
-use crate::Result;
 use crate::storage::bitmap::Bitmap;
 use crate::storage::config::Config;
 use crate::storage::counters::Counters;
-use crate::storage::ids::{CollectionId, SegmentId, Seq};
-use crate::storage::segment::{Blanker, Blanks, DeadSet, Predecessor, Segment, Spool};
+use crate::storage::ids::{CollectionId, FileId, SegmentId, Seq};
+use crate::storage::segment::{Blanker, Blanks, DeadSet, Predecessor, Segment, SegmentFile, Spool};
 use crate::storage::store_files::{StoreFiles, Wipe};
 use crate::storage::time::UnixMillis;
 use crate::storage::tuning::Pause;
 use crate::storage::view::{Body, Mark, Moment, Part};
 use crate::storage::write::Committer;
+use crate::{Error, Result};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -145,23 +145,43 @@ impl Eraser {
     }
 
     /// Carries out `erasures`. The caller holds the compactor's lock, and no view.
-    pub fn blank(&self, erasures: Vec<Erasure>) -> Result<()> {
+    pub fn blank(&self, erasures: Vec<Erasure>, obstacles: &mut Obstacles) -> Result<()> {
         self.config.tuning.pause_at(Pause::Prepared);
         let mut published = self.publish(erasures)?;
         self.files.live().note_stale_manifest();
         self.checkpointer.checkpoint()?;
         self.wait_for_short_readers(&published);
         published.sort_by_key(|it| it.segment.file().id);
+        let mut outcome = Ok(());
         for in_one_file in published.chunk_by(|a, b| a.segment.file().id == b.segment.file().id) {
             self.config.tuning.pause_at(Pause::Blanking);
-            // A collection that was dropped meanwhile may have taken the file with it.
-            let outcome = self.blank_in_one_file(in_one_file);
-            if self.files.live().has_file(in_one_file[0].segment.file().id) {
-                outcome?;
-            }
+            let work = |blanker: &mut Blanker<'_>| self.blank_in_one_file(blanker, in_one_file);
+            outcome = outcome.and(self.change(in_one_file[0].segment.file(), obstacles, work));
         }
         self.files.live().note_stale_manifest();
-        Ok(())
+        outcome
+    }
+
+    /// Opens `file` for `work`. One that takes no zeros is left to be rewritten.
+    fn change(
+        &self,
+        file: &SegmentFile,
+        obstacles: &mut Obstacles,
+        work: impl FnOnce(&mut Blanker<'_>) -> Result<()>,
+    ) -> Result<()> {
+        self.files.check_writable()?;
+        let outcome =
+            Blanker::open(file, self.config.tuning.block_bytes).and_then(|mut blanker| {
+                work(&mut blanker).map(|()| self.counters.zero_bytes.add(blanker.written))
+            });
+        // A flush, or a collection that was dropped, may have taken the file away meanwhile.
+        if !self.files.live().has_file(file.id) {
+            return Ok(());
+        }
+        if let Err(Error::Io { .. }) = outcome {
+            obstacles.unchangeable.insert(file.id);
+        }
+        outcome
     }
 
     fn publish(&self, mut erasures: Vec<Erasure>) -> Result<Vec<Published>> {
@@ -188,7 +208,7 @@ impl Eraser {
                             published.push(it);
                             expired += count;
                         }
-                        Ok::<_, crate::Error>(())
+                        Ok::<_, Error>(())
                     })
                 })??;
             }
@@ -206,58 +226,57 @@ impl Eraser {
         }
     }
 
-    fn blank_in_one_file(&self, all: &[Published]) -> Result<()> {
-        self.files.check_writable()?;
-        let mut blanker = Blanker::open(all[0].segment.file(), self.config.tuning.block_bytes)?;
+    fn blank_in_one_file(&self, blanker: &mut Blanker<'_>, all: &[Published]) -> Result<()> {
+        let mut freed = Vec::new();
         for Published { segment, before, positions, may_have_begun, .. } in all {
             self.spool.keep(segment, before, positions)?;
-            blanker.blank(segment, positions, *may_have_begun)?;
+            freed.push(blanker.blank(segment, positions, *may_have_begun)?);
         }
         blanker.sync()?;
-        for Published { segment, positions, now, .. } in all {
+        for (Published { segment, positions, now, .. }, freed) in all.iter().zip(freed) {
             segment.owed.end_blanking(positions, *now);
+            segment.note_freed(freed);
             self.counters.versions_blanked.add(positions.count().into());
             tracing::debug!(file = segment.file().name(), versions = positions.count(), "blanked");
         }
-        self.counters.zero_bytes.add(blanker.written);
         Ok(())
     }
 
     /// Wipes the segments that no manifest names any more, in files that other segments still need.
     /// The caller holds the compactor's lock.
     pub fn wipe_replaced(&self, obstacles: &mut Obstacles) -> Result<()> {
-        let live = self.files.live();
-        for (file, wipes) in live.wipes() {
-            let outcome = file.has_other_names().and_then(|is_linked| {
-                if is_linked {
-                    obstacles.linked.insert(file.id);
-                    return Ok(());
+        let mut outcome = Ok(());
+        for (file, wipes) in self.files.live().wipes() {
+            let wiped = match file.has_other_names() {
+                Ok(false) => self.change(&file, obstacles, |it| self.wipe(it, file.id, wipes)),
+                Ok(true) => {
+                    obstacles.unchangeable.insert(file.id);
+                    Ok(())
                 }
-                self.files.check_writable()?;
-                let mut blanker = Blanker::open(&file, self.config.tuning.block_bytes)?;
-                let (mut wiped, mut blanked) = (Vec::new(), Vec::new());
-                for Wipe { range, extent } in wipes {
-                    match extent {
-                        Some(extent) if self.spool.keep_all(&extent)? => {
-                            blanker.blank_all(&extent)?;
-                            blanked.push(range);
-                        }
-                        _ => wiped.push(range),
-                    }
+                Err(_) if !self.files.live().has_file(file.id) => Ok(()),
+                Err(error) => Err(error),
+            };
+            outcome = outcome.and(wiped);
+        }
+        outcome
+    }
+
+    fn wipe(&self, blanker: &mut Blanker<'_>, file: FileId, wipes: Vec<Wipe>) -> Result<()> {
+        let (mut wiped, mut blanked) = (Vec::new(), Vec::new());
+        for Wipe { range, extent } in wipes {
+            match extent {
+                Some(extent) if self.spool.keep_all(&extent)? => {
+                    blanker.blank_all(&extent)?;
+                    blanked.push(range);
                 }
-                wiped
-                    .chunk_by(|a, b| a.end == b.start)
-                    .try_for_each(|run| blanker.wipe(run[0].start..run[run.len() - 1].end))?;
-                blanker.sync()?;
-                self.counters.zero_bytes.add(blanker.written);
-                live.note_wiped(file.id, &wiped, &blanked);
-                Ok(())
-            });
-            // A flush may have removed the file meanwhile.
-            if live.has_file(file.id) {
-                outcome?;
+                _ => wiped.push(range),
             }
         }
+        for run in wiped.chunk_by(|a, b| a.end == b.start) {
+            blanker.wipe(run[0].start..run[run.len() - 1].end)?;
+        }
+        blanker.sync()?;
+        self.files.live().note_wiped(file, &wiped, &blanked);
         Ok(())
     }
 }

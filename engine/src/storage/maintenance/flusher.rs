@@ -109,7 +109,9 @@ impl Flusher {
         // Expired bytes may wait from their deadline or from when they were written, whichever is
         // later. Otherwise writing documents that have already expired would cause a flush at every
         // sweep.
-        let swept_since = memtables().filter_map(|(_, part)| part.expiry.since).min();
+        let swept_since = memtables()
+            .filter_map(|(def, part)| Some(part.expiry.since?.minus(self.schedule.head_start(def))))
+            .min();
         let swept_since =
             swept_since.map(|since| since.max(unflushed.first_write.unwrap_or(since)));
         let erase = swept_since.into_iter().chain(unflushed.deleted_since).any(|since| {

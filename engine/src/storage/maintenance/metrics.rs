@@ -24,7 +24,7 @@ pub fn note_unerased(live: &LiveFiles, job: &RewriteJob, log: LogNumber) {
                 (Holder::Log(log), swept.into_iter().chain(memtable.first_end()).min())
             }
         };
-        since.into_iter().for_each(|since| live.note_unerased(holder, since));
+        since.into_iter().for_each(|since| live.note_unerased(holder, since, Default::default()));
     }
 }
 

@@ -15,6 +15,8 @@ use crate::storage::view::{Moment, Part, Table};
 use std::collections::{BTreeMap, BTreeSet};
 
 const MAX_MERGE: usize = 12;
+/// About the least that a collection takes in the manifest.
+const MANIFEST_BYTES_PER_COLLECTION: u64 = 256;
 /// A store should have no more files than so many large collections have segments, large files aside.
 const SHARED_BUDGETS: usize = 4;
 /// A collection's budget for waste, as a share of the space that it takes.
@@ -35,8 +37,8 @@ pub struct Policy<'a> {
 pub struct Obstacles {
     /// Segments that are not read again.
     pub damaged: BTreeSet<SegmentId>,
-    /// Files that have a second name, and so can be erased only by rewriting all their segments.
-    pub linked: BTreeSet<FileId>,
+    /// Files that have a second name or have refused a write, so that all their segments must be rewritten.
+    pub unchangeable: BTreeSet<FileId>,
 }
 
 /// A segment, and its collection.
@@ -48,10 +50,18 @@ pub struct Candidate<'a> {
 }
 
 impl<'a> Policy<'a> {
-    /// The segments that can be given up unread.
+    /// The segments that can be given up unread. Those that are smaller than the manifest, which has to be
+    /// written for that, wait a little for others.
     pub fn spent(&self) -> Vec<RewriteJob> {
-        let spent = self.all().filter(|it| is_spent(&it.table.def, it.part, self.moment.seq));
-        self.jobs(spent.collect())
+        let Moment { view, seq, now, .. } = self.moment;
+        let spent: Vec<_> =
+            self.all().filter(|it| is_spent(&it.table.def, it.part, *seq)).collect();
+        let bytes: u64 = spent.iter().map(|it| it.file.disk_bytes()).sum();
+        let since = spent.iter().filter_map(|it| self.unerased_since(it)).min();
+        let is_time = bytes >= view.tables.size() as u64 * MANIFEST_BYTES_PER_COLLECTION
+            || self.disk_is_full
+            || since.is_some_and(|since| is_over(self.schedule.grace / 3, since, *now));
+        if is_time { self.jobs(spent) } else { Vec::new() }
     }
 
     /// The segments whose erasure cannot wait any longer, oldest first, and others that may as well
@@ -75,9 +85,13 @@ impl<'a> Policy<'a> {
     /// Every segment that has something to erase, and since when, oldest first.
     pub fn unerased(&self) -> Vec<(UnixMillis, Candidate<'a>)> {
         let mut all: Vec<_> =
-            self.sound().filter_map(|it| Some((it.part.unerased_since()?, it))).collect();
+            self.sound().filter_map(|it| Some((self.unerased_since(&it)?, it))).collect();
         all.sort_by_key(|(since, _)| *since);
         all
+    }
+
+    fn unerased_since(&self, it: &Candidate<'_>) -> Option<UnixMillis> {
+        Some(it.part.unerased_since()?.minus(self.schedule.head_start(&it.table.def)))
     }
 
     /// About how much erasing a segment writes. What has expired lies in one run.
@@ -130,7 +144,11 @@ impl<'a> Policy<'a> {
 
     /// How far a collection's writers have outrun the compactor, from 0 to 1.
     pub fn pressure_on(&self, table: &'a Table) -> f64 {
-        let most = self.tuning.segments_per_collection;
+        let mut most = self.tuning.segments_per_collection;
+        if self.has_many_collections() {
+            // Each segment takes memory, and so many collections cannot all have that many.
+            most = most.min(self.segment_budget(self.sound_in(table)).max(MAX_MERGE));
+        }
         let mergeable = self.sound_in(table).filter(|it| self.is_mergeable(it.part)).count();
         let crowding = mergeable.saturating_sub(most * 3 / 2) as f64 / most as f64;
         // Only deaths count. Holding a writer back does nothing about what expires.
@@ -163,17 +181,12 @@ impl<'a> Policy<'a> {
     /// Of the runs of neighbours in size and deadline, the one that saves the most files for its bytes.
     /// Merging a large segment with small ones would copy much and save little.
     fn to_merge(&self, mut own: Vec<Candidate<'a>>) -> Vec<Candidate<'a>> {
-        let most = self.tuning.segments_per_collection;
-        let least = if self.moment.view.tables.size() > SHARED_BUDGETS * most { 4 } else { 16 };
-        if own.len() <= least.min(most) || self.disk_is_full {
+        let budget = self.segment_budget(own.iter().copied());
+        own.retain(|it| self.is_mergeable(it.part));
+        if own.len() <= budget || self.disk_is_full {
             return Vec::new();
         }
         let bytes = |it: &Candidate<'_>| it.part.not_dead().1;
-        let by_size = own.iter().map(bytes).sum::<u64>() / self.tuning.small_segment_bytes;
-        own.retain(|it| self.is_mergeable(it.part));
-        if own.len() <= (by_size as usize).max(least).min(most) {
-            return Vec::new();
-        }
         let last_deadline = |it: &Candidate<'_>| it.part.last_deadline(&it.table.def);
         own.sort_by_cached_key(|it| ((bytes(it) + 1).ilog(4), last_deadline(it), it.file.id));
         let cost = |run: &[Candidate<'_>]| {
@@ -190,6 +203,18 @@ impl<'a> Policy<'a> {
         costs.min_by(|a, b| a.0.total_cmp(&b.0)).unwrap_or_default().1.to_vec()
     }
 
+    /// How many segments a collection may keep that could be merged.
+    fn segment_budget(&self, own: impl Iterator<Item = Candidate<'a>>) -> usize {
+        let by_size =
+            own.map(|it| it.part.not_dead().1).sum::<u64>() / self.tuning.small_segment_bytes;
+        let least = if self.has_many_collections() { 4 } else { 16 };
+        (by_size as usize).max(least).min(self.tuning.segments_per_collection)
+    }
+
+    fn has_many_collections(&self) -> bool {
+        self.moment.view.tables.size() > SHARED_BUDGETS * self.tuning.segments_per_collection
+    }
+
     /// The segments of format 1, and those that lack the date tree of a TTL index.
     fn to_upgrade(&self, mut own: Vec<Candidate<'a>>) -> Vec<Candidate<'a>> {
         let lacks_dates = |it: &Candidate<'_>| {
@@ -201,10 +226,9 @@ impl<'a> Policy<'a> {
         own
     }
 
-    /// The segments of one file that cannot be erased in place.
-    pub fn in_linked_file(&self) -> Vec<Candidate<'a>> {
-        let mut files = self.files().into_iter();
-        files.find(|own| self.obstacles.linked.contains(&own[0].file.file().id)).unwrap_or_default()
+    /// The segments of one file, unless one of them is damaged.
+    pub fn in_file(&self, file: FileId) -> Vec<Candidate<'a>> {
+        self.files().into_iter().find(|own| own[0].file.file().id == file).unwrap_or_default()
     }
 
     /// The segments of shared files that are mostly unused.

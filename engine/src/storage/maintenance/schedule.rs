@@ -1,5 +1,7 @@
 //! How the allowance `erase_within` is spent.
 
+use crate::storage::catalog::CollectionDef;
+use crate::storage::system_collections::SystemCollection;
 use crate::storage::time::UnixMillis;
 use std::time::Duration;
 
@@ -25,6 +27,17 @@ impl Schedule {
         let margin = (erase_within / 4).max(Duration::from_secs(2)).min(erase_within / 8 * 5);
         let spare_bytes = erase_within.as_secs().clamp(1, 60) * BYTES_PER_SECOND / 8;
         Self { erase_within, tick, grace: erase_within - margin, spare_bytes }
+    }
+
+    /// How long a member of a replica set keeps a reply that quotes a document. The document may be deleted
+    /// at once, so this is a part of the allowance. Drivers look for a new primary for 30 s.
+    pub fn quote_lifetime(&self) -> Duration {
+        (self.erase_within / 2).min(Duration::from_mins(1))
+    }
+
+    /// How much of the allowance is used up by the time that a document of this collection expires.
+    pub fn head_start(&self, def: &CollectionDef) -> Duration {
+        if SystemCollection::is(def) { self.quote_lifetime() } else { Duration::ZERO }
     }
 
     /// How long an erasure may wait if so many bytes have to be written until it is done.

@@ -121,7 +121,7 @@ impl Throttle {
     }
 
     #[inline]
-    fn pressure_on(&self, collection: CollectionId) -> f64 {
+    pub(in crate::storage) fn pressure_on(&self, collection: CollectionId) -> f64 {
         let (load, full) = (self.committer.load(), self.config.tuning.memtable_bytes);
         let behind = self.pressures.on(collection);
         if load <= full {

@@ -51,7 +51,7 @@ impl SegmentEntry {
             blanks: file.blanks().clone(),
             owed: file.owed.among(&dead.positions),
             owed_since: file.owed.since(),
-            freed: file.owed.freed(),
+            freed: file.freed(),
             dead,
         })
     }

@@ -87,6 +87,17 @@ fn log_lines_take_a_third_and_noise_little_more_than_itself() {
 }
 
 #[test]
+fn a_token_is_one_variable_wherever_its_signs_fall() {
+    let variables = |text: &'static str| {
+        let mut all = Vec::new();
+        super::text::template(text.as_bytes(), &mut Vec::new(), |place| all.push(&text[place]));
+        all
+    };
+    assert_eq!(variables(r#"{"secret":"Qx-k7Z_abC","n":1}"#), ["Qx-k7Z_abC", "1"]);
+    assert_eq!(variables("req-38a0-2096 for blk_-17"), ["38a0", "2096", "17"]);
+}
+
+#[test]
 fn a_flipped_bit_never_gives_another_document() {
     let documents = &log_lines()[..6];
     let (bytes, offsets) = packed(documents, true);

@@ -1,7 +1,7 @@
 //! Two ways to shorten text that is too short for LZ4: hexadecimal digits, and templates.
 //!
-//! A *template* is a text with gaps in the place of its *variables*, which are the words that have a
-//! digit in them. Most lines of a log, and most JSON bodies of one program, differ only there.
+//! A *template* is a text with gaps in the place of its *variables*, which are the words and tokens
+//! that have a digit in them. Most lines of a log, and most JSON bodies of one program, differ only there.
 
 use crate::storage::files::Encoder;
 use std::ops::{Range, RangeInclusive};
@@ -59,16 +59,28 @@ pub fn may_have_template(text: &[u8]) -> bool {
 /// Appends the template of `text`: each stretch between two variables, after its length. Calls
 /// `variable` with the place of each of those.
 pub fn template(text: &[u8], out: &mut Vec<u8>, mut variable: impl FnMut(Range<usize>)) {
-    let mut done = 0;
+    let (mut done, mut word_end) = (0, 0);
     while let Some(digit) = text[done..].iter().position(u8::is_ascii_digit) {
-        let (before, after) = text[done..].split_at(digit);
-        let start = done + before.iter().rposition(is_separator).map_or(0, |at| at + 1);
-        let end = done + digit + after.iter().position(is_separator).unwrap_or(after.len());
-        out.sized(&text[done..start]);
-        variable(start..end);
-        done = end;
+        let around = |ends_it: fn(&u8) -> bool| {
+            let (before, after) = text[done..].split_at(digit);
+            let start = before.iter().rposition(ends_it).map_or(0, |at| at + 1);
+            done + start..done + digit + after.iter().position(ends_it).unwrap_or(after.len())
+        };
+        // Base64 has signs at random places. Cut there, no two tokens would leave the same template.
+        let token = (done + digit >= word_end)
+            .then(|| around(|byte| is_separator(byte) && !b"-_+".contains(byte)))
+            .inspect(|token| word_end = token.end)
+            .filter(|token| is_mixed_case(&text[token.clone()]));
+        let place = token.unwrap_or_else(|| around(is_separator));
+        out.sized(&text[done..place.start]);
+        done = place.end;
+        variable(place);
     }
     out.sized(&text[done..]);
+}
+
+fn is_mixed_case(word: &[u8]) -> bool {
+    word.iter().any(u8::is_ascii_uppercase) && word.iter().any(u8::is_ascii_lowercase)
 }
 
 fn is_separator(byte: &u8) -> bool {

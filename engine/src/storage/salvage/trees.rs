@@ -76,7 +76,7 @@ impl<'a> Audit<'a> {
         let wrong =
             |what: &str| self.file.damaged_tree(tree.tree, &format!("the index {name} {what}"));
         let expected = self.build(id, index).map_err(|_| wrong("cannot hold a document"))?;
-        let (mut entries, mut stored, mut last_key) = (expected.entries(), Vec::new(), None);
+        let (mut entries, mut stored, mut last) = (expected.entries(), Vec::new(), None);
         for rank in 0..tree.tree.len() {
             let position = tree.position(rank)?;
             if !self.intact.contains(position) {
@@ -92,14 +92,21 @@ impl<'a> Audit<'a> {
                     position = position.0
                 )));
             };
-            if last_key.replace(key) != Some(key) {
-                match self.leads_to(tree, index, key, rank) {
-                    // A damaged record or block is reported where it lies.
-                    Err(_) if self.has_damage => {}
-                    found => found?
-                        .then_some(())
-                        .ok_or_else(|| wrong("has a key that a search does not find"))?,
-                }
+            let mut is_found = self.leads_to(tree, index, key, rank);
+            if let Some((before, other)) = last.replace((rank, key))
+                && other != key
+                && index.is_some_and(|index| index.single_direction().is_some())
+            {
+                is_found = is_found.and_then(|is_found| {
+                    Ok(is_found && tells_apart(tree, [(before, other), (rank, key)])?)
+                });
+            }
+            match is_found {
+                // A damaged record or block is reported where it lies.
+                Err(_) if self.has_damage => {}
+                Ok(false) => return Err(wrong("has a key that a search does not find")),
+                Ok(true) => {}
+                Err(error) => return Err(error),
             }
         }
         if let Some((_, position, _)) = entries.next() {
@@ -129,7 +136,7 @@ impl<'a> Audit<'a> {
         Ok(tree)
     }
 
-    /// Whether the filter and the locator lead to the entry at `rank`, which is the first with `key`.
+    /// Whether the filter and the locator lead to the entry at `rank`, which has `key`.
     fn leads_to(
         &self,
         tree: TreeReader<'_>,
@@ -174,4 +181,15 @@ impl<'a> Audit<'a> {
         listed.sort_unstable();
         Ok(ascends && listed == expected.dates)
     }
+}
+
+/// Whether no stretch that the locator gives for either of two keys has the ranks of both.
+fn tells_apart(tree: TreeReader<'_>, neighbours: [(usize, &[u8]); 2]) -> Result<bool> {
+    for (_, key) in neighbours {
+        let runs = tree.candidates(&Probe::new(key))?.unwrap_or_default();
+        if runs.iter().any(|run| neighbours.iter().all(|(rank, _)| run.contains(rank))) {
+            return Ok(false);
+        }
+    }
+    Ok(true)
 }

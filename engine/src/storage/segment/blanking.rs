@@ -42,18 +42,15 @@ impl<'a> Blanker<'a> {
     }
 
     /// Blanks the records at `positions`, which are among the segment's blanks. If an earlier attempt
-    /// `may_have_begun`, bytes that read as zeros are not trusted to be on the disk.
+    /// `may_have_begun`, bytes that read as zeros are not trusted to be on the disk. Gives the space freed.
     pub fn blank(
         &mut self,
         segment: &Segment,
         positions: &Bitmap,
         may_have_begun: bool,
-    ) -> Result<()> {
+    ) -> Result<u64> {
         let spans = segment.spans_to_blank(positions, may_have_begun)?;
-        for span in spans {
-            segment.owed.note_freed(self.zero(segment.in_file(span))?);
-        }
-        Ok(())
+        spans.into_iter().map(|span| self.zero(segment.in_file(span))).sum()
     }
 
     /// Blanks all records of a segment, and leaves its trees for those who are still reading it.

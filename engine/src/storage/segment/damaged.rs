@@ -42,6 +42,14 @@ pub struct Listed {
     pub blanked: Bitmap,
 }
 
+impl Listed {
+    /// Whether zeros are blanks if they come before the position `next`, or at an unknown one.
+    fn expects_zeros(&self, next: Option<usize>) -> bool {
+        let is_blank = |at| self.blanked.contains(at) || self.to_blank.contains(at);
+        !self.blanked.is_empty() && next.is_none_or(|next| is_blank(Position(next as u32)))
+    }
+}
+
 /// What lies at one place among the records.
 pub struct Piece {
     /// `None` after damage that hides how many records it took.
@@ -238,7 +246,7 @@ impl DamagedSegment {
             let content = match frame {
                 Frame::Record(record) => Content::Intact(record),
                 Frame::Table => continue,
-                Frame::Zeros if self.listed.as_ref().is_some_and(|it| !it.blanked.is_empty()) => {
+                Frame::Zeros if self.listed.as_ref().is_some_and(|it| it.expects_zeros(next)) => {
                     continue;
                 }
                 // What follows the last intact record may well be the index area.

@@ -8,6 +8,7 @@ use super::owed::Owed;
 use super::warm::fetch;
 use super::{ALIGNMENT, MAGIC, format_1};
 use crate::storage::catalog::{CollectionDef, Compile};
+use crate::storage::files::Decoder;
 use crate::storage::ids::{IndexId, Order, SegmentId};
 use crate::storage::packing::unpack;
 use crate::{Error, Result};
@@ -15,6 +16,7 @@ use ebbdb_index::{Blocks, Checked, Column, Damage, Position};
 use ebbdb_wal::{Access, Header};
 use parking_lot::Mutex;
 use std::ops::Range;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, Weak};
 
 /// The length and the CRC that a footer ends with.
@@ -36,6 +38,8 @@ pub struct Extent {
     pub(super) blocks: Blocks,
     pub owed: Owed,
     pub gone_runs: GoneRuns,
+    /// The length of the holes that blanking has made.
+    freed: AtomicU64,
     /// Alive as long as anybody holds the segment, with whatever blanks.
     newest: Mutex<Weak<Generation>>,
 }
@@ -68,6 +72,7 @@ impl Extent {
             range: place.range.clone(),
             owed: Owed::none(footer.documents),
             gone_runs: GoneRuns::default(),
+            freed: 0.into(),
             newest: Mutex::default(),
             footer,
             blocks,
@@ -94,7 +99,15 @@ impl Extent {
 
     /// The space that it takes: its length, less the holes.
     pub fn disk_bytes(&self) -> u64 {
-        (self.range.len() as u64).saturating_sub(self.owed.freed())
+        (self.range.len() as u64).saturating_sub(self.freed())
+    }
+
+    pub fn freed(&self) -> u64 {
+        self.freed.load(Relaxed)
+    }
+
+    pub fn note_freed(&self, bytes: u64) {
+        self.freed.fetch_add(bytes, Relaxed);
     }
 
     /// The length of its records, and that of all the rest.
@@ -315,10 +328,14 @@ pub(super) fn collection_of(
     compile: Compile,
 ) -> Result<(CollectionDef, usize)> {
     let at = range.start + Header::LEN;
-    // It is framed as the records of format 1 were.
-    let entry = format_1::record(file.bytes(Access::Lookup).get(at..).unwrap_or_default(), false);
-    let def = entry.and_then(|(entry, len)| {
-        Some((CollectionDef::decode(entry.document.as_bytes(), compile).ok()?, Header::LEN + len))
+    let mut from = Decoder(file.bytes(Access::Lookup).get(at..).unwrap_or_default());
+    let entry =
+        from.u32().zip(from.document()).filter(|(sum, entry)| crc32fast::hash(entry) == *sum);
+    let def = entry.and_then(|(_, entry)| {
+        Some((
+            CollectionDef::decode(entry, compile).ok()?,
+            Header::LEN + size_of::<u32>() + entry.len(),
+        ))
     });
     def.ok_or_else(|| file.damaged(at, "its catalog entry fails its checksum"))
 }

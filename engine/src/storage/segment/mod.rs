@@ -12,6 +12,7 @@
 //! | --- | --- |
 //! | `file`, `extent`, `footer` | a mapped file, one segment's bytes in it, and where their parts are |
 //! | `filters`, `lookup`, `search`, `dates` | finding documents: by `_id`, by key, and by date |
+//! | `blank_ranks`, `warm` | making searches and reads quick |
 //! | `dead_set`, `owed`, `gone_runs` | which versions have ended, and which of those must be blanked |
 //! | `blanking`, `kept` | writing the zeros, and copies for those who still read what they replace |
 //! | `writer`, `tree_builder`, `file_writer` | making a segment |
@@ -21,6 +22,7 @@
 //! Opening reads the header and the footer. A record's CRC is checked at every read, and the blocks of
 //! the index area when each is first used.
 
+mod blank_ranks;
 mod blanking;
 mod damaged;
 mod dates;
@@ -124,7 +126,7 @@ impl Segment {
             id: self.id,
             extent: Arc::clone(&self.extent),
             filters: self.filters.clone(),
-            searches: self.searches.iter().map(search::SearchCache::inherited).collect(),
+            searches: self.searches.clone(),
             blanks,
             generation,
         };

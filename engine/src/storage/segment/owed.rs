@@ -9,13 +9,10 @@ use crate::storage::bitmap::Bitmap;
 use crate::storage::time::UnixMillis;
 use ebbdb_index::Position;
 use parking_lot::Mutex;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 pub struct Owed {
     state: Mutex<State>,
-    /// The length of the holes that blanking has made.
-    freed: AtomicU64,
 }
 
 struct State {
@@ -37,7 +34,7 @@ impl State {
 impl Owed {
     pub(super) fn none(len: u32) -> Self {
         let state = State { positions: Bitmap::empty(len), since: None, later_since: None };
-        Self { state: state.into(), freed: 0.into() }
+        Self { state: state.into() }
     }
 
     pub fn add(&self, position: Position, since: UnixMillis) {
@@ -100,13 +97,5 @@ impl Owed {
     pub fn move_back(&self, step: Duration) {
         let State { since, later_since, .. } = &mut *self.state.lock();
         [since, later_since].into_iter().flatten().for_each(|time| *time = time.minus(step));
-    }
-
-    pub fn freed(&self) -> u64 {
-        self.freed.load(Relaxed)
-    }
-
-    pub fn note_freed(&self, bytes: u64) {
-        self.freed.fetch_add(bytes, Relaxed);
     }
 }

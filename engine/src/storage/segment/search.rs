@@ -6,9 +6,9 @@
 //! are passed over by their set, without a look at their bytes.
 
 use super::Segment;
+use super::blank_ranks::BlankRanks;
 use super::footer::{DateTree, Entries, Tree};
 use crate::Result;
-use crate::storage::bitmap::Bitmap;
 use crate::storage::catalog::IndexDef;
 use crate::storage::ids::IndexId;
 use crate::storage::record::{HashedKey, Record, key_head};
@@ -27,17 +27,16 @@ use std::sync::{Arc, OnceLock};
 const MIN_STRIDE: usize = 4;
 const MAX_SAMPLES: usize = 4096;
 const MAX_PREFIX_BYTES: usize = 256;
-/// So many blank entries are passed one by one, before the set of readable ranks is worked out.
+/// So many blank entries are passed one by one, before a tree gets its [`BlankRanks`].
 const SHORT_BLANK_RUN: usize = 32;
 
 type Runs = SmallVec<[Range<usize>; 2]>;
 
 /// What searches have learnt of one tree.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct SearchCache {
     samples: OnceLock<Arc<Samples>>,
-    /// The ranks whose records are not blank.
-    readable: OnceLock<Bitmap>,
+    blank_ranks: OnceLock<BlankRanks>,
 }
 
 /// Eight bytes of the key at every `stride`th rank, after the `prefix` that all keys share.
@@ -46,13 +45,6 @@ struct Samples {
     stride: usize,
     /// 0 until it has been read.
     heads: Box<[AtomicU64]>,
-}
-
-impl SearchCache {
-    /// For the same tree with more blanks.
-    pub fn inherited(&self) -> Self {
-        Self { samples: self.samples.clone(), readable: OnceLock::new() }
-    }
 }
 
 /// The buffers of a search, which the next one can use again.
@@ -198,11 +190,11 @@ impl<'a> TreeReader<'a> {
     /// stretch that are not blank have the same key.
     #[inline]
     pub fn ranks_of_key(&self, sought: &HashedKey<'_>, scratch: &mut Scratch) -> Result<Runs> {
+        let is_compound = self.index.is_some_and(|index| index.single_direction().is_none());
         let within = match self.candidates(&sought.probe)? {
-            // Among those of a compound index there may be the stretch of a first field.
-            Some(runs) if self.index.is_some_and(|index| index.single_direction().is_none()) => {
-                span(runs)
-            }
+            // Among those of a compound index there may be the stretch of a first field. In a multikey
+            // index, a look at another key's stretch would count as having met its documents.
+            Some(runs) if is_compound || self.tree.multikey => span(runs),
             Some(runs) => return Ok(runs),
             None => 0..self.tree.len(),
         };
@@ -343,42 +335,48 @@ impl<'a> TreeReader<'a> {
     fn first_and_last_key(&self, scratch: &mut Scratch) -> Result<Option<(Vec<u8>, Vec<u8>)>> {
         let len = self.tree.len();
         let Some(first) = self.next_readable(0..len)? else { return Ok(None) };
-        let last = match self.next_readable(len - 1..len)? {
-            Some(last) => last,
-            None => self.readable()?.last().unwrap_or(first),
-        };
+        let mut last = len - 1;
+        while self.is_blank(last)? {
+            self.blank_ranks().note(last);
+            last = self.blank_ranks().last_other(last).unwrap_or(first);
+        }
         Ok(Some((self.key(first, scratch)?.to_vec(), self.key(last, scratch)?.to_vec())))
     }
 
     /// The first of `ranks` whose record is not blank.
     #[inline]
-    pub(super) fn next_readable(&self, ranks: Range<usize>) -> Result<Option<usize>> {
+    pub(super) fn next_readable(&self, mut ranks: Range<usize>) -> Result<Option<usize>> {
         if self.segment.blanks.bytes == 0 {
             return Ok(ranks.into_iter().next());
         }
-        if self.segment.searches[self.place].readable.get().is_none() {
-            for rank in ranks.clone().take(SHORT_BLANK_RUN) {
-                if !self.segment.is_blank(self.position(rank)?) {
+        if self.segment.searches[self.place].blank_ranks.get().is_none() {
+            for rank in ranks.by_ref().take(SHORT_BLANK_RUN) {
+                if !self.is_blank(rank)? {
                     return Ok(Some(rank));
                 }
             }
-            if ranks.len() <= SHORT_BLANK_RUN {
-                return Ok(None);
-            }
         }
-        Ok(self.readable()?.first_in(ranks, true))
+        while !ranks.is_empty()
+            && let Some(rank) = self.blank_ranks().first_other(ranks.clone())
+        {
+            if !self.is_blank(rank)? {
+                return Ok(Some(rank));
+            }
+            self.blank_ranks().note(rank);
+            ranks.start = rank + 1;
+        }
+        Ok(None)
     }
 
-    fn readable(&self) -> Result<&'a Bitmap> {
-        let cache = &self.segment.searches[self.place].readable;
-        if let Some(readable) = cache.get() {
-            return Ok(readable);
-        }
-        let mut readable = Bitmap::empty(self.tree.len() as u32);
-        for rank in 0..self.tree.len() {
-            readable.set(Position(rank as u32), !self.segment.is_blank(self.position(rank)?));
-        }
-        Ok(cache.get_or_init(|| readable))
+    #[inline]
+    fn is_blank(&self, rank: usize) -> Result<bool> {
+        Ok(self.segment.is_blank(self.position(rank)?))
+    }
+
+    fn blank_ranks(&self) -> &'a BlankRanks {
+        self.segment.searches[self.place]
+            .blank_ranks
+            .get_or_init(|| BlankRanks::none(self.tree.len()))
     }
 
     #[cold]

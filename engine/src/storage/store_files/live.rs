@@ -10,6 +10,7 @@
 //!    removes it. Otherwise the eraser *wipes* the segment's stretch of the file.
 
 use crate::Result;
+use crate::reports::stats::Amount;
 use crate::storage::files::Directory;
 use crate::storage::ids::{FileId, SegmentId};
 use crate::storage::invariant;
@@ -42,8 +43,9 @@ struct Lists {
     /// Obsolete files that a reader may still have mapped. Whoever drops the last copy frees the
     /// file's pages, which takes long. The copy that is kept here makes sure that no reader does.
     still_mapped: Vec<Arc<SegmentFile>>,
-    /// What has been replaced and holds bytes that must be erased, and since when. It serves only `stats`.
-    unerased: BTreeMap<Holder, UnixMillis>,
+    /// What has been replaced or dropped and holds bytes that must be erased, since when, and how many versions of
+    /// dropped collections. It serves only reports.
+    unerased: BTreeMap<Holder, (UnixMillis, Amount)>,
 }
 
 struct LiveFile {
@@ -103,7 +105,7 @@ impl LiveFiles {
         if are_wiped {
             live.wiped = ranges.iter().map(Range::len).sum();
         } else {
-            lists.unerased.insert(Holder::Gaps(id), now);
+            lists.unerased.insert(Holder::Gaps(id), (now, Amount::default()));
             live.to_wipe.extend(
                 ranges.into_iter().map(|range| (range.start, Wipe { range, extent: None })),
             );
@@ -229,16 +231,17 @@ impl LiveFiles {
         std::mem::take(&mut self.lists.lock().manifest_is_stale)
     }
 
-    /// Notes that `holder` is being replaced, and has held bytes that must be erased `since` then. They
-    /// count for the erasure lag until it is removed or wiped.
-    pub fn note_unerased(&self, holder: Holder, since: UnixMillis) {
+    /// Notes that `holder` is being replaced, and has held bytes that must be erased `since` then. Until it
+    /// is removed or wiped they count for the erasure lag, and the `dropped` versions for the backlog.
+    pub fn note_unerased(&self, holder: Holder, since: UnixMillis, dropped: Amount) {
         let unerased = &mut self.lists.lock().unerased;
-        unerased.entry(holder).and_modify(|other| *other = since.min(*other)).or_insert(since);
+        let (earliest, all) = unerased.entry(holder).or_insert((since, Amount::default()));
+        (*earliest, *all) = (since.min(*earliest), *all + dropped);
     }
 
-    /// Since when such bytes have waited.
-    pub fn oldest_unerased(&self) -> UnixMillis {
-        self.lists.lock().unerased.values().copied().min().unwrap_or(UnixMillis::NEVER)
+    /// Since when such bytes have waited, and the dropped versions among them. `None` if there are none.
+    pub fn unerased(&self) -> Option<(UnixMillis, Amount)> {
+        self.lists.lock().unerased.values().copied().reduce(|a, b| (a.0.min(b.0), a.1 + b.1))
     }
 
     /// What cannot be removed is tried again at the next call.

@@ -3,6 +3,7 @@
 use super::id_map::SegmentSlot;
 use super::marks::ExpiryMarks;
 use crate::Result;
+use crate::reports::stats::Amount;
 use crate::storage::bitmap::Bitmap;
 use crate::storage::ids::{Order, Seq};
 use crate::storage::memtable::Memtable;
@@ -50,6 +51,22 @@ impl Located<'_> {
 }
 
 impl Part {
+    /// All its versions that are not blank.
+    pub fn stored(&self) -> Amount {
+        let all = |count: u32, bytes| Amount { count: count.into(), bytes };
+        match &self.body {
+            Body::Segment { file, .. } => {
+                let blanks = file.blanks();
+                all(file.len(), file.document_bytes()) - all(blanks.positions.count(), blanks.bytes)
+            }
+            Body::Memory(memtable) => {
+                let sizes =
+                    (0..memtable.len()).map(|at| memtable.record(Position(at)).bytes() as u64);
+                all(memtable.len(), sizes.sum())
+            }
+        }
+    }
+
     pub fn memory() -> Self {
         Self::new(Body::Memory(Arc::default()), ExpiryMarks::default())
     }

@@ -33,7 +33,7 @@ impl Table {
 
     /// Makes the lingering versions of these documents owed. `seq` is a published commit.
     ///
-    /// A segment that cannot be searched is passed over, and its error given at the end.
+    /// In a segment that cannot be searched all dead versions become owed. Its error is given at the end.
     pub fn owe_earlier_versions<'r>(
         &self,
         revocations: impl Iterator<Item = Revocation<'r>>,
@@ -61,7 +61,10 @@ impl Table {
                 match file.find(&sought, lingers) {
                     Ok(Some((position, _))) => file.owed.add(position, revocation.since),
                     Ok(None) => {}
-                    Err(damage) => outcome = Err(damage),
+                    Err(damage) => {
+                        part.owe_all_dead(seq, revocation.since);
+                        outcome = Err(damage);
+                    }
                 }
             }
         }

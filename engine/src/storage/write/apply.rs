@@ -1,7 +1,7 @@
 //! What each effect does. Nothing here reads the clock or checks a constraint, so planning,
 //! recovery and a replica all come to the same state.
 
-use super::batch::{Batch, BatchState, Undo};
+use super::batch::{Batch, BatchState, Step};
 use super::effect::Effect;
 use crate::storage::catalog::{CollectionDef, IndexDef};
 use crate::storage::ids::{CollectionId, IndexId, Order, Seq};
@@ -58,7 +58,7 @@ impl BatchState {
         (self.summary.grows, self.summary.written) = (true, Some(table.def.id));
         let (memtable, written) = (table.memtable(), self.planned.unwrap_or(UnixMillis::MIN));
         let position = memtable.add(valid, order, self.seq(), written, load);
-        self.undo.push(Undo::Added(Arc::clone(memtable), position));
+        self.steps.push(Step::Added(Arc::clone(memtable), position));
         Ok(())
     }
 
@@ -78,13 +78,13 @@ impl BatchState {
     /// Marks a version dead where it lies, so that no tombstone has to outlive it.
     fn kill(&mut self, &Located { part, position, ref record }: &Located<'_>, is_owed: bool) {
         let (seq, since) = (self.seq(), self.witnessed);
-        self.undo.push(match &part.body {
+        self.steps.push(match &part.body {
             Body::Segment { file, dead } => {
                 if is_owed {
                     file.owed.add(position, since);
                 }
                 dead.kill(position, record.bytes() as u32, seq);
-                Undo::KilledInSegment(Arc::clone(dead))
+                Step::KilledInSegment(Arc::clone(dead))
             }
             Body::Memory(memtable) => {
                 if is_owed {
@@ -92,7 +92,7 @@ impl BatchState {
                     self.summary.ends = true;
                 }
                 memtable.kill(position, seq);
-                Undo::Killed(Arc::clone(memtable), position)
+                Step::Killed(Arc::clone(memtable), position)
             }
         });
         self.summary.load += DEATH_BYTES;
@@ -105,7 +105,7 @@ impl BatchState {
         self.summary.load +=
             id.as_ref().map_or(0, |id| Memtable::REVOCATION_BYTES + id.len() as u64);
         self.summary.ends = true;
-        self.undo.push(Undo::Revoked(Arc::clone(table.memtable()), id.map(Box::new)));
+        self.steps.push(Step::Revoked(Arc::clone(table.memtable()), id.map(Box::new)));
     }
 
     fn log(&mut self, effect: Effect<'_>, bytes: usize) -> Result<()> {
@@ -224,7 +224,7 @@ impl Batch {
     /// Drops a collection with its documents and indexes.
     pub fn drop_collection(&mut self, collection: CollectionId) -> Result<()> {
         self.state.log(Effect::Drop { collection }, 0)?;
-        self.state.summary.drops = true;
+        self.state.steps.extend(self.view.tables.get(&collection).cloned().map(Step::Dropped));
         self.edit_view().remove(collection)
     }
 

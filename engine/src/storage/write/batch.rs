@@ -6,7 +6,7 @@
 //! For example, readers are at commit 7, and a batch replaces a document. It marks the old version
 //! as dead from commit 8, and adds the new one as born at 8. The batch's own snapshot is at 8, and
 //! finds the new version. Readers still find the old one. If the log takes the record, publishing 8
-//! switches them over. If not, each [`Undo`] step is taken back, and the next batch is 8 again.
+//! switches them over. If not, each [`Step`] is taken back, and the next batch is 8 again.
 
 use super::delivery::DeliveryIds;
 use crate::Result;
@@ -16,7 +16,7 @@ use crate::storage::memtable::Memtable;
 use crate::storage::read::{DeadlineTracker, Resume, Snapshot};
 use crate::storage::segment::DeadSet;
 use crate::storage::time::UnixMillis;
-use crate::storage::view::View;
+use crate::storage::view::{Table, View};
 use crate::storage::witness::Witness;
 use ebbdb_index::{Key, Keys, Position};
 use ebbdb_wal::LogRecord;
@@ -42,7 +42,7 @@ pub struct BatchState {
     /// The witnessed time when it is planned or replayed. What it kills has ended by then.
     pub witnessed: UnixMillis,
     pub record: LogRecord,
-    pub undo: Vec<Undo>,
+    pub steps: Vec<Step>,
     pub summary: CommitSummary,
     pub keys: Keys,
     pub delivery_ids: DeliveryIds,
@@ -63,7 +63,6 @@ pub struct CommitSummary {
     pub grows: bool,
     /// Whether it leaves the log with an owed version or a deleted `_id`.
     pub ends: bool,
-    pub drops: bool,
     /// How many expired versions it kills.
     pub expired: u64,
     /// The collection whose definition it changed last.
@@ -76,13 +75,15 @@ pub struct CommitSummary {
     pub requires_consensus: bool,
 }
 
-pub enum Undo {
+/// What must be completed if the commit stands, or taken back if it does not.
+pub enum Step {
     Added(Arc<Memtable>, Position),
     Killed(Arc<Memtable>, Position),
     KilledInSegment(Arc<DeadSet>),
     /// Nothing has been done yet. If the commit stands, the memtable is told, with the `_id` if earlier
     /// versions may linger.
     Revoked(Arc<Memtable>, Option<Box<Key>>),
+    Dropped(Arc<Table>),
 }
 
 /// What a commit has given maintenance to do.
@@ -136,7 +137,7 @@ impl Batch {
     /// Runs `work`, and undoes what it did if it fails.
     pub fn attempt<T, E>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<T, E> {
         let (view, summary) = (Arc::clone(&self.view), self.state.summary);
-        let (bytes, steps) = (self.bytes(), self.state.undo.len());
+        let (bytes, steps) = (self.bytes(), self.state.steps.len());
         work(self).inspect_err(|_| {
             self.state.undo_to(steps);
             self.state.record.truncate(bytes);
@@ -158,24 +159,25 @@ impl BatchState {
         self.committed.next()
     }
 
-    /// Lets everything stand, now that it is in the log.
-    pub fn confirm(&mut self) {
+    /// Lets everything stand, now that it is in the log. Adds the tables that it drops to `dropped`.
+    pub fn confirm(&mut self, dropped: &mut Vec<Arc<Table>>) {
         self.committed = self.seq();
         let (seq, since) = (self.committed, self.witnessed);
-        for step in self.undo.drain(..) {
+        for step in self.steps.drain(..) {
             match step {
-                Undo::Killed(memtable, position) => {
+                Step::Killed(memtable, position) => {
                     memtable.confirm_death(position, seq);
                     memtable
                         .owed_since(position)
                         .into_iter()
                         .for_each(|since| memtable.note_end(since));
                 }
-                Undo::Revoked(memtable, id) => {
+                Step::Revoked(memtable, id) => {
                     memtable.note_end(since);
                     id.into_iter().for_each(|id| memtable.add_revocation(*id, seq, since));
                 }
-                Undo::Added(..) | Undo::KilledInSegment(_) => {}
+                Step::Dropped(table) => dropped.push(table),
+                Step::Added(..) | Step::KilledInSegment(_) => {}
             }
         }
     }
@@ -183,19 +185,19 @@ impl BatchState {
     /// Undoes whatever was not confirmed, and makes ready for the next commit.
     pub fn reset(&mut self) {
         self.undo_to(0);
-        self.undo.shrink_to(1 << 14);
+        self.steps.shrink_to(1 << 14);
         self.record.clear();
         self.summary = CommitSummary::default();
     }
 
     fn undo_to(&mut self, steps: usize) {
         self.evicted = None;
-        for step in self.undo.drain(steps..).rev() {
+        for step in self.steps.drain(steps..).rev() {
             match step {
-                Undo::Added(memtable, position) => memtable.retract(position, self.committed),
-                Undo::Killed(memtable, position) => memtable.revive(position),
-                Undo::KilledInSegment(dead) => dead.revive(),
-                Undo::Revoked(..) => {}
+                Step::Added(memtable, position) => memtable.retract(position, self.committed),
+                Step::Killed(memtable, position) => memtable.revive(position),
+                Step::KilledInSegment(dead) => dead.revive(),
+                Step::Revoked(..) | Step::Dropped(_) => {}
             }
         }
     }

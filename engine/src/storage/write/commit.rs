@@ -21,7 +21,7 @@ use crate::storage::config::{Config, Durability};
 use crate::storage::counters::Counters;
 use crate::storage::health::Health;
 use crate::storage::signal::Signal;
-use crate::storage::store_files::{HaltGuard, Holder, StoreFiles};
+use crate::storage::store_files::{HaltGuard, StoreFiles};
 use crate::storage::tuning::Pause;
 use crate::storage::view::{PendingCommit, Timeline, View};
 use ebbdb_wal::LogPosition;
@@ -176,8 +176,7 @@ impl Committer {
         batch: Batch,
     ) -> Result<()> {
         let _halt = self.files.halt_guard();
-        let CommitSummary { drops, expired, .. } = batch.state.summary;
-        let now = batch.state.witnessed;
+        let (expired, now) = (batch.state.summary.expired, batch.state.witnessed);
         let view = self.log_batch(&mut writer, batch)?;
         let (seq, logged_to) = (writer.seq, writer.logged_to);
         if self.timeline.is_current(&view) {
@@ -191,12 +190,11 @@ impl Committer {
         } else {
             // The next commit must be planned on the new view, so the lock is kept through the sync.
             self.await_durable(logged_to)?;
+            let live = self.files.live();
+            let drops = logged_to.is_some_and(|end| writer.hand_over_dropped(live, end.file, now));
             self.timeline.replace(Arc::unwrap_or_clone(view), seq);
             if drops {
-                self.files.live().note_stale_manifest();
-                logged_to
-                    .iter()
-                    .for_each(|end| self.files.live().note_unerased(Holder::Log(end.file), now));
+                live.note_stale_manifest();
             }
         }
         self.counters.expired_and_gone.add(expired);

@@ -92,7 +92,7 @@ impl Batch {
 
     /// Counts an expired version that this commit is about to kill, and puts its copy in the queue
     /// if there is one.
-    pub(super) fn copy_expired(&mut self, def: &CollectionDef, at: &Located<'_>) -> Result<()> {
+    fn copy_expired(&mut self, def: &CollectionDef, at: &Located<'_>) -> Result<()> {
         self.state.summary.expired += 1;
         let Some(target) = &def.expire_into else { return Ok(()) };
         // One that is swept expired before the collection had the option.

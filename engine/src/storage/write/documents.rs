@@ -58,15 +58,10 @@ impl Batch {
             return Err(def.indexes[0].duplicate(&def.namespace, valid.document(), &valid.id_key));
         }
         self.attempt(|batch| {
-            let Some(old) = &old else { return batch.write(reader, valid, None) };
-            // It dies with this commit, so an earlier clock cannot bring it back. If only a clock in
-            // doubt hides it, no deadline will see to its erasure soon, so it is deleted.
-            if reader.def().deadline(&old.record.document) > batch.witnessed() {
-                batch.remove_expired(reader, old)?;
-                return batch.write(reader, valid, None);
-            }
-            batch.copy_expired(reader.def(), old)?;
-            batch.write(reader, valid, Some(old))
+            // The old document has ended. As a mere earlier version it would linger until its deadline,
+            // which a step back of the clock can put into the future again.
+            old.iter().try_for_each(|old| batch.remove_expired(reader, old))?;
+            batch.write(reader, valid, None)
         })
     }
 

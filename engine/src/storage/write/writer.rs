@@ -5,11 +5,12 @@ use super::delivery::DeliveryIds;
 use crate::storage::catalog::Compile;
 use crate::storage::config::Config;
 use crate::storage::ids::Seq;
+use crate::storage::store_files::{Holder, LiveFiles};
 use crate::storage::time::UnixMillis;
-use crate::storage::view::View;
+use crate::storage::view::{Table, View};
 use crate::storage::witness::Witness;
 use crate::{Error, Result};
-use ebbdb_wal::LogPosition;
+use ebbdb_wal::{LogNumber, LogPosition};
 use std::sync::Arc;
 
 pub struct Writer {
@@ -25,6 +26,8 @@ pub struct Writer {
     /// If this is set, the commit that is being planned fails with it if it adds to the store.
     pub(super) refuse_growth: Option<Error>,
     pub(super) unflushed: Unflushed,
+    /// The tables that [`Writer::hand_over_dropped`] has yet to see.
+    dropped: Vec<Arc<Table>>,
 }
 
 /// What the log has gained since the memtables were last frozen.
@@ -53,6 +56,7 @@ impl Writer {
             spare: Some(state),
             refuse_growth: None,
             unflushed: Unflushed::default(),
+            dropped: Vec::new(),
         }
     }
 
@@ -68,9 +72,8 @@ impl Writer {
 
     /// Makes `batch` the last commit, now that it is in the log, and gives its view.
     pub(super) fn keep(&mut self, mut batch: Batch) -> Arc<View> {
-        let CommitSummary { load, key_load, grows, ends, drops, redefined, .. } =
-            batch.state.summary;
-        batch.state.confirm();
+        let CommitSummary { load, key_load, grows, ends, redefined, .. } = batch.state.summary;
+        batch.state.confirm(&mut self.dropped);
         self.seq = batch.state.committed;
         if grows || redefined.is_some() {
             self.witness.note_new_deadlines();
@@ -78,7 +81,7 @@ impl Writer {
         let (now, unflushed) = (self.witness.confirm(batch.now), &mut self.unflushed);
         unflushed.committed += load - key_load;
         let first_write = *unflushed.first_write.get_or_insert(now);
-        if drops {
+        if !self.dropped.is_empty() {
             unflushed.deleted_since = Some(first_write);
         } else if ends {
             unflushed.deleted_since.get_or_insert(now);
@@ -93,6 +96,22 @@ impl Writer {
         state.reset();
         self.spare = Some(state);
         view
+    }
+
+    /// Has the versions of dropped collections counted as waiting for erasure, `since` then. Those in
+    /// memtables go with the file `log`. Says whether there were such collections.
+    pub fn hand_over_dropped(
+        &mut self,
+        live: &LiveFiles,
+        log: LogNumber,
+        since: UnixMillis,
+    ) -> bool {
+        let dropped = std::mem::take(&mut self.dropped);
+        for part in dropped.iter().flat_map(|table| &table.parts) {
+            let segment = part.as_segment().map(|it| Holder::Segment(it.file().id, it.id));
+            live.note_unerased(segment.unwrap_or(Holder::Log(log)), since, part.stored());
+        }
+        !dropped.is_empty()
     }
 
     /// The reason why `batch` may not be committed, if there is one.
