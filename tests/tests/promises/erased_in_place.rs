@@ -351,3 +351,16 @@ fn a_search_for_many_elements_finds_each_document_once() {
     let by_tags = ebbdb::CountOptions::default().hint("tags_1");
     assert_eq!(pages.count_documents_with(wanted, by_tags).unwrap(), 2000);
 }
+
+#[test]
+fn a_unique_index_holds_among_documents_with_many_elements() {
+    let (store, ..) = logins(0);
+    let pages = store.database("test").collection::<Document>("pages");
+    let page = |id: i32| doc! { "_id": id, "tags": Vec::from_iter((0..3000).map(|n| 4 * n + id)) };
+    pages.insert_many((0..3).map(page)).unwrap();
+    pages.create_index(Index::new(doc! { "tags": 1 }).unique(true)).unwrap();
+    store.flush().unwrap();
+    let push = |tag: i32| pages.update_one(doc! { "_id": 1 }, doc! { "$push": { "tags": tag } });
+    assert!(matches!(push(11_998), Err(ebbdb::Error::DuplicateKey(_))));
+    assert_eq!(push(11_999).unwrap().modified_count, 1);
+}

@@ -48,8 +48,13 @@ impl VfsFile for DiskFile {
 
     #[cfg(target_os = "linux")]
     fn punch_hole(&self, range: Range<u64>) -> io::Result<bool> {
-        use rustix::fs::{FallocateFlags, fallocate};
+        use rustix::fs::{FallocateFlags, fallocate, fstatfs};
         use rustix::io::Errno;
+        const TMPFS_MAGIC: rustix::fs::FsWord = 0x0102_1994;
+        // There, reading a hole through a map takes space, and kills the process if there is none.
+        if fstatfs(&self.file)?.f_type == TMPFS_MAGIC {
+            return self.write_zeros(range).map(|()| false);
+        }
         let mode = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
         match fallocate(&self.file, mode, range.start, range.end - range.start) {
             // A hole in the middle of an extent can need a block, and zeros need none.

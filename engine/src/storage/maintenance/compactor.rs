@@ -13,7 +13,7 @@ use crate::Result;
 use crate::reports::Progress;
 use crate::storage::config::Config;
 use crate::storage::health::Health;
-use crate::storage::ids::{CollectionId, IndexId, SegmentId};
+use crate::storage::ids::{CollectionId, IndexId, SegmentId, Seq};
 use crate::storage::store_files::StoreFiles;
 use crate::storage::view::Timeline;
 use parking_lot::{Mutex, MutexGuard};
@@ -35,6 +35,9 @@ pub struct Compactor {
     schedule: Schedule,
     /// Held while segments are rewritten or blanked, so that each has one job at a time.
     rewriting: Mutex<Obstacles>,
+    /// The view's generation, the commit and whether the disk was full, when there was last nothing to
+    /// rewrite. It spares an idle store a look at all its segments.
+    tidy_at: Mutex<Option<(u64, Seq, bool)>>,
 }
 
 /// As much work as an erasure may have to wait for.
@@ -74,6 +77,7 @@ impl Compactor {
             pressures: Arc::clone(pressures),
             schedule,
             rewriting: Mutex::default(),
+            tidy_at: Mutex::default(),
         }
     }
 
@@ -90,7 +94,14 @@ impl Compactor {
             if !due.is_empty() {
                 return self.erasing(policy, due);
             }
+            let Policy { moment, disk_is_full, .. } = *policy;
+            let (state, mut tidy_at) =
+                ((moment.view.generation, moment.seq, disk_is_full), self.tidy_at.lock());
+            if *tidy_at == Some(state) {
+                return Ok(Round::of(Vec::new()));
+            }
             let (jobs, kind) = policy.to_rewrite();
+            *tidy_at = jobs.is_empty().then_some(state);
             Ok(Round { kind, ..Round::of(jobs) })
         });
         // Holding writers back would not mend a failure, and one of them may be about to free space.

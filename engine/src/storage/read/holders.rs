@@ -12,12 +12,13 @@ use ebbdb_wal::Access;
 
 impl<'a> Reader<'a> {
     /// Calls `each` with every version that is not dead and has `key` in `index`, until it returns
-    /// false. The version `own` is left out unread, since it may have a million keys.
+    /// false. The version `own` is left out. The calls for one document's keys share their `scratch`.
     pub(in crate::storage) fn each_holder(
         self,
         index: &IndexDef,
         key: &[u8],
         own: Option<(&Part, Position)>,
+        scratch: &mut Scratch,
         mut each: impl FnMut(Located<'a>) -> Result<bool>,
     ) -> Result<()> {
         let (sought, seq) = (HashedKey::new(key), self.snapshot.seq);
@@ -25,7 +26,6 @@ impl<'a> Reader<'a> {
             !part.is_dead(position, seq)
                 && !own.is_some_and(|own| own.0.is(part) && own.1 == position)
         };
-        let (mut scratch, mut found_key) = (Scratch::default(), Vec::new());
         for part in self.table.segments_for(index.id, &sought) {
             let Some(tree) = self.tree_of(part, index.id, Some(index))? else { continue };
             if index.id == IndexId::PRIMARY {
@@ -36,17 +36,16 @@ impl<'a> Reader<'a> {
                 }
             }
             tree.segment.check_filter(index.id, &sought)?;
-            for ranks in tree.ranks_of_key(&sought, &mut scratch)? {
+            for ranks in tree.ranks_of_key(&sought, scratch)? {
                 for rank in ranks {
                     let position = tree.position(rank)?;
                     if !counts(part, position) {
                         continue;
                     }
-                    let record = tree.segment.record(position, Access::Lookup)?;
-                    tree.key_of(rank, &record, &mut scratch.keys, &mut found_key)?;
-                    if found_key != key {
+                    if tree.key(rank, scratch)? != key {
                         break;
                     }
+                    let record = tree.segment.record(position, Access::Lookup)?;
                     if !each(Located { part, position, record })? {
                         return Ok(());
                     }
@@ -75,13 +74,13 @@ impl<'a> Reader<'a> {
         index: &IndexDef,
         mut each: impl FnMut(Located<'_>, &[u8]) -> Result<()>,
     ) -> Result<()> {
-        let mut keys = Keys::default();
+        let (mut keys, scratch) = (Keys::default(), &mut Scratch::default());
         self.for_each(|found| {
             let own = found.located();
             index.keys(&own.record.document, &mut keys)?;
             for key in keys.iter() {
                 let mut is_shared = false;
-                self.each_holder(index, key, Some((own.part, own.position)), |other| {
+                self.each_holder(index, key, Some((own.part, own.position)), scratch, |other| {
                     // A lookup by `_id` stops at the first version that is not dead. So there even a
                     // swept version counts, because it would hide a live one.
                     is_shared = index.id == IndexId::PRIMARY || self.live(other).is_some();

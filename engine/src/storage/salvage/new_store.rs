@@ -174,13 +174,13 @@ fn place(batch: &mut Batch, version: Rescued, asides: &mut Asides) -> Result<()>
 /// The other documents that have one of `valid`'s unique keys. `None` if an index refuses it.
 fn rivals(reader: Reader<'_>, valid: &ValidDocument) -> Result<Option<Vec<ValidDocument>>> {
     let (mut rivals, mut keys) = (BTreeMap::new(), Keys::default());
-    let indexes = reader.def().secondary().iter();
+    let (indexes, scratch) = (reader.def().secondary().iter(), &mut Default::default());
     for index in indexes.filter(|index| index.unique || index.might_refuse(valid.document())) {
         if index.keys(valid.document(), &mut keys).is_err() {
             return Ok(None);
         }
         for key in keys.iter().filter(|_| index.unique) {
-            reader.each_holder(index, key, None, |holder| {
+            reader.each_holder(index, key, None, scratch, |holder| {
                 let id_key = id_key(id_of(&holder.record.document));
                 if id_key != valid.id_key {
                     rivals.insert(id_key, ValidDocument::new(holder.record.document.into_owned())?);

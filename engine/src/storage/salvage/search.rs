@@ -170,13 +170,16 @@ fn each_record(
             unreadable = unreadable.or(Some(start));
             continue;
         };
+        let mut damaged = Vec::new();
         for (range, frame) in segment.frames() {
             match frame {
                 Frame::Record(record) => each(range, record.document.as_bytes()),
-                Frame::Damaged { .. } => unreadable = unreadable.or(Some(range.start)),
+                Frame::Damaged { .. } => damaged.push(range),
                 Frame::Table | Frame::Zeros => {}
             }
         }
+        unreadable = unreadable.or(damaged.first().map(|range| range.start));
+        segment.records_within(&damaged, |range, record| each(range, record.document.as_bytes()));
     }
     unreadable
 }

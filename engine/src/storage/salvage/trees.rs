@@ -7,7 +7,7 @@ use crate::storage::bitmap::Bitmap;
 use crate::storage::catalog::IndexDef;
 use crate::storage::ids::{IndexId, Order};
 use crate::storage::record::{HashedKey, IdHash};
-use crate::storage::segment::{Segment, TreeBuilder, TreeReader};
+use crate::storage::segment::{Dates, Segment, TreeBuilder, TreeReader};
 use crate::storage::valid_document::{id_key, id_of};
 use crate::{Error, Result};
 use ebbdb_index::{Keys, Position, Probe};
@@ -170,16 +170,20 @@ impl<'a> Audit<'a> {
         Ok(true)
     }
 
-    /// Whether the date tree, if there is one, has the date of each intact document, in order.
+    /// Whether the date tree, if there is one, has the date of each intact document, in order, and agrees
+    /// with the footer.
     fn has_dates_of(&self, index: &IndexDef, expected: &TreeBuilder<'_>) -> Result<bool> {
         let mut listed = Vec::new();
         if !self.file.each_date(index, |position, date| listed.push((date, position)))? {
             return Ok(true);
         }
-        let ascends = listed.is_sorted_by_key(|(date, _)| *date);
+        let mut summary = Dates::NONE;
+        listed.iter().for_each(|(date, _)| summary.add(*date));
+        let is_sound = listed.is_sorted_by_key(|(date, _)| *date)
+            && self.file.dates(index.id) == Some(summary);
         listed.retain(|(_, position)| self.intact.contains(*position));
         listed.sort_unstable();
-        Ok(ascends && listed == expected.dates)
+        Ok(is_sound && listed == expected.dates)
     }
 }
 

@@ -154,6 +154,25 @@ impl DamagedSegment {
         frames.map(move |(range, frame)| (start + range.start..start + range.end, frame))
     }
 
+    /// Calls `each` with the intact records that its offsets have within these ascending `ranges` of the
+    /// file. What is left of a record that is half blanked can seem to reach over its neighbours.
+    pub fn records_within(
+        &self,
+        ranges: &[Range<usize>],
+        mut each: impl FnMut(Range<usize>, Record<'_>),
+    ) {
+        let Some(extent) = ranges.first().and_then(|_| self.with_offsets()) else { return };
+        for offset in (0..extent.len()).filter_map(|at| extent.offset_of(Position(at)).ok()) {
+            let start = self.place.range.start + offset;
+            let range = ranges.get(ranges.partition_point(|range| range.end <= start));
+            if let Some(range) = range.filter(|range| range.contains(&start))
+                && let Some(record) = read(&extent, offset)
+            {
+                each(start..range.end, record);
+            }
+        }
+    }
+
     /// The segment as a store would read it, if that can find every record.
     fn with_offsets(&self) -> Option<Extent> {
         let (footer, blocks) = Footer::decode(self.bytes()).filter(|_| self.footer.is_some())?;

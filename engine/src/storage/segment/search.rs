@@ -8,6 +8,7 @@
 use super::Segment;
 use super::blank_ranks::BlankRanks;
 use super::footer::{DateTree, Entries, Tree};
+use super::key_cache::KeyCache;
 use crate::Result;
 use crate::storage::catalog::IndexDef;
 use crate::storage::ids::IndexId;
@@ -26,6 +27,7 @@ use std::sync::{Arc, OnceLock};
 /// A tree has a sample for every so many entries, and no more than that many samples.
 const MIN_STRIDE: usize = 4;
 const MAX_SAMPLES: usize = 4096;
+const LARGE_DOCUMENT_BYTES: u64 = 1 << 10;
 const MAX_PREFIX_BYTES: usize = 256;
 /// So many blank entries are passed one by one, before a tree gets its [`BlankRanks`].
 const SHORT_BLANK_RUN: usize = 32;
@@ -53,6 +55,7 @@ pub struct Scratch {
     document: Vec<u8>,
     pub keys: Keys,
     key: Vec<u8>,
+    cache: KeyCache,
 }
 
 /// One tree of one segment, with the definition that its keys follow from.
@@ -161,12 +164,24 @@ impl<'a> TreeReader<'a> {
 
     /// The key of an entry that is not blank.
     #[inline]
-    pub(super) fn key<'s>(&self, rank: usize, scratch: &'s mut Scratch) -> Result<&'s [u8]> {
-        let Scratch { document, keys, key } = scratch;
+    pub fn key<'s>(&self, rank: usize, scratch: &'s mut Scratch) -> Result<&'s [u8]> {
+        let Scratch { document, keys, key, cache } = scratch;
         key.clear();
-        if !self.stored_key(rank, key)? {
-            let record = self.segment.record_in(self.position(rank)?, Access::Lookup, document)?;
+        if self.stored_key(rank, key)? {
+            return Ok(key);
+        }
+        let position = self.position(rank)?;
+        let owner = (self.segment.id, self.tree.index, position);
+        if let Some(known) = cache.get(owner) {
+            key.extend_from_slice(
+                known.get(self.element(rank)?).ok_or_else(|| self.names_no_key())?,
+            );
+        } else {
+            let record = self.segment.record_in(position, Access::Lookup, document)?;
             self.key_of(rank, &record, keys, key)?;
+            if self.tree.multikey {
+                cache.offer(owner, keys);
+            }
         }
         Ok(key)
     }
@@ -191,16 +206,22 @@ impl<'a> TreeReader<'a> {
     #[inline]
     pub fn ranks_of_key(&self, sought: &HashedKey<'_>, scratch: &mut Scratch) -> Result<Runs> {
         let is_compound = self.index.is_some_and(|index| index.single_direction().is_none());
-        let within = match self.candidates(&sought.probe)? {
+        let candidates = match self.candidates(&sought.probe)? {
             // Among those of a compound index there may be the stretch of a first field. In a multikey
             // index, a look at another key's stretch would count as having met its documents.
-            Some(runs) if is_compound || self.tree.multikey => span(runs),
+            Some(runs) if is_compound || self.tree.multikey => runs,
             Some(runs) => return Ok(runs),
-            None => 0..self.tree.len(),
+            None => std::iter::once(0..self.tree.len()).collect(),
         };
-        let start = self.rank(within.clone(), sought.key, scratch)?;
-        let end = self.rank(start..within.end, &[sought.key, &[0]].concat(), scratch)?;
-        Ok(std::iter::once(start..end).collect())
+        let after = [sought.key, &[0]].concat();
+        for within in candidates {
+            let start = self.rank(within.clone(), sought.key, scratch)?;
+            let ranks = start..self.rank(start..within.end, &after, scratch)?;
+            if self.next_readable(ranks.clone())?.is_some() {
+                return Ok(std::iter::once(ranks).collect());
+            }
+        }
+        Ok(Runs::new())
     }
 
     /// Ranks that have all entries in `range`. Those of them that are not blank are in it.
@@ -229,9 +250,8 @@ impl<'a> TreeReader<'a> {
             return Ok(within.start);
         }
         let within = match self.tree.entries {
-            Entries::Positions { .. } | Entries::Dated(_) if within.len() > 2 * MIN_STRIDE => {
-                self.narrow(within, key, scratch)?
-            }
+            Entries::Keyed(..) => within,
+            _ if within.len() > 2 * self.least_stride() => self.narrow(within, key, scratch)?,
             _ => within,
         };
         self.partition(within, |rank| Ok(compare_keys(self.key(rank, scratch)?, key).is_lt()))
@@ -307,10 +327,18 @@ impl<'a> TreeReader<'a> {
         }
         let (first, last) = self.first_and_last_key(scratch)?.unwrap_or_default();
         let shared = first.iter().zip(&last).take_while(|(a, b)| a == b).take(MAX_PREFIX_BYTES);
-        let stride = self.tree.len().div_ceil(MAX_SAMPLES).max(MIN_STRIDE);
+        let stride = self.tree.len().div_ceil(MAX_SAMPLES).max(self.least_stride());
         let heads = (0..self.tree.len().div_ceil(stride)).map(|_| 0.into()).collect();
         let samples = Samples { prefix: shared.map(|(byte, _)| *byte).collect(), stride, heads };
         Ok(cache.get_or_init(|| Arc::new(samples)))
+    }
+
+    /// Unpacking a large document costs more than a sample for each entry does.
+    #[inline]
+    fn least_stride(&self) -> usize {
+        let are_large =
+            self.segment.document_bytes() > LARGE_DOCUMENT_BYTES * u64::from(self.segment.len());
+        if are_large { 1 } else { MIN_STRIDE }
     }
 
     fn may_have(&self, range: &KeyRange, scratch: &mut Scratch) -> Result<bool> {

@@ -24,7 +24,7 @@ pub fn warm<'a>(records: impl Iterator<Item = (&'a Segment, Position)>, access: 
 /// Fetches the record that `bytes` begin with. Unpacking would ask for its cache lines one by one.
 #[inline(always)]
 pub(super) fn fetch(bytes: &[u8]) {
-    // The next page may be a hole, and reading one takes space on tmpfs.
+    // The next page may not be needed, and not be in memory.
     let in_page = PAGE_BYTES - bytes.as_ptr().addr() % PAGE_BYTES;
     let lines = bytes[..bytes.len().min(in_page).min(MAX_BYTES)].iter().step_by(CACHE_LINE);
     std::hint::black_box(lines.fold(0, |sum, byte| sum ^ byte));

@@ -5,6 +5,7 @@ use crate::Result;
 use crate::storage::catalog::{BuildState, IndexDef};
 use crate::storage::ids::{CollectionId, IndexId, Order, Seq};
 use crate::storage::read::{Found, Reader, Snapshot};
+use crate::storage::segment::Scratch;
 use crate::storage::valid_document::{ValidDocument, id_key};
 use crate::storage::view::{Located, Part, Table};
 use ebbdb_index::{Direction, KeyRange, Keys, Value};
@@ -134,8 +135,9 @@ impl Batch {
         valid: &ValidDocument,
         own: Option<&Located<'_>>,
     ) -> Result<()> {
+        let (own, scratch) = (own.map(|own| (own.part, own.position)), &mut Scratch::default());
         for key in keys.iter() {
-            reader.each_holder(index, key, own.map(|own| (own.part, own.position)), |holder| {
+            reader.each_holder(index, key, own, scratch, |holder| {
                 if reader.live(holder.borrowed()).is_some() {
                     return Err(index.duplicate(&reader.def().namespace, valid.document(), key));
                 }
