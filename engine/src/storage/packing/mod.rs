@@ -17,11 +17,13 @@
 //! `docs/formats.md` has the bytes.
 
 mod frames;
+mod hex;
 mod packer;
+mod strings;
 mod table;
+mod templates;
 #[cfg(test)]
 mod tests;
-mod text;
 mod unpack;
 
 pub use frames::{Frame, frames};

@@ -3,20 +3,18 @@
 //! Adding a document takes it apart into *tokens*, and counts how often each byte string has come.
 //! Only at the end of the group is it known which strings are worth sharing, and records are written.
 
-use super::table::{MAX_VALUE_BYTES, Table};
+use super::strings::{StringId, Strings};
+use super::templates::Templates;
 use super::{BY_FIELDS, MAX_BYTES_BY_FIELDS, MAX_GROUP_BYTES, MAX_GROUP_RECORDS, ORDERED, RECORD};
-use super::{checksum, kind, piece, text, zigzag};
+use super::{checksum, hex, kind, piece, zigzag};
 use crate::storage::files::Encoder;
 use crate::storage::ids::Order;
 use bson::RawDocument;
 use ebbdb_index::{MAX_DEPTH, Value, fields};
-use std::hash::BuildHasher;
 use std::ops::Range;
 
 /// LZ4 gains nothing on a shorter piece.
 const MIN_LZ4_BYTES: usize = 160;
-/// A reference to a shorter string would take about as much room as the string.
-const MIN_SHARED_BYTES: usize = 3;
 
 pub struct Packer {
     compresses: bool,
@@ -24,9 +22,8 @@ pub struct Packer {
     document_bytes: usize,
     tokens: Vec<Token>,
     strings: Strings,
-    /// The places of the variables of all texts that have a template.
-    variables: Vec<Range<usize>>,
-    /// A shape, a template or an LZ4 block, while it is being made.
+    templates: Templates,
+    /// A shape or an LZ4 block, while it is being made.
     scratch: Vec<u8>,
 }
 
@@ -45,32 +42,11 @@ enum Token {
     Piece(StringId),
 }
 
-#[derive(Clone, Copy)]
-struct StringId(u32);
-
-/// The byte strings of a group, each once.
-#[derive(Default)]
-struct Strings {
-    bytes: Vec<u8>,
-    all: Vec<Counted>,
-    by_hash: foldhash::HashMap<u64, StringId>,
-}
-
-struct Counted {
-    place: Range<usize>,
-    uses: u32,
-    is_text: bool,
-    /// Its number in the table, if it is shared.
-    number: Option<u16>,
-    /// Its template, and which of the packer's variables are its own.
-    template: Option<(StringId, Range<usize>)>,
-}
-
 impl Packer {
     /// Unless it `compresses`, each record is its document as it is.
     pub fn new(compresses: bool) -> Self {
-        let (records, tokens, strings, variables, scratch) = Default::default();
-        Self { compresses, records, document_bytes: 0, tokens, strings, variables, scratch }
+        let (records, tokens, strings, templates, scratch) = Default::default();
+        Self { compresses, records, document_bytes: 0, tokens, strings, templates, scratch }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -135,7 +111,7 @@ impl Packer {
 
     /// Appends the group to `out` and begins the next. Calls `each` with where each record begins.
     pub fn write(&mut self, out: &mut Vec<u8>, mut each: impl FnMut(usize)) {
-        self.find_templates();
+        self.templates.find(&mut self.strings);
         let table_at = out.len();
         let has_table = self.strings.write_table(out);
         for record in std::mem::take(&mut self.records) {
@@ -153,8 +129,9 @@ impl Packer {
             }
             if let Some(shape) = record.shape {
                 out.varint(if has_table { (start - table_at) as u64 } else { 0 });
-                if !self.strings.write_reference(shape, piece::SHARED, out) {
-                    write_plain(self.strings.bytes_of(shape), out);
+                match self.strings.number(shape) {
+                    Some(number) => write_head(piece::SHARED, number, out),
+                    None => write_plain(self.strings.bytes_of(shape), out),
                 }
             }
             for at in record.tokens {
@@ -174,38 +151,19 @@ impl Packer {
         }
         self.document_bytes = 0;
         self.tokens.clear();
-        self.variables.clear();
         self.strings.clear();
-    }
-
-    /// Counts the template of each text that has come only once.
-    fn find_templates(&mut self) {
-        for id in (0..self.strings.all.len() as u32).map(StringId) {
-            let (string, bytes) = (self.strings.get(id), self.strings.bytes_of(id));
-            if !string.is_text || string.uses > 1 || !text::may_have_template(bytes) {
-                continue;
-            }
-            let first = self.variables.len();
-            self.scratch.clear();
-            text::template(bytes, &mut self.scratch, |place| self.variables.push(place));
-            if self.variables.len() > first {
-                let template = self.strings.count(&self.scratch, false);
-                self.strings.all[id.0 as usize].template =
-                    Some((template, first..self.variables.len()));
-            }
-        }
     }
 
     #[inline]
     fn write_piece(&mut self, id: StringId, out: &mut Vec<u8>) {
-        if self.strings.write_reference(id, piece::SHARED, out) {
-            return;
+        if let Some(number) = self.strings.number(id) {
+            return write_head(piece::SHARED, number, out);
         }
         let bytes = self.strings.bytes_of(id);
-        if let Some((template, variables)) = &self.strings.get(id).template
-            && self.strings.write_reference(*template, piece::TEMPLATE, out)
+        if let Some((template, variables)) = self.templates.of(id)
+            && let Some(number) = self.strings.number(template)
         {
-            let variables = self.variables[variables.clone()].iter();
+            write_head(piece::TEMPLATE, number, out);
             return variables.for_each(|place| write_short(&bytes[place.clone()], out));
         }
         if !self.compresses {
@@ -229,9 +187,9 @@ fn write_plain(bytes: &[u8], out: &mut Vec<u8>) {
 
 #[inline]
 fn write_short(bytes: &[u8], out: &mut Vec<u8>) {
-    if text::is_hex(bytes) {
+    if hex::is_hex(bytes) {
         write_head(piece::HEX, bytes.len(), out);
-        text::pack_hex(bytes, out);
+        hex::pack(bytes, out);
     } else {
         write_plain(bytes, out);
     }
@@ -245,72 +203,4 @@ fn write_lz4(bytes: &[u8], scratch: &mut Vec<u8>, out: &mut Vec<u8>) -> bool {
     write_head(piece::LZ4, bytes.len(), out);
     out.sized(&scratch[..len]);
     true
-}
-
-impl Strings {
-    /// Counts one more use of `bytes`.
-    #[inline]
-    fn count(&mut self, bytes: &[u8], is_text: bool) -> StringId {
-        if bytes.len() < MIN_SHARED_BYTES {
-            return self.push(bytes, is_text);
-        }
-        // A fixed seed makes the same documents give the same file. Strings that were chosen to
-        // collide are only not shared.
-        let hash = foldhash::fast::FixedState::default().hash_one(bytes);
-        let next = StringId(self.all.len() as u32);
-        let id = *self.by_hash.entry(hash).or_insert(next);
-        if id.0 == next.0 || self.bytes_of(id) != bytes {
-            return self.push(bytes, is_text);
-        }
-        self.all[id.0 as usize].uses += 1;
-        id
-    }
-
-    /// Adds a string that will not be shared.
-    #[inline]
-    fn push(&mut self, bytes: &[u8], is_text: bool) -> StringId {
-        let place = self.bytes.len()..self.bytes.len() + bytes.len();
-        self.bytes.extend_from_slice(bytes);
-        self.all.push(Counted { place, uses: 1, is_text, number: None, template: None });
-        StringId(self.all.len() as u32 - 1)
-    }
-
-    #[inline]
-    fn get(&self, id: StringId) -> &Counted {
-        &self.all[id.0 as usize]
-    }
-
-    #[inline]
-    fn bytes_of(&self, id: StringId) -> &[u8] {
-        &self.bytes[self.get(id).place.clone()]
-    }
-
-    /// Numbers the strings that are worth sharing, and appends their table if there are any.
-    fn write_table(&mut self, out: &mut Vec<u8>) -> bool {
-        let (mut count, mut room) = (0, MAX_VALUE_BYTES);
-        for string in &mut self.all {
-            let (len, uses) = (string.place.len(), string.uses as usize);
-            if (uses - 1) * len > uses + 2 && len <= room {
-                string.number = Some(count);
-                (count, room) = (count + 1, room - len);
-            }
-        }
-        let shared = self.all.iter().filter(|string| string.number.is_some());
-        if count > 0 {
-            Table::write(shared.map(|string| &self.bytes[string.place.clone()]), out);
-        }
-        count > 0
-    }
-
-    /// False, with nothing written, if the string is not shared.
-    #[inline]
-    fn write_reference(&self, id: StringId, kind: u64, out: &mut Vec<u8>) -> bool {
-        self.get(id).number.map(|number| write_head(kind, number.into(), out)).is_some()
-    }
-
-    fn clear(&mut self) {
-        self.bytes.clear();
-        self.all.clear();
-        self.by_hash.clear();
-    }
 }

@@ -89,12 +89,26 @@ fn log_lines_take_a_third_and_noise_little_more_than_itself() {
 #[test]
 fn a_token_is_one_variable_wherever_its_signs_fall() {
     let variables = |text: &'static str| {
-        let mut all = Vec::new();
-        super::text::template(text.as_bytes(), &mut Vec::new(), |place| all.push(&text[place]));
-        all
+        let mut places = Vec::new();
+        super::templates::find_variables(text.as_bytes(), &mut places);
+        Vec::from_iter(places.into_iter().map(|place| &text[place]))
     };
     assert_eq!(variables(r#"{"secret":"Qx-k7Z_abC","n":1}"#), ["Qx-k7Z_abC", "1"]);
     assert_eq!(variables("req-38a0-2096 for blk_-17"), ["38a0", "2096", "17"]);
+}
+
+#[test]
+fn what_is_the_same_in_all_texts_of_a_template_is_stored_once() {
+    let line = |n: i32| {
+        raw(doc! { "_id": n, "text": format!("in the year 1999x, {} job {n}", "7 ".repeat(70)) })
+    };
+    let lines = Vec::from_iter((0..50).map(line));
+    let (bytes, offsets) = packed(&lines, true);
+    assert_eq!(memchr::memmem::find_iter(&bytes, b"1999x").count(), 1);
+    for (offset, line) in offsets.into_iter().zip(lines) {
+        let mut out = Vec::new();
+        assert!(unpack(&bytes, offset, &mut out).is_some() && out == line.as_bytes());
+    }
 }
 
 #[test]

@@ -5,7 +5,7 @@
 
 use super::table::Table;
 use super::{
-    BY_FIELDS, MAX_BYTES_BY_FIELDS, ORDERED, RECORD, checksum, kind, piece, text, unzigzag,
+    BY_FIELDS, MAX_BYTES_BY_FIELDS, ORDERED, RECORD, checksum, hex, kind, piece, unzigzag,
 };
 use crate::storage::files::Decoder;
 use crate::storage::ids::Order;
@@ -145,9 +145,7 @@ impl<'a, U: FnMut(usize)> Unpacker<'a, '_, U> {
     fn short(&mut self, head: (u64, usize)) -> Option<()> {
         match head {
             (piece::PLAIN, len) => self.to.copy(&mut self.from, len),
-            (piece::HEX, len) => {
-                text::unpack_hex(self.from.take(len.div_ceil(2))?, self.to.room(len)?)
-            }
+            (piece::HEX, len) => hex::unpack(self.from.take(len.div_ceil(2))?, self.to.room(len)?),
             _ => None,
         }
     }
