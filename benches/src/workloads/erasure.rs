@@ -36,6 +36,8 @@ impl Bench<'_> {
         let last_marked = first + self.args.duration.as_millis() as i64;
         let tag = |i| if deadline(i) <= last_marked { DOOMED } else { ALIVE };
         load(&store, n, |i| doc::session(i, deadline(i), tag(i)))?;
+        // The merges that the load has left to do are not the cost of erasure.
+        store.settle()?;
         meter::sync(&dir)?;
 
         let ((minutes, mut took_ms, mut metrics), lag_s) = watching(&store, || {

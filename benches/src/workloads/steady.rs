@@ -13,6 +13,8 @@ const LIFETIMES: i64 = 10;
 /// The last nine tenths of a run are looked at this often. A prime, so as not to beat with any
 /// store's own rhythm.
 const SAMPLES: i64 = 101;
+/// Searching the files takes longer than the traffic does.
+const SAMPLES_PER_SEARCH: usize = 3;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Traffic {
@@ -168,7 +170,9 @@ impl Bench<'_> {
                 let began = meter.wall_s();
                 disk_mb.push(meter::disk_mb(&dir)?);
                 files = files.max(meter::files(&dir)?.len());
-                lag_ms = if self.store == "ebbdb" {
+                lag_ms = if disk_mb.len() % SAMPLES_PER_SEARCH != 0 {
+                    lag_ms
+                } else if self.store == "ebbdb" {
                     longest_stay(&dir, &clients, second, lag_ms)?
                 } else {
                     let earliest = traces::earliest_plain_deadline(&dir)?;
