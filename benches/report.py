@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 NAMES = {"ebbdb": "EbbDB", "sqlite": "SQLite", "redb": "redb", "fjall": "fjall", "lmdb": "LMDB",
-         "rocksdb": "RocksDB", "mongodb": "mongod"}
+         "rocksdb": "RocksDB", "mongodb": "mongod", "sqlite-secure": "SQLite"}
 
 
 class Row(NamedTuple):
@@ -21,6 +21,7 @@ class Row(NamedTuple):
     workload: str
     metric: str = "ops_s"
     unit: str = "/s"
+    n: int | None = None
 
     def medians(self) -> dict[str, float]:
         """The median for each store that finished the workload."""
@@ -28,7 +29,7 @@ class Row(NamedTuple):
         parts = [self.part, "mongodb"] if self.part == "main" else [self.part]
         for line in "".join((ROOT / f"benches/results/{part}.jsonl").read_text() for part in parts).splitlines():
             result = json.loads(line)
-            if result["workload"] == self.workload and result.get(self.metric) is not None:
+            if result["workload"] == self.workload and result.get(self.metric) is not None and self.n in (None, result["n"]):
                 found.setdefault(result["store"], []).append(result[self.metric])
         return {store: statistics.median(values) for store, values in found.items()}
 
@@ -65,18 +66,55 @@ MILLION = [
     Row("open after a kill", "main", "crash", "open_ms", " ms"),
     Row("disk after a load", "main", "load-sessions", "disk_mb", " MB"),
 ]
+CPU = [Row(row.label, row.part, row.workload, "ops_per_cpu_s") for row in MILLION
+       if row.part == "main" and row.metric == "ops_s" and row.workload != "get-2"] + [
+    Row("expire all", "main", "expire-all", "cpu_s", " s"),
+    Row("expire half", "main", "expire-half", "cpu_s", " s"),
+]
 TEN_MILLION = [
     Row("load, ascending keys", "large", "load-events"),
     Row("load, random keys", "large", "load-sessions"),
-    Row("get", "large-get", "get"),
-    Row("expire the oldest 1%", "large", "expire-1pct", "wall_s", " s"),
-    Row("written to expire it", "large", "expire-1pct", "written_mb", " MB"),
+    Row("get", "large-memory", "get"),
+    Row("expire the oldest 1%", "large-memory", "expire-1pct", "wall_s", " s"),
+    Row("written to expire it", "large-memory", "expire-1pct", "written_mb", " MB"),
+]
+SHAPES = [
+    Row("disk: the usual documents", "shapes", "disk-sessions", "disk_mb", " MB"),
+    Row("disk: logins", "shapes", "disk-logins", "disk_mb", " MB"),
+    Row("disk: log events", "shapes", "disk-logs", "disk_mb", " MB"),
+    Row("load: logins", "shapes", "disk-logins"),
+    Row("load: log events", "shapes", "disk-logs"),
+    Row("cold lookup: read", "shapes", "cold", "lookup_read_kb", " kB"),
+    Row("cold lookup: median", "shapes", "cold", "lookup_p50_ms", " ms"),
+    Row("cold scan", "shapes", "cold", "scan_s", " s"),
+]
+DELETES = [
+    Row("written", "erasure", "deletes", "written_mb", " MB"),
+    Row("to the device", "erasure", "deletes", "device_mb", " MB"),
+    Row("CPU", "erasure", "deletes", "cpu_s", " s"),
+]
+INDEXED = [
+    Row("the log events as BSON", "shapes", "disk-logs-indexed", "bson_mb", " MB"),
+    Row("on disk, with three indexes besides `_id`", "shapes", "disk-logs-indexed", "disk_mb", " MB"),
+]
+DAY = [Row(label, "erasure", "day", metric, unit) for label, metric, unit in [
+    ("expired", "expired_mb", " MB"), ("written", "written_mb", " MB"), ("to the device", "device_mb", " MB"),
+    ("CPU", "cpu_s", " s"), ("slowest insert", "insert_max_ms", " ms"), ("latest erasure", "erasure_lag_max_s", " s")]]
+BOUNDS = [Row(f"10,000 collections: {label}", "bounds", "many-collections", metric, unit) for label, metric, unit in [
+    ("most files", "files_max", ""), ("most maps in the process", "maps_max", ""),
+    ("most memory", "rss_anon_max_mb", " MB"), ("creating the first thousand", "create_first_tenth_ms", " ms"),
+    ("creating the last thousand", "create_last_tenth_ms", " ms"), ("open", "open_ms", " ms")]] + [
+    Row("arrays: most memory", "bounds", "multikey", "rss_anon_max_mb", " MB"),
+    Row("queue: median pop, nothing expiring", "erasure", "queue", "calm_p50_us", " µs"),
+    Row("queue: median pop, jobs expiring", "erasure", "queue", "expiring_p50_us", " µs"),
+    Row("queue: p99, nothing expiring", "erasure", "queue", "calm_p99_us", " µs"),
+    Row("queue: p99, jobs expiring", "erasure", "queue", "expiring_p99_us", " µs"),
 ]
 WIRE = [Row(label, "wire", f"wire-{name}", "ops_per_cpu_s") for label, name in [
     ("get", "get"), ("extend a deadline", "touch"), ("insert", "insert"), ("synced insert", "insert-durable")]]
 STEADY = [("Live", "live_mb", " MB"), ("Disk, first half", "disk_early_mb", " MB"),
           ("Disk, second half", "disk_late_mb", " MB"), ("Written ÷ input", "written_per_input", ""),
-          ("Files", "files_max", ""), ("Latest erasure", "erasure_lag_max_s", " s")]
+          ("Device ÷ input", "device_per_input", ""), ("Files", "files_max", ""), ("Latest erasure", "erasure_lag_max_s", " s")]
 
 
 def shown(value: float | None, unit: str = "", digits: int = 3) -> str:
@@ -104,13 +142,28 @@ def comparison(rows: list[Row]) -> str:
     return table(lines)
 
 
+def alone(rows: list[Row]) -> str:
+    return table([["", "EbbDB"], *([row.label, shown(row.medians()["ebbdb"], row.unit)] for row in rows)])
+
+
+def increments() -> str:
+    columns = [("Rate", "ops_s", "/s"), ("Written", "written_mb", " MB"), ("Slowest call", "slowest_ms", " ms"),
+               ("Latest erasure", "erasure_lag_max_s", " s")]
+    lines = [["Documents", "Deadline", *(title for title, _, _ in columns)]]
+    for n in [1_000_000, 10_000_000]:
+        for deadline, workload in [("stays", "increments"), ("none", "increments-undated")]:
+            rows = [Row("", "increments", workload, metric, unit, n) for _, metric, unit in columns]
+            lines.append([f"{n:,}", deadline, *(shown(row.medians()["ebbdb"], row.unit) for row in rows)])
+    return table(lines)
+
+
 def steady() -> str:
     lines = [["Traffic", "Store", *(title for title, _, _ in STEADY)]]
     for traffic in ["fixed", "refresh", "mixed", "even"]:
         columns = [(Row("", "steady", f"steady-{traffic}", metric).medians(), unit) for _, metric, unit in STEADY]
         for store in columns[0][0]:
             figures = [shown(values.get(store), unit) for values, unit in columns]
-            if store == "rocksdb":  # Its deadlines are compressed, so what the search finds is noise.
+            if store != "ebbdb":  # A peer may compress its deadlines, so what the search finds is noise.
                 figures[-1] = ""
             lines.append([traffic if store == "ebbdb" else "", NAMES[store], *figures])
     return table(lines)
@@ -148,7 +201,9 @@ def chart(rows: list[Row]) -> str:
 
 def main() -> None:
     tables = {"million": comparison(MILLION), "ten million": comparison(TEN_MILLION),
-              "wire": comparison(WIRE), "steady": steady(), "set": replica_set()}
+              "wire": comparison(WIRE), "steady": steady(), "set": replica_set(), "cpu": comparison(CPU),
+              "shapes": comparison(SHAPES), "indexed": alone(INDEXED), "day": alone(DAY),
+              "deletes": comparison(DELETES), "increments": increments(), "bounds": alone(BOUNDS)}
     for page in [ROOT / "docs/benchmarks.md", ROOT / "docs/replica-sets.md"]:
         marked = r"(<!-- report.py: (.+) -->\n\n)(\|.*\n)+"
         page.write_text(re.sub(marked, lambda found: found[1] + tables[found[2]], page.read_text()))
