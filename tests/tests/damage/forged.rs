@@ -36,6 +36,26 @@ fn a_wrong_tree_filter_or_footer_that_changes_an_answer_is_found() {
     assert!(found > 100, "only {found} forgeries were found");
 }
 
+#[test]
+fn a_length_that_no_document_can_have_is_damage() {
+    let db = TestStore::default();
+    db.expire_at_t();
+    (1..=9).for_each(|id| db.insert(doc! { "_id": id, "t": ebbdb_tests::at(id.into()) }));
+    db.close();
+    let footer =
+        seal::index_areas_and_footers(&db.disk.contents("00000001.seg")).into_iter().last();
+    let causes = footer.unwrap().filter_map(|byte| {
+        let disk = db.disk.fork();
+        disk.flip_bit("00000001.seg", 8 * byte + 7);
+        disk.edit("00000001.seg", |bytes| _ = seal::segment(bytes));
+        let options =
+            db.options().read_only(true).clock(ebbdb::ManualClock::new(ebbdb_tests::at(5)));
+        let store = ebbdb::simulation::open(disk.mount(), options, Default::default()).ok()?;
+        store.stats().err().map(|error| error.to_string())
+    });
+    assert_eq!(causes.filter(|cause| cause.contains("too long to be one")).count(), 5);
+}
+
 /// A store with two segments, whose manifest has forgotten what `change` killed in the first.
 fn forgetting(change: impl Fn(&TestStore)) -> TestStore {
     let db = TestStore::default();

@@ -152,8 +152,7 @@ impl Extent {
         for position in (0..self.len()).map(Position).filter(|_| !self.is_format_1()) {
             if self.offset_of(position).is_ok_and(|offset| records.get(offset) == Some(&0)) {
                 blanks.positions.set(position, true);
-                blanks.bytes +=
-                    self.document_len(position).map_or(1, |len| len.min(u32::MAX.into()));
+                blanks.bytes += self.document_len(position).unwrap_or(1);
             }
         }
         blanks

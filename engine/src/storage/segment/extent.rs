@@ -12,7 +12,7 @@ use crate::storage::files::Decoder;
 use crate::storage::ids::{IndexId, Order, SegmentId};
 use crate::storage::packing::unpack;
 use crate::{Error, Result};
-use ebbdb_index::{Blocks, Checked, Column, Damage, Position};
+use ebbdb_index::{Blocks, Checked, Column, Damage, MAX_DOCUMENT_BYTES, Position};
 use ebbdb_wal::{Access, Header};
 use parking_lot::Mutex;
 use std::ops::Range;
@@ -155,16 +155,19 @@ impl Extent {
     /// The size of a document, without reading it.
     #[inline]
     pub fn document_len(&self, position: Position) -> Result<u64> {
-        match &self.footer.layout {
-            Layout::Packed(packed) => self.number(&packed.lengths, position.index()),
-            Layout::Format1 { ordered } => format_1::document_len(self, position, *ordered),
+        let len = match &self.footer.layout {
+            Layout::Packed(packed) => self.number(&packed.lengths, position.index())?,
+            Layout::Format1 { ordered } => format_1::document_len(self, position, *ordered)?,
+        };
+        if len > MAX_DOCUMENT_BYTES as u64 {
+            return Err(self.damaged_index("it lists a document that is too long to be one"));
         }
+        Ok(len)
     }
 
     /// The size of all these documents.
     pub fn bytes_of(&self, positions: impl Iterator<Item = Position>) -> Result<u64> {
-        let mut lens = positions.map(|position| self.document_len(position));
-        lens.try_fold(0, |sum: u64, len| Ok(sum.saturating_add(len?)))
+        positions.map(|position| self.document_len(position)).sum()
     }
 
     #[inline]

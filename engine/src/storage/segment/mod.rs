@@ -12,7 +12,7 @@
 //! | --- | --- |
 //! | `file`, `extent`, `footer` | a mapped file, one segment's bytes in it, and where their parts are |
 //! | `filters`, `lookup`, `search`, `dates` | finding documents: by `_id`, by key, and by date |
-//! | `blank_ranks`, `key_cache`, `warm` | making searches and reads quick |
+//! | `samples`, `blank_ranks`, `key_cache`, `warm` | making searches and reads quick |
 //! | `dead_set`, `owed`, `gone_runs` | which versions have ended, and which of those must be blanked |
 //! | `blanking`, `kept` | writing the zeros, and copies for those who still read what they replace |
 //! | `writer`, `tree_builder`, `file_writer` | making a segment |
@@ -39,6 +39,7 @@ mod key_cache;
 mod lookup;
 mod owed;
 mod places;
+mod samples;
 mod search;
 mod tree_builder;
 mod warm;

@@ -9,6 +9,7 @@ use super::Segment;
 use super::blank_ranks::BlankRanks;
 use super::footer::{DateTree, Entries, Tree};
 use super::key_cache::KeyCache;
+use super::samples::Samples;
 use crate::Result;
 use crate::storage::catalog::IndexDef;
 use crate::storage::ids::IndexId;
@@ -19,16 +20,9 @@ use ebbdb_index::{
 };
 use ebbdb_wal::Access;
 use smallvec::SmallVec;
-use std::cmp::Ordering;
 use std::ops::{Range, RangeInclusive};
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
-/// A tree has a sample for every so many entries, and no more than that many samples.
-const MIN_STRIDE: usize = 4;
-const MAX_SAMPLES: usize = 4096;
-const LARGE_DOCUMENT_BYTES: u64 = 1 << 10;
-const MAX_PREFIX_BYTES: usize = 256;
 /// So many blank entries are passed one by one, before a tree gets its [`BlankRanks`].
 const SHORT_BLANK_RUN: usize = 32;
 
@@ -37,16 +31,8 @@ type Runs = SmallVec<[Range<usize>; 2]>;
 /// What searches have learnt of one tree.
 #[derive(Clone, Default)]
 pub(super) struct SearchCache {
-    samples: OnceLock<Arc<Samples>>,
+    pub samples: OnceLock<Arc<Samples>>,
     blank_ranks: OnceLock<BlankRanks>,
-}
-
-/// Eight bytes of the key at every `stride`th rank, after the `prefix` that all keys share.
-struct Samples {
-    prefix: Box<[u8]>,
-    stride: usize,
-    /// 0 until it has been read.
-    heads: Box<[AtomicU64]>,
 }
 
 /// The buffers of a search, which the next one can use again.
@@ -66,7 +52,7 @@ pub struct TreeReader<'a> {
     /// Not needed for `_id_` and the insertion order.
     index: Option<&'a IndexDef>,
     /// Its place among the segment's trees.
-    place: usize,
+    pub(super) place: usize,
 }
 
 /// The [`key_head`]s that a key in `range` can have.
@@ -275,72 +261,6 @@ impl<'a> TreeReader<'a> {
         Ok(low)
     }
 
-    /// Does as much of a search as the samples can, and fills in those that it passes.
-    fn narrow(
-        &self,
-        within: Range<usize>,
-        key: &[u8],
-        scratch: &mut Scratch,
-    ) -> Result<Range<usize>> {
-        let Samples { prefix, stride, heads } = self.samples(scratch)?;
-        let Range { start: mut low, end: mut high } = within;
-        let (start, suffix) = key.split_at(key.len().min(prefix.len()));
-        match compare_keys(start, prefix) {
-            Ordering::Less => return Ok(low..low),
-            Ordering::Greater => return Ok(high..high),
-            Ordering::Equal => {}
-        }
-        let sought = sample_of(suffix);
-        loop {
-            let (first, end) = (low.div_ceil(*stride), high.div_ceil(*stride));
-            if first >= end {
-                return Ok(low..high);
-            }
-            let sample = first.midpoint(end);
-            let (rank, known) = (sample * stride, heads[sample].load(Relaxed));
-            if known != 0 && known != sought {
-                if known < sought {
-                    low = rank + 1
-                } else {
-                    high = rank
-                }
-                continue;
-            }
-            let Some(readable) = self.next_readable(rank..high)? else {
-                high = rank;
-                continue;
-            };
-            let found = self.key(readable, scratch)?;
-            // The samples are shared with earlier generations, which can read what lies in between.
-            if readable == rank {
-                heads[sample]
-                    .store(sample_of(found.get(prefix.len()..).unwrap_or_default()), Relaxed);
-            }
-            if compare_keys(found, key).is_lt() { low = readable + 1 } else { high = rank }
-        }
-    }
-
-    fn samples(&self, scratch: &mut Scratch) -> Result<&'a Samples> {
-        let cache = &self.segment.searches[self.place].samples;
-        if let Some(samples) = cache.get() {
-            return Ok(samples);
-        }
-        let (first, last) = self.first_and_last_key(scratch)?.unwrap_or_default();
-        let shared = first.iter().zip(&last).take_while(|(a, b)| a == b).take(MAX_PREFIX_BYTES);
-        let stride = self.tree.len().div_ceil(MAX_SAMPLES).max(self.least_stride());
-        let heads = (0..self.tree.len().div_ceil(stride)).map(|_| 0.into()).collect();
-        let samples = Samples { prefix: shared.map(|(byte, _)| *byte).collect(), stride, heads };
-        Ok(cache.get_or_init(|| Arc::new(samples)))
-    }
-
-    /// Unpacking a large document costs more than a sample for each entry does.
-    #[inline]
-    fn least_stride(&self) -> usize {
-        let are_large =
-            self.segment.document_bytes() > LARGE_DOCUMENT_BYTES * u64::from(self.segment.len());
-        if are_large { 1 } else { MIN_STRIDE }
-    }
-
     fn may_have(&self, range: &KeyRange, scratch: &mut Scratch) -> Result<bool> {
         let (own, sought) = (self.heads(scratch)?, heads_of(range));
         Ok(sought.start() <= own.end() && sought.end() >= own.start())
@@ -360,7 +280,10 @@ impl<'a> TreeReader<'a> {
         Ok(cache.get_or_init(|| heads.0..=heads.1))
     }
 
-    fn first_and_last_key(&self, scratch: &mut Scratch) -> Result<Option<(Vec<u8>, Vec<u8>)>> {
+    pub(super) fn first_and_last_key(
+        &self,
+        scratch: &mut Scratch,
+    ) -> Result<Option<(Vec<u8>, Vec<u8>)>> {
         let len = self.tree.len();
         let Some(first) = self.next_readable(0..len)? else { return Ok(None) };
         let mut last = len - 1;
@@ -375,7 +298,7 @@ impl<'a> TreeReader<'a> {
     #[inline]
     pub(super) fn next_readable(&self, mut ranks: Range<usize>) -> Result<Option<usize>> {
         if self.segment.blanks.bytes == 0 {
-            return Ok(ranks.into_iter().next());
+            return Ok(ranks.next());
         }
         if self.segment.searches[self.place].blank_ranks.get().is_none() {
             for rank in ranks.by_ref().take(SHORT_BLANK_RUN) {
@@ -428,9 +351,4 @@ fn span(runs: Runs) -> Range<usize> {
 fn run_in(Slot { small, large }: Slot, entries: usize) -> Range<usize> {
     let start = (large as usize).saturating_sub(1).min(entries);
     start..if small == 0 { entries } else { entries.min(start + small as usize) }
-}
-
-#[inline]
-fn sample_of(suffix: &[u8]) -> u64 {
-    (key_head(suffix) >> 64) as u64
 }
