@@ -195,7 +195,10 @@ impl IndexBuilder {
     fn check_unique(&self, collection: CollectionId, index: &IndexDef) -> Result<()> {
         // A document that is merely due could come back, so it still counts as holding its key.
         let snapshot = Snapshot::ignoring_clock(&self.timeline);
-        let reader = snapshot.table_by_id(collection).ok_or_else(aborted)?;
+        // If the index has just been dropped, the newest segments have no tree for it.
+        let reader =
+            snapshot.table_by_id(collection).filter(|it| it.def().index(index.id).is_some());
+        let reader = reader.ok_or_else(aborted)?;
         reader.each_duplicate(index, |holder, key| {
             Err(index.duplicate(&reader.def().namespace, &holder.record.document, key))
         })
