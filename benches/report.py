@@ -200,13 +200,13 @@ def chart(rows: list[Row]) -> str:
 
 
 def main() -> None:
-    tables = {"million": comparison(MILLION), "ten million": comparison(TEN_MILLION),
-              "wire": comparison(WIRE), "steady": steady(), "set": replica_set(), "cpu": comparison(CPU),
-              "shapes": comparison(SHAPES), "indexed": alone(INDEXED), "day": alone(DAY),
-              "deletes": comparison(DELETES), "increments": increments(), "bounds": alone(BOUNDS)}
+    tables = {"million": lambda: comparison(MILLION), "ten million": lambda: comparison(TEN_MILLION),
+              "wire": lambda: comparison(WIRE), "steady": steady, "set": replica_set, "cpu": lambda: comparison(CPU),
+              "shapes": lambda: comparison(SHAPES), "indexed": lambda: alone(INDEXED), "day": lambda: alone(DAY),
+              "deletes": lambda: comparison(DELETES), "increments": increments, "bounds": lambda: alone(BOUNDS)}
     for page in [ROOT / "docs/benchmarks.md", ROOT / "docs/replica-sets.md"]:
         marked = r"(<!-- report.py: (.+) -->\n\n)(\|.*\n)+"
-        page.write_text(re.sub(marked, lambda found: found[1] + tables[found[2]], page.read_text()))
+        page.write_text(re.sub(marked, lambda found: found[1] + tables[found[2]](), page.read_text()))
     (ROOT / "docs/benchmarks.svg").write_text(chart(MILLION))
 
 
