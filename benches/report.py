@@ -29,7 +29,7 @@ class Row(NamedTuple):
         parts = [self.part, "mongodb"] if self.part == "main" else [self.part]
         for line in "".join((ROOT / f"benches/results/{part}.jsonl").read_text() for part in parts).splitlines():
             result = json.loads(line)
-            if result["workload"] == self.workload and result.get(self.metric) is not None and self.n in (None, result["n"]):
+            if result["workload"] == self.workload and result.get(self.metric) is not None and self.n in (None, result.get("n")):
                 found.setdefault(result["store"], []).append(result[self.metric])
         return {store: statistics.median(values) for store, values in found.items()}
 
