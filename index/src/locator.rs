@@ -76,7 +76,7 @@ impl Locator {
         mut check: impl FnMut(Slot) -> Option<T>,
     ) -> Result<Lookup<T>, Damage> {
         let hash = probe.hash();
-        let (slots, _) = bytes.get(self.at + 8 * self.home(hash), 8 * self.walk())?.as_chunks();
+        let (slots, _) = bytes.get(self.first_slot(probe), 8 * self.walk())?.as_chunks();
         for slot in slots.iter().map(|slot| u64::from_le_bytes(*slot)) {
             let (high, large) = ((slot >> 32) as u32, slot as u32);
             if slot == 0 {
@@ -89,6 +89,12 @@ impl Locator {
             }
         }
         Ok(Lookup::Unknown)
+    }
+
+    /// The offset of the first slot that [`Locator::find`] reads.
+    #[inline]
+    pub fn first_slot(&self, probe: &Probe) -> usize {
+        self.at + 8 * self.home(probe.hash())
     }
 
     fn walk(&self) -> usize {

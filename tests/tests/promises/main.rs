@@ -18,6 +18,7 @@ mod index_builds;
 mod lost_directory;
 mod many_collections;
 mod real_directory;
+mod searches;
 mod stats;
 mod stored_formats;
 mod traps;

@@ -9,14 +9,18 @@ use crate::error::{Error, Result};
 use crate::operations::values::id_of;
 use crate::storage::{Engine, Found, Horizon, Reader, id_key};
 use bson::RawDocument;
-use ebbdb_index::Key;
+use ebbdb_index::{DocumentBuilder, fields};
 use std::hash::{BuildHasher, Hasher, RandomState};
+
+/// Room for the `_id`s of a first chunk of the usual kind.
+const FIRST_BYTES: usize = 1000;
 
 pub(super) struct Given {
     /// The collection when the cursor was opened.
     pub opening: Horizon,
-    /// The `_id`s of the present chunk. Most cursors never read another, and so hash nothing.
-    recent: Vec<Key>,
+    /// The `_id`s of the present chunk, as the fields of one document. Most cursors never read another
+    /// chunk, and so hash nothing.
+    recent: Option<DocumentBuilder>,
     /// Losing them, as on a full disk, fails the cursor only once it meets a new version.
     earlier: Result<Fingerprints>,
     key: RandomState,
@@ -25,17 +29,18 @@ pub(super) struct Given {
 impl Given {
     pub fn new(reader: Reader) -> Self {
         let (earlier, key) = (Ok(Fingerprints::default()), RandomState::new());
-        Self { opening: Horizon::of(reader), recent: Vec::new(), earlier, key }
+        Self { opening: Horizon::of(reader), recent: None, earlier, key }
     }
 
     pub fn add(&mut self, document: &RawDocument) {
-        self.recent.push(id_key(id_of(document)));
+        let recent = self.recent.get_or_insert_with(|| DocumentBuilder::with_capacity(FIRST_BYTES));
+        recent.append("", id_of(document));
     }
 
     /// Must come between `add` and `has`.
     pub fn end_chunk(&mut self, engine: &Engine) {
-        let mut recent =
-            std::mem::take(&mut self.recent).into_iter().map(|id| fingerprint(&self.key, &id));
+        let Some(recent) = self.recent.take().map(DocumentBuilder::finish) else { return };
+        let mut recent = fields(&recent).map(|(_, id)| fingerprint(&self.key, &id_key(id)));
         if let Ok(earlier) = &mut self.earlier
             && let Err(failure) = recent.try_for_each(|new| earlier.insert(new, || engine.path()))
         {
@@ -46,7 +51,7 @@ impl Given {
     /// For a document that a scan has just reached.
     #[inline]
     pub fn has(&self, found: &Found) -> Result<bool> {
-        debug_assert!(self.recent.is_empty(), "the last chunk has not been ended");
+        debug_assert!(self.recent.is_none(), "the last chunk has not been ended");
         // A version that was there at the opening has one place in the scan, which is passed once.
         if !self.opening.may_be_new(found) {
             return Ok(false);
@@ -56,7 +61,7 @@ impl Given {
     }
 
     pub fn held_bytes(&self) -> usize {
-        let recent: usize = self.recent.iter().map(|id| size_of_val(id) + id.len()).sum();
+        let recent = self.recent.as_ref().map_or(0, DocumentBuilder::len);
         recent + self.earlier.as_ref().map_or(0, Fingerprints::held_bytes)
     }
 }

@@ -7,10 +7,11 @@ use crate::Result;
 use crate::storage::ids::IndexId;
 use crate::storage::memtable::{Memtable, TreeAt};
 use crate::storage::record::{HashedKey, key_head};
-use crate::storage::segment::{TreeReader, heads_of};
+use crate::storage::segment::{TreeReader, heads_of, warm, warm_locators};
 use crate::storage::time::UnixMillis;
 use crate::storage::view::Part;
 use ebbdb_index::{Direction, KeyRange, compare_keys};
+use ebbdb_wal::Access;
 use smallvec::SmallVec;
 use std::borrow::Cow;
 use std::cmp::{Ordering, Reverse};
@@ -23,6 +24,9 @@ pub struct Resume {
     /// Empty in `_id_` and `NATURAL`, where keys do not repeat.
     pub(super) id: Vec<u8>,
 }
+
+/// Ranks in the trees of some segments.
+type Stretches<'a> = SmallVec<[(&'a Part, TreeReader<'a>, Range<usize>); 8]>;
 
 pub struct Scan<'a> {
     entries: Entries<'a>,
@@ -178,22 +182,47 @@ impl<'a> Scan<'a> {
 
     /// Opens a cursor in each segment that has the one key in `range`.
     fn begin_key(&mut self, range: &KeyRange) -> Result<()> {
-        let (sought, reader) = (HashedKey::new(&range.start), self.entries.reader);
-        let parts: SmallVec<[_; 8]> = reader.table.segments_for(self.entries.id, &sought).collect();
-        self.entries.parts = parts.len();
+        let sought = HashedKey::new(&range.start);
+        let mut stretches = Stretches::new();
+        self.find_stretches(&sought, &mut stretches)?;
         let after = self.after.as_ref().filter(|after| range.contains(&after.key));
-        for part in parts {
-            let Some(tree) = self.tree_of(part)? else { continue };
-            tree.segment.check_filter(self.entries.id, &sought)?;
-            for ranks in tree.ranks_of_key(&sought, &mut self.entries.scratch)? {
-                let cursor = PartCursor::in_segment(part, tree, ranks, after, &mut self.entries)?;
-                let Some(mut cursor) = cursor else { continue };
-                cursor.load_key(&mut self.entries)?;
-                if cursor.key() == sought.key {
-                    self.cursors.push(cursor);
-                    break;
-                }
+        for (part, tree, ranks) in &stretches {
+            if self.cursors.last().is_some_and(|last| std::ptr::eq(last.part(), *part)) {
+                continue;
             }
+            let cursor =
+                PartCursor::in_segment(part, *tree, ranks.clone(), after, &mut self.entries)?;
+            let Some(mut cursor) = cursor else { continue };
+            cursor.load_key(&mut self.entries)?;
+            if cursor.key() == sought.key {
+                self.cursors.push(cursor);
+            }
+        }
+        Ok(())
+    }
+
+    /// Lists the stretches of ranks that may have a key. Each step is taken in all segments before the
+    /// next, so that their waits for memory overlap.
+    #[inline]
+    fn find_stretches(&mut self, sought: &HashedKey<'_>, out: &mut Stretches<'a>) -> Result<()> {
+        let mut trees = SmallVec::<[_; 8]>::new();
+        for part in self.entries.reader.table.segments_for(self.entries.id, sought) {
+            trees.extend(self.tree_of(part)?.map(|tree| (part, tree)));
+        }
+        self.entries.parts = trees.len();
+        warm_locators(trees.iter().map(|(_, tree)| *tree), &sought.probe);
+        for &(part, tree) in &trees {
+            tree.segment.check_filter(self.entries.id, sought)?;
+            let runs = tree.ranks_of_key(sought, &mut self.entries.scratch)?;
+            out.extend(runs.into_iter().map(|ranks| (part, tree, ranks)));
+        }
+        if out.len() > 1 && self.after.is_none() {
+            let ascends = self.entries.ascends();
+            let first = |(_, tree, ranks): &(_, TreeReader<'a>, Range<usize>)| {
+                let rank = if ascends { ranks.clone().next() } else { ranks.clone().next_back() };
+                Some((tree.segment, tree.position(rank?).ok()?))
+            };
+            warm(out.iter().filter_map(first), Access::Lookup);
         }
         Ok(())
     }

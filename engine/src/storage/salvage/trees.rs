@@ -7,7 +7,7 @@ use crate::storage::bitmap::Bitmap;
 use crate::storage::catalog::IndexDef;
 use crate::storage::ids::{IndexId, Order};
 use crate::storage::record::{HashedKey, IdHash};
-use crate::storage::segment::{Dates, Segment, TreeBuilder, TreeReader};
+use crate::storage::segment::{Dates, Scratch, Segment, TreeBuilder, TreeReader};
 use crate::storage::valid_document::{id_key, id_of};
 use crate::{Error, Result};
 use ebbdb_index::{Keys, Position, Probe};
@@ -160,10 +160,13 @@ impl<'a> Audit<'a> {
         let first_field = index.and_then(|index| index.first_field(key));
         let probes = [sought.probe].into_iter().chain(first_field.map(Probe::new));
         for probe in probes {
-            if tree
-                .candidates(&probe)?
-                .is_some_and(|runs| !runs.iter().any(|run| run.contains(&rank)))
-            {
+            let found = tree.candidates(&probe)?;
+            let runs = match found.are_all {
+                true => found.runs,
+                false if found.runs.is_empty() || !tree.has_plain_keys() => continue,
+                false => tree.ranks_of_key(&sought, &mut Scratch::default())?,
+            };
+            if !runs.iter().any(|run| run.contains(&rank)) {
                 return Ok(false);
             }
         }
@@ -190,7 +193,7 @@ impl<'a> Audit<'a> {
 /// Whether no stretch that the locator gives for either of two keys has the ranks of both.
 fn tells_apart(tree: TreeReader<'_>, neighbours: [(usize, &[u8]); 2]) -> Result<bool> {
     for (_, key) in neighbours {
-        let runs = tree.candidates(&Probe::new(key))?.unwrap_or_default();
+        let runs = tree.candidates(&Probe::new(key))?.runs;
         if runs.iter().any(|run| neighbours.iter().all(|(rank, _)| run.contains(rank))) {
             return Ok(false);
         }

@@ -5,7 +5,7 @@
 //! tree is searched, and during a build in the background, every document is read.
 
 use super::Segment;
-use super::footer::DateTree;
+use super::footer::{DateTree, Dates};
 use super::search::{Scratch, TreeReader};
 use crate::Result;
 use crate::storage::catalog::IndexDef;
@@ -45,11 +45,11 @@ impl Segment {
                 (Some(dates), _) if dates.earliest > through || Some(dates.latest) <= after => {
                     Source::Nothing
                 }
-                (_, Some(tree)) => {
-                    let start = after.map_or(Ok(0), |after| self.dates_through(&tree, after))?;
-                    Source::DateTree(tree, start..self.dates_through(&tree, through)?)
+                (Some(dates), Some(tree)) => {
+                    let count = |date| self.dates_through(&tree, dates, date);
+                    Source::DateTree(tree, after.map_or(Ok(0), count)?..count(through)?)
                 }
-                (_, None) => {
+                _ => {
                     let range = index.date_range(after, through);
                     Source::KeyTree(reader, reader.ranks(&range, &mut Scratch::default())?)
                 }
@@ -74,16 +74,30 @@ impl Segment {
         Ok(true)
     }
 
-    /// How many dates of `tree` are no later than `date`.
-    fn dates_through(&self, tree: &DateTree, date: UnixMillis) -> Result<usize> {
+    /// How many dates of `tree` are no later than `date`. They lie between those of `span`.
+    ///
+    /// Dates tend to be spread evenly, so the search begins where `date` would then lie, and widens
+    /// its steps from there. At worst it takes twice the steps of a binary search.
+    pub(super) fn dates_through(
+        &self,
+        tree: &DateTree,
+        span: Dates,
+        date: UnixMillis,
+    ) -> Result<usize> {
         let (mut low, mut high, sought) = (0, tree.dates.len(), DateTree::number_of(date));
+        let since_earliest = |date: UnixMillis| date.0 as f64 - span.earliest.0 as f64;
+        let share = since_earliest(date) / (since_earliest(span.latest) + 1.0);
+        let (mut probe, mut step) = (((share * high as f64) as usize).min(high.max(1) - 1), 1);
         while low < high {
-            let middle = low.midpoint(high);
-            if self.number(&tree.dates, middle)? <= sought {
-                low = middle + 1
-            } else {
-                high = middle
+            if !(low..high).contains(&probe) {
+                (probe, step) = (low.midpoint(high), high);
             }
+            if self.number(&tree.dates, probe)? <= sought {
+                (low, probe) = (probe + 1, probe + step)
+            } else {
+                (high, probe) = (probe, probe.wrapping_sub(step))
+            }
+            step *= 2;
         }
         Ok(low)
     }

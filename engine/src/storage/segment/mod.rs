@@ -58,7 +58,7 @@ pub use gone_runs::GoneAsOf;
 pub use kept::Spool;
 pub use search::{Scratch, TreeReader, heads_of};
 pub use tree_builder::TreeBuilder;
-pub use warm::{MAX_WARMED, warm};
+pub use warm::{MAX_WARMED, warm, warm_locators};
 pub use writer::{SegmentWriter, Written};
 
 use super::bitmap::Bitmap;

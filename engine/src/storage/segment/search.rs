@@ -14,9 +14,11 @@ use crate::Result;
 use crate::storage::catalog::IndexDef;
 use crate::storage::ids::IndexId;
 use crate::storage::record::{HashedKey, Record, key_head};
+use crate::storage::time::UnixMillis;
 use crate::storage::valid_document::id_of;
 use ebbdb_index::{
-    Direction, KeyRange, Keys, Lookup, Position, Probe, Slot, compare_keys, encode_date, encode_key,
+    Direction, KeyRange, Keys, Lookup, Position, Probe, Slot, compare_keys, decode_date,
+    encode_date, encode_key,
 };
 use ebbdb_wal::Access;
 use smallvec::SmallVec;
@@ -27,6 +29,13 @@ use std::sync::{Arc, OnceLock};
 const SHORT_BLANK_RUN: usize = 32;
 
 type Runs = SmallVec<[Range<usize>; 2]>;
+
+/// Stretches of ranks that may be those of a key.
+pub struct Candidates {
+    pub runs: Runs,
+    /// False if the key's stretch may be missing, because the locator is crowded there or there is none.
+    pub are_all: bool,
+}
 
 /// What searches have learnt of one tree.
 #[derive(Clone, Default)]
@@ -172,33 +181,45 @@ impl<'a> TreeReader<'a> {
         Ok(key)
     }
 
-    /// The stretches of ranks that may be those of the key with this probe, or of the keys that have it
-    /// as their first field. `None` if the locator cannot tell.
+    /// What the locator has for the key with this probe, or for the keys that have it as their first field.
     #[inline]
-    pub fn candidates(&self, probe: &Probe) -> Result<Option<Runs>> {
+    pub fn candidates(&self, probe: &Probe) -> Result<Candidates> {
+        let mut runs = Runs::new();
         let locator = self.tree.locator().filter(|_| self.tree.index != IndexId::PRIMARY);
-        let Some(locator) = locator else { return Ok(None) };
-        let mut runs = SmallVec::new();
+        let Some(locator) = locator else { return Ok(Candidates { runs, are_all: false }) };
         let note = |slot| {
             runs.push(run_in(slot, self.tree.len()));
             None::<()>
         };
         let lookup = self.segment.checked(|bytes| locator.find(bytes, probe, note))?;
-        Ok((lookup == Lookup::Absent).then_some(runs))
+        Ok(Candidates { runs, are_all: lookup == Lookup::Absent })
+    }
+
+    /// Whether a stretch from the locator can be told by the key of any one of its entries. In a compound
+    /// index it may be that of a first field. In a multikey index, a look at another key's stretch would
+    /// count as having met its documents.
+    #[inline]
+    pub fn has_plain_keys(&self) -> bool {
+        !self.tree.multikey && self.index.is_none_or(|index| index.single_direction().is_some())
     }
 
     /// Stretches of ranks, one of which has the entries with this key if there are any. All entries of a
     /// stretch that are not blank have the same key.
     #[inline]
     pub fn ranks_of_key(&self, sought: &HashedKey<'_>, scratch: &mut Scratch) -> Result<Runs> {
-        let is_compound = self.index.is_some_and(|index| index.single_direction().is_none());
-        let candidates = match self.candidates(&sought.probe)? {
-            // Among those of a compound index there may be the stretch of a first field. In a multikey
-            // index, a look at another key's stretch would count as having met its documents.
-            Some(runs) if is_compound || self.tree.multikey => runs,
-            Some(runs) => return Ok(runs),
-            None => std::iter::once(0..self.tree.len()).collect(),
-        };
+        let Candidates { runs, are_all } = self.candidates(&sought.probe)?;
+        let are_plain = self.has_plain_keys();
+        if are_plain && are_all {
+            return Ok(runs);
+        }
+        for run in runs.iter().filter(|_| are_plain) {
+            if let Some(rank) = self.next_readable(run.clone())?
+                && self.key(rank, scratch)? == sought.key
+            {
+                return Ok(std::iter::once(run.clone()).collect());
+            }
+        }
+        let candidates = if are_all { runs } else { std::iter::once(0..self.tree.len()).collect() };
         let after = [sought.key, &[0]].concat();
         for within in candidates {
             let start = self.rank(within.clone(), sought.key, scratch)?;
@@ -214,7 +235,7 @@ impl<'a> TreeReader<'a> {
     pub fn ranks(&self, range: &KeyRange, scratch: &mut Scratch) -> Result<Range<usize>> {
         let mut all = 0..self.tree.len();
         if let Some(first_field) = self.index.and_then(|index| index.first_field_of(range))
-            && let Some(runs) = self.candidates(&Probe::new(first_field))?
+            && let Candidates { runs, are_all: true } = self.candidates(&Probe::new(first_field))?
         {
             // Another first field, or a whole key, may have the same few bits of its hash.
             all = span(runs);
@@ -234,6 +255,12 @@ impl<'a> TreeReader<'a> {
     pub fn rank(&self, within: Range<usize>, key: &[u8], scratch: &mut Scratch) -> Result<usize> {
         if key.is_empty() || within.is_empty() {
             return Ok(within.start);
+        }
+        if let (Entries::Dated(tree), Some(span)) = (&self.tree.entries, self.tree.dates)
+            && let Some(date) = last_date_below(key)
+        {
+            let rank = self.segment.dates_through(tree, span, date)?;
+            return Ok(rank.clamp(within.start, within.end));
         }
         let within = match self.tree.entries {
             Entries::Keyed(..) => within,
@@ -341,6 +368,16 @@ impl<'a> TreeReader<'a> {
 pub(super) fn slot_of(run: Range<usize>) -> Slot {
     let small = u32::try_from(run.len()).ok().filter(|&len| len < Slot::SMALL_LIMIT);
     Slot { small: small.unwrap_or(0), large: run.start as u32 + 1 }
+}
+
+/// The latest date whose key is below `key`, if that is a date's key, with or without one more byte.
+#[inline]
+fn last_date_below(key: &[u8]) -> Option<UnixMillis> {
+    let millis = match decode_date(key, Direction::Ascending) {
+        Some(own) => own.checked_sub(1),
+        None => decode_date(key.split_last()?.1, Direction::Ascending),
+    };
+    millis.map(UnixMillis)
 }
 
 fn span(runs: Runs) -> Range<usize> {

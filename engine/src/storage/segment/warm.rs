@@ -1,9 +1,9 @@
-//! Bringing records into the processor's cache before they are read.
+//! Bringing records and locators into the processor's cache before they are read.
 //!
 //! Asked for together they arrive together, where reading them in turn would wait for each.
 
-use super::Segment;
-use ebbdb_index::Position;
+use super::{Segment, TreeReader};
+use ebbdb_index::{Position, Probe};
 use ebbdb_wal::Access;
 use smallvec::SmallVec;
 
@@ -19,6 +19,16 @@ const PAGE_BYTES: usize = 4096;
 pub fn warm<'a>(records: impl Iterator<Item = (&'a Segment, Position)>, access: Access) {
     let starts = records.take(MAX_WARMED).filter_map(|(segment, at)| segment.start_of(at, access));
     starts.collect::<SmallVec<[_; MAX_WARMED]>>().into_iter().for_each(fetch);
+}
+
+/// Fetches the place of one key in the locator of each of `trees`.
+#[inline]
+pub fn warm_locators<'a>(trees: impl Iterator<Item = TreeReader<'a>>, probe: &Probe) {
+    let first_byte = |TreeReader { segment, tree, .. }| {
+        let index_area = segment.bytes(Access::Lookup).get(segment.footer.index.clone())?;
+        index_area.get(tree.locator()?.first_slot(probe)).copied()
+    };
+    std::hint::black_box(trees.filter_map(first_byte).fold(0, |sum, byte| sum ^ byte));
 }
 
 /// Fetches the record that `bytes` begin with. Unpacking would ask for its cache lines one by one.
