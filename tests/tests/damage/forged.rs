@@ -37,6 +37,23 @@ fn a_wrong_tree_filter_or_footer_that_changes_an_answer_is_found() {
 }
 
 #[test]
+fn a_footer_that_calls_the_tree_of_ids_multikey_is_damage() {
+    let db = TestStore::default();
+    db.insert(doc! { "_id": 1 });
+    db.close();
+    db.disk.edit("00000001.seg", |bytes| {
+        let footer = seal::index_areas_and_footers(bytes).into_iter().last().unwrap();
+        // One tree, of the index 0, with no flags.
+        let tree = [1, 0, 0, 0, 0, 0, 0, 0, 0];
+        let at = footer.start + memchr::memmem::rfind(&bytes[footer], &tree).unwrap();
+        bytes[at + 8] = 1;
+        seal::segment(bytes);
+    });
+
+    assert!(verify(&db.disk).damage.iter().any(|damage| damage.cause.contains("footer")));
+}
+
+#[test]
 fn a_length_that_no_document_can_have_is_damage() {
     let db = TestStore::default();
     db.expire_at_t();

@@ -21,7 +21,7 @@ pub struct Footer {
     pub offsets: Column,
     pub layout: Layout,
     /// That of `_id_` comes first.
-    pub trees: Vec<Tree>,
+    pub trees: Box<[Tree]>,
 }
 
 pub enum Layout {
@@ -149,7 +149,9 @@ impl Footer {
             && footer.document_bytes <= u64::from(footer.documents) * MAX_DOCUMENT_BYTES as u64
             && footer.records.start <= footer.records.end
             && footer.records.end <= footer.index.start
-            && footer.trees.first()?.index == IndexId::PRIMARY;
+            && footer.trees.first()?.index == IndexId::PRIMARY
+            // An `_id` or an insertion number is never an array.
+            && footer.trees.iter().all(|tree| tree.index > IndexId::NATURAL || !tree.multikey);
         is_sound.then_some((footer, blocks))
     }
 
@@ -175,7 +177,7 @@ impl Footer {
         let (offsets, lengths, id_hashes) = (column(from)?, column(from)?, column(from)?);
         let (group_firsts, group_starts) = (column(from)?, column(from)?);
         let packed = Packed { id, len, lengths, id_hashes, group_firsts, group_starts };
-        let trees = from.list(|from| Tree::decode(from, documents, index.len()))?;
+        let trees = from.list(|from| Tree::decode(from, documents, index.len()))?.into();
         let layout = Layout::Packed(packed);
         // Later formats may add to the footer. What they add must not be passed over.
         let footer =

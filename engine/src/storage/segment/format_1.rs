@@ -124,7 +124,7 @@ pub fn footer(from: &mut Decoder<'_>) -> Option<Footer> {
         index,
         offsets: Column::of_u32s(0, documents),
         layout: Layout::Format1 { ordered: last_order != Order::default() },
-        trees,
+        trees: trees.into(),
     })
 }
 

@@ -166,7 +166,7 @@ impl<'a, 'd> SegmentWriter<'a, 'd> {
             index: index_start..index_start + area.len(),
             offsets,
             layout: Layout::Packed(packed),
-            trees,
+            trees: trees.into(),
         };
         Blocks::seal(area);
         let footer_len = footer.encode().len();
