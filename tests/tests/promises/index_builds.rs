@@ -66,6 +66,22 @@ fn a_unique_index_expires_nothing_early_even_in_the_background() {
 }
 
 #[test]
+fn a_unique_index_that_is_dropped_just_before_its_check_ends_the_build() {
+    let db = store();
+    let drop_and_flush = |db: &TestStore| {
+        db.drop_index("t");
+        db.insert(doc! { "_id": 4, "t": at(5) });
+        db.flush();
+    };
+
+    let (built, ()) =
+        db.interrupt(build(doc! { "unique": true }), Pause::Validating, drop_and_flush);
+
+    assert_eq!(built.unwrap_err().code(), Code::INDEX_BUILD_ABORTED);
+    assert_eq!(db.ids(), [1, 2, 3, 4]);
+}
+
+#[test]
 fn a_build_that_fails_has_deleted_nothing() {
     for background in [false, true] {
         let db = store();
