@@ -101,7 +101,7 @@ DAY = [Row(label, "erasure", "day", metric, unit) for label, metric, unit in [
     ("expired", "expired_mb", " MB"), ("written", "written_mb", " MB"), ("to the device", "device_mb", " MB"),
     ("CPU", "cpu_s", " s"), ("slowest insert", "insert_max_ms", " ms"), ("latest erasure", "erasure_lag_max_s", " s")]]
 BOUNDS = [Row(f"10,000 collections: {label}", "bounds", "many-collections", metric, unit) for label, metric, unit in [
-    ("most files", "files_max", ""), ("most maps in the process", "maps_max", ""),
+    ("most files", "files_max", ""), ("most segments", "segments_max", ""), ("most maps in the process", "maps_max", ""),
     ("most memory", "rss_anon_max_mb", " MB"), ("creating the first thousand", "create_first_tenth_ms", " ms"),
     ("creating the last thousand", "create_last_tenth_ms", " ms"), ("open", "open_ms", " ms")]] + [
     Row("arrays: most memory", "bounds", "multikey", "rss_anon_max_mb", " MB"),

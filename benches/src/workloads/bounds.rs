@@ -34,6 +34,7 @@ impl Bench<'_> {
                 create_ms.push(meter.wall_s() * 1e3);
             }
             let (meter, mut files, mut maps, mut open_files) = (Meter::on(&dir), 0, 0, 0);
+            let mut segments = 0;
             for round in 0..FLUSHES {
                 for table in 0..tables {
                     ensure!(store.insert_into(table as usize, &[make(round * tables + table)])?);
@@ -41,6 +42,7 @@ impl Bench<'_> {
                 // The one public call that flushes. There is no waste for it to rewrite.
                 store.store.compact()?;
                 files = files.max(meter::files(&dir)?.len());
+                segments = segments.max(store.store.stats()?.total.segments);
                 maps = maps.max(meter::maps()?);
                 open_files = open_files.max(meter::open_files()?);
             }
@@ -55,6 +57,7 @@ impl Bench<'_> {
                 ("create_first_tenth_ms", create_ms[0]),
                 ("create_last_tenth_ms", create_ms[9]),
                 ("files_max", files as f64),
+                ("segments_max", segments as f64),
                 ("maps_max", maps as f64),
                 ("open_files_max", open_files as f64),
                 ("disk_mb", meter::disk_mb(&dir)?),
