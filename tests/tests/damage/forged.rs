@@ -39,12 +39,13 @@ fn a_wrong_tree_filter_or_footer_that_changes_an_answer_is_found() {
 #[test]
 fn a_footer_that_calls_the_tree_of_ids_multikey_is_damage() {
     let db = TestStore::default();
+    db.index("u", doc! {});
     db.insert(doc! { "_id": 1 });
     db.close();
     db.disk.edit("00000001.seg", |bytes| {
         let footer = seal::index_areas_and_footers(bytes).into_iter().last().unwrap();
-        // One tree, of the index 0, with no flags.
-        let tree = [1, 0, 0, 0, 0, 0, 0, 0, 0];
+        // Two trees, the first of the index 0 and with no flags.
+        let tree = [2, 0, 0, 0, 0, 0, 0, 0, 0];
         let at = footer.start + memchr::memmem::rfind(&bytes[footer], &tree).unwrap();
         bytes[at + 8] = 1;
         seal::segment(bytes);
