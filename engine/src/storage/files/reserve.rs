@@ -127,6 +127,11 @@ impl Reserve {
         Ok(())
     }
 
+    /// Gives back the room for commits, once the log is empty and none will follow.
+    pub fn trim(&self) -> Result<()> {
+        self.shrink(&mut self.state.lock(), self.base.load(Relaxed))
+    }
+
     /// Runs `work`, and runs it again with the reserve given up if the disk was full.
     pub fn lend<T>(&self, mut work: impl FnMut() -> Result<T>) -> Result<T> {
         match work() {

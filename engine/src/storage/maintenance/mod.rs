@@ -172,7 +172,8 @@ impl Maintenance {
         self.reclaim()?;
         flushed.or_else(|_| self.flusher.flush())?;
         self.compactor.erase_ahead(self.schedule.spare_bytes / 8)?;
-        self.files.remove_obsolete()
+        self.files.remove_obsolete()?;
+        self.files.reserve().trim()
     }
 
     /// Erases every version that is dead or expired by now, and the trees of dropped indexes.

@@ -99,3 +99,16 @@ fn a_failed_sync_stops_writes_until_the_store_is_reopened() {
         assert_eq!(recovered.ids(), next_run.ids());
     }
 }
+
+#[test]
+fn a_closed_store_reserves_no_room_for_commits() {
+    let reserve_after_inserting = |documents| {
+        let db = TestStore::default();
+        (0..documents).for_each(|id| db.insert(doc! { "_id": id }));
+        (0..documents).for_each(|id| assert!(db.delete(id)));
+        db.close();
+        db.disk.contents("reserve").len()
+    };
+
+    assert_eq!(reserve_after_inserting(5), reserve_after_inserting(1));
+}
