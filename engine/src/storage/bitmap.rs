@@ -82,15 +82,7 @@ impl Bitmap {
     /// The first position in `range` that is a member, or that is none, as `member` says.
     pub fn first_in(&self, range: Range<usize>, member: bool) -> Option<usize> {
         let flip = if member { 0 } else { u64::MAX };
-        let mut at = range.start;
-        while at < range.end {
-            let rest = (self.words.get(at / 64).unwrap_or(&0) ^ flip) >> (at % 64);
-            if rest != 0 {
-                return Some(at + rest.trailing_zeros() as usize).filter(|&at| at < range.end);
-            }
-            at = (at / 64 + 1) * 64;
-        }
-        None
+        first_set_bit(range, |word| self.words.get(word).unwrap_or(&0) ^ flip)
     }
 
     /// The runs of members within `range`, ascending.
@@ -127,4 +119,18 @@ fn positions(words: impl Iterator<Item = u64>) -> impl Iterator<Item = Position>
             Some(Position(64 * index + bit))
         })
     })
+}
+
+/// The first bit within `range` that is set, where `word` gives the 64 bits from 64 times its argument on.
+#[inline]
+pub fn first_set_bit(range: Range<usize>, word: impl Fn(usize) -> u64) -> Option<usize> {
+    let mut at = range.start;
+    while at < range.end {
+        let rest = word(at / 64) >> (at % 64);
+        if rest != 0 {
+            return Some(at + rest.trailing_zeros() as usize).filter(|&at| at < range.end);
+        }
+        at = (at / 64 + 1) * 64;
+    }
+    None
 }

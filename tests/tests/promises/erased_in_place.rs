@@ -116,6 +116,29 @@ fn a_dropped_collection_is_backlog_until_it_is_erased() {
     }
 }
 
+#[test]
+fn what_a_flush_or_a_rewrite_leaves_behind_is_backlog_until_its_file_is_gone() {
+    for is_in_segment in [false, true] {
+        let db = TestStore::default();
+        (0..9).for_each(|id| db.insert(doc! { "_id": id, "v": "secret" }));
+        if is_in_segment {
+            db.flush();
+        }
+        (0..9).for_each(|id| assert!(db.delete(id)));
+        let backlog = |db: &TestStore| db.store().stats().unwrap().total.backlog.count;
+        let work = if is_in_segment {
+            db.flush();
+            TestStore::compact
+        } else {
+            TestStore::flush
+        };
+
+        let ((), meanwhile) = db.interrupt(work, Pause::Published, backlog);
+
+        assert_eq!((meanwhile, backlog(&db)), (9, 0));
+    }
+}
+
 /// The manifest then has the last version as dead, so replaying the log finds nothing to kill.
 #[test]
 fn earlier_versions_are_found_after_a_crash_that_follows_a_manifest() {

@@ -1,8 +1,8 @@
 //! The shortcuts of a search in a segment give what a look at every document would.
 
 use bson::{DateTime, doc};
-use ebbdb_tests::rng::Rng;
-use ebbdb_tests::{TestStore, at};
+
+use ebbdb_tests::{Rng, TestStore, at};
 
 const DOCUMENTS: i32 = 600;
 

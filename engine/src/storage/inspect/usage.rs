@@ -31,10 +31,11 @@ impl Inspector {
     pub(super) fn usage_ignoring_deadlines(&self, part: &Part) -> Usage {
         let Body::Segment { file, dead } = &part.body else { return Usage::default() };
         let (count, bytes) = dead.totals(self.seq);
-        let (dead, blanks) = (Amount { count: count.into(), bytes }, file.blanks());
+        let all = Amount { count: file.len().into(), bytes: file.document_bytes() };
+        let live = all - Amount { count: count.into(), bytes };
         Usage {
-            live: Amount { count: file.len().into(), bytes: file.document_bytes() } - dead,
-            dead: dead - Amount { count: blanks.positions.count().into(), bytes: blanks.bytes },
+            live,
+            dead: part.stored() - live,
             segments: 1,
             segment_bytes: file.disk_bytes(),
             index_bytes: file.trees().iter().map(|tree| tree.span.len() as u64).sum(),

@@ -1,6 +1,6 @@
 //! What flushes and rewrites tell `Store::stats` and the log: counts and names, never documents.
 
-use super::rewrite_job::{Copied, RewriteJob};
+use super::rewrite_job::Copied;
 use super::rewriter::RewriteKind;
 use crate::storage::counters::Counters;
 use crate::storage::ids::Seq;
@@ -9,10 +9,10 @@ use crate::storage::view::{Body, Part};
 use ebbdb_index::Position;
 use ebbdb_wal::LogNumber;
 
-/// Keeps the erasure lag running until the bytes of `job`'s inputs are really gone. A memtable's are
-/// in the file `log`.
-pub fn note_unerased(live: &LiveFiles, job: &RewriteJob, log: LogNumber) {
-    for part in &job.inputs {
+/// Keeps the backlog and the erasure lag up until the bytes of a copy's inputs are really gone. A
+/// memtable's are in the file `log`.
+pub fn note_unerased(live: &LiveFiles, copied: &Copied, log: LogNumber) {
+    for (part, left_behind) in copied.left_behind() {
         let (holder, since) = match &part.body {
             Body::Segment { file, .. } => {
                 (Holder::Segment(file.file().id, file.id), part.unerased_since())
@@ -24,7 +24,7 @@ pub fn note_unerased(live: &LiveFiles, job: &RewriteJob, log: LogNumber) {
                 (Holder::Log(log), swept.into_iter().chain(memtable.first_end()).min())
             }
         };
-        since.into_iter().for_each(|since| live.note_unerased(holder, since, Default::default()));
+        since.into_iter().for_each(|since| live.note_unerased(holder, since, left_behind));
     }
 }
 

@@ -11,6 +11,7 @@
 //!    the mark, and puts the new segment in the old one's place.
 
 use super::destination::Destination;
+use crate::reports::stats::Amount;
 use crate::storage::bitmap::Bitmap;
 use crate::storage::catalog::CollectionDef;
 use crate::storage::ids::{IndexId, Seq};
@@ -44,6 +45,7 @@ struct Trail {
     left_behind: Bitmap,
     /// Where each of the others went, by its old position. It is empty if there were none.
     moved: Vec<Option<Moved>>,
+    kept: Amount,
 }
 
 #[derive(Clone, Copy)]
@@ -83,7 +85,7 @@ impl RewriteJob {
             let (count, (not_dead, not_dead_bytes)) = (survivors.len() - first, part.not_dead());
             bytes += count as u64 * not_dead_bytes / u64::from(not_dead.max(1));
             let moved = vec![None; if count > 0 { len as usize } else { 0 }];
-            trails.push(Trail { left_behind: gone, moved });
+            trails.push(Trail { left_behind: gone, moved, kept: Amount::default() });
         }
         survivors.sort_by_key(|survivor| survivor.deadline);
 
@@ -99,6 +101,7 @@ impl RewriteJob {
                     writer.add(&record)?;
                     let moved = Moved { output, position, bytes: record.bytes() as u32 };
                     trails[input].moved[survivor.position.index()] = Some(moved);
+                    trails[input].kept += Amount { count: 1, bytes: moved.bytes.into() };
                     if writer.is_full(max_bytes) {
                         break;
                     }
@@ -172,6 +175,12 @@ impl Copied {
         let expired = not_dead(&inputs).saturating_sub(not_dead(&parts));
         table.parts.splice(end..end, parts);
         expired
+    }
+
+    /// Each input, with its versions that were neither blank nor copied.
+    pub(super) fn left_behind(&self) -> impl Iterator<Item = (&Part, Amount)> {
+        let inputs = self.job.inputs.iter().zip(&self.trails);
+        inputs.map(|(part, trail)| (part, part.stored() - trail.kept))
     }
 
     /// Whether the trails lead to each position of the outputs exactly once.

@@ -111,7 +111,7 @@ impl Rewriter {
                 if view.tables.contains_key(&copied.job.def.id) {
                     expired += view
                         .edit(copied.job.def.id, |table| copied.install(outputs, table, highest))?;
-                    metrics::note_unerased(self.files.live(), &copied.job, view.log_start.file);
+                    metrics::note_unerased(self.files.live(), copied, view.log_start.file);
                 }
             }
             if let Some(start) = view.frozen.take_if(|_| kind == RewriteKind::Flush) {

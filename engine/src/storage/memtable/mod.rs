@@ -58,6 +58,7 @@ struct Latest {
     by_id: foldhash::HashMap<u32, Position>,
     not_dead: u32,
     not_dead_bytes: u64,
+    document_bytes: u64,
     last_order: Order,
     load: u64,
 }
@@ -115,6 +116,11 @@ impl Memtable {
     /// Whether it has nothing for a flush to do.
     pub fn is_untouched(&self) -> bool {
         self.versions.is_empty() && self.first_end().is_none()
+    }
+
+    /// The size of all its versions, dead or not.
+    pub fn document_bytes(&self) -> u64 {
+        self.latest.read().document_bytes
     }
 
     /// The memory of its versions and their keys.
@@ -231,6 +237,7 @@ impl Memtable {
             older,
         };
         latest.load += load;
+        latest.document_bytes += version.bytes();
         latest.count(&version, true);
         latest.last_order = latest.last_order.max(order);
         self.versions.push(version);

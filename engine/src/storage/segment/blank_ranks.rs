@@ -3,6 +3,7 @@
 //! A search would otherwise walk over the same long run again and again, as at the head of a queue. A
 //! blank stays one, so each generation of a segment starts with what the last had learnt.
 
+use crate::storage::bitmap::first_set_bit;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -19,23 +20,13 @@ impl BlankRanks {
 
     /// The first of `ranks` that is not known to be blank.
     pub fn first_other(&self, ranks: Range<usize>) -> Option<usize> {
-        let mut at = ranks.start;
-        while at < ranks.end {
-            match self.others(at) >> (at % 64) {
-                0 => at = (at / 64 + 1) * 64,
-                others => {
-                    return Some(at + others.trailing_zeros() as usize)
-                        .filter(|at| *at < ranks.end);
-                }
-            }
-        }
-        None
+        first_set_bit(ranks, |word| self.others(word))
     }
 
     /// The last rank below `end` that is not known to be blank.
     pub fn last_other(&self, mut end: usize) -> Option<usize> {
         while let Some(at) = end.checked_sub(1) {
-            match self.others(at) << (63 - at % 64) {
+            match self.others(at / 64) << (63 - at % 64) {
                 0 => end = at / 64 * 64,
                 others => return Some(at - others.leading_zeros() as usize),
             }
@@ -43,8 +34,8 @@ impl BlankRanks {
         None
     }
 
-    fn others(&self, rank: usize) -> u64 {
-        !self.0[rank / 64].load(Relaxed)
+    fn others(&self, word: usize) -> u64 {
+        !self.0[word].load(Relaxed)
     }
 }
 

@@ -43,8 +43,8 @@ struct Lists {
     /// Obsolete files that a reader may still have mapped. Whoever drops the last copy frees the
     /// file's pages, which takes long. The copy that is kept here makes sure that no reader does.
     still_mapped: Vec<Arc<SegmentFile>>,
-    /// What has been replaced or dropped and holds bytes that must be erased, since when, and how many versions of
-    /// dropped collections. It serves only reports.
+    /// What has been replaced or dropped and holds versions that must be erased: since when, and how
+    /// many. It serves only reports.
     unerased: BTreeMap<Holder, (UnixMillis, Amount)>,
 }
 
@@ -231,15 +231,15 @@ impl LiveFiles {
         std::mem::take(&mut self.lists.lock().manifest_is_stale)
     }
 
-    /// Notes that `holder` is being replaced, and has held bytes that must be erased `since` then. Until it
-    /// is removed or wiped they count for the erasure lag, and the `dropped` versions for the backlog.
-    pub fn note_unerased(&self, holder: Holder, since: UnixMillis, dropped: Amount) {
+    /// Notes that `holder` is being replaced, and has held `versions` that must be erased `since` then.
+    /// Until it is removed or wiped, they count for the backlog and the erasure lag.
+    pub fn note_unerased(&self, holder: Holder, since: UnixMillis, versions: Amount) {
         let unerased = &mut self.lists.lock().unerased;
         let (earliest, all) = unerased.entry(holder).or_insert((since, Amount::default()));
-        (*earliest, *all) = (since.min(*earliest), *all + dropped);
+        (*earliest, *all) = (since.min(*earliest), *all + versions);
     }
 
-    /// Since when such bytes have waited, and the dropped versions among them. `None` if there are none.
+    /// Since when such versions have waited, and how many they are. `None` if there are none.
     pub fn unerased(&self) -> Option<(UnixMillis, Amount)> {
         self.lists.lock().unerased.values().copied().reduce(|a, b| (a.0.min(b.0), a.1 + b.1))
     }

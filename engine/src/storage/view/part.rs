@@ -59,11 +59,7 @@ impl Part {
                 let blanks = file.blanks();
                 all(file.len(), file.document_bytes()) - all(blanks.positions.count(), blanks.bytes)
             }
-            Body::Memory(memtable) => {
-                let sizes =
-                    (0..memtable.len()).map(|at| memtable.record(Position(at)).bytes() as u64);
-                all(memtable.len(), sizes.sum())
-            }
+            Body::Memory(memtable) => all(memtable.len(), memtable.document_bytes()),
         }
     }
 
