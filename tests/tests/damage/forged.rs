@@ -6,52 +6,52 @@ use crate::sample::{Sample, files, repair, verify};
 use bson::doc;
 use ebbdb::simulation::Steps;
 use ebbdb_tests::TestStore;
+use ebbdb_tests::disk::SimDisk;
 use ebbdb_tests::fuzz::seal;
+
+/// Flips each of `bits` in a copy of the file `name`, and makes its checksums right again. Gives how
+/// many of those forgeries `verify` finds. The others must change no answer.
+fn forge_each(disk: &SimDisk, name: &str, bits: impl Iterator<Item = usize>) -> usize {
+    let right = answers(disk);
+    let is_found = |&bit: &usize| {
+        let disk = disk.fork();
+        disk.flip_bit(name, bit);
+        disk.edit(name, |bytes| _ = seal::segment(bytes));
+        if verify(&disk).damage.iter().any(|damage| damage.file == name) {
+            return true;
+        }
+        // A forged entry of an erased document can lead a read to its zeros.
+        for (answer, right) in answers(&disk).iter().zip(&right) {
+            let is_refused = matches!(answer, Err(ebbdb::Error::Damaged { .. }));
+            assert!(
+                is_refused || answer.as_ref().ok() == right.as_ref().ok(),
+                "bit {bit} of {name}: {answer:?} instead of {right:?}"
+            );
+        }
+        false
+    };
+    bits.filter(is_found).count()
+}
 
 #[test]
 fn a_wrong_tree_filter_or_footer_that_changes_an_answer_is_found() {
-    let disk = Sample::closed().db.disk;
-    let (right, mut found) = (answers(&disk), 0);
+    let (disk, mut found) = (Sample::closed().db.disk, 0);
     for name in files(&disk, ".seg") {
         for part in seal::index_areas_and_footers(&disk.contents(&name)) {
-            for bit in part.clone().step_by(if is_exhaustive() { 1 } else { 5 }).flat_map(bits_of) {
-                let disk = disk.fork();
-                disk.flip_bit(&name, bit);
-                disk.edit(&name, |bytes| _ = seal::segment(bytes));
-                if verify(&disk).damage.iter().any(|damage| damage.file == name) {
-                    found += 1;
-                } else {
-                    // A forged entry of an erased document can lead a read to its zeros.
-                    for (answer, right) in answers(&disk).iter().zip(&right) {
-                        let is_refused = matches!(answer, Err(ebbdb::Error::Damaged { .. }));
-                        assert!(
-                            is_refused || answer.as_ref().ok() == right.as_ref().ok(),
-                            "bit {bit} of {name}, in {part:?}: {answer:?} instead of {right:?}"
-                        );
-                    }
-                }
-            }
+            let bytes = part.step_by(if is_exhaustive() { 1 } else { 5 });
+            found += forge_each(&disk, &name, bytes.flat_map(bits_of));
         }
     }
     assert!(found > 100, "only {found} forgeries were found");
 }
 
+/// The lowest bit of a tree's flags says that it is multikey, which that of the `_id`s never is.
 #[test]
-fn a_footer_that_calls_the_tree_of_ids_multikey_is_damage() {
-    let db = TestStore::default();
-    db.index("u", doc! {});
-    db.insert(doc! { "_id": 1 });
-    db.close();
-    db.disk.edit("00000001.seg", |bytes| {
-        let footer = seal::index_areas_and_footers(bytes).into_iter().last().unwrap();
-        // Two trees, the first of the index 0 and with no flags.
-        let tree = [2, 0, 0, 0, 0, 0, 0, 0, 0];
-        let at = footer.start + memchr::memmem::rfind(&bytes[footer], &tree).unwrap();
-        bytes[at + 8] = 1;
-        seal::segment(bytes);
-    });
+fn a_wrong_lowest_bit_anywhere_in_a_footer_that_changes_an_answer_is_found() {
+    let disk = Sample::closed().db.disk;
+    let footer = seal::index_areas_and_footers(&disk.contents("00000001.seg")).swap_remove(1);
 
-    assert!(verify(&db.disk).damage.iter().any(|damage| damage.cause.contains("footer")));
+    assert!(forge_each(&disk, "00000001.seg", footer.map(|byte| 8 * byte)) > 100);
 }
 
 #[test]

@@ -87,6 +87,8 @@ impl<'a> Decoder<'a> {
         let (mut value, mut shift) = (u64::from(byte & 0x7f), 0);
         while byte >= 0x80 {
             (byte, shift) = (self.u8()?, shift + 7);
+            // No number is written with a needless last byte, so one that has it is damaged.
+            (byte != 0).then_some(())?;
             value |= u64::from(byte & 0x7f).checked_shl(shift)?;
         }
         Some(value)

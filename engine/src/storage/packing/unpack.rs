@@ -63,6 +63,18 @@ pub fn shared_values_of(
     (is_whole && checksum(out, order) == sum).then_some(Unpacked { order, end: rest.end })
 }
 
+/// Whether the intact record at `at` has the table of its group, or none, at this offset. Its checksum
+/// shows that only if it uses a shared value.
+pub fn points_to_table(records: &[u8], at: usize, table: Option<usize>) -> bool {
+    let has_right_distance = || {
+        let (tag, _, rest) = frame(records, at)?;
+        let mut from = Decoder(records.get(rest)?);
+        let (_len, _order) = (from.length()?, (tag & ORDERED != 0).then(|| from.varint()));
+        Some(tag & BY_FIELDS == 0 || at.checked_sub(from.length()?)? == table.unwrap_or(at))
+    };
+    has_right_distance() == Some(true)
+}
+
 /// The tag and the checksum of the record at `at`, and where the rest of it claims to lie.
 #[inline(always)]
 pub(super) fn frame(records: &[u8], at: usize) -> Option<(u8, u32, Range<usize>)> {

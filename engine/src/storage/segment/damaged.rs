@@ -230,7 +230,10 @@ impl DamagedSegment {
                         continue;
                     }
                     _ => match read(extent, offset) {
-                        Some(record) => Content::Intact(record),
+                        Some(record) => {
+                            check_link(extent, &group, offset).unwrap_or_else(&mut *fault);
+                            Content::Intact(record)
+                        }
                         None if self.listed.is_none() && is_zeroed() => Content::ErasedOrLost,
                         None => Content::Damaged,
                     },
@@ -324,6 +327,16 @@ fn read(extent: &Extent, offset: usize) -> Option<Record<'static>> {
     let mut document = Vec::new();
     let order = extent.unpack(offset, Access::Scan, &mut document)?;
     Record::owning(document, order)
+}
+
+/// Checks that the intact record at `offset` names the table of its `group`.
+fn check_link(extent: &Extent, group: &Group, offset: usize) -> Result<()> {
+    let table = group.table.clone().next();
+    if extent.is_format_1() || packing::points_to_table(extent.records(Access::Scan), offset, table)
+    {
+        return Ok(());
+    }
+    Err(extent.damaged(offset, "a record names the wrong table of shared values"))
 }
 
 /// Checks that nothing is left of the values which only the `blank` records of a group used.
