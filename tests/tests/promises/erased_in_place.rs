@@ -120,10 +120,14 @@ fn a_dropped_collection_is_backlog_until_it_is_erased() {
 fn what_a_flush_or_a_rewrite_leaves_behind_is_backlog_until_its_file_is_gone() {
     for is_in_segment in [false, true] {
         let db = TestStore::default();
+        db.expire_at_t();
         (0..9).for_each(|id| db.insert(doc! { "_id": id, "v": "secret" }));
         if is_in_segment {
             db.flush();
         }
+        // Its first version lingers, and is no backlog.
+        db.insert(doc! { "_id": 9, "t": at(WEEK) });
+        assert!(db.update(9, doc! { "t": at(2 * WEEK) }));
         (0..9).for_each(|id| assert!(db.delete(id)));
         let backlog = |db: &TestStore| db.store().stats().unwrap().total.backlog.count;
         let work = if is_in_segment {

@@ -10,6 +10,8 @@ use crate::storage::recovery::OnFault;
 pub fn stats(engine: &Engine, fault: OnFault<'_>) -> Result<Stats> {
     let mut activity = engine.counters.read();
     let inspector = Inspector::of(engine)?;
+    // At once, or what a rewrite replaces meanwhile would be counted here and in the inspector's view.
+    let replaced = engine.files.live().unerased();
     let clock_doubt = clock_doubt(engine);
     let mut collections = inspector.usage_of_all(fault)?;
     let mut expired: u64 = collections.iter().map(|each| each.usage.expired.count).sum();
@@ -22,12 +24,11 @@ pub fn stats(engine: &Engine, fault: OnFault<'_>) -> Result<Stats> {
             (usage.backlog, usage.erasure_lag) = (certain.usage.backlog, certain.usage.erasure_lag);
         }
     }
-    let mut total =
-        engine.files.live().unerased().map_or_else(Usage::default, |(since, backlog)| Usage {
-            erasure_lag: witnessed.since(since),
-            backlog,
-            ..Usage::default()
-        });
+    let mut total = replaced.map_or_else(Usage::default, |(since, backlog)| Usage {
+        erasure_lag: witnessed.since(since),
+        backlog,
+        ..Usage::default()
+    });
     collections.iter().for_each(|collection| total.absorb(&collection.usage));
     activity.documents_expired =
         engine.counters.expired_at_least(activity.documents_expired + expired);

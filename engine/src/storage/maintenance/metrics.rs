@@ -12,7 +12,7 @@ use ebbdb_wal::LogNumber;
 /// Keeps the backlog and the erasure lag up until the bytes of a copy's inputs are really gone. A
 /// memtable's are in the file `log`.
 pub fn note_unerased(live: &LiveFiles, copied: &Copied, log: LogNumber) {
-    for (part, left_behind) in copied.left_behind() {
+    for (part, backlog) in copied.backlogs() {
         let (holder, since) = match &part.body {
             Body::Segment { file, .. } => {
                 (Holder::Segment(file.file().id, file.id), part.unerased_since())
@@ -24,7 +24,7 @@ pub fn note_unerased(live: &LiveFiles, copied: &Copied, log: LogNumber) {
                 (Holder::Log(log), swept.into_iter().chain(memtable.first_end()).min())
             }
         };
-        since.into_iter().for_each(|since| live.note_unerased(holder, since, left_behind));
+        since.into_iter().for_each(|since| live.note_unerased(holder, since, backlog));
     }
 }
 

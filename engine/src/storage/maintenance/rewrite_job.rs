@@ -45,7 +45,8 @@ struct Trail {
     left_behind: Bitmap,
     /// Where each of the others went, by its old position. It is empty if there were none.
     moved: Vec<Option<Moved>>,
-    kept: Amount,
+    /// Those left behind that were owed or swept.
+    backlog: Amount,
 }
 
 #[derive(Clone, Copy)]
@@ -85,7 +86,8 @@ impl RewriteJob {
             let (count, (not_dead, not_dead_bytes)) = (survivors.len() - first, part.not_dead());
             bytes += count as u64 * not_dead_bytes / u64::from(not_dead.max(1));
             let moved = vec![None; if count > 0 { len as usize } else { 0 }];
-            trails.push(Trail { left_behind: gone, moved, kept: Amount::default() });
+            let backlog = part.backlog_among(&gone, self.seq);
+            trails.push(Trail { left_behind: gone, moved, backlog });
         }
         survivors.sort_by_key(|survivor| survivor.deadline);
 
@@ -101,7 +103,6 @@ impl RewriteJob {
                     writer.add(&record)?;
                     let moved = Moved { output, position, bytes: record.bytes() as u32 };
                     trails[input].moved[survivor.position.index()] = Some(moved);
-                    trails[input].kept += Amount { count: 1, bytes: moved.bytes.into() };
                     if writer.is_full(max_bytes) {
                         break;
                     }
@@ -177,10 +178,9 @@ impl Copied {
         expired
     }
 
-    /// Each input, with its versions that were neither blank nor copied.
-    pub(super) fn left_behind(&self) -> impl Iterator<Item = (&Part, Amount)> {
-        let inputs = self.job.inputs.iter().zip(&self.trails);
-        inputs.map(|(part, trail)| (part, part.stored() - trail.kept))
+    /// Each input, with the versions in it that must be erased.
+    pub(super) fn backlogs(&self) -> impl Iterator<Item = (&Part, Amount)> {
+        self.job.inputs.iter().zip(self.trails.iter().map(|trail| trail.backlog))
     }
 
     /// Whether the trails lead to each position of the outputs exactly once.

@@ -130,6 +130,24 @@ impl Part {
         }
     }
 
+    /// Those of the versions that are `gone` at commit `seq` which are owed or swept. So that no length
+    /// is read, their size is taken from the part's average.
+    pub fn backlog_among(&self, gone: &Bitmap, seq: Seq) -> Amount {
+        if gone.is_empty() {
+            return Amount::default();
+        }
+        let dead = self.dead(seq);
+        let (owed, bytes) = match &self.body {
+            Body::Segment { file, .. } => (file.owed.among(&dead).count(), file.document_bytes()),
+            Body::Memory(memtable) => {
+                let owed = dead.members().filter(|&at| memtable.owed_since(at).is_some());
+                (owed.count() as u32, memtable.document_bytes())
+            }
+        };
+        let count = u64::from(gone.count().saturating_sub(dead.count()) + owed);
+        Amount { count, bytes: count * (bytes / u64::from(self.len())) }
+    }
+
     /// Since when a segment has held a version that is owed or swept, and not erased.
     pub fn unerased_since(&self) -> Option<UnixMillis> {
         self.expiry.since.into_iter().chain(self.as_segment()?.owed.since()).min()
