@@ -127,6 +127,19 @@ fn the_lag_of_a_document_that_was_written_late_counts_from_its_commit() {
     assert_eq!(total(&db).erasure_lag, Duration::from_secs(1));
 }
 
+/// As on a secondary, which may flush before the primary's `Expire` arrives.
+#[test]
+fn so_does_the_lag_of_one_that_was_flushed_before_it_was_swept() {
+    let db = TestStore::default();
+    db.expire_at_t();
+    db.run(doc! { "collMod": "c", "expireInto": "lapsed" });
+    db.set_clock(50_000);
+    db.insert(due(2, -1_000_000));
+    db.flush();
+    db.set_clock(51_000);
+    assert_eq!((total(&db).segments, total(&db).erasure_lag), (1, Duration::from_secs(1)));
+}
+
 #[test]
 fn the_lag_runs_until_the_file_is_really_gone() {
     for (suffix, in_segment) in [(".log", false), (".seg", true)] {

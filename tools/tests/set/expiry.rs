@@ -142,3 +142,17 @@ fn an_old_version_that_only_secondaries_still_have_is_erased_too() {
         set.nodes.iter().all(|node| !node.files_hold("<one>")).then_some(())
     });
 }
+
+#[test]
+fn a_members_own_notes_are_no_backlog() {
+    let set = TestSet::running();
+    for id in 0..3 {
+        items(&set.client()).insert_one(doc! { "_id": id }).run().unwrap();
+    }
+    set.agreed(&[0, 1, 2]);
+
+    for n in 0..3 {
+        let status = set.admin(n, doc! { "serverStatus": 1 }).unwrap();
+        assert_eq!(status.get_document("expiry").unwrap().get_i32("backlogDocuments").unwrap(), 0);
+    }
+}

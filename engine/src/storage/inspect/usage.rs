@@ -79,7 +79,7 @@ impl Inspector {
                 dated.for_each(|position| lapsed.set(position, true))?;
             }
         }
-        usage.erasure_lag = self.now.since(oldest.unwrap_or(self.now));
+        usage.erasure_lag = self.now.since(oldest.unwrap_or(self.now).max(part.first_write()));
         if is_over {
             usage.backlog = usage.live + usage.dead;
             usage.expired = std::mem::take(&mut usage.live);

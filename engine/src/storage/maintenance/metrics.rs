@@ -3,27 +3,22 @@
 use super::rewrite_job::Copied;
 use super::rewriter::RewriteKind;
 use crate::storage::counters::Counters;
-use crate::storage::ids::Seq;
 use crate::storage::store_files::{Holder, LiveFiles};
 use crate::storage::view::{Body, Part};
-use ebbdb_index::Position;
 use ebbdb_wal::LogNumber;
 
 /// Keeps the backlog and the erasure lag up until the bytes of a copy's inputs are really gone. A
 /// memtable's are in the file `log`.
 pub fn note_unerased(live: &LiveFiles, copied: &Copied, log: LogNumber) {
     for (part, backlog) in copied.backlogs() {
-        let (holder, since) = match &part.body {
+        let (holder, ended) = match &part.body {
             Body::Segment { file, .. } => {
-                (Holder::Segment(file.file().id, file.id), part.unerased_since())
+                (Holder::Segment(file.file().id, file.id), file.owed.since())
             }
-            Body::Memory(memtable) => {
-                let mut positions = (0..memtable.len()).map(Position);
-                let first_write = positions.find_map(|at| memtable.written(at, Seq::LATEST));
-                let swept = part.expiry.since.map(|since| since.max(first_write.unwrap_or(since)));
-                (Holder::Log(log), swept.into_iter().chain(memtable.first_end()).min())
-            }
+            Body::Memory(memtable) => (Holder::Log(log), memtable.first_end()),
         };
+        let swept = part.expiry.since.map(|since| since.max(part.first_write()));
+        let since = swept.into_iter().chain(ended).min();
         since.into_iter().for_each(|since| live.note_unerased(holder, since, backlog));
     }
 }

@@ -168,7 +168,8 @@ impl Copied {
         }
 
         let parts = outputs.iter().zip(&dead).map(|(file, dead)| {
-            Part::segment(Arc::clone(file), dead, Self::expiry_of(file, &inputs, &table.def, began))
+            let expiry = Self::expiry_of(file, &inputs, &table.def, began);
+            Part::segment(Arc::clone(file), dead, expiry).copied_from(&inputs, began)
         });
         let (parts, end) = (parts.collect::<Vec<_>>(), table.segments().len());
         let not_dead =

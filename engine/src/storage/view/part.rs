@@ -26,6 +26,8 @@ pub struct Part {
     pub safe_until: UnixMillis,
     /// Its place in the collection's id map, if it has one.
     pub slot: Option<Arc<SegmentSlot>>,
+    /// For a segment that this run has made, see [`Part::first_write`]. Otherwise it is `MIN`.
+    first_write: UnixMillis,
 }
 
 #[derive(Clone)]
@@ -72,7 +74,22 @@ impl Part {
     }
 
     fn new(body: Body, expiry: ExpiryMarks) -> Self {
-        Self { body, expiry, safe_until: UnixMillis::MIN, slot: None }
+        Self { body, expiry, safe_until: UnixMillis::MIN, slot: None, first_write: UnixMillis::MIN }
+    }
+
+    /// Says that this segment's versions were copied from `inputs` at the time `began`.
+    pub fn copied_from(self, inputs: &[Part], began: UnixMillis) -> Self {
+        // A memtable's times lie ahead if the clock has stepped back.
+        let first_write = inputs.iter().map(Self::first_write).fold(began, UnixMillis::min);
+        Self { first_write, ..self }
+    }
+
+    /// None of its versions was written earlier, so none has waited longer for erasure, whatever its
+    /// deadline. It serves only reports.
+    pub fn first_write(&self) -> UnixMillis {
+        let Body::Memory(memtable) = &self.body else { return self.first_write };
+        let mut positions = (0..memtable.len()).map(Position);
+        positions.find_map(|at| memtable.written(at, Seq::LATEST)).unwrap_or(UnixMillis::MIN)
     }
 
     pub fn as_segment(&self) -> Option<&Arc<Segment>> {
@@ -156,6 +173,7 @@ impl Part {
     /// Moves the times since when its versions have waited for erasure, as the clock has stepped back.
     pub fn move_back(&mut self, step: Duration) {
         self.expiry.since = self.expiry.since.map(|since| since.minus(step));
+        self.first_write = self.first_write.minus(step);
         match &self.body {
             Body::Segment { file, .. } => file.owed.move_back(step),
             Body::Memory(memtable) => memtable.move_back(step),

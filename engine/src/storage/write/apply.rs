@@ -8,6 +8,7 @@ use crate::storage::ids::{CollectionId, IndexId, Order, Seq};
 use crate::storage::invariant;
 use crate::storage::memtable::Memtable;
 use crate::storage::segment::DeadSet;
+use crate::storage::system_collections::SystemCollection;
 use crate::storage::time::UnixMillis;
 use crate::storage::valid_document::{ValidDocument, id_key, id_of};
 use crate::storage::view::{Body, Located, Mark, Table};
@@ -45,7 +46,9 @@ impl BatchState {
             let [before, after] =
                 [&old.record.document, valid.document()].map(|it| table.def.deadline(it));
             // With a later deadline the old version may linger, since its own comes first.
-            self.kill(old, after <= before);
+            // A member's notes hold nothing of a user's, and change with every commit.
+            let is_note = self.is_replicated && SystemCollection::Notes.is_defined_by(&table.def);
+            self.kill(old, after <= before && !is_note);
             if after < before {
                 self.revoke(table, || valid.id_key.clone());
             }
