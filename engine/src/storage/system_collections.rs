@@ -28,11 +28,10 @@ impl SystemCollection {
 
     /// Whether `def` is one of them. A copy of a store leaves these out, and so belongs to no set.
     pub fn is(def: &CollectionDef) -> bool {
-        [Self::Notes, Self::Receipts].iter().any(|system| system.is_defined_by(def))
-    }
-
-    pub(super) fn is_defined_by(self, def: &CollectionDef) -> bool {
-        def.namespace.database() == LOCAL_DATABASE && self.namespace() == def.namespace
+        def.namespace.database() == LOCAL_DATABASE
+            && [Self::Notes, Self::Receipts]
+                .iter()
+                .any(|system| system.namespace() == def.namespace)
     }
 
     pub fn get(self, snapshot: &Snapshot, id: Value<'_>) -> Result<Option<RawDocumentBuf>> {
@@ -48,7 +47,10 @@ impl SystemCollection {
                 Some(collection) => collection.id,
                 None => self.create(batch)?,
             };
-            batch.restore(collection, entry, Order::default())
+            match self {
+                Self::Notes => batch.restore_note(collection, entry),
+                Self::Receipts => batch.restore(collection, entry, Order::default()),
+            }
         })
     }
 

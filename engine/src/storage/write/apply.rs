@@ -8,7 +8,6 @@ use crate::storage::ids::{CollectionId, IndexId, Order, Seq};
 use crate::storage::invariant;
 use crate::storage::memtable::Memtable;
 use crate::storage::segment::DeadSet;
-use crate::storage::system_collections::SystemCollection;
 use crate::storage::time::UnixMillis;
 use crate::storage::valid_document::{ValidDocument, id_key, id_of};
 use crate::storage::view::{Body, Located, Mark, Table};
@@ -46,9 +45,7 @@ impl BatchState {
             let [before, after] =
                 [&old.record.document, valid.document()].map(|it| table.def.deadline(it));
             // With a later deadline the old version may linger, since its own comes first.
-            // A member's notes hold nothing of a user's, and change with every commit.
-            let is_note = self.is_replicated && SystemCollection::Notes.is_defined_by(&table.def);
-            self.kill(old, after <= before && !is_note);
+            self.kill(old, after <= before && !self.writes_note);
             if after < before {
                 self.revoke(table, || valid.id_key.clone());
             }
@@ -173,6 +170,19 @@ impl Batch {
             self.state.revoke(table, || valid.id_key.clone());
         }
         self.state.put(table, valid, order, old.as_ref())
+    }
+
+    /// As [`Batch::restore`], for a member's note. That holds nothing of a user's and changes with every
+    /// commit, so its old version is not owed.
+    pub(in crate::storage) fn restore_note(
+        &mut self,
+        collection: CollectionId,
+        valid: ValidDocument,
+    ) -> Result<()> {
+        self.state.writes_note = true;
+        let outcome = self.restore(collection, valid, Order::default());
+        self.state.writes_note = false;
+        outcome
     }
 
     /// Logs an `Expire`, and marks each part. It costs a search of each part's tree, however many

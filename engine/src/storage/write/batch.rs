@@ -48,6 +48,8 @@ pub struct BatchState {
     pub delivery_ids: DeliveryIds,
     /// Whether other stores apply it too, whose segments differ from this one's.
     pub is_replicated: bool,
+    /// Set during [`Batch::restore_note`].
+    pub writes_note: bool,
     /// How far eviction from a capped collection has come.
     pub evicted: Option<(CollectionId, Resume)>,
 }
