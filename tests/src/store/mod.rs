@@ -37,7 +37,7 @@ pub fn fixture(name: &str) -> SimDisk {
 /// Text that does not compress, and is another for each `seed`.
 pub fn noise(seed: i32, len: usize) -> String {
     let mut rng = crate::Rng::new(seed as u64);
-    (0..len).map(|_| char::from(b'g' + rng.below(20) as u8)).collect()
+    (0..len).map(|_| char::from(b'k' + rng.below(20) as u8)).collect()
 }
 
 type Interruption = (Pause, Box<dyn FnOnce() + Send>);

@@ -79,3 +79,24 @@ fn format_1_is_converted_in_the_background_through_a_crash_at_any_call() {
         assert_whole(&disk, true);
     }
 }
+
+/// `tests/fixtures/make-packed` made it.
+#[test]
+fn every_kind_of_piece_of_format_2_unpacks() {
+    let (disk, options) = (fixture("format-2-packed"), Options::default().clock(clock()));
+    let event = |n: i32| {
+        let at = DateTime::parse_rfc3339_str(format!("209{n}-01-01T00:00:00Z")).unwrap();
+        doc! {
+            "_id": n, "level": "warning", "hash": format!("c0ffee{n}"),
+            "line": format!("job 471{n} was done in {n} ms"),
+            "url": format!("Zq7-_x{n}KwYp3m2JvAbCdEfGh{n}"),
+            "key": format!("Zq7+x{n}KwYp3m2JvAbCdEfG="),
+            "long": format!("again{n}X").repeat(40), "inner": { "at": at },
+        }
+    };
+
+    assert_eq!(simulation::verify(disk.mount(), options.clone()).unwrap().damage, []);
+    let events = open(&disk, options).unwrap().database("test").collection::<Document>("events");
+    let found = events.find(doc! { "inner.at": { "$gt": DateTime::from_millis(0) } }).unwrap();
+    assert_eq!(Vec::from_iter(found.map(Result::unwrap)), [1, 2, 3, 4, 6, 7, 8, 9].map(event));
+}

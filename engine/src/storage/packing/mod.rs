@@ -16,6 +16,7 @@
 //!
 //! `docs/formats.md` has the bytes.
 
+mod base64;
 mod frames;
 mod hex;
 mod packer;
@@ -60,6 +61,10 @@ mod piece {
     pub const LZ4: u64 = 3;
     /// It is the shared value `n` as a template. A piece follows for each gap in that.
     pub const TEMPLATE: u64 = 4;
+    /// `n` characters of Base64 for URLs follow, four to three bytes.
+    pub const BASE64_URL: u64 = 5;
+    /// The same, with the standard alphabet.
+    pub const BASE64: u64 = 6;
 }
 
 /// The BSON types that are not stored as a piece of their bytes.

@@ -3,6 +3,7 @@
 //! Adding a document takes it apart into *tokens*, and counts how often each byte string has come.
 //! Only at the end of the group is it known which strings are worth sharing, and records are written.
 
+use super::base64::Alphabet;
 use super::strings::{StringId, Strings};
 use super::templates::Templates;
 use super::{BY_FIELDS, MAX_BYTES_BY_FIELDS, MAX_GROUP_BYTES, MAX_GROUP_RECORDS, ORDERED, RECORD};
@@ -190,6 +191,12 @@ fn write_short(bytes: &[u8], out: &mut Vec<u8>) {
     if hex::is_hex(bytes) {
         write_head(piece::HEX, bytes.len(), out);
         hex::pack(bytes, out);
+    } else if Alphabet::URL.suits(bytes) {
+        write_head(piece::BASE64_URL, bytes.len(), out);
+        Alphabet::URL.pack(bytes, out);
+    } else if Alphabet::STANDARD.suits(bytes) {
+        write_head(piece::BASE64, bytes.len(), out);
+        Alphabet::STANDARD.pack(bytes, out);
     } else {
         write_plain(bytes, out);
     }

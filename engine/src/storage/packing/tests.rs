@@ -22,6 +22,7 @@ fn log_lines() -> Vec<RawDocumentBuf> {
         raw(doc! {
             "_id": format!("{:032x}", n * 0x1234_5678_9abc),
             "at": DateTime::from_millis(1_900_000_000_000 + n),
+            "token": format!("{:_<23}=", format!("Zq{}", n * n * 7919)),
             "level": if n % 9 == 0 { "WARNING" } else { "INFO" },
             "source": { "host": "storage-node", "pid": n as i32 % 3 },
             "text": format!("Received block blk_{} of size {} from /10.0.0.{n}", n * 7919, n * 31),
@@ -38,6 +39,8 @@ fn value() -> impl Strategy<Value = Bson> {
         (0..3_i32).prop_map(|n| Bson::Double(n.into())),
         Just(Bson::Null),
         "[0-9a-f]{0,9}|[ab]{0,4}|(é\\x00){0,3}".prop_map(Bson::from),
+        "([A-Za-z0-9_-]{16,200}|[A-Za-z0-9+/]{16,200})={0,2}[ é]?".prop_map(Bson::from),
+        "\\{\"a\": \"7[A-Za-z0-9_-]{20,30}\", \"b\": [0-9]\\}".prop_map(Bson::from),
         "(user|job) [0-9a-z]{1,4} did [0-9]{1,3}, then left( 7)?".prop_map(Bson::from),
         (0..9000_usize).prop_map(|len| "word ".repeat(len * len / 20_000).into()),
     ];
@@ -72,18 +75,34 @@ proptest! {
 }
 
 #[test]
-fn log_lines_take_a_third_and_noise_little_more_than_itself() {
+fn log_lines_take_two_fifths_and_noise_little_more_than_itself() {
     let size = |documents: &[RawDocumentBuf]| {
         let plain: usize = documents.iter().map(|document| document.as_bytes().len()).sum();
         (packed(documents, true).0.len(), plain)
     };
     let (lines, plain) = size(&log_lines());
-    assert!(lines < plain / 3, "{lines} of {plain}");
+    assert!(lines < plain * 2 / 5, "{lines} of {plain}");
 
     let noise = (0..50_000_u32).map(|n| crc32fast::hash(&n.pow(2).to_le_bytes()) as u8).collect();
     let noise = bson::Binary { subtype: bson::spec::BinarySubtype::Generic, bytes: noise };
     let (noise, plain) = size(&[raw(doc! { "_id": 1, "noise": noise })]);
     assert!(noise <= plain + 16, "{noise} of {plain}");
+}
+
+#[test]
+fn base64_of_every_length_takes_three_quarters() {
+    let alphanumeric = || ('A'..='Z').chain('a'..='z').chain('0'..='9');
+    for (signs, len) in ["-_", "+/"].into_iter().flat_map(|it| (20..160).map(move |len| (it, len)))
+    {
+        let characters = alphanumeric().chain(signs.chars()).cycle();
+        let token: String = characters.skip(len).step_by(7).take(len).collect();
+        let document = [raw(doc! { "_id": token })];
+
+        let ((bytes, offsets), mut out) = (packed(&document, true), Vec::new());
+
+        assert!(unpack(&bytes, offsets[0], &mut out).is_some() && out == document[0].as_bytes());
+        assert!(bytes.len() <= len * 3 / 4 + 24, "{} for {len}", bytes.len());
+    }
 }
 
 #[test]

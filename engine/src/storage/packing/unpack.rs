@@ -3,6 +3,7 @@
 //! The bytes may be damaged, or be turning into zeros at this moment. So every length is checked,
 //! and the result counts only if it has the record's checksum.
 
+use super::base64::{Alphabet, packed_len};
 use super::table::Table;
 use super::{
     BY_FIELDS, MAX_BYTES_BY_FIELDS, ORDERED, RECORD, checksum, hex, kind, piece, unzigzag,
@@ -158,8 +159,19 @@ impl<'a, U: FnMut(usize)> Unpacker<'a, '_, U> {
         match head {
             (piece::PLAIN, len) => self.to.copy(&mut self.from, len),
             (piece::HEX, len) => hex::unpack(self.from.take(len.div_ceil(2))?, self.to.room(len)?),
+            (piece::BASE64_URL, len) => self.base64(Alphabet::URL, len),
+            (piece::BASE64, len) => self.base64(Alphabet::STANDARD, len),
             _ => None,
         }
+    }
+
+    #[inline(always)]
+    fn base64(&mut self, alphabet: Alphabet, len: usize) -> Option<()> {
+        let packed = self.from.0;
+        self.from.take(packed_len(len))?;
+        alphabet.unpack(packed, len, self.to.bytes.get_mut(self.to.len..)?)?;
+        self.to.len += len;
+        Some(())
     }
 
     #[inline(always)]
