@@ -64,7 +64,8 @@ MILLION = [
     Row("1,000 collections: open", "main", "collections", "open_ms", " ms"),
     Row("open", "main", "reopen", "open_ms", " ms"),
     Row("open after a kill", "main", "crash", "open_ms", " ms"),
-    Row("disk after a load", "main", "load-sessions", "disk_mb", " MB"),
+    Row("disk, ascending keys", "main", "load-events", "disk_mb", " MB"),
+    Row("disk, random keys", "main", "load-sessions", "disk_mb", " MB"),
 ]
 CPU = [Row(row.label, row.part, row.workload, "ops_per_cpu_s") for row in MILLION
        if row.part == "main" and row.metric == "ops_s" and row.workload != "get-2"] + [
@@ -74,6 +75,8 @@ CPU = [Row(row.label, row.part, row.workload, "ops_per_cpu_s") for row in MILLIO
 TEN_MILLION = [
     Row("load, ascending keys", "large", "load-events"),
     Row("load, random keys", "large", "load-sessions"),
+    Row("disk, ascending keys", "large", "load-events", "disk_mb", " MB"),
+    Row("disk, random keys", "large", "load-sessions", "disk_mb", " MB"),
     Row("get", "large-memory", "get"),
     Row("expire the oldest 1%", "large-memory", "expire-1pct", "wall_s", " s"),
     Row("written to expire it", "large-memory", "expire-1pct", "written_mb", " MB"),
