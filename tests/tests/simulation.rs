@@ -20,6 +20,12 @@ fn every_promise_holds_through_two_thousand_crashes() {
     }
 }
 
+/// The side file stays from before a reboot, since the disk is full, and then the clock returns.
+#[test]
+fn a_run_ends_where_the_model_cannot_tell_whether_the_clock_is_in_doubt() {
+    assert!(simulate(23_261, 100, 1).crashes() < 100);
+}
+
 #[test]
 fn a_seed_replays_the_same_run() {
     assert_eq!(simulate(1_000, 40, 1), simulate(1_000, 40, 1));

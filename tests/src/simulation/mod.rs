@@ -29,7 +29,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::{fmt, thread};
 use world::World;
 
-/// How many crashes one store lives through.
+/// How many crashes one store lives through, at most.
 pub const CRASHES_PER_SEED: u64 = 100;
 
 /// A run of the simulation. What it does is the same on any number of threads.
@@ -79,7 +79,7 @@ impl Run {
         let lived = catch_unwind(AssertUnwindSafe(|| {
             let mut world = World::random(seed, self.trace);
             world.recover();
-            while survived < crashes {
+            while survived < crashes && !world.is_unpredictable {
                 world.act();
                 world.restart_if_ended();
                 survived = world.tally.crashes();

@@ -31,6 +31,8 @@ pub struct World {
     pub jump: Option<Jump>,
     /// Whether the side file is sure to know of the last jump, or of its end.
     pub witness_is_saved: bool,
+    /// Whether the store has come to a state that the model cannot predict, so that its run ends.
+    pub is_unpredictable: bool,
     /// How far the store has seen time advance, whatever steps back there were.
     pub elapsed: i64,
     pub history: History,
@@ -104,6 +106,7 @@ impl World {
             boot_clock: ManualBootClock::default(),
             jump: None,
             witness_is_saved: true,
+            is_unpredictable: false,
             elapsed: 0,
             history: History::default(),
             process: Process::default(),

@@ -22,6 +22,8 @@ pub struct Jump {
     age: i64,
     /// Whether the machine has rebooted before the side file told of the jump.
     pub has_rebooted_unsaved: bool,
+    /// Whether the side file may have been written before the last reboot.
+    pub is_saved_in_earlier_boot: bool,
 }
 
 impl Jump {
@@ -54,7 +56,8 @@ impl World {
         self.history.current.now += lead;
         self.time += lead;
         self.clock.set(at(self.time));
-        let jump = Jump { lead, age: 0, has_rebooted_unsaved: false };
+        let jump =
+            Jump { lead, age: 0, has_rebooted_unsaved: false, is_saved_in_earlier_boot: false };
         (self.jump, self.witness_is_saved) = (Some(jump), false);
         self.set_time(self.time);
         self.check_doubt();
@@ -62,7 +65,7 @@ impl World {
 
     /// The clock returns, and with it all that it was hiding.
     pub fn correct_clock(&mut self) {
-        let Some(Jump { lead, .. }) = self.jump.take() else { return };
+        let Some(Jump { lead, is_saved_in_earlier_boot, .. }) = self.jump.take() else { return };
         self.tally.note_many(Event::DocumentReturned, self.state().hidden());
         self.time -= lead;
         self.clock.set(at(self.time));
@@ -72,6 +75,9 @@ impl World {
         // The model does not follow a store that fails to start time again.
         if !self.try_expire() {
             self.disk.kill();
+            // On a disk that stays full, so does the old side file. Its boot clock cannot tell whether the
+            // clock has returned, or has kept its lead while less time passed, so a doubt may rightly go on.
+            self.is_unpredictable = is_saved_in_earlier_boot && self.disk_is_small && lead < DAY;
         }
     }
 
@@ -110,6 +116,7 @@ impl World {
             self.boot_clock.reboot();
             if let Some(jump) = &mut self.jump {
                 jump.has_rebooted_unsaved = !self.witness_is_saved;
+                jump.is_saved_in_earlier_boot = true;
             }
         }
     }

@@ -23,6 +23,7 @@ impl World {
         if has_expired {
             self.commit(State::expire);
             self.witness_is_saved = true;
+            self.jump.iter_mut().for_each(|jump| jump.is_saved_in_earlier_boot = false);
         }
         if !self.has_ended() {
             succeeded(self.call(Store::vouch));
