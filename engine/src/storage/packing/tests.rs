@@ -22,7 +22,6 @@ fn log_lines() -> Vec<RawDocumentBuf> {
         raw(doc! {
             "_id": format!("{:032x}", n * 0x1234_5678_9abc),
             "at": DateTime::from_millis(1_900_000_000_000 + n),
-            "token": format!("{:_<23}=", format!("Zq{}", n * n * 7919)),
             "level": if n % 9 == 0 { "WARNING" } else { "INFO" },
             "source": { "host": "storage-node", "pid": n as i32 % 3 },
             "text": format!("Received block blk_{} of size {} from /10.0.0.{n}", n * 7919, n * 31),
@@ -75,13 +74,13 @@ proptest! {
 }
 
 #[test]
-fn log_lines_take_two_fifths_and_noise_little_more_than_itself() {
+fn log_lines_take_a_third_and_noise_little_more_than_itself() {
     let size = |documents: &[RawDocumentBuf]| {
         let plain: usize = documents.iter().map(|document| document.as_bytes().len()).sum();
         (packed(documents, true).0.len(), plain)
     };
     let (lines, plain) = size(&log_lines());
-    assert!(lines < plain * 2 / 5, "{lines} of {plain}");
+    assert!(lines < plain / 3, "{lines} of {plain}");
 
     let noise = (0..50_000_u32).map(|n| crc32fast::hash(&n.pow(2).to_le_bytes()) as u8).collect();
     let noise = bson::Binary { subtype: bson::spec::BinarySubtype::Generic, bytes: noise };
@@ -132,7 +131,10 @@ fn what_is_the_same_in_all_texts_of_a_template_is_stored_once() {
 
 #[test]
 fn a_flipped_bit_never_gives_another_document() {
-    let documents = &log_lines()[..6];
+    // Two, so that they share their shape. A link to a table that is not used is for `verify` to check.
+    let with_token =
+        |n: i32| raw(doc! { "_id": n, "token": format!("Zq{n}____________________=") });
+    let documents = &[&log_lines()[..6], &[7, 8].map(with_token)].concat();
     let (bytes, offsets) = packed(documents, true);
     let mut out = Vec::new();
     for bit in 8..8 * bytes.len() {
