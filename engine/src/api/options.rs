@@ -4,9 +4,10 @@ use super::codec::{encode_usual_id, encode_value};
 use crate::error::Result;
 use crate::operations::values::{encode_request, parse_projection};
 use crate::operations::{Access, Selection, TimeLimit};
-use crate::query::{Filter, Projection};
+use crate::query::{Context, Environment, Filter, Projection};
 use bson::{Bson, Document, RawDocumentBuf};
 use ebbdb_index::OwnedValue;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 /// Which version of a document a find-and-modify returns.
@@ -26,6 +27,9 @@ pub(super) struct Settings {
     projection: Option<Result<RawDocumentBuf>>,
     hint: Option<Result<OwnedValue>>,
     array_filters: Option<Result<OwnedValue>>,
+    variables: Option<Result<RawDocumentBuf>>,
+    /// Worked out once, so that `$rand` in a variable is the same in the filter and in the update.
+    environment: OnceLock<Result<Environment>>,
     skip: u64,
     limit: u64,
     max_time: Duration,
@@ -38,18 +42,32 @@ fn checked<T>(setting: &Option<Result<T>>) -> Result<Option<&T>> {
     setting.as_ref().map(|setting| setting.as_ref().map_err(Clone::clone)).transpose()
 }
 
-fn parse_filter(filter: Document) -> Result<Filter> {
+fn parse_filter(filter: Document, environment: &Environment) -> Result<Filter> {
     // The commonest filter is not worth encoding and parsing.
     let id = match filter.iter().next().filter(|(name, _)| filter.len() == 1 && *name == "_id") {
         Some((_, id)) => encode_usual_id(id),
         None => None,
     };
-    id.map_or_else(|| Filter::parse(&encode_request(filter)?), |id| Ok(Filter::of_id(id)))
+    id.map_or_else(
+        || Filter::parse_in(&encode_request(filter)?, environment),
+        |id| Ok(Filter::of_id(id)),
+    )
 }
 
 impl Settings {
+    /// What the operation's filter, update, projection and pipeline are parsed in.
+    pub fn environment(&self, access: Access) -> Result<Environment> {
+        let Some(definitions) = checked(&self.variables)? else {
+            return Ok(Environment::default());
+        };
+        let context = Context { now: access.engine.clock().now() };
+        self.environment
+            .get_or_init(|| Environment::default().with_let(definitions, &context))
+            .clone()
+    }
+
     pub fn select(&self, access: Access, filter: Document) -> Result<Selection> {
-        let mut selection = Selection::new(parse_filter(filter)?);
+        let mut selection = Selection::new(parse_filter(filter, &self.environment(access)?)?);
         selection.skip = self.skip;
         selection.limit = (self.limit > 0).then_some(self.limit);
         self.direct(access, &mut selection)?;
@@ -66,8 +84,8 @@ impl Settings {
         selection.set_order(sort, checked(&self.hint)?.map(OwnedValue::as_value))
     }
 
-    pub fn projection(&self) -> Result<Option<Projection>> {
-        parse_projection(checked(&self.projection)?.map(AsRef::as_ref))
+    pub fn projection(&self, access: Access) -> Result<Option<Projection>> {
+        parse_projection(checked(&self.projection)?.map(AsRef::as_ref), &self.environment(access)?)
     }
 
     pub fn array_filters(&self) -> Result<Option<&OwnedValue>> {
@@ -87,6 +105,12 @@ macro_rules! setter {
         setter! {
             /// The fields to return, or to leave out.
             projection(fields: Document) = Some(encode_request(fields))
+        }
+    };
+    (variables) => {
+        setter! {
+            /// MongoDB's `let`: values that expressions can use as `$$name`.
+            variables(definitions: Document) = Some(encode_request(definitions))
         }
     };
     (skip) => {
@@ -158,19 +182,19 @@ macro_rules! options {
 
 options! {
     /// Options of `find_with`, `find_one_with` and `explain`.
-    FindOptions { sort, projection, skip, limit }
+    FindOptions { sort, projection, skip, limit, variables }
     /// Options of `count_documents_with`.
     CountOptions { skip, limit }
     /// Options of `distinct_with`.
     DistinctOptions {}
     /// Options of `aggregate_with`.
-    AggregateOptions {}
+    AggregateOptions { variables }
     /// Options of `update_one_with`, `update_many_with` and `replace_one_with`.
-    UpdateOptions { upsert, array_filters, sort }
+    UpdateOptions { upsert, array_filters, sort, variables }
     /// Options of `delete_one_with` and `delete_many_with`.
-    DeleteOptions {}
+    DeleteOptions { variables }
     /// Options of `find_one_and_update_with` and `find_one_and_replace_with`.
-    FindOneAndUpdateOptions { upsert, return_document, array_filters, sort, projection }
+    FindOneAndUpdateOptions { upsert, return_document, array_filters, sort, projection, variables }
     /// Options of `find_one_and_delete_with`.
-    FindOneAndDeleteOptions { sort, projection }
+    FindOneAndDeleteOptions { sort, projection, variables }
 }

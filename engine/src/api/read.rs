@@ -29,7 +29,7 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
         let target = self.target()?;
         let mut selection = options.0.select(target.access, filter)?;
         selection.limit = Some(1);
-        let projection = options.0.projection()?;
+        let projection = options.0.projection(target.access)?;
         read::find_one(target, &selection, projection.as_ref(), |stored| decode(stored.into()))
     }
 
@@ -67,7 +67,8 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
         // A reader that sets a limit means to take that many.
         let limit = selection.limit.and_then(|limit| usize::try_from(limit).ok());
         let first = ChunkSize::ahead(limit.unwrap_or(FIRST_READ_AHEAD));
-        let results = Results::find(target, selection, options.0.projection()?, first)?;
+        let results =
+            Results::find(target, selection, options.0.projection(target.access)?, first)?;
         Ok(Cursor::new(self.scope.clone(), results))
     }
 }
@@ -137,7 +138,10 @@ impl<T, S: Scope> Collection<T, S> {
     ) -> Result<Cursor<Document, S>> {
         let stages = encode_value(pipeline.into_iter().collect())?;
         let target = self.target()?;
-        let (mut selection, rest) = split_pipeline(Pipeline::parse(stages.as_value())?);
+        let (mut selection, rest) = split_pipeline(Pipeline::parse(
+            stages.as_value(),
+            &options.0.environment(target.access)?,
+        )?);
         options.0.direct(target.access, &mut selection)?;
         let results =
             Results::aggregate(target, selection, rest, ChunkSize::ahead(FIRST_READ_AHEAD))?;
@@ -149,7 +153,7 @@ impl<T, S: Scope> Collection<T, S> {
     /// [`find_with`](Self::find_with) has an example.
     pub fn explain(&self, filter: Document, options: FindOptions) -> Result<Document> {
         let target = self.target()?;
-        options.0.projection()?;
+        options.0.projection(target.access)?;
         explain(target, &options.0.select(target.access, filter)?, Verbosity::Execution)
     }
 }

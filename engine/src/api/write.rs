@@ -7,6 +7,7 @@ use super::{
     InsertManyResult, InsertOneResult, ReturnDocument, Scope, UpdateOptions, UpdateResult,
 };
 use crate::error::{Code, Error, Result};
+use crate::operations::Access;
 use crate::operations::write::{self, Action, Change, DateGuard, Image, Outcome};
 use crate::query::Update;
 use crate::storage::ValidDocument;
@@ -44,16 +45,24 @@ impl<const N: usize> From<[Document; N]> for UpdateModifications {
     }
 }
 
-fn parse_update(given: Value, settings: &Settings) -> Result<Update> {
-    Update::parse(given, settings.array_filters()?.map(OwnedValue::as_value))
+fn parse_update(given: Value, settings: &Settings, access: Access) -> Result<Update> {
+    Update::parse(
+        given,
+        settings.array_filters()?.map(OwnedValue::as_value),
+        &settings.environment(access)?,
+    )
 }
 
-fn updating(modifications: UpdateModifications, settings: &Settings) -> Result<Action> {
+fn updating(
+    modifications: UpdateModifications,
+    settings: &Settings,
+    access: Access,
+) -> Result<Action> {
     let encoded = encode_value(match modifications {
         UpdateModifications::Document(operators) => operators.into(),
         UpdateModifications::Pipeline(stages) => stages.into(),
     })?;
-    let update = parse_update(encoded.as_value(), settings)?;
+    let update = parse_update(encoded.as_value(), settings, access)?;
     if update.is_replacement() {
         return Err(Error::refused(
             Code::FAILED_TO_PARSE,
@@ -63,10 +72,14 @@ fn updating(modifications: UpdateModifications, settings: &Settings) -> Result<A
     Ok(Action::Update { update, upsert: settings.upsert, guard: DateGuard::default() })
 }
 
-fn replacing<T: Serialize + 'static>(replacement: &T, settings: &Settings) -> Result<Action> {
+fn replacing<T: Serialize + 'static>(
+    replacement: &T,
+    settings: &Settings,
+    access: Access,
+) -> Result<Action> {
     let encoded = encode(replacement)?;
     let valid = ebbdb_index::validate(encoded.as_bytes())?;
-    let update = parse_update(Value::of_document(valid), settings)?;
+    let update = parse_update(Value::of_document(valid), settings, access)?;
     if !update.is_replacement() {
         return Err(Error::refused(
             Code::FAILED_TO_PARSE,
@@ -133,7 +146,7 @@ impl<T: Serialize + 'static, S: Scope> Collection<T, S> {
         with: impl Borrow<T>,
         options: UpdateOptions,
     ) -> Result<UpdateResult> {
-        let action = replacing(with.borrow(), &options.0)?;
+        let action = replacing(with.borrow(), &options.0, self.target()?.access)?;
         self.modify(filter, action, false, &options.0).map(update_result)
     }
 }
@@ -176,7 +189,7 @@ impl<T, S: Scope> Collection<T, S> {
         update: impl Into<UpdateModifications>,
         options: UpdateOptions,
     ) -> Result<UpdateResult> {
-        let action = updating(update.into(), &options.0)?;
+        let action = updating(update.into(), &options.0, self.target()?.access)?;
         self.modify(filter, action, false, &options.0).map(update_result)
     }
 
@@ -200,7 +213,7 @@ impl<T, S: Scope> Collection<T, S> {
         update: impl Into<UpdateModifications>,
         options: UpdateOptions,
     ) -> Result<UpdateResult> {
-        let action = updating(update.into(), &options.0)?;
+        let action = updating(update.into(), &options.0, self.target()?.access)?;
         self.modify(filter, action, true, &options.0).map(update_result)
     }
 
@@ -278,7 +291,11 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
         update: impl Into<UpdateModifications>,
         options: FindOneAndUpdateOptions,
     ) -> Result<Option<T>> {
-        self.find_and_modify(filter, updating(update.into(), &options.0)?, &options.0)
+        self.find_and_modify(
+            filter,
+            updating(update.into(), &options.0, self.target()?.access)?,
+            &options.0,
+        )
     }
 
     /// Replaces one document that matches `filter`, and returns it as it was, atomically.
@@ -299,7 +316,11 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
     where
         T: Serialize,
     {
-        self.find_and_modify(filter, replacing(with.borrow(), &options.0)?, &options.0)
+        self.find_and_modify(
+            filter,
+            replacing(with.borrow(), &options.0, self.target()?.access)?,
+            &options.0,
+        )
     }
 
     /// Deletes one document that matches `filter` and returns it. Of several callers, one gets it.
@@ -325,7 +346,7 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
         let target = self.target()?;
         let change = Change::new(settings.select(target.access, filter)?, action, false)?;
         let after = settings.return_document == ReturnDocument::After;
-        let image = Image { after, projection: settings.projection()? };
+        let image = Image { after, projection: settings.projection(target.access)? };
         let outcome = write::find_and_modify(target, &change, &image)?;
         outcome.image.map(|document| decode(document.into())).transpose()
     }

@@ -25,7 +25,7 @@ pub(crate) use registry::CursorRegistry;
 
 use crate::error::{Code, Error, Result};
 use crate::operations::{Access, Selection, Target, TimeLimit, names};
-use crate::query::Filter;
+use crate::query::{Context, Environment, Filter};
 use crate::storage::Namespace;
 use crate::{ClientId, Store};
 use arguments::Arguments;
@@ -45,6 +45,8 @@ struct Request<'a> {
     subject: Value<'a>,
     arguments: Arguments<'a>,
     time_limit: TimeLimit,
+    /// The variables of its `let`.
+    environment: Environment,
     /// Whether it shares its commit with others' commands, and is yet no part of a transaction.
     is_in_shared_commit: bool,
 }
@@ -118,6 +120,10 @@ impl<'a> Request<'a> {
             return Err(Error::refused(Code::BAD_VALUE, "`maxTimeMS` is at most 2147483647"));
         }
         let time_limit = TimeLimit::start(store.engine().clock(), Duration::from_millis(limit_ms));
+        let mut environment = Environment::default();
+        if let Some(definitions) = arguments.document("let")? {
+            environment = environment.with_let(definitions, &Context { now: store.now() })?;
+        }
         Ok(Self {
             store,
             access,
@@ -127,6 +133,7 @@ impl<'a> Request<'a> {
             subject,
             arguments,
             time_limit,
+            environment,
             is_in_shared_commit: false,
         })
     }
@@ -154,8 +161,8 @@ impl<'a> Request<'a> {
 
     /// The selection of `filter`, with the `sort` and `hint` that `arguments` may hold.
     fn selection(&self, filter: Option<&RawDocument>, arguments: Arguments) -> Result<Selection> {
-        let filter = filter.map(Filter::parse).transpose()?.unwrap_or_default();
-        let mut selection = Selection::new(filter);
+        let filter = filter.map(|filter| Filter::parse_in(filter, &self.environment));
+        let mut selection = Selection::new(filter.transpose()?.unwrap_or_default());
         selection.time_limit = self.time_limit.clone();
         selection.set_order(arguments.document("sort")?, arguments.get("hint"))?;
         Ok(selection)

@@ -22,7 +22,11 @@ fn parse_find(request: &Request) -> Result<(Selection, Option<Projection>, Batch
     if single_batch {
         selection.limit = Some(selection.limit.unwrap_or(u64::MAX).min(size.0.max(1) as u64));
     }
-    Ok((selection, parse_projection(arguments.document("projection")?)?, size))
+    Ok((
+        selection,
+        parse_projection(arguments.document("projection")?, &request.environment)?,
+        size,
+    ))
 }
 
 pub(super) fn find_selection(request: &Request) -> Result<Selection> {
@@ -83,7 +87,7 @@ pub(super) fn distinct(request: &Request) -> Result<Reply> {
 
 fn parse_aggregate(request: &Request) -> Result<(Selection, Pipeline)> {
     let stages = request.arguments.required("pipeline", Arguments::any)?;
-    let (mut selection, rest) = split_pipeline(Pipeline::parse(stages)?);
+    let (mut selection, rest) = split_pipeline(Pipeline::parse(stages, &request.environment)?);
     selection.set_order(None, request.arguments.get("hint"))?;
     selection.time_limit = request.time_limit.clone();
     Ok((selection, rest))

@@ -148,7 +148,7 @@ pub(super) fn run_stage(request: &Request, stages: Value) -> Result<Option<Vec<R
 
     let mut rest = DocumentBuilder::new();
     stages.for_each(|stage| rest.push(stage));
-    let rest = Pipeline::parse(rest.finish_array().as_value())?;
+    let rest = Pipeline::parse(rest.finish_array().as_value(), &request.environment)?;
 
     let (stats, now) = (named_collection(request)?, request.store.now());
     let mut output =

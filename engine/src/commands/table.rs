@@ -74,24 +74,24 @@ pub(super) const GENERIC: Shape = Shape {
 static COMMANDS: &[Command] = &[
     Command::new(&["find"], Query, reads::find)
         .takes(&["filter", "sort", "projection", "hint", "skip", "limit", "batchSize",
-            "singleBatch", "allowDiskUse", "allowPartialResults", "noCursorTimeout"])
-        .refuses(&["collation", "let", "min", "max", "returnKey", "showRecordId", "tailable",
+            "singleBatch", "allowDiskUse", "allowPartialResults", "noCursorTimeout", "let"])
+        .refuses(&["collation", "min", "max", "returnKey", "showRecordId", "tailable",
             "awaitData", "oplogReplay"])
         .explained_by(reads::find_selection),
     Command::new(&["insert"], DocumentWrite, writes::insert)
         .takes(&["documents", "ordered", "bypassDocumentValidation", "bypassEmptyTsReplacement"]),
     Command::new(&["update"], DocumentWrite, writes::update)
-        .takes(&["updates", "ordered", "bypassDocumentValidation", "bypassEmptyTsReplacement"])
-        .refuses(&["let"])
+        .takes(&["updates", "ordered", "bypassDocumentValidation", "bypassEmptyTsReplacement",
+            "let"])
         .explained_by(writes::update_selection),
     Command::new(&["delete"], DocumentWrite, writes::delete)
-        .takes(&["deletes", "ordered", "bypassDocumentValidation", "bypassEmptyTsReplacement"])
-        .refuses(&["let"])
+        .takes(&["deletes", "ordered", "bypassDocumentValidation", "bypassEmptyTsReplacement",
+            "let"])
         .explained_by(writes::delete_selection),
     Command::new(&["findAndModify", "findandmodify"], DocumentWrite, writes::find_and_modify)
         .takes(&["query", "sort", "hint", "update", "arrayFilters", "upsert", "remove", "new",
-            "fields", "bypassDocumentValidation", "bypassEmptyTsReplacement"])
-        .refuses(&["collation", "let"])
+            "fields", "bypassDocumentValidation", "bypassEmptyTsReplacement", "let"])
+        .refuses(&["collation"])
         .explained_by(writes::find_and_modify_selection),
     Command::new(&["getMore"], OtherRead, cursors::get_more)
         .takes(&["collection", "batchSize"]),
@@ -108,8 +108,8 @@ static COMMANDS: &[Command] = &[
         .explained_by(reads::query_selection),
     Command::new(&["aggregate"], Query, reads::aggregate)
         .takes(&["pipeline", "cursor", "hint", "explain", "allowDiskUse",
-            "bypassDocumentValidation"])
-        .refuses(&["collation", "let"])
+            "bypassDocumentValidation", "let"])
+        .refuses(&["collation"])
         .explained_by(reads::aggregate_selection),
     Command::new(&["explain"], OtherRead, explain::explain).takes(&["verbosity"]),
     Command::new(&["create"], CatalogWrite, catalog::create)

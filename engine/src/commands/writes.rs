@@ -44,7 +44,9 @@ impl Uncompiled<'_> {
     fn compile(&self, request: &Request) -> Result<Change> {
         let selection = request.selection(Some(self.filter), self.arguments)?;
         let action = match self.modification {
-            Some(modification) => update_action(modification, self.arguments, self.upsert)?,
+            Some(modification) => {
+                update_action(request, modification, self.arguments, self.upsert)?
+            }
             None => Action::Delete,
         };
         Change::new(selection, action, self.many)
@@ -122,8 +124,13 @@ fn modification(update: Value) -> Result<Value> {
     }
 }
 
-fn update_action(modification: Value, arguments: Arguments, upsert: bool) -> Result<Action> {
-    let update = Update::parse(modification, arguments.get("arrayFilters"))?;
+fn update_action(
+    request: &Request,
+    modification: Value,
+    arguments: Arguments,
+    upsert: bool,
+) -> Result<Action> {
+    let update = Update::parse(modification, arguments.get("arrayFilters"), &request.environment)?;
     Ok(Action::Update { update, upsert, guard: DateGuard::default() })
 }
 
@@ -193,14 +200,16 @@ fn parse_find_and_modify(request: &Request) -> Result<(Change, Image)> {
     let is_set = |name| arguments.flag(name).map(|flag| flag == Some(true));
     let (remove, upsert, after) = (is_set("remove")?, is_set("upsert")?, is_set("new")?);
     let action = match arguments.get("update") {
-        Some(update) if !remove => update_action(modification(update)?, arguments, upsert)?,
+        Some(update) if !remove => {
+            update_action(request, modification(update)?, arguments, upsert)?
+        }
         None if remove && !upsert && !after && arguments.get("arrayFilters").is_none() => {
             Action::Delete
         }
         None if !remove => return Err(malformed("give an `update`, or `remove: true`")),
         _ => return Err(malformed("`remove` cannot go with update, upsert, new or arrayFilters")),
     };
-    let projection = parse_projection(arguments.document("fields")?)?;
+    let projection = parse_projection(arguments.document("fields")?, &request.environment)?;
     let selection = request.selection(arguments.document_not_null("query")?, arguments)?;
     Ok((Change::new(selection, action, false)?, Image { after, projection }))
 }

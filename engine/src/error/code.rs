@@ -67,7 +67,10 @@ codes! {
     UNSATISFIABLE_WRITE_CONCERN = 100, "UnsatisfiableWriteConcern";
     NOT_EXACT_VALUE_FIELD = 111, "NotExactValueField";
     WRITE_CONFLICT = 112, "WriteConflict";
+    COMMAND_NOT_SUPPORTED = 115, "CommandNotSupported";
+    CONFLICTING_OPERATION_IN_PROGRESS = 117, "ConflictingOperationInProgress";
     DOCUMENT_VALIDATION_FAILURE = 121, "DocumentValidationFailure";
+    CAPPED_POSITION_LOST = 136, "CappedPositionLost";
     EXCEEDED_MEMORY_LIMIT = 146, "ExceededMemoryLimit";
     INVALID_PIPELINE_OPERATOR = 168, "InvalidPipelineOperator";
     CANNOT_INDEX_PARALLEL_ARRAYS = 171, "CannotIndexParallelArrays";
@@ -80,8 +83,14 @@ codes! {
     TRANSACTION_TOO_OLD = 225, "TransactionTooOld";
     NOT_IMPLEMENTED = 238, "NotImplemented";
     CONVERSION_FAILURE = 241, "ConversionFailure";
+    NO_SUCH_TRANSACTION = 251, "NoSuchTransaction";
+    TRANSACTION_COMMITTED = 256, "TransactionCommitted";
+    INVALID_RESUME_TOKEN = 260, "InvalidResumeToken";
     OPERATION_NOT_SUPPORTED_IN_TRANSACTION = 263, "OperationNotSupportedInTransaction";
     INDEX_BUILD_ABORTED = 276, "IndexBuildAborted";
+    CHANGE_STREAM_FATAL_ERROR = 280, "ChangeStreamFatalError";
+    CHANGE_STREAM_HISTORY_LOST = 286, "ChangeStreamHistoryLost";
+    NO_QUERY_EXECUTION_PLANS = 291, "NoQueryExecutionPlans";
     QUERY_EXCEEDED_MEMORY_LIMIT_NO_DISK_USE_ALLOWED = 292, "QueryExceededMemoryLimitNoDiskUseAllowed";
     API_VERSION_ERROR = 322, "APIVersionError";
     UNSUPPORTED_OP_QUERY_COMMAND = 352, "UnsupportedOpQueryCommand";
@@ -90,6 +99,7 @@ codes! {
     BSON_OBJECT_TOO_LARGE = 10334, "BSONObjectTooLarge";
     DUPLICATE_KEY = 11000, "DuplicateKey";
     BACKGROUND_OPERATION_IN_PROGRESS_FOR_NAMESPACE = 12587, "BackgroundOperationInProgressForNamespace";
+    MERGE_STAGE_NO_MATCHING_DOCUMENT = 13113, "MergeStageNoMatchingDocument";
     NOT_PRIMARY_NO_SECONDARY_OK = 13435, "NotPrimaryNoSecondaryOk";
     NOT_PRIMARY_OR_SECONDARY = 13436, "NotPrimaryOrSecondary";
     OUT_OF_DISK_SPACE = 14031, "OutOfDiskSpace";

@@ -1,7 +1,7 @@
 //! Reading options out of BSON, and turning callers' documents into validated bytes.
 
 use crate::error::{Code, Error, Result};
-use crate::query::Projection;
+use crate::query::{Environment, Projection};
 use bson::{Bson, Document, RawDocument, RawDocumentBuf};
 use ebbdb_index::{MAX_DEPTH, MAX_DOCUMENT_BYTES, Number, Value, check_depth, validate_within};
 
@@ -96,6 +96,12 @@ pub(crate) fn is_simple_collation(collation: Value) -> bool {
 }
 
 /// An empty projection is none, and then documents need not be rebuilt.
-pub(crate) fn parse_projection(given: Option<&RawDocument>) -> Result<Option<Projection>> {
-    given.filter(|given| !given.is_empty()).map(Projection::parse).transpose()
+pub(crate) fn parse_projection(
+    given: Option<&RawDocument>,
+    environment: &Environment,
+) -> Result<Option<Projection>> {
+    given
+        .filter(|given| !given.is_empty())
+        .map(|given| Projection::parse(given, environment))
+        .transpose()
 }

@@ -5,6 +5,7 @@
 //! MongoDB's error codes; most of those in pipelines have no name there, and are numbers here.
 
 mod distinct;
+mod environment;
 mod expression;
 mod filter;
 mod held;
@@ -23,6 +24,7 @@ mod value;
 mod work;
 
 pub(crate) use distinct::distinct_values;
+pub(crate) use environment::Environment;
 pub(crate) use filter::{Comparison, Filter, Test};
 pub(crate) use held::{Charge, Held};
 pub(crate) use pipeline::{FindPrefix, Intake, Pipeline, Row, Rows};

@@ -15,12 +15,13 @@ mod parse;
 mod string;
 
 pub(super) use operators::exists as is_operator;
+pub(super) use parse::new_variable;
 
-use super::Context;
 use super::output::{Output, check_size};
 use super::path::Path;
 use super::value::{Datum, elements};
 use super::work::Budget;
+use super::{Context, Environment, refused};
 use crate::Result;
 use bson::{DateTime, RawDocument};
 use call::Call;
@@ -69,8 +70,8 @@ struct Scope<'a> {
 }
 
 impl Expression {
-    pub(super) fn parse(expression: Value) -> Result<Self> {
-        parse::Parser::default().term(expression).map(Self)
+    pub(super) fn parse(expression: Value, environment: &Environment) -> Result<Self> {
+        parse::Parser::new(environment).term(expression).map(Self)
     }
 
     pub(super) fn constant(value: impl Into<OwnedValue>) -> Self {
@@ -92,6 +93,18 @@ impl Expression {
     ) -> Result<Datum<'a>> {
         self.0.evaluate(Scope { root, now: context.now, budget, frame: &[], outer: None })
     }
+
+    /// Evaluates an expression that runs before any document is read.
+    pub(super) fn evaluate_without_document(
+        &self,
+        context: &Context,
+        budget: &Budget,
+    ) -> Result<Datum<'static>> {
+        if self.0.reads_document() {
+            return Err(refused(4890500, "a command's `let` cannot use a document's fields"));
+        }
+        self.evaluate(&bson::RawDocumentBuf::new(), context, budget).map(Datum::into_owned)
+    }
 }
 
 impl Term {
@@ -112,6 +125,16 @@ impl Term {
         }?;
         scope.budget.step(value.or_null())?;
         Ok(value)
+    }
+
+    fn reads_document(&self) -> bool {
+        match self {
+            Self::Constant(_) | Self::Missing | Self::Now => false,
+            Self::Path(variable, _) => matches!(variable, Variable::Root),
+            Self::Array(terms) | Self::Call(_, terms) => terms.iter().any(Self::reads_document),
+            Self::Document(terms) => terms.iter().any(|(_, term)| term.reads_document()),
+            Self::Let(terms, body) => terms.iter().chain([&**body]).any(Self::reads_document),
+        }
     }
 
     /// Evaluates with one more frame of variables.

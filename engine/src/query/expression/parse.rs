@@ -1,11 +1,12 @@
 //! Turns BSON into an expression's terms, and resolves its variables.
 
 use super::operators::{self, Named, Operator, Shape};
-use super::{Term, Variable, document, logic};
+use super::{Term, Variable, document, follow, logic};
 use crate::query::output::Output;
 use crate::query::path::{Path, check_name};
 use crate::query::value::{document_for, elements, leading_operator, text};
-use crate::query::{refused, unknown_name};
+use crate::query::work::Budget;
+use crate::query::{Environment, refused, unknown_name};
 use crate::{Code, Error, Result};
 use bson::RawDocument;
 use ebbdb_index::{Value, field, fields};
@@ -14,13 +15,17 @@ const LET: Named = Named::new(16874, 16875, &[("vars", Some(16876)), ("in", Some
 const UNSUPPORTED_VARIABLES: &str =
     "$$CLUSTER_TIME $$USER_ROLES $$SEARCH_META $$DESCEND $$PRUNE $$KEEP $$IDX";
 
-#[derive(Default)]
-pub(super) struct Parser {
+pub(super) struct Parser<'a> {
+    environment: &'a Environment,
     /// The variables in scope and their places, innermost frame last.
     frames: Vec<foldhash::HashMap<String, usize>>,
 }
 
-impl Parser {
+impl<'e> Parser<'e> {
+    pub fn new(environment: &'e Environment) -> Self {
+        Self { environment, frames: Vec::new() }
+    }
+
     pub fn term(&mut self, value: Value) -> Result<Term> {
         if let Some(reference) = value.as_str().and_then(|text| text.strip_prefix('$')) {
             return self.reference(reference);
@@ -74,6 +79,10 @@ impl Parser {
             frames.find_map(|(up, frame)| Some(Variable::Bound { up, index: *frame.get(name)? }));
         match (bound, name) {
             (Some(variable), _) => Ok(Term::Path(variable, path)),
+            (None, _) if let Some(given) = self.environment.variable(name) => {
+                let found = follow(given.value(), path.parts(), &Budget::new())?;
+                Ok(found.value().map_or(Term::Missing, |value| Term::Constant(value.to_owned())))
+            }
             (None, "ROOT" | "CURRENT") => Ok(Term::Path(Variable::Root, path)),
             (None, "NOW") if path.parts().is_empty() => Ok(Term::Now),
             (None, "NOW" | "REMOVE") => Ok(Term::Missing),
@@ -234,7 +243,7 @@ fn variable_names(given: &RawDocument, variables: &[(&str, &str)]) -> Result<Vec
 }
 
 /// Capitals are kept for MongoDB's own variables, of which only `CURRENT` can be set.
-fn new_variable(name: &str) -> Result<String> {
+pub(in crate::query) fn new_variable(name: &str) -> Result<String> {
     if name != "CURRENT" {
         check_variable(name, char::is_ascii_lowercase)?;
     }

@@ -15,10 +15,10 @@ mod walk;
 pub(super) use matching::ElementFilter;
 pub(crate) use test::{Comparison, Test};
 
-use super::Context;
 use super::expression::Expression;
 use super::path::Path;
 use super::work::Budget;
+use super::{Context, Environment};
 use crate::Result;
 use bson::RawDocument;
 use canonical::Canonical;
@@ -51,7 +51,11 @@ impl Default for Filter {
 
 impl Filter {
     pub(crate) fn parse(filter: &RawDocument) -> Result<Self> {
-        Ok(Self { root: Parser::for_documents().filter(filter)?.simplified() })
+        Self::parse_in(filter, &Environment::default())
+    }
+
+    pub(crate) fn parse_in(filter: &RawDocument, environment: &Environment) -> Result<Self> {
+        Ok(Self { root: Parser::in_environment(environment.clone()).filter(filter)?.simplified() })
     }
 
     /// The filter `{_id: id}`, for an `id` that is neither a document nor a regular expression.

@@ -3,6 +3,7 @@
 use super::pattern::{Origin, Pattern};
 use super::test::Members;
 use super::{Comparison, Node, Test};
+use crate::query::Environment;
 use crate::query::expression::Expression;
 use crate::query::limits::MAX_PATTERNS;
 use crate::query::number;
@@ -28,11 +29,16 @@ pub(super) struct Parser {
     no_expression: Option<fn() -> Error>,
     patterns: usize,
     origin: Origin,
+    environment: Environment,
 }
 
 impl Parser {
     pub fn for_documents() -> Self {
-        Self { no_expression: None, patterns: 0, origin: Origin::Request }
+        Self::in_environment(Environment::default())
+    }
+
+    pub fn in_environment(environment: Environment) -> Self {
+        Self { no_expression: None, patterns: 0, origin: Origin::Request, environment }
     }
 
     pub fn without_expressions() -> Self {
@@ -64,7 +70,7 @@ impl Parser {
             "$nor" => Node::Or(self.clauses(operator, operand)?).negated(),
             "$expr" => match self.no_expression {
                 Some(refusal) => return Err(refusal()),
-                None => Node::Expr(Expression::parse(operand)?),
+                None => Node::Expr(Expression::parse(operand, &self.environment)?),
             },
             "$comment" => return Ok(None),
             "$alwaysTrue" | "$alwaysFalse" if whole_number(operand) != Some(1) => {

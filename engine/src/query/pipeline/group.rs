@@ -7,7 +7,7 @@ use crate::query::limits::MAX_GROUP_BYTES;
 use crate::query::output::Output;
 use crate::query::value::{Datum, is_array, leading_operator, text};
 use crate::query::work::Budget;
-use crate::query::{Context, Held, OrderedMap, refused};
+use crate::query::{Context, Environment, Held, OrderedMap, refused};
 use crate::{Code, Error, Result};
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::{Direction, Number, OwnedValue, Value, encode_key, field, fields};
@@ -77,9 +77,9 @@ impl Groups {
 }
 
 impl Group {
-    pub fn parse(specification: &RawDocument) -> Result<Self> {
+    pub fn parse(specification: &RawDocument, environment: &Environment) -> Result<Self> {
         let columns = fields(specification).filter(|(name, _)| *name != b"_id");
-        let columns = columns.map(|(name, value)| Column::parse(&text(name), value));
+        let columns = columns.map(|(name, value)| Column::parse(&text(name), value, environment));
         let columns = columns.collect::<Result<_>>()?;
         let id = field(specification, "_id")
             .ok_or_else(|| refused(15955, "$group needs an _id: null makes one group of all"))?;
@@ -92,7 +92,7 @@ impl Group {
             [(name, _)] => Some(Output::document_of([(name, Value::NULL)])?.into()),
             _ => None,
         };
-        Ok(Self { id: Some(Expression::parse(id)?), null_id, columns })
+        Ok(Self { id: Some(Expression::parse(id, environment)?), null_id, columns })
     }
 
     pub fn counting(id: Option<Expression>, name: &str) -> Self {
@@ -159,7 +159,7 @@ impl Column {
         matches!((self.kind, step), (Kind::Sum, Some(Number::Int(1))))
     }
 
-    fn parse(name: &str, value: Value) -> Result<Self> {
+    fn parse(name: &str, value: Value, environment: &Environment) -> Result<Self> {
         let fail = |code, problem| Err(refused(code, format!("$group's field {name:?} {problem}")));
         let Some((operator, operand)) = leading_operator(value) else {
             return fail(40234, "needs an accumulator, such as {$first: ...}");
@@ -178,7 +178,11 @@ impl Column {
             "$count" => fail(Code::TYPE_MISMATCH.0, "must be {$count: {}}"),
             operator => {
                 let kind = Kind::parse(operator)?;
-                Ok(Self { name: name.into(), kind, input: Expression::parse(operand)? })
+                Ok(Self {
+                    name: name.into(),
+                    kind,
+                    input: Expression::parse(operand, environment)?,
+                })
             }
         }
     }

@@ -13,7 +13,7 @@ use super::expression::Expression;
 use super::output::check_document_size;
 use super::value::wrong_type;
 use super::work::Budget;
-use super::{Context, Filter, Held, Projection, Sort};
+use super::{Context, Environment, Filter, Held, Projection, Sort};
 use crate::{Code, Result};
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::Value;
@@ -81,8 +81,8 @@ pub(super) enum Transform {
 }
 
 impl Pipeline {
-    pub(crate) fn parse(stages: Value) -> Result<Self> {
-        Ok(Self { stages: parse::stages(stages)?.into() })
+    pub(crate) fn parse(stages: Value, environment: &Environment) -> Result<Self> {
+        Ok(Self { stages: parse::stages(stages, environment)?.into() })
     }
 
     pub(crate) fn split_find_prefix(mut self) -> (FindPrefix, Self) {

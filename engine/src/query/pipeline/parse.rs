@@ -8,7 +8,7 @@ use crate::query::limits::MAX_STAGES;
 use crate::query::value::{
     document_for, elements, leading_operator, text, whole_number, wrong_type,
 };
-use crate::query::{Filter, Projection, Sort, refused, unknown_name};
+use crate::query::{Environment, Filter, Projection, Sort, refused, unknown_name};
 use crate::{Code, Error, Result};
 use bson::{RawDocument, rawdoc};
 use ebbdb_index::{Value, field, fields};
@@ -20,10 +20,10 @@ const UNSUPPORTED: &str = "$bucket $bucketAuto $changeStream $changeStreamSplitL
     $redact $sample $score $scoreFusion $search $searchMeta $setWindowFields \
     $shardedDataDistribution $unionWith $vectorSearch";
 
-pub(super) fn stages(pipeline: Value) -> Result<Vec<Stage>> {
+pub(super) fn stages(pipeline: Value, environment: &Environment) -> Result<Vec<Stage>> {
     let mut stages = Vec::new();
     for (name, operand) in named_stages(pipeline)? {
-        stages.push(stage(&name, operand)?);
+        stages.push(stage(&name, operand, environment)?);
         if name == "$sortByCount" {
             stages.push(Stage::Sort(Sort::parse(&rawdoc! { "count": -1 })?));
         }
@@ -32,8 +32,11 @@ pub(super) fn stages(pipeline: Value) -> Result<Vec<Stage>> {
 }
 
 /// The stages of a pipeline that is an update.
-pub(in crate::query) fn update_stages(pipeline: Value) -> Result<Vec<Transform>> {
-    let transform = |(name, operand): (String, Value)| match stage(&name, operand) {
+pub(in crate::query) fn update_stages(
+    pipeline: Value,
+    environment: &Environment,
+) -> Result<Vec<Transform>> {
+    let transform = |(name, operand): (String, Value)| match stage(&name, operand, environment) {
         Ok(Stage::Transform(transform)) => Ok(transform),
         Ok(_) => Err(Error::refused(Code::INVALID_OPTIONS, format!("an update cannot use {name}"))),
         Err(error) => Err(error),
@@ -60,12 +63,13 @@ fn named_stages(pipeline: Value<'_>) -> Result<Vec<(String, Value<'_>)>> {
     Ok(named)
 }
 
-fn stage(name: &str, operand: Value) -> Result<Stage> {
+fn stage(name: &str, operand: Value, environment: &Environment) -> Result<Stage> {
     let document = |code| document_for(name, operand, Code(code));
     let reshape = |projection| Stage::Transform(Transform::Reshape(projection));
-    let replace = |root| Ok(Stage::Transform(Transform::ReplaceRoot(Expression::parse(root)?)));
+    let replace =
+        |root| Ok(Stage::Transform(Transform::ReplaceRoot(Expression::parse(root, environment)?)));
     match name {
-        "$match" => Filter::parse(document(15959)?).map(Stage::Match),
+        "$match" => Filter::parse_in(document(15959)?, environment).map(Stage::Match),
         "$sort" if document(15973)?.is_empty() => Err(refused(15976, "$sort needs a field")),
         "$sort" => Sort::parse(document(15973)?).map(Stage::Sort),
         "$skip" => count(name, operand, 5107200).map(Stage::Skip),
@@ -73,15 +77,19 @@ fn stage(name: &str, operand: Value) -> Result<Stage> {
             0 => Err(refused(15958, "$limit must be above 0")),
             limit => Ok(Stage::Limit(limit)),
         },
-        "$project" => Projection::parse_project_stage(document(15969)?).map(reshape),
-        "$set" | "$addFields" => Projection::parse_set_stage(document(40272)?).map(reshape),
+        "$project" => Projection::parse_project_stage(document(15969)?, environment).map(reshape),
+        "$set" | "$addFields" => {
+            Projection::parse_set_stage(document(40272)?, environment).map(reshape)
+        }
         "$unset" => Projection::parse_unset_stage(operand).map(reshape),
         "$replaceRoot" => replace(new_root(document(40229)?)?),
         "$replaceWith" => replace(operand),
         "$unwind" => Unwind::parse(operand).map(Stage::Unwind),
-        "$group" => Group::parse(document(15947)?).map(Stage::Group),
+        "$group" => Group::parse(document(15947)?, environment).map(Stage::Group),
         "$count" => Ok(Stage::Group(Group::counting(None, count_field(operand)?))),
-        "$sortByCount" => Ok(Stage::Group(Group::counting(Some(count_key(operand)?), "count"))),
+        "$sortByCount" => {
+            Ok(Stage::Group(Group::counting(Some(count_key(operand, environment)?), "count")))
+        }
         _ => Err(unknown_name("pipeline stage", name, UNSUPPORTED, Code(40324))),
     }
 }
@@ -113,12 +121,12 @@ fn count_field(operand: Value<'_>) -> Result<&str> {
     Err(refused(code, "$count needs the name of a field: not _id, with no dot and no leading $"))
 }
 
-fn count_key(operand: Value) -> Result<Expression> {
+fn count_key(operand: Value, environment: &Environment) -> Result<Expression> {
     let code = match (operand.as_str(), operand.as_document()) {
         (Some(path), _) if !path.starts_with('$') => 40148,
         (_, Some(_)) if leading_operator(operand).is_none() => 40147,
         (None, None) => 40149,
-        _ => return Expression::parse(operand),
+        _ => return Expression::parse(operand, environment),
     };
     Err(refused(code, "$sortByCount needs a path that begins with $, or an operator"))
 }

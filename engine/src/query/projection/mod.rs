@@ -7,7 +7,7 @@ use super::output::{Output, with_field};
 use super::path::Path;
 use super::value::elements;
 use super::work::Budget;
-use super::{Context, Filter};
+use super::{Context, Environment, Filter};
 use crate::{Code, Error, Result};
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::{OwnedValue, Value, field};
@@ -25,19 +25,29 @@ pub(crate) struct Projection {
 
 impl Projection {
     /// Parses the projection of a find.
-    pub(crate) fn parse(projection: &RawDocument) -> Result<Self> {
-        Parser::new(Dialect::Find).projection(projection)
+    pub(crate) fn parse(projection: &RawDocument, environment: &Environment) -> Result<Self> {
+        Parser::new(Dialect::Find, environment).projection(projection)
     }
 
-    pub(super) fn parse_project_stage(projection: &RawDocument) -> Result<Self> {
+    pub(super) fn parse_project_stage(
+        projection: &RawDocument,
+        environment: &Environment,
+    ) -> Result<Self> {
         if projection.is_empty() {
             return Err(Error::refused(Code(51272), "$project needs at least one field"));
         }
-        Parser::new(Dialect::Stage).projection(projection)
+        Parser::new(Dialect::Stage, environment).projection(projection)
     }
 
-    pub(super) fn parse_set_stage(additions: &RawDocument) -> Result<Self> {
-        Ok(Self { mode: Mode::Add, tree: parse::additions(additions)?, positional: None })
+    pub(super) fn parse_set_stage(
+        additions: &RawDocument,
+        environment: &Environment,
+    ) -> Result<Self> {
+        Ok(Self {
+            mode: Mode::Add,
+            tree: parse::additions(additions, environment)?,
+            positional: None,
+        })
     }
 
     pub(super) fn parse_unset_stage(paths: Value) -> Result<Self> {

@@ -6,7 +6,7 @@ use crate::query::expression::{Expression, is_operator};
 use crate::query::filter::ElementFilter;
 use crate::query::path::{self, Path, REFERENCE_FIELDS};
 use crate::query::value::{document_for, elements, is_true, leading_operator, text};
-use crate::query::{number, refused};
+use crate::query::{Environment, number, refused};
 use crate::{Code, Error, Result};
 use bson::RawDocument;
 use ebbdb_index::{Value, fields};
@@ -18,7 +18,8 @@ pub(super) enum Dialect {
     Stage,
 }
 
-pub(super) struct Parser {
+pub(super) struct Parser<'a> {
+    environment: &'a Environment,
     dialect: Dialect,
     tree: Tree,
     /// Set by the first field that shows it. `_id` does not, since it may go against the rest.
@@ -29,10 +30,11 @@ pub(super) struct Parser {
     has_slice: bool,
 }
 
-impl Parser {
-    pub fn new(dialect: Dialect) -> Self {
+impl<'a> Parser<'a> {
+    pub fn new(dialect: Dialect, environment: &'a Environment) -> Self {
         let tree = Tree::default();
         Self {
+            environment,
             dialect,
             tree,
             mode: None,
@@ -82,7 +84,11 @@ impl Parser {
             return if keeps { self.include(31253) } else { self.exclude() };
         }
         let Some(nested) = value.as_document() else {
-            insert(&mut self.tree, path, Rule::Compute(Expression::parse(value)?))?;
+            insert(
+                &mut self.tree,
+                path,
+                Rule::Compute(Expression::parse(value, self.environment)?),
+            )?;
             return self.include(31310);
         };
         if nested.is_empty() {
@@ -110,7 +116,7 @@ impl Parser {
             }
             _ => self.include(31252)?,
         }
-        Expression::parse(whole).map(Rule::Compute)
+        Expression::parse(whole, self.environment).map(Rule::Compute)
     }
 
     fn elem_match(&mut self, operand: Value, nested: bool) -> Result<Rule> {
@@ -162,13 +168,18 @@ impl Parser {
 const BOTH_WAYS: &str = "a projection cannot have both `.$` and $elemMatch";
 
 /// The rules of `$set` or `$addFields`, where 0 and 1 are values like any other.
-pub(super) fn additions(specification: &RawDocument) -> Result<Tree> {
+pub(super) fn additions(specification: &RawDocument, environment: &Environment) -> Result<Tree> {
     let mut tree = Tree::default();
-    add_fields(&mut tree, &[], specification)?;
+    add_fields(&mut tree, &[], specification, environment)?;
     Ok(tree)
 }
 
-fn add_fields(tree: &mut Tree, prefix: &[String], specification: &RawDocument) -> Result<()> {
+fn add_fields(
+    tree: &mut Tree,
+    prefix: &[String],
+    specification: &RawDocument,
+    environment: &Environment,
+) -> Result<()> {
     for (name, value) in fields(specification) {
         let name = text(name);
         if !prefix.is_empty() && name.contains('.') {
@@ -178,11 +189,11 @@ fn add_fields(tree: &mut Tree, prefix: &[String], specification: &RawDocument) -
         let nested = value.as_document().filter(|nested| !nested.is_empty());
         let has_operator = |nested| fields(nested).any(|(name, _)| name.starts_with(b"$"));
         match nested {
-            Some(nested) if !has_operator(nested) => add_fields(tree, &path, nested)?,
+            Some(nested) if !has_operator(nested) => add_fields(tree, &path, nested, environment)?,
             Some(nested) if fields(nested).count() > 1 => {
                 return Err(refused(40181, "an operator must be alone in its document"));
             }
-            _ => (tree.insert(&path, Rule::Compute(Expression::parse(value)?)))
+            _ => (tree.insert(&path, Rule::Compute(Expression::parse(value, environment)?)))
                 .map_err(|_| collision(40176, &path))?,
         }
     }

@@ -36,7 +36,10 @@ fn a_longer_path_is_refused_everywhere() {
         assert_eq!(code(Sort::parse(&raw(&doc! { &path: 1 }))), 15);
     }
     let half = path("a", MAX_PATH_PARTS / 2 + 1);
-    assert_eq!(code(Projection::parse(&raw(&doc! { &half: { &half: 1 } }))), 15);
+    assert_eq!(
+        code(Projection::parse(&raw(&doc! { &half: { &half: 1 } }), &Default::default())),
+        15
+    );
 }
 
 #[test]

@@ -26,7 +26,7 @@ fn matches(filter: Document, document: &Document) -> Result<bool> {
 }
 
 fn update(update: impl Into<Bson>, document: &Document) -> Result<RawDocumentBuf> {
-    let update = Update::parse(owned(update).as_value(), None)?;
+    let update = Update::parse(owned(update).as_value(), None, &Default::default())?;
     Ok(update.apply(&raw(document), &Filter::default(), &CONTEXT)?.document)
 }
 
@@ -38,7 +38,8 @@ fn aggregate(
 ) -> Result<Vec<RawDocumentBuf>> {
     let row = |document| Ok(Row::<()> { document, origin: None });
     let input = std::iter::repeat_n(raw(document), copies).map(row);
-    let output = Pipeline::parse(owned(stages).as_value())?.run(Box::new(input), CONTEXT);
+    let output = Pipeline::parse(owned(stages).as_value(), &Default::default())?
+        .run(Box::new(input), CONTEXT);
     output.map(|row| Ok(row?.document)).collect()
 }
 

@@ -23,7 +23,7 @@ fn a_missing_feature_is_named() {
     assert_unsupported(aggregate(vec![group], none, 0), "$stdDevPop");
     let score = raw(&doc! { "a": { "$meta": "textScore" } });
     assert_unsupported(Sort::parse(&score), "$meta");
-    assert_unsupported(Projection::parse(&score), "$meta");
+    assert_unsupported(Projection::parse(&score, &Default::default()), "$meta");
     let shift = doc! { "startDate": "$$NOW", "unit": "day", "amount": 1, "timezone": "Asia/Tokyo" };
     assert_unsupported(evaluate(doc! { "$dateAdd": shift }, none), "timezone");
 }

@@ -8,7 +8,7 @@ use bson::bson;
 const OVER_BUDGET: i32 = 96;
 
 fn fits(steps: u64, expression: Bson, document: &Document) -> bool {
-    let expression = Expression::parse(owned(expression).as_value()).unwrap();
+    let expression = Expression::parse(owned(expression).as_value(), &Default::default()).unwrap();
     match expression.evaluate(&raw(document), &CONTEXT, &Budget::of_steps(steps)) {
         Ok(_) => true,
         Err(error) if error.code().0 == OVER_BUDGET => false,

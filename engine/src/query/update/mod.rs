@@ -16,7 +16,7 @@ use super::path::Path;
 use super::pipeline::{Transform, update_stages};
 use super::value::{identical, is_array, leading_operator, text, wrong_type};
 use super::work::Budget;
-use super::{Context, Filter};
+use super::{Context, Environment, Filter};
 use crate::{Code, Error, Result};
 use apply::Pass;
 use assign::Assignments;
@@ -54,14 +54,18 @@ struct Operators {
 }
 
 impl Update {
-    pub(crate) fn parse(update: Value, array_filters: Option<Value>) -> Result<Self> {
+    pub(crate) fn parse(
+        update: Value,
+        array_filters: Option<Value>,
+        environment: &Environment,
+    ) -> Result<Self> {
         let array_filters = parse::array_filters(array_filters)?;
         if is_array(update) {
             if !array_filters.is_empty() {
                 let message = "a pipeline update takes no arrayFilters: use $map or $filter";
                 return Err(Error::refused(Code::FAILED_TO_PARSE, message));
             }
-            return Ok(Self(Form::Pipeline(update_stages(update)?)));
+            return Ok(Self(Form::Pipeline(update_stages(update, environment)?)));
         }
         let document = update.as_document().ok_or_else(|| {
             wrong_type(Code::FAILED_TO_PARSE, "an update", "a document or an array", Some(update))

@@ -1,0 +1,55 @@
+//! What a filter, update or pipeline is parsed in: the variables that a `let` has set around it.
+//!
+//! Their values are known by then, so they become constants, which the planner can use.
+
+use super::Context;
+use super::expression::{Expression, new_variable};
+use super::value::{Datum, text};
+use super::work::Budget;
+use crate::Result;
+use bson::RawDocument;
+use ebbdb_index::fields;
+use std::sync::Arc;
+
+/// The default one has no variables. Clones share them.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Environment {
+    variables: Option<Arc<Variables>>,
+}
+
+/// The variables of one `let`.
+#[derive(Debug)]
+struct Variables {
+    values: foldhash::HashMap<String, Datum<'static>>,
+    outer: Option<Arc<Variables>>,
+}
+
+impl Environment {
+    /// With the variables of a command's `let`. Each may use those before it, and no field.
+    pub(crate) fn with_let(&self, definitions: &RawDocument, context: &Context) -> Result<Self> {
+        let (budget, mut environment) = (Budget::new(), self.with_values([]));
+        for (name, definition) in fields(definitions) {
+            let name = new_variable(&text(name))?;
+            let value = Expression::parse(definition, &environment)?
+                .evaluate_without_document(context, &budget)?;
+            let variables = environment.variables.as_mut().and_then(Arc::get_mut);
+            let Some(variables) = variables else { unreachable!("parsing keeps no environment") };
+            variables.values.insert(name, value);
+        }
+        Ok(environment)
+    }
+
+    /// With further variables, which hide any that have the same names.
+    pub(super) fn with_values(
+        &self,
+        values: impl IntoIterator<Item = (String, Datum<'static>)>,
+    ) -> Self {
+        let (values, outer) = (values.into_iter().collect(), self.variables.clone());
+        Self { variables: Some(Arc::new(Variables { values, outer })) }
+    }
+
+    pub(super) fn variable(&self, name: &str) -> Option<&Datum<'static>> {
+        std::iter::successors(self.variables.as_deref(), |variables| variables.outer.as_deref())
+            .find_map(|variables| variables.values.get(name))
+    }
+}
