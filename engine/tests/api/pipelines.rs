@@ -1,0 +1,1 @@
+//! Pipelines that join, branch, write and spill.

@@ -1,0 +1,1 @@
+//! Validators, time series, and indexes that are listed but not built.
