@@ -9,6 +9,7 @@ mod call;
 mod convert;
 mod date;
 mod document;
+pub(super) mod inspect;
 mod logic;
 mod operators;
 mod parse;
@@ -79,10 +80,7 @@ impl Expression {
     }
 
     pub(super) fn as_constant(&self) -> Option<Value<'_>> {
-        match &self.0 {
-            Term::Constant(value) => Some(value.as_value()),
-            _ => None,
-        }
+        self.0.as_constant()
     }
 
     pub(super) fn evaluate<'a>(
@@ -100,7 +98,9 @@ impl Expression {
         context: &Context,
         budget: &Budget,
     ) -> Result<Datum<'static>> {
-        if self.0.reads_document() {
+        let mut reads_document = false;
+        self.visit_paths(&mut |_| reads_document = true);
+        if reads_document {
             return Err(refused(4890500, "a command's `let` cannot use a document's fields"));
         }
         self.evaluate(&bson::RawDocumentBuf::new(), context, budget).map(Datum::into_owned)
@@ -125,16 +125,6 @@ impl Term {
         }?;
         scope.budget.step(value.or_null())?;
         Ok(value)
-    }
-
-    fn reads_document(&self) -> bool {
-        match self {
-            Self::Constant(_) | Self::Missing | Self::Now => false,
-            Self::Path(variable, _) => matches!(variable, Variable::Root),
-            Self::Array(terms) | Self::Call(_, terms) => terms.iter().any(Self::reads_document),
-            Self::Document(terms) => terms.iter().any(|(_, term)| term.reads_document()),
-            Self::Let(terms, body) => terms.iter().chain([&**body]).any(Self::reads_document),
-        }
     }
 
     /// Evaluates with one more frame of variables.

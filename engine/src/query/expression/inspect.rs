@@ -1,0 +1,93 @@
+//! What can be told of an expression without evaluating it.
+#![allow(dead_code)]
+
+use super::{Expression, Term, Variable};
+use crate::query::filter::Comparison;
+use crate::query::path::Path;
+use crate::query::value::is_array;
+use ebbdb_index::Value;
+
+/// An expression as a test of a document's fields. It compares as expressions do: across types,
+/// with an array as one value, and with a missing field below null.
+pub(crate) enum Condition<'a> {
+    /// The field compares so to the constant.
+    Compare(&'a Path, Comparison, Value<'a>),
+    /// The field equals an element of the constant array.
+    In(&'a Path, Value<'a>),
+    All(Vec<Condition<'a>>),
+    Any(Vec<Condition<'a>>),
+    /// It is true of every document, or of none.
+    Constant(bool),
+    Other,
+}
+
+impl Expression {
+    pub(crate) fn as_condition(&self) -> Condition<'_> {
+        self.0.as_condition()
+    }
+
+    /// Shows each path that it reads from the document. One with no parts is the whole document.
+    pub(in crate::query) fn visit_paths(&self, visit: &mut impl FnMut(&[String])) {
+        self.0.visit_paths(visit);
+    }
+}
+
+impl Term {
+    pub(super) fn as_constant(&self) -> Option<Value<'_>> {
+        match self {
+            Self::Constant(value) => Some(value.as_value()),
+            _ => None,
+        }
+    }
+
+    fn as_field(&self) -> Option<&Path> {
+        match self {
+            Self::Path(Variable::Root, path) if !path.parts().is_empty() => Some(path),
+            _ => None,
+        }
+    }
+
+    fn as_condition(&self) -> Condition<'_> {
+        use Comparison::{Eq, Gt, Gte, Lt, Lte};
+        let Self::Call(operator, arguments) = self else {
+            let truth = self.as_constant().map(crate::query::value::is_true);
+            return truth.map_or(Condition::Other, Condition::Constant);
+        };
+        let each = || arguments.iter().map(Self::as_condition).collect();
+        let sides = |field: usize| {
+            Some((arguments.get(field)?.as_field()?, arguments.get(1 - field)?.as_constant()?))
+        };
+        let (forward, backward) = match operator.name {
+            "$and" => return Condition::All(each()),
+            "$or" => return Condition::Any(each()),
+            "$in" if let Some((path, array)) = sides(0).filter(|(_, array)| is_array(*array)) => {
+                return Condition::In(path, array);
+            }
+            "$eq" => (Eq, Eq),
+            "$lt" => (Lt, Gt),
+            "$lte" => (Lte, Gte),
+            "$gt" => (Gt, Lt),
+            "$gte" => (Gte, Lte),
+            _ => return Condition::Other,
+        };
+        match (sides(0), sides(1)) {
+            (Some((path, constant)), _) => Condition::Compare(path, forward, constant),
+            (_, Some((path, constant))) => Condition::Compare(path, backward, constant),
+            _ => Condition::Other,
+        }
+    }
+
+    pub(super) fn visit_paths(&self, visit: &mut impl FnMut(&[String])) {
+        match self {
+            Self::Path(Variable::Root, path) => visit(path.parts()),
+            Self::Constant(_) | Self::Missing | Self::Now | Self::Path(..) => {}
+            Self::Array(terms) | Self::Call(_, terms) => {
+                terms.iter().for_each(|term| term.visit_paths(visit));
+            }
+            Self::Document(terms) => terms.iter().for_each(|(_, term)| term.visit_paths(visit)),
+            Self::Let(terms, body) => {
+                terms.iter().chain([&**body]).for_each(|term| term.visit_paths(visit));
+            }
+        }
+    }
+}
