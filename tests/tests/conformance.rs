@@ -88,6 +88,7 @@ case_files! {
     misplaced: "misplaced",
     query: "query",
     rules: "rules",
+    schema_and_bits: "schema_and_bits",
     ttl: "ttl",
     unchanged: "unchanged",
     update: "update",

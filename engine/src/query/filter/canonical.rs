@@ -26,7 +26,7 @@ impl<'a> Canonical<'a> {
             Node::And(nodes) => all(nodes).map(Self::conjunction),
             Node::Or(nodes) => all(nodes).map(Self::disjunction),
             Node::Path(path, test) => Self::of_test(path.as_str(), test),
-            Node::Not(_) | Node::Expr(_) => None,
+            Node::Not(_) | Node::Expr(_) | Node::Schema(_) => None,
         }
     }
 

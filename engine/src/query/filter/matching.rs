@@ -32,6 +32,7 @@ impl Node {
             Self::Not(node) => Ok(!node.matches_document(document, context, budget)?),
             Self::Path(path, test) => Ok(test.passes_in(document, path)),
             Self::Expr(expression) => Ok(expression.evaluate(document, context, budget)?.is_true()),
+            Self::Schema(schema) => Ok(schema.accepts(Value::of_document(document))),
         }
     }
 
@@ -43,6 +44,9 @@ impl Node {
             Self::Not(node) => !node.matches(subject),
             Self::Path(path, test) => test.find(subject, path).is_some(),
             Self::Expr(_) => false,
+            // `$elemMatch` takes an array in an array for a document whose names are positions.
+            Self::Schema(schema) => matches!(subject, Subject::Fields(element)
+                if schema.accepts(Value::new(ElementType::EmbeddedDocument, element.payload()))),
         }
     }
 }
@@ -79,7 +83,7 @@ impl ElementFilter {
 
     /// The operand of a projection's `$elemMatch`.
     pub fn for_projection(operand: Value) -> Result<Self> {
-        Parser::for_documents().elem_match(operand).map(Self::ElemMatch)
+        Parser::without_schemas().elem_match(operand).map(Self::ElemMatch)
     }
 
     /// One of an update's `arrayFilters`, with the name that all of its paths begin with.

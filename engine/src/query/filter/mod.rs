@@ -3,12 +3,14 @@
 //! A filter is a tree of [`Node`]s whose leaves apply one [`Test`] to the values at one path. To
 //! add an operator, give it a `Test` in `test.rs` and a line in `parse.rs`.
 
+mod bits;
 mod canonical;
 mod implies;
 mod matching;
 mod parse;
 mod partial;
 mod pattern;
+mod schema;
 mod test;
 mod walk;
 
@@ -24,6 +26,7 @@ use bson::RawDocument;
 use canonical::Canonical;
 use ebbdb_index::{OwnedValue, Value};
 use parse::Parser;
+use schema::Schema;
 use walk::Subject;
 
 /// A parsed query filter. The default one matches every document.
@@ -41,6 +44,7 @@ pub(crate) enum Node {
     /// Some value at the path passes the test.
     Path(Path, Test),
     Expr(Expression),
+    Schema(Schema),
 }
 
 impl Default for Filter {

@@ -1,8 +1,9 @@
 //! Turns a filter document into a tree of nodes.
 
+use super::bits::Bits;
 use super::pattern::{Origin, Pattern};
 use super::test::Members;
-use super::{Comparison, Node, Test};
+use super::{Comparison, Node, Test, schema};
 use crate::query::Environment;
 use crate::query::expression::Expression;
 use crate::query::limits::MAX_PATTERNS;
@@ -19,14 +20,19 @@ use bson::spec::ElementType;
 use ebbdb_index::{Value, field, fields};
 
 /// The operators that stand in place of a field name.
-const TOP_LEVEL: &str = "$and $or $nor $expr $comment $alwaysTrue $alwaysFalse";
-const UNSUPPORTED_TOP_LEVEL: &str = "$where $text $jsonSchema $sampleRate";
-const UNSUPPORTED: &str = "$bitsAllSet $bitsAllClear $bitsAnySet $bitsAnyClear $geoWithin $within \
-    $geoIntersects $near $nearSphere $geoNear $maxDistance $minDistance";
+const TOP_LEVEL: &str = "$and $or $nor $expr $jsonSchema $comment $alwaysTrue $alwaysFalse";
+const UNSUPPORTED_TOP_LEVEL: &str = "$where $text $sampleRate";
+const UNSUPPORTED: &str =
+    "$geoWithin $within $geoIntersects $near $nearSphere $geoNear $maxDistance $minDistance";
+
+/// What the name "number" stands for.
+pub(super) const NUMBER_TYPES: [ElementType; 4] =
+    [ElementType::Int32, ElementType::Int64, ElementType::Double, ElementType::Decimal128];
 
 pub(super) struct Parser {
     /// Why `$expr` is refused here, if it is.
     no_expression: Option<fn() -> Error>,
+    takes_schemas: bool,
     patterns: usize,
     origin: Origin,
     environment: Environment,
@@ -38,12 +44,17 @@ impl Parser {
     }
 
     pub fn in_environment(environment: Environment) -> Self {
-        Self { no_expression: None, patterns: 0, origin: Origin::Request, environment }
+        let origin = Origin::Request;
+        Self { no_expression: None, takes_schemas: true, patterns: 0, origin, environment }
+    }
+
+    pub fn without_schemas() -> Self {
+        Self { takes_schemas: false, ..Self::for_documents() }
     }
 
     pub fn without_expressions() -> Self {
         let refusal = || expression_refused("$pull, arrayFilters or a partial index");
-        Self { no_expression: Some(refusal), ..Self::for_documents() }
+        Self { no_expression: Some(refusal), ..Self::without_schemas() }
     }
 
     pub fn for_catalog() -> Self {
@@ -72,6 +83,14 @@ impl Parser {
                 Some(refusal) => return Err(refusal()),
                 None => Node::Expr(Expression::parse(operand, &self.environment)?),
             },
+            "$jsonSchema" if self.takes_schemas => {
+                Node::Schema(schema::parse(self, operator, operand)?)
+            }
+            "$jsonSchema" => {
+                let message = "$jsonSchema cannot be used in $pull, arrayFilters, a projection or \
+                               a partial index";
+                return Err(Error::refused(Code::QUERY_FEATURE_NOT_ALLOWED, message));
+            }
             "$comment" => return Ok(None),
             "$alwaysTrue" | "$alwaysFalse" if whole_number(operand) != Some(1) => {
                 return Err(Error::refused(Code::FAILED_TO_PARSE, format!("{operator} takes 1")));
@@ -146,6 +165,9 @@ impl Parser {
             "$type" => types(operand),
             "$mod" => modulus(operand),
             "$size" => size(operand),
+            "$bitsAllSet" | "$bitsAllClear" | "$bitsAnySet" | "$bitsAnyClear" => {
+                Bits::parse(operator, operand).map(Test::Bits)
+            }
             _ => Err(unknown("query", operator, UNSUPPORTED)),
         }
     }
@@ -205,7 +227,7 @@ impl Parser {
         Ok(Members { values: SortedValues::new(values), patterns })
     }
 
-    fn pattern(&mut self, source: Value, options: Option<Value>) -> Result<Pattern> {
+    pub fn pattern(&mut self, source: Value, options: Option<Value>) -> Result<Pattern> {
         self.patterns += 1;
         if self.patterns > MAX_PATTERNS {
             let message = format!("a filter may hold at most {MAX_PATTERNS} regular expressions");
@@ -282,11 +304,10 @@ fn modulus(operand: Value) -> Result<Test> {
 }
 
 fn types(operand: Value) -> Result<Test> {
-    use ElementType::{Decimal128, Double, Int32, Int64};
     let mut kinds = Vec::new();
     for name in elements(operand).map_or_else(|| vec![operand], Iterator::collect) {
         match name.as_str() {
-            Some("number") => kinds.extend([Int32, Int64, Double, Decimal128]),
+            Some("number") => kinds.extend(NUMBER_TYPES),
             _ => kinds.push(element_type(name)?),
         }
     }
@@ -302,11 +323,13 @@ fn element_type(operand: Value) -> Result<ElementType> {
     if operand.as_str().is_none() && operand.as_number().is_none() {
         return Err(wrong_type(Code::TYPE_MISMATCH, "$type", "a name or a number", Some(operand)));
     }
-    let (name, number) = (operand.as_str(), whole_number(operand));
     // MinKey is stored as 255 and asked for as -1.
-    let is_meant = |known, kind| name == Some(known) || number == Some((kind as i8).into());
-    let found = TYPE_NAMES.into_iter().find(|&(known, kind)| is_meant(known, kind));
-    found
-        .map(|(_, kind)| kind)
+    let is_meant = |kind: &ElementType| whole_number(operand) == Some((*kind as i8).into());
+    let numbered = || TYPE_NAMES.into_iter().map(|(_, kind)| kind).find(is_meant);
+    (operand.as_str().map_or_else(numbered, type_named))
         .ok_or_else(|| bad_value(format!("{} is no type", operand.to_bson())))
+}
+
+pub(super) fn type_named(name: &str) -> Option<ElementType> {
+    TYPE_NAMES.into_iter().find(|(known, _)| *known == name).map(|(_, kind)| kind)
 }

@@ -1,6 +1,7 @@
 //! The tests that a filter applies to a value.
 
 use super::Node;
+use super::bits::Bits;
 use super::pattern::Pattern;
 use super::walk::{Hit, Subject, Walk};
 use crate::query::number;
@@ -25,6 +26,7 @@ pub(crate) enum Test {
         remainder: i64,
     },
     Size(usize),
+    Bits(Bits),
     /// `$elemMatch` with field names: some element is a document that matches.
     ElementFields(Box<Node>),
     /// `$elemMatch` with operators: some element passes them all.
@@ -102,6 +104,7 @@ impl Test {
             Self::Regex(pattern) => pattern.accepts(value),
             Self::Mod { divisor, remainder } => (value.as_number().and_then(number::truncate))
                 .is_some_and(|dividend| dividend.wrapping_rem(*divisor) == *remainder),
+            Self::Bits(bits) => bits.accepts(value),
             Self::Size(size) => value.as_array().is_some_and(|array| array.count() == *size),
             Self::ElementFields(_) | Self::ElementValue(_) => self.first_element(value).is_some(),
         }
@@ -158,7 +161,8 @@ impl Test {
             Self::Mod { .. } => 9,
             Self::Exists => 10,
             Self::In(_) => 11,
-            Self::Type(_) => 12,
+            Self::Bits(_) => 12,
+            Self::Type(_) => 13,
         }
     }
 

@@ -36,13 +36,13 @@ pub(super) struct Walk<F> {
     forks: BTreeSet<(usize, usize)>,
 }
 
-impl<F: FnMut(Option<Value>) -> Option<Hit>> Walk<F> {
+impl<'a, F: FnMut(Option<Value<'a>>) -> Option<Hit>> Walk<F> {
     pub fn new(offers_elements: bool, accept: F) -> Self {
         Self { accept, offers_elements, forks: BTreeSet::new() }
     }
 
     /// Stops at the first value that is accepted.
-    pub fn find(&mut self, subject: Subject, parts: &[String]) -> Option<Hit> {
+    pub fn find(&mut self, subject: Subject<'a>, parts: &[String]) -> Option<Hit> {
         match (subject, parts) {
             (Subject::Fields(container), [first, rest @ ..]) => {
                 let child = children(container)?.find(|(name, _)| *name == first.as_bytes());
@@ -53,7 +53,7 @@ impl<F: FnMut(Option<Value>) -> Option<Hit>> Walk<F> {
         }
     }
 
-    fn descend(&mut self, value: Option<Value>, parts: &[String]) -> Option<Hit> {
+    fn descend(&mut self, value: Option<Value<'a>>, parts: &[String]) -> Option<Hit> {
         let array = value.and_then(|value| value.as_array());
         match (parts.split_first(), array) {
             (None, Some(array)) if self.offers_elements => {
@@ -68,12 +68,12 @@ impl<F: FnMut(Option<Value>) -> Option<Hit>> Walk<F> {
         }
     }
 
-    fn any_element(&mut self, mut array: Fields) -> Option<Hit> {
+    fn any_element(&mut self, mut array: Fields<'a>) -> Option<Hit> {
         let position = array.position(|(_, element)| (self.accept)(Some(element)).is_some())?;
         Some(Hit { position: Some(position) })
     }
 
-    fn through_array(&mut self, array: Fields, parts: &[String]) -> Option<Hit> {
+    fn through_array(&mut self, array: Fields<'a>, parts: &[String]) -> Option<Hit> {
         let (part, rest) = parts.split_first()?;
         for (position, (name, element)) in array.enumerate() {
             let at_position = name == part.as_bytes();
@@ -94,7 +94,7 @@ impl<F: FnMut(Option<Value>) -> Option<Hit>> Walk<F> {
         None
     }
 
-    fn at_position(&mut self, element: Value, rest: &[String]) -> Option<Hit> {
+    fn at_position(&mut self, element: Value<'a>, rest: &[String]) -> Option<Hit> {
         if rest.is_empty() {
             return (self.accept)(Some(element));
         }

@@ -23,7 +23,7 @@ use line_ends::LineEnds;
 use regex_automata::meta::Regex;
 use regex_syntax::hir::{ClassUnicode, Hir};
 
-const INVALID_PATTERN: Code = Code(51091);
+pub(super) const INVALID_PATTERN: Code = Code(51091);
 
 /// Where a pattern comes from.
 #[derive(Clone, Copy, PartialEq)]
@@ -88,14 +88,17 @@ impl Pattern {
     }
 
     pub(super) fn accepts(&self, value: Value) -> bool {
-        let is_match = |text: &[u8]| self.regex.is_match(&*self.marks.line_ends.mark(text));
         match value.as_text() {
-            Some(text) if self.marks.words => is_match(words::mark(text).as_bytes()),
-            Some(text) => is_match(text),
+            Some(text) => self.is_match(text),
             None => {
                 value.kind() == ElementType::RegularExpression && *self.stored == *value.payload()
             }
         }
+    }
+
+    pub(super) fn is_match(&self, text: &[u8]) -> bool {
+        let is_match = |text: &[u8]| self.regex.is_match(&*self.marks.line_ends.mark(text));
+        if self.marks.words { is_match(words::mark(text).as_bytes()) } else { is_match(text) }
     }
 
     /// The pattern and its flags.
