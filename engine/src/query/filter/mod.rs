@@ -9,7 +9,7 @@ mod implies;
 mod matching;
 mod parse;
 mod partial;
-mod pattern;
+pub(super) mod pattern;
 mod schema;
 mod test;
 mod walk;

@@ -26,6 +26,7 @@ pub(super) struct Flags {
     pub extended_in_classes: bool,
     pub only_names_capture: bool,
     pub names_may_repeat: bool,
+    pub lazy: bool,
 }
 
 pub(super) enum Opening<'a> {
@@ -112,7 +113,8 @@ fn set_flags<'a>(scanner: &mut Scanner<'a>, mut flags: Flags) -> Result<Opening<
     const USAGE: &str = "(? needs a kind of group, or flags among i, m, n, s, x, J and U";
     let resets = scanner.take("^");
     if resets {
-        flags = Flags { names_may_repeat: flags.names_may_repeat, ..Flags::default() };
+        let Flags { names_may_repeat, lazy, .. } = flags;
+        flags = Flags { names_may_repeat, lazy, ..Flags::default() };
     }
     let (mut is_on, mut is_doubly_extended) = (true, false);
     loop {
@@ -129,8 +131,7 @@ fn set_flags<'a>(scanner: &mut Scanner<'a>, mut flags: Flags) -> Result<Opening<
                 (flags.extended, flags.extended_in_classes) = (is_on, is_on && is_doubly_extended);
             }
             Some('J') => flags.names_may_repeat = is_on,
-            // It swaps greedy and lazy.
-            Some('U') => {}
+            Some('U') => flags.lazy = is_on,
             Some('u') => scanner.refuse_request(USAGE)?,
             _ => return Err(scanner.invalid(USAGE)),
         }

@@ -1,11 +1,11 @@
 //! Regular expressions, with the syntax and the answers of MongoDB's PCRE2 10.40.
 //!
 //! A pattern is parsed here, and run by automata that take time linear in the text. What needs
-//! backtracking, such as lookaround and backreferences, is refused by name. Only whether a text
-//! matches is ever asked, so nothing is captured and laziness changes nothing.
+//! backtracking, such as lookaround and backreferences, is refused by name.
 
 mod class;
 mod escape;
+pub(in crate::query) mod finder;
 mod group;
 mod line_ends;
 mod parse;
@@ -115,6 +115,13 @@ fn source_and_flags(value: Value<'_>) -> Option<(&str, &str)> {
 }
 
 fn compile(pattern: &str, flags: &str, origin: Origin) -> Result<(Regex, Marks)> {
+    check_source(pattern, flags)?;
+    let (tree, marks, _) = parse::parse(pattern, flags, origin, parse::Purpose::Test)?;
+    Ok((build(pattern, &tree)?, marks))
+}
+
+/// Checks the length and the flags, and counts the work of compiling.
+fn check_source(pattern: &str, flags: &str) -> Result<()> {
     if pattern.len() > MAX_PATTERN_BYTES {
         let message = format!("a regular expression may be at most {MAX_PATTERN_BYTES} bytes");
         return Err(Error::refused(INVALID_PATTERN, message));
@@ -124,8 +131,7 @@ fn compile(pattern: &str, flags: &str, origin: Origin) -> Result<(Regex, Marks)>
         return Err(Error::refused(Code(51108), message));
     }
     work::record_pattern();
-    let (tree, marks) = parse::parse(pattern, flags, origin)?;
-    Ok((build(pattern, &tree)?, marks))
+    Ok(())
 }
 
 fn build(pattern: &str, tree: &Hir) -> Result<Regex> {

@@ -7,7 +7,7 @@ use super::scanner::{Count, Scanner};
 use super::sets::{self, Repertoire};
 use super::{Marks, Origin, class, unsupported, words};
 use crate::Result;
-use regex_syntax::hir::{ClassUnicode, Hir, Look, Repetition};
+use regex_syntax::hir::{Capture, ClassUnicode, Hir, Look, Repetition};
 use std::mem;
 
 /// PCRE2's limit.
@@ -20,7 +20,22 @@ const MAX_LEVELS: usize = 128;
 /// What the flag `x` passes over.
 const BLANKS: &str = " \t\n\x0b\x0c\r\u{85}\u{200e}\u{200f}\u{2028}\u{2029}";
 
-pub(super) fn parse(pattern: &str, options: &str, origin: Origin) -> Result<(Hir, Marks)> {
+/// What will be asked of the pattern.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Purpose {
+    /// Whether it matches. Nothing is captured, and laziness changes nothing.
+    Test,
+    /// Where it matches, and what its groups capture.
+    Find,
+}
+
+/// The tree, what it needs marked, and how many groups capture.
+pub(super) fn parse(
+    pattern: &str,
+    options: &str,
+    origin: Origin,
+    purpose: Purpose,
+) -> Result<(Hir, Marks, u32)> {
     let mut scanner = Scanner::new(pattern, origin);
     let mut repertoire = Repertoire::Ascii;
     while let Some(setting) = ["(*UCP)", "(*UTF)", "(*UTF8)"].into_iter().find(|s| scanner.take(s))
@@ -32,6 +47,7 @@ pub(super) fn parse(pattern: &str, options: &str, origin: Origin) -> Result<(Hir
     let words = repertoire == Repertoire::Unicode && words::may_have_boundary(pattern);
     let mut parser = Parser {
         scanner,
+        purpose,
         repertoire,
         group: Group { flags: Flags::of(options), ..Group::default() },
         outer: Vec::new(),
@@ -45,7 +61,11 @@ pub(super) fn parse(pattern: &str, options: &str, origin: Origin) -> Result<(Hir
     if !parser.outer.is_empty() {
         return Err(scanner.invalid("a ( is never closed"));
     }
-    Ok((starting_at_a_character(parser.group.finish(), parser.marks), parser.marks))
+    let tree = match purpose {
+        Purpose::Test => starting_at_a_character(parser.group.finish(), parser.marks),
+        Purpose::Find => parser.group.finish(),
+    };
+    Ok((tree, parser.marks, parser.captures))
 }
 
 /// The automaton tries every byte as a start, and `\B` holds between the bytes of one character.
@@ -53,7 +73,7 @@ fn starting_at_a_character(tree: Hir, marks: Marks) -> Hir {
     if !marks.words && !tree.properties().look_set().contains(Look::WordAsciiNegate) {
         return tree;
     }
-    let skipped = repeated(marks.one_of(sets::everything()), (0, None));
+    let skipped = repeated(marks.one_of(sets::everything()), (0, None), true);
     Hir::concat(vec![Hir::look(Look::Start), skipped, tree])
 }
 
@@ -61,8 +81,8 @@ fn levels(tree: &Hir) -> usize {
     1 + tree.kind().subs().iter().map(levels).max().unwrap_or(0)
 }
 
-fn repeated(item: Hir, (min, max): Count) -> Hir {
-    Hir::repetition(Repetition { min, max, greedy: true, sub: Box::new(item) })
+fn repeated(item: Hir, (min, max): Count, greedy: bool) -> Hir {
+    Hir::repetition(Repetition { min, max, greedy, sub: Box::new(item) })
 }
 
 /// A group that is still open, or the whole pattern.
@@ -73,6 +93,8 @@ struct Group {
     /// The branch being read.
     items: Vec<Hir>,
     may_repeat_last: bool,
+    /// Its number, if what it captures is wanted.
+    capture: Option<u32>,
     /// In `(?|`: how many groups captured before it, and the most after any of its branches.
     shared_numbers: Option<(u32, u32)>,
 }
@@ -85,12 +107,17 @@ impl Group {
 
     fn finish(mut self) -> Hir {
         self.end_branch();
-        Hir::alternation(self.branches)
+        let tree = Hir::alternation(self.branches);
+        match self.capture {
+            Some(index) => Hir::capture(Capture { index, name: None, sub: Box::new(tree) }),
+            None => tree,
+        }
     }
 }
 
 struct Parser<'a> {
     scanner: Scanner<'a>,
+    purpose: Purpose,
     repertoire: Repertoire,
     group: Group,
     outer: Vec<Group>,
@@ -163,6 +190,9 @@ impl<'a> Parser<'a> {
 
     fn escaped_letter(&mut self, letter: char) -> Result<()> {
         match letter {
+            'G' | 'K' if self.purpose == Purpose::Find => {
+                return Err(unsupported(&format!(r"finding with \{letter}")));
+            }
             // A search always begins at the start of the text, which is where `\G` holds.
             'A' | 'G' => self.assertion(Hir::look(Look::Start)),
             'z' => self.assertion(Hir::look(Look::End)),
@@ -230,8 +260,8 @@ impl<'a> Parser<'a> {
         if self.scanner.take("+") {
             return Err(unsupported("possessive quantifiers"));
         }
-        self.scanner.take("?");
-        self.group.items.push(repeated(item, count));
+        let is_lazy = self.scanner.take("?") != self.group.flags.lazy;
+        self.group.items.push(repeated(item, count, !is_lazy || self.purpose == Purpose::Test));
         Ok(())
     }
 
@@ -246,6 +276,7 @@ impl<'a> Parser<'a> {
             Opening::SharedNumbers => inner.shared_numbers = Some((self.captures, self.captures)),
             Opening::Capturing(name) => {
                 self.captures += 1;
+                inner.capture = (self.purpose == Purpose::Find).then_some(self.captures);
                 name.map_or(Ok(()), |name| self.name_last_capture(name))?;
             }
         }
