@@ -5,7 +5,9 @@
 //! through [`Replica::apply`], in one order. Nothing here knows how they agree.
 
 use crate::error::Result;
-use crate::operations::{Access, OpenBatch, refuse_inside_transaction, values::check_request};
+use crate::operations::{
+    Access, LockedBatch, Within, refuse_inside_transaction, values::check_request,
+};
 pub use crate::storage::{Consensus, FOLDER, StateVersion};
 
 use crate::storage::{
@@ -145,7 +147,7 @@ impl Export {
 #[derive(Clone, Copy)]
 pub struct SharedCommit<'a> {
     store: &'a Store,
-    batch: &'a dyn OpenBatch,
+    batch: &'a dyn LockedBatch,
 }
 
 impl SharedCommit<'_> {
@@ -154,7 +156,8 @@ impl SharedCommit<'_> {
     pub fn run(self, database: &str, command: &RawDocument) -> Result<(RawDocumentBuf, DateTime)> {
         check_request(command)?;
         let tracking = self.batch().track_deadlines(Arc::clone(self.store.engine().clock()));
-        let access = Access { engine: self.store.engine(), transaction: Some(self.batch) };
+        let access =
+            Access { engine: self.store.engine(), transaction: Some(Within::Locked(self.batch)) };
         let reply = commands::run_in_shared_commit(self.store, access, database, command);
         let earliest = self.batch().earliest_deadline(tracking);
         Ok((reply?, earliest.into()))

@@ -3,7 +3,7 @@
 use super::Collection;
 use crate::error::{Code, Error, Result};
 use crate::operations::values::{check_request, encode_request};
-use crate::operations::{Access, OpenBatch, transact};
+use crate::operations::{Access, LockedBatch, Within, transact};
 use crate::{Store, commands};
 use bson::{Document, RawDocument, RawDocumentBuf};
 use std::fmt;
@@ -51,7 +51,7 @@ impl Store {
 #[derive(Clone, Copy)]
 pub struct Transaction<'a> {
     store: &'a Store,
-    batch: &'a dyn OpenBatch,
+    batch: &'a dyn LockedBatch,
 }
 
 impl<'a> Transaction<'a> {
@@ -101,7 +101,7 @@ impl<'a> Transaction<'a> {
     }
 
     fn access(self) -> Access<'a> {
-        Access { engine: self.store.engine(), transaction: Some(self.batch) }
+        Access { engine: self.store.engine(), transaction: Some(Within::Locked(self.batch)) }
     }
 }
 

@@ -1,7 +1,8 @@
-//! The two ways to reach stored documents: through the engine, or through an open transaction.
+//! The ways to reach stored documents: through the engine, or through a transaction.
 
 use crate::error::{Code, Error, Result};
-use crate::storage::{Batch, Engine, Namespace, Snapshot};
+use crate::storage::{Batch, Engine, Namespace, OpenTransaction, Snapshot};
+use parking_lot::Mutex;
 use std::cell::{RefCell, RefMut};
 use std::sync::Arc;
 
@@ -31,23 +32,33 @@ impl Target<'_> {
     }
 }
 
-/// The batch of a transaction, which all of the transaction's handles share.
+/// The batch of a transaction that holds the writer lock, which all of its handles share.
 ///
 /// As a trait object it hides the lifetime of the `&mut`, which the public handles would show.
-pub(crate) trait OpenBatch {
+pub(crate) trait LockedBatch {
     fn batch(&self) -> RefMut<'_, Batch>;
 }
 
-impl OpenBatch for RefCell<&mut Batch> {
+impl LockedBatch for RefCell<&mut Batch> {
     fn batch(&self) -> RefMut<'_, Batch> {
         RefMut::map(self.borrow_mut(), |batch| &mut **batch)
     }
 }
 
+/// The two kinds of transaction.
+#[derive(Clone, Copy)]
+pub(crate) enum Within<'a> {
+    /// A closure, or a commit that commands share, under the writer lock.
+    Locked(&'a dyn LockedBatch),
+    /// One that holds no lock, and is checked at its commit.
+    #[allow(dead_code)]
+    Open(&'a Mutex<OpenTransaction>),
+}
+
 #[derive(Clone, Copy)]
 pub(crate) struct Access<'a> {
     pub engine: &'a Arc<Engine>,
-    pub transaction: Option<&'a dyn OpenBatch>,
+    pub transaction: Option<Within<'a>>,
 }
 
 impl<'a> Access<'a> {
@@ -57,8 +68,11 @@ impl<'a> Access<'a> {
 
     /// `look` may run more than once, so it must change nothing outside itself.
     pub fn read<T>(self, mut look: impl FnMut(&Snapshot) -> Result<T>) -> Result<T> {
-        match self.transaction_snapshot() {
-            Some(snapshot) => look(&snapshot),
+        match self.snapshot_in_transaction()? {
+            Some(snapshot) => {
+                let outcome = look(&snapshot);
+                self.confirm().and(outcome)
+            }
             None => self.engine.read(look),
         }
     }
@@ -66,7 +80,8 @@ impl<'a> Access<'a> {
     /// All of `change` takes effect, or none.
     pub fn write<T>(self, change: impl FnOnce(&mut Batch) -> Result<T>) -> Result<T> {
         match self.transaction {
-            Some(open) => open.batch().attempt(change),
+            Some(Within::Locked(locked)) => locked.batch().attempt(change),
+            Some(Within::Open(open)) => open.lock().step(change),
             None => {
                 refuse_inside_transaction(self.engine)?;
                 self.engine.write(change)
@@ -76,13 +91,27 @@ impl<'a> Access<'a> {
 
     /// A snapshot to keep during a long write. What it shows must be checked again in the write.
     pub fn snapshot_for_long_write(self) -> Result<Snapshot> {
-        let Some(open) = self.transaction else { return self.engine.snapshot_ignoring_clock() };
-        let batch = open.batch();
-        Ok(batch.snapshot_with_hidden().unwrap_or_else(|| batch.snapshot()))
+        if self.transaction.is_none() {
+            return self.engine.snapshot_ignoring_clock();
+        }
+        self.write(|batch| Ok(batch.snapshot_with_hidden().unwrap_or_else(|| batch.snapshot())))
+    }
+
+    pub fn snapshot_in_transaction(self) -> Result<Option<Snapshot>> {
+        self.transaction.map(|_| self.write(|batch| Ok(batch.snapshot()))).transpose()
     }
 
     pub fn transaction_snapshot(self) -> Option<Snapshot> {
-        self.transaction.map(|open| open.batch().snapshot())
+        let Within::Locked(locked) = self.transaction? else { unreachable!("none is opened yet") };
+        Some(locked.batch().snapshot())
+    }
+
+    /// Fails if this is an open transaction that must not show what it has read.
+    pub fn confirm(self) -> Result<()> {
+        match self.transaction {
+            Some(Within::Open(open)) => open.lock().confirm(),
+            _ => Ok(()),
+        }
     }
 }
 
@@ -124,7 +153,7 @@ impl Drop for Transacting {
 /// Runs `body` on one batch, and commits it if `body` succeeds.
 pub(crate) fn transact<T, E: From<Error>>(
     engine: &Engine,
-    body: impl FnOnce(&dyn OpenBatch) -> Result<T, E>,
+    body: impl FnOnce(&dyn LockedBatch) -> Result<T, E>,
 ) -> Result<T, E> {
     refuse_inside_transaction(engine)?;
     let _inside = Transacting::enter(engine);

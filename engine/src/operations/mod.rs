@@ -14,13 +14,15 @@ pub(crate) mod no_deadline;
 mod plan;
 pub(crate) mod read;
 mod search;
+#[allow(dead_code)]
+mod search_read;
 mod selection;
 mod spelling;
 mod time_limit;
 pub(crate) mod values;
 pub(crate) mod write;
 
-pub(crate) use access::{Access, OpenBatch, Target, refuse_inside_transaction, transact};
+pub(crate) use access::{Access, LockedBatch, Target, Within, refuse_inside_transaction, transact};
 pub(crate) use expiry_options::ExpiryOptions;
 pub(crate) use plan::{Verbosity, explain};
 pub(crate) use selection::Selection;

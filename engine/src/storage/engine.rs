@@ -9,7 +9,7 @@ use super::maintenance::Maintenance;
 use super::read::Snapshot;
 use super::store_files::{StoreFiles, despite_full_disk};
 use super::view::Timeline;
-use super::write::{Batch, Caller, Committer, transaction};
+use super::write::{Batch, Caller, Committer, OpenTransaction, transaction};
 use crate::{Clock, Error, Result};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -58,6 +58,13 @@ impl Engine {
         let plan = |batch: &mut Batch| plan(batch).inspect(|_| workload = batch.workload());
         transaction::commit(&self.committer, &|| throttle.wait(), plan)
             .inspect(|_| throttle.pace(workload))
+    }
+
+    /// Begins a transaction that holds no lock. It is committed within an [`Engine::write`].
+    #[allow(dead_code)]
+    pub fn begin_transaction(&self) -> Result<OpenTransaction> {
+        self.health.check_open()?;
+        Ok(OpenTransaction::begin(&self.committer))
     }
 
     pub fn clock(&self) -> &Arc<dyn Clock> {

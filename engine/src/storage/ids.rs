@@ -56,6 +56,8 @@ impl Order {
 pub struct Seq(pub u64);
 
 impl Seq {
+    /// Before every commit. An open transaction's own versions are born, and die, then.
+    pub const ALWAYS: Self = Self(0);
     /// After every commit.
     pub const LATEST: Self = Self(u64::MAX - 1);
     /// Stands for the commit that killed a version, while none has.

@@ -206,4 +206,4 @@ pub use tuning::Pause;
 pub use tuning::Tuning;
 pub use valid_document::{ValidDocument, id_key, id_of};
 pub use workers::Workers;
-pub use write::{Batch, WRAPPER_BYTES};
+pub use write::{Batch, OpenTransaction, WRAPPER_BYTES};

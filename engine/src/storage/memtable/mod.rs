@@ -106,6 +106,12 @@ impl Memtable {
         seq < version.born || version.died.get() <= seq
     }
 
+    /// Whether the version is an open transaction's. No commit tells when such a one was written.
+    #[inline]
+    pub fn is_private(&self, position: Position) -> bool {
+        self.version(position).born == Seq::ALWAYS
+    }
+
     /// When the version was written, if it is in the log as of commit `seq`.
     pub fn written(&self, position: Position, seq: Seq) -> Option<UnixMillis> {
         let version = self.version(position);

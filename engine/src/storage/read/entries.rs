@@ -90,6 +90,7 @@ impl<'a> Entries<'a> {
         Ok(match self.reader.fate(part, position, part.record(position, access)?) {
             Fate::Live(found) => Visit::Live(found),
             Fate::Due(deadline) if deadline > snapshot.settled => Visit::Passed,
+            Fate::Shadowed => Visit::Passed,
             Fate::Due(_) | Fate::Swept => Visit::Gone,
         })
     }

@@ -39,7 +39,9 @@ impl Horizon {
             Body::Segment { file, .. } => !self.had(file.id),
             // The version is not dead now. So if `is_dead` holds for the earlier commit, it had not
             // been written by then.
-            Body::Memory(memtable) => memtable.is_dead(position, self.committed),
+            Body::Memory(memtable) => {
+                memtable.is_dead(position, self.committed) || memtable.is_private(position)
+            }
         }
     }
 

@@ -3,13 +3,17 @@
 mod entries;
 mod holders;
 mod horizon;
+mod noting;
 mod part_cursor;
+#[allow(dead_code)]
+mod read_set;
 mod reader;
 mod scan;
 mod snapshot;
 mod undelivered;
 
 pub use horizon::Horizon;
+pub use read_set::ReadSet;
 pub use reader::{Fate, Found, Reader};
 pub use scan::{Resume, Scan};
 pub use snapshot::{DeadlineTracker, Snapshot, SnapshotId};

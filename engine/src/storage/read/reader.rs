@@ -1,5 +1,6 @@
 //! One collection within a snapshot. This is where expired documents are hidden.
 
+use super::read_set::Reads;
 use super::{Resume, Scan, Snapshot};
 use crate::storage::catalog::{CollectionDef, IndexDef};
 use crate::storage::ids::{IndexId, Order};
@@ -58,13 +59,15 @@ pub enum Fate<'a> {
     /// Past this deadline, with no record of that in the log.
     Due(UnixMillis),
     Swept,
+    /// The open transaction that reads it has overwritten or deleted it. Others still see it.
+    Shadowed,
 }
 
 impl<'a> Fate<'a> {
     pub fn live(self) -> Option<Found<'a>> {
         match self {
             Self::Live(found) => Some(found),
-            Self::Due(_) | Self::Swept => None,
+            Self::Due(_) | Self::Swept | Self::Shadowed => None,
         }
     }
 }
@@ -78,7 +81,8 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn get(&self, id_key: &[u8]) -> Result<Option<Found<'a>>> {
         let located = self.table.locate(&HashedKey::new(id_key), self.snapshot.seq)?;
-        Ok(located.and_then(|at| self.live(at)))
+        self.note_id(id_key);
+        Ok(located.and_then(|at| self.live(at)).inspect(|found| self.note_deadline(found)))
     }
 
     #[inline]
@@ -88,10 +92,14 @@ impl<'a> Reader<'a> {
 
     /// The number of documents, from footers, dead sets and TTL trees.
     pub fn count(&self) -> Result<u64> {
-        if self.snapshot.tracker.is_some() && self.table.def.expiring().next().is_some() {
+        self.note(Reads::note_whole);
+        let needs_deadlines = self.snapshot.tracker.is_some() || self.notes_reads();
+        if self.table.overlay.is_some() || needs_deadlines && self.def().expiring().next().is_some()
+        {
             let mut count = 0;
             return self
-                .for_each(|_| {
+                .for_each(|found| {
+                    self.note_deadline(&found);
                     count += 1;
                     Ok(true)
                 })
@@ -197,6 +205,9 @@ impl<'a> Reader<'a> {
         record: Record<'r>,
     ) -> Fate<'r> {
         let (snapshot, Record { document, order }) = (self.snapshot, record);
+        if self.table.overlay.as_ref().is_some_and(|overlay| overlay.shadows(part, &document)) {
+            return Fate::Shadowed;
+        }
         let is_safe = snapshot.now < part.safe_until && snapshot.tracker.is_none();
         let deadline = if is_safe {
             Some(part.safe_until)

@@ -1,6 +1,6 @@
 //! The store as of one commit and one time.
 
-use super::Reader;
+use super::{ReadSet, Reader};
 use crate::storage::catalog::{CollectionDef, Namespace};
 use crate::storage::ids::{CollectionId, Seq};
 use crate::storage::time::UnixMillis;
@@ -22,6 +22,8 @@ pub struct Snapshot {
     /// Whether something was hidden that a pending commit may still extend.
     unsure: Cell<bool>,
     pub(super) tracker: Option<Arc<DeadlineTracker>>,
+    /// In an open transaction, where readers note what they read.
+    pub(super) reads: Option<Arc<Mutex<ReadSet>>>,
     /// How much its batch had written when it was taken.
     batch_bytes: usize,
 }
@@ -109,6 +111,7 @@ impl Snapshot {
             settled,
             unsure: false.into(),
             tracker: None,
+            reads: None,
             batch_bytes: 0,
         }
     }
@@ -126,12 +129,24 @@ impl Snapshot {
         Self { committed, tracker, batch_bytes, ..Self::at(moment) }
     }
 
+    /// The snapshot of an open transaction that has made so many `writes`, which are in its view.
+    pub(in crate::storage) fn private(
+        moment: Moment,
+        reads: Arc<Mutex<ReadSet>>,
+        writes: usize,
+    ) -> Self {
+        // Never 0, so that its id is not that of a published state.
+        Self { reads: Some(reads), batch_bytes: writes + 1, ..Self::at(moment) }
+    }
+
     /// The same commits, at a time that is no later. What has been swept stays gone.
     pub fn as_of(&self, now: UnixMillis) -> Self {
         assert!(now <= self.now, "a later time may not be settled");
         let view = Guard::from_inner(Arc::clone(&self.view));
         let moment = Moment { view, seq: self.seq, now, settled: now };
-        Self { committed: self.committed, batch_bytes: self.batch_bytes, ..Self::at(moment) }
+        let (committed, batch_bytes, reads) =
+            (self.committed, self.batch_bytes, self.reads.clone());
+        Self { committed, batch_bytes, reads, ..Self::at(moment) }
     }
 
     pub fn now(&self) -> UnixMillis {
@@ -152,7 +167,11 @@ impl Snapshot {
 
     #[inline]
     pub fn table(&self, namespace: &Namespace) -> Option<Reader<'_>> {
-        self.table_by_id(*self.view.names.get(namespace)?)
+        let reader = self.view.names.get(namespace).and_then(|id| self.table_by_id(*id));
+        if let Some(reads) = &self.reads {
+            reads.lock().note_name(namespace, reader.map(|reader| reader.def()));
+        }
+        reader
     }
 
     #[inline]
@@ -171,9 +190,15 @@ impl Snapshot {
     pub(super) fn has_passed(&self, deadline: UnixMillis) -> bool {
         let passed = deadline <= self.now;
         if passed && deadline > self.settled {
-            self.unsure.set(true);
+            self.note_unsure();
         }
         passed
+    }
+
+    #[cold]
+    fn note_unsure(&self) {
+        self.unsure.set(true);
+        self.reads.iter().for_each(|reads| reads.lock().is_unsure = true);
     }
 
     /// For an answer that depends on many deadlines, such as a count. `otherwise` works it out
@@ -185,7 +210,7 @@ impl Snapshot {
         otherwise: impl FnOnce(UnixMillis) -> Result<T>,
     ) -> Result<()> {
         if self.settled < self.now && otherwise(self.settled)? != *answer {
-            self.unsure.set(true);
+            self.note_unsure();
         }
         Ok(())
     }

@@ -8,6 +8,7 @@
 mod gone;
 mod id_map;
 mod marks;
+mod overlay;
 mod part;
 mod revoked;
 mod timeline;
@@ -15,6 +16,7 @@ mod timeline;
 pub use gone::Expired;
 pub use id_map::IdMap;
 pub use marks::{ExpiryMarks, Mark};
+pub use overlay::Overlay;
 pub use part::{Body, Located, Part};
 pub use timeline::{Moment, PendingCommit, Timeline};
 
@@ -70,6 +72,8 @@ pub struct Table {
     /// The indexes that met an array in some segment.
     pub multikey: Vec<IndexId>,
     pub id_map_view: Option<IdMapView>,
+    /// Only in the view of an open transaction that has written here. Its memtable is the last part.
+    pub overlay: Option<Arc<Overlay>>,
 }
 
 impl View {
@@ -99,7 +103,8 @@ impl View {
             Some(old) => drop(self.names.remove_mut(&old.def.namespace)),
             None => {
                 let (def, parts) = (Arc::clone(&def), vec![Part::memory()]);
-                let table = Table { def, parts, multikey: Vec::new(), id_map_view: None };
+                let table =
+                    Table { def, parts, multikey: Vec::new(), id_map_view: None, overlay: None };
                 self.tables.insert_mut(table.def.id, Arc::new(table));
             }
         }

@@ -190,6 +190,15 @@ impl Timeline {
         self.settled_moment(&pending)
     }
 
+    /// Waits for all the commits that are pending now.
+    pub fn await_pending(&self) {
+        let mut pending = self.pending.lock();
+        let newest = Ticket(pending.issued);
+        while pending.queue.front().is_some_and(|(ticket, _)| *ticket <= newest) {
+            self.ended.wait(&mut pending);
+        }
+    }
+
     fn settled_moment(&self, pending: &PendingCommits) -> Moment {
         let view = self.view.load();
         let present = view.highest.raise(self.clock.now().into());

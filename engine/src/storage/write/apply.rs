@@ -3,6 +3,7 @@
 
 use super::batch::{Batch, BatchState, Step};
 use super::effect::Effect;
+use super::private::{self, Action};
 use crate::storage::catalog::{CollectionDef, IndexDef};
 use crate::storage::ids::{CollectionId, IndexId, Order, Seq};
 use crate::storage::invariant;
@@ -12,7 +13,7 @@ use crate::storage::time::UnixMillis;
 use crate::storage::valid_document::{ValidDocument, id_key, id_of};
 use crate::storage::view::{Body, Located, Mark, Table};
 use crate::{Code, Error, Result};
-use bson::RawDocumentBuf;
+use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::{DocumentBuilder, Key, Position};
 use ebbdb_wal::{Access, LogRecord};
 use std::sync::Arc;
@@ -50,6 +51,8 @@ impl BatchState {
                 self.revoke(table, || valid.id_key.clone());
             }
         }
+        old.iter().for_each(|old| self.note_change(table, &old.record.document));
+        self.note_change(table, valid.document());
         Effect::Put { collection: table.def.id, order, document }.encode(&mut self.record);
         let key_load = table.def.key_memory(valid.document(), &mut self.keys);
         let load = document.len() as u64 + Memtable::OVERHEAD_BYTES + key_load;
@@ -68,11 +71,19 @@ impl BatchState {
         let id = id.finish();
         self.make_room(id.as_bytes().len())?;
         self.kill(version, true);
+        self.note_change(table, &version.record.document);
         self.revoke(table, || id_key(id_of(&version.record.document)));
         Effect::Delete { collection: table.def.id, id: id.as_bytes() }.encode(&mut self.record);
         self.summary.load += id.as_bytes().len() as u64;
         self.summary.written = Some(table.def.id);
         Ok(())
+    }
+
+    #[inline]
+    fn note_change(&mut self, table: &Table, version: &RawDocument) {
+        if let Some(changes) = &mut self.changes {
+            changes.add(table.def.id, version);
+        }
     }
 
     /// Marks a version dead where it lies, so that no tombstone has to outlive it.
@@ -218,6 +229,9 @@ impl Batch {
     }
 
     pub(in crate::storage) fn define(&mut self, def: CollectionDef) -> Result<()> {
+        if self.is_private() {
+            return self.write_privately(def.id, Action::Create(Arc::new(def)));
+        }
         if let Ok(old) = self.view.table(def.id).map(|table| Arc::clone(&table.def)) {
             let ends = |index: &IndexDef| def.expiring().all(|(kept, _)| kept.id != index.id);
             for (index, _) in old.expiring().filter(|(index, _)| ends(index)) {
@@ -236,6 +250,9 @@ impl Batch {
 
     /// Drops a collection with its documents and indexes.
     pub fn drop_collection(&mut self, collection: CollectionId) -> Result<()> {
+        if self.is_private() {
+            return Err(private::refusal("drop a collection"));
+        }
         self.state.log(Effect::Drop { collection }, 0)?;
         self.state.steps.extend(self.view.tables.get(&collection).cloned().map(Step::Dropped));
         self.edit_view().remove(collection)

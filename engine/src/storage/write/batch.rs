@@ -9,6 +9,8 @@
 //! switches them over. If not, each [`Step`] is taken back, and the next batch is 8 again.
 
 use super::delivery::DeliveryIds;
+use super::journal::Changes;
+use super::private::Workspace;
 use crate::Result;
 use crate::storage::catalog::Compile;
 use crate::storage::ids::{CollectionId, Seq};
@@ -16,8 +18,9 @@ use crate::storage::memtable::Memtable;
 use crate::storage::read::{DeadlineTracker, Resume, Snapshot};
 use crate::storage::segment::DeadSet;
 use crate::storage::time::UnixMillis;
-use crate::storage::view::{Table, View};
+use crate::storage::view::{Moment, Table, View};
 use crate::storage::witness::Witness;
+use arc_swap::Guard;
 use ebbdb_index::{Key, Keys, Position};
 use ebbdb_wal::LogRecord;
 use std::sync::Arc;
@@ -30,6 +33,8 @@ pub struct Batch {
     pub(super) tracker: Option<Arc<DeadlineTracker>>,
     pub(super) compile: Compile,
     pub(super) state: Box<BatchState>,
+    /// Set in a step of an open transaction. See `private`.
+    pub(super) private: Option<Box<Workspace>>,
 }
 
 /// What a batch has done so far. Its buffers are handed on from one commit to the next.
@@ -43,6 +48,8 @@ pub struct BatchState {
     pub witnessed: UnixMillis,
     pub record: LogRecord,
     pub steps: Vec<Step>,
+    /// `None` unless a transaction is open that will check its reads against them.
+    pub changes: Option<Changes>,
     pub summary: CommitSummary,
     pub keys: Keys,
     pub delivery_ids: DeliveryIds,
@@ -133,6 +140,12 @@ impl Batch {
         now: UnixMillis,
         tracker: Option<Arc<DeadlineTracker>>,
     ) -> Snapshot {
+        if let Some(workspace) = &self.private {
+            let ((seq, settled), view) =
+                (workspace.base, Guard::from_inner(Arc::clone(&self.view)));
+            let moment = Moment { view, seq, now, settled: settled.min(now) };
+            return Snapshot::private(moment, Arc::clone(&workspace.reads), workspace.len());
+        }
         Snapshot::planning(Arc::clone(&self.view), self.state.committed, now, tracker, self.bytes())
     }
 
@@ -140,7 +153,11 @@ impl Batch {
     pub fn attempt<T, E>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<T, E> {
         let (view, summary) = (Arc::clone(&self.view), self.state.summary);
         let (bytes, steps) = (self.bytes(), self.state.steps.len());
+        let changes = self.state.changes.as_ref().map_or(0, Changes::len);
+        let private_writes = self.private.as_ref().map_or(0, |workspace| workspace.len());
         work(self).inspect_err(|_| {
+            self.private.iter_mut().for_each(|workspace| workspace.undo_to(private_writes));
+            self.state.changes.iter_mut().for_each(|all| all.truncate(changes));
             self.state.undo_to(steps);
             self.state.record.truncate(bytes);
             // Undone versions stay in memory until the flush.
@@ -189,6 +206,7 @@ impl BatchState {
         self.undo_to(0);
         self.steps.shrink_to(1 << 14);
         self.record.clear();
+        self.changes = None;
         self.summary = CommitSummary::default();
     }
 

@@ -14,6 +14,7 @@
 //! that makes a new view, by changing the catalog or as an `Expire`, keeps the lock through both.
 
 use super::batch::{Batch, BatchState, CommitSummary};
+use super::journal::Journal;
 use super::writer::{Unflushed, Writer};
 use super::{clock_step, proposal};
 use crate::Result;
@@ -36,6 +37,7 @@ pub struct Committer {
     pub(super) health: Arc<Health>,
     pub(super) files: Arc<StoreFiles>,
     pub(super) timeline: Arc<Timeline>,
+    pub(super) journal: Arc<Journal>,
     counters: Arc<Counters>,
     /// In a replica set, held from planning a commit until it is applied. Taken before `writer`.
     pub(super) planning: Mutex<()>,
@@ -84,6 +86,7 @@ impl Committer {
         counters: Arc<Counters>,
         writer: Writer,
     ) -> Self {
+        let journal = Arc::clone(&writer.journal);
         let (unflushed, writer) = (writer.unflushed, writer.into());
         let (planning, load, flush_signal) = Default::default();
         let committer = Self {
@@ -91,6 +94,7 @@ impl Committer {
             health,
             files,
             timeline,
+            journal,
             counters,
             planning,
             writer,

@@ -5,12 +5,13 @@
 //! first.
 
 use super::batch::Batch;
+use super::private::Action;
 use crate::storage::catalog::CollectionDef;
 use crate::storage::ids::{CollectionId, Seq};
 use crate::storage::read::{Fate, Reader};
 use crate::storage::record::HashedKey;
 use crate::storage::time::UnixMillis;
-use crate::storage::valid_document::{ValidDocument, id_of};
+use crate::storage::valid_document::{ValidDocument, id_key, id_of};
 use crate::storage::view::Located;
 use crate::{Error, Result};
 use bson::oid::ObjectId;
@@ -86,6 +87,10 @@ impl Batch {
 
     /// Deletes a version that has expired. If the collection has `expireInto`, it is delivered.
     pub(super) fn remove_expired(&mut self, reader: Reader<'_>, at: &Located<'_>) -> Result<()> {
+        if self.is_private() {
+            let id = id_key(id_of(&at.record.document));
+            return self.write_privately(reader.def().id, Action::EndIfHidden(id));
+        }
         self.copy_expired(reader.def(), at)?;
         self.state.delete(reader.table, at)
     }

@@ -1,13 +1,15 @@
 //! Planning writes of documents: unique keys, expired rivals and capped collections.
 
 use super::batch::Batch;
+use super::private::Action;
 use crate::Result;
 use crate::storage::catalog::{BuildState, IndexDef};
 use crate::storage::ids::{CollectionId, IndexId, Order, Seq};
 use crate::storage::read::{Found, Reader, Snapshot};
 use crate::storage::segment::Scratch;
-use crate::storage::valid_document::{ValidDocument, id_key};
+use crate::storage::valid_document::{ValidDocument, id_key, id_of};
 use crate::storage::view::{Located, Part, Table};
+use bson::RawDocumentBuf;
 use ebbdb_index::{Direction, KeyRange, Keys, Value};
 
 /// From this many documents on, an insert asks each segment's filter about all of their `_id`s in
@@ -44,6 +46,9 @@ impl Batch {
         valid: ValidDocument,
         in_segments: bool,
     ) -> Result<()> {
+        if self.is_private() {
+            return self.write_privately(collection, Action::Insert(valid));
+        }
         let table = self.view.table(collection)?;
         let locate = if in_segments { Table::locate } else { Table::locate_in_memory };
         let is_new = locate(table, &valid.hashed_id(), Seq::LATEST)?.is_none();
@@ -75,6 +80,21 @@ impl Batch {
         old: &Found<'_>,
         valid: ValidDocument,
     ) -> Result<()> {
+        self.overwrite(reader, old, valid, None)
+    }
+
+    /// `description` says which fields have changed, unless the document was replaced as a whole.
+    pub(super) fn overwrite(
+        &mut self,
+        reader: Reader<'_>,
+        old: &Found<'_>,
+        valid: ValidDocument,
+        description: Option<RawDocumentBuf>,
+    ) -> Result<()> {
+        if self.is_private() {
+            return self.write_privately(reader.def().id, Action::Replace(valid, description));
+        }
+        let _ = description;
         if self.revokes_by_clock(reader.def(), &valid) {
             return self.replace_and_end(reader, old, valid);
         }
@@ -86,6 +106,10 @@ impl Batch {
 
     /// Deletes `old`, which was found as for [`Batch::replace`].
     pub fn remove(&mut self, reader: Reader<'_>, old: &Found<'_>) -> Result<()> {
+        if self.is_private() {
+            let id = id_key(id_of(&old.document));
+            return self.write_privately(reader.def().id, Action::Delete(id));
+        }
         self.state.delete(reader.table, &old.located())
     }
 
@@ -178,12 +202,12 @@ impl Batch {
     }
 }
 
-fn reader(snapshot: &Snapshot, collection: CollectionId) -> Result<Reader<'_>> {
+pub(super) fn reader(snapshot: &Snapshot, collection: CollectionId) -> Result<Reader<'_>> {
     snapshot.table_by_id(collection).ok_or_else(crate::storage::view::dropped)
 }
 
 /// Whether a write has to look at a document's keys for this index.
-fn constrains(index: &IndexDef, valid: &ValidDocument) -> bool {
+pub(super) fn constrains(index: &IndexDef, valid: &ValidDocument) -> bool {
     index.unique || index.might_refuse(valid.document())
 }
 

@@ -25,6 +25,7 @@
 
 use super::batch::Batch;
 use super::commit::{Caller, Committer};
+use super::private;
 use crate::Result;
 use crate::storage::ids::CollectionId;
 use crate::storage::time::UnixMillis;
@@ -71,6 +72,9 @@ impl Batch {
         collection: CollectionId,
         now: UnixMillis,
     ) -> Result<()> {
+        if self.is_private() {
+            return Err(private::refusal("change a collection's name, options or indexes"));
+        }
         let Some(table) = self.view.tables.get(&collection) else { return Ok(()) };
         let due: Vec<_> = table.newly_due(now).collect();
         if !due.is_empty() {

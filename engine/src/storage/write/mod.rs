@@ -7,6 +7,7 @@
 //! | --- | --- |
 //! | `commit`, `writer` | the locks, what they guard, and the steps of a commit |
 //! | `transaction` | the commit of a user's closure, which may take long |
+//! | `open_transaction`, `private`, `journal` | a transaction without a lock, its writes, and what it is checked against |
 //! | `clock_step` | the step before a commit, if the clock has stepped back |
 //! | `backlog` | the commits that move documents for `expireInto` |
 //! | `proposal` | the steps that take the place of logging in a replica set |
@@ -24,6 +25,12 @@ mod delivery;
 mod documents;
 mod effect;
 pub mod expiry;
+#[allow(dead_code)]
+mod journal;
+#[allow(dead_code)]
+mod open_transaction;
+#[allow(dead_code)]
+mod private;
 pub mod proposal;
 mod revocation;
 pub mod transaction;
@@ -33,4 +40,5 @@ pub use batch::{Batch, Workload};
 pub use commit::{Caller, Committer};
 pub use delivery::WRAPPER_BYTES;
 pub use effect::Effect;
+pub use open_transaction::OpenTransaction;
 pub use writer::Writer;

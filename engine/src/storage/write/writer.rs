@@ -2,6 +2,7 @@
 
 use super::batch::{Batch, BatchState, CommitSummary};
 use super::delivery::DeliveryIds;
+use super::journal::Journal;
 use crate::storage::catalog::Compile;
 use crate::storage::config::Config;
 use crate::storage::ids::Seq;
@@ -15,6 +16,7 @@ use std::sync::Arc;
 
 pub struct Writer {
     witness: Arc<Witness>,
+    pub(super) journal: Arc<Journal>,
     compile: Compile,
     is_replicated: bool,
     /// The last commit. Readers may not see it yet.
@@ -49,6 +51,7 @@ impl Writer {
         state.delivery_ids = DeliveryIds::new(config.tuning.delivery_id_seed);
         Self {
             witness,
+            journal: Arc::default(),
             compile: config.compile,
             is_replicated: config.consensus.is_some(),
             seq: Seq::default(),
@@ -65,9 +68,9 @@ impl Writer {
         let mut state = self.spare.take().unwrap_or_default();
         state.witnessed = self.witness.confirm(now);
         (state.committed, state.planned) = (self.seq, Some(state.witnessed));
-        state.is_replicated = self.is_replicated;
+        (state.is_replicated, state.changes) = (self.is_replicated, self.journal.begin());
         let (witness, compile) = (Arc::clone(&self.witness), self.compile);
-        Batch { view, now, witness, tracker: None, compile, state }
+        Batch { view, now, witness, tracker: None, compile, state, private: None }
     }
 
     /// Makes `batch` the last commit, now that it is in the log, and gives its view.
@@ -75,6 +78,7 @@ impl Writer {
         let CommitSummary { load, key_load, grows, ends, redefined, .. } = batch.state.summary;
         batch.state.confirm(&mut self.dropped);
         self.seq = batch.state.committed;
+        self.journal.record(self.seq, batch.state.changes.take());
         if grows || redefined.is_some() {
             self.witness.note_new_deadlines();
         }

@@ -1,0 +1,103 @@
+//! What an open transaction has read, so that it can tell whether another commit has changed that.
+
+use crate::storage::catalog::{CollectionDef, Namespace, Predicate};
+use crate::storage::ids::{CollectionId, Seq};
+use crate::storage::time::UnixMillis;
+use crate::storage::valid_document::{id_key, id_of};
+use crate::storage::view::View;
+use bson::RawDocument;
+use foldhash::{HashMap, HashSet};
+use std::sync::Arc;
+
+/// Each change by another writer is tried on all of these, so beyond this many the transaction is
+/// taken to have read their whole collection.
+const MAX_PREDICATES: usize = 10_000;
+
+/// The same for single documents, to bound the memory.
+const MAX_IDS: usize = 1 << 20;
+
+pub struct ReadSet {
+    /// What each name stood for when it was first looked up.
+    names: HashMap<Namespace, Option<Arc<CollectionDef>>>,
+    collections: HashMap<CollectionId, Reads>,
+    /// No commit up to this one has changed what was read.
+    pub checked: Seq,
+    /// The earliest deadline among the documents that were found.
+    pub earliest: UnixMillis,
+    /// Whether a document was taken for expired although a pending commit may extend it.
+    pub is_unsure: bool,
+}
+
+/// The reads of one collection.
+#[derive(Default)]
+pub struct Reads {
+    is_whole: bool,
+    ids: HashSet<Box<[u8]>>,
+    predicates: Vec<Arc<dyn Predicate>>,
+}
+
+impl ReadSet {
+    pub fn new(checked: Seq) -> Self {
+        let (names, collections) = Default::default();
+        Self { names, collections, checked, earliest: UnixMillis::NEVER, is_unsure: false }
+    }
+
+    pub fn note_name(&mut self, namespace: &Namespace, def: Option<&Arc<CollectionDef>>) {
+        if !self.names.contains_key(namespace) {
+            self.names.insert(namespace.clone(), def.cloned());
+        }
+    }
+
+    /// Where to note a read of `collection` as of the commit `seq`.
+    pub(super) fn of(&mut self, collection: CollectionId, seq: Seq) -> &mut Reads {
+        // A cursor may still be reading an earlier snapshot.
+        self.checked = self.checked.min(seq);
+        self.collections.entry(collection).or_default()
+    }
+
+    pub fn collections(&self) -> impl Iterator<Item = CollectionId> {
+        self.collections.keys().copied()
+    }
+
+    /// A name that no longer stands for the same definition in `view`, if there is one.
+    pub fn redefined(&self, view: &View) -> Option<&Namespace> {
+        let has_changed = |namespace, then: &Option<Arc<CollectionDef>>| {
+            let now = view.names.get(namespace).and_then(|id| view.tables.get(id));
+            now.map(|table| Arc::as_ptr(&table.def)) != then.as_ref().map(Arc::as_ptr)
+        };
+        self.names.iter().find(|(name, then)| has_changed(*name, then)).map(|(name, _)| name)
+    }
+
+    /// Whether a read would have gone otherwise with `version` there than without it.
+    pub fn depends_on(&self, collection: CollectionId, version: &RawDocument) -> bool {
+        self.collections.get(&collection).is_some_and(|reads| {
+            reads.is_whole
+                || reads.ids.contains(&*id_key(id_of(version)))
+                || reads.predicates.iter().any(|predicate| predicate.accepts(version))
+        })
+    }
+}
+
+impl Reads {
+    pub fn note_id(&mut self, id_key: &[u8]) {
+        if self.ids.len() == MAX_IDS {
+            self.note_whole();
+        }
+        if !self.is_whole && !self.ids.contains(id_key) {
+            self.ids.insert(id_key.into());
+        }
+    }
+
+    pub fn note_predicate(&mut self, predicate: Arc<dyn Predicate>) {
+        if self.predicates.len() == MAX_PREDICATES {
+            self.note_whole();
+        }
+        if !self.is_whole {
+            self.predicates.push(predicate);
+        }
+    }
+
+    pub fn note_whole(&mut self) {
+        *self = Self { is_whole: true, ..Self::default() };
+    }
+}
