@@ -115,6 +115,10 @@ BOUNDS = [Row(f"10,000 collections: {label}", "bounds", "many-collections", metr
 ]
 WIRE = [Row(label, "wire", f"wire-{name}", "ops_per_cpu_s") for label, name in [
     ("get", "get"), ("extend a deadline", "touch"), ("insert", "insert"), ("synced insert", "insert-durable")]]
+DASHBOARD = [Row(label, "dashboard", "dashboard", f"{name}_cpu_ms", " ms") for label, name in [
+    ("counts by hour", "by_hour"), ("distinct users", "users"), ("distinct users, with an index on them", "users_indexed"),
+    ("top ten pages", "top_ten")]]
+AGENDA = [Row(f"100,000 jobs {others}", "agenda", f"agenda-{others}", "ops_per_cpu_s") for others in ["finished", "pending", "due"]]
 STEADY = [("Live", "live_mb", " MB"), ("Disk, first half", "disk_early_mb", " MB"),
           ("Disk, second half", "disk_late_mb", " MB"), ("Written ÷ input", "written_per_input", ""),
           ("Device ÷ input", "device_per_input", ""), ("Files", "files_max", ""), ("Latest erasure", "erasure_lag_max_s", " s")]
@@ -147,6 +151,13 @@ def comparison(rows: list[Row]) -> str:
 
 def alone(rows: list[Row]) -> str:
     return table([["", "EbbDB"], *([row.label, shown(row.medians()["ebbdb"], row.unit)] for row in rows)])
+
+
+def dashboard() -> str:
+    checksums = Row("", "dashboard", "dashboard", "answers").medians()
+    if len(checksums) < 3 or len(set(checksums.values())) > 1:
+        raise SystemExit(f"EbbDB, SQLite and mongod must give the dashboard the same answers: {checksums}")
+    return comparison(DASHBOARD)
 
 
 def increments() -> str:
@@ -206,7 +217,8 @@ def main() -> None:
     tables = {"million": lambda: comparison(MILLION), "ten million": lambda: comparison(TEN_MILLION),
               "wire": lambda: comparison(WIRE), "steady": steady, "set": replica_set, "cpu": lambda: comparison(CPU),
               "shapes": lambda: comparison(SHAPES), "indexed": lambda: alone(INDEXED), "day": lambda: alone(DAY),
-              "deletes": lambda: comparison(DELETES), "increments": increments, "bounds": lambda: alone(BOUNDS)}
+              "deletes": lambda: comparison(DELETES), "increments": increments, "bounds": lambda: alone(BOUNDS),
+              "dashboard": dashboard, "agenda": lambda: comparison(AGENDA)}
     for page in [ROOT / "docs/benchmarks.md", ROOT / "docs/replica-sets.md"]:
         marked = r"(<!-- report.py: (.+) -->\n\n)(\|.*\n)+"
         page.write_text(re.sub(marked, lambda found: found[1] + tables[found[2]](), page.read_text()))

@@ -1,6 +1,7 @@
 //! Runs each workload for each store in a child process. JSON lines go to stdout, tables to stderr.
 
 mod doc;
+mod events;
 mod limits;
 mod log_file;
 mod meter;
@@ -27,7 +28,7 @@ workloads:  limits check load-events expire-all load-sessions reopen get get-2 t
             expire-half durable-1 durable-16 queries collections (those that one needs are run too)
 only when named:
             disk-sessions disk-logins disk-logs disk-logs-indexed disk-file cold many-collections multikey
-            steady-fixed steady-mixed steady-even steady-refresh
+            dashboard steady-fixed steady-mixed steady-even steady-refresh
             queue day deletes increments increments-undated (these go by the real clock for --secs)
 --scatter:  sessions' deadlines are unrelated to their insertion order
 --log FILE: the events for disk-file, as JSON lines or CSV; --index a,b indexes those fields";

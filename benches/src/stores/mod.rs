@@ -1,5 +1,6 @@
 //! The `Store` trait and its adapters. To add a store, implement the trait and name it in `open`.
 
+mod dashboards;
 mod ebbdb;
 mod fjall;
 mod lmdb;
@@ -12,6 +13,7 @@ mod sqlite_tables;
 pub use self::ebbdb::Ebb;
 
 use crate::doc::{self, Doc};
+use crate::events::{Answer, Event, Question};
 use ::ebbdb::bson::{DateTime, Document, RawDocumentBuf, doc as bson_doc};
 use anyhow::{Result, bail};
 use std::path::Path;
@@ -126,6 +128,15 @@ pub trait Queries {
     fn tagged(&self, tag: &str, out: &mut Vec<Doc>) -> Result<()>;
 }
 
+/// A log of events, with an index on their time.
+pub trait Dashboard {
+    fn load(&self, events: &[Event]) -> Result<()>;
+    fn index_users(&self) -> Result<()>;
+    /// Does the work that writes have left, so that none of it is charged to a question.
+    fn settle(&self) -> Result<()>;
+    fn ask(&self, question: Question) -> Result<Answer>;
+}
+
 /// Many collections, each with its own expiry index.
 pub trait Tables {
     fn insert_into(&self, table: usize, docs: &[Doc]) -> Result<bool>;
@@ -139,6 +150,15 @@ pub fn open_for_queries(name: &str, dir: &Path) -> Result<Box<dyn Queries>> {
             Box::new(Ebb::open(dir, Mode::NoFsync)?.with_indexes(&[bson_doc! { "userId": 1 }])?)
         }
         "sqlite" => Box::new(sqlite_tables::Columns::open(dir)?),
+        _ => bail!("{name} has no queries"),
+    })
+}
+
+pub fn open_for_dashboard(name: &str, dir: &Path) -> Result<Box<dyn Dashboard>> {
+    std::fs::create_dir_all(dir)?;
+    Ok(match name {
+        "ebbdb" => Box::new(dashboards::Pipelines::open(dir)?),
+        "sqlite" => Box::new(dashboards::Sql::open(dir)?),
         _ => bail!("{name} has no queries"),
     })
 }

@@ -38,6 +38,7 @@ pub const ALL: &[Workload] = &[
     new("durable-16", |it| it.durable(16)),
     new("queries", |it| it.queries()).of(WITH_QUERIES),
     new("collections", |it| it.collections()).of(WITH_QUERIES),
+    special("dashboard", |it| it.dashboard()).of(WITH_QUERIES),
     special("disk-sessions", |it| it.disk_of(shapes::session, &[])).of(WITH_SHAPES),
     special("disk-logins", |it| it.disk_of(shapes::login, &[])).of(WITH_SHAPES),
     special("disk-logs", |it| it.disk_of(shapes::log_event, &[])).of(WITH_SHAPES),

@@ -3,6 +3,7 @@
 mod basic;
 mod bounds;
 mod cold;
+mod dashboard;
 mod disk;
 mod erasure;
 mod expiry;
