@@ -2,6 +2,7 @@
 
 use super::Selection;
 use super::plan::{self, IndexScan, Path, Plan};
+use super::search_read::SearchRead;
 use super::values::id_of;
 use crate::error::Result;
 use crate::query::{Context, Sort, Sorter};
@@ -89,6 +90,8 @@ pub(super) struct Search<'a> {
     defers_errors: bool,
     /// How many documents the caller means to take, if it knows better than the selection.
     wanted: Cell<Option<u64>>,
+    /// `None` outside an open transaction.
+    read: Option<Arc<SearchRead>>,
 }
 
 impl<'a> Search<'a> {
@@ -100,6 +103,7 @@ impl<'a> Search<'a> {
             examined: Cell::new(0),
             defers_errors: false,
             wanted: Cell::new(None),
+            read: SearchRead::begin(reader, selection, context),
         }
     }
 
@@ -161,8 +165,13 @@ impl<'a> Search<'a> {
         &self,
         route: &Route,
         from: Option<&Bookmark>,
-        visit: impl FnMut(Found) -> Result<bool>,
+        mut visit: impl FnMut(Found) -> Result<bool>,
     ) -> Result<Option<Bookmark>> {
+        self.read.iter().for_each(|read| read.walk_on());
+        let visit = |found: Found| match &self.read {
+            Some(read) => read.visit(self.reader, found, &mut visit),
+            None => visit(found),
+        };
         match (route, from) {
             (_, Some(Bookmark::Among(ids, passed))) => self.among(ids, *passed, visit),
             (Route::Planned(path), Some(Bookmark::After(key))) => {
@@ -349,14 +358,15 @@ impl<'a> Search<'a> {
     ) -> Result<bool> {
         let examined = self.examined.replace(self.examined.get() + 1);
         self.selection.time_limit.check_at_row(examined)?;
-        if is_match {
-            return visit(found);
+        if !is_match {
+            match self.selection.filter.matches(&found.document, &self.context) {
+                Ok(false) => return Ok(true),
+                Err(failure) if !self.defers_errors => return Err(failure),
+                _ => {}
+            }
         }
-        match self.selection.filter.matches(&found.document, &self.context) {
-            Ok(false) => Ok(true),
-            Err(failure) if !self.defers_errors => Err(failure),
-            _ => visit(found),
-        }
+        self.reader.note_deadline(&found);
+        visit(found)
     }
 }
 
