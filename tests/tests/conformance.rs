@@ -74,6 +74,7 @@ macro_rules! case_files {
 
 case_files! {
     aggregate: "aggregate",
+    bulk_write: "bulkWrite",
     capped: "capped",
     collections: "collections",
     count: "count",
@@ -89,7 +90,10 @@ case_files! {
     query: "query",
     rules: "rules",
     schema_and_bits: "schema_and_bits",
+    time_series: "timeseries",
     ttl: "ttl",
+    unbuilt: "unbuilt",
     unchanged: "unchanged",
     update: "update",
+    validators: "validators",
 }

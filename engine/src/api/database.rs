@@ -2,11 +2,11 @@
 
 use super::Collection;
 use crate::error::Result;
-use crate::operations::collections::{self, CapLimits};
+use crate::operations::collections::{self, CapLimits, CollectionOptions};
 use crate::operations::values::{check_request, encode_request};
-use crate::operations::{Access, ExpiryOptions, names};
+use crate::operations::{Access, names};
 use crate::{Store, commands};
-use bson::{Document, RawDocument, RawDocumentBuf};
+use bson::{Document, RawDocument, RawDocumentBuf, doc};
 use std::fmt;
 
 impl Store {
@@ -47,12 +47,40 @@ impl Database {
 
     /// Creates an empty collection. Does nothing if it exists and has no options.
     pub fn create_collection(&self, name: &str) -> Result<()> {
-        collections::create(
-            self.collection::<()>(name).target()?,
-            false,
-            CapLimits::default(),
-            ExpiryOptions::default(),
-        )
+        collections::create(self.collection::<()>(name).target()?, CollectionOptions::default())
+    }
+
+    /// Creates a collection with the `options` of MongoDB's `create`, such as a `validator`, or
+    /// `timeseries` and `expireAfterSeconds`. Does nothing if it exists with the same ones.
+    ///
+    /// ```
+    /// # use ebbdb::{Code, Store, bson::{Document, doc}};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let app = Store::open(&dir)?.database("app");
+    /// let series = doc! { "timeseries": { "timeField": "at" }, "expireAfterSeconds": 3600 };
+    /// app.create_collection_with("readings", series)?;
+    ///
+    /// app.create_collection_with("users", doc! { "validator": { "age": { "$gte": 0 } } })?;
+    /// let refusal = app.collection::<Document>("users").insert_one(doc! { "age": -1 });
+    /// assert_eq!(refusal.unwrap_err().code(), Code::DOCUMENT_VALIDATION_FAILURE);
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn create_collection_with(&self, name: &str, options: Document) -> Result<()> {
+        self.run_with_options("create", name, options)
+    }
+
+    /// Changes a collection's options as MongoDB's `collMod` does: its `validator`, say, or the
+    /// `expireAfterSeconds` of a time series. A new validator leaves stored documents as they are.
+    pub fn modify_collection(&self, name: &str, changes: Document) -> Result<()> {
+        self.run_with_options("collMod", name, changes)
+    }
+
+    fn run_with_options(&self, verb: &str, collection: &str, options: Document) -> Result<()> {
+        let mut command = doc! { verb: collection };
+        command.extend(options);
+        // An option of that name must not redirect the command.
+        command.insert(verb, collection);
+        self.run_command(command).map(|_| ())
     }
 
     /// Creates a collection that keeps insertion order, and evicts its oldest documents to stay
@@ -65,12 +93,8 @@ impl Database {
     ) -> Result<()> {
         let bytes = Some(max_bytes.try_into().unwrap_or(i64::MAX));
         let limits = CapLimits { bytes, documents: max_documents.map(i64::from) };
-        collections::create(
-            self.collection::<()>(name).target()?,
-            true,
-            limits,
-            ExpiryOptions::default(),
-        )
+        let options = CollectionOptions { capped: true, limits, ..CollectionOptions::default() };
+        collections::create(self.collection::<()>(name).target()?, options)
     }
 
     /// The names of the collections, in order.

@@ -18,6 +18,8 @@ pub struct Index {
 impl Index {
     /// An index of the fields in `key`, each with 1 for ascending or -1 for descending.
     ///
+    /// A text, geospatial, hashed or wildcard index is recorded and listed, but not built.
+    ///
     /// It has the [`default_name`](Self::default_name) of that key.
     pub fn new(key: Document) -> Self {
         let name = Self::default_name(&key);

@@ -3,9 +3,9 @@
 use super::index::whole_seconds;
 use super::{Collection, Index};
 use crate::error::Result;
-use crate::operations::collections::{self, CapLimits};
+use crate::operations::collections::{self, CollectionOptions};
 use crate::operations::indexes::{self, IndexChange, IndexRef};
-use crate::operations::{ExpiryOptions, names};
+use crate::operations::names;
 use bson::Document;
 use std::time::Duration;
 
@@ -56,8 +56,7 @@ impl<T> Collection<T> {
         hidden: Option<bool>,
     ) -> Result<()> {
         let change = IndexChange { index: IndexRef::Name(name), expire_after_secs, hidden };
-        indexes::alter(self.target()?, Some(change), CapLimits::default(), ExpiryOptions::default())
-            .map(|_| ())
+        indexes::alter(self.target()?, Some(change), CollectionOptions::default()).map(|_| ())
     }
 
     /// Drops the index of this name, if there is one. What it has expired stays expired.

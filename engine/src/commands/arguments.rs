@@ -27,12 +27,9 @@ const SWITCHES: &[&str] = &[
     "rawData", "returnKey", "showRecordId", "stayTemp", "tailable", "unique",
 ];
 
-/// The refused fields in which `{}` asks for nothing. In `timeseries` it is a mistake.
-#[rustfmt::skip]
-const LISTS: &[&str] = &[
-    "c", "collation", "fields", "indexOptionDefaults", "let", "max", "min", "storageEngine",
-    "validator",
-];
+/// The refused fields in which `{}` asks for nothing.
+const LISTS: &[&str] =
+    &["collation", "fields", "indexOptionDefaults", "max", "min", "storageEngine"];
 
 /// A field that is null counts as absent.
 #[derive(Clone, Copy)]
@@ -46,9 +43,7 @@ impl<'a> Arguments<'a> {
     pub fn of_command(command: &Command, document: &'a RawDocument) -> Result<Self> {
         let place = command.name();
         for (name, value) in fields(document).skip(1) {
-            if !(name == misplaced::TTL.as_bytes() && misplaced::judges_ttl(place)) {
-                check_field(place, &[&command.shape, &GENERIC], name, value)?;
-            }
+            check_field(place, &[&command.shape, &GENERIC], name, value)?;
         }
         misplaced::check(place, document)?;
         Ok(Self { place, document })
@@ -172,10 +167,6 @@ fn check_field(place: &str, shapes: &[&Shape], name: &[u8], value: Value) -> Res
     let asks_for_nothing = value.kind() == ElementType::Null
         || (lists(SWITCHES) && flag(value) == Some(false))
         || (lists(LISTS) && value.as_document().is_some_and(RawDocument::is_empty))
-        || matches!(
-            (name, value.as_str()),
-            (b"validationLevel", Some("strict")) | (b"validationAction", Some("error"))
-        )
         || (name == b"collation" && is_simple_collation(value));
     if asks_for_nothing {
         Ok(())

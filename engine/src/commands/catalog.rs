@@ -5,14 +5,20 @@ use super::arguments::{Arguments, Shape};
 use super::cursors::{self, BatchSize};
 use super::reply::Reply;
 use crate::error::{Code, Error, Result};
-use crate::operations::collections::{self, CapLimits};
+use crate::operations::collections::{
+    self, Bucketing, CapLimits, CollectionOptions, TimeSeries, Validation,
+};
 use crate::operations::cursor::Results;
-use crate::operations::indexes::{IndexSpec, UnknownOptions};
+use crate::operations::indexes::{self, IndexSpec, UnknownOptions};
 use crate::operations::values::{integer, wrong_type};
 use crate::operations::{ExpiryOptions, names};
 use crate::query::{Context, Filter};
 use crate::storage::{CollectionDef, EXPIRE_INTO, REQUIRE_EXPIRY};
 use bson::{Document, RawDocument, RawDocumentBuf, doc};
+use ebbdb_index::Value;
+
+const SPAN: &str = "bucketMaxSpanSeconds";
+const ROUNDING: &str = "bucketRoundingSeconds";
 
 const DROP_DATABASE_TAKES_ONE: Code = Code(5_255_100);
 
@@ -25,13 +31,75 @@ pub(super) fn create(request: &Request) -> Result<Reply> {
     }
     let limits =
         CapLimits { bytes: arguments.integer("size")?, documents: arguments.integer("max")? };
-    let capped = arguments.flag("capped")?.unwrap_or(false);
-    collections::create(request.target(&namespace), capped, limits, expiry_options(arguments)?)?;
+    let mut options = CollectionOptions {
+        capped: arguments.flag("capped")?.unwrap_or(false),
+        limits,
+        expiry: expiry_options(arguments)?,
+        validation: validation(arguments)?,
+        expire_after_secs: arguments.integer("expireAfterSeconds")?.map(Some),
+        ..CollectionOptions::default()
+    };
+    if let Some(given) = arguments.document("timeseries")? {
+        const SHAPE: Shape = Shape {
+            takes: &["timeField", "metaField", "granularity", SPAN, ROUNDING],
+            refuses: &[],
+        };
+        let given = Arguments::nested("create.timeseries", &SHAPE, given)?;
+        let time_field = given.required("timeField", Arguments::string)?;
+        options.series = Some(TimeSeries { time_field, meta_field: given.string("metaField")? });
+        options.bucketing = Some(bucketing(given)?);
+    }
+    collections::create(request.target(&namespace), options)?;
     Ok(Reply::new())
 }
 
+/// What `collMod` changes in a collection itself.
+pub(super) fn changed_options(arguments: Arguments<'_>) -> Result<CollectionOptions<'_>> {
+    const SHAPE: Shape = Shape { takes: &["granularity", SPAN, ROUNDING], refuses: &[] };
+    const TTL: &str = "expireAfterSeconds";
+    let series = arguments.document("timeseries")?;
+    let series = series.map(|it| bucketing(Arguments::nested("collMod.timeseries", &SHAPE, it)?));
+    Ok(CollectionOptions {
+        limits: CapLimits {
+            bytes: arguments.integer("cappedSize")?,
+            documents: arguments.integer("cappedMax")?,
+        },
+        expiry: expiry_options(arguments)?,
+        validation: validation(arguments)?,
+        bucketing: series.transpose()?,
+        expire_after_secs: match arguments.get(TTL).and_then(Value::as_str) {
+            Some("off") => Some(None),
+            Some(_) => {
+                let message = r#"`expireAfterSeconds` is a number, or "off" in a time series"#;
+                return Err(Error::refused(Code::INVALID_OPTIONS, message));
+            }
+            None if arguments.is_null(TTL) => {
+                return Err(arguments.wrong_type(TTL, "a number", Value::NULL));
+            }
+            None => arguments.integer(TTL)?.map(Some),
+        },
+        ..CollectionOptions::default()
+    })
+}
+
+fn bucketing(series: Arguments<'_>) -> Result<Bucketing<'_>> {
+    Ok(Bucketing {
+        granularity: series.string("granularity")?,
+        span_secs: series.integer(SPAN)?,
+        rounding_secs: series.integer(ROUNDING)?,
+    })
+}
+
+fn validation(arguments: Arguments<'_>) -> Result<Validation<'_>> {
+    Ok(Validation {
+        validator: arguments.document("validator")?,
+        level: arguments.string("validationLevel")?,
+        action: arguments.string("validationAction")?,
+    })
+}
+
 /// `expireInto: null` turns that option off.
-pub(super) fn expiry_options(arguments: Arguments<'_>) -> Result<ExpiryOptions<'_>> {
+fn expiry_options(arguments: Arguments<'_>) -> Result<ExpiryOptions<'_>> {
     let target = arguments.string(EXPIRE_INTO)?;
     let discard_undelivered = arguments.flag("discardUndelivered")? == Some(true);
     if discard_undelivered && !arguments.is_null(EXPIRE_INTO) {
@@ -78,7 +146,7 @@ pub(super) fn drop(request: &Request) -> Result<Reply> {
     let namespace = request.namespace()?;
     Ok(match collections::drop_collection(request.target(&namespace))? {
         Some(dropped) => Reply::new()
-            .with_count("nIndexesWas", dropped.indexes.len())
+            .with_count("nIndexesWas", indexes::listed(&dropped).count())
             .with("ns", &*namespace.to_string()),
         None => Reply::new(),
     })
@@ -131,13 +199,17 @@ fn listing(
 pub(super) fn list_collections(request: &Request) -> Result<Reply> {
     let size = BatchSize::read_nested(request.arguments)?.unwrap_or(BatchSize::UNLIMITED);
     let describe = |collection: &CollectionDef| {
-        doc! {
+        let is_series = TimeSeries::of(collection).is_some();
+        let mut entry = doc! {
             "name": collection.namespace.collection(),
-            "type": "collection",
-            "options": &collection.options,
+            "type": if is_series { "timeseries" } else { "collection" },
+            "options": collections::listed_options(collection),
             "info": { "readOnly": request.store.engine().is_read_only() },
-            "idIndex": collection.indexes.first().map(|index| &index.spec),
+        };
+        if !is_series {
+            entry.insert("idIndex", collection.indexes.first().map(|index| &index.spec));
         }
+        entry
     };
     let collections = collections::list(request.access(), request.database)?;
     let entries = collections.iter().map(|collection| describe(collection));

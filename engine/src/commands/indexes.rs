@@ -2,11 +2,10 @@
 
 use super::Request;
 use super::arguments::{Arguments, Shape};
-use super::catalog::expiry_options;
+use super::catalog::changed_options;
 use super::cursors::{self, BatchSize};
 use super::reply::Reply;
 use crate::error::{Code, Error, Result};
-use crate::operations::collections::CapLimits;
 use crate::operations::cursor::Results;
 use crate::operations::indexes::{
     self, IndexChange, IndexRef, IndexSpec, TtlPreview, UnknownOptions,
@@ -68,22 +67,21 @@ pub(super) fn list(request: &Request) -> Result<Reply> {
 pub(super) fn coll_mod(request: &Request) -> Result<Reply> {
     let (namespace, arguments) = (request.namespace()?, request.arguments);
     let index = arguments.document("index")?.map(index_change).transpose()?;
-    let limits = CapLimits {
-        bytes: arguments.integer("cappedSize")?,
-        documents: arguments.integer("cappedMax")?,
-    };
-    let (target, expiry) = (request.target(&namespace), expiry_options(arguments)?);
-    if arguments.flag("dryRun")? == Some(true) {
-        if !limits.is_empty() || !expiry.is_empty() {
-            return Err(Error::unsupported("`dryRun` with a change to the collection's options"));
-        }
-        let change = index.filter(|change| change.expire_after_secs.is_some());
-        let change = change.ok_or_else(|| {
-            Error::unsupported("`dryRun` without an index's `expireAfterSeconds`")
-        })?;
-        return indexes::preview_alter(target, change).map(preview_reply);
+    let (target, options) = (request.target(&namespace), changed_options(arguments)?);
+    if arguments.flag("dryRun")? != Some(true) {
+        return Reply::of(&indexes::alter(target, index, options)?);
     }
-    Reply::of(&indexes::alter(target, index, limits, expiry)?)
+    if !options.keeps_stored() {
+        return Err(Error::unsupported("`dryRun` with a change to the collection's options"));
+    }
+    match (index, options.expire_after_secs) {
+        (Some(change), None) if change.expire_after_secs.is_some() => {
+            indexes::preview_alter(target, change)
+        }
+        (None, Some(Some(seconds))) => indexes::preview_lifetime(target, seconds),
+        _ => Err(Error::unsupported("`dryRun` without exactly one `expireAfterSeconds`")),
+    }
+    .map(preview_reply)
 }
 
 fn preview_reply(TtlPreview { live, expiring_at_once, never_expiring }: TtlPreview) -> Reply {

@@ -67,8 +67,7 @@ pub(super) const GENERIC: Shape = Shape {
     refuses: &["autocommit", "rawData", "startTransaction", "txnNumber"],
 };
 
-// `bypassDocumentValidation` and `bypassEmptyTsReplacement` are taken because EbbDB does neither
-// of the things that they turn off; `requireExpiry` is no validator, and holds all the same.
+// `bypassEmptyTsReplacement` is taken because EbbDB never does what it turns off.
 // `allowDiskUse` permits and does not demand.
 #[rustfmt::skip]
 static COMMANDS: &[Command] = &[
@@ -93,6 +92,9 @@ static COMMANDS: &[Command] = &[
             "fields", "bypassDocumentValidation", "bypassEmptyTsReplacement", "let"])
         .refuses(&["collation"])
         .explained_by(writes::find_and_modify_selection),
+    Command::new(&["bulkWrite"], DocumentWrite, writes::bulk_write)
+        .takes(&["ops", "nsInfo", "cursor", "ordered", "errorsOnly", "bypassDocumentValidation",
+            "bypassEmptyTsReplacement", "let"]),
     Command::new(&["getMore"], OtherRead, cursors::get_more)
         .takes(&["collection", "batchSize"]),
     Command::new(&["killCursors"], Local, cursors::kill).takes(&["cursors"]),
@@ -113,10 +115,10 @@ static COMMANDS: &[Command] = &[
         .explained_by(reads::aggregate_selection),
     Command::new(&["explain"], OtherRead, explain::explain).takes(&["verbosity"]),
     Command::new(&["create"], CatalogWrite, catalog::create)
-        .takes(&["capped", "size", "max", "idIndex", "requireExpiry", "expireInto"])
+        .takes(&["capped", "size", "max", "idIndex", "requireExpiry", "expireInto", "validator",
+            "validationLevel", "validationAction", "timeseries", "expireAfterSeconds"])
         .refuses(&["changeStreamPreAndPostImages", "clusteredIndex", "collation",
-            "encryptedFields", "indexOptionDefaults", "pipeline", "storageEngine", "timeseries",
-            "validationAction", "validationLevel", "validator", "viewOn"]),
+            "encryptedFields", "indexOptionDefaults", "pipeline", "storageEngine", "viewOn"]),
     Command::new(&["applyOps"], CatalogWrite, catalog::apply_ops)
         .takes(&["bypassDocumentValidation", "bypassEmptyTsReplacement"])
         .refuses(&["allowAtomic", "alwaysUpsert", "oplogApplicationMode", "preCondition"]),
@@ -139,9 +141,9 @@ static COMMANDS: &[Command] = &[
         .refuses(&["includeBuildUUIDs", "includeIndexBuildInfo"]),
     Command::new(&["collMod"], CatalogWrite, indexes::coll_mod)
         .takes(&["index", "cappedSize", "cappedMax", "requireExpiry", "expireInto",
-            "discardUndelivered", "dryRun"])
-        .refuses(&["changeStreamPreAndPostImages", "pipeline", "timeseries", "validationAction",
-            "validationLevel", "validator", "viewOn"]),
+            "discardUndelivered", "dryRun", "validator", "validationLevel", "validationAction",
+            "timeseries", "expireAfterSeconds"])
+        .refuses(&["changeStreamPreAndPostImages", "pipeline", "viewOn"]),
     Command::new(&["dbStats", "dbstats"], OtherRead, statistics::database)
         .takes(&["scale"])
         .refuses(&["freeStorage"]),

@@ -4,7 +4,6 @@ use crate::error::{Code, Error};
 
 /// MongoDB's commands that EbbDB lacks, between spaces, each group with what to do instead.
 const UNSUPPORTED: &[(&str, &str)] = &[
-    ("bulkWrite", "use a collection's bulk write, or `insert`, `update` and `delete`"),
     ("compact autoCompact", "space is given back by itself, and at once by `ebb compact`"),
     ("validate dbCheck dbHash validateDBMetadata", "use `ebb verify`"),
     ("fsync fsyncUnlock", "write with `j: true` to sync, and use `ebb backup` for a copy"),

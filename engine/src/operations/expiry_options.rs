@@ -1,5 +1,6 @@
 //! The collection options `requireExpiry` and `expireInto`: setting them, and what they refuse.
 
+use super::collections::TimeSeries;
 use super::names;
 use super::no_deadline::NoDeadline;
 use crate::error::{Code, Error, Result};
@@ -66,6 +67,12 @@ pub(super) fn check_deliveries(batch: &Batch, database: &str) -> Result<()> {
     let mut ends_somewhere = BTreeSet::new();
     for (&source, &target) in &targets {
         let receiver = snapshot.table(&Namespace::new(database, target));
+        if receiver.is_some_and(|to| TimeSeries::of(to.def()).is_some()) {
+            return Err(invalid(format!(
+                "{target:?} would receive what expires in {source:?}, and a time series holds only \
+                 measurements: let it expire into another collection"
+            )));
+        }
         let mut indexes = receiver.into_iter().flat_map(|to| &to.def().indexes[1..]);
         if let Some(index) = indexes.find(|index| index.unique) {
             return Err(invalid(format!(

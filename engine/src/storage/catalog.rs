@@ -14,7 +14,7 @@ use std::any::Any;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Bound;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 /// The names of the collection options that MongoDB lacks.
 pub const REQUIRE_EXPIRY: &str = "requireExpiry";
@@ -81,6 +81,11 @@ pub struct CollectionDef {
     pub expire_into: Option<Namespace>,
     /// `_id_` comes first.
     pub indexes: Vec<Arc<IndexDef>>,
+    /// The specifications of the indexes that are recorded and not built. Storage only keeps them.
+    pub unbuilt: Vec<Document>,
+    /// Whether it has a validator or is a time series, so that the layer above checks its writes.
+    pub has_schema: bool,
+    derived: OnceLock<Arc<dyn Any + Send + Sync>>,
 }
 
 /// How far an index's build has come.
@@ -129,9 +134,18 @@ impl CollectionDef {
     pub(super) fn new(id: CollectionId, namespace: Namespace, options: Document) -> Result<Self> {
         let spec = doc! { "v": 2, "key": { "_id": 1 }, "name": "_id_" };
         let primary = IndexDef::unfiltered(IndexId::PRIMARY, spec, BuildState::Ready)?;
-        let indexes = vec![Arc::new(primary)];
-        let (cap, require_expiry, expire_into) = (Cap::of(&options), false, None);
-        let mut def = Self { id, namespace, cap, require_expiry, expire_into, options, indexes };
+        let mut def = Self {
+            id,
+            namespace,
+            cap: Cap::of(&options),
+            options,
+            require_expiry: false,
+            expire_into: None,
+            indexes: vec![Arc::new(primary)],
+            unbuilt: Vec::new(),
+            has_schema: false,
+            derived: OnceLock::new(),
+        };
         def.interpret_expiry_options();
         Ok(def)
     }
@@ -139,12 +153,22 @@ impl CollectionDef {
     /// Works out `expire_into` and the other fields that follow from the options. It must be called
     /// after a change to the options or the name.
     pub(super) fn interpret_expiry_options(&mut self) {
+        self.has_schema =
+            ["validator", "timeseries"].iter().any(|it| self.options.contains_key(it));
+        self.derived = OnceLock::new();
         self.require_expiry = self.options.get_bool(REQUIRE_EXPIRY).unwrap_or(false);
         let target = self.options.get_str(EXPIRE_INTO).ok();
         let target = target.map(|name| Namespace::new(self.namespace.database(), name));
         // A collection that names itself is refused when the option is set, so only a forged file
         // has one.
         self.expire_into = target.filter(|target| *target != self.namespace);
+    }
+
+    /// What the layer above makes of the options. `derive` runs once for each definition, and every
+    /// caller must give the same one.
+    pub fn derived<T: Any + Send + Sync>(&self, derive: impl FnOnce() -> T) -> &T {
+        let derived = self.derived.get_or_init(|| Arc::new(derive())).downcast_ref();
+        derived.unwrap_or_else(|| unreachable!("one type is derived from a definition"))
     }
 
     pub fn index(&self, id: IndexId) -> Option<&Arc<IndexDef>> {
@@ -189,13 +213,17 @@ impl CollectionDef {
         let indexes = self.secondary().iter().map(|index| {
             doc! { "id": i64::from(index.id.0), "state": index.state as i32, "spec": &index.spec }
         });
-        let entry = RawDocumentBuf::try_from(&doc! {
+        let mut entry = doc! {
             "id": i64::from(self.id.0),
             "database": self.namespace.database(),
             "collection": self.namespace.collection(),
             "options": &self.options,
             "indexes": indexes.collect::<Vec<_>>(),
-        })?;
+        };
+        if !self.unbuilt.is_empty() {
+            entry.insert("unbuilt", &self.unbuilt);
+        }
+        let entry = RawDocumentBuf::try_from(&entry)?;
         readable(entry.as_bytes())?;
         Ok(entry)
     }
@@ -216,6 +244,9 @@ impl CollectionDef {
             let state = *state.ok_or_else(|| malformed("build state"))?;
             let spec = index.get_document("spec")?.clone();
             def.indexes.push(Arc::new(IndexDef::new(IndexId(id(index)?), spec, state, compile)?));
+        }
+        for spec in entry.get_array("unbuilt").into_iter().flatten() {
+            def.unbuilt.push(spec.as_document().ok_or_else(|| malformed("index"))?.clone());
         }
         Ok(def)
     }

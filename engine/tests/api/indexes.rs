@@ -76,9 +76,13 @@ fn one_refused_index_leaves_none_of_its_list() {
 }
 
 #[test]
-fn other_kinds_of_index_are_refused_by_name() {
+fn other_kinds_of_index_are_refused_by_name_if_they_are_unique() {
     let f = Fixture::new();
-    for (key, name) in [(doc! { "a": "text" }, "text"), (doc! { "a.$**": 1 }, "wildcard")] {
-        assert_refused(f.items.create_index(Index::new(key)), Code::NOT_IMPLEMENTED, name);
+    for (key, name) in [(doc! { "a": "text" }, "text"), (doc! { "a": "2d" }, "2d")] {
+        assert_refused(
+            f.items.create_index(Index::new(key).unique(true)),
+            Code::NOT_IMPLEMENTED,
+            name,
+        );
     }
 }

@@ -5,6 +5,7 @@ use super::with_store;
 use crate::literal::number::as_integer;
 use crate::render::report::{count, counted, print_json, print_lines};
 use crate::shell::Format;
+use crate::transfer::metadata::TIME_SERIES;
 use crate::transfer::{Contents, Documents, Input, Kind, Name, Part, Stop, Tally, load};
 use crate::{Error, Result, progress};
 use bson::doc;
@@ -12,6 +13,7 @@ use ebbdb::{Code, Durability, Options, Store};
 use indicatif::ProgressBar;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use tracing::subscriber::NoSubscriber;
 
 const EXAMPLES: &str = "\
 Examples:
@@ -157,7 +159,8 @@ fn rehearse(contents: &mut Contents) -> Result<()> {
     let scratch = tempfile::tempdir()
         .map_err(|cause| Error::invalid(format!("cannot make a temporary directory: {cause}")))?;
     with_store(scratch.path(), Options::default().durability(Durability::Buffered), |store| {
-        contents.rehearse(store)
+        // The real store logs all the same things.
+        tracing::subscriber::with_default(NoSubscriber::new(), || contents.rehearse(store))
     })
 }
 
@@ -165,10 +168,14 @@ fn read_through(contents: &Contents, stop: &Stop) -> Result<()> {
     let progress = progress::bytes("checking", Some(contents.bytes()));
     contents.read(&progress, stop, |position, run| {
         let mut records = run.into_iter().flatten();
-        let checked =
-            records.try_for_each(|record| record?.validated().map(drop).and(stop.check()));
-        let Part { name, documents, .. } = &contents.parts[position];
+        let Part { name, documents, metadata, .. } = &contents.parts[position];
+        let checked = records.try_for_each(|record| {
+            metadata.check_measurement(record?.validated()?).and(stop.check())
+        });
         let advice = || match documents {
+            _ if metadata.options.contains_key(TIME_SERIES) => {
+                format!("Add --exclude {name} to restore the rest")
+            }
             Documents::Archived => format!("Make the archive again, or add --exclude {name}"),
             _ => format!("Add --exclude {name}; `ebb import` loads what is before that place"),
         };

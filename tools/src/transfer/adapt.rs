@@ -4,7 +4,7 @@
 //! documents and their deadlines are the same without it. Otherwise it is refused.
 
 use super::Name;
-use super::metadata::{EXPIRE_INTO, Metadata, REQUIRE_EXPIRY, TTL, title};
+use super::metadata::{EXPIRE_INTO, Metadata, REQUIRE_EXPIRY, TIME_SERIES, TTL, VALIDATOR, title};
 use crate::error::excerpt;
 use crate::literal::number::as_double;
 use crate::{Error, Result};
@@ -13,14 +13,21 @@ use ebbdb::Index;
 
 const PARTIAL: &str = "partialFilterExpression";
 
-const KEPT_OPTIONS: [&str; 5] = ["capped", "size", "max", REQUIRE_EXPIRY, EXPIRE_INTO];
+#[rustfmt::skip]
+const KEPT_OPTIONS: [&str; 10] = [
+    "capped", "size", "max", REQUIRE_EXPIRY, EXPIRE_INTO, VALIDATOR, "validationAction",
+    "validationLevel", TIME_SERIES, TTL,
+];
 /// They change no answer, or belong to an option that is named.
 const IDLE_OPTIONS: &str = "$nExtents autoIndexId clusteredIndex create flags idIndex \
     indexOptionDefaults noPadding recordIdsReplicated storageEngine temp usePowerOf2Sizes \
-    validationAction validationLevel writeConcern";
+    writeConcern";
 
 const KEPT_IN_INDEX: [&str; 8] =
     ["key", "name", "unique", "sparse", "background", "hidden", PARTIAL, TTL];
+/// Kept in a text, geospatial, hashed or wildcard index.
+const KEPT_IN_UNBUILT: &str = "2dsphereIndexVersion bits coarsestIndexedLevel default_language \
+    finestIndexedLevel language_override max min textIndexVersion weights wildcardProjection";
 /// Old drivers stored their write concern in an index, and old servers an `_id`.
 const IDLE_IN_INDEX: &str = "2dsphereIndexVersion _id bits bucketSize default_language dropDups \
     fsync j language_override max min ns safe storageEngine textIndexVersion v w wtimeout";
@@ -69,13 +76,9 @@ fn uncap(options: &mut Document) {
 }
 
 fn adapt_options(options: &mut Document, losses: &mut Vec<String>) -> Result<()> {
-    if options.contains_key("timeseries") {
-        return Err(Error::invalid(
-            "EbbDB does not support `timeseries` collections, whose dump holds packed buckets: \
-             move this one with mongoexport and `ebb import`",
-        ));
-    }
-    if options.get(TTL).and_then(as_double).is_some() {
+    if !options.contains_key(TIME_SERIES)
+        && options.remove(TTL).as_ref().and_then(as_double).is_some()
+    {
         return Err(Error::invalid(
             "its documents expire by their `_id`, and EbbDB does not support `expireAfterSeconds` \
              on a collection: they need a TTL index on another field",
@@ -89,11 +92,8 @@ fn adapt_options(options: &mut Document, losses: &mut Vec<String>) -> Result<()>
         if KEPT_OPTIONS.contains(&&*option) && value != Bson::Null {
             options.insert(option, value);
         } else if !is_off(&value) && !is_among(IDLE_OPTIONS, &option) {
-            let effect = match &*option {
-                "validator" => ", so later writes are not checked",
-                "collation" => ", so strings compare byte by byte",
-                _ => "",
-            };
+            let effect =
+                if option == "collation" { ", so strings compare byte by byte" } else { "" };
             losses.push(format!("EbbDB lacks the option {}{effect}", excerpt(&option)));
         }
     }
@@ -104,23 +104,27 @@ fn adapt_options(options: &mut Document, losses: &mut Vec<String>) -> Result<()>
 fn adapt_index(mut given: Document, losses: &mut Vec<String>) -> Result<Option<Document>> {
     // The store has the words for an index that is malformed.
     let Ok(key) = given.get_document("key").cloned() else { return Ok(Some(given)) };
-    if key.keys().eq(["_id"]) && !given.contains_key(TTL) {
+    let kind = unbuilt_kind(&key);
+    if key.keys().eq(["_id"]) && kind.is_none() && !given.contains_key(TTL) {
         return Ok(None);
     }
     if !given.contains_key("name") {
         given.insert("name", Index::default_name(&key));
     }
     let title = title(&given);
-    let is_unique = is_on(&given, "unique");
-    if let Some(kind) = lacking_kind(&key) {
-        let effect = match (is_unique, given.contains_key(TTL)) {
-            (true, _) => ", and its keys may now repeat",
-            (_, true) => ", with a lifetime that MongoDB does not apply either",
-            _ => "",
-        };
-        losses
-            .push(format!("EbbDB lacks {} indexes, so {title} is left out{effect}", excerpt(kind)));
-        return Ok(None);
+    if let Some(kind) = kind {
+        let is_unique = is_on(&given, "unique");
+        if is_unique || !is_among("text 2d 2dsphere hashed wildcard", kind) {
+            let (which, effect) =
+                if is_unique { ("unique ", ", and its keys may now repeat") } else { ("", "") };
+            let kind = excerpt(kind);
+            losses
+                .push(format!("EbbDB lacks {which}{kind} indexes, so {title} is left out{effect}"));
+            return Ok(None);
+        }
+        if given.remove(TTL).is_some() {
+            losses.push(format!("{title} loses a lifetime that MongoDB does not apply either"));
+        }
     }
     if is_on(&given, "collation")
         && given.contains_key(TTL)
@@ -132,7 +136,9 @@ fn adapt_index(mut given: Document, losses: &mut Vec<String>) -> Result<Option<D
     }
     let mut index = Document::new();
     for (option, value) in given {
-        if KEPT_IN_INDEX.contains(&&*option) && (value != Bson::Null || option == TTL) {
+        let is_kept = KEPT_IN_INDEX.contains(&&*option)
+            || (kind.is_some() && is_among(KEPT_IN_UNBUILT, &option));
+        if is_kept && (value != Bson::Null || option == TTL) {
             index.insert(option, value);
         } else if option == "collation" && !is_off(&value) {
             losses.push(format!("{title} loses its `collation`, so strings compare byte by byte"));
@@ -147,7 +153,7 @@ fn adapt_index(mut given: Document, losses: &mut Vec<String>) -> Result<Option<D
 }
 
 /// The kind of an index that is no ordered one, such as `text`. MongoDB expires nothing by those.
-fn lacking_kind(key: &Document) -> Option<&str> {
+pub(super) fn unbuilt_kind(key: &Document) -> Option<&str> {
     key.iter().find_map(|(path, direction)| match direction.as_str() {
         Some(kind) if !kind.is_empty() => Some(kind),
         _ => path.ends_with("$**").then_some("wildcard"),

@@ -56,16 +56,16 @@ impl Archive {
 
     /// Gives `take` each run of the `wanted` collections, with the collection's position among
     /// them, and `None` when one has proved whole. All others are passed over.
-    pub fn read<'a>(
+    pub fn read(
         mut self,
-        wanted: impl Iterator<Item = &'a Name>,
+        wanted: impl Iterator<Item = Name>,
         mut take: impl FnMut(usize, Option<super::Run>) -> Result<()>,
     ) -> Result<()> {
         // A collection that has ended keeps its entry, and loses its stream.
         let mut streams: BTreeMap<_, _> = wanted
             .enumerate()
             .map(|(part, name)| (name, Stream { part, documents: 0, checksum: CHECKSUM.digest() }))
-            .map(|(name, stream)| (name.clone(), Some(stream)))
+            .map(|(name, stream)| (name, Some(stream)))
             .collect();
         while !self.file.is_at_end()? {
             let heading = self.heading()?;

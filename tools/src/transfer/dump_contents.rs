@@ -3,11 +3,12 @@
 use super::adapt::adapt;
 use super::archive::Archive;
 use super::dump_folder;
-use super::metadata::Metadata;
+use super::metadata::{Metadata, TIME_SERIES};
 use super::{Input, Kind, Name, Replay, Run, Stop};
 use crate::{Error, Result};
 use ebbdb::Store;
 use indicatif::ProgressBar;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::{Path, PathBuf};
 
 #[derive(Default)]
@@ -89,6 +90,7 @@ impl Contents {
         if let Some(name) = excluded.iter().find(|name| !is_there(name)) {
             return Err(Error::invalid(format!("the dump has no collection {name} to exclude")));
         }
+        join_series(&mut parts, excluded);
         parts.retain(|part| !excluded.contains(&part.name));
         parts.sort_by(|a, b| a.name.cmp(&b.name));
         parts.into_iter().try_for_each(|part| self.add(part))?;
@@ -97,12 +99,19 @@ impl Contents {
 
     fn add(&mut self, mut part: Part) -> Result<()> {
         let name = &part.name;
+        if name.collection.starts_with("system.buckets.") {
+            let message = format!(
+                "these are the documents of a `timeseries` collection whose metadata file is not \
+                 restored with them. Restore the folder that has both, or add --exclude {name}"
+            );
+            return Err(Error::invalid(message).in_file(&part.origin));
+        }
         if name.collection.starts_with("system.") || name.collection.starts_with('$') {
             self.passed_over.push(format!("{name} is MongoDB's own, and is left out"));
             return Ok(());
         }
         let options = &part.metadata.options;
-        if options.contains_key("viewOn") && !options.contains_key("timeseries") {
+        if options.contains_key("viewOn") && !options.contains_key(TIME_SERIES) {
             self.passed_over.push(format!("{name} is a view, which EbbDB lacks, and is left out"));
             return Ok(());
         }
@@ -149,7 +158,7 @@ impl Contents {
             let take = |position: usize, run: Option<Run>| {
                 take(position, run).map_err(|error| error.in_file(&self.parts[position].origin))
             };
-            let names = self.parts.iter().map(|part| &part.name);
+            let names = self.parts.iter().map(Part::name_of_documents);
             let opened = replay.open(progress).and_then(Archive::open);
             let read = opened.and_then(|(archive, _)| archive.read(names, take));
             return read.map_err(|error| error.in_file_unless_named(&replay.title));
@@ -162,5 +171,32 @@ impl Contents {
             }
             take(position, None)
         })
+    }
+}
+
+impl Part {
+    fn is_series(&self) -> bool {
+        self.metadata.options.contains_key(TIME_SERIES)
+    }
+
+    fn name_of_documents(&self) -> Name {
+        if self.is_series() { buckets_of(&self.name) } else { self.name.clone() }
+    }
+}
+
+/// The name under which mongodump writes the documents of a time series.
+fn buckets_of(series: &Name) -> Name {
+    Name { collection: format!("system.buckets.{}", series.collection), ..series.clone() }
+}
+
+/// Gives each time series its file of documents.
+fn join_series(parts: &mut Vec<Part>, excluded: &[Name]) {
+    // The metadata of what is excluded has not been read.
+    let series = parts.iter().filter(|part| part.is_series() || excluded.contains(&part.name));
+    let wanted: BTreeSet<_> = series.map(|part| buckets_of(&part.name)).collect();
+    let files = parts.extract_if(.., |part| wanted.contains(&part.name));
+    let mut files: BTreeMap<_, _> = files.map(|part| (part.name, part.documents)).collect();
+    for part in parts.iter_mut().filter(|part| part.documents == Documents::Missing) {
+        part.documents = files.remove(&part.name_of_documents()).unwrap_or(Documents::Missing);
     }
 }

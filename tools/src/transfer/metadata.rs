@@ -3,11 +3,13 @@
 use super::Name;
 use crate::literal::Documents;
 use crate::{Error, Result};
-use bson::{Bson, DateTime, Document, doc};
+use bson::{Bson, DateTime, Document, RawDocument, doc};
 use ebbdb::Store;
 use std::io::Read;
 
 pub(super) const TTL: &str = "expireAfterSeconds";
+pub(super) const VALIDATOR: &str = "validator";
+pub(crate) const TIME_SERIES: &str = "timeseries";
 pub(super) const REQUIRE_EXPIRY: &str = "requireExpiry";
 pub(crate) const EXPIRE_INTO: &str = "expireInto";
 /// Holds the options that a MongoDB server would refuse. mongorestore passes over this field.
@@ -82,6 +84,19 @@ impl Metadata {
             // As with mongorestore, a collection that is there keeps its options.
             Err(error) if error.code() == ebbdb::Code::NAMESPACE_EXISTS => Ok(()),
             created => Ok(created.map(drop)?),
+        }
+    }
+
+    /// Refuses a document of a time series that is no measurement.
+    pub fn check_measurement(&self, document: &RawDocument) -> Result<()> {
+        let series = self.options.get_document(TIME_SERIES);
+        match series.and_then(|series| series.get_str("timeField")) {
+            Ok(time_field) if document.get_datetime(time_field).is_err() => Err(Error::invalid(
+                "EbbDB cannot read the packed buckets that MongoDB dumps for a `timeseries` \
+                 collection: create this one, and move its measurements with mongoexport and \
+                 `ebb import`",
+            )),
+            _ => Ok(()),
         }
     }
 

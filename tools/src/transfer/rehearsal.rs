@@ -3,8 +3,8 @@
 //! Only the store knows which indexes are the same, since a filter has many spellings. So its
 //! refusals decide what is left out.
 
-use super::adapt::is_on;
-use super::metadata::{TTL, create_index, title};
+use super::adapt::{is_on, unbuilt_kind};
+use super::metadata::{TTL, VALIDATOR, create_index, title};
 use super::{Contents, Documents, Name, Part};
 use crate::literal::number::as_double;
 use crate::{Error, Result};
@@ -25,7 +25,15 @@ impl Contents {
 
 impl Part {
     fn rehearse(&mut self, scratch: &Store, losses: &mut Vec<String>) -> Result<()> {
-        let created = self.metadata.create_collection(scratch, &self.name);
+        let mut created = self.metadata.create_collection(scratch, &self.name);
+        if let Err(refusal) = &created
+            && refusal.code() == Some(Code::NOT_IMPLEMENTED)
+            && self.metadata.options.remove(VALIDATOR).is_some()
+        {
+            let loss = "loses its `validator`, so later writes are not checked";
+            losses.push(format!("{} {loss}: {refusal}", self.name));
+            created = self.metadata.create_collection(scratch, &self.name);
+        }
         created.map_err(|error| self.advise(error, MEND_OPTIONS))?;
         let mut indexes = std::mem::take(&mut self.metadata.indexes);
         // Of the lifetimes on one field and the same documents, only the shortest takes effect. And
@@ -61,6 +69,7 @@ fn fit_in(
     mut index: Document,
     lose: &mut impl FnMut(&str),
 ) -> Result<Option<Document>> {
+    let is_unbuilt = index.get_document("key").is_ok_and(|key| unbuilt_kind(key).is_some());
     let Err(refusal) = create_index(scratch, name, &index) else { return Ok(Some(index)) };
     match refusal.code() {
         Some(Code::INDEX_OPTIONS_CONFLICT) if index.remove(TTL).is_some() => {
@@ -79,6 +88,11 @@ fn fit_in(
             let is_unique = is_on(&index, "unique");
             let effect = if is_unique { ", and its keys may now repeat" } else { "" };
             lose(&format!("is left out{effect}: {refusal}"));
+            Ok(None)
+        }
+        // An old release took options that a new one does not, and nothing rests on such an index.
+        _ if is_unbuilt => {
+            lose(&format!("is left out: {refusal}"));
             Ok(None)
         }
         _ => Err(refusal),

@@ -103,7 +103,7 @@ fn what_cannot_be_restored_is_refused_before_anything_is_dropped() {
         ("c.metadata.json", r#"{"options":"#, "line 1"),
         ("c.bson", "\x09\0\0\0\x10", "cut short"),
         ("c.bson.gz", "", "both plain and gzipped"),
-        ("d.metadata.json", r#"{"options":{"timeseries":{"timeField":"t"}}}"#, "`timeseries`"),
+        ("d.metadata.json", r#"{"options":{"timeseries":{"timeField":"t"}}}"#, "file is missing"),
         ("d.metadata.json", "{}", "its .bson file is missing"),
         (".unfinished/x", "", "interrupted"),
     ] {

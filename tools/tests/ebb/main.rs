@@ -21,6 +21,7 @@ mod old_dumps;
 mod read_only;
 mod rendering;
 mod salvage;
+mod schemas;
 mod scripts;
 mod support;
 mod tables;

@@ -39,7 +39,8 @@ fn old_dumps_restore_with_their_ttl_indexes() {
     }
     assert_eq!(
         restore(&Folder::new(), &format!("{SAMPLES}/text-index")),
-        "warning: app.logins: EbbDB lacks `text` indexes, so the index \"body_text\" is left out\n"
+        "warning: an index is recorded but not built, so a query that needs it will be refused \
+         collection=\"app.logins\" index=\"body_text\" kind=\"text\"\n"
     );
 
     // Renamed, with the oldest ending, an empty metadata file, and a stray file beside the database.
@@ -77,11 +78,14 @@ fn what_ebbdb_lacks_is_named_and_the_documents_still_expire() {
     let with = |options: Value| json!({ "options": options, "indexes": [ttl(json!({}))] });
     let forever = json!({ "key": { "until": -1 }, "name": "long", "expireAfterSeconds": i32::MAX });
     for (metadata, warning) in [
-        (with(json!({ "validator": { "a": 1 } })), "`validator`, so later writes are not checked"),
+        (
+            with(json!({ "validator": { "$where": "1" } })),
+            "`validator`, so later writes are not checked",
+        ),
         (with(json!({ "collation": { "locale": "en" } })), "`collation`, so strings compare"),
         (with(json!({ "capped": true, "size": 4096 })), "so it loses its cap"),
         (other(json!({ "key": { "at": "2dsphere" }, "unique": true })), "keys may now repeat"),
-        (other(json!({ "key": { "a.$**": 1 } })), "`wildcard` indexes"),
+        (other(json!({ "key": { "a.$**": 1 } })), "kind=\"wildcard\""),
         (other(json!({ "key": { "a": 1 }, "expiresAfterSeconds": 0 })), "`expiresAfterSeconds`"),
         (
             other(json!({ "key": { "until": 1 }, "collation": { "locale": "en" } })),
@@ -168,9 +172,17 @@ fn the_json_report_lists_what_was_left_out() {
         serde_json::from_str::<Value>(&Folder::new().run(&arguments).1).unwrap()["leftOut"].take()
     };
     assert_eq!(left_out("flags"), json!([]));
+    assert_eq!(left_out("text-index"), json!([]));
+
+    let unique = json!({ "key": { "a": "2d" }, "name": "g", "unique": true });
+    let folder = dump_with(&json!({ "indexes": [unique] }));
+    let (_, report, _) = folder.run(&["restore", "data", "dump", "--json"]);
+    let report: Value = serde_json::from_str(&report).unwrap();
     assert_eq!(
-        left_out("text-index"),
-        json!(["app.logins: EbbDB lacks `text` indexes, so the index \"body_text\" is left out"])
+        report["leftOut"],
+        json!([
+            "app.logins: EbbDB lacks unique `2d` indexes, so the index \"g\" is left out, and its keys may now repeat"
+        ])
     );
 }
 

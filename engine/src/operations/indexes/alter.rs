@@ -2,10 +2,10 @@
 
 use super::conflict::{check_field_is_free, check_not_capped};
 use super::undated::warn_of_undated;
-use super::{IndexRef, IndexSpec};
+use super::{IndexRef, IndexSpec, built, listed, name_of, series};
 use crate::error::{Code, Error, Result};
-use crate::operations::collections::{CapLimits, change_options, existing};
-use crate::operations::{ExpiryOptions, Target};
+use crate::operations::Target;
+use crate::operations::collections::{CollectionOptions, existing};
 use crate::storage::{Batch, CollectionDef, IndexDef, IndexId};
 use bson::Document;
 
@@ -21,16 +21,23 @@ pub(crate) struct IndexChange<'a> {
 pub(crate) fn alter(
     target: Target,
     index: Option<IndexChange>,
-    limits: CapLimits,
-    expiry: ExpiryOptions,
+    options: CollectionOptions,
 ) -> Result<Document> {
-    let (report, newly_expiring) = target.redefine(|batch| {
+    let (collection, unfinished, (report, newly_expiring)) = target.redefine(|batch| {
         let collection = existing(batch, target.namespace)?;
-        if !limits.is_empty() || !expiry.is_empty() {
-            change_options(batch, &collection, limits, expiry)?;
+        if !options.keeps_stored() {
+            options.apply(batch, &collection)?;
         }
-        index.map_or(Ok(Default::default()), |change| alter_index(batch, &collection, change))
+        let unfinished = match options.expire_after_secs {
+            Some(seconds) => series::set_lifetime(batch, &collection, seconds)?,
+            None => None,
+        };
+        let altered = index.map(|change| alter_index(batch, &collection, change)).transpose()?;
+        Ok((collection.id, unfinished, altered.unwrap_or_default()))
     })?;
+    if let Some(index) = unfinished {
+        target.access.engine.maintenance.index_builder.finish(collection, &[index])?;
+    }
     if let Some(index) = newly_expiring {
         warn_of_undated(target, index);
     }
@@ -43,37 +50,50 @@ fn alter_index(
     collection: &CollectionDef,
     change: IndexChange,
 ) -> Result<(Document, Option<IndexId>)> {
-    let (index, spec, report) = altered(collection, change)?;
-    let gains_ttl = index.ttl.is_none() && spec.expire_after_secs.is_some();
-    let spec = spec.to_document()?;
+    let (spec, report) = altered(collection, change)?;
+    let (has_ttl, spec) = (spec.expire_after_secs.is_some(), spec.to_document()?);
+    let Some(index) = built(collection, &spec) else {
+        let current = |old| if name_of(old) == name_of(&spec) { &spec } else { old };
+        batch.set_unbuilt(
+            collection.id,
+            collection.unbuilt.iter().map(current).cloned().collect(),
+        )?;
+        return Ok((report, None));
+    };
     if spec != index.spec {
         batch.alter_index(collection.id, index.id, spec)?;
     }
-    Ok((report, gains_ttl.then_some(index.id)))
+    Ok((report, (has_ttl && index.ttl.is_none()).then_some(index.id)))
 }
 
-/// The index as it is, its specification after the change, and the report.
-pub(super) fn altered<'a>(
-    collection: &'a CollectionDef,
-    change: IndexChange,
-) -> Result<(&'a IndexDef, IndexSpec, Document)> {
-    let index = change.index.find(collection)?.ok_or_else(|| {
-        Error::refused(Code::INDEX_NOT_FOUND, "the collection has no index of that name or key")
-    })?;
+pub(super) fn check_ready(index: &IndexDef) -> Result<()> {
     if !index.is_ready() {
         return Err(Error::refused(
             Code::BACKGROUND_OPERATION_IN_PROGRESS_FOR_NAMESPACE,
             format!("the index {:?} is still being built: try again when it is ready", index.name),
         ));
     }
-    let (mut spec, mut report) = (IndexSpec::of(index)?, Document::new());
+    Ok(())
+}
+
+/// The index's specification after the change, and the report.
+pub(super) fn altered(
+    collection: &CollectionDef,
+    change: IndexChange,
+) -> Result<(IndexSpec, Document)> {
+    let stored = change.index.find(collection)?.ok_or_else(|| {
+        Error::refused(Code::INDEX_NOT_FOUND, "the collection has no index of that name or key")
+    })?;
+    built(collection, stored).map_or(Ok(()), check_ready)?;
+    let (mut spec, mut report) = (IndexSpec::of(stored)?, Document::new());
     if let Some(seconds) = change.expire_after_secs {
         let seconds = seconds.clamp(i32::MIN.into(), i32::MAX.into()) as i32;
-        check_may_expire(collection, index, &spec, seconds)?;
+        check_may_expire(collection, &spec, seconds)?;
         if let Some(old) = spec.expire_after_secs.replace(seconds) {
             report.insert("expireAfterSeconds_old", i64::from(old));
         }
         report.insert("expireAfterSeconds_new", i64::from(seconds));
+        series::check_suits(collection, &spec)?;
     }
     if let Some(hidden) = change.hidden.filter(|hidden| *hidden != spec.hidden) {
         if spec.is_primary() {
@@ -82,27 +102,22 @@ pub(super) fn altered<'a>(
         report.insert("hidden_old", std::mem::replace(&mut spec.hidden, hidden));
         report.insert("hidden_new", hidden);
     }
-    Ok((index, spec, report))
+    Ok((spec, report))
 }
 
-fn check_may_expire(
-    collection: &CollectionDef,
-    index: &IndexDef,
-    spec: &IndexSpec,
-    seconds: i32,
-) -> Result<()> {
+fn check_may_expire(collection: &CollectionDef, spec: &IndexSpec, seconds: i32) -> Result<()> {
     let invalid = |message| Err(Error::refused(Code::INVALID_OPTIONS, message));
     if seconds < 0 {
         return invalid("`expireAfterSeconds` cannot be negative");
     }
     if spec.is_primary() || spec.single_field().is_none() {
-        return invalid("only an index of one field, other than `_id`, can have a TTL");
+        return invalid("only an ordered index of one field, other than `_id`, can have a TTL");
     }
     if spec.expire_after_secs.is_some() {
         return Ok(());
     }
     check_not_capped(collection, Code::INVALID_OPTIONS)?;
-    let others = collection.indexes.iter().filter(|other| other.id != index.id);
-    let others = others.map(|other| IndexSpec::of(other)).collect::<Result<Vec<_>>>()?;
+    let others = listed(collection).filter(|other| name_of(other) != spec.name);
+    let others = others.map(IndexSpec::of).collect::<Result<Vec<_>>>()?;
     check_field_is_free(collection, spec, seconds, others.iter())
 }

@@ -3,7 +3,8 @@
 //! Whoever follows the advice in these refusals must lose nothing that they did not ask to lose.
 //! So a `collMod` is offered only for an index that covers the very documents that were meant.
 
-use super::IndexSpec;
+use super::unbuilt::Unbuilt;
+use super::{IndexRef, IndexSpec};
 use crate::error::{Code, Error, Result};
 use crate::storage::CollectionDef;
 
@@ -35,6 +36,15 @@ pub(super) fn check_is_same(
              TTL, drop the index first: {}",
             cost_of_dropping(present)
         ),
+        _ if present.unbuilt.as_ref().map(Unbuilt::settings)
+            != wanted.unbuilt.as_ref().map(Unbuilt::settings) =>
+        {
+            format!(
+                "this index exists with other options, {}. To replace it, drop it first: {}",
+                present.to_document()?,
+                cost_of_dropping(present)
+            )
+        }
         _ if *name != wanted.name => format!("this index exists already, named {name:?}"),
         _ if *hidden != wanted.hidden => format!(
             "the index {name:?} exists with `hidden: {hidden}`. To change it, {}",
@@ -90,7 +100,7 @@ fn options_conflict(message: String) -> Error {
 }
 
 fn exists(collection: &CollectionDef, index: &IndexSpec) -> bool {
-    collection.indexes.iter().any(|other| other.name == index.name)
+    super::listed(collection).any(|other| IndexRef::Name(&index.name).names_spec(other))
 }
 
 fn lifetime_of(index: &IndexSpec) -> String {

@@ -4,23 +4,26 @@ mod alter;
 mod conflict;
 mod create;
 mod preview;
+pub(super) mod series;
 mod spec;
+mod unbuilt;
 mod undated;
 mod unreadable;
 
 pub(crate) use alter::{IndexChange, alter};
 pub(crate) use create::create;
 pub use preview::TtlPreview;
-pub(crate) use preview::{preview_alter, preview_create};
+pub(crate) use preview::{preview_alter, preview_create, preview_lifetime};
 pub(crate) use spec::{IndexSpec, UnknownOptions};
 pub(crate) use unreadable::warn_of_unreadable;
 
 use super::Target;
-use super::collections::{existing, not_found};
+use super::collections::{TimeSeries, existing, not_found};
 use super::values::same_document;
 use crate::error::{Code, Error, Result};
 use crate::storage::{CollectionDef, IndexDef, IndexId};
 use bson::{Document, RawDocument, RawDocumentBuf};
+use std::collections::BTreeSet;
 
 /// A way to name one index.
 #[derive(Clone, Copy)]
@@ -31,31 +34,70 @@ pub(crate) enum IndexRef<'a> {
 
 impl IndexRef<'_> {
     pub(super) fn names(self, index: &IndexDef) -> bool {
+        self.names_spec(&index.spec) && !series::is_lifetime(index)
+    }
+
+    fn names_spec(self, spec: &Document) -> bool {
         match self {
-            Self::Name(name) => index.name == name,
+            Self::Name(name) => name_of(spec) == name,
             Self::Key(key) => {
-                RawDocumentBuf::try_from(index.key()).is_ok_and(|own| same_document(&own, key))
+                let own = spec.get_document("key").and_then(RawDocumentBuf::try_from);
+                own.is_ok_and(|own| same_document(&own, key))
             }
         }
     }
 
-    fn find(self, collection: &CollectionDef) -> Result<Option<&IndexDef>> {
-        let mut named = collection.indexes.iter().filter(|index| self.names(index));
+    /// The specification of the listed index that this names.
+    fn find(self, collection: &CollectionDef) -> Result<Option<&Document>> {
+        let mut named = listed(collection).filter(|spec| self.names_spec(spec));
         match (named.next(), named.next()) {
             (Some(first), Some(second)) => Err(Error::refused(
                 Code::AMBIGUOUS_INDEX_KEY_PATTERN,
-                format!("{:?} and {:?} both have that key: give a name", first.name, second.name),
+                format!(
+                    "{:?} and {:?} both have that key: give a name",
+                    name_of(first),
+                    name_of(second)
+                ),
             )),
-            (only, _) => Ok(only.map(|index| &**index)),
+            (only, _) => Ok(only),
         }
+    }
+
+    /// For a hint: refuses an index that is recorded and not built.
+    #[allow(dead_code)]
+    pub(super) fn check_built(self, collection: &CollectionDef) -> Result<()> {
+        let Some(spec) = collection.unbuilt.iter().find(|it| self.names_spec(it)) else {
+            return Ok(());
+        };
+        let kind = IndexSpec::of(spec)?.kind().map_or("", unbuilt::Kind::name);
+        let name = name_of(spec);
+        Err(Error::unsupported(format!(
+            "a hint of the `{kind}` index {name:?}, which it records but does not build"
+        )))
     }
 }
 
-/// The specifications of the collection's indexes, `_id_` first.
+fn name_of(spec: &Document) -> &str {
+    spec.get_str("name").unwrap_or_default()
+}
+
+/// The specifications of the indexes that users see: `_id_`, the others that are built, and those
+/// that are not. As in MongoDB, a time series shows no `_id_`.
+pub(crate) fn listed(collection: &CollectionDef) -> impl Iterator<Item = &Document> {
+    let built = collection.indexes.iter().skip(TimeSeries::of(collection).is_some().into());
+    let built = built.filter(|index| !series::is_lifetime(index));
+    built.map(|index| &index.spec).chain(&collection.unbuilt)
+}
+
+/// The index of a listed specification, unless it is only recorded.
+fn built<'a>(collection: &'a CollectionDef, spec: &Document) -> Option<&'a IndexDef> {
+    collection.indexes.iter().map(|index| &**index).find(|index| index.name == name_of(spec))
+}
+
 pub(crate) fn list(target: Target) -> Result<Vec<Document>> {
     target.access.read(|snapshot| {
         let reader = snapshot.table(target.namespace).ok_or_else(|| not_found(target.namespace))?;
-        Ok(reader.def().indexes.iter().map(|index| index.spec.clone()).collect())
+        Ok(listed(reader.def()).cloned().collect())
     })
 }
 
@@ -64,18 +106,23 @@ pub(crate) fn list(target: Target) -> Result<Vec<Document>> {
 pub(crate) fn drop_indexes(target: Target, which: Option<&[IndexRef]>) -> Result<usize> {
     target.redefine(|batch| {
         let collection = existing(batch, target.namespace)?;
-        let mut named = Vec::new();
+        let mut named = BTreeSet::new();
         for index in which.unwrap_or_default() {
-            named.extend(index.find(&collection)?.map(|index| index.id));
+            named.extend(index.find(&collection)?.map(name_of));
         }
-        if named.contains(&IndexId::PRIMARY) {
-            return Err(Error::refused(Code::INVALID_OPTIONS, "the `_id` index cannot be dropped"));
-        }
-        for index in collection.indexes.iter().filter(|index| index.id != IndexId::PRIMARY) {
-            if which.is_none() || named.contains(&index.id) {
+        let goes = |spec: &&Document| which.is_none() || named.contains(name_of(spec));
+        for index in listed(&collection).filter(goes).filter_map(|spec| built(&collection, spec)) {
+            if index.id != IndexId::PRIMARY {
                 batch.drop_index(collection.id, index.id)?;
+            } else if which.is_some() {
+                let message = "the `_id` index cannot be dropped";
+                return Err(Error::refused(Code::INVALID_OPTIONS, message));
             }
         }
-        Ok(collection.indexes.len())
+        let kept: Vec<_> = collection.unbuilt.iter().filter(|spec| !goes(spec)).cloned().collect();
+        if kept.len() < collection.unbuilt.len() {
+            batch.set_unbuilt(collection.id, kept)?;
+        }
+        Ok(listed(&collection).count())
     })
 }

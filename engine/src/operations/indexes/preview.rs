@@ -2,11 +2,12 @@
 
 use super::alter::altered;
 use super::create::check_all;
-use super::{IndexChange, IndexSpec};
+use super::{IndexChange, IndexSpec, name_of, series};
 use crate::error::Result;
 use crate::operations::Target;
 use crate::operations::collections::not_found;
 use crate::storage::{Engine, IndexDef, Reader, Snapshot, UnixMillis};
+use bson::Document;
 
 /// What a change of TTLs would do, if it were made now.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -27,14 +28,25 @@ pub(crate) fn preview_create(target: Target, specs: &[IndexSpec]) -> Result<TtlP
             return Ok(TtlPreview::default());
         };
         check_all(reader.def(), specs)?;
-        count(target.access.engine, snapshot, reader, specs)
+        let built = specs.iter().filter(|spec| spec.kind().is_none());
+        let built = built.map(IndexSpec::to_document).collect::<Result<Vec<_>>>()?;
+        count(target.access.engine, snapshot, reader, &built)
     })
 }
 
 pub(crate) fn preview_alter(target: Target, change: IndexChange) -> Result<TtlPreview> {
     target.access.read(|snapshot| {
         let reader = snapshot.table(target.namespace).ok_or_else(|| not_found(target.namespace))?;
-        let (_, spec, _) = altered(reader.def(), change)?;
+        let (spec, _) = altered(reader.def(), change)?;
+        count(target.access.engine, snapshot, reader, &[spec.to_document()?])
+    })
+}
+
+/// For another lifetime in a time series.
+pub(crate) fn preview_lifetime(target: Target, seconds: i64) -> Result<TtlPreview> {
+    target.access.read(|snapshot| {
+        let reader = snapshot.table(target.namespace).ok_or_else(|| not_found(target.namespace))?;
+        let spec = series::lifetime_spec(reader.def(), seconds)?;
         count(target.access.engine, snapshot, reader, &[spec])
     })
 }
@@ -44,12 +56,12 @@ fn count(
     engine: &Engine,
     snapshot: &Snapshot,
     reader: Reader,
-    specs: &[IndexSpec],
+    specs: &[Document],
 ) -> Result<TtlPreview> {
-    let drafts =
-        specs.iter().map(|spec| IndexDef::draft(spec.to_document()?, engine.config.compile));
+    let drafts = specs.iter().map(|spec| IndexDef::draft(spec.clone(), engine.config.compile));
     let mut indexes = drafts.collect::<Result<Vec<_>>>()?;
-    let kept = reader.def().indexes.iter().filter(|old| specs.iter().all(|s| s.name != old.name));
+    let kept =
+        reader.def().indexes.iter().filter(|old| specs.iter().all(|s| name_of(s) != old.name));
     indexes.extend(kept.map(|old| IndexDef::clone(old)));
     let mut preview = TtlPreview::default();
     // A document that a clock in doubt hides would come back, unless the change expires it by the

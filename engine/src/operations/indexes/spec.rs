@@ -1,9 +1,9 @@
 //! An index specification: what may be in one, and its normal form.
 
+use super::unbuilt::{self, Kind, Unbuilt, WILDCARD};
 use crate::error::{Code, Error, Result};
 use crate::operations::values::{flag, integer, same_document, wrong_type, zero};
 use crate::query::Filter;
-use crate::storage::IndexDef;
 use bson::{Document, RawDocument, RawDocumentBuf, doc};
 use ebbdb_index::{Invalid, MAX_DEPTH, Value, field, fields, validate_within};
 
@@ -19,22 +19,8 @@ const MAX_FILTER_DEPTH: usize = MAX_DEPTH - 4;
 const MAX_BYTES: usize = 4 << 20;
 
 /// Options that MongoDB has and EbbDB does not.
-const UNSUPPORTED_OPTIONS: &[&str] = &[
-    "2dsphereIndexVersion",
-    "bits",
-    "bucketSize",
-    "clustered",
-    "collation",
-    "default_language",
-    "language_override",
-    "max",
-    "min",
-    "prepareUnique",
-    "storageEngine",
-    "textIndexVersion",
-    "weights",
-    "wildcardProjection",
-];
+const UNSUPPORTED_OPTIONS: &[&str] =
+    &["bucketSize", "clustered", "collation", "prepareUnique", "storageEngine"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum UnknownOptions {
@@ -51,11 +37,13 @@ pub(crate) struct IndexSpec {
     sparse: Option<bool>,
     background: Option<bool>,
     pub(super) hidden: bool,
-    partial: Option<RawDocumentBuf>,
+    pub(super) partial: Option<RawDocumentBuf>,
     pub(super) expire_after_secs: Option<i32>,
+    /// `None` for an ordered index.
+    pub(super) unbuilt: Option<Unbuilt>,
 }
 
-fn cannot_create(message: impl Into<String>) -> Error {
+pub(super) fn cannot_create(message: impl Into<String>) -> Error {
     Error::refused(Code::CANNOT_CREATE_INDEX, message)
 }
 
@@ -78,8 +66,8 @@ impl IndexSpec {
     }
 
     /// An index that exists is not held to the limits, so that it can be changed and dropped.
-    pub(super) fn of(index: &IndexDef) -> Result<Self> {
-        Self::read(&RawDocumentBuf::try_from(&index.spec)?, UnknownOptions::Refuse)
+    pub(super) fn of(stored: &Document) -> Result<Self> {
+        Self::read(&RawDocumentBuf::try_from(stored)?, UnknownOptions::Refuse)
     }
 
     fn read(given: &RawDocument, unknown: UnknownOptions) -> Result<Self> {
@@ -94,6 +82,12 @@ impl IndexSpec {
             name: name.as_str().ok_or_else(|| wrong_type("name", "a string", name))?.to_owned(),
             ..Self::default()
         };
+        check_key(&spec.key)?;
+        match Kind::of_key(&spec.key)? {
+            Some(kind) => spec.unbuilt = Some(Unbuilt::read(kind, &mut spec.key, given)?),
+            None => unbuilt::check_no_weights(given).and(unbuilt::check_no_projection(given))?,
+        }
+        // `_fts` and `_ftsx` take the place of one field or more.
         check_key(&spec.key)?;
         for (option, value) in fields(given) {
             let option = String::from_utf8_lossy(option);
@@ -138,6 +132,11 @@ impl IndexSpec {
             "v" => return Err(cannot_create("an index's `v` is 1 or 2: leave it out")),
             // Old dumps carry it, and MongoDB has ignored it since 3.0.
             "dropDups" => {}
+            _ if unbuilt::OPTIONS.contains(&option) => {
+                if self.unbuilt.is_none() {
+                    return Err(Error::unsupported(format!("`{option}` on an ordered index")));
+                }
+            }
             _ if UNSUPPORTED_OPTIONS.contains(&option) => {
                 return Err(Error::unsupported(format!("the index option `{option}`")));
             }
@@ -165,6 +164,13 @@ impl IndexSpec {
                  for the field to it, and leave out `sparse`",
             ));
         }
+        match self.kind() {
+            Some(kind) if self.unique => return Err(kind.refuse("unique")),
+            Some(kind) if self.expire_after_secs.is_some() => {
+                return Err(kind.refuse("expireAfterSeconds"));
+            }
+            _ => {}
+        }
         if self.expire_after_secs.is_some() && self.single_field().is_none() {
             return Err(cannot_create(
                 "a TTL index has one field: give the date field an index of its own. That expires \
@@ -178,14 +184,21 @@ impl IndexSpec {
         self.single_field() == Some(b"_id")
     }
 
+    pub(super) fn kind(&self) -> Option<Kind> {
+        self.unbuilt.as_ref().map(|unbuilt| unbuilt.kind)
+    }
+
+    /// The field of an ordered index that has only one.
     pub(super) fn single_field(&self) -> Option<&[u8]> {
         let mut paths = fields(&self.key).map(|(path, _)| path);
-        paths.next().filter(|_| paths.next().is_none())
+        paths.next().filter(|_| paths.next().is_none() && self.unbuilt.is_none())
     }
 
     /// Both would hold the same entries and refuse the same writes.
     pub(super) fn is_equivalent_to(&self, other: &Self) -> bool {
+        let projected = |spec: &Self| spec.unbuilt.as_ref().map(Unbuilt::projected_paths);
         same_document(&self.key, &other.key)
+            && projected(self) == projected(other)
             && self.unique == other.unique
             && (self.sparse == Some(true)) == (other.sparse == Some(true))
             && self.partial.is_some() == other.partial.is_some()
@@ -206,7 +219,8 @@ impl IndexSpec {
     /// The size of the parts that have no bound of their own.
     pub(super) fn bytes(&self) -> usize {
         let filter = self.partial.as_ref().map_or(0, |filter| filter.as_bytes().len());
-        self.name.len() + self.key.as_bytes().len() + filter
+        let options = self.unbuilt.as_ref().map_or(0, |it| it.options.as_bytes().len());
+        self.name.len() + self.key.as_bytes().len() + filter + options
     }
 
     /// The form that is stored, and that `listIndexes` shows.
@@ -222,6 +236,9 @@ impl IndexSpec {
             ("expireAfterSeconds", self.expire_after_secs.map(Into::into)),
         ];
         spec.extend(options.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
+        if let Some(unbuilt) = &self.unbuilt {
+            spec.extend(Document::try_from(&unbuilt.options)?);
+        }
         Ok(spec)
     }
 }
@@ -266,16 +283,19 @@ fn check_key(key: &RawDocument) -> Result<()> {
         }
     }
     fields(key).try_for_each(|(path, direction)| {
-        let path = String::from_utf8_lossy(path);
-        check_direction(&path, direction)?;
-        check_path(&path)
+        let (kind, path) = (Kind::of_field(path, direction), String::from_utf8_lossy(path));
+        if matches!(kind, None | Some(Kind::Wildcard)) {
+            check_direction(&path, direction)?;
+        }
+        match kind {
+            Some(Kind::Wildcard | Kind::Text) if path == WILDCARD => Ok(()),
+            Some(Kind::Wildcard) => check_path(path.rsplit_once('.').map_or("", |(stem, _)| stem)),
+            _ => check_path(&path),
+        }
     })
 }
 
 fn check_direction(path: &str, direction: Value) -> Result<()> {
-    if let Some(kind @ ("text" | "hashed" | "2d" | "2dsphere")) = direction.as_str() {
-        return Err(Error::unsupported(format!("`{kind}` indexes")));
-    }
     if integer(direction).is_none() || ebbdb_index::compare(direction, zero()).is_eq() {
         return Err(cannot_create(format!("the direction of {path:?} must be 1 or -1")));
     }
@@ -285,9 +305,6 @@ fn check_direction(path: &str, direction: Value) -> Result<()> {
 fn check_path(path: &str) -> Result<()> {
     for (depth, part) in path.split('.').enumerate() {
         let is_reference = depth > 0 && matches!(part, "$id" | "$ref" | "$db");
-        if part == "$**" {
-            return Err(Error::unsupported("wildcard indexes (`$**`)"));
-        }
         if part.is_empty() || (part.starts_with('$') && !is_reference) {
             return Err(cannot_create(format!(
                 "{path:?} cannot be indexed: no part of a path may be empty or begin with '$'"

@@ -5,7 +5,8 @@
 use super::{COMMIT_BYTES, Change, DateGuard, Outcome, modify_counting};
 use crate::error::{Code, Error, Result};
 use crate::operations::collections::existing_or_new;
-use crate::operations::{Target, TimeLimit};
+use crate::operations::search::context_at;
+use crate::operations::{Access, Target, TimeLimit};
 use crate::query::WorkMark;
 use crate::storage::{Batch, Namespace, ValidDocument};
 use ebbdb_index::OwnedValue;
@@ -18,46 +19,60 @@ const EXAMINED_PER_COMMIT: u64 = 10_000;
 const MAX_QUEUED: usize = 10_000;
 
 pub(crate) enum Statement {
-    Insert(ValidDocument),
+    Insert(ValidDocument, DateGuard),
     Change(Box<Change>),
 }
 
-/// Statements are known by their position in the list.
+/// What one statement did, apart from an upsert.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Counts {
+    /// Documents inserted, matched or deleted.
+    pub matched: u64,
+    pub modified: u64,
+}
+
+/// Statements are known by their position in the list, and are in that order here.
 #[derive(Default)]
 pub(crate) struct Report {
-    /// Documents inserted, matched, upserted or deleted.
-    pub affected: u64,
-    pub modified: u64,
+    pub counts: Vec<(usize, Counts)>,
     pub upserted: Vec<(usize, OwnedValue)>,
     pub failures: Vec<(usize, Error)>,
 }
 
 impl Report {
-    fn add(&mut self, position: usize, outcome: Outcome) {
-        self.affected += outcome.matched + u64::from(outcome.upserted_id.is_some());
-        self.modified += outcome.modified;
-        self.upserted.extend(outcome.upserted_id.map(|id| (position, id)));
+    /// Documents inserted, matched, upserted or deleted.
+    pub fn affected(&self) -> u64 {
+        self.counts.iter().map(|(_, it)| it.matched).sum::<u64>() + self.upserted.len() as u64
+    }
+
+    pub fn modified(&self) -> u64 {
+        self.counts.iter().map(|(_, it)| it.modified).sum()
+    }
+
+    fn add(&mut self, position: usize, Outcome { matched, modified, upserted_id, .. }: Outcome) {
+        self.counts.push((position, Counts { matched, modified }));
+        self.upserted.extend(upserted_id.map(|id| (position, id)));
     }
 
     fn absorb(&mut self, later: Self) {
-        self.affected += later.affected;
-        self.modified += later.modified;
+        self.counts.extend(later.counts);
         self.upserted.extend(later.upserted);
         self.failures.extend(later.failures);
     }
 }
 
-/// A statement that could not be parsed fails when its turn comes.
-type Queue = VecDeque<(usize, Result<Statement>)>;
+/// A statement and its collection. One that could not be parsed fails when its turn comes.
+type Addressed<'a> = (&'a Namespace, Result<Statement>);
+type Queue<'a> = VecDeque<(usize, Addressed<'a>)>;
 
 /// Runs `statements`, stopping at the first failure if they are `ordered`.
 ///
 /// The time limit, or a commit that fails, stops the list in either case. If it is not ordered, every
 /// statement from there on is then a failure, since the caller takes the others for done. The result
 /// is an `Err` if nothing was run, or if nobody can tell what was stored.
-pub(crate) fn bulk(
-    target: Target,
-    statements: impl ExactSizeIterator<Item = Result<Statement>>,
+pub(crate) fn bulk<'a>(
+    access: Access,
+    statements: impl ExactSizeIterator<Item = Addressed<'a>>,
     ordered: bool,
     time_limit: &TimeLimit,
 ) -> Result<Report> {
@@ -67,19 +82,21 @@ pub(crate) fn bulk(
         if queue.is_empty() {
             refill(&mut queue, &mut statements);
         }
-        let Some(&(position, ref next)) = queue.front() else { break };
+        let Some(&(position, (namespace, ref next))) = queue.front() else { break };
         if let Some(change) = needing_own_commits(next) {
             let mut outcome = Outcome::default();
-            if let Err(failure) = modify_counting(target, change, &mut outcome) {
+            if let Err(failure) =
+                modify_counting(Target { access, namespace }, change, &mut outcome)
+            {
                 report.failures.push((position, certain(failure, position)?));
             }
             report.add(position, outcome);
             queue.pop_front();
             continue;
         }
-        let committed = time_limit.check().and_then(|()| {
-            target.access.write(|batch| Ok(fill(batch, target.namespace, &mut queue, ordered)))
-        });
+        let committed = time_limit
+            .check()
+            .and_then(|()| access.write(|batch| Ok(fill(batch, &mut queue, ordered))));
         match committed {
             Ok(part) => report.absorb(part),
             Err(failure) => {
@@ -115,7 +132,10 @@ fn certain(failure: Error, position: usize) -> Result<Error> {
 
 /// Taking a statement compiles it, which is best done outside the writer lock. One with a regular
 /// expression can be thousands of times larger than its text, so only a few such are held at once.
-fn refill(queue: &mut Queue, statements: &mut impl Iterator<Item = (usize, Result<Statement>)>) {
+fn refill<'a>(
+    queue: &mut Queue<'a>,
+    statements: &mut impl Iterator<Item = (usize, Addressed<'a>)>,
+) {
     let start = WorkMark::now();
     while queue.len() < MAX_QUEUED
         && !start.turn_is_over()
@@ -133,10 +153,10 @@ fn needing_own_commits(statement: &Result<Statement>) -> Option<&Change> {
 }
 
 /// Applies statements from the front of `queue` until the commit is large enough.
-fn fill(batch: &mut Batch, namespace: &Namespace, queue: &mut Queue, ordered: bool) -> Report {
+fn fill(batch: &mut Batch, queue: &mut Queue, ordered: bool) -> Report {
     let (mut report, mut examined, start) = (Report::default(), 0, WorkMark::now());
-    while let Some((position, statement)) =
-        queue.pop_front_if(|(_, next)| needing_own_commits(next).is_none())
+    while let Some((position, (namespace, statement))) =
+        queue.pop_front_if(|(_, (_, next))| needing_own_commits(next).is_none())
     {
         match statement.and_then(|statement| apply(batch, namespace, statement)) {
             Ok(outcome) => {
@@ -156,9 +176,9 @@ fn fill(batch: &mut Batch, namespace: &Namespace, queue: &mut Queue, ordered: bo
 
 fn apply(batch: &mut Batch, namespace: &Namespace, statement: Statement) -> Result<Outcome> {
     match statement {
-        Statement::Insert(document) => {
+        Statement::Insert(document, guard) => {
             let collection = existing_or_new(batch, namespace)?;
-            DateGuard::default().check(&collection, document.document())?;
+            guard.check(&collection, document.document(), None, &context_at(batch.now()))?;
             batch.insert(collection.id, document)?;
             Ok(Outcome { matched: 1, ..Outcome::default() })
         }
@@ -170,8 +190,8 @@ fn apply(batch: &mut Batch, namespace: &Namespace, statement: Statement) -> Resu
 mod tests {
     use super::*;
     use crate::Store;
+    use crate::operations::Selection;
     use crate::operations::write::Action;
-    use crate::operations::{Access, Selection};
     use crate::query::Filter;
     use bson::{Document, doc, rawdoc};
 
@@ -189,7 +209,8 @@ mod tests {
             Ok(Statement::Change(Box::new(Change::new(selection, Action::Delete, false)?)))
         });
         let namespace = Namespace::new("app", "items");
-        let target = Target { access: Access::direct(store.engine()), namespace: &namespace };
-        assert_eq!(bulk(target, deletes, true, &TimeLimit::default()).unwrap().affected, 100);
+        let deletes = deletes.map(|delete| (&namespace, delete));
+        let report = bulk(Access::direct(store.engine()), deletes, true, &TimeLimit::default());
+        assert_eq!(report.unwrap().affected(), 100);
     }
 }

@@ -130,7 +130,7 @@ impl Change {
         let Updated { document, counts_as_change } =
             update.apply(current, &self.selection.filter, context)?;
         let updated = ValidDocument::new(document)?;
-        guard.check(reader.def(), updated.document())?;
+        guard.check(reader.def(), updated.document(), Some(current), context)?;
         let after = image.is_some_and(|image| image.after);
         let image = self.shape(image, if after { updated.document() } else { current }, context)?;
         let differs = updated.document().as_bytes() != current.as_bytes();
@@ -155,7 +155,7 @@ impl Change {
         let image = self.shape(image.filter(|image| image.after), new.document(), context)?;
         let upserted_id = Some(new.id().to_owned());
         let collection = existing_or_new(batch, namespace)?;
-        guard.check(&collection, new.document())?;
+        guard.check(&collection, new.document(), None, context)?;
         batch.insert(collection.id, new)?;
         Ok(Outcome { upserted_id, image, ..Outcome::default() })
     }

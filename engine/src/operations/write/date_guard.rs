@@ -7,27 +7,52 @@
 
 use super::undated;
 use crate::error::{Code, Error, Result};
+use crate::operations::collections::{TimeSeries, validate};
 use crate::operations::expiry_options::admit;
 use crate::operations::no_deadline::path_of;
 use crate::operations::spelling::{self, Misspelling};
+use crate::query::Context;
 use crate::storage::{CollectionDef, IndexDef};
 use bson::spec::ElementType;
 use bson::{Bson, Document, RawDocument};
 use ebbdb_index::{Value, field};
 
-/// Holds the name of the Rust type that the documents were serialized from, if any.
+/// What a caller's documents are checked for, besides what their collection asks of all.
 #[derive(Clone, Copy, Default)]
-pub(crate) struct DateGuard(Option<&'static str>);
+pub(crate) struct DateGuard {
+    /// The Rust type that the documents were serialized from, if any.
+    type_name: Option<&'static str>,
+    bypasses_validator: bool,
+}
 
 impl DateGuard {
     pub fn for_type<T>() -> Self {
-        Self(Some(std::any::type_name::<T>()))
+        Self { type_name: Some(std::any::type_name::<T>()), ..Self::default() }
+    }
+
+    /// MongoDB's `bypassDocumentValidation`. It lifts no other check.
+    pub fn bypassing_validator(self, bypasses_validator: bool) -> Self {
+        Self { bypasses_validator, ..self }
     }
 
     /// Also applies the collection's own options, so every version that a user writes passes here.
+    /// `before` is the version that it replaces.
     #[inline]
-    pub(super) fn check(self, collection: &CollectionDef, document: &RawDocument) -> Result<()> {
-        let Some(type_name) = self.0 else {
+    pub(super) fn check(
+        self,
+        collection: &CollectionDef,
+        document: &RawDocument,
+        before: Option<&RawDocument>,
+        context: &Context,
+    ) -> Result<()> {
+        if collection.has_schema {
+            match TimeSeries::of(collection) {
+                Some(series) => series.admit(document)?,
+                None if self.bypasses_validator => {}
+                None => validate(collection, document, before, context)?,
+            }
+        }
+        let Some(type_name) = self.type_name else {
             return admit(collection, document).map(|()| undated::warn_once(collection, document));
         };
         for index in ttl_indexes(collection) {

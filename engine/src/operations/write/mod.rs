@@ -6,13 +6,14 @@ mod date_guard;
 mod many;
 mod undated;
 
-pub(crate) use bulk::{Report, Statement, bulk};
+pub(crate) use bulk::{Counts, Report, Statement, bulk};
 pub(crate) use change::{Action, Change, Image, Outcome, find_and_modify};
 pub(crate) use date_guard::DateGuard;
 pub(super) use undated::in_place_of_date;
 
 use super::Target;
 use super::collections::existing_or_new;
+use super::search::context_at;
 use crate::error::Result;
 use crate::storage::ValidDocument;
 
@@ -28,7 +29,10 @@ pub(crate) fn insert(
 ) -> Result<()> {
     target.access.write(|batch| {
         let collection = existing_or_new(batch, target.namespace)?;
-        documents.iter().try_for_each(|each| guard.check(&collection, each.document()))?;
+        let context = context_at(batch.now());
+        for document in &documents {
+            guard.check(&collection, document.document(), None, &context)?;
+        }
         batch.insert_all(collection.id, documents)
     })
 }

@@ -43,6 +43,11 @@ impl Batch {
         })
     }
 
+    /// Replaces the indexes that are recorded and not built.
+    pub fn set_unbuilt(&mut self, collection: CollectionId, specs: Vec<Document>) -> Result<()> {
+        self.amend(collection, |def| def.unbuilt = specs)
+    }
+
     /// Turns `expireInto` off, and lets what is due expire undelivered.
     pub fn abandon_deliveries(&mut self, collection: CollectionId) -> Result<()> {
         self.amend(collection, |def| drop(def.options.remove(EXPIRE_INTO)))?;

@@ -111,7 +111,11 @@ fn next_batch(writes: &[Write]) -> &[Write] {
     &writes[..fitting.count().max(1)]
 }
 
-fn send(collection: &Collection, batch: &[Write], options: Document) -> Result<Document> {
+fn send(collection: &Collection, batch: &[Write], mut options: Document) -> Result<Document> {
+    if batch[0].verb == Verb::Insert {
+        // A `bulkWrite` has it for its other operations.
+        options.remove("let");
+    }
     let (verb, items_name) = match batch[0].verb {
         Verb::Insert => ("insert", "documents"),
         Verb::Update => ("update", "updates"),

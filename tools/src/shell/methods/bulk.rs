@@ -2,7 +2,7 @@
 
 use super::batch::{Write, execute};
 use super::write::{UPDATE_OPTIONS, delete_write, update_write};
-use super::{WRITING, take};
+use super::{CHANGING, take};
 use crate::error::excerpt;
 use crate::literal::call::{Arguments, refuse_unknown};
 use crate::shell::handle::Collection;
@@ -17,7 +17,7 @@ pub(super) fn bulk_write(collection: Collection, arguments: &mut Arguments) -> R
     };
     let writes: Vec<_> =
         arguments.documents()?.into_iter().enumerate().map(numbered).collect::<Result<_>>()?;
-    let options = arguments.options(&[&["ordered"], WRITING])?;
+    let options = arguments.options(&[&["ordered"], CHANGING])?;
     Subject::value(execute(&collection, &writes, options)?.bulk_result())
 }
 

@@ -73,6 +73,10 @@ pub(super) const COLLECTION: Table<Method<Collection>> = &[
 /// Options that every method with options takes, and hands to its command.
 const GENERAL: &[&str] = &["comment", "maxTimeMS"];
 const WRITING: &[&str] = &["writeConcern", "comment", "maxTimeMS"];
+/// Those of the methods that insert, and of those that update or delete.
+const INSERTING: &[&str] = &["bypassDocumentValidation", "writeConcern", "comment", "maxTimeMS"];
+const CHANGING: &[&str] =
+    &["let", "bypassDocumentValidation", "writeConcern", "comment", "maxTimeMS"];
 
 /// Something that has methods.
 pub(super) trait Owner {

@@ -1,7 +1,7 @@
 //! The methods that change one document and return it.
 
 use super::write::check_change;
-use super::{WRITING, take, take_flag};
+use super::{CHANGING, take, take_flag};
 use crate::literal::call::Arguments;
 use crate::shell::handle::{Collection, joined};
 use crate::shell::subject::Subject;
@@ -15,7 +15,7 @@ pub(super) fn find_and_modify(
     arguments: &mut Arguments,
 ) -> Result<Subject> {
     let known = &["query", "update", "remove", "new", "upsert", "fields", "arrayFilters"];
-    run(&collection, Document::new(), arguments.options(&[known, SELECTING, WRITING])?)
+    run(&collection, Document::new(), arguments.options(&[known, SELECTING, CHANGING])?)
 }
 
 /// `findOneAndUpdate` and `findOneAndReplace`.
@@ -26,7 +26,7 @@ pub(super) fn find_one_and_change(
     let (filter, change) = (arguments.document()?, arguments.value());
     check_change(arguments.name(), &change)?;
     let known = &["returnDocument", "returnNewDocument", "upsert", "arrayFilters"];
-    let mut options = arguments.options(&[known, SELECTING, WRITING])?;
+    let mut options = arguments.options(&[known, SELECTING, CHANGING])?;
     let new = returns_new(&mut options).map_err(|error| arguments.locate(error))?;
     run(&collection, doc! { "query": filter, "update": change, "new": new }, options)
 }
@@ -36,7 +36,7 @@ pub(super) fn find_one_and_delete(
     arguments: &mut Arguments,
 ) -> Result<Subject> {
     let fields = doc! { "query": arguments.document()?, "remove": true };
-    run(&collection, fields, arguments.options(&[SELECTING, WRITING])?)
+    run(&collection, fields, arguments.options(&[SELECTING, CHANGING])?)
 }
 
 /// As in mongosh, `returnDocument` wins over the older `returnNewDocument`.

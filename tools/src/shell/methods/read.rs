@@ -8,7 +8,9 @@ use crate::shell::handle::{Collection, joined};
 use crate::shell::subject::Subject;
 use bson::{Bson, Document, doc};
 
-const FIND_OPTIONS: &[&str] = &["projection", "sort", "skip", "limit", "hint", "allowDiskUse"];
+const FIND_OPTIONS: &[&str] =
+    &["projection", "sort", "skip", "limit", "hint", "allowDiskUse", "let"];
+const AGGREGATE_OPTIONS: &[&str] = &["hint", "allowDiskUse", "let", "bypassDocumentValidation"];
 
 fn query(collection: Collection, arguments: &mut Arguments) -> Result<Query> {
     let mut fields = doc! { "filter": arguments.document_or_empty()? };
@@ -47,7 +49,7 @@ pub(super) fn distinct(collection: Collection, arguments: &mut Arguments) -> Res
 pub(super) fn aggregate(collection: Collection, arguments: &mut Arguments) -> Result<Subject> {
     let (stages, options) =
         if matches!(arguments.peek(), Some(Bson::Array(_))) && arguments.remaining() <= 2 {
-            (arguments.documents()?, arguments.options(&[&["hint", "allowDiskUse"], GENERAL])?)
+            (arguments.documents()?, arguments.options(&[AGGREGATE_OPTIONS, GENERAL])?)
         } else {
             let stages = (0..arguments.remaining()).map(|_| arguments.document());
             (stages.collect::<Result<_>>()?, Document::new())

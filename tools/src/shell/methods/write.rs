@@ -1,7 +1,7 @@
 //! The methods of a collection that insert, update and delete, under their old and new names.
 
 use super::batch::{Write, execute};
-use super::{WRITING, take_flag};
+use super::{CHANGING, INSERTING, take_flag};
 use crate::literal::call::Arguments;
 use crate::shell::handle::{Collection, joined, split_off};
 use crate::shell::subject::Subject;
@@ -13,7 +13,7 @@ pub(super) const UPDATE_OPTIONS: &[&str] = &["upsert", "arrayFilters", "hint", "
 pub(super) fn insert_one(collection: Collection, arguments: &mut Arguments) -> Result<Subject> {
     let write = Write::insert(arguments.document()?)?;
     Subject::value(
-        execute(&collection, &[write], arguments.options(&[WRITING])?)?.insert_one_result(),
+        execute(&collection, &[write], arguments.options(&[INSERTING])?)?.insert_one_result(),
     )
 }
 
@@ -34,7 +34,7 @@ fn insert_all(
     arguments: &mut Arguments,
 ) -> Result<Subject> {
     let writes: Vec<_> = documents.into_iter().map(Write::insert).collect::<Result<_>>()?;
-    let options = arguments.options(&[&["ordered"], WRITING])?;
+    let options = arguments.options(&[&["ordered"], INSERTING])?;
     Subject::value(execute(collection, &writes, options)?.insert_many_result())
 }
 
@@ -83,7 +83,7 @@ fn any_update(filter: Document, change: Bson, multi: bool, mut options: Document
 
 pub(super) fn update(collection: Collection, arguments: &mut Arguments) -> Result<Subject> {
     let (filter, change) = (arguments.document()?, arguments.value());
-    let mut options = arguments.options(&[UPDATE_OPTIONS, WRITING])?;
+    let mut options = arguments.options(&[UPDATE_OPTIONS, CHANGING])?;
     let write =
         update_write(arguments.name(), filter, change, split_off(&mut options, UPDATE_OPTIONS))?;
     Subject::value(execute(&collection, &[write], options)?.update_result())
@@ -92,7 +92,8 @@ pub(super) fn update(collection: Collection, arguments: &mut Arguments) -> Resul
 /// Takes options, or the older `update(filter, update, upsert, multi)`.
 pub(super) fn old_update(collection: Collection, arguments: &mut Arguments) -> Result<Subject> {
     let (filter, change) = (arguments.document()?, arguments.value());
-    let mut options = options_or_flag(arguments, "upsert", &[&["multi"], UPDATE_OPTIONS, WRITING])?;
+    let mut options =
+        options_or_flag(arguments, "upsert", &[&["multi"], UPDATE_OPTIONS, CHANGING])?;
     if let Some(multi) = arguments.optional(Arguments::boolean)? {
         options = joined(doc! { "multi": multi }, options)?;
     }
@@ -122,7 +123,9 @@ pub(super) fn save(collection: Collection, arguments: &mut Arguments) -> Result<
     };
     let filter = doc! { "_id": { "$eq": id } };
     let write = update_write("replaceOne", filter, arguments.value(), doc! { "upsert": true })?;
-    Subject::value(execute(&collection, &[write], arguments.options(&[WRITING])?)?.update_result())
+    Subject::value(
+        execute(&collection, &[write], arguments.options(&[INSERTING])?)?.update_result(),
+    )
 }
 
 pub(super) fn delete_write(filter: Document, just_one: bool, options: Document) -> Result<Write> {
@@ -130,13 +133,13 @@ pub(super) fn delete_write(filter: Document, just_one: bool, options: Document) 
 }
 
 pub(super) fn delete(collection: Collection, arguments: &mut Arguments) -> Result<Subject> {
-    let (filter, options) = (arguments.document()?, arguments.options(&[&["hint"], WRITING])?);
+    let (filter, options) = (arguments.document()?, arguments.options(&[&["hint"], CHANGING])?);
     run_delete(&collection, filter, arguments.name() == "deleteOne", options)
 }
 
 pub(super) fn remove(collection: Collection, arguments: &mut Arguments) -> Result<Subject> {
     let filter = arguments.document()?;
-    let mut options = options_or_flag(arguments, "justOne", &[&["justOne", "hint"], WRITING])?;
+    let mut options = options_or_flag(arguments, "justOne", &[&["justOne", "hint"], CHANGING])?;
     run_delete(&collection, filter, take_flag(&mut options, "justOne")?.unwrap_or(false), options)
 }
 

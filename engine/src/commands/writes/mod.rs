@@ -1,8 +1,12 @@
-//! `insert`, `update`, `delete` and `findAndModify`.
+//! `insert`, `update`, `delete`, `findAndModify` and `bulkWrite`.
 //!
 //! A statement of the wrong shape fails the whole command before anything is written. One whose
 //! filter or update is wrong fails alone, in `writeErrors`. Without `ordered`, that list has every
 //! statement that was not done.
+
+mod bulk_write;
+
+pub(super) use bulk_write::bulk_write;
 
 use super::Request;
 use super::arguments::{Arguments, Shape};
@@ -11,20 +15,22 @@ use crate::error::{Code, Error, Result};
 use crate::operations::values::parse_projection;
 use crate::operations::write::{self, Action, Change, DateGuard, Image, Report, Statement};
 use crate::operations::{Selection, names};
-use crate::query::Update;
-use crate::storage::ValidDocument;
+use crate::query::{Context, Environment, Filter, Update};
+use crate::storage::{Namespace, ValidDocument};
 use bson::spec::ElementType;
 use bson::{RawDocument, RawDocumentBuf};
-use ebbdb_index::Value;
+use ebbdb_index::{Value, fields};
 
 const MAX_STATEMENTS: usize = 100_000;
 
 /// Past this size `writeErrors` gives only codes, so that 100,000 of them fit in one reply.
 const DETAILED_ERROR_BYTES: usize = 1 << 20;
+/// What one of its entries takes besides its message and keys.
+const ENTRY_BYTES: usize = 39;
 
 const UPDATE_SHAPE: Shape = Shape {
-    takes: &["q", "u", "upsert", "multi", "arrayFilters", "hint", "sort"],
-    refuses: &["collation", "c"],
+    takes: &["q", "u", "upsert", "multi", "arrayFilters", "hint", "sort", "c"],
+    refuses: &["collation"],
 };
 const DELETE_SHAPE: Shape = Shape { takes: &["q", "limit", "hint"], refuses: &["collation"] };
 
@@ -34,6 +40,8 @@ struct Uncompiled<'a> {
     filter: &'a RawDocument,
     /// `None` for a delete.
     modification: Option<Value<'a>>,
+    /// Variables for this statement alone, whose values are not expressions.
+    constants: Option<&'a RawDocument>,
     upsert: bool,
     many: bool,
 }
@@ -42,15 +50,37 @@ type Parser = fn(&RawDocument) -> Result<Uncompiled<'_>>;
 
 impl Uncompiled<'_> {
     fn compile(&self, request: &Request) -> Result<Change> {
-        let selection = request.selection(Some(self.filter), self.arguments)?;
+        let environment = self.environment(request)?;
+        let filter = Filter::parse_in(self.filter, &environment)?;
+        let selection = Selection { filter, ..request.selection(None, self.arguments)? };
         let action = match self.modification {
             Some(modification) => {
-                update_action(request, modification, self.arguments, self.upsert)?
+                update_action(request, &environment, modification, self.arguments, self.upsert)?
             }
             None => Action::Delete,
         };
         Change::new(selection, action, self.many)
     }
+
+    fn environment(&self, request: &Request) -> Result<Environment> {
+        let Some(constants) = self.constants else { return Ok(request.environment.clone()) };
+        if self.modification.is_none_or(|update| update.kind() != ElementType::Array) {
+            let message = "only an update that is a pipeline has constants: leave them out";
+            return Err(Error::refused(Code(51198), message));
+        }
+        let definitions = fields(constants).fold(Reply::new(), |all, (name, value)| {
+            let literal = Reply::new().with_value("$literal", value).into_part();
+            all.with(&String::from_utf8_lossy(name), literal)
+        });
+        request
+            .environment
+            .with_let(&definitions.into_part(), &Context { now: request.store.now() })
+    }
+}
+
+fn guard(request: &Request) -> Result<DateGuard> {
+    let bypasses = request.arguments.flag("bypassDocumentValidation")? == Some(true);
+    Ok(DateGuard::default().bypassing_validator(bypasses))
 }
 
 fn malformed(message: &str) -> Error {
@@ -72,8 +102,15 @@ fn run(
 ) -> Result<Report> {
     let namespace = request.namespace()?;
     names::check_creatable(&namespace)?;
+    run_across(request, statements.map(|statement| (&namespace, statement)))
+}
+
+fn run_across<'a>(
+    request: &Request,
+    statements: impl ExactSizeIterator<Item = (&'a Namespace, Result<Statement>)>,
+) -> Result<Report> {
     let ordered = request.arguments.boolean("ordered")?.unwrap_or(true);
-    let report = write::bulk(request.target(&namespace), statements, ordered, &request.time_limit)?;
+    let report = write::bulk(request.access(), statements, ordered, &request.time_limit)?;
     match report.failures.first() {
         // In `writeErrors` it would be easy to miss, and half of the work would be committed.
         Some((_, failure)) if request.is_in_transaction() => Err(failure.clone()),
@@ -88,15 +125,15 @@ fn run_changes(request: &Request, name: &str, parse: Parser) -> Result<Report> {
 }
 
 pub(super) fn insert(request: &Request) -> Result<Reply> {
-    let documents = statements(request, "documents")?.into_iter();
+    let (documents, guard) = (statements(request, "documents")?.into_iter(), guard(request)?);
     let stored =
-        documents.map(|document| ValidDocument::new(document.to_owned()).map(Statement::Insert));
+        documents.map(|it| Ok(Statement::Insert(ValidDocument::new(it.to_owned())?, guard)));
     write_reply(run(request, stored)?)
 }
 
 pub(super) fn update(request: &Request) -> Result<Reply> {
     let report = run_changes(request, "updates", parse_update)?;
-    let modified = report.modified;
+    let modified = report.modified();
     Ok(write_reply(report)?.with_count("nModified", modified))
 }
 
@@ -114,7 +151,8 @@ fn parse_update(statement: &RawDocument) -> Result<Uncompiled<'_>> {
     if multi && arguments.document("sort")?.is_some() {
         return Err(malformed("`sort` picks one document, and cannot go with `multi`"));
     }
-    Ok(Uncompiled { arguments, filter, modification: Some(modification), upsert, many: multi })
+    let (modification, constants) = (Some(modification), arguments.document("c")?);
+    Ok(Uncompiled { arguments, filter, modification, constants, upsert, many: multi })
 }
 
 fn modification(update: Value) -> Result<Value> {
@@ -126,12 +164,13 @@ fn modification(update: Value) -> Result<Value> {
 
 fn update_action(
     request: &Request,
+    environment: &Environment,
     modification: Value,
     arguments: Arguments,
     upsert: bool,
 ) -> Result<Action> {
-    let update = Update::parse(modification, arguments.get("arrayFilters"), &request.environment)?;
-    Ok(Action::Update { update, upsert, guard: DateGuard::default() })
+    let update = Update::parse(modification, arguments.get("arrayFilters"), environment)?;
+    Ok(Action::Update { update, upsert, guard: guard(request)? })
 }
 
 fn parse_delete(statement: &RawDocument) -> Result<Uncompiled<'_>> {
@@ -143,7 +182,7 @@ fn parse_delete(statement: &RawDocument) -> Result<Uncompiled<'_>> {
         (1, _) => false,
         _ => return Err(malformed("a delete's `limit` is 1 for one document, or 0 for all")),
     };
-    Ok(Uncompiled { arguments, filter, modification: None, upsert: false, many })
+    Ok(Uncompiled { arguments, filter, modification: None, constants: None, upsert: false, many })
 }
 
 fn only_selection(request: &Request, name: &str, parse: Parser) -> Result<Selection> {
@@ -162,7 +201,7 @@ pub(super) fn delete_selection(request: &Request) -> Result<Selection> {
 }
 
 fn write_reply(report: Report) -> Result<Reply> {
-    let mut reply = Reply::new().with_count("n", report.affected);
+    let mut reply = Reply::new().with_count("n", report.affected());
     if !report.upserted.is_empty() {
         let entries = report.upserted.into_iter().map(|(position, id)| {
             Reply::new().with_count("index", position).with("_id", id).into_part()
@@ -170,29 +209,46 @@ fn write_reply(report: Report) -> Result<Reply> {
         reply = reply.with_array("upserted", entries);
     }
     if !report.failures.is_empty() {
-        let (mut entries, mut bytes) = (Vec::new(), 0);
-        for (position, failure) in &report.failures {
-            let entry =
-                write_error(*position, failure, DETAILED_ERROR_BYTES.saturating_sub(bytes))?;
-            bytes += entry.as_bytes().len();
-            entries.push(entry);
-        }
-        reply = reply.with_array("writeErrors", entries);
+        let mut budget = ErrorBudget::new();
+        let entries = report.failures.iter().map(|(position, failure)| {
+            budget
+                .describe(Reply::new().with_count("index", *position), failure)
+                .map(Reply::into_part)
+        });
+        reply = reply.with_array("writeErrors", entries.collect::<Result<Vec<_>>>()?);
     }
     Ok(reply)
 }
 
-fn write_error(position: usize, failure: &Error, room: usize) -> Result<RawDocumentBuf> {
-    let entry = Reply::new().with_count("index", position).with("code", failure.code().0);
-    let message = if room > 0 { failure.to_string() } else { String::new() };
-    let entry = entry.with("errmsg", &message[..message.floor_char_boundary(room)]);
-    Ok(match failure {
-        Error::DuplicateKey(duplicate) if message.len() < room => entry
-            .with("keyPattern", RawDocumentBuf::try_from(&duplicate.key_pattern)?)
-            .with("keyValue", RawDocumentBuf::try_from(&duplicate.key_value)?),
-        _ => entry,
+/// The bytes that a reply has left for the messages and keys of its statements' failures.
+struct ErrorBudget(usize);
+
+impl ErrorBudget {
+    fn new() -> Self {
+        Self(DETAILED_ERROR_BYTES)
     }
-    .into_part())
+
+    /// Adds the code of `failure` to `entry`, and as much else as there is room for.
+    fn describe(&mut self, entry: Reply, failure: &Error) -> Result<Reply> {
+        let room = self.0;
+        let message = if room > 0 { failure.to_string() } else { String::new() };
+        let shown = &message[..message.floor_char_boundary(room)];
+        let mut entry = entry.with("code", failure.code().0).with("errmsg", shown);
+        let mut bytes = ENTRY_BYTES + message.len();
+        if let Error::DuplicateKey(duplicate) = failure
+            && message.len() < room
+        {
+            for (name, key) in
+                [("keyPattern", &duplicate.key_pattern), ("keyValue", &duplicate.key_value)]
+            {
+                let key = RawDocumentBuf::try_from(key)?;
+                bytes += name.len() + 2 + key.as_bytes().len();
+                entry = entry.with(name, key);
+            }
+        }
+        self.0 = room.saturating_sub(bytes);
+        Ok(entry)
+    }
 }
 
 fn parse_find_and_modify(request: &Request) -> Result<(Change, Image)> {
@@ -201,7 +257,7 @@ fn parse_find_and_modify(request: &Request) -> Result<(Change, Image)> {
     let (remove, upsert, after) = (is_set("remove")?, is_set("upsert")?, is_set("new")?);
     let action = match arguments.get("update") {
         Some(update) if !remove => {
-            update_action(request, modification(update)?, arguments, upsert)?
+            update_action(request, &request.environment, modification(update)?, arguments, upsert)?
         }
         None if remove && !upsert && !after && arguments.get("arrayFilters").is_none() => {
             Action::Delete

@@ -1,47 +1,25 @@
 //! Creating, listing, renaming and dropping collections and databases.
 
+mod options;
+mod rules;
+mod time_series;
+mod validator;
+
+pub(crate) use options::{CapLimits, CollectionOptions, listed_options};
+#[allow(unused_imports)]
+pub(crate) use time_series::{Bucketing, TimeSeries, behind_buckets};
+pub(crate) use validator::Validation;
+pub(super) use validator::validate;
+
 use super::expiry_options::{ExpiryOptions, check_deliveries};
-use super::values::narrowest;
+use super::indexes::series;
 use super::{Access, Target, names};
 use crate::error::{Code, Error, Result};
 use crate::storage::{Batch, CollectionDef, EXPIRE_INTO, Namespace, REQUIRE_EXPIRY};
-use bson::{Bson, Document, doc};
+use bson::Document;
+use options::{same_options, with_lifetime};
 use std::collections::BTreeMap;
 use std::sync::Arc;
-
-const MAX_CAPPED_BYTES: i64 = 1 << 50;
-
-/// The limits of a capped collection, or a change to them.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct CapLimits {
-    pub bytes: Option<i64>,
-    /// Zero or less means no limit.
-    pub documents: Option<i64>,
-}
-
-impl CapLimits {
-    pub fn is_empty(self) -> bool {
-        self.bytes.is_none() && self.documents.is_none()
-    }
-
-    /// Writes the limits into a collection's options, as `listCollections` shows them.
-    fn write_into(self, options: &mut Document) -> Result<()> {
-        let out_of_range = |message| Err(Error::refused(Code::BAD_VALUE, message));
-        match self.bytes {
-            Some(bytes @ 1..=MAX_CAPPED_BYTES) => {
-                options.insert("size", narrowest(bytes.unsigned_abs()));
-            }
-            Some(_) => return out_of_range("a capped collection's size is 1 byte to 1 PiB"),
-            None => {}
-        }
-        match self.documents.map(|max| if max <= 0 { Ok(i32::MAX) } else { i32::try_from(max) }) {
-            Some(Ok(max)) => drop(options.insert("max", max)),
-            Some(Err(_)) => return out_of_range("a capped collection's `max` is below 2147483648"),
-            None => {}
-        }
-        Ok(())
-    }
-}
 
 pub(super) fn existing(batch: &Batch, namespace: &Namespace) -> Result<Arc<CollectionDef>> {
     batch.collection(namespace).ok_or_else(|| not_found(namespace))
@@ -65,88 +43,47 @@ pub(super) fn existing_or_new(
 }
 
 /// Creating a collection again with the same options does nothing.
-pub(crate) fn create(
-    target: Target,
-    capped: bool,
-    limits: CapLimits,
-    expiry: ExpiryOptions,
-) -> Result<()> {
+pub(crate) fn create(target: Target, options: CollectionOptions) -> Result<()> {
     names::check_creatable(target.namespace)?;
-    let mut options = if capped {
-        doc! { "capped": true }
-    } else {
-        Document::new()
-    };
-    limits.write_into(&mut options)?;
-    expiry.write_into(target.namespace, &mut options)?;
-    if if capped { limits.bytes.is_none() } else { !limits.is_empty() } {
-        return Err(Error::refused(
-            Code::INVALID_OPTIONS,
-            "a capped collection needs both `capped: true` and a `size` in bytes",
-        ));
-    }
-    target.access.write(|batch| match batch.collection(target.namespace) {
-        None => {
-            let delivers = batch.create_collection(target.namespace.clone(), options)?.expire_into.is_some();
-            if delivers { check_deliveries(batch, target.namespace.database()) } else { Ok(()) }
+    let (stored, seconds) =
+        (options.to_stored(target.namespace)?, options.expire_after_secs.flatten());
+    target.access.write(|batch| {
+        if let Some(present) = batch.collection(target.namespace) {
+            return check_is_same(&present, &with_lifetime(&stored, seconds));
         }
-        Some(present) if same_options(&present.options, &options) => Ok(()),
-        Some(present) => Err(Error::refused(
-            Code::NAMESPACE_EXISTS,
-            format!(
-                "the collection {:?} exists with other options, {}: use it as it is, or choose \
-                 another name. `collMod` changes `{REQUIRE_EXPIRY}`, `{EXPIRE_INTO}` and the limits \
-                 of a capped collection, which evicts what no longer fits",
-                target.namespace.to_string(),
-                present.options
-            ),
-        )),
+        let collection = batch.create_collection(target.namespace.clone(), stored)?;
+        if options.series.is_some() {
+            series::begin(batch, &collection, seconds)?;
+        }
+        if collection.expire_into.is_some() || options.series.is_some() {
+            check_deliveries(batch, target.namespace.database())?;
+        }
+        Ok(())
     })
 }
 
-fn same_options(a: &Document, b: &Document) -> bool {
-    let max = |options: &Document| options.get("max").and_then(Bson::as_i32).unwrap_or(i32::MAX);
-    ["size", REQUIRE_EXPIRY, EXPIRE_INTO].iter().all(|name| a.get(name) == b.get(name))
-        && max(a) == max(b)
-}
-
-pub(super) fn change_options(
-    batch: &mut Batch,
-    collection: &CollectionDef,
-    limits: CapLimits,
-    expiry: ExpiryOptions,
-) -> Result<()> {
-    if collection.cap.is_none() && !limits.is_empty() {
-        return Err(Error::refused(
-            Code::INVALID_OPTIONS,
-            "the collection is not capped, so it has no size or `max` to change",
-        ));
-    }
-    let mut options = collection.options.clone();
-    limits.write_into(&mut options)?;
-    expiry.write_into(&collection.namespace, &mut options)?;
-    if options == collection.options && limits.is_empty() {
+fn check_is_same(present: &CollectionDef, wanted: &Document) -> Result<()> {
+    let options = listed_options(present);
+    if same_options(&options, wanted)? {
         return Ok(());
     }
-    let begins_to_deliver = collection.expire_into.is_none() && options.contains_key(EXPIRE_INTO);
-    if begins_to_deliver && collection.expiring().any(|(index, _)| !index.is_ready()) {
-        return Err(Error::refused(
-            Code::BACKGROUND_OPERATION_IN_PROGRESS_FOR_NAMESPACE,
-            "a TTL index is still being built: try again when it is ready",
-        ));
-    }
-    if expiry.discard_undelivered {
-        batch.abandon_deliveries(collection.id)?;
-    }
-    batch.set_options(collection.id, options)?;
-    check_deliveries(batch, collection.namespace.database())
+    Err(Error::refused(
+        Code::NAMESPACE_EXISTS,
+        format!(
+            "the collection {:?} exists with other options, {options}: use it as it is, or choose \
+             another name. `collMod` changes `{REQUIRE_EXPIRY}`, `{EXPIRE_INTO}`, the validator, \
+             the lifetime in a time series and the limits of a capped collection, which evicts \
+             what no longer fits",
+            present.namespace.to_string(),
+        ),
+    ))
 }
 
 /// Unlike `collMod`, it creates a collection that is missing.
 pub(crate) fn set_expiry_options(target: Target, expiry: ExpiryOptions) -> Result<()> {
     target.redefine(|batch| {
         let collection = existing_or_new(batch, target.namespace)?;
-        change_options(batch, &collection, CapLimits::default(), expiry)
+        CollectionOptions { expiry, ..Default::default() }.apply(batch, &collection)
     })
 }
 
