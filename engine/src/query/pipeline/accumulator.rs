@@ -1,11 +1,14 @@
 //! The accumulators of `$group`.
 
+use crate::query::expression::Expression;
 use crate::query::number::Sum;
 use crate::query::output::Output;
-use crate::query::value::{Datum, document_for, is_null};
-use crate::query::{OrderedMap, ValueSet, unknown_name};
+use crate::query::value::{Datum, document_for, is_array, is_null};
+use crate::query::work::Budget;
+use crate::query::{Context, Environment, OrderedMap, ValueSet, refused, unknown_name};
 use crate::{Code, Result};
-use ebbdb_index::{OwnedValue, Value, compare, fields};
+use bson::RawDocument;
+use ebbdb_index::{Number, OwnedValue, Value, compare, fields};
 use std::cmp::Ordering;
 
 const UNSUPPORTED: &str = "$accumulator $bottom $bottomN $concatArrays $firstN $lastN $maxN $median \
@@ -14,8 +17,63 @@ const UNSUPPORTED: &str = "$accumulator $bottom $bottomN $concatArrays $firstN $
 /// What a hash table spends on an entry besides its contents.
 const ENTRY_BYTES: usize = 48;
 
+/// A parsed `{operator: operand}`. It keeps a [`Tally`] for each group.
+#[derive(Clone, Debug)]
+pub(super) struct Accumulator {
+    kind: Kind,
+    input: Expression,
+}
+
+impl Accumulator {
+    pub fn parse(operator: &str, operand: Value, environment: &Environment) -> Result<Self> {
+        match operator {
+            _ if is_array(operand) => {
+                Err(refused(40237, format!("{operator} needs one expression, not an array")))
+            }
+            "$count" if operand.as_document().is_some_and(RawDocument::is_empty) => {
+                Ok(Self::count())
+            }
+            "$count" => Err(refused(Code::TYPE_MISMATCH.0, "$count must be {$count: {}}")),
+            _ => Ok(Self {
+                kind: Kind::parse(operator)?,
+                input: Expression::parse(operand, environment)?,
+            }),
+        }
+    }
+
+    /// `{$sum: 1}`.
+    pub fn count() -> Self {
+        Self { kind: Kind::Sum, input: Expression::constant(1) }
+    }
+
+    /// Whether its result is the number of documents.
+    pub fn counts(&self) -> bool {
+        let step = self.input.as_constant().and_then(Value::as_number);
+        matches!((self.kind, step), (Kind::Sum, Some(Number::Int(1))))
+    }
+
+    /// The state of a new group, which may depend on the group's `_id`.
+    pub fn start(&self, _id: Value, _context: &Context) -> Result<Tally> {
+        Ok(Tally::new(self.kind))
+    }
+
+    pub fn add(
+        &self,
+        tally: &mut Tally,
+        document: &RawDocument,
+        context: &Context,
+        budget: &Budget,
+    ) -> Result<()> {
+        tally.add(self.input.evaluate(document, context, budget)?.value())
+    }
+
+    pub fn finish(&self, tally: Tally) -> Result<Datum<'static>> {
+        tally.finish()
+    }
+}
+
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Kind {
+enum Kind {
     Sum,
     Avg,
     Min,
@@ -28,7 +86,7 @@ pub(super) enum Kind {
 }
 
 impl Kind {
-    pub fn parse(name: &str) -> Result<Self> {
+    fn parse(name: &str) -> Result<Self> {
         Ok(match name {
             "$sum" => Self::Sum,
             "$avg" => Self::Avg,
@@ -45,7 +103,7 @@ impl Kind {
 }
 
 /// One accumulator's state for one group.
-pub(super) enum Accumulator {
+pub(super) enum Tally {
     Sum(Sum),
     Avg(Sum),
     /// The value that compares so to all others.
@@ -64,8 +122,8 @@ pub(super) enum Accumulator {
     },
 }
 
-impl Accumulator {
-    pub fn new(kind: Kind) -> Self {
+impl Tally {
+    fn new(kind: Kind) -> Self {
         match kind {
             Kind::Sum => Self::Sum(Sum::default()),
             Kind::Avg => Self::Avg(Sum::default()),
@@ -81,7 +139,7 @@ impl Accumulator {
         }
     }
 
-    pub fn add(&mut self, input: Option<Value>) -> Result<()> {
+    fn add(&mut self, input: Option<Value>) -> Result<()> {
         let value = input.unwrap_or(Value::NULL);
         match self {
             Self::Sum(sum) | Self::Avg(sum) => {
@@ -128,7 +186,7 @@ impl Accumulator {
             }
     }
 
-    pub fn finish(self) -> Result<Datum<'static>> {
+    fn finish(self) -> Result<Datum<'static>> {
         Ok(match self {
             Self::Sum(sum) => Datum::new(sum.total()),
             Self::Avg(sum) => sum.average().map_or(Datum::NULL, Datum::new),

@@ -1,16 +1,16 @@
 //! `$group`, and `$count` and `$sortByCount`, which are groups too.
 
-use super::accumulator::{Accumulator, Kind};
+use super::accumulator::{Accumulator, Tally};
 use super::{Origin, Row, Rows};
 use crate::query::expression::Expression;
 use crate::query::limits::MAX_GROUP_BYTES;
 use crate::query::output::Output;
-use crate::query::value::{Datum, is_array, leading_operator, text};
+use crate::query::value::{Datum, leading_operator, text};
 use crate::query::work::Budget;
 use crate::query::{Context, Environment, Held, OrderedMap, refused};
 use crate::{Code, Error, Result};
 use bson::{RawDocument, RawDocumentBuf};
-use ebbdb_index::{Direction, Number, OwnedValue, Value, encode_key, field, fields};
+use ebbdb_index::{Direction, OwnedValue, Value, encode_key, field, fields};
 
 #[derive(Clone, Debug)]
 pub(super) struct Group {
@@ -25,13 +25,12 @@ pub(super) struct Group {
 #[derive(Clone, Debug)]
 struct Column {
     name: String,
-    kind: Kind,
-    input: Expression,
+    accumulator: Accumulator,
 }
 
 struct Bucket {
     id: OwnedValue,
-    accumulators: Vec<Accumulator>,
+    tallies: Vec<Tally>,
 }
 
 /// A `$group` at work.
@@ -53,16 +52,19 @@ impl Groups {
         let id = group.id_of(document, context, &budget)?;
         key.clear();
         encode_key(id.or_null(), Direction::Ascending, key);
-        let index = buckets.get_index_of(key.as_slice()).unwrap_or_else(|| {
-            let bucket = group.bucket(id.or_null());
-            *bytes += key.len() + bucket.bytes();
-            buckets.insert_full(key.as_slice().into(), bucket).0
-        });
+        let index = match buckets.get_index_of(key.as_slice()) {
+            Some(index) => index,
+            None => {
+                let bucket = group.bucket(id.or_null(), context)?;
+                *bytes += key.len() + bucket.bytes();
+                buckets.insert_full(key.as_slice().into(), bucket).0
+            }
+        };
         check_memory(*bytes)?;
-        for (column, accumulator) in group.columns.iter().zip(&mut buckets[index].accumulators) {
-            *bytes -= accumulator.bytes();
-            accumulator.add(column.input.evaluate(document, context, &budget)?.value())?;
-            *bytes += accumulator.bytes();
+        for (column, tally) in group.columns.iter().zip(&mut buckets[index].tallies) {
+            *bytes -= tally.bytes();
+            column.accumulator.add(tally, document, context, &budget)?;
+            *bytes += tally.bytes();
             check_memory(*bytes)?;
         }
         Ok(())
@@ -102,11 +104,12 @@ impl Group {
     /// If there is one group and its columns all count: its output, given the count.
     pub fn as_count(&self) -> Option<impl FnOnce(u64) -> Result<RawDocumentBuf>> {
         let id = self.id.as_ref().map_or(Some(Value::NULL), Expression::as_constant)?;
-        self.columns.iter().all(Column::counts).then_some(move |count: u64| {
+        let all_count = self.columns.iter().all(|column| column.accumulator.counts());
+        all_count.then_some(move |count: u64| {
             let count = i32::try_from(count).map_or(count.cast_signed().into(), OwnedValue::from);
-            let mut bucket = self.bucket(id);
-            bucket.accumulators.iter_mut().try_for_each(|sum| sum.add(Some(count.as_value())))?;
-            self.finish(bucket)
+            let id = self.id.as_ref().map(|_| (&b"_id"[..], id));
+            let counts = self.columns.iter().map(|each| (each.name.as_bytes(), count.as_value()));
+            Output::document_of(id.into_iter().chain(counts))
         })
     }
 
@@ -126,17 +129,16 @@ impl Group {
         })
     }
 
-    fn bucket(&self, id: Value) -> Bucket {
-        let accumulators =
-            self.columns.iter().map(|column| Accumulator::new(column.kind)).collect();
-        Bucket { id: id.to_owned(), accumulators }
+    fn bucket(&self, id: Value, context: &Context) -> Result<Bucket> {
+        let tallies = self.columns.iter().map(|column| column.accumulator.start(id, context));
+        Ok(Bucket { id: id.to_owned(), tallies: tallies.collect::<Result<_>>()? })
     }
 
     fn finish(&self, bucket: Bucket) -> Result<RawDocumentBuf> {
         let mut output = Output::new();
         output.append("_id", self.id.as_ref().map(|_| bucket.id.as_value()))?;
-        for (column, accumulator) in self.columns.iter().zip(bucket.accumulators) {
-            output.append(&column.name, Some(accumulator.finish()?.or_null()))?;
+        for (column, tally) in self.columns.iter().zip(bucket.tallies) {
+            output.append(&column.name, Some(column.accumulator.finish(tally)?.or_null()))?;
         }
         Ok(output.into_document())
     }
@@ -144,19 +146,14 @@ impl Group {
 
 impl Bucket {
     fn bytes(&self) -> usize {
-        let accumulators: usize = self.accumulators.iter().map(Accumulator::bytes).sum();
-        size_of::<Self>() + self.id.as_value().payload().len() + accumulators
+        let tallies: usize = self.tallies.iter().map(Tally::bytes).sum();
+        size_of::<Self>() + self.id.as_value().payload().len() + tallies
     }
 }
 
 impl Column {
     fn count(name: &str) -> Self {
-        Self { name: name.into(), kind: Kind::Sum, input: Expression::constant(1) }
-    }
-
-    fn counts(&self) -> bool {
-        let step = self.input.as_constant().and_then(Value::as_number);
-        matches!((self.kind, step), (Kind::Sum, Some(Number::Int(1))))
+        Self { name: name.into(), accumulator: Accumulator::count() }
     }
 
     fn parse(name: &str, value: Value, environment: &Environment) -> Result<Self> {
@@ -171,19 +168,10 @@ impl Column {
             _ if value.as_document().is_some_and(|all| fields(all).count() > 1) => {
                 fail(40238, "can have only one accumulator")
             }
-            _ if is_array(operand) => fail(40237, "needs one expression, not an array of them"),
-            "$count" if operand.as_document().is_some_and(RawDocument::is_empty) => {
-                Ok(Self::count(name))
-            }
-            "$count" => fail(Code::TYPE_MISMATCH.0, "must be {$count: {}}"),
-            operator => {
-                let kind = Kind::parse(operator)?;
-                Ok(Self {
-                    name: name.into(),
-                    kind,
-                    input: Expression::parse(operand, environment)?,
-                })
-            }
+            operator => Ok(Self {
+                name: name.into(),
+                accumulator: Accumulator::parse(operator, operand, environment)?,
+            }),
         }
     }
 }
