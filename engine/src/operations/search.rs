@@ -25,6 +25,9 @@ const ID_OVERHEAD_BYTES: usize = 32;
 /// `_id` keys in ascending order.
 type Gathered = Arc<[Box<[u8]>]>;
 
+/// Where a scan stopped.
+pub(super) type Place = Resume;
+
 /// The way to a selection's documents, in the order that it asks for.
 pub(super) enum Route {
     Planned(Path),

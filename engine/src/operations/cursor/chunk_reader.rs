@@ -2,12 +2,12 @@
 
 use super::given::Given;
 use crate::error::{Code, Error, Result};
-use crate::operations::search::{Bookmark, Route, Search, context_at};
+use crate::operations::search::{Bookmark, Place, Route, Search, context_at};
 use crate::operations::values::ELEMENT_OVERHEAD_BYTES;
 use crate::operations::{Access, Selection, Target};
 use crate::query::Context;
 use crate::storage::{
-    CollectionId, Engine, Found, Reader, Resume, Snapshot, SnapshotId, UnixMillis, id_key,
+    CollectionId, Engine, Found, Reader, Snapshot, SnapshotId, UnixMillis, id_key,
 };
 use bson::RawDocumentBuf;
 use ebbdb_index::{MAX_DOCUMENT_BYTES, Value};
@@ -134,7 +134,7 @@ struct Chunk {
 /// A search for the matches that writes have moved behind the bookmark.
 #[derive(Clone)]
 struct SecondPass {
-    after: Option<Resume>,
+    after: Option<Place>,
 }
 
 impl Chunk {
