@@ -20,7 +20,7 @@ pub(crate) struct Environment {
 /// The variables of one `let`.
 #[derive(Debug)]
 struct Variables {
-    values: foldhash::HashMap<String, Datum<'static>>,
+    values: foldhash::HashMap<String, Arc<Datum<'static>>>,
     outer: Option<Arc<Variables>>,
 }
 
@@ -34,7 +34,7 @@ impl Environment {
                 .evaluate_without_document(context, &budget)?;
             let variables = environment.variables.as_mut().and_then(Arc::get_mut);
             let Some(variables) = variables else { unreachable!("parsing keeps no environment") };
-            variables.values.insert(name, value);
+            variables.values.insert(name, Arc::new(value));
         }
         Ok(environment)
     }
@@ -44,11 +44,12 @@ impl Environment {
         &self,
         values: impl IntoIterator<Item = (String, Datum<'static>)>,
     ) -> Self {
-        let (values, outer) = (values.into_iter().collect(), self.variables.clone());
+        let values = values.into_iter().map(|(name, value)| (name, Arc::new(value))).collect();
+        let outer = self.variables.clone();
         Self { variables: Some(Arc::new(Variables { values, outer })) }
     }
 
-    pub(super) fn variable(&self, name: &str) -> Option<&Datum<'static>> {
+    pub(super) fn variable(&self, name: &str) -> Option<&Arc<Datum<'static>>> {
         std::iter::successors(self.variables.as_deref(), |variables| variables.outer.as_deref())
             .find_map(|variables| variables.values.get(name))
     }

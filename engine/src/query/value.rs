@@ -174,3 +174,9 @@ pub(super) fn slice_of<'a>(
     };
     all().skip(skip).take(count.map_or(distance, |count| count.unsigned_abs() as usize))
 }
+
+/// The pattern and the flags of a regular expression.
+pub(super) fn as_regex(value: Value<'_>) -> Option<(&str, &str)> {
+    let payload = (value.kind() == ElementType::RegularExpression).then(|| value.payload())?;
+    str::from_utf8(payload).ok()?.strip_suffix('\0')?.split_once('\0')
+}

@@ -75,6 +75,15 @@ impl Budget {
         self.spend(step + value.payload().len() as u64)
     }
 
+    pub fn steps(&self, steps: usize) -> Result<()> {
+        self.spend(steps as u64 * STEP)
+    }
+
+    /// Pays for compiling a regular expression.
+    pub fn pattern(&self) -> Result<()> {
+        self.spend(PATTERN)
+    }
+
     pub fn bytes(&self, bytes: usize) -> Result<()> {
         self.spend(bytes as u64)
     }

@@ -1,14 +1,13 @@
 //! Arithmetic on numbers and dates. A null or missing operand makes the result null.
 
-use super::array::for_each_operand;
 use super::call::{Call, or_return_null};
-use crate::query::number::{self, Operation, Rounding, Sum};
+use crate::query::number::{self, Operation, Rounding};
 use crate::query::value::{Datum, whole_number};
 use crate::{Code, Result};
 use bson::DateTime;
-use ebbdb_index::Number;
+use ebbdb_index::{Number, Value};
 
-const NOT_A_NUMBER: Code = Code(28765);
+pub(super) const NOT_A_NUMBER: Code = Code(28765);
 
 pub(super) fn add(call: Call<'_>) -> Result<Datum<'_>> {
     let mut total = Number::Int(0);
@@ -128,16 +127,30 @@ fn rounded(call: Call<'_>, number: Number, places: i32, rounding: Rounding) -> R
     rounded.map(Datum::new).ok_or_else(|| call.fail(Code(51080), "overflows a long"))
 }
 
-pub(super) fn sum(call: Call<'_>) -> Result<Datum<'_>> {
-    Ok(Datum::new(sum_of_numbers(call)?.total()))
+/// `$bitAnd`, `$bitOr` or `$bitXor`. `neutral` is the result for no operands.
+pub(super) fn bitwise(
+    call: Call<'_>,
+    neutral: i64,
+    combine: fn(i64, i64) -> i64,
+) -> Result<Datum<'_>> {
+    let (mut bits, mut all_ints) = (neutral, true);
+    for operand in call.each() {
+        let operand = operand?;
+        let operand = or_return_null!(operand);
+        bits = combine(bits, integer(call, operand)?);
+        all_ints &= matches!(operand.as_number(), Some(Number::Int(_)));
+    }
+    Ok(Datum::new(number::integer(bits, all_ints)))
 }
 
-pub(super) fn average(call: Call<'_>) -> Result<Datum<'_>> {
-    Ok(sum_of_numbers(call)?.average().map_or(Datum::NULL, Datum::new))
+pub(super) fn bit_not(call: Call<'_>) -> Result<Datum<'_>> {
+    let operand = call.argument(0)?;
+    let operand = or_return_null!(operand);
+    let is_int = matches!(call.number(operand, NOT_A_NUMBER)?, Number::Int(_));
+    Ok(Datum::new(number::integer(!integer(call, operand)?, is_int)))
 }
 
-fn sum_of_numbers(call: Call) -> Result<Sum> {
-    let mut sum = Sum::default();
-    for_each_operand(call, |value| value.as_number().into_iter().for_each(|n| sum.add(n)))?;
-    Ok(sum)
+fn integer(call: Call, operand: Value) -> Result<i64> {
+    let integer = operand.as_number().and_then(number::as_integer);
+    integer.ok_or_else(|| call.wrong_type(Code::TYPE_MISMATCH, "an int or a long", Some(operand)))
 }

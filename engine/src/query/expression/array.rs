@@ -1,24 +1,30 @@
 //! Operators on arrays.
 
-use super::call::{Call, or_return_null};
-use super::operators::Named;
-use crate::query::output::Output;
-use crate::query::set::SortedValues;
+use super::Term;
+use super::call::{Call, or_return_null, position};
+use super::operators::Operator;
+use super::parse::Parser;
+use super::shape::Named;
+use crate::query::output::{Output, check_size};
+use crate::query::refused;
 use crate::query::value::{self, Datum, elements, slice_of};
 use crate::{Code, Result};
-use ebbdb_index::{OwnedValue, Value, compare};
+use ebbdb_index::{OwnedValue, Value, compare, field};
 
 const THIS: (&str, &str) = ("this", "as");
 
 pub(super) const FILTER: Named = Named {
+    unsupported: &["arrayIndexAs"],
     binds: Some(("cond", &[THIS])),
     ..Named::new(28646, 28647, &[("input", Some(28648)), ("cond", Some(28650)), ("limit", None)])
 };
 pub(super) const MAP: Named = Named {
+    unsupported: &["arrayIndexAs"],
     binds: Some(("in", &[THIS])),
     ..Named::new(16878, 16879, &[("input", Some(16880)), ("in", Some(16882))])
 };
 pub(super) const REDUCE: Named = Named {
+    unsupported: &["arrayIndexAs"],
     binds: Some(("in", &[THIS, ("value", "valueAs")])),
     ..Named::new(
         40075,
@@ -26,6 +32,15 @@ pub(super) const REDUCE: Named = Named {
         &[("input", Some(40077)), ("initialValue", Some(40078)), ("in", Some(40079))],
     )
 };
+
+const ZIP: Named = Named::new(
+    34460,
+    34464,
+    &[("inputs", Some(34465)), ("useLongestLength", None), ("defaults", None)],
+);
+
+/// The least that an int takes in an array: its type, a position of one digit, and itself.
+const INT_BYTES: usize = 7;
 
 /// The operands of `$sum`, `$min` and the like: the arguments, or the elements of a lone array.
 pub(super) fn for_each_operand(call: Call, mut each: impl FnMut(Value)) -> Result<()> {
@@ -113,13 +128,6 @@ pub(super) fn concatenate(call: Call<'_>, not_array: Code) -> Result<Datum<'_>> 
     Ok(Datum::Owned(joined.into_array()))
 }
 
-pub(super) fn union(call: Call<'_>) -> Result<Datum<'_>> {
-    let joined = concatenate(call, Code(17043))?;
-    call.pay_to_arrange(joined.or_null())?;
-    let members = SortedValues::new(elements(or_return_null!(joined)).into_iter().flatten());
-    Output::array_of(members.as_slice().iter().map(OwnedValue::as_value)).map(Datum::Owned)
-}
-
 pub(super) fn filter(call: Call<'_>) -> Result<Datum<'_>> {
     let input = call.argument(0)?;
     let elements = call.array(or_return_null!(input), Code(28651))?;
@@ -157,4 +165,86 @@ pub(super) fn reduce(call: Call<'_>) -> Result<Datum<'_>> {
         so_far = call.argument_with(2, &[Datum::Borrowed(element), so_far])?;
     }
     Ok(so_far)
+}
+
+pub(super) fn index_of(call: Call<'_>) -> Result<Datum<'_>> {
+    let array = call.argument(0)?;
+    let elements = call.array(or_return_null!(array), Code(40090))?;
+    let (start, end) = call.search_bounds(Code(9711600), Code(9711601))?;
+    let wanted = call.argument(1)?;
+    let wanted = wanted.value().unwrap_or(Value::UNDEFINED);
+    let mut searched = elements.enumerate().take(end).skip(start);
+    Ok(position(searched.find(|(_, element)| compare(*element, wanted).is_eq()).map(|(at, _)| at)))
+}
+
+pub(super) fn range(call: Call<'_>) -> Result<Datum<'_>> {
+    let int =
+        |value: Datum, code| call.int(value.or_null(), Code(code), Code(code + 1)).map(i64::from);
+    let (start, end) = (call.argument(0)?, call.argument(1)?);
+    let (start, end) = (int(start, 34443)?, int(end, 34445)?);
+    let step = if call.has(2) { int(call.argument(2)?, 34447)? } else { 1 };
+    if step == 0 {
+        return Err(call.fail(Code(34449), "needs a step other than 0"));
+    }
+    let count = ((end - start + step - step.signum()) / step).max(0);
+    let least_bytes = usize::try_from(count).unwrap_or(usize::MAX).saturating_mul(INT_BYTES);
+    check_size(least_bytes)?;
+    call.scope.budget.steps(count as usize)?;
+    let mut array = Output::new();
+    for index in 0..count {
+        array.push(OwnedValue::from((start + index * step) as i32).as_value())?;
+    }
+    Ok(Datum::Owned(array.into_array()))
+}
+
+/// The arguments of `$zip` are its inputs, and then a default for each if the longest input counts.
+/// A constant before them tells whether it does.
+pub(super) fn parse_zip(
+    parser: &mut Parser,
+    operator: &'static Operator,
+    operand: Value,
+) -> Result<Term> {
+    let given = ZIP.check(operator.name, operand)?;
+    let mut list = |name, code| match field(given, name).map(elements) {
+        Some(None) => Err(refused(code, format!("$zip needs an array of expressions as {name}"))),
+        list => parser.terms(list.flatten().into_iter().flatten()),
+    };
+    let (inputs, mut defaults) = (list("inputs", 34461)?, list("defaults", 34462)?);
+    let longest = field(given, "useLongestLength").map_or(Some(false), Value::as_bool);
+    let (code, problem) = match longest {
+        None => (34463, "true or false as useLongestLength"),
+        _ if inputs.is_empty() => (34465, "at least one input"),
+        Some(false) if !defaults.is_empty() => (34466, "useLongestLength to use defaults"),
+        _ if ![0, inputs.len()].contains(&defaults.len()) => (34467, "a default for each input"),
+        Some(longest) => {
+            defaults.resize(if longest { inputs.len() } else { 0 }, Term::Missing);
+            let arguments =
+                [Term::Constant(longest.into())].into_iter().chain(inputs).chain(defaults);
+            return Ok(Term::call(operator, arguments.collect()));
+        }
+    };
+    Err(refused(code, format!("$zip needs {problem}")))
+}
+
+pub(super) fn zip(call: Call<'_>) -> Result<Datum<'_>> {
+    let (longest, terms) = (call.argument(0)?.is_true(), &call.arguments[1..]);
+    let (inputs, defaults) = terms.split_at(if longest { terms.len() / 2 } else { terms.len() });
+    let inputs = super::evaluate_all(inputs, call.scope)?;
+    let (mut columns, mut lengths) = (Vec::new(), Vec::new());
+    for input in &inputs {
+        let input = or_return_null!(input);
+        lengths.push(call.array(input, Code(34468))?.count());
+        columns.push(call.array(input, Code(34468))?);
+    }
+    let [least, most] = [lengths.iter().min(), lengths.iter().max()].map(|n| n.map_or(0, |n| *n));
+    let defaults = super::evaluate_all(if least < most { defaults } else { &[] }, call.scope)?;
+    let mut rows = Output::new();
+    for _ in 0..if longest { most } else { least } {
+        call.scope.budget.steps(columns.len() + 1)?;
+        let cells = columns.iter_mut().enumerate();
+        let cells =
+            cells.map(|(at, column)| column.next().unwrap_or_else(|| defaults[at].or_null()));
+        rows.push(Output::array_of(cells)?.as_value())?;
+    }
+    Ok(Datum::Owned(rows.into_array()))
 }

@@ -1,11 +1,11 @@
 //! What can be told of an expression without evaluating it.
 #![allow(dead_code)]
 
-use super::{Expression, Term, Variable};
+use super::{Expression, Site, Term, Variable};
 use crate::query::filter::Comparison;
 use crate::query::path::Path;
-use crate::query::value::is_array;
-use ebbdb_index::Value;
+use crate::query::value::{is_array, is_true};
+use ebbdb_index::{Value, field};
 
 /// An expression as a test of a document's fields. It compares as expressions do: across types,
 /// with an array as one value, and with a missing field below null.
@@ -36,8 +36,18 @@ impl Term {
     pub(super) fn as_constant(&self) -> Option<Value<'_>> {
         match self {
             Self::Constant(value) => Some(value.as_value()),
+            // A path through an array makes a new value, and is no constant.
+            Self::Given(value, path) => path
+                .parts()
+                .iter()
+                .try_fold(value.value()?, |value, part| field(value.as_document()?, part)),
             _ => None,
         }
+    }
+
+    /// Whether its value, or its lack of one, is the same for every document.
+    pub(super) fn is_constant(&self) -> bool {
+        matches!(self, Self::Constant(_) | Self::Given(..) | Self::Missing | Self::Absent)
     }
 
     fn as_field(&self) -> Option<&Path> {
@@ -49,8 +59,8 @@ impl Term {
 
     fn as_condition(&self) -> Condition<'_> {
         use Comparison::{Eq, Gt, Gte, Lt, Lte};
-        let Self::Call(operator, arguments) = self else {
-            let truth = self.as_constant().map(crate::query::value::is_true);
+        let Self::Call(Site { operator, arguments, .. }) = self else {
+            let truth = self.as_constant().map(is_true);
             return truth.map_or(Condition::Other, Condition::Constant);
         };
         let each = || arguments.iter().map(Self::as_condition).collect();
@@ -80,14 +90,16 @@ impl Term {
     pub(super) fn visit_paths(&self, visit: &mut impl FnMut(&[String])) {
         match self {
             Self::Path(Variable::Root, path) => visit(path.parts()),
-            Self::Constant(_) | Self::Missing | Self::Now | Self::Path(..) => {}
-            Self::Array(terms) | Self::Call(_, terms) => {
+            Self::Constant(_)
+            | Self::Given(..)
+            | Self::Missing
+            | Self::Absent
+            | Self::Now
+            | Self::Path(..) => {}
+            Self::Array(terms) | Self::Call(Site { arguments: terms, .. }) => {
                 terms.iter().for_each(|term| term.visit_paths(visit));
             }
             Self::Document(terms) => terms.iter().for_each(|(_, term)| term.visit_paths(visit)),
-            Self::Let(terms, body) => {
-                terms.iter().chain([&**body]).for_each(|term| term.visit_paths(visit));
-            }
         }
     }
 }

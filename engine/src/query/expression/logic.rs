@@ -2,19 +2,58 @@
 
 use super::array::for_each_operand;
 use super::call::Call;
-use super::operators::Named;
+use super::operators::Operator;
+use super::parse::Parser;
+use super::shape::{List, Named};
+use super::{Term, evaluate_all};
 use crate::query::filter::Comparison;
-use crate::query::value::{Datum, is_null};
+use crate::query::refused;
+use crate::query::value::{Datum, elements, is_null};
 use crate::{Code, Result};
-use ebbdb_index::{Value, compare};
+use ebbdb_index::{Value, compare, field};
 use std::cmp::Ordering;
 
-pub(super) const COND: Named =
+const COND: Named =
     Named::new(16020, 17083, &[("if", Some(17080)), ("then", Some(17081)), ("else", Some(17082))]);
-pub(super) const SWITCH: Named =
-    Named::new(40060, 40067, &[("branches", Some(40068)), ("default", None)]);
-pub(super) const BRANCH: Named =
-    Named::new(40062, 40063, &[("case", Some(40064)), ("then", Some(40065))]);
+const SWITCH: Named = Named::new(40060, 40067, &[("branches", Some(40068)), ("default", None)]);
+const BRANCH: Named = Named::new(40062, 40063, &[("case", Some(40064)), ("then", Some(40065))]);
+
+pub(super) fn parse_cond(
+    parser: &mut Parser,
+    operator: &'static Operator,
+    operand: Value,
+) -> Result<Term> {
+    let arguments = match operand.as_document() {
+        Some(_) => parser.named(operator.name, &COND, operand)?,
+        None => parser.list(operator.name, &List::exactly(3), operand)?,
+    };
+    Ok(Term::call(operator, arguments))
+}
+
+/// The arguments are each case and its result, and then the default if there is one.
+pub(super) fn parse_switch(
+    parser: &mut Parser,
+    operator: &'static Operator,
+    operand: Value,
+) -> Result<Term> {
+    let given = SWITCH.check(operator.name, operand)?;
+    let branches = field(given, "branches").and_then(elements);
+    let mut terms = Vec::new();
+    for branch in branches.ok_or_else(|| refused(40061, "$switch needs an array of branches"))? {
+        terms.extend(parser.named("a branch of $switch", &BRANCH, branch)?);
+    }
+    if terms.is_empty() {
+        return Err(refused(40068, "$switch needs at least one branch"));
+    }
+    terms.extend(parser.terms(field(given, "default").into_iter())?);
+    Ok(Term::call(operator, terms))
+}
+
+/// `$let`.
+pub(super) fn bind(call: Call<'_>) -> Result<Datum<'_>> {
+    let body = call.arguments.len() - 1;
+    call.argument_with(body, &evaluate_all(&call.arguments[..body], call.scope)?)
+}
 
 /// The order of two arguments. What is missing sorts as undefined does, just below null.
 pub(super) fn order(call: Call) -> Result<Ordering> {
@@ -49,6 +88,8 @@ pub(super) fn switch(call: Call<'_>) -> Result<Datum<'_>> {
     }
     match default {
         [default] => default.evaluate(call.scope),
+        // MongoDB has another code if every case was a constant, and so has been dropped.
+        _ if branches.is_empty() => Err(call.fail(Code(40069), "has no branch that can be taken")),
         _ => Err(call.fail(Code(40066), "has no branch for this value: give it a default")),
     }
 }

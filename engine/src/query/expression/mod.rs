@@ -9,14 +9,25 @@ mod call;
 mod convert;
 mod date;
 mod document;
+mod fold;
 pub(super) mod inspect;
 mod logic;
+mod maths;
 mod operators;
+mod order;
 mod parse;
+mod prepared;
+mod regex;
+mod search;
+mod set;
+mod shape;
+mod statistics;
 mod string;
+mod text;
 
 pub(super) use operators::exists as is_operator;
 pub(super) use parse::new_variable;
+pub(super) use shape::Named;
 
 use super::output::{Output, check_size};
 use super::path::Path;
@@ -28,6 +39,8 @@ use bson::{DateTime, RawDocument};
 use call::Call;
 use ebbdb_index::{OwnedValue, Value, fields};
 use operators::Operator;
+use prepared::Prepared;
+use std::sync::Arc;
 
 /// Passing over a field takes about as long as walking this many bytes, and those of its name.
 const FIELD_BYTES: usize = 4;
@@ -39,15 +52,26 @@ pub(crate) struct Expression(Term);
 #[derive(Clone, Debug)]
 enum Term {
     Constant(OwnedValue),
-    /// `$$REMOVE`, or an optional argument that was left out.
+    /// A path from a variable of the environment, whose value is shared and not copied.
+    Given(Arc<Datum<'static>>, Path),
+    /// `$$REMOVE`.
     Missing,
+    /// An optional argument that was left out.
+    Absent,
     Now,
     /// A path from a variable; `$a.b` is one from the document.
     Path(Variable, Path),
     Array(Vec<Term>),
     Document(Vec<(String, Term)>),
-    Let(Vec<Term>, Box<Term>),
-    Call(&'static Operator, Vec<Term>),
+    Call(Site),
+}
+
+/// An operator with its arguments.
+#[derive(Clone, Debug)]
+struct Site {
+    operator: &'static Operator,
+    arguments: Vec<Term>,
+    prepared: Option<Box<Prepared>>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -72,7 +96,10 @@ struct Scope<'a> {
 
 impl Expression {
     pub(super) fn parse(expression: Value, environment: &Environment) -> Result<Self> {
-        parse::Parser::new(environment).term(expression).map(Self)
+        let mut parser = parse::Parser::new(environment);
+        let mut term = parser.term(expression)?;
+        fold::fold(&mut term, expression.payload().len(), parser.has_used_environment())?;
+        Ok(Self(term))
     }
 
     pub(super) fn constant(value: impl Into<OwnedValue>) -> Self {
@@ -108,20 +135,22 @@ impl Expression {
 }
 
 impl Term {
+    fn call(operator: &'static Operator, arguments: Vec<Self>) -> Self {
+        Self::Call(Site { operator, arguments, prepared: None })
+    }
+
     fn evaluate<'a>(&'a self, scope: Scope<'a>) -> Result<Datum<'a>> {
         let value = match self {
             Self::Constant(value) => Ok(Datum::Borrowed(value.as_value())),
-            Self::Missing => Ok(Datum::Missing),
+            Self::Given(value, path) => follow(value.value(), path.parts(), scope.budget),
+            Self::Missing | Self::Absent => Ok(Datum::Missing),
             Self::Now => Ok(Datum::new(scope.now)),
             Self::Path(variable, path) => {
                 follow(scope.lookup(*variable), path.parts(), scope.budget)
             }
             Self::Array(terms) => build_array(terms, scope),
             Self::Document(terms) => build_document(terms, scope),
-            Self::Let(variables, body) => bind(variables, body, scope),
-            Self::Call(operator, arguments) => {
-                (operator.evaluate)(Call { name: operator.name, arguments, scope })
-            }
+            Self::Call(site) => (site.operator.evaluate)(Call::new(site, scope)),
         }?;
         scope.budget.step(value.or_null())?;
         Ok(value)
@@ -185,10 +214,6 @@ fn build_document<'a>(terms: &[(String, Term)], scope: Scope) -> Result<Datum<'a
         document.append(name, term.evaluate(scope)?.value())?;
     }
     Ok(Datum::new(document.into_document()))
-}
-
-fn bind<'a>(variables: &[Term], body: &Term, scope: Scope) -> Result<Datum<'a>> {
-    body.evaluate_with(&evaluate_all(variables, scope)?, scope)
 }
 
 /// The values of several terms, which together must stay within the size of one.

@@ -1,12 +1,11 @@
 //! Turns BSON into an expression's terms, and resolves its variables.
 
-use super::operators::{self, Named, Operator, Shape};
-use super::{Term, Variable, document, follow, logic};
-use crate::query::output::Output;
+use super::operators::{self, Operator};
+use super::shape::{List, Named, Shape};
+use super::{Term, Variable};
 use crate::query::path::{Path, check_name};
 use crate::query::value::{document_for, elements, leading_operator, text};
-use crate::query::work::Budget;
-use crate::query::{Environment, refused, unknown_name};
+use crate::query::{Environment, unknown_name};
 use crate::{Code, Error, Result};
 use bson::RawDocument;
 use ebbdb_index::{Value, field, fields};
@@ -19,11 +18,16 @@ pub(super) struct Parser<'a> {
     environment: &'a Environment,
     /// The variables in scope and their places, innermost frame last.
     frames: Vec<foldhash::HashMap<String, usize>>,
+    has_used_environment: bool,
 }
 
 impl<'e> Parser<'e> {
     pub fn new(environment: &'e Environment) -> Self {
-        Self { environment, frames: Vec::new() }
+        Self { environment, frames: Vec::new(), has_used_environment: false }
+    }
+
+    pub fn has_used_environment(&self) -> bool {
+        self.has_used_environment
     }
 
     pub fn term(&mut self, value: Value) -> Result<Term> {
@@ -31,7 +35,7 @@ impl<'e> Parser<'e> {
             return self.reference(reference);
         }
         if let Some(elements) = elements(value) {
-            return self.terms(elements).and_then(array_term);
+            return self.terms(elements).map(Term::Array);
         }
         match (value.as_document(), leading_operator(value)) {
             (Some(document), Some(_)) if fields(document).nth(1).is_some() => {
@@ -43,7 +47,7 @@ impl<'e> Parser<'e> {
         }
     }
 
-    fn terms<'a>(&mut self, values: impl Iterator<Item = Value<'a>>) -> Result<Vec<Term>> {
+    pub fn terms<'a>(&mut self, values: impl Iterator<Item = Value<'a>>) -> Result<Vec<Term>> {
         let mut terms = Vec::new();
         for value in values {
             terms.push(self.term(value)?);
@@ -62,7 +66,7 @@ impl<'e> Parser<'e> {
     }
 
     /// Parses `$path` or `$$variable.path`, less its first `$`.
-    fn reference(&self, reference: &str) -> Result<Term> {
+    pub fn reference(&mut self, reference: &str) -> Result<Term> {
         let (name, path) = match reference.strip_prefix('$') {
             None if reference.is_empty() => {
                 return Err(Error::refused(Code(16872), "\"$\" is no field path: use $literal"));
@@ -80,8 +84,8 @@ impl<'e> Parser<'e> {
         match (bound, name) {
             (Some(variable), _) => Ok(Term::Path(variable, path)),
             (None, _) if let Some(given) = self.environment.variable(name) => {
-                let found = follow(given.value(), path.parts(), &Budget::new())?;
-                Ok(found.value().map_or(Term::Missing, |value| Term::Constant(value.to_owned())))
+                self.has_used_environment = true;
+                Ok(Term::Given(given.clone(), path))
             }
             (None, "ROOT" | "CURRENT") => Ok(Term::Path(Variable::Root, path)),
             (None, "NOW") if path.parts().is_empty() => Ok(Term::Now),
@@ -96,51 +100,36 @@ impl<'e> Parser<'e> {
     }
 
     fn operator(&mut self, name: &str, operand: Value) -> Result<Term> {
-        match name {
-            "$literal" | "$const" => return Ok(Term::Constant(operand.to_owned())),
-            "$let" => return self.binding(operand),
-            _ => {}
-        }
         let operator = operators::find(name).ok_or_else(|| {
             let code = Code::INVALID_PIPELINE_OPERATOR;
             unknown_name("expression operator", name, operators::UNSUPPORTED, code)
         })?;
-        let arguments = self.arguments(operator, operand)?;
-        if matches!(name, "$setField" | "$unsetField") {
-            document::check_field_name(name, &arguments)?;
-        }
-        Ok(Term::Call(operator, arguments))
+        let arguments = match &operator.shape {
+            Shape::List(shape) => self.list(name, shape, operand)?,
+            Shape::Named(shape) => self.named(name, shape, operand)?,
+            Shape::Own(parse) => return parse(self, operator, operand),
+        };
+        Ok(Term::call(operator, arguments))
     }
 
-    fn arguments(&mut self, operator: &Operator, operand: Value) -> Result<Vec<Term>> {
-        let name = operator.name;
-        let is_named = operand.as_document().is_some() && leading_operator(operand).is_none();
-        match (name, &operator.shape) {
-            ("$cond", _) if operand.as_document().is_some() => {
-                self.named(name, &logic::COND, operand)
-            }
-            ("$getField", _) if !is_named => {
-                Ok(vec![self.term(operand)?, self.reference("$CURRENT")?])
-            }
-            ("$switch", Shape::Named(shape)) => self.branches(check_named(name, shape, operand)?),
-            (_, Shape::Named(shape)) => self.named(name, shape, operand),
-            (_, &Shape::List { least, most, code }) => {
-                let arguments = match elements(operand) {
-                    Some(elements) => self.terms(elements)?,
-                    None => vec![self.term(operand)?],
-                };
-                check_count(name, arguments.len(), least..=most, Code(code))?;
-                Ok(arguments)
-            }
-        }
+    pub fn list(&mut self, operator: &str, shape: &List, operand: Value) -> Result<Vec<Term>> {
+        let arguments = match elements(operand) {
+            Some(elements) => self.terms(elements)?,
+            None => vec![self.term(operand)?],
+        };
+        shape.check(operator, arguments.len())?;
+        Ok(arguments)
     }
 
-    fn named(&mut self, operator: &str, shape: &Named, operand: Value) -> Result<Vec<Term>> {
-        let given = check_named(operator, shape, operand)?;
+    pub fn named(&mut self, operator: &str, shape: &Named, operand: Value) -> Result<Vec<Term>> {
+        let given = shape.check(operator, operand)?;
         let mut terms = Vec::new();
         for (parameter, _) in shape.parameters {
             terms.push(match (field(given, parameter), shape.binds) {
-                (None, _) => Term::Missing,
+                (None, _) => Term::Absent,
+                (Some(value), _) if shape.literal.contains(parameter) => {
+                    Term::Constant(value.to_owned())
+                }
                 (Some(value), Some((body, variables))) if body == *parameter => {
                     self.within(variable_names(given, variables)?, value)?
                 }
@@ -148,34 +137,6 @@ impl<'e> Parser<'e> {
             });
         }
         Ok(terms)
-    }
-
-    /// The arguments of `$switch`: each case and its result, and then the default if there is one.
-    fn branches(&mut self, given: &RawDocument) -> Result<Vec<Term>> {
-        let branches = field(given, "branches").and_then(elements);
-        let mut terms = Vec::new();
-        for branch in
-            branches.ok_or_else(|| refused(40061, "$switch needs an array of branches"))?
-        {
-            terms.extend(self.named("a branch of $switch", &logic::BRANCH, branch)?);
-        }
-        if terms.is_empty() {
-            return Err(refused(40068, "$switch needs at least one branch"));
-        }
-        terms.extend(self.terms(field(given, "default").into_iter())?);
-        Ok(terms)
-    }
-
-    fn binding(&mut self, operand: Value) -> Result<Term> {
-        let given = check_named("$let", &LET, operand)?;
-        let [variables, body] =
-            ["vars", "in"].map(|name| field(given, name).unwrap_or(Value::NULL));
-        let (mut names, mut terms) = (Vec::new(), Vec::new());
-        for (name, value) in fields(document_for("$let's vars", variables, Code(10065))?) {
-            names.push(new_variable(&text(name))?);
-            terms.push(self.term(value)?);
-        }
-        Ok(Term::Let(terms, Box::new(self.within(names, body)?)))
     }
 
     fn within(&mut self, names: Vec<String>, body: Value) -> Result<Term> {
@@ -186,53 +147,26 @@ impl<'e> Parser<'e> {
     }
 }
 
-/// An array of constants is built once, not for each document.
-fn array_term(terms: Vec<Term>) -> Result<Term> {
-    let constants = terms.iter().map(|term| match term {
-        Term::Constant(value) => Some(value.as_value()),
-        _ => None,
-    });
-    match constants.collect::<Option<Vec<_>>>() {
-        Some(constants) => Output::array_of(constants).map(Term::Constant),
-        None => Ok(Term::Array(terms)),
-    }
+/// The syntax of `$literal`, whose operand is its value.
+pub(super) fn literal(_: &mut Parser, _: &'static Operator, operand: Value) -> Result<Term> {
+    Ok(Term::Constant(operand.to_owned()))
 }
 
-fn check_count(
-    operator: &str,
-    count: usize,
-    allowed: std::ops::RangeInclusive<usize>,
-    code: Code,
-) -> Result<()> {
-    let wanted = match (*allowed.start(), *allowed.end()) {
-        _ if allowed.contains(&count) => return Ok(()),
-        (least, usize::MAX) => format!("at least {least}"),
-        (least, most) if least == most => least.to_string(),
-        (least, most) => format!("{least} or {most}"),
-    };
-    Err(Error::refused(code, format!("{operator} was given {count} arguments, and takes {wanted}")))
-}
-
-fn check_named<'a>(operator: &str, shape: &Named, operand: Value<'a>) -> Result<&'a RawDocument> {
-    let given = document_for(operator, operand, Code(shape.not_document))?;
-    let renames =
-        shape.binds.iter().flat_map(|(_, variables)| *variables).map(|(_, option)| option);
-    let known = shape.parameters.iter().map(|(name, _)| name).chain(renames);
-    for (name, _) in fields(given) {
-        let name = text(name);
-        if name == "arrayIndexAs" && shape.binds.is_some() {
-            return Err(Error::unsupported(format!("arrayIndexAs in {operator}")));
-        }
-        if !known.clone().any(|known| *known == name) {
-            return Err(refused(shape.unknown, format!("{operator} has no argument {name:?}")));
-        }
+/// The syntax of `$let`. Its arguments are the value of each variable, and then the body.
+pub(super) fn binding(
+    parser: &mut Parser,
+    operator: &'static Operator,
+    operand: Value,
+) -> Result<Term> {
+    let given = LET.check(operator.name, operand)?;
+    let [variables, body] = ["vars", "in"].map(|name| field(given, name).unwrap_or(Value::NULL));
+    let (mut names, mut terms) = (Vec::new(), Vec::new());
+    for (name, value) in fields(document_for("$let's vars", variables, Code(10065))?) {
+        names.push(new_variable(&text(name))?);
+        terms.push(parser.term(value)?);
     }
-    for (name, if_missing) in shape.parameters {
-        if let (None, Some(code)) = (field(given, name), if_missing) {
-            return Err(refused(*code, format!("{operator} needs the argument {name:?}")));
-        }
-    }
-    Ok(given)
+    terms.push(parser.within(names, body)?);
+    Ok(Term::call(operator, terms))
 }
 
 fn variable_names(given: &RawDocument, variables: &[(&str, &str)]) -> Result<Vec<String>> {

@@ -202,3 +202,30 @@ pub(super) fn truncate(value: Decimal) -> Option<i64> {
     let magnitude = i128::try_from(&whole.coefficient).ok()?;
     i64::try_from(if whole.negative { -magnitude } else { magnitude }).ok()
 }
+
+pub(super) fn parse(text: &str) -> Option<Decimal> {
+    let negative = text.starts_with('-');
+    let unsigned = text.strip_prefix(['-', '+']).unwrap_or(text).to_ascii_lowercase();
+    let (digits, exponent) = match unsigned.as_str() {
+        "inf" | "infinity" => return Some(Infinite { negative }),
+        "nan" => return Some(NaN),
+        number => number.split_once('e').unwrap_or((number, "0")),
+    };
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let digits = [whole, fraction].concat();
+    if digits.is_empty() || !digits.bytes().all(|digit| digit.is_ascii_digit()) {
+        return None;
+    }
+    let digits = digits.trim_start_matches('0');
+    let (kept, dropped) = digits.split_at(digits.len().min(DIGITS + 2));
+    let mut coefficient = kept.parse().unwrap_or(0_u128);
+    // A last digit that is odd stands for what is dropped, so that it cannot be taken for a tie.
+    coefficient |= u128::from(dropped.bytes().any(|digit| digit != b'0'));
+    let exponent =
+        exponent.parse::<i32>().ok()?.checked_add(dropped.len() as i32 - fraction.len() as i32)?;
+    match Decimal128::from(Finite { negative, coefficient, exponent }).into() {
+        Infinite { .. } => None,
+        Finite { coefficient: 0, .. } if coefficient > 0 => None,
+        decimal => Some(decimal),
+    }
+}

@@ -2,9 +2,13 @@
 //! the order int, long, double, decimal.
 
 mod decimal;
+mod deviation;
+mod percentile;
 mod round;
 mod sum;
 
+pub(super) use deviation::{Deviation, Population};
+pub(super) use percentile::{Ranks, Samples};
 pub(super) use round::{Rounding, round};
 pub(super) use sum::Sum;
 
@@ -163,7 +167,7 @@ pub(super) fn integer(value: i64, prefer_int: bool) -> Number {
     i32::try_from(value).ok().filter(|_| prefer_int).map_or(Number::Long(value), Number::Int)
 }
 
-fn to_decimal(number: Number) -> Decimal {
+pub(super) fn to_decimal(number: Number) -> Decimal {
     match number {
         Number::Int(int) => decimal::from_integer(int.into()),
         Number::Long(long) => decimal::from_integer(long.into()),
@@ -174,4 +178,9 @@ fn to_decimal(number: Number) -> Decimal {
 
 fn from_decimal(value: Decimal) -> Number {
     Number::Decimal(value.into())
+}
+
+/// The nearest decimal, or `None` if the text is no number, or one that overflows or vanishes.
+pub(super) fn parse_decimal(text: &str) -> Option<Number> {
+    decimal::parse(text).map(from_decimal)
 }

@@ -16,16 +16,33 @@ fn a_missing_feature_is_named() {
     let none = &doc! {};
     assert_unsupported(matches(doc! { "$where": "true" }, none), "$where");
     assert_unsupported(matches(doc! { "a": { "$not": { "$near": [0, 0] } } }, none), "$near");
-    assert_unsupported(evaluate(doc! { "$cond": [true, 1, { "$zip": {} }] }, none), "$zip");
+    assert_unsupported(evaluate(doc! { "$cond": [true, 1, { "$hash": {} }] }, none), "$hash");
     assert_unsupported(evaluate("$$CLUSTER_TIME", none), "$$CLUSTER_TIME");
-    assert_unsupported(aggregate(vec![doc! { "$lookup": {} }], none, 0), "$lookup");
-    let group = doc! { "$group": { "_id": 1, "a": { "$stdDevPop": "$a" } } };
-    assert_unsupported(aggregate(vec![group], none, 0), "$stdDevPop");
+    assert_unsupported(aggregate(vec![doc! { "$geoNear": {} }], none, 0), "$geoNear");
+    let group = doc! { "$group": { "_id": 1, "a": { "$accumulator": "$a" } } };
+    assert_unsupported(aggregate(vec![group], none, 0), "$accumulator");
     let score = raw(&doc! { "a": { "$meta": "textScore" } });
     assert_unsupported(Sort::parse(&score), "$meta");
     assert_unsupported(Projection::parse(&score, &Default::default()), "$meta");
-    let shift = doc! { "startDate": "$$NOW", "unit": "day", "amount": 1, "timezone": "Asia/Tokyo" };
-    assert_unsupported(evaluate(doc! { "$dateAdd": shift }, none), "timezone");
+}
+
+#[test]
+fn what_an_operator_lacks_is_named_even_if_it_has_a_value_for_errors() {
+    let one: bson::Decimal128 = "1".parse().unwrap();
+    for (expression, name) in [
+        (doc! { "$sqrt": one }, "$sqrt of a decimal"),
+        (doc! { "$pow": [2, one] }, "$pow of a decimal"),
+        (doc! { "$convert": { "input": 1, "to": "string", "base": 2 } }, "base"),
+        (doc! { "$convert": { "input": 1, "to": "binData", "onError": 0 } }, "binData"),
+        (doc! { "$convert": { "input": [1], "to": "string", "onError": 0 } }, "array"),
+        (
+            doc! { "$dateFromString": { "dateString": "2020-01-01 +1 day", "onError": 0 } },
+            "spelling",
+        ),
+        (doc! { "$regexFind": { "input": "ab", "regex": r"a\Kb" } }, r"\K"),
+    ] {
+        assert_unsupported(evaluate(expression, &doc! {}), name);
+    }
 }
 
 #[test]

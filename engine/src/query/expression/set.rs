@@ -1,0 +1,78 @@
+//! Operators that take arrays as sets.
+
+use super::array::concatenate;
+use super::call::{Call, or_return_null};
+use crate::query::output::Output;
+use crate::query::set::{SortedValues, ValueSet};
+use crate::query::value::{Datum, is_true};
+use crate::{Code, Result};
+use ebbdb_index::{OwnedValue, Value, compare};
+
+fn members(call: Call, array: Value, not_array: Code) -> Result<SortedValues> {
+    let elements = call.array(array, not_array)?;
+    call.pay_to_arrange(array)?;
+    Ok(SortedValues::new(elements))
+}
+
+fn each(set: &SortedValues) -> impl ExactSizeIterator<Item = Value<'_>> {
+    set.as_slice().iter().map(OwnedValue::as_value)
+}
+
+/// `$anyElementTrue` is true once an element is true, and `$allElementsTrue` false once one is false.
+pub(super) fn any_is(call: Call<'_>, decisive: bool, not_array: Code) -> Result<Datum<'_>> {
+    let array = call.argument(0)?;
+    let is_decided =
+        call.array(array.or_null(), not_array)?.any(|element| is_true(element) == decisive);
+    Ok(Datum::new(is_decided == decisive))
+}
+
+pub(super) fn union(call: Call<'_>) -> Result<Datum<'_>> {
+    let joined = concatenate(call, Code(17043))?;
+    Output::array_of(each(&members(call, or_return_null!(joined), Code(17043))?)).map(Datum::Owned)
+}
+
+pub(super) fn intersection(call: Call<'_>) -> Result<Datum<'_>> {
+    let mut common = None;
+    for array in call.each() {
+        let array = array?;
+        let next = members(call, or_return_null!(array), Code(17047))?;
+        common = Some(match &common {
+            Some(common) => SortedValues::new(each(common).filter(|member| next.contains(*member))),
+            None => next,
+        });
+    }
+    Output::array_of(common.iter().flat_map(each)).map(Datum::Owned)
+}
+
+pub(super) fn difference(call: Call<'_>) -> Result<Datum<'_>> {
+    let (kept, dropped) = (call.argument(0)?, call.argument(1)?);
+    let (kept, dropped) = (or_return_null!(kept), or_return_null!(dropped));
+    let (candidates, excluded) =
+        (call.array(kept, Code(17048))?, call.array(dropped, Code(17049))?);
+    call.pay_to_arrange(kept)?;
+    call.pay_to_arrange(dropped)?;
+    let mut seen = ValueSet::default();
+    for element in excluded {
+        seen.insert(element);
+    }
+    Output::array_of(candidates.filter(|element| seen.insert(*element))).map(Datum::Owned)
+}
+
+pub(super) fn is_subset(call: Call<'_>) -> Result<Datum<'_>> {
+    let (part, whole) = (call.argument(0)?, call.argument(1)?);
+    let part = members(call, part.or_null(), Code(17046))?;
+    let whole = members(call, whole.or_null(), Code(17042))?;
+    Ok(Datum::new(each(&part).all(|member| whole.contains(member))))
+}
+
+pub(super) fn equals(call: Call<'_>) -> Result<Datum<'_>> {
+    let first = members(call, call.argument(0)?.or_null(), Code(17044))?;
+    for index in 1..call.arguments.len() {
+        let other = members(call, call.argument(index)?.or_null(), Code(17044))?;
+        let (first, other) = (each(&first), each(&other));
+        if first.len() != other.len() || first.zip(other).any(|(a, b)| compare(a, b).is_ne()) {
+            return Ok(Datum::new(false));
+        }
+    }
+    Ok(Datum::new(true))
+}

@@ -1,0 +1,77 @@
+//! Values as text.
+
+use super::call::Call;
+use super::date;
+use crate::query::value::{Datum, type_name};
+use crate::{Code, Error, Result};
+use bson::Bson;
+use bson::spec::{BinarySubtype, ElementType};
+use ebbdb_index::{Number, Value};
+use std::borrow::Cow;
+
+/// What the string operators make of a value: null is empty, and a double keeps six digits.
+pub(super) fn coerced<'t>(call: Call, datum: &'t Datum) -> Result<Cow<'t, str>> {
+    let Some(value) = datum.non_null() else { return Ok("".into()) };
+    if let Some(text) = value.as_text() {
+        return Ok(String::from_utf8_lossy(text));
+    }
+    match (value.as_number(), value.as_date(), value.kind()) {
+        (Some(Number::Double(double)), ..) if double.is_nan() => Ok("nan".into()),
+        (Some(Number::Double(double)), ..) => {
+            let rounded = format!("{double:.5e}").parse().unwrap_or(double);
+            Ok(double_text(rounded, 6).replace("Infinity", "inf").into())
+        }
+        (Some(number), ..) => Ok(number_text(number).into()),
+        (_, Some(millis), _) => date::iso_text(millis).map(Cow::Owned),
+        (.., ElementType::Timestamp | ElementType::JavaScriptCode) => {
+            Err(Error::unsupported(format!("{} of a {}", call.name, type_name(value))))
+        }
+        _ => Err(call.wrong_type(Code(16007), "a string", Some(value))),
+    }
+}
+
+/// What `$toString` makes of a value.
+pub(super) fn converted(value: Value) -> Result<String> {
+    if let Some(number) = value.as_number() {
+        return Ok(number_text(number));
+    }
+    let unsupported =
+        || Error::unsupported(format!("converting this {} to a string", type_name(value)));
+    if matches!(value.kind(), ElementType::Array | ElementType::EmbeddedDocument) {
+        return Err(unsupported());
+    }
+    Ok(match value.to_bson() {
+        Bson::String(text) => text,
+        Bson::Boolean(truth) => truth.to_string(),
+        Bson::ObjectId(id) => id.to_hex(),
+        Bson::DateTime(date) => date::iso_text(date.timestamp_millis())?,
+        Bson::Timestamp(stamp) => format!("Timestamp({}, {})", stamp.time, stamp.increment),
+        Bson::RegularExpression(regex) => format!("/{}/{}", regex.pattern, regex.options),
+        Bson::Binary(binary) if binary.subtype == BinarySubtype::Uuid => {
+            binary.to_uuid().map_err(|_| unsupported())?.to_string()
+        }
+        Bson::MinKey => "MinKey".into(),
+        Bson::MaxKey => "MaxKey".into(),
+        _ => return Err(unsupported()),
+    })
+}
+
+fn number_text(number: Number) -> String {
+    match number {
+        Number::Int(int) => int.to_string(),
+        Number::Long(long) => long.to_string(),
+        Number::Double(double) => double_text(double, 16),
+        Number::Decimal(decimal) => decimal.to_string(),
+    }
+}
+
+/// With an exponent if it is tiny, or has more than so many digits before the point.
+fn double_text(double: f64, digits: i32) -> String {
+    let scientific = format!("{double:e}");
+    let parts = scientific.split_once('e');
+    match parts.and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
+        Some((_, exponent)) if (-4..digits).contains(&exponent) => double.to_string(),
+        Some((digits, exponent)) => format!("{digits}e{exponent:+03}"),
+        None => scientific.replace("inf", "Infinity"),
+    }
+}
