@@ -44,6 +44,7 @@ pub struct Collection<T, S = Store> {
     namespace: Namespace,
     /// Why the handle cannot be used. Making one never fails, so each call reports this.
     pub(super) fault: Option<Box<Error>>,
+    pub(super) bypasses_validator: bool,
     documents: PhantomData<fn() -> T>,
 }
 
@@ -53,7 +54,7 @@ impl<T> Collection<T> {
             Ok(namespace) => (namespace, None),
             Err(fault) => (Namespace::new(database, name), Some(Box::new(fault))),
         };
-        Self { scope: store, namespace, fault, documents: PhantomData }
+        Self { scope: store, namespace, fault, bypasses_validator: false, documents: PhantomData }
     }
 }
 
@@ -68,9 +69,17 @@ impl<T, S: Scope> Collection<T, S> {
         self.in_scope(self.scope.clone())
     }
 
+    /// The same collection, with writes that its validator does not check, as with MongoDB's
+    /// `bypassDocumentValidation`. Every other check stays, `requireExpiry` too.
+    #[must_use]
+    pub fn bypassing_validator(&self) -> Self {
+        Self { bypasses_validator: true, ..self.clone() }
+    }
+
     pub(super) fn in_scope<U, R>(&self, scope: R) -> Collection<U, R> {
         let (namespace, fault) = (self.namespace.clone(), self.fault.clone());
-        Collection { scope, namespace, fault, documents: PhantomData }
+        let bypasses_validator = self.bypasses_validator;
+        Collection { scope, namespace, fault, bypasses_validator, documents: PhantomData }
     }
 
     pub(super) fn target(&self) -> Result<Target<'_>> {

@@ -111,7 +111,7 @@ impl<T: Serialize + 'static, S: Scope> Collection<T, S> {
     pub fn insert_one(&self, document: impl Borrow<T>) -> Result<InsertOneResult> {
         let stored = ValidDocument::new(encode(document.borrow())?)?;
         let inserted_id = stored.id().to_bson();
-        write::insert(self.target()?, vec![stored], date_guard::<T>())?;
+        write::insert(self.target()?, vec![stored], self.guard())?;
         Ok(InsertOneResult { inserted_id })
     }
 
@@ -128,7 +128,7 @@ impl<T: Serialize + 'static, S: Scope> Collection<T, S> {
         }
         let inserted_ids = stored.iter().map(|document| document.id().to_bson()).collect();
         if !stored.is_empty() {
-            write::insert(target, stored, date_guard::<T>())?;
+            write::insert(target, stored, self.guard())?;
         }
         Ok(InsertManyResult { inserted_ids })
     }
@@ -148,6 +148,10 @@ impl<T: Serialize + 'static, S: Scope> Collection<T, S> {
     ) -> Result<UpdateResult> {
         let action = replacing(with.borrow(), &options.0, self.target()?.access)?;
         self.modify(filter, action, false, &options.0).map(update_result)
+    }
+
+    fn guard(&self) -> DateGuard {
+        date_guard::<T>().bypassing_validator(self.bypasses_validator)
     }
 }
 
@@ -253,8 +257,20 @@ impl<T, S: Scope> Collection<T, S> {
         many: bool,
         settings: &Settings,
     ) -> Result<Outcome> {
-        let target = self.target()?;
-        write::modify(target, &Change::new(settings.select(target.access, filter)?, action, many)?)
+        write::modify(self.target()?, &self.change(filter, action, many, settings)?)
+    }
+
+    fn change(
+        &self,
+        filter: Document,
+        mut action: Action,
+        many: bool,
+        settings: &Settings,
+    ) -> Result<Change> {
+        if let Action::Update { guard, .. } = &mut action {
+            *guard = guard.bypassing_validator(self.bypasses_validator);
+        }
+        Change::new(settings.select(self.target()?.access, filter)?, action, many)
     }
 }
 
@@ -344,7 +360,7 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
         settings: &Settings,
     ) -> Result<Option<T>> {
         let target = self.target()?;
-        let change = Change::new(settings.select(target.access, filter)?, action, false)?;
+        let change = self.change(filter, action, false, settings)?;
         let after = settings.return_document == ReturnDocument::After;
         let image = Image { after, projection: settings.projection(target.access)? };
         let outcome = write::find_and_modify(target, &change, &image)?;

@@ -24,7 +24,7 @@ pub use kind::CommandKind;
 pub(crate) use registry::CursorRegistry;
 
 use crate::error::{Code, Error, Result};
-use crate::operations::{Access, Selection, Target, TimeLimit, names};
+use crate::operations::{Access, Selection, Target, TimeLimit, collections, names};
 use crate::query::{Context, Environment, Filter};
 use crate::storage::Namespace;
 use crate::{ClientId, Store};
@@ -152,7 +152,7 @@ impl<'a> Request<'a> {
             let message = format!("`{}` takes the name of a collection", self.command.name());
             Error::refused(Code::INVALID_NAMESPACE, message)
         })?;
-        names::namespace(self.database, name)
+        collections::behind_buckets(self.access, names::namespace(self.database, name)?)
     }
 
     fn target<'b>(&'b self, namespace: &'b Namespace) -> Target<'b> {

@@ -77,6 +77,10 @@ pub struct CollectionStats {
     pub usage: Usage,
     /// Its indexes, `_id_` first.
     pub indexes: Vec<IndexStats>,
+    /// Its text, geospatial, hashed and wildcard indexes, which are recorded but not built, as
+    /// `listIndexes` shows them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub unbuilt_indexes: Vec<Document>,
 }
 
 /// The versions of documents in segments and in the log. Each is live, expired or dead.

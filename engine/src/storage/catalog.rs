@@ -146,13 +146,13 @@ impl CollectionDef {
             has_schema: false,
             derived: OnceLock::new(),
         };
-        def.interpret_expiry_options();
+        def.interpret_options();
         Ok(def)
     }
 
     /// Works out `expire_into` and the other fields that follow from the options. It must be called
     /// after a change to the options or the name.
-    pub(super) fn interpret_expiry_options(&mut self) {
+    pub(super) fn interpret_options(&mut self) {
         self.has_schema =
             ["validator", "timeseries"].iter().any(|it| self.options.contains_key(it));
         self.derived = OnceLock::new();

@@ -51,6 +51,11 @@ fn a_validator_holds_for_every_method_that_writes() {
     );
     assert_eq!(f.all(), [doc! { "_id": 1, "n": 1 }]);
 
+    let unchecked = f.items.bypassing_validator();
+    unchecked.update_one(doc! {}, zero()).unwrap();
+    unchecked.find_one_and_replace(doc! {}, doc! {}).unwrap();
+    f.store.transaction(|tx| tx.collection(&unchecked).insert_one(doc! {})).unwrap();
+
     f.db.modify_collection("items", doc! { "validator": {} }).unwrap();
     f.items.update_one(doc! {}, zero()).unwrap();
 }
@@ -140,6 +145,16 @@ fn nothing_but_measurements_gets_into_a_time_series() {
     let late = f.db.create_collection_with("later", doc! { "timeseries": { "timeField": "at" } });
     assert_refused(late, Code::INVALID_OPTIONS, "time series");
     assert_refused(f.items.rename("later"), Code::INVALID_OPTIONS, "time series");
+}
+
+#[test]
+fn mongodump_finds_the_measurements_where_it_looks_for_buckets() {
+    let f = series(60);
+    f.db.collection::<Document>("plain").insert_one(doc! {}).unwrap();
+    f.db.run_command(doc! { "insert": "system.buckets.items", "documents": [{ "at": START }] })
+        .unwrap();
+    let count = |name| f.db.run_command(doc! { "count": name }).unwrap().get_i32("n").unwrap();
+    assert_eq!(["items", "system.buckets.items", "system.buckets.plain"].map(count), [1, 1, 0]);
 }
 
 fn bulk_write(ids: impl Iterator<Item = i32>) -> Document {

@@ -123,7 +123,9 @@ pub(super) fn run_once(
     };
     let quotes = ["value", "upserted", "writeErrors"]
         .iter()
-        .any(|name| ebbdb_index::field(&reply, name).is_some());
+        .any(|name| ebbdb_index::field(&reply, name).is_some())
+        // A `bulkWrite` has those among the results in its cursor.
+        || ["nUpserted", "nErrors"].iter().any(|name| reply.get_i32(name).is_ok_and(|n| n > 0));
     let until = now.saturating_add_duration(KEPT);
     shared_commit.keep_receipt(write_id.record(
         RecordKind::Receipt,

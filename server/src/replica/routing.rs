@@ -169,14 +169,16 @@ fn may_touch_many(command: &RawDocument) -> bool {
             .and_then(|limit| limit.as_number())
             .is_some_and(|limit| limit.compare(Number::Int(0)).is_eq())
     };
-    documents_in(command, "updates").any(|statement| statement.get_bool("multi").unwrap_or(false))
+    let mut changes = documents_in(command, "updates").chain(documents_in(command, "ops"));
+    changes.any(|statement| statement.get_bool("multi").unwrap_or(false))
         || documents_in(command, "deletes").any(is_all)
 }
 
 fn refuse_local(database: &str, command: &RawDocument) -> Result<()> {
     let renamed = ["renameCollection", "to"].map(|name| command.get_str(name).ok());
     let applied = documents_in(command, "applyOps").map(|entry| entry.get_str("ns").ok());
-    let mut named = renamed.into_iter().chain(applied).flatten().chain([database]);
+    let written = documents_in(command, "nsInfo").map(|entry| entry.get_str("ns").ok());
+    let mut named = renamed.into_iter().chain(applied).chain(written).flatten().chain([database]);
     if named.any(|name| name.split('.').next() == Some(LOCAL_DATABASE)) {
         return Err(Error::refused(
             Code::ILLEGAL_OPERATION,

@@ -74,6 +74,11 @@ fn reduce_plain(name: &str, reply: &Document) -> Document {
     if let Ok(last_error) = result.get_document_mut("lastErrorObject") {
         *last_error = sorted(last_error);
     }
+    if let Ok(cursor) = reply.get_document("cursor") {
+        let kept = ["ok", "idx", "code", "n", "nModified", "upserted"];
+        let entries = documents_in(cursor, "firstBatch").map(|entry| pick(entry, &kept));
+        result.insert("firstBatch", entries.collect::<Vec<_>>());
+    }
     if reply.contains_key("writeErrors") {
         let errors = write_errors(reply).map(|error| pick(error, &["index", "code"]));
         result.insert("writeErrors", errors.collect::<Vec<_>>());
@@ -83,6 +88,7 @@ fn reduce_plain(name: &str, reply: &Document) -> Document {
 
 fn kept_fields(command: &str) -> &'static [&'static str] {
     match command {
+        "bulkWrite" => &["nErrors", "nInserted", "nMatched", "nModified", "nUpserted", "nDeleted"],
         "collMod" => {
             &["expireAfterSeconds_old", "expireAfterSeconds_new", "hidden_old", "hidden_new"]
         }

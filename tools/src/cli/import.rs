@@ -103,7 +103,7 @@ pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
     with_store(dir, Options::default(), |store| {
         // This refuses a bad name, which is no fault of the first document.
         name.in_store::<()>(store).estimated_document_count()?;
-        let loaded = load(store, records, &mut tally, &stop);
+        let loaded = load(store, &tally.name.in_store(store), records, &mut tally, &stop);
         progress.finish_and_clear();
         let printed = report(&tally, dates, table, format);
         if let Err(error) = loaded {

@@ -203,10 +203,15 @@ fn check_existing(store: &Store, Part { name, metadata, .. }: &Part) -> Result<(
 fn load_all(store: &Store, contents: &Contents, loads: &mut [Load], stop: &Stop) -> Result<()> {
     let progress = progress::bytes("restoring", Some(contents.bytes()));
     contents.read(&progress, stop, |position, run| {
-        let Load { tally, stage, .. } = &mut loads[position];
+        let Load { tally, stage, is_new, .. } = &mut loads[position];
         *stage = Stage::Begun;
+        let collection = tally.name.in_store(store);
         match run {
-            Some(records) => load(store, records, tally, stop),
+            // Documents from before the dump's own validator must come back too.
+            Some(records) if *is_new => {
+                load(store, &collection.bypassing_validator(), records, tally, stop)
+            }
+            Some(records) => load(store, &collection, records, tally, stop),
             None => {
                 contents.parts[position].metadata.finish(store, &tally.name)?;
                 *stage = Stage::Whole;

@@ -3,7 +3,7 @@
 use super::unreadable;
 use super::words::{self, VALUE_WIDTH};
 use crate::render::report::{brief, count, counted, roughly, size, table};
-use bson::Bson;
+use bson::{Bson, Document};
 use ebbdb::offline::{Contents, Inspection};
 use ebbdb::stats::{IndexStats, Usage};
 use std::time::Duration;
@@ -29,11 +29,17 @@ pub(crate) fn contents(inspection: &Inspection<Contents>) -> Vec<String> {
     let mut lines = table(titles, rows.chain(sum));
 
     let indexes = collections.iter().flat_map(|collection| {
-        collection.indexes.iter().enumerate().map(|(at, index)| {
+        let key = |spec: &Document| {
+            spec.get("key").map(|key| brief(key, VALUE_WIDTH)).unwrap_or_default()
+        };
+        let built = collection.indexes.iter().enumerate().map(move |(at, index)| {
             let owner = if at == 0 { collection.namespace.clone() } else { String::new() };
-            let key = index.spec.get("key").map(|key| brief(key, VALUE_WIDTH)).unwrap_or_default();
-            [owner, index.name.clone(), size(index.bytes), key, traits(index)]
-        })
+            [owner, index.name.clone(), size(index.bytes), key(&index.spec), traits(index)]
+        });
+        built.chain(collection.unbuilt_indexes.iter().map(move |spec| {
+            let name = spec.get_str("name").unwrap_or_default().into();
+            [String::new(), name, String::new(), key(spec), "recorded but not built".into()]
+        }))
     });
     lines.push(String::new());
     lines.extend(table(["Collection", "Index", ">Size", "Key", ""], indexes));
@@ -68,7 +74,7 @@ fn traits(IndexStats { spec, ready, .. }: &IndexStats) -> String {
     let seconds = spec.get("expireAfterSeconds");
     let seconds = seconds.and_then(|number| number.as_i64().or(number.as_i32().map(i64::from)));
     let ttl = seconds.map(|s| format!("TTL {}", roughly(Duration::from_secs(s.unsigned_abs()))));
-    let flags = ["unique", "sparse", "hidden"].into_iter();
+    let flags = ["unique", "sparse", "hidden", "timeseries"].into_iter();
     let flags = flags.filter(|flag| spec.get(flag) == Some(&Bson::Boolean(true)));
     let partial = spec.contains_key("partialFilterExpression").then_some("partial");
     let all = ttl.as_deref().into_iter().chain(flags).chain(partial);

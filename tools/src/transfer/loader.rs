@@ -12,19 +12,20 @@ use ebbdb::{Collection, Expiry, Store};
 const BATCH_DOCUMENTS: usize = 2000;
 const BATCH_BYTES: usize = 2 << 20;
 
-/// Stores `records` in the collection of `tally`. After an error, that counts all before it.
+/// Stores `records` in `collection`, which is that of `tally`. After an error, that counts all
+/// before it.
 pub(crate) fn load(
     store: &Store,
+    collection: &Collection<RawDocumentBuf>,
     records: impl Iterator<Item = Result<Record>>,
     tally: &mut Tally,
     stop: &Stop,
 ) -> Result<()> {
-    let collection = tally.name.in_store::<()>(store);
     if !tally.name.options_in(store)?.is_some_and(|options| options.contains_key("capped")) {
-        return load_in_batches(store, records, tally, stop);
+        return load_in_batches(store, collection, records, tally, stop);
     }
     let (held, stored) = (collection.estimated_document_count()?, tally.stored);
-    let loaded = load_in_batches(store, records, tally, stop);
+    let loaded = load_in_batches(store, collection, records, tally, stop);
     let offered = held + tally.stored - stored;
     *tally.evicted.get_or_insert(0) +=
         offered.saturating_sub(collection.estimated_document_count()?);
@@ -33,11 +34,11 @@ pub(crate) fn load(
 
 fn load_in_batches(
     store: &Store,
+    collection: &Collection<RawDocumentBuf>,
     mut records: impl Iterator<Item = Result<Record>>,
     tally: &mut Tally,
     stop: &Stop,
 ) -> Result<()> {
-    let collection = tally.name.in_store(store);
     let (mut batch, mut bytes) = (Vec::new(), 0);
     loop {
         let next = stop.check().and_then(|()| records.next().transpose());
@@ -52,7 +53,7 @@ fn load_in_batches(
             Err(error) => Some(stop.check().and(Err(error))),
         };
         if ending.is_some() || batch.len() >= BATCH_DOCUMENTS || bytes >= BATCH_BYTES {
-            insert(store, &collection, &batch, tally)?;
+            insert(store, collection, &batch, tally)?;
             batch.clear();
             bytes = 0;
         }

@@ -8,6 +8,7 @@ use bson::{DateTime, doc};
 const SCHEMAS: &str = "use app;
     db.createCollection('users', { validator: { age: { $gte: 0 } } });
     db.users.insertOne({ _id: 1, age: 1 });
+    db.users.insertOne({ _id: 2, age: -1 }, { bypassDocumentValidation: true });
     db.users.createIndex({ bio: 'text' }, { weights: { bio: 3 } });
     db.createCollection('readings', { timeseries: { timeField: 'at', metaField: 'm' }, expireAfterSeconds: 600 });
     db.readings.insertOne({ _id: 1, at: new Date() })";
@@ -72,4 +73,24 @@ fn measurements_are_restored_and_buckets_refused_under_the_name_that_mongodump_g
 
     folder.write(file, doc! { "t": DateTime::now() }.to_vec().unwrap());
     assert_holds(folder.output(&["restore", "data", "dump"]), "app.c: 1 document stored");
+}
+
+#[test]
+fn inspect_tells_what_is_not_built_and_why_knows_a_measurement() {
+    let folder = Folder::with(SCHEMAS);
+    let report = folder.output(&["inspect", "data"]);
+    let line = |name| report.lines().find(|line| line.contains(name)).unwrap();
+    assert_holds(line("bio_text"), "recorded but not built");
+    assert_holds(line("_time_"), "timeseries");
+    assert_holds(folder.output(&["why", "data", "app.readings", "1"]), "_time_");
+}
+
+#[test]
+fn an_import_stops_at_a_document_that_fails_the_validator() {
+    let folder = Folder::with(SCHEMAS);
+    folder.write("users.json", "{\"age\": 5}\n{\"age\": -5}\n");
+    let (status, _, stderr) = folder.run(&["import", "data", "app.users", "users.json"]);
+    assert_eq!(status, 1);
+    assert_holds(&stderr, "line 2");
+    assert_holds(&stderr, "the field \"age\"");
 }

@@ -6,7 +6,6 @@ mod time_series;
 mod validator;
 
 pub(crate) use options::{CapLimits, CollectionOptions, listed_options};
-#[allow(unused_imports)]
 pub(crate) use time_series::{Bucketing, TimeSeries, behind_buckets};
 pub(crate) use validator::Validation;
 pub(super) use validator::validate;

@@ -136,7 +136,6 @@ impl Bucketing<'_> {
 ///
 /// mongodump and mongorestore reach a time series `c` as `system.buckets.c`. If that were an empty
 /// collection, a dump would lack every measurement, without a word.
-#[allow(dead_code)]
 pub(crate) fn behind_buckets(access: Access, namespace: Namespace) -> Result<Namespace> {
     let Some(name) = namespace.collection().strip_prefix("system.buckets.") else {
         return Ok(namespace);

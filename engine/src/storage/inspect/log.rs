@@ -114,7 +114,13 @@ impl Names {
                 LogEffect::Define {
                     namespace: def.namespace.to_string(),
                     options: def.options.clone(),
-                    indexes: def.indexes.iter().map(|index| index.spec.clone()).collect(),
+                    indexes: def
+                        .indexes
+                        .iter()
+                        .map(|index| &index.spec)
+                        .chain(&def.unbuilt)
+                        .cloned()
+                        .collect(),
                 }
             }
             Effect::Drop { collection } => LogEffect::Drop { namespace: self.of(collection) },

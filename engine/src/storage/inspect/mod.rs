@@ -96,6 +96,7 @@ impl Inspector {
             capped: def.cap.is_some(),
             usage,
             indexes: def.indexes.iter().map(index).collect(),
+            unbuilt_indexes: def.unbuilt.clone(),
         })
     }
 

@@ -107,7 +107,7 @@ impl Definitions {
                 ));
                 names.insert(name.clone());
                 def.namespace = name;
-                def.interpret_expiry_options();
+                def.interpret_options();
             }
             let guessed = self.guessed.contains(&def.id);
             self.left_out.insert(def.id, end_builds(def, guessed || self.all_in_doubt, notes));

@@ -141,7 +141,7 @@ impl Batch {
     ) -> Result<()> {
         let mut def = CollectionDef::clone(&self.view.table(collection)?.def);
         change(&mut def);
-        def.interpret_expiry_options();
+        def.interpret_options();
         self.define(def)
     }
 
