@@ -131,7 +131,7 @@ impl Export {
 
     /// Whether there is no collection.
     pub fn is_empty(&self) -> bool {
-        self.0.collections().next().is_none()
+        self.0.all_collections().next().is_none()
     }
 
     /// Gives `each` the effects, about a megabyte at a time, that bring an empty store to this state.

@@ -81,6 +81,7 @@ codes! {
     INCOMPLETE_TRANSACTION_HISTORY = 217, "IncompleteTransactionHistory";
     QUERY_FEATURE_NOT_ALLOWED = 224, "QueryFeatureNotAllowed";
     TRANSACTION_TOO_OLD = 225, "TransactionTooOld";
+    MAX_SUB_PIPELINE_DEPTH_EXCEEDED = 232, "MaxSubPipelineDepthExceeded";
     NOT_IMPLEMENTED = 238, "NotImplemented";
     CONVERSION_FAILURE = 241, "ConversionFailure";
     NO_SUCH_TRANSACTION = 251, "NoSuchTransaction";

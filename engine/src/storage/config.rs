@@ -26,6 +26,24 @@ pub struct Config {
     pub consensus: Option<Arc<dyn Consensus>>,
 }
 
+impl Config {
+    /// The time between two sweeps.
+    pub fn tick(&self) -> Duration {
+        (self.erase_within / 8).min(Duration::from_secs(1))
+    }
+
+    /// How long an event is kept for change streams. They may resume within half of `erase_within`,
+    /// and then need a moment to read. The rest is left for erasing the event.
+    pub fn history_lifetime(&self) -> Duration {
+        self.erase_within / 2 + self.tick() / 2
+    }
+
+    /// Whether this store decides what is written and what expires, as any does outside a replica set.
+    pub fn leads(&self) -> bool {
+        self.consensus.as_ref().is_none_or(|consensus| consensus.leads())
+    }
+}
+
 /// What a write has survived by the time that it returns. Either way it is all or nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum Durability {

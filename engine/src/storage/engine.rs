@@ -13,6 +13,10 @@ use super::write::{Batch, Caller, Committer, OpenTransaction, transaction};
 use crate::{Clock, Error, Result};
 use std::path::PathBuf;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// No bell rings when a store closes, a collection is dropped or a primary steps down.
+const LOOK_AGAIN_AFTER: Duration = Duration::from_millis(250);
 
 /// What all handles and threads of one store share. Each field uses only those before it.
 pub struct Engine {
@@ -65,6 +69,25 @@ impl Engine {
     pub fn begin_transaction(&self) -> Result<OpenTransaction> {
         self.health.check_open()?;
         Ok(OpenTransaction::begin(&self.committer))
+    }
+
+    /// Calls `look` until it gives something, for at most `patience` in real time. It is called again
+    /// after each commit that adds to a capped collection or to the history of a watch.
+    pub fn await_arrival<T>(
+        &self,
+        patience: Duration,
+        mut look: impl FnMut() -> Result<Option<T>>,
+    ) -> Result<Option<T>> {
+        let began = Instant::now();
+        loop {
+            self.health.check_open()?;
+            let listening = self.committer.arrivals.listen();
+            let (found, left) = (look()?, patience.saturating_sub(began.elapsed()));
+            if found.is_some() || left.is_zero() {
+                return Ok(found);
+            }
+            listening.wait(left.min(LOOK_AGAIN_AFTER));
+        }
     }
 
     pub fn clock(&self) -> &Arc<dyn Clock> {

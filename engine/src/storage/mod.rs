@@ -14,7 +14,7 @@
 //! | `salvage`, `backup`, `replication`, `inspect` | verifying and repairing, copying, a replica set's needs, reports |
 //! | `recovery`, `engine` | opening a store; the [`Engine`], which holds the owners below |
 //! | `maintenance` | one owner for each job: sweeping, flushing, compacting, building indexes |
-//! | `system_collections`, `write` | planning, logging and publishing a commit; the owner is `Committer` |
+//! | `write` | planning, logging and publishing a commit; the owner is `Committer` |
 //! | `read` | snapshots, lookups and scans |
 //! | `store_files`, `manifest` | the log, the reserve and the files in use; the owner is `StoreFiles` |
 //! | `view` | what the store holds at one moment; the owner is `Timeline` |
@@ -22,7 +22,7 @@
 //! | `memtable`, `segment` | the two places where documents lie |
 //! | `packing` | how documents become a segment's records |
 //! | `health`, `counters` | whether the store may be called, what has failed, and what has been done |
-//! | `config`, `tuning`, `catalog` | how the store was opened, its sizes, and collections' definitions |
+//! | `config`, `tuning`, `system_collections`, `catalog` | how the store was opened, its sizes, and collections' definitions |
 //! | `valid_document`, `record`, `files` | documents and keys as storage passes them on; the directory |
 //! | `bitmap`, `ids`, `time`, `boot_clock`, `signal`, `invariant` | small values and tools |
 //!
@@ -193,8 +193,8 @@ pub use files::Directory;
 pub use health::Work;
 pub use ids::{CollectionId, IndexId};
 pub use inspect::{DeadVersion, Inspector, VersionInfo};
-pub use maintenance::Build;
-pub use read::{Found, Horizon, Reader, Resume, Snapshot, SnapshotId};
+pub use maintenance::{Build, Follower};
+pub use read::{Entry, Found, Horizon, Place, Reader, Resume, RunId, Snapshot, SnapshotId};
 pub use recovery::OnFault;
 #[cfg(feature = "simulation")]
 pub use salvage::unpacked;
@@ -205,5 +205,6 @@ pub use time::UnixMillis;
 pub use tuning::Pause;
 pub use tuning::Tuning;
 pub use valid_document::{ValidDocument, id_key, id_of};
+pub use view::Watch;
 pub use workers::Workers;
 pub use write::{Batch, OpenTransaction, WRAPPER_BYTES};

@@ -1,6 +1,41 @@
-//! Letting a background thread sleep until it is needed, or its period is over.
+//! Letting a thread sleep until it is needed, or its time is over.
 
+use parking_lot::Mutex;
+use std::sync::Arc;
 use std::time::Duration;
+
+/// Wakes all the threads that listen.
+#[derive(Default)]
+pub struct Bell(Mutex<Vec<Arc<Signal>>>);
+
+/// Hears each ring from its making on, so none is missed between a look and a wait.
+pub struct Listening<'a>(&'a Bell, Arc<Signal>);
+
+impl Bell {
+    /// Those who were woken must listen anew, so a writer wakes each of them only once.
+    pub fn ring(&self) {
+        let listeners = std::mem::take(&mut *self.0.lock());
+        listeners.iter().for_each(|signal| signal.wake());
+    }
+
+    pub fn listen(&self) -> Listening<'_> {
+        let signal = Arc::default();
+        self.0.lock().push(Arc::clone(&signal));
+        Listening(self, signal)
+    }
+}
+
+impl Listening<'_> {
+    pub fn wait(self, at_most: Duration) {
+        self.1.wait(at_most);
+    }
+}
+
+impl Drop for Listening<'_> {
+    fn drop(&mut self) {
+        self.0.0.lock().retain(|other| !Arc::ptr_eq(other, &self.1));
+    }
+}
 
 /// Wakes one thread, now or at its next wait.
 ///
@@ -31,7 +66,7 @@ impl Signal {
 /// Wakes one thread, now or at its next wait.
 #[cfg(not(target_os = "linux"))]
 #[derive(Default)]
-pub struct Signal(parking_lot::Mutex<bool>, parking_lot::Condvar);
+pub struct Signal(Mutex<bool>, parking_lot::Condvar);
 
 #[cfg(not(target_os = "linux"))]
 impl Signal {

@@ -1,66 +1,51 @@
-//! The collections that a member of a replica set keeps for itself. Users cannot make any with
-//! such names.
+//! The collections that a store keeps for itself. Users cannot make any with such names.
 
 use super::catalog::{CollectionDef, Namespace};
-use super::ids::{CollectionId, Order};
-use super::read::Snapshot;
-use super::valid_document::{ValidDocument, id_key};
-use super::write::Batch;
-use crate::Result;
-use bson::{Document, RawDocumentBuf, doc};
-use ebbdb_index::Value;
 
 pub const LOCAL_DATABASE: &str = "local";
 
-#[derive(Clone, Copy, PartialEq)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub enum SystemCollection {
-    /// How far the member has come, written by each member as it applies.
+    /// How far a member of a replica set has come, written by each member as it applies.
     Notes,
     /// Which writes were made, so that a retry makes none twice. They expire.
     Receipts,
+    /// Where the history of each watch ends.
+    Watches,
+    /// The events in those histories. They expire.
+    Changes,
 }
 
 impl SystemCollection {
+    fn name(self) -> &'static str {
+        match self {
+            Self::Notes => "system.notes",
+            Self::Receipts => "system.receipts",
+            Self::Watches => "system.watches",
+            Self::Changes => "system.changes",
+        }
+    }
+
     pub(super) fn namespace(self) -> Namespace {
-        let name = if self == Self::Notes { "system.notes" } else { "system.receipts" };
-        Namespace::new(LOCAL_DATABASE, name)
+        Namespace::new(LOCAL_DATABASE, self.name())
+    }
+
+    /// Which of them `def` is, if any.
+    #[inline]
+    pub fn of(def: &CollectionDef) -> Option<Self> {
+        let all = [Self::Notes, Self::Receipts, Self::Watches, Self::Changes];
+        let mut candidates = all.into_iter().filter(|_| def.namespace.database() == LOCAL_DATABASE);
+        candidates.find(|system| system.name() == def.namespace.collection())
     }
 
     /// Whether `def` is one of them. A copy of a store leaves these out, and so belongs to no set.
+    #[inline]
     pub fn is(def: &CollectionDef) -> bool {
-        def.namespace.database() == LOCAL_DATABASE
-            && [Self::Notes, Self::Receipts]
-                .iter()
-                .any(|system| system.namespace() == def.namespace)
+        Self::of(def).is_some()
     }
 
-    pub fn get(self, snapshot: &Snapshot, id: Value<'_>) -> Result<Option<RawDocumentBuf>> {
-        let Some(reader) = snapshot.table(&self.namespace()) else { return Ok(None) };
-        Ok(reader.get(&id_key(id))?.map(|found| found.document.into_owned()))
-    }
-
-    /// Stores a document in place of any other with its `_id`.
-    pub fn put(self, batch: &mut Batch, entry: ValidDocument) -> Result<()> {
-        // A delete has a receipt too, and must work on a full disk.
-        batch.using_reserve(|batch| {
-            let collection = match batch.collection(&self.namespace()) {
-                Some(collection) => collection.id,
-                None => self.create(batch)?,
-            };
-            match self {
-                Self::Notes => batch.restore_note(collection, entry),
-                Self::Receipts => batch.restore(collection, entry, Order::default()),
-            }
-        })
-    }
-
-    fn create(self, batch: &mut Batch) -> Result<CollectionId> {
-        let collection = batch.create_collection(self.namespace(), Document::new())?.id;
-        if self == Self::Receipts {
-            let key = doc! { "until": 1 };
-            let index = doc! { "v": 2, "key": key, "name": "until_1", "expireAfterSeconds": 0 };
-            batch.begin_index(collection, index)?;
-        }
-        Ok(collection)
+    /// Whether its documents may quote users' documents, and so have a deadline in the field `until`.
+    pub(super) fn quotes(self) -> bool {
+        matches!(self, Self::Receipts | Self::Changes)
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-/// Sizes that trade memory, disk and speed. None affects what a store holds or shows.
+/// Sizes that trade memory, disk and speed. Only `history_bytes` affects what a store shows.
 #[derive(Clone)]
 pub struct Tuning {
     /// The memtables are flushed when together they take about this much memory.
@@ -23,6 +23,8 @@ pub struct Tuning {
     pub id_map_bytes: u64,
     /// The reserve of an empty store.
     pub reserve_bytes: u64,
+    /// The size of one watch's history.
+    pub history_bytes: u64,
     /// Makes the `_id`s of delivered documents the same in each run.
     pub delivery_id_seed: Option<u64>,
     /// Called at each [`Pause`], on the thread that does the work.
@@ -42,6 +44,7 @@ impl Default for Tuning {
             id_map_from_segments: 8,
             id_map_bytes: 48 << 20,
             reserve_bytes: 256 << 10,
+            history_bytes: 256 << 20,
             delivery_id_seed: None,
             pause: None,
         }
@@ -61,6 +64,7 @@ impl Tuning {
         id_map_from_segments: 0,
         id_map_bytes: 192,
         reserve_bytes: 4 << 10,
+        history_bytes: 256 << 10,
         delivery_id_seed: None,
         pause: None,
     };

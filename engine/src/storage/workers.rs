@@ -14,6 +14,8 @@ use std::time::Duration;
 
 /// Half of the 100 ms that [`Durability::Buffered`] promises, which leaves the sync the rest.
 const SYNC_EVERY: Duration = Duration::from_millis(50);
+/// An expiry is told of within 100 ms, which leaves the commit and the reader the rest.
+const NOTIFY_EVERY: Duration = Duration::from_millis(25);
 /// A store has a second to notice that its directory has been taken from it.
 const CHECK_DIRECTORY_EVERY: Duration = Duration::from_millis(250);
 
@@ -63,6 +65,7 @@ impl Workers {
             engine.committer.flush_signal().wake();
             engine.maintenance.rewriter.compact_signal().wake();
         })?;
+        self.spawn(engine, "ebbdb-notifier", Arc::clone(&engine.committer.catalog_signal), notify)?;
         let rhythm = Rhythm::every(2 * tick).or_at(engine.committer.flush_signal());
         self.repeat(engine, "ebbdb-flusher", rhythm, |Engine { maintenance, .. }| {
             maintenance.failures.attempt(Work::Flush, || maintenance.flusher.flush_if_due());
@@ -149,6 +152,28 @@ impl Workers {
 fn may_work(Engine { health, files, .. }: &Engine) -> bool {
     health.check_open().is_ok()
         && files.check_writable().inspect_err(|halt| health.note_halt(halt)).is_ok()
+}
+
+/// Tells of each expiry soon after its deadline, in the collections where somebody is told.
+fn notify(engine: &Engine, signal: &Signal) {
+    let (mut generation, mut collections) = (None, Vec::new());
+    loop {
+        let view = engine.timeline.view();
+        if generation.replace(view.generation) != Some(view.generation) {
+            let defs = view.tables.values().map(|table| &table.def);
+            let told =
+                defs.filter(|def| def.expiring().next().is_some() && view.tells_of_expiry(def));
+            collections = told.map(|def| def.id).collect();
+        }
+        drop(view);
+        let is_idle = collections.is_empty();
+        signal.wait(if is_idle { engine.config.erase_within } else { NOTIFY_EVERY });
+        if !may_work(engine) {
+            return;
+        }
+        let Engine { maintenance, .. } = engine;
+        maintenance.failures.halt_on_panic(|| maintenance.sweeper.tell_of_expiry(&collections));
+    }
 }
 
 fn compact_and_map_ids(Engine { health, files, maintenance, .. }: &Engine) -> Result<()> {

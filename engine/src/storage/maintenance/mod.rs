@@ -15,6 +15,7 @@
 //! | [`Rewriter`] | copies parts into new segments, under the compactor's or the flusher's lock | |
 //! | [`Checkpointer`] | writes the manifest, and then removes files | `checkpointing` |
 //! | [`ClockKeeper`] | saves the witness of the clock | |
+//! | [`WatchKeeper`] | ends the watches that no change stream follows | |
 //! | [`Failures`] | notes what goes wrong in work that has no caller | |
 //!
 //! A job is plain calls, and starts no thread. `workers.rs` has the threads, which call the jobs that
@@ -55,11 +56,13 @@ mod schedule;
 mod sizes;
 mod sweeper;
 mod throttle;
+mod watch_keeper;
 mod watchdog;
 
 pub use destination::Destination;
 pub use index_builder::Build;
 pub use rewrite_job::RewriteJob;
+pub use watch_keeper::Follower;
 
 use super::config::Config;
 use super::counters::Counters;
@@ -81,6 +84,7 @@ use schedule::Schedule;
 use std::sync::Arc;
 use sweeper::{SweepOutcome, Sweeper};
 use throttle::Throttle;
+use watch_keeper::WatchKeeper;
 use watchdog::Watchdog;
 
 /// The owners below maintenance. Each job keeps those that it uses.
@@ -98,6 +102,7 @@ pub struct Maintenance {
     pub schedule: Schedule,
     pub index_builder: IndexBuilder,
     pub sweeper: Sweeper,
+    pub watch_keeper: Arc<WatchKeeper>,
     pub throttle: Arc<Throttle>,
     pub compactor: Arc<Compactor>,
     pub flusher: Arc<Flusher>,
@@ -113,7 +118,7 @@ pub struct Maintenance {
 
 impl Maintenance {
     pub fn new(below: &Dependencies<'_>) -> Self {
-        let schedule = Schedule::new(below.config.erase_within);
+        let schedule = Schedule::new(below.config);
         let failures = Arc::new(Failures::new(below));
         let clock_keeper = Arc::new(ClockKeeper::new(below));
         let checkpointer = Arc::new(Checkpointer::new(below));
@@ -122,14 +127,16 @@ impl Maintenance {
         let compactor =
             Arc::new(Compactor::new(below, schedule, &rewriter, &checkpointer, &pressures));
         let throttle = Arc::new(Throttle::new(below, &flusher, &pressures));
+        let watch_keeper = Arc::new(WatchKeeper::new(below));
         Self {
             index_builder: IndexBuilder::new(below, &flusher, &compactor, &throttle),
-            sweeper: Sweeper::new(below, &clock_keeper, &throttle),
+            sweeper: Sweeper::new(below, &clock_keeper, &watch_keeper, &throttle),
             id_mapper: IdMapper::new(below, schedule),
             watchdog: Watchdog::new(below, &checkpointer),
             health: Arc::clone(below.health),
             files: Arc::clone(below.files),
             schedule,
+            watch_keeper,
             throttle,
             compactor,
             flusher,

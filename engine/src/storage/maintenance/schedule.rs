@@ -1,6 +1,7 @@
 //! How the allowance `erase_within` is spent.
 
 use crate::storage::catalog::CollectionDef;
+use crate::storage::config::Config;
 use crate::storage::system_collections::SystemCollection;
 use crate::storage::time::UnixMillis;
 use std::time::Duration;
@@ -18,18 +19,20 @@ pub struct Schedule {
     pub grace: Duration,
     /// How much work that could wait may be begun ahead of an erasure, without making it late.
     pub spare_bytes: u64,
+    history_lifetime: Duration,
 }
 
 impl Schedule {
-    pub fn new(erase_within: Duration) -> Self {
-        let tick = (erase_within / 8).min(Duration::from_secs(1));
+    pub fn new(config: &Config) -> Self {
+        let (erase_within, tick) = (config.erase_within, config.tick());
         // A short allowance needs a larger share for the work, since syncs do not get faster with it.
         let margin = (erase_within / 4).max(Duration::from_secs(2)).min(erase_within / 8 * 5);
         let spare_bytes = erase_within.as_secs().clamp(1, 60) * BYTES_PER_SECOND / 8;
-        Self { erase_within, tick, grace: erase_within - margin, spare_bytes }
+        let (grace, history_lifetime) = (erase_within - margin, config.history_lifetime());
+        Self { erase_within, tick, grace, spare_bytes, history_lifetime }
     }
 
-    /// How long a member of a replica set keeps a reply that quotes a document. The document may be deleted
+    /// How long a store keeps a reply for a retry, if that quotes a document. The document may be deleted
     /// at once, so this is a part of the allowance. Drivers look for a new primary for 30 s.
     pub fn quote_lifetime(&self) -> Duration {
         (self.erase_within / 2).min(Duration::from_mins(1))
@@ -37,7 +40,11 @@ impl Schedule {
 
     /// How much of the allowance is used up by the time that a document of this collection expires.
     pub fn head_start(&self, def: &CollectionDef) -> Duration {
-        if SystemCollection::is(def) { self.quote_lifetime() } else { Duration::ZERO }
+        match SystemCollection::of(def) {
+            Some(SystemCollection::Receipts) => self.quote_lifetime(),
+            Some(SystemCollection::Changes) => self.history_lifetime,
+            _ => Duration::ZERO,
+        }
     }
 
     /// How long an erasure may wait if so many bytes have to be written until it is done.

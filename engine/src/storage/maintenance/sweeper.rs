@@ -6,6 +6,7 @@
 use super::Dependencies;
 use super::clock_keeper::ClockKeeper;
 use super::throttle::Throttle;
+use super::watch_keeper::WatchKeeper;
 use crate::storage::catalog::Namespace;
 use crate::storage::config::Config;
 use crate::storage::ids::CollectionId;
@@ -28,6 +29,7 @@ pub struct Sweeper {
     timeline: Arc<Timeline>,
     committer: Arc<Committer>,
     clock_keeper: Arc<ClockKeeper>,
+    watch_keeper: Arc<WatchKeeper>,
     throttle: Arc<Throttle>,
     /// The collections whose deliveries have met damage, which has been reported.
     undeliverable: Mutex<BTreeSet<CollectionId>>,
@@ -37,6 +39,7 @@ impl Sweeper {
     pub fn new(
         below: &Dependencies<'_>,
         clock_keeper: &Arc<ClockKeeper>,
+        watch_keeper: &Arc<WatchKeeper>,
         throttle: &Arc<Throttle>,
     ) -> Self {
         Self {
@@ -44,6 +47,7 @@ impl Sweeper {
             timeline: Arc::clone(below.timeline),
             committer: Arc::clone(below.committer),
             clock_keeper: Arc::clone(clock_keeper),
+            watch_keeper: Arc::clone(watch_keeper),
             throttle: Arc::clone(throttle),
             undeliverable: Mutex::default(),
         }
@@ -57,10 +61,11 @@ impl Sweeper {
     pub(super) fn sweep_what_can_be(&self) -> Result<SweepOutcome> {
         let mut left_undone = self.clock_keeper.record();
         // In a replica set, only the primary decides what expires.
-        if self.config.consensus.as_ref().is_some_and(|consensus| !consensus.leads()) {
+        if !self.config.leads() {
             return clock_step::follow_clock(&self.committer)
                 .map(|()| SweepOutcome { left_undone });
         }
+        left_undone = left_undone.and(self.watch_keeper.end_unfollowed());
         let throttle = || self.throttle.wait();
         loop {
             let mut more = false;
@@ -78,6 +83,14 @@ impl Sweeper {
             if !more {
                 return Ok(SweepOutcome { left_undone });
             }
+        }
+    }
+
+    /// Tells of what has just expired, between two sweeps. A failure is left for the next sweep to meet.
+    pub fn tell_of_expiry(&self, collections: &[CollectionId]) {
+        let throttle = || self.throttle.wait();
+        for &collection in collections.iter().filter(|_| self.config.leads()) {
+            let _ = backlog::deliver(&self.committer, collection, Round::prompt(&throttle));
         }
     }
 

@@ -1,6 +1,7 @@
 //! Reading: a snapshot of the store, and lookups and scans in one of its collections.
 
 mod entries;
+mod history;
 mod holders;
 mod horizon;
 mod noting;
@@ -12,6 +13,7 @@ mod scan;
 mod snapshot;
 mod undelivered;
 
+pub use history::{Entry, Head, Place, RunId};
 pub use horizon::Horizon;
 pub use read_set::ReadSet;
 pub use reader::{Fate, Found, Reader};

@@ -3,6 +3,7 @@
 use super::{ReadSet, Reader};
 use crate::storage::catalog::{CollectionDef, Namespace};
 use crate::storage::ids::{CollectionId, Seq};
+use crate::storage::system_collections::SystemCollection;
 use crate::storage::time::UnixMillis;
 use crate::storage::view::{Moment, Timeline, View};
 use crate::{Clock, Result};
@@ -179,8 +180,13 @@ impl Snapshot {
         Some(Reader { snapshot: self, table: self.view.tables.get(&id)? })
     }
 
-    /// Every collection, oldest first.
+    /// Every collection of the users', oldest first.
     pub fn collections(&self) -> impl Iterator<Item = &Arc<CollectionDef>> {
+        self.all_collections().filter(|def| !SystemCollection::is(def))
+    }
+
+    /// The same, with those that the store keeps for itself.
+    pub fn all_collections(&self) -> impl Iterator<Item = &Arc<CollectionDef>> {
         self.view.tables.values().map(|table| &table.def)
     }
 

@@ -128,7 +128,7 @@ impl NewStore {
         self.engine.write(|batch| {
             let snapshot = batch.snapshot();
             snapshot
-                .collections()
+                .all_collections()
                 .filter(|def| SystemCollection::is(def))
                 .try_for_each(|def| batch.drop_collection(def.id))
         })?;

@@ -127,7 +127,7 @@ fn check_collections(config: Config, findings: &mut Findings, meter: &mut Meter<
     let faults = faults.into_iter().filter(|fault| log_is_whole || fault.is_hindrance());
     faults.for_each(|fault| findings.add(fault));
     let snapshot = engine.snapshot_ignoring_clock()?;
-    for reader in snapshot.collections().filter_map(|def| snapshot.table_by_id(def.id)) {
+    for reader in snapshot.all_collections().filter_map(|def| snapshot.table_by_id(def.id)) {
         let indexes = reader.def().indexes.iter();
         check_trees_exist(reader, findings);
         for index in indexes.filter(|index| index.unique && index.is_ready() && log_is_whole) {

@@ -12,6 +12,7 @@ mod overlay;
 mod part;
 mod revoked;
 mod timeline;
+mod watched;
 
 pub use gone::Expired;
 pub use id_map::IdMap;
@@ -19,6 +20,7 @@ pub use marks::{ExpiryMarks, Mark};
 pub use overlay::Overlay;
 pub use part::{Body, Located, Part};
 pub use timeline::{Moment, PendingCommit, Timeline};
+pub use watched::{Watch, Watched};
 
 use super::catalog::{CollectionDef, Namespace};
 use super::ids::{CollectionId, IndexId, Seq, SharedSeq};
@@ -26,6 +28,7 @@ use super::invariant;
 use super::memtable::Memtable;
 use super::record::HashedKey;
 use super::segment::{Segment, segments_that_may_hold};
+use super::system_collections::SystemCollection;
 use super::time::{RisingTime, UnixMillis};
 use crate::{Code, Error, Result};
 use ebbdb_wal::LogNumber;
@@ -42,6 +45,8 @@ pub struct View {
     pub tables: RedBlackTreeMapSync<CollectionId, Arc<Table>>,
     pub names: Names,
     pub next_catalog_id: u32,
+    /// `None` if nothing is watched.
+    pub watched: Option<Arc<Watched>>,
     /// Where the log that holds everything outside the segments begins.
     pub log_start: Arc<LogStart>,
     /// Where it will begin when the frozen memtables have been flushed.
@@ -86,6 +91,22 @@ impl View {
         self.tables.values().flat_map(|table| table.parts.iter().filter_map(Part::as_segment))
     }
 
+    pub fn is_watching(&self, watch: &Watch) -> bool {
+        self.watched.as_ref().is_some_and(|watched| watched.0.contains(watch))
+    }
+
+    /// Whether somebody is told of each document that expires in a collection, through `expireInto`
+    /// or a watch. Its documents are then deleted one by one, before an `Expire` covers them.
+    pub fn tells_of_expiry(&self, def: &CollectionDef) -> bool {
+        def.expire_into.is_some() || self.watches(def)
+    }
+
+    /// Whether some watch covers a collection.
+    #[inline]
+    pub fn watches(&self, def: &CollectionDef) -> bool {
+        self.watched.as_ref().is_some_and(|all| !all.covering(&def.namespace).is_empty())
+    }
+
     /// Changes one table, and then works out what its parts derive from the catalog.
     pub fn edit<T>(&mut self, id: CollectionId, edit: impl FnOnce(&mut Table) -> T) -> Result<T> {
         let table = Arc::make_mut(self.tables.get_mut(&id).ok_or_else(dropped)?);
@@ -108,12 +129,18 @@ impl View {
                 self.tables.insert_mut(table.def.id, Arc::new(table));
             }
         }
+        if SystemCollection::of(&def) == Some(SystemCollection::Watches) {
+            self.watched = Watched::of(&def.options);
+        }
         self.names.insert_mut(def.namespace.clone(), def.id);
         self.edit(def.id, |table| table.def = def)
     }
 
     pub fn remove(&mut self, id: CollectionId) -> Result<()> {
         let table = Arc::clone(self.table(id)?);
+        if SystemCollection::of(&table.def) == Some(SystemCollection::Watches) {
+            self.watched = None;
+        }
         self.tables.remove_mut(&id);
         self.names.remove_mut(&table.def.namespace);
         Ok(())

@@ -9,6 +9,7 @@ use crate::storage::ids::{CollectionId, IndexId, Order, Seq};
 use crate::storage::invariant;
 use crate::storage::memtable::Memtable;
 use crate::storage::segment::DeadSet;
+use crate::storage::system_collections::SystemCollection;
 use crate::storage::time::UnixMillis;
 use crate::storage::valid_document::{ValidDocument, id_key, id_of};
 use crate::storage::view::{Body, Located, Mark, Table};
@@ -46,7 +47,9 @@ impl BatchState {
             let [before, after] =
                 [&old.record.document, valid.document()].map(|it| table.def.deadline(it));
             // With a later deadline the old version may linger, since its own comes first.
-            self.kill(old, after <= before && !self.writes_note);
+            // The store's own notes quote nobody and change with every commit, so none is owed.
+            let is_note = || SystemCollection::of(&table.def).is_some_and(|it| !it.quotes());
+            self.kill(old, after <= before && !is_note());
             if after < before {
                 self.revoke(table, || valid.id_key.clone());
             }
@@ -59,6 +62,8 @@ impl BatchState {
         self.summary.load += load;
         self.summary.key_load += key_load;
         (self.summary.grows, self.summary.written) = (true, Some(table.def.id));
+        self.summary.is_awaited |= table.def.cap.is_some()
+            || SystemCollection::of(&table.def) == Some(SystemCollection::Watches);
         let (memtable, written) = (table.memtable(), self.planned.unwrap_or(UnixMillis::MIN));
         let position = memtable.add(valid, order, self.seq(), written, load);
         self.steps.push(Step::Added(Arc::clone(memtable), position));
@@ -81,7 +86,9 @@ impl BatchState {
 
     #[inline]
     fn note_change(&mut self, table: &Table, version: &RawDocument) {
-        if let Some(changes) = &mut self.changes {
+        if let Some(changes) = &mut self.changes
+            && !SystemCollection::is(&table.def)
+        {
             changes.add(table.def.id, version);
         }
     }
@@ -183,19 +190,6 @@ impl Batch {
         self.state.put(table, valid, order, old.as_ref())
     }
 
-    /// As [`Batch::restore`], for a member's note. That holds nothing of a user's and changes with every
-    /// commit, so its old version is not owed.
-    pub(in crate::storage) fn restore_note(
-        &mut self,
-        collection: CollectionId,
-        valid: ValidDocument,
-    ) -> Result<()> {
-        self.state.writes_note = true;
-        let outcome = self.restore(collection, valid, Order::default());
-        self.state.writes_note = false;
-        outcome
-    }
-
     /// Logs an `Expire`, and marks each part. It costs a search of each part's tree, however many
     /// documents expire.
     pub(super) fn expire(
@@ -233,6 +227,9 @@ impl Batch {
             return self.write_privately(def.id, Action::Create(Arc::new(def)));
         }
         if let Ok(old) = self.view.table(def.id).map(|table| Arc::clone(&table.def)) {
+            if old.namespace != def.namespace {
+                self.announce_rename(&old.namespace, &def.namespace);
+            }
             let ends = |index: &IndexDef| def.expiring().all(|(kept, _)| kept.id != index.id);
             for (index, _) in old.expiring().filter(|(index, _)| ends(index)) {
                 self.bury_swept(def.id, index)?;
@@ -243,6 +240,7 @@ impl Batch {
                 self.owe_all_dead(def.id)?;
             }
         }
+        self.state.summary.defines = true;
         let entry = def.encode()?;
         self.state.log(Effect::Define { entry: entry.as_bytes() }, entry.as_bytes().len())?;
         self.edit_view().define(Arc::new(def))
@@ -253,6 +251,7 @@ impl Batch {
         if self.is_private() {
             return Err(private::refusal("drop a collection"));
         }
+        self.announce_drop(&self.view.table(collection)?.def.namespace.clone());
         self.state.log(Effect::Drop { collection }, 0)?;
         self.state.steps.extend(self.view.tables.get(&collection).cloned().map(Step::Dropped));
         self.edit_view().remove(collection)

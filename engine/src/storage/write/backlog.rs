@@ -1,17 +1,18 @@
-//! Working off the documents that `expireInto` has to move, in commits of a bounded size.
+//! Working off the expired documents that somebody must be told of, in commits of a bounded size. Those
+//! are the ones that `expireInto` moves, and the ones in a watched collection.
 //!
 //! A collection's *backlog* is what is due in it and has not been moved. `delivery` plans each move.
 
 use super::batch::Batch;
 use super::commit::{Caller, Committer, ThrottleFn};
-use crate::Result;
 use crate::storage::ids::CollectionId;
 use crate::storage::memtable::Memtable;
 use crate::storage::read::Snapshot;
 use crate::storage::time::UnixMillis;
 use crate::storage::tuning::Pause;
 use crate::storage::valid_document::{id_key, id_of};
-use crate::storage::view::{Table, Timeline};
+use crate::storage::view::{Moment, Table, Timeline};
+use crate::{Error, Result};
 
 /// How one call of [`deliver`] goes about its work.
 #[derive(Clone, Copy)]
@@ -20,29 +21,36 @@ pub struct Round<'a> {
     throttle: Option<ThrottleFn<'a>>,
     /// After this many it stops, so that other collections get their turn.
     max_commits: usize,
+    /// Whether it ends with an `Expire`, which keeps other writers waiting through its sync.
+    sweeps: bool,
 }
 
 impl<'a> Round<'a> {
     /// For a caller that may hold one of maintenance's locks, or that flushes by itself.
-    pub const UNTHROTTLED: Self = Self { throttle: None, max_commits: 16 };
+    pub const UNTHROTTLED: Self = Self { throttle: None, max_commits: 16, sweeps: true };
     /// For opening a store, which must stay quick.
-    pub const ONE_COMMIT: Self = Self { throttle: None, max_commits: 1 };
+    pub const ONE_COMMIT: Self = Self { throttle: None, max_commits: 1, sweeps: true };
 
     /// One that is slowed down as any writer is.
     pub fn throttled(throttle: ThrottleFn<'a>) -> Self {
         Self { throttle: Some(throttle), ..Self::UNTHROTTLED }
+    }
+
+    /// One of the many between two sweeps.
+    pub fn prompt(throttle: ThrottleFn<'a>) -> Self {
+        Self { sweeps: false, ..Self::throttled(throttle) }
     }
 }
 
 /// The collections that have something to move.
 pub fn collections(timeline: &Timeline) -> Vec<CollectionId> {
     let moment = timeline.witnessed_moment();
-    let due = moment.view.tables.values().filter(|table| has_backlog(table, moment.now));
+    let due = moment.view.tables.values().filter(|table| has_backlog(&moment, table));
     due.map(|table| table.def.id).collect()
 }
 
-fn has_backlog(table: &Table, now: UnixMillis) -> bool {
-    table.def.expire_into.is_some() && table.newly_due(now).next().is_some()
+fn has_backlog(moment: &Moment, table: &Table) -> bool {
+    moment.view.tells_of_expiry(&table.def) && table.newly_due(moment.now).next().is_some()
 }
 
 /// Moves all that is due in one collection.
@@ -53,7 +61,7 @@ pub fn deliver_all(
 ) -> Result<()> {
     let is_behind = || {
         let moment = committer.timeline.witnessed_moment();
-        moment.view.tables.get(&from).is_some_and(|table| has_backlog(table, moment.now))
+        moment.view.tables.get(&from).is_some_and(|table| has_backlog(&moment, table))
     };
     while is_behind() && deliver(committer, from, Round::throttled(throttle))? {
         committer.health.check_open()?;
@@ -63,7 +71,28 @@ pub fn deliver_all(
 
 /// Moves one round's worth of a collection's backlog. Says whether there is more to move.
 pub fn deliver(committer: &Committer, from: CollectionId, round: Round<'_>) -> Result<bool> {
-    let now = committer.timeline.witnessed_moment().now;
+    let moment = committer.timeline.witnessed_moment();
+    let Some(table) = moment.view.tables.get(&from) else { return Ok(false) };
+    if !round.sweeps && !has_backlog(&moment, table) {
+        return Ok(false);
+    }
+    let (now, is_only_watched) = (moment.now, table.def.expire_into.is_none());
+    drop(moment);
+    match deliver_through(committer, from, now, round) {
+        // No watcher may hold up expiry, which is also what frees a full disk.
+        Err(Error::DiskFull { .. } | Error::Damaged { .. }) if is_only_watched && round.sweeps => {
+            commit_at_highest_time(committer, |batch| batch.expire_untold(from)).map(|()| false)
+        }
+        outcome => outcome,
+    }
+}
+
+fn deliver_through(
+    committer: &Committer,
+    from: CollectionId,
+    now: UnixMillis,
+    round: Round<'_>,
+) -> Result<bool> {
     let snapshot = Snapshot::ignoring_clock(&committer.timeline);
     let Some(reader) = snapshot.table_by_id(from) else { return Ok(false) };
     let (mut ids, mut bytes, mut commits) = (Vec::new(), 0, 0);
@@ -83,10 +112,17 @@ pub fn deliver(committer: &Committer, from: CollectionId, round: Round<'_>) -> R
         }
     }
     drop(snapshot);
+    if !round.sweeps {
+        if !ids.is_empty() {
+            commit_at_highest_time(committer, |batch| batch.deliver(from, &ids))?;
+        }
+        return Ok(false);
+    }
     // The last few are moved in the commit of the `Expire`, which starts the erasure of them all.
     // It goes no further than `now`: any number may have fallen due since, and those need a round
     // of their own.
     commit_at_highest_time(committer, |batch| {
+        batch.deliver(from, &ids)?;
         batch.expire_through(from, now.min(batch.witnessed()))
     })?;
     Ok(false)

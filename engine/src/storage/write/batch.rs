@@ -9,6 +9,7 @@
 //! switches them over. If not, each [`Step`] is taken back, and the next batch is 8 again.
 
 use super::delivery::DeliveryIds;
+use super::events::Events;
 use super::journal::Changes;
 use super::private::Workspace;
 use crate::Result;
@@ -24,6 +25,7 @@ use arc_swap::Guard;
 use ebbdb_index::{Key, Keys, Position};
 use ebbdb_wal::LogRecord;
 use std::sync::Arc;
+use std::time::Duration;
 
 pub struct Batch {
     /// The published view, or a private copy once an effect has changed it.
@@ -55,8 +57,10 @@ pub struct BatchState {
     pub delivery_ids: DeliveryIds,
     /// Whether other stores apply it too, whose segments differ from this one's.
     pub is_replicated: bool,
-    /// Set during [`Batch::restore_note`].
-    pub writes_note: bool,
+    pub events: Events,
+    /// The size of a watch's history, and how long its entries are kept.
+    pub history_bytes: u64,
+    pub history_lifetime: Duration,
     /// How far eviction from a capped collection has come.
     pub evicted: Option<(CollectionId, Resume)>,
 }
@@ -74,12 +78,16 @@ pub struct CommitSummary {
     pub ends: bool,
     /// How many expired versions it kills.
     pub expired: u64,
+    /// Whether it creates or changes any definition.
+    pub defines: bool,
     /// The collection whose definition it changed last.
     pub redefined: Option<CollectionId>,
     /// The collection whose documents it changed last.
     pub written: Option<CollectionId>,
     /// The collection that it created last.
     pub created: Option<CollectionId>,
+    /// Whether it adds to a history or to a capped collection, which a cursor may be waiting for.
+    pub is_awaited: bool,
     /// See [`Batch::require_consensus`].
     pub requires_consensus: bool,
 }
@@ -153,11 +161,13 @@ impl Batch {
     pub fn attempt<T, E>(&mut self, work: impl FnOnce(&mut Self) -> Result<T, E>) -> Result<T, E> {
         let (view, summary) = (Arc::clone(&self.view), self.state.summary);
         let (bytes, steps) = (self.bytes(), self.state.steps.len());
+        let events = self.state.events.all.len();
         let changes = self.state.changes.as_ref().map_or(0, Changes::len);
         let private_writes = self.private.as_ref().map_or(0, |workspace| workspace.len());
         work(self).inspect_err(|_| {
             self.private.iter_mut().for_each(|workspace| workspace.undo_to(private_writes));
             self.state.changes.iter_mut().for_each(|all| all.truncate(changes));
+            self.state.events.truncate(events);
             self.state.undo_to(steps);
             self.state.record.truncate(bytes);
             // Undone versions stay in memory until the flush.
@@ -206,7 +216,7 @@ impl BatchState {
         self.undo_to(0);
         self.steps.shrink_to(1 << 14);
         self.record.clear();
-        self.changes = None;
+        (self.changes, self.events) = Default::default();
         self.summary = CommitSummary::default();
     }
 

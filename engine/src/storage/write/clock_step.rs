@@ -46,6 +46,7 @@ pub(super) fn restart_time_and_lock<'a>(
     if may_restart {
         let mut batch = guard.writer.begin(committer.timeline.view(), guard.pending.now);
         batch.expire_all_due()?;
+        batch.store_events()?;
         // Every other commit waits for this one, so it may use the reserve.
         batch.state.summary.grows = false;
         let view = committer.log_batch(&mut guard.writer, batch)?;

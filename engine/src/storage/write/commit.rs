@@ -21,7 +21,7 @@ use crate::Result;
 use crate::storage::config::{Config, Durability};
 use crate::storage::counters::Counters;
 use crate::storage::health::Health;
-use crate::storage::signal::Signal;
+use crate::storage::signal::{Bell, Signal};
 use crate::storage::store_files::{HaltGuard, StoreFiles};
 use crate::storage::tuning::Pause;
 use crate::storage::view::{PendingCommit, Timeline, View};
@@ -46,6 +46,10 @@ pub struct Committer {
     /// A copy of the writer's [`Unflushed::load`], for those who must not wait for its lock.
     load: AtomicU64,
     flush_signal: Arc<Signal>,
+    /// Is woken when a collection has been redefined.
+    pub catalog_signal: Arc<Signal>,
+    /// Rings when a commit is published that a change stream or a tailable cursor may be waiting for.
+    pub arrivals: Bell,
 }
 
 /// Holds a writer back until maintenance has caught up. Maintenance lies above this module, so it
@@ -88,7 +92,7 @@ impl Committer {
     ) -> Self {
         let journal = Arc::clone(&writer.journal);
         let (unflushed, writer) = (writer.unflushed, writer.into());
-        let (planning, load, flush_signal) = Default::default();
+        let (planning, load, flush_signal, catalog_signal, arrivals) = Default::default();
         let committer = Self {
             config,
             health,
@@ -100,6 +104,8 @@ impl Committer {
             writer,
             load,
             flush_signal,
+            catalog_signal,
+            arrivals,
         };
         committer.note_load(unflushed.load);
         committer
@@ -158,7 +164,8 @@ impl Committer {
         plan: impl FnOnce(&mut Batch) -> Result<T>,
     ) -> Result<T> {
         let mut batch = guard.writer.begin(self.timeline.view(), guard.pending.now);
-        let outcome = batch.attempt(plan);
+        let outcome = batch
+            .attempt(|batch| plan(batch).and_then(|value| batch.store_events().map(|()| value)));
         self.config.tuning.pause_at(pause);
         // Even if `plan` failed, since its error may tell of a commit that is not durable yet.
         self.finish_commit(guard, batch)?;
@@ -180,7 +187,8 @@ impl Committer {
         batch: Batch,
     ) -> Result<()> {
         let _halt = self.files.halt_guard();
-        let (expired, now) = (batch.state.summary.expired, batch.state.witnessed);
+        let CommitSummary { expired, is_awaited, defines, .. } = batch.state.summary;
+        let now = batch.state.witnessed;
         let view = self.log_batch(&mut writer, batch)?;
         let (seq, logged_to) = (writer.seq, writer.logged_to);
         if self.timeline.is_current(&view) {
@@ -202,6 +210,12 @@ impl Committer {
             }
         }
         self.counters.expired_and_gone.add(expired);
+        if is_awaited {
+            self.arrivals.ring();
+        }
+        if defines {
+            self.catalog_signal.wake();
+        }
         Ok(())
     }
 

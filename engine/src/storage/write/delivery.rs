@@ -5,6 +5,7 @@
 //! first.
 
 use super::batch::Batch;
+use super::events::Happened;
 use super::private::Action;
 use crate::storage::catalog::CollectionDef;
 use crate::storage::ids::{CollectionId, Seq};
@@ -25,10 +26,13 @@ pub const WRAPPER_BYTES: usize = 50;
 /// The most that an `_id` may take to stand in for a document that cannot be delivered.
 const STUB_BYTES: usize = 64 << 10;
 const STUB_LEVELS: usize = 16;
+/// The most expiries that watchers are told of by a commit which has other work to do.
+const MAX_TOLD: usize = 100_000;
 
 /// Makes the copies' `_id`s. They count up, so that a queue is in `_id` order.
 pub struct DeliveryIds {
     latest: UnixMillis,
+    first: u64,
     count: u64,
 }
 
@@ -36,11 +40,16 @@ impl DeliveryIds {
     /// Without a `seed` it starts at random, which keeps stores and runs apart.
     pub fn new(seed: Option<u64>) -> Self {
         let count = seed.unwrap_or_else(|| RandomState::new().hash_one(()) >> 17);
-        Self { latest: UnixMillis::MIN, count }
+        Self { latest: UnixMillis::MIN, first: count, count }
+    }
+
+    /// Where it began to count, which differs from run to run.
+    pub(super) fn first(&self) -> u64 {
+        self.first
     }
 
     /// The seconds as in any ObjectId, two bytes for the milliseconds, and six for the count.
-    fn next(&mut self, now: UnixMillis) -> ObjectId {
+    pub(super) fn next(&mut self, now: UnixMillis) -> ObjectId {
         (self.latest, self.count) = (self.latest.max(now), self.count + 1);
         let (seconds, millis) = (self.latest.0.div_euclid(1000), self.latest.0.rem_euclid(1000));
         let mut bytes = [0; 12];
@@ -61,28 +70,38 @@ impl Batch {
     /// Moves those of the documents with these `_id`s that are due.
     pub(in crate::storage) fn deliver(&mut self, from: CollectionId, ids: &[Key]) -> Result<()> {
         let snapshot = self.snapshot_at(self.witnessed(), None);
-        let Some(reader) = snapshot.table_by_id(from).filter(|r| r.def().expire_into.is_some())
-        else {
-            return Ok(());
-        };
+        let reader = snapshot.table_by_id(from).filter(|it| self.view.tells_of_expiry(it.def()));
+        let Some(reader) = reader else { return Ok(()) };
         for id in ids {
             if let Some(at) = reader.table.locate(&HashedKey::new(id), Seq::LATEST)?
                 && matches!(reader.fate(at.part, at.position, at.borrowed().record), Fate::Due(_))
             {
                 self.remove_expired(reader, &at)?;
+                // Events may use the reserve, but so many must not.
+                self.state.summary.grows = true;
             }
         }
         Ok(())
     }
 
-    /// Moves all that is due by `now`, if the collection has somewhere to move it to.
+    /// Moves all that is due by `now`, if anybody is told of that.
     pub(super) fn deliver_due(&mut self, from: CollectionId, now: UnixMillis) -> Result<()> {
         let snapshot = self.snapshot();
-        let Some(reader) = snapshot.table_by_id(from).filter(|r| r.def().expire_into.is_some())
-        else {
-            return Ok(());
-        };
-        reader.undelivered(now)?.try_for_each(|at| self.remove_expired(reader, &at?))
+        let reader = snapshot.table_by_id(from).filter(|it| self.view.tells_of_expiry(it.def()));
+        let Some(reader) = reader else { return Ok(()) };
+        if reader.def().expire_into.is_some() {
+            return reader.undelivered(now)?.try_for_each(|at| self.remove_expired(reader, &at?));
+        }
+        // For watchers alone, no commit is made huge or made to fail.
+        let has_told_all = self.attempt(|batch| {
+            let mut due = reader.undelivered(now)?;
+            due.by_ref().take(MAX_TOLD).try_for_each(|at| batch.remove_expired(reader, &at?))?;
+            Ok::<_, Error>(due.next().is_none())
+        });
+        if !matches!(has_told_all, Ok(true)) {
+            self.announce_loss(&reader.def().namespace);
+        }
+        Ok(())
     }
 
     /// Deletes a version that has expired. If the collection has `expireInto`, it is delivered.
@@ -95,15 +114,19 @@ impl Batch {
         self.state.delete(reader.table, at)
     }
 
-    /// Counts an expired version that this commit is about to kill, and puts its copy in the queue
-    /// if there is one.
+    /// Counts an expired version that this commit is about to kill, tells its watchers, and puts its
+    /// copy in the queue if there is one.
     fn copy_expired(&mut self, def: &CollectionDef, at: &Located<'_>) -> Result<()> {
         self.state.summary.expired += 1;
-        let Some(target) = &def.expire_into else { return Ok(()) };
-        // One that is swept expired before the collection had the option.
+        if !self.view.tells_of_expiry(def) {
+            return Ok(());
+        }
+        // One that is swept expired before anybody was to be told.
         let Some(deadline) = at.part.deadline(def, at.position, &at.record.document) else {
             return Ok(());
         };
+        self.announce(self.event(&def.namespace, Happened::Expired(deadline), &at.record.document));
+        let Some(target) = &def.expire_into else { return Ok(()) };
         let target = match self.collection(target) {
             Some(target) => target,
             None => self.create_collection(target.clone(), Document::new())?,

@@ -1,6 +1,7 @@
 //! Planning writes of documents: unique keys, expired rivals and capped collections.
 
 use super::batch::Batch;
+use super::events::Happened;
 use super::private::Action;
 use crate::Result;
 use crate::storage::catalog::{BuildState, IndexDef};
@@ -9,7 +10,7 @@ use crate::storage::read::{Found, Reader, Snapshot};
 use crate::storage::segment::Scratch;
 use crate::storage::valid_document::{ValidDocument, id_key, id_of};
 use crate::storage::view::{Located, Part, Table};
-use bson::RawDocumentBuf;
+use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::{Direction, KeyRange, Keys, Value};
 
 /// From this many documents on, an insert asks each segment's filter about all of their `_id`s in
@@ -49,6 +50,21 @@ impl Batch {
         if self.is_private() {
             return self.write_privately(collection, Action::Insert(valid));
         }
+        let namespace = || self.view.table(collection).map(|table| &table.def.namespace);
+        let event = match self.view.watched {
+            None => None,
+            Some(_) => self.event(namespace()?, Happened::Inserted, valid.document()),
+        };
+        self.add(collection, valid, in_segments).map(|()| self.announce(event))
+    }
+
+    #[inline]
+    fn add(
+        &mut self,
+        collection: CollectionId,
+        valid: ValidDocument,
+        in_segments: bool,
+    ) -> Result<()> {
         let table = self.view.table(collection)?;
         let locate = if in_segments { Table::locate } else { Table::locate_in_memory };
         let is_new = locate(table, &valid.hashed_id(), Seq::LATEST)?.is_none();
@@ -83,6 +99,21 @@ impl Batch {
         self.overwrite(reader, old, valid, None)
     }
 
+    /// As [`Batch::replace`], for a change to some of its fields. If a watcher may hear of it,
+    /// `describe` is given the new version, and makes MongoDB's `updateDescription`.
+    #[inline]
+    pub fn update(
+        &mut self,
+        reader: Reader<'_>,
+        old: &Found<'_>,
+        valid: ValidDocument,
+        describe: impl FnOnce(&RawDocument) -> RawDocumentBuf,
+    ) -> Result<()> {
+        let may_be_heard = self.is_private() || self.view.watches(reader.def());
+        let description = may_be_heard.then(|| describe(valid.document()));
+        self.overwrite(reader, old, valid, description)
+    }
+
     /// `description` says which fields have changed, unless the document was replaced as a whole.
     pub(super) fn overwrite(
         &mut self,
@@ -94,14 +125,18 @@ impl Batch {
         if self.is_private() {
             return self.write_privately(reader.def().id, Action::Replace(valid, description));
         }
-        let _ = description;
+        let happened = description.as_deref().map_or(Happened::Replaced, Happened::Updated);
+        let event = self.event(&reader.def().namespace, happened, valid.document());
         if self.revokes_by_clock(reader.def(), &valid) {
-            return self.replace_and_end(reader, old, valid);
+            return self.replace_and_end(reader, old, valid, event);
         }
         if is_constrained(reader.table, &valid) {
-            return self.attempt(|batch| batch.write(reader, valid, Some(&old.located())));
+            self.attempt(|batch| batch.write(reader, valid, Some(&old.located())))?;
+        } else {
+            self.state.put(reader.table, valid, Order::default(), Some(&old.located()))?;
         }
-        self.state.put(reader.table, valid, Order::default(), Some(&old.located()))
+        self.announce(event);
+        Ok(())
     }
 
     /// Deletes `old`, which was found as for [`Batch::replace`].
@@ -110,7 +145,9 @@ impl Batch {
             let id = id_key(id_of(&old.document));
             return self.write_privately(reader.def().id, Action::Delete(id));
         }
-        self.state.delete(reader.table, &old.located())
+        self.state.delete(reader.table, &old.located())?;
+        self.announce(self.event(&reader.def().namespace, Happened::Deleted, &old.document));
+        Ok(())
     }
 
     /// Deletes the live document with this `_id`, and says whether there was one.
@@ -193,7 +230,7 @@ impl Batch {
         while !fits(documents, bytes)
             && let Some(found) = oldest.next()?
         {
-            self.state.delete(table, &found.located())?;
+            self.remove(reader, &found)?;
             documents -= 1;
             bytes = bytes.saturating_sub(found.document.as_bytes().len() as u64);
         }

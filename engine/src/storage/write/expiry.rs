@@ -32,14 +32,15 @@ use crate::storage::time::UnixMillis;
 use std::sync::Arc;
 
 /// Commits one `Expire` for each TTL index that has something new to expire, except in the
-/// collections with `expireInto`. It moves no document, so it works on a full disk.
+/// collections that have `expireInto` or a watch. It moves no document, so it works on a full disk.
 pub fn expire_in_place(committer: &Committer) -> Result<()> {
     // The trees are searched, and the memtables' dates brought up to date, before the writer lock
     // is taken. Under it there is then next to nothing left to look at.
     let timeline = &committer.timeline;
     let moment = timeline.moment();
     let witnessed = timeline.witness().confirm(moment.now);
-    let tables = moment.view.tables.values().filter(|table| table.def.expire_into.is_none());
+    let tables =
+        moment.view.tables.values().filter(|table| !moment.view.tells_of_expiry(&table.def));
     let due = tables.filter(|table| table.newly_due(witnessed).next().is_some());
     let due: Vec<_> = due.map(|table| table.def.id).collect();
     // Any commit restarts time after a step back of the clock, even an empty one.
@@ -81,6 +82,17 @@ impl Batch {
             self.deliver_due(collection, now)?;
         }
         due.into_iter().try_for_each(|(index, through)| self.expire(collection, index, through))
+    }
+
+    /// As [`Batch::expire_due`], for when watchers cannot be told. Their streams fail instead.
+    pub(super) fn expire_untold(&mut self, collection: CollectionId) -> Result<()> {
+        let table = Arc::clone(self.view.table(collection)?);
+        if table.def.expire_into.is_some() {
+            return self.expire_due(collection);
+        }
+        self.announce_loss(&table.def.namespace);
+        let mut due = table.newly_due(self.witnessed());
+        due.try_for_each(|(index, through)| self.expire(collection, index, through))
     }
 
     /// As [`Batch::expire_due`], but logs an `Expire` even if nothing is due in this store. Other

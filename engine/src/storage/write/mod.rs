@@ -13,6 +13,8 @@
 //! | `proposal` | the steps that take the place of logging in a replica set |
 //! | `batch` | a commit while it is planned, and undoing it |
 //! | `documents`, `definitions`, `expiry`, `delivery`, `revocation` | planning each kind of change |
+//! | `events`, `history` | what change streams are told, and storing that |
+//! | `system` | the store's own collections |
 //! | `effect`, `apply` | what a log record holds, and what each effect does |
 
 mod apply;
@@ -24,7 +26,9 @@ mod definitions;
 mod delivery;
 mod documents;
 mod effect;
+mod events;
 pub mod expiry;
+mod history;
 #[allow(dead_code)]
 mod journal;
 #[allow(dead_code)]
@@ -33,6 +37,7 @@ mod open_transaction;
 mod private;
 pub mod proposal;
 mod revocation;
+mod system;
 pub mod transaction;
 mod writer;
 

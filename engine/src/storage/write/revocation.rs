@@ -5,6 +5,7 @@
 //! again. So a write that is meant for a hidden document makes that document's expiry final.
 
 use super::batch::Batch;
+use super::events::Event;
 use crate::Result;
 use crate::storage::catalog::CollectionDef;
 use crate::storage::ids::Seq;
@@ -51,10 +52,12 @@ impl Batch {
         reader: Reader<'_>,
         old: &Found<'_>,
         valid: ValidDocument,
+        event: Option<Event>,
     ) -> Result<()> {
         let id = valid.id_key.clone();
         self.attempt(|batch| {
             batch.write(reader, valid, Some(&old.located()))?;
+            batch.announce(event);
             let Some(written) = reader.table.locate(&HashedKey::new(&id), Seq::LATEST)? else {
                 invariant::broken("a batch finds what it has just written")
             };

@@ -13,12 +13,15 @@ use crate::storage::witness::Witness;
 use crate::{Error, Result};
 use ebbdb_wal::{LogNumber, LogPosition};
 use std::sync::Arc;
+use std::time::Duration;
 
 pub struct Writer {
     witness: Arc<Witness>,
     pub(super) journal: Arc<Journal>,
     compile: Compile,
     is_replicated: bool,
+    delivery_id_seed: Option<u64>,
+    history: (u64, Duration),
     /// The last commit. Readers may not see it yet.
     pub(super) seq: Seq,
     /// Where its record ends, if this run wrote one.
@@ -47,8 +50,6 @@ pub struct Unflushed {
 
 impl Writer {
     pub fn new(config: &Config, witness: Arc<Witness>) -> Self {
-        let mut state = Box::<BatchState>::default();
-        state.delivery_ids = DeliveryIds::new(config.tuning.delivery_id_seed);
         Self {
             witness,
             journal: Arc::default(),
@@ -56,7 +57,9 @@ impl Writer {
             is_replicated: config.consensus.is_some(),
             seq: Seq::default(),
             logged_to: None,
-            spare: Some(state),
+            spare: None,
+            delivery_id_seed: config.tuning.delivery_id_seed,
+            history: (config.tuning.history_bytes, config.history_lifetime()),
             refuse_growth: None,
             unflushed: Unflushed::default(),
             dropped: Vec::new(),
@@ -65,12 +68,20 @@ impl Writer {
 
     /// Starts the next commit. It must come back through [`Writer::keep`] or [`Writer::undo`].
     pub(super) fn begin(&mut self, view: Arc<View>, now: UnixMillis) -> Batch {
-        let mut state = self.spare.take().unwrap_or_default();
+        let mut state = self.spare.take().unwrap_or_else(|| self.new_state());
         state.witnessed = self.witness.confirm(now);
         (state.committed, state.planned) = (self.seq, Some(state.witnessed));
         (state.is_replicated, state.changes) = (self.is_replicated, self.journal.begin());
         let (witness, compile) = (Arc::clone(&self.witness), self.compile);
         Batch { view, now, witness, tracker: None, compile, state, private: None }
+    }
+
+    fn new_state(&mut self) -> Box<BatchState> {
+        let mut state = Box::<BatchState>::default();
+        // A seed serves once, or the `_id`s would repeat after a panic.
+        state.delivery_ids = DeliveryIds::new(self.delivery_id_seed.take());
+        (state.history_bytes, state.history_lifetime) = self.history;
+        state
     }
 
     /// Makes `batch` the last commit, now that it is in the log, and gives its view.

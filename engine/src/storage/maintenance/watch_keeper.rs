@@ -1,0 +1,106 @@
+//! Keeps the history of a watch while streams follow it, and for as long as one may yet resume.
+//!
+//! Only the list of watches is stored. Who follows them is known in memory alone, so an idle stream
+//! writes nothing. After a restart or a failover, every stored watch counts as just left.
+
+use super::Dependencies;
+use crate::storage::config::Config;
+use crate::storage::read::{Entry, Place, Snapshot};
+use crate::storage::time::UnixMillis;
+use crate::storage::view::{Timeline, Watch};
+use crate::storage::write::{Caller, Committer};
+use crate::{Code, Error, Result};
+use parking_lot::Mutex;
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+pub struct WatchKeeper {
+    config: Arc<Config>,
+    timeline: Arc<Timeline>,
+    committer: Arc<Committer>,
+    followed: Mutex<BTreeMap<Watch, Followed>>,
+}
+
+struct Followed {
+    streams: usize,
+    /// When the last of them left.
+    left: UnixMillis,
+}
+
+/// One stream's place in a history. The history is kept while this lasts.
+pub struct Follower {
+    keeper: Arc<WatchKeeper>,
+    watch: Watch,
+    pub place: Place,
+}
+
+impl WatchKeeper {
+    pub fn new(below: &Dependencies<'_>) -> Self {
+        Self {
+            config: Arc::clone(below.config),
+            timeline: Arc::clone(below.timeline),
+            committer: Arc::clone(below.committer),
+            followed: Mutex::default(),
+        }
+    }
+
+    /// Follows `watch` from `place`, or else from now on.
+    pub fn follow(self: &Arc<Self>, watch: Watch, place: Option<Place>) -> Result<Follower> {
+        // Even resuming takes a commit, so that the watch cannot be in the middle of being ended.
+        self.committer.commit(Caller::User(&|| Ok(())), |batch| {
+            let place = match place {
+                Some(place) => Entry::at(&batch.snapshot().as_of(UnixMillis::MIN), &watch, place)
+                    .map(|_| place),
+                None => batch.begin_watch(&watch),
+            }?;
+            let unfollowed = Followed { streams: 0, left: UnixMillis::MIN };
+            self.followed.lock().entry(watch.clone()).or_insert(unfollowed).streams += 1;
+            Ok(Follower { keeper: Arc::clone(self), watch, place })
+        })
+    }
+
+    /// Ends the watches that no stream can resume any more.
+    pub fn end_unfollowed(&self) -> Result<()> {
+        if self.unfollowed().is_empty() {
+            return Ok(());
+        }
+        self.committer.commit(Caller::Maintenance, |batch| batch.end_watches(&self.unfollowed()))
+    }
+
+    fn unfollowed(&self) -> Vec<Watch> {
+        let (view, now) = (self.timeline.view(), self.timeline.steady_now().into());
+        // A member that comes to lead starts counting then.
+        let watched = view.watched.as_ref().filter(|_| self.config.leads());
+        let mut followed = self.followed.lock();
+        followed
+            .retain(|watch, it| it.streams > 0 || watched.is_some_and(|all| all.0.contains(watch)));
+        let is_over = |watch: &&Watch| {
+            let it = followed.entry((*watch).clone()).or_insert(Followed { streams: 0, left: now });
+            it.left = it.left.min(now);
+            it.streams == 0 && it.left.plus(self.config.history_lifetime()) <= now
+        };
+        watched.iter().flat_map(|all| &all.0).filter(is_over).cloned().collect()
+    }
+}
+
+impl Follower {
+    /// The entry after its place, if there is one yet.
+    pub fn next_entry(&self) -> Result<Option<Entry>> {
+        // The primary knows nothing of this stream, and would end its watch.
+        if !self.keeper.config.leads() {
+            let message =
+                "this member is no longer the primary: resume the stream on the one that is";
+            return Err(Error::refused(Code::NOT_WRITABLE_PRIMARY, message));
+        }
+        Entry::at(&Snapshot::ignoring_clock(&self.keeper.timeline), &self.watch, self.place)
+    }
+}
+
+impl Drop for Follower {
+    fn drop(&mut self) {
+        let now = self.keeper.timeline.steady_now().into();
+        if let Some(followed) = self.keeper.followed.lock().get_mut(&self.watch) {
+            (followed.streams, followed.left) = (followed.streams - 1, now);
+        }
+    }
+}

@@ -1,0 +1,157 @@
+//! The history of a watch, and reading it. `write/history.rs` adds to it.
+//!
+//! A watch has one *head* in the collection `local.system.watches`, and one *entry* for each event in
+//! `local.system.changes`. Both are written in the commit of the change, so they are as durable as it
+//! is, and reach a set's other members with it. Entries expire, and are erased like any document.
+//!
+//! Entries are numbered without gaps, and a number is used up for an event that was lost. So a
+//! stream asks for exactly the next number, and can never skip one.
+
+use super::Snapshot;
+use crate::storage::system_collections::SystemCollection;
+use crate::storage::time::UnixMillis;
+use crate::storage::valid_document::{ValidDocument, id_key};
+use crate::storage::view::Watch;
+use crate::{Code, Error, Result};
+use bson::oid::ObjectId;
+use bson::raw::RawBinaryRef;
+use bson::spec::BinarySubtype::Generic;
+use bson::{DateTime, RawDocument, RawDocumentBuf, cstr, rawdoc};
+use ebbdb_index::{Key, OwnedValue, field};
+
+/// Tells one opening of a store from another.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct RunId(pub i64);
+
+/// A place between two entries of a history.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Place {
+    /// A watch that is given up and begun again has another history.
+    pub history: ObjectId,
+    /// The number of the entry that comes next.
+    pub number: i64,
+    /// The run that wrote the entry before it. With `Durability::Buffered`, power loss can take away
+    /// entries that a stream has seen. Their numbers are then used again, by another run.
+    pub after: RunId,
+}
+
+/// Where a history ends, and how large it is.
+pub struct Head {
+    pub end: Place,
+    /// The size of all the entries that it has ever had.
+    pub written: i64,
+    /// No entry before this number is left, and this is its `Entry::offset` or less.
+    pub first: (i64, i64),
+}
+
+pub struct Entry {
+    /// The place before it.
+    pub place: Place,
+    pub run: RunId,
+    /// The size of all the entries before it.
+    pub offset: i64,
+    pub time: UnixMillis,
+    /// See `Event::body`. `None` if it was too large to store.
+    pub body: Option<RawDocumentBuf>,
+}
+
+impl Place {
+    fn id(self) -> RawDocumentBuf {
+        let bytes = [&self.history.bytes()[..], &self.number.to_be_bytes()].concat();
+        let mut id = RawDocumentBuf::new();
+        id.append(cstr!("_id"), RawBinaryRef { subtype: Generic, bytes: &bytes });
+        id
+    }
+
+    /// The key of the `_id` of the entry that comes next.
+    pub(in crate::storage) fn key(self) -> Key {
+        field(&self.id(), "_id").map(id_key).unwrap_or_default()
+    }
+}
+
+impl Head {
+    pub fn of(snapshot: &Snapshot, watch: &Watch) -> Result<Option<Self>> {
+        let key = id_key(OwnedValue::from(watch.name()).as_value());
+        let reader = snapshot.table(&SystemCollection::Watches.namespace());
+        let Some(reader) = reader.filter(|_| snapshot.view.is_watching(watch)) else {
+            return Ok(None);
+        };
+        let Some(found) = reader.get(&key)? else { return Ok(None) };
+        let number = |name| found.document.get_i64(name);
+        let history = found.document.get_object_id("history")?;
+        Ok(Some(Self {
+            end: Place { history, number: number("next")?, after: RunId(number("run")?) },
+            written: number("written")?,
+            first: (number("first")?, number("firstOffset")?),
+        }))
+    }
+
+    pub(in crate::storage) fn encode(&self, watch: &Watch) -> Result<ValidDocument> {
+        ValidDocument::new(rawdoc! {
+            "_id": watch.name(),
+            "history": self.end.history,
+            "next": self.end.number,
+            "run": self.end.after.0,
+            "written": self.written,
+            "first": self.first.0,
+            "firstOffset": self.first.1,
+        })
+    }
+}
+
+impl Entry {
+    /// The entry after `place`, or `None` if there is none yet. `snapshot` ignores the clock.
+    pub fn at(snapshot: &Snapshot, watch: &Watch, place: Place) -> Result<Option<Self>> {
+        let head = Head::of(snapshot, watch)?.filter(|head| head.end.history == place.history);
+        if head.ok_or_else(history_lost)?.end == place {
+            return Ok(None);
+        }
+        let reader = snapshot.table(&SystemCollection::Changes.namespace());
+        let found = reader.map(|reader| reader.get(&place.key())).transpose()?.flatten();
+        let entry = found.map(|found| Self::decode(place.history, &found.document)).transpose()?;
+        entry.filter(|entry| entry.place == place).ok_or_else(history_lost).map(Some)
+    }
+
+    pub fn place_after(&self) -> Place {
+        Place { number: self.place.number.saturating_add(1), after: self.run, ..self.place }
+    }
+
+    pub(in crate::storage) fn decode(history: ObjectId, stored: &RawDocument) -> Result<Self> {
+        let number = stored.get_binary("_id")?.bytes.last_chunk().ok_or_else(history_lost)?;
+        let (number, after) = (i64::from_be_bytes(*number), RunId(stored.get_i64("after")?));
+        let body = stored.get_binary("event").ok().map(|body| body.bytes.to_vec());
+        Ok(Self {
+            place: Place { history, number, after },
+            run: RunId(stored.get_i64("run")?),
+            offset: stored.get_i64("offset")?,
+            time: stored.get_datetime("time")?.into(),
+            body: body.map(checked_body).transpose()?,
+        })
+    }
+
+    /// The body is stored as bytes, since it nests a little deeper than a document may.
+    pub(in crate::storage) fn encode(&self, until: UnixMillis) -> RawDocumentBuf {
+        let mut stored = self.place.id();
+        stored.append(cstr!("after"), self.place.after.0);
+        stored.append(cstr!("run"), self.run.0);
+        stored.append(cstr!("offset"), self.offset);
+        stored.append(cstr!("time"), DateTime::from(self.time));
+        stored.append(cstr!("until"), DateTime::from(until));
+        if let Some(body) = &self.body {
+            stored
+                .append(cstr!("event"), RawBinaryRef { subtype: Generic, bytes: body.as_bytes() });
+        }
+        stored
+    }
+}
+
+fn checked_body(bytes: Vec<u8>) -> Result<RawDocumentBuf> {
+    ebbdb_index::validate_within(&bytes, usize::MAX, ebbdb_index::MAX_DEPTH + 3)?;
+    Ok(RawDocumentBuf::from_bytes(bytes)?)
+}
+
+fn history_lost() -> Error {
+    let message = "the changes that come next are no longer kept: they are older than half of \
+                   `erase_within`, or were too many. Read the data again, and watch from now on";
+    Error::refused(Code::CHANGE_STREAM_HISTORY_LOST, message)
+}

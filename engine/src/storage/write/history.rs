@@ -1,0 +1,132 @@
+//! Storing a commit's events in the histories of their watches. `read/history.rs` has the format.
+
+use super::batch::Batch;
+use super::documents::reader;
+use super::events::Event;
+use crate::storage::read::{Entry, Head, Place, RunId};
+use crate::storage::system_collections::SystemCollection;
+use crate::storage::time::UnixMillis;
+use crate::storage::valid_document::ValidDocument;
+use crate::storage::view::{Watch, Watched};
+use crate::{Code, Error, Result};
+use ebbdb_index::{Direction, KeyRange, MAX_DOCUMENT_BYTES, OwnedValue};
+use std::collections::BTreeMap;
+
+/// Beginning or ending a watch logs the list of them all.
+const MAX_WATCHES: usize = 1000;
+/// What an entry takes besides its event.
+const ENTRY_BYTES: usize = 128;
+
+impl Batch {
+    /// Has the history of `watch` kept from now on, unless it is already. Gives its end.
+    pub(in crate::storage) fn begin_watch(&mut self, watch: &Watch) -> Result<Place> {
+        if let Some(head) = Head::of(&self.snapshot(), watch)? {
+            return Ok(head.end);
+        }
+        let mut watched = self.view.watched.as_deref().cloned().unwrap_or_default();
+        if watched.0.insert(watch.clone()) && watched.0.len() > MAX_WATCHES {
+            let message = format!(
+                "at most {MAX_WATCHES} collections and databases can be watched: watch their \
+                 database or the store instead, with a `$match`"
+            );
+            return Err(Error::refused(Code::OPERATION_FAILED, message));
+        }
+        let history = self.state.delivery_ids.next(self.witnessed());
+        let end = Place { history, number: 0, after: self.run() };
+        SystemCollection::Changes.existing_or_new(self)?;
+        SystemCollection::Watches
+            .put(self, Head { end, written: 0, first: (0, 0) }.encode(watch)?)?;
+        self.set_watched(&watched).map(|()| end)
+    }
+
+    /// Stops adding to these histories. Their entries are left to expire.
+    pub(in crate::storage) fn end_watches(&mut self, ended: &[Watch]) -> Result<()> {
+        let Some(mut watched) = self.view.watched.as_deref().cloned() else { return Ok(()) };
+        let heads = SystemCollection::Watches.existing_or_new(self)?;
+        for watch in ended {
+            watched.0.remove(watch);
+            self.delete(heads, OwnedValue::from(watch.name()).as_value())?;
+        }
+        self.set_watched(&watched)
+    }
+
+    fn set_watched(&mut self, watched: &Watched) -> Result<()> {
+        let heads = SystemCollection::Watches.existing_or_new(self)?;
+        self.set_options(heads, watched.to_options())
+    }
+
+    fn run(&self) -> RunId {
+        RunId(self.state.delivery_ids.first().cast_signed())
+    }
+
+    /// The last step in planning a commit.
+    #[inline]
+    pub(super) fn store_events(&mut self) -> Result<()> {
+        if self.state.events.all.is_empty() {
+            return Ok(());
+        }
+        let events = std::mem::take(&mut self.state.events).all;
+        // The writer is slowed by what maintenance has to do for its own collection.
+        let written = self.state.summary.written;
+        // A watcher must not make a write fail, as it would in a commit that is nearly too large.
+        let stored = self.attempt(|batch| batch.append_all(&events, true));
+        let stored = stored.or_else(|_| self.append_all(&events, false));
+        self.state.summary.written = written;
+        stored
+    }
+
+    /// Without `keeps`, the events only use up their numbers.
+    fn append_all(&mut self, events: &[Event], keeps: bool) -> Result<()> {
+        let (mut heads, run, time) = (BTreeMap::new(), self.run(), self.witnessed());
+        let until = time.plus(self.state.history_lifetime);
+        for (watch, body) in events.iter().flat_map(|it| it.watches.iter().map(|to| (to, &it.body)))
+        {
+            if !heads.contains_key(watch) {
+                heads.insert(watch, Head::of(&self.snapshot(), watch)?);
+            }
+            let Some(Some(head)) = heads.get_mut(watch) else { continue };
+            let mut entry = Entry { place: head.end, run, offset: head.written, time, body: None };
+            head.end = entry.place_after();
+            if let Some(body) = body.as_ref().filter(|_| keeps) {
+                let fits = body.as_bytes().len() + ENTRY_BYTES <= MAX_DOCUMENT_BYTES;
+                entry.body = fits.then(|| body.clone());
+                let stored = entry.encode(until);
+                head.written = head.written.saturating_add(stored.as_bytes().len() as i64);
+                SystemCollection::Changes.put(self, ValidDocument::new(stored)?)?;
+            }
+        }
+        for (watch, head) in heads {
+            let Some(mut head) = head else { continue };
+            if keeps {
+                self.trim(&mut head)?;
+            }
+            SystemCollection::Watches.put(self, head.encode(watch)?)?;
+        }
+        Ok(())
+    }
+
+    /// Deletes a history's oldest entries while it is too large.
+    fn trim(&mut self, head: &mut Head) -> Result<()> {
+        let first_kept = head.written.saturating_sub_unsigned(self.state.history_bytes);
+        if head.first.1 >= first_kept {
+            return Ok(());
+        }
+        let entries = SystemCollection::Changes.existing_or_new(self)?;
+        let snapshot = self.snapshot_at(UnixMillis::MIN, None);
+        let reader = reader(&snapshot, entries)?;
+        let start = Place { number: head.first.0, ..head.end }.key().to_vec();
+        let left = [KeyRange { start, end: Some(head.end.key().to_vec()) }];
+        let index = reader.def().indexes[0].id;
+        let mut oldest = reader.scan(index, &left, Direction::Ascending, None)?;
+        head.first = (head.end.number, head.written);
+        while let Some(found) = oldest.next()? {
+            let entry = Entry::decode(head.end.history, &found.document)?;
+            if entry.offset >= first_kept {
+                head.first = (entry.place.number, entry.offset);
+                break;
+            }
+            self.state.delete(reader.table, &found.located())?;
+        }
+        Ok(())
+    }
+}
