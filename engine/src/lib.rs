@@ -30,9 +30,10 @@
 //! | make documents expire, or index them | [`Index`] |
 //! | preview a TTL, or refuse what would never expire | [`Collection::preview_index`], [`Collection::set_require_expiry`] |
 //! | receive the documents that expire | [`Collection::set_expire_into`] |
-//! | change several documents as one commit | [`Store::transaction`] |
+//! | change several documents as one commit | [`Store::transaction`], [`Store::begin_transaction`] |
+//! | hear of changes and of expiry | [`Collection::watch`], [`Collection::tail`] |
 //! | send a MongoDB command | [`Database::run_command`] |
-//! | watch a store, or copy it | [`Store::stats`], [`Store::backup`] |
+//! | monitor a store, or copy it | [`Store::stats`], [`Store::backup`] |
 //! | look into a store that is not in use | [`offline`] |
 //! | tell failures apart | [`Error`], [`Code`] |
 //!

@@ -5,18 +5,14 @@
 //! through [`Replica::apply`], in one order. Nothing here knows how they agree.
 
 use crate::error::Result;
-use crate::operations::{
-    Access, LockedBatch, Within, refuse_inside_transaction, values::check_request,
-};
+use crate::operations::{refuse_inside_transaction, values::check_request};
 pub use crate::storage::{Consensus, FOLDER, StateVersion};
 
 use crate::storage::{
     Batch, Build, Engine, Snapshot, SystemCollection, ValidDocument, replication,
 };
 use crate::{Options, Store, commands};
-use bson::{DateTime, RawDocument, RawDocumentBuf};
-use ebbdb_index::Value;
-use std::cell::RefCell;
+use bson::{RawDocument, RawDocumentBuf};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -97,7 +93,7 @@ impl Replica {
         refuse_inside_transaction(self.engine())?;
         self.engine().write(|batch| {
             batch.require_consensus();
-            body(SharedCommit { store: &self.0, batch: &RefCell::new(batch) })
+            body(SharedCommit { store: &self.0, batch })
         })
     }
 
@@ -144,49 +140,21 @@ impl Export {
 }
 
 /// The commit that [`Replica::together`] is planning.
-#[derive(Clone, Copy)]
 pub struct SharedCommit<'a> {
     store: &'a Store,
-    batch: &'a dyn LockedBatch,
+    batch: &'a mut Batch,
 }
 
 impl SharedCommit<'_> {
-    /// Runs `insert`, `update`, `delete` or `findAndModify`, with the reply that it would have alone.
-    /// Also gives the earliest deadline of the documents that the reply may quote.
-    pub fn run(self, database: &str, command: &RawDocument) -> Result<(RawDocumentBuf, DateTime)> {
+    /// Runs a command that writes documents, with the reply that it would have alone. If it fails,
+    /// the commit goes on without it.
+    pub fn run(&mut self, database: &str, command: &RawDocument) -> Result<RawDocumentBuf> {
         check_request(command)?;
-        let tracking = self.batch().track_deadlines(Arc::clone(self.store.engine().clock()));
-        let access =
-            Access { engine: self.store.engine(), transaction: Some(Within::Locked(self.batch)) };
-        let reply = commands::run_in_shared_commit(self.store, access, database, command);
-        let earliest = self.batch().earliest_deadline(tracking);
-        Ok((reply?, earliest.into()))
-    }
-
-    /// The receipt with this `_id`, unless it has expired.
-    pub fn receipt(self, id: bson::raw::RawBsonRef<'_>) -> Result<Option<RawDocumentBuf>> {
-        let mut holder = RawDocumentBuf::new();
-        holder.append(bson::cstr!("_id"), id);
-        let id = ebbdb_index::field(&holder, "_id").unwrap_or(Value::NULL);
-        SystemCollection::Receipts.get(&self.batch().snapshot(), id)
-    }
-
-    /// Keeps a document until the date in its field `until`, in place of any other with its `_id`.
-    pub fn keep_receipt(self, receipt: RawDocumentBuf) -> Result<()> {
-        SystemCollection::Receipts.put(&mut self.batch(), ValidDocument::new(receipt)?)
-    }
-
-    /// How long a receipt that quotes a document may be kept, so that it is erased with that.
-    pub fn quote_lifetime(self) -> std::time::Duration {
-        self.store.engine().maintenance.schedule.quote_lifetime()
+        commands::run_in_shared_commit(self.store, self.batch, database, command)
     }
 
     /// The size of the commit so far.
-    pub fn bytes(self) -> usize {
-        self.batch().bytes()
-    }
-
-    fn batch(&self) -> std::cell::RefMut<'_, Batch> {
-        self.batch.batch()
+    pub fn bytes(&self) -> usize {
+        self.batch.bytes()
     }
 }

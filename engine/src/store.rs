@@ -1,6 +1,6 @@
 //! The handle to an open store.
 
-use crate::commands::CursorRegistry;
+use crate::commands::{CursorRegistry, SessionTable};
 use crate::offline::{Backup, Progress, back_up};
 use crate::operations::indexes::warn_of_unreadable;
 use crate::operations::refuse_inside_transaction;
@@ -27,6 +27,7 @@ struct Shared {
     engine: Arc<Engine>,
     workers: Mutex<Workers>,
     cursors: Arc<CursorRegistry>,
+    sessions: Arc<SessionTable>,
 }
 
 impl Store {
@@ -45,12 +46,16 @@ impl Store {
     pub(crate) fn without_threads(config: Config) -> Result<Self> {
         let engine = Arc::new(Engine::open(config)?);
         warn_of_unreadable(&engine);
-        Ok(Self(Arc::new(Shared { engine, workers: Mutex::default(), cursors: Arc::default() })))
+        let (workers, cursors, sessions) = Default::default();
+        Ok(Self(Arc::new(Shared { engine, workers, cursors, sessions })))
     }
 
     pub(crate) fn start_threads(&self) -> Result<()> {
-        let cursors = Arc::clone(&self.0.cursors);
-        let close_idle = move |engine: &Engine| cursors.close_idle(|| engine.timeline.steady_now());
+        let (cursors, sessions) = (Arc::clone(&self.0.cursors), Arc::clone(&self.0.sessions));
+        let close_idle = move |engine: &Engine| {
+            cursors.close_idle(|| engine.timeline.steady_now());
+            sessions.end_overdue(engine.timeline.steady_now().into());
+        };
         self.0.workers.lock().start(&self.0.engine, close_idle)
     }
 
@@ -136,6 +141,10 @@ impl Store {
 
     pub(crate) fn cursors(&self) -> &CursorRegistry {
         &self.0.cursors
+    }
+
+    pub(crate) fn sessions(&self) -> &SessionTable {
+        &self.0.sessions
     }
 
     /// Stops the threads and then calls `finish`, unless the store has ended already.

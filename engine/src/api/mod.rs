@@ -8,10 +8,12 @@ mod depth_limit;
 mod expiry;
 mod index;
 mod manage;
+mod open_transaction;
 mod options;
 mod read;
 mod results;
 mod transaction;
+mod watch;
 mod write;
 
 pub use crate::operations::cursor::MAX_CURSOR_FILES;
@@ -21,10 +23,12 @@ pub use cursor::Cursor;
 pub use database::{ClientId, Database};
 pub use expiry::Expiry;
 pub use index::Index;
+pub use open_transaction::OpenTransaction;
 pub use options::{
     AggregateOptions, CountOptions, DeleteOptions, DistinctOptions, FindOneAndDeleteOptions,
     FindOneAndUpdateOptions, FindOptions, ReturnDocument, UpdateOptions,
 };
 pub use results::{DeleteResult, InsertManyResult, InsertOneResult, UpdateResult};
 pub use transaction::{Scope, Transaction};
+pub use watch::{Feed, WatchOptions};
 pub use write::UpdateModifications;

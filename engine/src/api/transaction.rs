@@ -60,12 +60,7 @@ impl<'a> Transaction<'a> {
     /// The handle that was passed in stays outside: its reads do not see the transaction's writes,
     /// and its writes are refused on this thread until the transaction ends.
     pub fn collection<T>(self, collection: &Collection<T>) -> Collection<T, Self> {
-        let mut inside = collection.in_scope(self);
-        if !Arc::ptr_eq(collection.scope.engine(), self.store.engine()) {
-            let message = "the collection belongs to another store than the transaction";
-            inside.fault = Some(Box::new(Error::refused(Code::ILLEGAL_OPERATION, message)));
-        }
-        inside
+        inside(collection, self, self.store)
     }
 
     /// Runs `find`, `count`, `distinct`, `aggregate`, `insert`, `update`, `delete` or
@@ -101,8 +96,23 @@ impl<'a> Transaction<'a> {
     }
 
     fn access(self) -> Access<'a> {
-        Access { engine: self.store.engine(), transaction: Some(Within::Locked(self.batch)) }
+        let transaction = Some(Within::Locked(self.batch));
+        Access { transaction, ..Access::direct(self.store.engine()) }
     }
+}
+
+/// `collection` in the `scope` of one of `store`'s transactions.
+pub(super) fn inside<T, S>(
+    collection: &Collection<T>,
+    scope: S,
+    store: &Store,
+) -> Collection<T, S> {
+    let mut inside = collection.in_scope(scope);
+    if !Arc::ptr_eq(collection.scope.engine(), store.engine()) {
+        let message = "the collection belongs to another store than the transaction";
+        inside.fault = Some(Box::new(Error::refused(Code::ILLEGAL_OPERATION, message)));
+    }
+    inside
 }
 
 impl fmt::Debug for Transaction<'_> {
@@ -111,15 +121,16 @@ impl fmt::Debug for Transaction<'_> {
     }
 }
 
-/// Where a [`Collection`]'s calls run: on a [`Store`], or in a [`Transaction`].
+/// Where a [`Collection`]'s calls run: on a [`Store`], in a [`Transaction`] or in an
+/// [`OpenTransaction`](crate::OpenTransaction).
 ///
-/// A function that takes `&Collection<T, impl Scope>` works in both.
+/// A function that takes `&Collection<T, impl Scope>` works in each.
 pub trait Scope: Clone + sealed::Sealed {}
 
 impl Scope for Store {}
 impl Scope for Transaction<'_> {}
 
-mod sealed {
+pub(super) mod sealed {
     use super::{Access, Store, Transaction};
 
     pub struct Route<'a>(pub(crate) Access<'a>);

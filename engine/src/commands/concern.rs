@@ -2,6 +2,8 @@
 //! the data can meet.
 
 use super::arguments::{Arguments, Shape};
+use super::{Request, Setting};
+use crate::Store;
 use crate::error::{Code, Error, Result};
 use crate::operations::values::integer;
 use ebbdb_index::Value;
@@ -15,21 +17,29 @@ const WRITE: Shape = Shape { takes: &["w", "j", "fsync", "wtimeout", "provenance
 
 /// Refuses a demand that cannot be met, and tells whether the reply must wait for a sync even
 /// under `Durability::Buffered`.
-pub(super) fn check(arguments: Arguments) -> Result<bool> {
+pub(super) fn check(request: &Request) -> Result<bool> {
+    let arguments = request.arguments;
     if let Some(version) = arguments.string("apiVersion")?.filter(|version| *version != "1") {
         let message = format!("there is no `apiVersion` {version:?}: use \"1\"");
         return Err(Error::refused(Code::API_VERSION_ERROR, message));
     }
     if let Some(concern) = arguments.document("readConcern")? {
-        check_read(Arguments::nested("readConcern", &READ, concern)?)?;
+        check_read(Arguments::nested("readConcern", &READ, concern)?, request.setting)?;
     }
     let Some(concern) = arguments.document("writeConcern")? else { return Ok(false) };
     check_write(Arguments::nested("writeConcern", &WRITE, concern)?)
 }
 
-fn check_read(concern: Arguments) -> Result<()> {
+/// Makes durable what a command has written.
+pub(super) fn sync(store: &Store) -> Result<()> {
+    if store.engine().is_read_only() { Ok(()) } else { store.engine().files.sync() }
+}
+
+fn check_read(concern: Arguments, setting: Setting) -> Result<()> {
     match concern.string("level")? {
         None | Some("local" | "available" | "majority" | "linearizable") => Ok(()),
+        // A transaction is serializable, which is more.
+        Some("snapshot") if setting.transaction().is_some() => Ok(()),
         Some(level) => Err(Error::unsupported(format!("the read concern {level:?}"))),
     }
 }

@@ -4,10 +4,17 @@ use super::Request;
 use super::arguments::{Arguments, Shape};
 use super::registry::{CursorId, Opener};
 use super::reply::Reply;
+use super::session::SessionId;
 use crate::error::Result;
 use crate::operations::cursor::{Demand, Results};
+use crate::operations::follow::{self, Endless};
 use crate::operations::values::wrong_type;
+use bson::RawDocumentBuf;
 use ebbdb_index::{DocumentBuilder, MAX_DOCUMENT_BYTES, Number, OwnedValue, Value};
+use std::time::Duration;
+
+/// How long a `getMore` waits for a result, unless it has a `maxTimeMS`.
+const AWAIT_DATA_FOR: Duration = Duration::from_secs(1);
 
 /// Leaves room for the rest of the reply within 16 MiB.
 const MAX_BATCH_BYTES: usize = MAX_DOCUMENT_BYTES - 1024;
@@ -33,16 +40,87 @@ impl BatchSize {
     }
 }
 
-fn next_batch(request: &Request, results: &mut Results, size: BatchSize) -> Result<OwnedValue> {
-    let demand = Demand { documents: size.0, bytes: MAX_BATCH_BYTES, read_ahead: size.0 };
-    let mut batch = DocumentBuilder::new();
-    results.deliver(request.access(), demand, |next| batch.push(Value::of_document(&next)))?;
-    Ok(batch.finish_array())
+/// Where a cursor's results come from.
+pub(super) enum Source {
+    Results(Results),
+    /// With `awaits`, a `getMore` waits for a result.
+    Endless {
+        cursor: Box<dyn Endless>,
+        awaits: bool,
+    },
 }
 
-fn cursor_reply(id: CursorId, namespace: &str, name: &str, batch: OwnedValue) -> Reply {
-    let cursor = Reply::new().with(name, batch).with("id", id.0).with("ns", namespace);
-    Reply::new().with("cursor", cursor.into_part())
+/// The results in one reply.
+pub(super) struct Page {
+    documents: OwnedValue,
+    resume_token: Option<RawDocumentBuf>,
+}
+
+impl Source {
+    fn has_ended(&self) -> bool {
+        match self {
+            Self::Results(results) => results.has_ended(),
+            Self::Endless { cursor, .. } => cursor.has_ended(),
+        }
+    }
+
+    pub fn held_bytes(&self) -> usize {
+        match self {
+            Self::Results(results) => results.held_bytes(),
+            Self::Endless { .. } => 0,
+        }
+    }
+
+    fn next_page(&mut self, request: &Request, size: BatchSize) -> Result<Page> {
+        match self {
+            Self::Results(results) => next_results(request, results, size),
+            Self::Endless { cursor, awaits } => {
+                let asked = request.arguments.count("maxTimeMS")?.filter(|millis| *millis > 0);
+                let patience = asked.map_or(AWAIT_DATA_FOR, Duration::from_millis);
+                arrivals(
+                    request,
+                    &mut **cursor,
+                    size,
+                    if *awaits { patience } else { Duration::ZERO },
+                )
+            }
+        }
+    }
+}
+
+impl BatchSize {
+    fn demand(self) -> Demand {
+        Demand { documents: self.0, bytes: MAX_BATCH_BYTES, read_ahead: self.0 }
+    }
+}
+
+fn next_results(request: &Request, results: &mut Results, size: BatchSize) -> Result<Page> {
+    let mut batch = DocumentBuilder::new();
+    results
+        .deliver(request.access(), size.demand(), |next| batch.push(Value::of_document(&next)))?;
+    Ok(Page { documents: batch.finish_array(), resume_token: None })
+}
+
+/// What an endless cursor has now, or gets within `patience`.
+pub(super) fn arrivals(
+    request: &Request,
+    cursor: &mut dyn Endless,
+    size: BatchSize,
+    patience: Duration,
+) -> Result<Page> {
+    let mut batch = DocumentBuilder::new();
+    for result in follow::next_results(cursor, request.store.engine(), size.demand(), patience)? {
+        batch.push(Value::of_document(&result));
+    }
+    Ok(Page { documents: batch.finish_array(), resume_token: cursor.resume_token() })
+}
+
+fn cursor_reply(id: CursorId, namespace: &str, name: &str, page: Page) -> Reply {
+    let mut cursor = Reply::new().with(name, page.documents);
+    if let Some(token) = page.resume_token {
+        cursor = cursor.with("postBatchResumeToken", token);
+    }
+    Reply::new().with("cursor", cursor.with("id", id.0).with("ns", namespace).into_part())
 }
 
 /// Replies with the first batch, and leaves the cursor open if there may be more.
@@ -52,21 +130,32 @@ pub(super) fn open(
     mut results: Results,
     size: BatchSize,
 ) -> Result<Reply> {
+    let first = next_results(request, &mut results, size)?;
+    let is_single = request.arguments.boolean("singleBatch")? == Some(true);
+    keep(request, namespace, (!is_single).then_some(Source::Results(results)), first)
+}
+
+/// Replies with `first`, and keeps the `rest` for `getMore`.
+pub(super) fn keep(
+    request: &Request,
+    namespace: &str,
+    rest: Option<Source>,
+    first: Page,
+) -> Result<Reply> {
     let never_times_out = request.arguments.flag("noCursorTimeout")? == Some(true);
-    let batch = next_batch(request, &mut results, size)?;
-    let id = if results.has_ended() || request.arguments.boolean("singleBatch")? == Some(true) {
-        CursorId::default()
-    } else {
+    let mut id = CursorId::default();
+    if let Some(source) = rest.filter(|source| !source.has_ended()) {
         let opener = Opener {
             namespace: namespace.to_owned(),
             client: request.client,
             session: request.arguments.document("lsid")?.map(ToOwned::to_owned),
+            transaction: request.setting.transaction(),
             command_bytes: request.arguments.bytes(),
             never_times_out,
         };
-        request.store.cursors().add(opener, results, request.store.steady_now())?
-    };
-    Ok(cursor_reply(id, namespace, "firstBatch", batch))
+        id = request.store.cursors().add(opener, source, request.store.steady_now())?;
+    }
+    Ok(cursor_reply(id, namespace, "firstBatch", first))
 }
 
 fn cursor_id(name: &str, id: Value) -> Result<CursorId> {
@@ -82,17 +171,18 @@ pub(super) fn get_more(request: &Request) -> Result<Reply> {
     let collection = arguments.required("collection", Arguments::string)?;
     let namespace = format!("{}.{collection}", request.database);
     let size = BatchSize::read(arguments)?.filter(|size| size.0 > 0);
-    let shared = store.cursors().get(id, &namespace, store.steady_now())?;
-    let mut results = shared.lock();
-    let batch = next_batch(request, &mut results, size.unwrap_or(BatchSize::UNLIMITED));
-    let id = if results.has_ended() {
+    let transaction = request.setting.transaction();
+    let shared = store.cursors().get(id, &namespace, transaction, store.steady_now())?;
+    let mut source = shared.lock();
+    let page = source.next_page(request, size.unwrap_or(BatchSize::UNLIMITED));
+    let id = if source.has_ended() || page.is_err() {
         store.cursors().remove(id);
         CursorId::default()
     } else {
-        store.cursors().touch(id, &results, store.steady_now());
+        store.cursors().touch(id, &source, store.steady_now());
         id
     };
-    Ok(cursor_reply(id, &namespace, "nextBatch", batch?))
+    Ok(cursor_reply(id, &namespace, "nextBatch", page?))
 }
 
 pub(super) fn kill(request: &Request) -> Result<Reply> {
@@ -119,5 +209,6 @@ pub(super) fn refresh_sessions(request: &Request) -> Result<Reply> {
 pub(super) fn end_sessions(request: &Request) -> Result<Reply> {
     let sessions = request.arguments.required("endSessions", Arguments::documents)?;
     request.store.cursors().end_sessions(&sessions);
+    request.store.sessions().end(sessions.into_iter().filter_map(SessionId::of));
     Ok(Reply::new())
 }

@@ -8,12 +8,14 @@ mod clock;
 mod concern;
 mod cursors;
 mod explain;
+mod follow;
 mod indexes;
 mod kind;
 mod misplaced;
 mod reads;
 mod registry;
 mod reply;
+mod session;
 mod statistics;
 mod table;
 mod transaction;
@@ -22,15 +24,18 @@ mod writes;
 
 pub use kind::CommandKind;
 pub(crate) use registry::CursorRegistry;
+pub(crate) use session::SessionTable;
+pub use session::retries::may_touch_many;
 
 use crate::error::{Code, Error, Result};
 use crate::operations::{Access, Selection, Target, TimeLimit, collections, names};
 use crate::query::{Context, Environment, Filter};
-use crate::storage::Namespace;
+use crate::storage::{Batch, Namespace};
 use crate::{ClientId, Store};
 use arguments::Arguments;
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::{Value, fields};
+use session::{Numbered, TxnId, retries, transactions};
 use std::time::Duration;
 use table::Command;
 
@@ -40,6 +45,7 @@ struct Request<'a> {
     access: Access<'a>,
     client: Option<ClientId>,
     database: &'a str,
+    document: &'a RawDocument,
     command: &'static Command,
     /// The value of the first field, which is usually a collection's name.
     subject: Value<'a>,
@@ -47,8 +53,25 @@ struct Request<'a> {
     time_limit: TimeLimit,
     /// The variables of its `let`.
     environment: Environment,
-    /// Whether it shares its commit with others' commands, and is yet no part of a transaction.
-    is_in_shared_commit: bool,
+    setting: Setting,
+}
+
+/// What a command is part of.
+#[derive(Clone, Copy, PartialEq)]
+enum Setting {
+    Alone,
+    /// A commit that also has its receipt, or others' commands. It replies as it would alone.
+    SharedCommit,
+    /// A transaction of the Rust API or the shell.
+    Program,
+    /// A driver's transaction.
+    Session(TxnId),
+}
+
+impl Setting {
+    fn transaction(self) -> Option<TxnId> {
+        if let Self::Session(id) = self { Some(id) } else { None }
+    }
 }
 
 /// Runs a command whose BSON has been validated.
@@ -59,48 +82,58 @@ pub(crate) fn run(
     command: &RawDocument,
 ) -> Result<RawDocumentBuf> {
     let request = Request::parse(store, Access::direct(store.engine()), database, command)?;
-    execute(Request { client, ..request })
+    let request = Request { client, ..request };
+    match Numbered::of(request.arguments)? {
+        None => execute(&request),
+        Some(Numbered::Write(id)) => retries::run(&request, id),
+        Some(Numbered::Transaction { id, starts }) => transactions::run(&request, id, starts),
+    }
 }
 
-/// As [`run`], but `access` may lead through a transaction.
+/// As [`run`], for an `access` that leads through a program's transaction.
 pub(crate) fn run_through(
     store: &Store,
     access: Access,
     database: &str,
     command: &RawDocument,
 ) -> Result<RawDocumentBuf> {
-    execute(Request::parse(store, access, database, command)?)
+    let request = Request::parse(store, access, database, command)?;
+    transaction::admit(&request)?;
+    execute(&Request { setting: Setting::Program, ..request })
 }
 
-/// As [`run_through`], with the reply that the command would have by itself.
+/// Runs a write as part of `batch`, with the reply that it would have by itself.
 pub(crate) fn run_in_shared_commit(
     store: &Store,
-    access: Access,
+    batch: &mut Batch,
     database: &str,
     command: &RawDocument,
 ) -> Result<RawDocumentBuf> {
-    let request = Request::parse(store, access, database, command)?;
-    if request.command.kind != CommandKind::DocumentWrite {
-        return Err(Error::unsupported(format!("`{}` in a shared commit", request.command.name())));
+    let request = Request::parse(store, Access::direct(store.engine()), database, command)?;
+    match (request.command.kind, Numbered::of(request.arguments)?) {
+        (CommandKind::DocumentWrite, None) => retries::run_in(batch, &request, None),
+        (CommandKind::DocumentWrite, Some(Numbered::Write(id))) => {
+            retries::run_in(batch, &request, Some(id))
+        }
+        _ => {
+            Err(Error::unsupported(format!("this `{}` in a shared commit", request.command.name())))
+        }
     }
-    execute(Request { is_in_shared_commit: true, ..request })
 }
 
-fn execute(request: Request) -> Result<RawDocumentBuf> {
+fn execute(request: &Request) -> Result<RawDocumentBuf> {
     let store = request.store;
     store.engine().health.check_process()?;
     store.cursors().close_idle(|| store.steady_now());
     names::check_database(request.database)?;
-    if request.is_in_transaction() {
-        transaction::admit(&request)?;
-    }
     if let Some(comment) = request.arguments.get("comment") {
         tracing::debug!(command = request.command.name(), comment = %comment.to_bson());
     }
-    let must_sync = concern::check(request.arguments)? && !store.engine().is_read_only();
-    let reply = (request.command.run)(&request)?;
-    if must_sync {
-        store.engine().files.sync()?;
+    let must_sync = concern::check(request)?;
+    let reply = (request.command.run)(request)?;
+    // A commit that is still being planned is synced by whoever makes it.
+    if must_sync && request.access.transaction.is_none() {
+        concern::sync(store)?;
     }
     Ok(reply.finish())
 }
@@ -129,21 +162,34 @@ impl<'a> Request<'a> {
             access,
             client: None,
             database,
+            document,
             command,
             subject,
             arguments,
             time_limit,
             environment,
-            is_in_shared_commit: false,
+            setting: Setting::Alone,
         })
+    }
+
+    /// The same command, run through `access`.
+    fn within<'b>(&'b self, access: Access<'b>, setting: Setting) -> Request<'b> {
+        let (time_limit, environment) = (self.time_limit.clone(), self.environment.clone());
+        Request { access, setting, time_limit, environment, ..*self }
     }
 
     fn access(&self) -> Access<'a> {
         self.access
     }
 
+    /// As [`Request::access`], and a write waits for others only until `maxTimeMS` is over.
+    fn access_in_time(&self) -> Access<'_> {
+        Access { time_limit: Some(&self.time_limit), ..self.access }
+    }
+
+    /// Whether it is in a program's transaction, where a command has no cursor and no `writeErrors`.
     fn is_in_transaction(&self) -> bool {
-        self.access.transaction.is_some() && !self.is_in_shared_commit
+        self.setting == Setting::Program
     }
 
     /// The collection that the command's first field names.
@@ -156,7 +202,7 @@ impl<'a> Request<'a> {
     }
 
     fn target<'b>(&'b self, namespace: &'b Namespace) -> Target<'b> {
-        Target { access: self.access(), namespace }
+        Target { access: self.access_in_time(), namespace }
     }
 
     /// The selection of `filter`, with the `sort` and `hint` that `arguments` may hold.

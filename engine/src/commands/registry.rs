@@ -3,9 +3,10 @@
 //! Their number and their memory are limited for the whole store. At either limit the owner that
 //! has the most gives way, so a client that leaks cursors loses only its own.
 
+use super::cursors::Source;
+use super::session::TxnId;
 use crate::ClientId;
 use crate::error::{Code, Error, Result};
-use crate::operations::cursor::Results;
 use bson::{DateTime, RawDocument, RawDocumentBuf};
 use parking_lot::Mutex;
 use std::cmp::Reverse;
@@ -30,6 +31,8 @@ pub(super) struct Opener {
     pub namespace: String,
     pub client: Option<ClientId>,
     pub session: Option<RawDocumentBuf>,
+    /// Only this transaction may read it, since it shows that one's writes.
+    pub transaction: Option<TxnId>,
     /// Stands for the parsed filter, projection and pipeline, which the cursor keeps.
     pub command_bytes: usize,
     pub never_times_out: bool,
@@ -70,7 +73,7 @@ struct Use {
 struct Entry {
     opener: Opener,
     /// Locked apart from the registry, so that a slow `getMore` delays no other cursor.
-    results: Arc<Mutex<Results>>,
+    results: Arc<Mutex<Source>>,
     results_bytes: usize,
     last_use: Use,
     /// Until when a refresh of its session keeps it.
@@ -117,7 +120,7 @@ impl Default for CursorRegistry {
 }
 
 impl CursorRegistry {
-    pub(super) fn add(&self, opener: Opener, results: Results, now: DateTime) -> Result<CursorId> {
+    pub(super) fn add(&self, opener: Opener, results: Source, now: DateTime) -> Result<CursorId> {
         let (results_bytes, results) = (results.held_bytes(), Arc::new(Mutex::new(results)));
         let mut open = self.open.lock();
         // Random, so that an id from before a restart does not find someone else's cursor.
@@ -146,20 +149,25 @@ impl CursorRegistry {
         &self,
         id: CursorId,
         namespace: &str,
+        transaction: Option<TxnId>,
         now: DateTime,
-    ) -> Result<Arc<Mutex<Results>>> {
+    ) -> Result<Arc<Mutex<Source>>> {
         let mut open = self.open.lock();
         let entry = open.get_mut(&id).ok_or_else(|| not_found(id))?;
         if entry.opener.namespace != namespace {
             let message = format!("cursor id {} does not belong to {namespace:?}", id.0);
             return Err(Error::refused(Code::UNAUTHORIZED, message));
         }
+        if entry.opener.transaction != transaction {
+            let message = "a cursor is read in the transaction that opened it, or outside all";
+            return Err(Error::refused(Code(50741), message));
+        }
         entry.last_use = self.use_at(now);
         Ok(Arc::clone(&entry.results))
     }
 
     /// Starts the cursor's idle time again, and records what `results` hold now.
-    pub(super) fn touch(&self, id: CursorId, results: &Results, now: DateTime) {
+    pub(super) fn touch(&self, id: CursorId, results: &Source, now: DateTime) {
         let results_bytes = results.held_bytes();
         let mut open = self.open.lock();
         let Some(entry) = open.get_mut(&id) else { return };
@@ -179,6 +187,11 @@ impl CursorRegistry {
         let ended: HashSet<_> = sessions.iter().map(|id| id.as_bytes()).collect();
         let _closed: Entries =
             self.open.lock().extract_if(|_, entry| entry.opener.is_of(&ended)).collect();
+    }
+
+    pub(super) fn end_transaction(&self, id: TxnId) {
+        let _closed: Entries =
+            self.open.lock().extract_if(|_, entry| entry.opener.transaction == Some(id)).collect();
     }
 
     /// Keeps the cursors that were opened with one of these `lsid`s for as long as a session lasts.

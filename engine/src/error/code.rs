@@ -72,6 +72,7 @@ codes! {
     DOCUMENT_VALIDATION_FAILURE = 121, "DocumentValidationFailure";
     CAPPED_POSITION_LOST = 136, "CappedPositionLost";
     EXCEEDED_MEMORY_LIMIT = 146, "ExceededMemoryLimit";
+    DURATION_OVERFLOW = 159, "DurationOverflow";
     INVALID_PIPELINE_OPERATOR = 168, "InvalidPipelineOperator";
     CANNOT_INDEX_PARALLEL_ARRAYS = 171, "CannotIndexParallelArrays";
     QUERY_PLAN_KILLED = 175, "QueryPlanKilled";

@@ -1,5 +1,6 @@
 //! The ways to reach stored documents: through the engine, or through a transaction.
 
+use super::TimeLimit;
 use crate::error::{Code, Error, Result};
 use crate::storage::{Batch, Engine, Namespace, OpenTransaction, Snapshot};
 use parking_lot::Mutex;
@@ -22,7 +23,7 @@ impl Target<'_> {
     }
 
     pub fn deliver_backlog(self) -> Result<()> {
-        let Access { engine, transaction } = self.access;
+        let Access { engine, transaction, .. } = self.access;
         if transaction.is_none() && !engine.is_read_only() {
             refuse_inside_transaction(engine)?;
             engine.health.check_open()?;
@@ -51,7 +52,6 @@ pub(crate) enum Within<'a> {
     /// A closure, or a commit that commands share, under the writer lock.
     Locked(&'a dyn LockedBatch),
     /// One that holds no lock, and is checked at its commit.
-    #[allow(dead_code)]
     Open(&'a Mutex<OpenTransaction>),
 }
 
@@ -59,11 +59,13 @@ pub(crate) enum Within<'a> {
 pub(crate) struct Access<'a> {
     pub engine: &'a Arc<Engine>,
     pub transaction: Option<Within<'a>>,
+    /// How long a write may wait for other writers.
+    pub time_limit: Option<&'a TimeLimit>,
 }
 
 impl<'a> Access<'a> {
     pub fn direct(engine: &'a Arc<Engine>) -> Self {
-        Self { engine, transaction: None }
+        Self { engine, transaction: None, time_limit: None }
     }
 
     /// `look` may run more than once, so it must change nothing outside itself.
@@ -84,7 +86,10 @@ impl<'a> Access<'a> {
             Some(Within::Open(open)) => open.lock().step(change),
             None => {
                 refuse_inside_transaction(self.engine)?;
-                self.engine.write(change)
+                match self.time_limit {
+                    None => self.engine.write(change),
+                    Some(limit) => self.engine.write_within(Some(&|| limit.check()), change),
+                }
             }
         }
     }

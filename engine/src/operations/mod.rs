@@ -8,13 +8,13 @@ mod access;
 pub(crate) mod collections;
 pub(crate) mod cursor;
 mod expiry_options;
+pub(crate) mod follow;
 pub(crate) mod indexes;
 pub(crate) mod names;
 pub(crate) mod no_deadline;
 mod plan;
 pub(crate) mod read;
 mod search;
-#[allow(dead_code)]
 mod search_read;
 mod selection;
 mod spelling;

@@ -9,7 +9,7 @@ use super::maintenance::Maintenance;
 use super::read::Snapshot;
 use super::store_files::{StoreFiles, despite_full_disk};
 use super::view::Timeline;
-use super::write::{Batch, Caller, Committer, OpenTransaction, transaction};
+use super::write::{Batch, Caller, Committer, OpenTransaction, Patience, transaction};
 use crate::{Clock, Error, Result};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -46,10 +46,20 @@ impl Engine {
     /// Makes one commit of what `plan` does, or none if it fails. See [`Committer::commit`].
     #[inline]
     pub fn write<T>(&self, plan: impl FnOnce(&mut Batch) -> Result<T>) -> Result<T> {
+        self.write_within(None, plan)
+    }
+
+    /// As [`Engine::write`], and waits for other writers only as long as `patience` lasts.
+    #[inline]
+    pub fn write_within<T>(
+        &self,
+        patience: Patience<'_>,
+        plan: impl FnOnce(&mut Batch) -> Result<T>,
+    ) -> Result<T> {
         let (throttle, mut workload) = (&self.maintenance.throttle, None);
         let plan = |batch: &mut Batch| plan(batch).inspect(|_| workload = batch.workload());
         self.committer
-            .commit(Caller::User(&|| throttle.wait()), plan)
+            .commit(Caller::User(&|| throttle.wait(), patience), plan)
             .inspect(|_| throttle.pace(workload))
     }
 
@@ -65,7 +75,6 @@ impl Engine {
     }
 
     /// Begins a transaction that holds no lock. It is committed within an [`Engine::write`].
-    #[allow(dead_code)]
     pub fn begin_transaction(&self) -> Result<OpenTransaction> {
         self.health.check_open()?;
         Ok(OpenTransaction::begin(&self.committer))

@@ -191,7 +191,7 @@ pub use engine::Engine;
 pub use files::Directory;
 #[cfg(feature = "simulation")]
 pub use health::Work;
-pub use ids::{CollectionId, IndexId};
+pub use ids::{CollectionId, IndexId, Order};
 pub use inspect::{DeadVersion, Inspector, VersionInfo};
 pub use maintenance::{Build, Follower};
 pub use read::{Entry, Found, Horizon, Place, Reader, Resume, RunId, Snapshot, SnapshotId};

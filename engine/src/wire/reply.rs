@@ -2,6 +2,7 @@
 
 use crate::{Code, Error};
 use bson::{RawDocument, RawDocumentBuf, rawdoc};
+use ebbdb_index::field;
 
 /// Error texts quote users' values, which may be as large as a document.
 const MAX_TEXT_BYTES: usize = 8 << 10;
@@ -15,10 +16,8 @@ pub fn refusal(code: Code, message: &str) -> RawDocumentBuf {
 /// The reply to a `command` that failed, with the further fields that drivers act on.
 pub fn failure(error: &Error, command: &RawDocument) -> RawDocumentBuf {
     let mut reply = refusal(error.code(), &error.to_string());
-    if [Code::NOT_WRITABLE_PRIMARY, Code::PRIMARY_STEPPED_DOWN].contains(&error.code())
-        && command.get_i64("txnNumber").is_ok()
-    {
-        reply.append(bson::cstr!("errorLabels"), bson::rawbson!(["RetryableWriteError"]));
+    if let Some(label) = label(error, command) {
+        reply.append(bson::cstr!("errorLabels"), bson::rawbson!([label]));
     }
     if let Error::DuplicateKey(duplicate) = error
         && let Ok(pattern) = RawDocumentBuf::try_from(&duplicate.key_pattern)
@@ -28,4 +27,29 @@ pub fn failure(error: &Error, command: &RawDocument) -> RawDocumentBuf {
         reply.append(bson::cstr!("keyValue"), value);
     }
     reply
+}
+
+/// What a driver may do about `error`, in the words of the drivers' specifications.
+fn label(error: &Error, command: &RawDocument) -> Option<&'static str> {
+    const NOT_PRIMARY: [Code; 4] = [
+        Code::NOT_WRITABLE_PRIMARY,
+        Code::PRIMARY_STEPPED_DOWN,
+        Code::NOT_PRIMARY_NO_SECONDARY_OK,
+        Code::NOT_PRIMARY_OR_SECONDARY,
+    ];
+    let (code, has) = (error.code(), |name| field(command, name).is_some());
+    // Another member, or this server once it has restarted, can answer.
+    let is_passing = NOT_PRIMARY.contains(&code) || matches!(error, Error::Closed);
+    let ends_transaction = has("commitTransaction") || has("abortTransaction");
+    let is_undone = [Code::WRITE_CONFLICT, Code::NO_SUCH_TRANSACTION].contains(&code);
+    if has("autocommit") && (is_undone || is_passing && !ends_transaction) {
+        Some("TransientTransactionError")
+    } else if is_passing && has("txnNumber") {
+        Some("RetryableWriteError")
+    } else if is_passing && has("getMore") {
+        Some("ResumableChangeStreamError")
+    } else {
+        let is_final = [Code::CHANGE_STREAM_HISTORY_LOST, Code::CHANGE_STREAM_FATAL_ERROR];
+        is_final.contains(&code).then_some("NonResumableChangeStreamError")
+    }
 }

@@ -46,7 +46,6 @@ mod host;
 mod membership;
 mod network;
 mod reconfig;
-mod retryable_writes;
 mod routing;
 mod status;
 mod storage;

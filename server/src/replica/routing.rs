@@ -1,11 +1,10 @@
 //! Which member may answer a driver's command, and what it must make sure of first.
 
-use super::retryable_writes::WriteId;
 use super::status::Role;
 use super::{ReplicaSet, write_batching};
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb::replica::LOCAL_DATABASE;
-use ebbdb::wire::CommandKind;
+use ebbdb::wire::{CommandKind, may_touch_many};
 use ebbdb::{ClientId, Code, Error, Result};
 use ebbdb_index::{Number, field};
 
@@ -31,26 +30,25 @@ impl ReplicaSet {
                     "the members found their set themselves, from --members",
                 ));
             }
+            _ if field(command, "autocommit").is_some() => {
+                return self.run_in_transaction(database, name, command, run);
+            }
             _ if kind == Some(CommandKind::Local) => return run(command),
             _ => {}
         }
         if matches!(kind, Some(CommandKind::DocumentWrite | CommandKind::CatalogWrite)) {
             self.require_primary()?;
             refuse_local(database, command)?;
-            let (write_id, plain) = (WriteId::of(command)?, self.without_met_options(command)?);
-            return match write_id {
-                _ if kind == Some(CommandKind::DocumentWrite) && !may_touch_many(command) => {
-                    write_batching::submit(self, database, plain, write_id)
-                }
-                Some(_) => Err(Error::refused(
-                    Code::INVALID_OPTIONS,
-                    "this write cannot be retried: leave out `txnNumber`",
-                )),
-                // This write may find nothing to change, and then no commit proves that it saw the
-                // set's latest state. So ask a majority first whether this member still leads.
-                None if self.consensus.confirm() => run(&plain),
-                None => Err(self.not_primary(Code::NOT_WRITABLE_PRIMARY)),
-            };
+            let plain = self.without_met_options(command)?;
+            if kind == Some(CommandKind::DocumentWrite) && !may_touch_many(command) {
+                return write_batching::submit(self, database, plain);
+            }
+            // This write may find nothing to change, and then no commit proves that it saw the
+            // set's latest state. So ask a majority first whether this member still leads.
+            if !self.consensus.confirm() {
+                return Err(self.not_primary(Code::NOT_WRITABLE_PRIMARY));
+            }
+            return run(&plain);
         }
         let read = || self.machine.unless_installing(|| run(command));
         // A cursor stays with the member that opened it.
@@ -72,6 +70,23 @@ impl ReplicaSet {
         })
     }
 
+    /// A transaction lives on the primary. Until its commit it only reads, even when it writes.
+    fn run_in_transaction(
+        &self,
+        database: &str,
+        name: &str,
+        command: &RawDocument,
+        run: impl Fn(&RawDocument) -> Result<RawDocumentBuf>,
+    ) -> Result<RawDocumentBuf> {
+        self.require_primary()?;
+        refuse_local(database, command)?;
+        if matches!(name, "commitTransaction" | "abortTransaction") {
+            return run(&self.without_met_options(command)?);
+        }
+        let answer = self.consensus.read_latest(|| self.machine.unless_installing(|| run(command)));
+        answer.flatten().unwrap_or_else(|| Err(self.not_primary(Code::NOT_WRITABLE_PRIMARY)))
+    }
+
     pub(super) fn require_primary(&self) -> Result<()> {
         if self.role() == Role::Primary {
             Ok(())
@@ -91,13 +106,12 @@ impl ReplicaSet {
     }
 
     /// The command without the options that the set fulfils itself, and that a single store would
-    /// refuse: every write is durable on a majority, and is made once.
+    /// refuse: every write is durable on a majority.
     fn without_met_options(&self, command: &RawDocument) -> Result<RawDocumentBuf> {
         let mut plain = RawDocumentBuf::new();
         for entry in command {
             let (name, value) = entry?;
             match (name.as_str(), value.as_document()) {
-                ("txnNumber", _) => {}
                 ("writeConcern", Some(concern)) => plain.append(name, self.unmet_part(concern)?),
                 _ => plain.append(name, value),
             }
@@ -159,19 +173,6 @@ fn documents_in<'a>(
     name: &str,
 ) -> impl Iterator<Item = &'a RawDocument> + use<'a> {
     command.get_array(name).ok().into_iter().flatten().filter_map(|item| item.ok()?.as_document())
-}
-
-/// Whether the write may change any number of documents. It may then need several commits, so it is
-/// not batched with others.
-fn may_touch_many(command: &RawDocument) -> bool {
-    let is_all = |statement| {
-        field(statement, "limit")
-            .and_then(|limit| limit.as_number())
-            .is_some_and(|limit| limit.compare(Number::Int(0)).is_eq())
-    };
-    let mut changes = documents_in(command, "updates").chain(documents_in(command, "ops"));
-    changes.any(|statement| statement.get_bool("multi").unwrap_or(false))
-        || documents_in(command, "deletes").any(is_all)
 }
 
 fn refuse_local(database: &str, command: &RawDocument) -> Result<()> {

@@ -1,7 +1,6 @@
 //! The writes that arrive while one commit is being agreed on are planned together as the next.
 
 use super::ReplicaSet;
-use super::retryable_writes::{WriteId, run_once};
 use bson::RawDocumentBuf;
 use ebbdb::replica::SharedCommit;
 use ebbdb::{Code, Error, Result};
@@ -15,7 +14,6 @@ const BATCH_WRITES: usize = 1000;
 pub(super) struct QueuedWrite {
     database: String,
     command: RawDocumentBuf,
-    write_id: Option<WriteId>,
     reply: SyncSender<Result<RawDocumentBuf>>,
 }
 
@@ -23,10 +21,9 @@ pub(super) fn submit(
     set: &ReplicaSet,
     database: &str,
     command: RawDocumentBuf,
-    write_id: Option<WriteId>,
 ) -> Result<RawDocumentBuf> {
     let (reply, replied) = mpsc::sync_channel(1);
-    let write = QueuedWrite { database: database.into(), command, write_id, reply };
+    let write = QueuedWrite { database: database.into(), command, reply };
     // If the queue is closed, the write is dropped with its sender, which ends the wait below.
     set.writes.lock().as_ref().map(|queue| queue.send(write).is_ok());
     replied.recv().unwrap_or_else(|_| {
@@ -42,7 +39,7 @@ pub(super) fn serve(set: &ReplicaSet, waiting: &Receiver<QueuedWrite>) {
 
 fn commit(set: &ReplicaSet, mut writes: Vec<QueuedWrite>, waiting: Option<&Receiver<QueuedWrite>>) {
     let together =
-        || set.replica.together(|shared_commit| plan(set, shared_commit, &mut writes, waiting));
+        || set.replica.together(|shared_commit| Ok(plan(shared_commit, &mut writes, waiting)));
     // One command's bug must not end the writes of all.
     let bug = |_| {
         Err(Error::refused(
@@ -66,23 +63,16 @@ fn commit(set: &ReplicaSet, mut writes: Vec<QueuedWrite>, waiting: Option<&Recei
 /// Plans `writes`, and then those that are waiting, until the commit is full. They are appended to
 /// `writes`, and the replies are in the same order.
 fn plan(
-    set: &ReplicaSet,
-    shared_commit: SharedCommit,
+    mut shared_commit: SharedCommit,
     writes: &mut Vec<QueuedWrite>,
     waiting: Option<&Receiver<QueuedWrite>>,
-) -> Result<Vec<Result<RawDocumentBuf>>> {
+) -> Vec<Result<RawDocumentBuf>> {
     let mut replies = Vec::new();
-    while let Some(QueuedWrite { database, command, write_id, .. }) = writes.get(replies.len()) {
-        replies.push(match *write_id {
-            Some(write_id) => {
-                run_once(shared_commit, write_id, set.replica.store().now(), database, command)?
-                    .reply
-            }
-            None => shared_commit.run(database, command).map(|(reply, _)| reply),
-        });
+    while let Some(QueuedWrite { database, command, .. }) = writes.get(replies.len()) {
+        replies.push(shared_commit.run(database, command));
         if shared_commit.bytes() < BATCH_BYTES && writes.len() < BATCH_WRITES {
             writes.extend(waiting.and_then(|waiting| waiting.try_recv().ok()));
         }
     }
-    Ok(replies)
+    replies
 }

@@ -81,6 +81,10 @@ fn hello(client: &Client, name: &str, command: &RawDocument) -> Result<RawDocume
         let (name, value) = field?;
         reply.append(name, value);
     }
+    // Drivers retry writes with a load balancer, and never with a server that stands alone.
+    if client.shared.set.is_none() && command.get_bool("loadBalanced").unwrap_or(false) {
+        reply.append(bson::cstr!("serviceId"), bson::oid::ObjectId::from_bytes([0; 12]));
+    }
     // The answer is the same for any user name, so that it tells nobody which users exist.
     if client.shared.setup.users.is_some() && command.get("saslSupportedMechs")?.is_some() {
         reply.append(bson::cstr!("saslSupportedMechs"), bson::rawbson!([MECHANISM]));

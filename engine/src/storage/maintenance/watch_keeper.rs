@@ -5,7 +5,7 @@
 
 use super::Dependencies;
 use crate::storage::config::Config;
-use crate::storage::read::{Entry, Place, Snapshot};
+use crate::storage::read::{History, Place, Snapshot};
 use crate::storage::time::UnixMillis;
 use crate::storage::view::{Timeline, Watch};
 use crate::storage::write::{Caller, Committer};
@@ -47,9 +47,10 @@ impl WatchKeeper {
     /// Follows `watch` from `place`, or else from now on.
     pub fn follow(self: &Arc<Self>, watch: Watch, place: Option<Place>) -> Result<Follower> {
         // Even resuming takes a commit, so that the watch cannot be in the middle of being ended.
-        self.committer.commit(Caller::User(&|| Ok(())), |batch| {
+        self.committer.commit(Caller::User(&|| Ok(()), None), |batch| {
             let place = match place {
-                Some(place) => Entry::at(&batch.snapshot().as_of(UnixMillis::MIN), &watch, place)
+                Some(place) => History::of(batch.snapshot().as_of(UnixMillis::MIN), &watch)?
+                    .entry_at(place)
                     .map(|_| place),
                 None => batch.begin_watch(&watch),
             }?;
@@ -84,15 +85,15 @@ impl WatchKeeper {
 }
 
 impl Follower {
-    /// The entry after its place, if there is one yet.
-    pub fn next_entry(&self) -> Result<Option<Entry>> {
+    /// Its history as it is now.
+    pub fn history(&self) -> Result<History> {
         // The primary knows nothing of this stream, and would end its watch.
         if !self.keeper.config.leads() {
             let message =
                 "this member is no longer the primary: resume the stream on the one that is";
             return Err(Error::refused(Code::NOT_WRITABLE_PRIMARY, message));
         }
-        Entry::at(&Snapshot::ignoring_clock(&self.keeper.timeline), &self.watch, self.place)
+        History::of(Snapshot::ignoring_clock(&self.keeper.timeline), &self.watch)
     }
 }
 

@@ -35,6 +35,12 @@ pub struct Place {
     pub after: RunId,
 }
 
+/// One watch's history at one moment.
+pub struct History {
+    snapshot: Snapshot,
+    end: Place,
+}
+
 /// Where a history ends, and how large it is.
 pub struct Head {
     pub end: Place,
@@ -99,19 +105,27 @@ impl Head {
     }
 }
 
-impl Entry {
-    /// The entry after `place`, or `None` if there is none yet. `snapshot` ignores the clock.
-    pub fn at(snapshot: &Snapshot, watch: &Watch, place: Place) -> Result<Option<Self>> {
-        let head = Head::of(snapshot, watch)?.filter(|head| head.end.history == place.history);
-        if head.ok_or_else(history_lost)?.end == place {
-            return Ok(None);
-        }
-        let reader = snapshot.table(&SystemCollection::Changes.namespace());
-        let found = reader.map(|reader| reader.get(&place.key())).transpose()?.flatten();
-        let entry = found.map(|found| Self::decode(place.history, &found.document)).transpose()?;
-        entry.filter(|entry| entry.place == place).ok_or_else(history_lost).map(Some)
+impl History {
+    /// `snapshot` ignores the clock, so that a jump of it hides no entry.
+    pub fn of(snapshot: Snapshot, watch: &Watch) -> Result<Self> {
+        let end = Head::of(&snapshot, watch)?.ok_or_else(history_lost)?.end;
+        Ok(Self { snapshot, end })
     }
 
+    /// The entry after `place`, or `None` if there is none yet.
+    pub fn entry_at(&self, place: Place) -> Result<Option<Entry>> {
+        if place == self.end {
+            return Ok(None);
+        }
+        let entries = self.snapshot.table(&SystemCollection::Changes.namespace());
+        let entries = entries.filter(|_| place.history == self.end.history);
+        let found = entries.map(|reader| reader.get(&place.key())).transpose()?.flatten();
+        let entry = found.map(|found| Entry::decode(place.history, &found.document)).transpose()?;
+        entry.filter(|entry| entry.place == place).ok_or_else(history_lost).map(Some)
+    }
+}
+
+impl Entry {
     pub fn place_after(&self) -> Place {
         Place { number: self.place.number.saturating_add(1), after: self.run, ..self.place }
     }

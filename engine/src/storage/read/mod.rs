@@ -6,14 +6,13 @@ mod holders;
 mod horizon;
 mod noting;
 mod part_cursor;
-#[allow(dead_code)]
 mod read_set;
 mod reader;
 mod scan;
 mod snapshot;
 mod undelivered;
 
-pub use history::{Entry, Head, Place, RunId};
+pub use history::{Entry, Head, History, Place, RunId};
 pub use horizon::Horizon;
 pub use read_set::ReadSet;
 pub use reader::{Fate, Found, Reader};

@@ -37,6 +37,11 @@ pub struct Found<'a> {
 }
 
 impl Found<'_> {
+    /// Its insertion number, in a capped collection.
+    pub fn order(&self) -> Order {
+        self.order
+    }
+
     #[inline]
     pub(in crate::storage) fn located(&self) -> Located<'_> {
         Located { part: self.part, position: self.position, record: self.record() }

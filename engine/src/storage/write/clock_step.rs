@@ -60,7 +60,7 @@ pub(super) fn restart_time_and_lock<'a>(
         guard = go_back(committer, guard, committer.timeline.view(), shown)?;
     }
     if guard.pending.stepped_back_to.is_some() {
-        guard.writer.refuse_growth = delivered.err().filter(|_| matches!(caller, Caller::User(_)));
+        guard.writer.refuse_growth = delivered.err().filter(|_| matches!(caller, Caller::User(..)));
         committer.config.tuning.pause_at(Pause::TimeHeld);
     }
     Ok(guard)
@@ -83,7 +83,7 @@ fn deliver_backlogs(committer: &Committer, caller: Caller<'_>) -> Result<bool> {
     let mut is_done = true;
     for from in backlog::collections(&committer.timeline) {
         match caller {
-            Caller::User(throttle) => backlog::deliver_all(committer, from, throttle)?,
+            Caller::User(throttle, _) => backlog::deliver_all(committer, from, throttle)?,
             Caller::Maintenance => {
                 is_done &= !backlog::deliver(committer, from, Round::UNTHROTTLED)?
             }

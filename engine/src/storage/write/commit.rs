@@ -30,6 +30,7 @@ use parking_lot::{Mutex, MutexGuard};
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::time::Duration;
 
 /// Makes every change to what a store holds, one at a time.
 pub struct Committer {
@@ -56,13 +57,31 @@ pub struct Committer {
 /// comes down as a callback. It may flush or merge, so no lock may be held when it is called.
 pub type ThrottleFn<'a> = &'a dyn Fn() -> Result<()>;
 
+/// Is asked now and then while a writer waits for a lock. If it fails, the writer gives up.
+pub type Patience<'a> = Option<&'a dyn Fn() -> Result<()>>;
+
+const ASK_PATIENCE_EVERY: Duration = Duration::from_millis(5);
+
 /// Who wants a commit.
 #[derive(Clone, Copy)]
 pub enum Caller<'a> {
     /// It is throttled, and is refused once the store is closing.
-    User(ThrottleFn<'a>),
+    User(ThrottleFn<'a>, Patience<'a>),
     /// It may hold maintenance's locks, so it is never throttled. It goes on while the store closes.
     Maintenance,
+}
+
+impl Caller<'_> {
+    #[inline]
+    pub(super) fn lock<T>(self, mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
+        let Self::User(_, Some(patience)) = self else { return Ok(mutex.lock()) };
+        loop {
+            match mutex.try_lock_for(ASK_PATIENCE_EVERY) {
+                Some(guard) => return Ok(guard),
+                None => patience()?,
+            }
+        }
+    }
 }
 
 /// The writer lock.
@@ -126,7 +145,7 @@ impl Committer {
 
     pub(super) fn begin_commit(&self, caller: Caller<'_>) -> Result<CommitGuard<'_>> {
         self.files.log()?;
-        if let Caller::User(throttle) = caller {
+        if let Caller::User(throttle, _) = caller {
             self.health.check_open()?;
             throttle()?;
         }
@@ -140,9 +159,10 @@ impl Committer {
 
     #[inline]
     pub(super) fn lock_and_read_clock(&self, caller: Caller<'_>) -> Result<CommitGuard<'_>> {
-        let planning = proposal::lock_planning(self)?;
-        let mut writer = self.lock_writer();
-        if let Caller::User(_) = caller {
+        let planning = proposal::lock_planning(self, caller)?;
+        let writer = caller.lock(&self.writer)?;
+        let mut writer = WriterGuard { writer, halt: self.files.halt_guard() };
+        if let Caller::User(..) = caller {
             // The store may have begun to close while this waited for the lock.
             self.health.check_open()?;
         }

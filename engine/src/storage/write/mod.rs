@@ -29,11 +29,8 @@ mod effect;
 mod events;
 pub mod expiry;
 mod history;
-#[allow(dead_code)]
 mod journal;
-#[allow(dead_code)]
 mod open_transaction;
-#[allow(dead_code)]
 mod private;
 pub mod proposal;
 mod revocation;
@@ -42,7 +39,7 @@ pub mod transaction;
 mod writer;
 
 pub use batch::{Batch, Workload};
-pub use commit::{Caller, Committer};
+pub use commit::{Caller, Committer, Patience};
 pub use delivery::WRAPPER_BYTES;
 pub use effect::Effect;
 pub use open_transaction::OpenTransaction;

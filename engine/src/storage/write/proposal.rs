@@ -7,7 +7,7 @@
 //!    another thread, while the first still holds `planning`.
 
 use super::batch::Batch;
-use super::commit::{Committer, WriterGuard};
+use super::commit::{Caller, Committer, WriterGuard};
 use super::effect::Effect;
 use crate::storage::config::{Consensus, StateVersion};
 use crate::storage::read::DeadlineTracker;
@@ -29,9 +29,12 @@ pub struct TrackingStart(usize);
 
 /// `None` unless the store is a member of a replica set. Fails unless it is then the primary.
 #[inline]
-pub(super) fn lock_planning(committer: &Committer) -> Result<Option<PlanningGuard<'_>>> {
+pub(super) fn lock_planning<'a>(
+    committer: &'a Committer,
+    caller: Caller<'_>,
+) -> Result<Option<PlanningGuard<'a>>> {
     let Some(consensus) = committer.config.consensus.as_deref() else { return Ok(None) };
-    let lock = committer.planning.lock();
+    let lock = caller.lock(&committer.planning)?;
     if !consensus.leads() {
         let message = "this member is not the primary: write to the one that is";
         return Err(Error::refused(Code::NOT_WRITABLE_PRIMARY, message));

@@ -20,7 +20,7 @@ pub fn commit<T, E: From<Error>>(
 ) -> Result<T, E> {
     let Committer { config, health, timeline, .. } = committer;
     let CommitGuard { planning, mut writer, pending } =
-        committer.begin_commit(Caller::User(throttle))?;
+        committer.begin_commit(Caller::User(throttle, None))?;
     let mut batch = writer.begin(timeline.view(), pending.now);
     drop(pending);
 

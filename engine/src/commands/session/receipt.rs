@@ -1,0 +1,105 @@
+//! The stored proof that a write or a transaction was made.
+//!
+//! A driver that gets no reply sends the command again, perhaps after a restart or to a new primary.
+//! So each session has a *receipt* for its last commit: the `txnNumber` and the reply, stored in that
+//! same commit. A retry is answered from the receipt.
+//!
+//! A reply may quote a document, as that of `findAndModify` does. Such a reply is stored apart. It
+//! expires no later than the document, and so soon that it is erased in time if that is deleted at once.
+
+use super::{TxnId, too_old};
+use crate::error::{Code, Error, Result};
+use crate::storage::{Batch, Engine, Snapshot, SystemCollection, UnixMillis, ValidDocument};
+use bson::raw::RawBinaryRef;
+use bson::spec::BinarySubtype;
+use bson::{DateTime, RawDocument, RawDocumentBuf, cstr};
+use ebbdb_index::{Value, field};
+use std::time::Duration;
+
+/// How long a receipt is kept: as long as `hello` says that a session lasts.
+const KEPT: Duration = Duration::from_mins(30);
+
+/// The fields of a reply that may hold something from a document.
+const QUOTING: [&str; 3] = ["value", "upserted", "writeErrors"];
+/// A `bulkWrite` has those among its results if one of these counts is not 0.
+const QUOTING_COUNTS: [&str; 2] = ["nUpserted", "nErrors"];
+
+/// The two records that a session can have in the store.
+#[derive(Clone, Copy)]
+enum Record {
+    /// The number of its last commit, and the reply unless that quotes a document.
+    Receipt,
+    /// The reply to its last commit, if that quotes a document.
+    QuotingReply,
+}
+
+impl Record {
+    /// The record with only its `_id`.
+    fn of(self, id: TxnId) -> RawDocumentBuf {
+        let subtype = match self {
+            Self::Receipt => BinarySubtype::Uuid,
+            Self::QuotingReply => BinarySubtype::Generic,
+        };
+        let mut record = RawDocumentBuf::new();
+        record.append(cstr!("_id"), RawBinaryRef { subtype, bytes: &id.session.0 });
+        record
+    }
+
+    fn read(self, snapshot: &Snapshot, id: TxnId) -> Result<Option<RawDocumentBuf>> {
+        SystemCollection::Receipts.get(snapshot, field(&self.of(id), "_id").unwrap_or(Value::NULL))
+    }
+
+    fn write(
+        self,
+        batch: &mut Batch,
+        id: TxnId,
+        until: UnixMillis,
+        reply: Option<&RawDocument>,
+    ) -> Result<()> {
+        let mut record = self.of(id);
+        record.append(cstr!("number"), id.number);
+        record.append(cstr!("until"), DateTime::from(until));
+        reply.into_iter().for_each(|reply| record.append(cstr!("reply"), reply));
+        SystemCollection::Receipts.put(batch, ValidDocument::new(record)?)
+    }
+}
+
+/// The reply that `id` had, if it has been committed.
+pub(super) fn earlier_reply(snapshot: &Snapshot, id: TxnId) -> Result<Option<RawDocumentBuf>> {
+    let Some(receipt) = Record::Receipt.read(snapshot, id)? else { return Ok(None) };
+    match receipt.get_i64("number")? {
+        number if number < id.number => return Ok(None),
+        number if number > id.number => return Err(too_old()),
+        _ => {}
+    }
+    let quote = Record::QuotingReply.read(snapshot, id)?;
+    let records = [receipt].into_iter().chain(quote);
+    let mut own = records.filter(|record| record.get_i64("number").ok() == Some(id.number));
+    let reply = own.find_map(|record| record.get_document("reply").ok().map(ToOwned::to_owned));
+    reply.map(Some).ok_or_else(|| {
+        let message = "the write was made before, and its reply has been erased with the document \
+                       that it quoted";
+        Error::refused(Code::INCOMPLETE_TRANSACTION_HISTORY, message)
+    })
+}
+
+/// Stores the receipt of `id`. What `reply` may quote expires at `deadline` or later.
+pub(super) fn keep(
+    engine: &Engine,
+    batch: &mut Batch,
+    id: TxnId,
+    reply: &RawDocument,
+    deadline: UnixMillis,
+) -> Result<()> {
+    let quotes = QUOTING.iter().any(|name| field(reply, name).is_some())
+        || QUOTING_COUNTS.iter().any(|name| reply.get_i32(name).is_ok_and(|count| count > 0));
+    let now = batch.now();
+    Record::Receipt.write(batch, id, now.plus(KEPT), Some(reply).filter(|_| !quotes))?;
+    if quotes {
+        let until = now.plus(engine.maintenance.schedule.quote_lifetime()).min(deadline);
+        // If the reply is too large to keep, the write still stands. A retry then gets an error
+        // instead of the reply.
+        let _ = Record::QuotingReply.write(batch, id, until, Some(reply));
+    }
+    Ok(())
+}

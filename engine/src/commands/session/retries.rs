@@ -1,0 +1,73 @@
+//! Making a write once, however often a driver tries it. It is one commit, with its receipt.
+
+use super::{TxnId, receipt};
+use crate::commands::{CommandKind, Request, Setting, concern, execute};
+use crate::error::{Code, Error, Result};
+use crate::operations::{Access, Within};
+use crate::storage::Batch;
+use bson::{RawDocument, RawDocumentBuf};
+use ebbdb_index::{Number, field};
+use std::cell::RefCell;
+use std::sync::Arc;
+
+/// Whether a write may change any number of documents. It may then need several commits, so it can
+/// neither be retried nor share a commit with others.
+pub fn may_touch_many(command: &RawDocument) -> bool {
+    let statements = |name| {
+        let all = field(command, name).and_then(|all| all.as_array()).unwrap_or_default();
+        all.filter_map(|(_, statement)| statement.as_document())
+    };
+    let is_multi = |statement| field(statement, "multi").and_then(|it| it.as_bool()) == Some(true);
+    let is_unlimited = |statement| {
+        let limit = field(statement, "limit").and_then(|limit| limit.as_number());
+        limit.is_some_and(|limit| limit.compare(Number::Int(0)).is_eq())
+    };
+    statements("updates").chain(statements("ops")).any(is_multi)
+        || statements("deletes").any(is_unlimited)
+}
+
+/// Runs `request` in a commit of its own.
+pub(in crate::commands) fn run(request: &Request, id: TxnId) -> Result<RawDocumentBuf> {
+    let name = request.command.name();
+    if request.command.kind != CommandKind::DocumentWrite {
+        let message = format!("`{name}` is no write that can be retried: leave out `txnNumber`");
+        return Err(Error::refused(Code(50768), message));
+    }
+    if may_touch_many(request.document) {
+        let message = "a write of many documents cannot be retried: leave out `txnNumber`";
+        return Err(Error::refused(Code::INVALID_OPTIONS, message));
+    }
+    let reply = request.access_in_time().write(|batch| {
+        batch.require_consensus();
+        run_in(batch, request, Some(id))
+    })?;
+    if concern::check(request)? {
+        concern::sync(request.store)?;
+    }
+    Ok(reply)
+}
+
+/// Runs `request` as part of `batch`, or gives the reply of the attempt that made it before. If it
+/// fails, the batch is as it was.
+pub(in crate::commands) fn run_in(
+    batch: &mut Batch,
+    request: &Request,
+    id: Option<TxnId>,
+) -> Result<RawDocumentBuf> {
+    let engine = request.store.engine();
+    let run = |batch: &mut Batch| {
+        let locked = RefCell::new(batch);
+        let access = Access { transaction: Some(Within::Locked(&locked)), ..request.access };
+        execute(&request.within(access, Setting::SharedCommit))
+    };
+    let Some(id) = id else { return batch.attempt(run) };
+    if let Some(reply) = receipt::earlier_reply(&batch.snapshot(), id)? {
+        return Ok(reply);
+    }
+    batch.attempt(|batch| {
+        let tracking = batch.track_deadlines(Arc::clone(engine.clock()));
+        let reply = run(batch);
+        let (deadline, reply) = (batch.earliest_deadline(tracking), reply?);
+        receipt::keep(engine, batch, id, &reply, deadline).map(|()| reply)
+    })
+}
