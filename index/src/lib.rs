@@ -27,6 +27,7 @@ pub use decimal::Decimal;
 pub use filter::{FilterBlock, KeyFilter, Probe};
 pub use key::{
     Direction, Key, KeyRange, compare_keys, decode_date, encode_date, encode_key, first_value_len,
+    is_in_ranges, ranges_below,
 };
 pub use locator::{Locator, Lookup, Slot};
 pub use number::Number;

@@ -25,7 +25,7 @@ mod work;
 
 pub(crate) use distinct::distinct_values;
 pub(crate) use environment::Environment;
-pub(crate) use filter::{Comparison, Filter, Test};
+pub(crate) use filter::{Clause, Comparison, Demand, Filter, Test, Unproven};
 pub(crate) use held::{Charge, Held};
 pub(crate) use pipeline::{FindPrefix, Intake, Pipeline, Row, Rows};
 pub(crate) use projection::Projection;

@@ -137,6 +137,49 @@ fn moved_documents_come_even_if_their_ids_are_too_long_to_list_at_once() {
     assert_eq!(ranks, Vec::from_iter(-95..-20));
 }
 
+/// Matches the documents of [`filled`] wherever they are moved, many of them in several ways.
+fn across_indexes(f: &Fixture) -> Document {
+    let others = (1000..2000).map(|id| doc! { "_id": id, "kind": "b" });
+    f.items.insert_many(others).unwrap();
+    f.store.flush().unwrap();
+    let filter = doc! { "$or": [
+        { "_id": { "$lt": 10 } },
+        { "kind": { "$lte": "a" }, "rank": { "$gte": 20, "$lt": 40 } },
+        { "down": { "$gt": 30 } },
+        { "tags": { "$lt": 50 } },
+    ] };
+    let report = f.items.explain(filter.clone(), FindOptions::default()).unwrap().to_string();
+    assert_eq!(report.matches("IXSCAN").count(), 4, "{report}");
+    filter
+}
+
+#[test]
+fn a_loop_over_several_indexes_meets_each_document_once_whichever_it_moves() {
+    for (step, other) in [(1000, 0), (-1000, 0), (25, 1), (-25, 7), (1000, 53), (-1000, 53)] {
+        let f = filled(COUNT);
+        assert_once_each(f.items.find(across_indexes(&f)).unwrap(), COUNT, |id| {
+            let moved = (id + other) % COUNT;
+            move_to(&f.items, moved, moved + step);
+            if id == COUNT / 2 {
+                f.store.compact().unwrap();
+            }
+        });
+    }
+}
+
+#[test]
+fn a_cursor_stops_skipping_once_its_index_has_an_array() {
+    let f = Fixture::new();
+    f.items.create_index(Index::new(doc! { "kind": 1, "rank": 1 })).unwrap();
+    f.fill(400, |id| doc! { "_id": id, "kind": id / 200, "rank": id % 200 });
+    let filter = doc! { "kind": { "$gte": 0 }, "rank": { "$gte": 100 } };
+    let by_kind = FindOptions::default().sort(doc! { "kind": 1 });
+    let mut cursor = f.items.find_with(filter, by_kind).unwrap();
+    assert_eq!(cursor.by_ref().take(1).count(), 1);
+    f.items.update_one(doc! { "_id": 399 }, doc! { "$set": { "rank": [50, 150] } }).unwrap();
+    assert_eq!(cursor.count(), 199);
+}
+
 #[test]
 fn an_idle_cursor_does_not_hold_up_erasure() {
     let f = filled(COUNT);

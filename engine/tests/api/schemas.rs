@@ -33,6 +33,8 @@ fn an_unbuilt_index_costs_no_later_index_and_serves_no_query() {
     ] {
         assert_refused(f.items.find_one(filter), Code::NOT_IMPLEMENTED, name);
     }
+    let hinted = ebbdb::FindOptions::default().hint("body_text");
+    assert_refused(f.items.find_one_with(doc! {}, hinted), Code::NOT_IMPLEMENTED, "`text` index");
 }
 
 #[test]

@@ -44,7 +44,7 @@ mod range;
 mod tag;
 
 pub use buffer::Key;
-pub use range::KeyRange;
+pub use range::{KeyRange, is_in_ranges, ranges_below};
 
 use crate::value::text_of;
 use crate::{Fields, Value, type_rank};

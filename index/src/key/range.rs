@@ -1,6 +1,6 @@
 //! Ranges of keys, and how bounds on values become them.
 
-use super::{Direction, put_value, tag};
+use super::{Direction, put_text, put_value, tag};
 use crate::Value;
 use std::ops::Bound;
 
@@ -56,6 +56,23 @@ impl KeyRange {
         }
     }
 
+    /// The keys whose first value is a text that begins with `start`.
+    pub fn of_texts(start: &[u8], direction: Direction) -> Self {
+        let mut prefix = vec![tag::STRING];
+        put_text(start, &mut prefix);
+        // The text may go on, so its end is left off.
+        prefix.pop();
+        direction.apply(&mut prefix);
+        Self::prefix(prefix)
+    }
+
+    /// The keys that begin with `prefix` and go on with one in this range.
+    pub fn behind(&self, prefix: &[u8]) -> Self {
+        let end = self.end.as_ref().map(|end| [prefix, end].concat());
+        let start = [prefix, &self.start].concat();
+        Self { start, end: end.or_else(|| after_prefix(prefix.to_vec())) }
+    }
+
     /// Whether `key` is in the range.
     #[inline]
     pub fn contains(&self, key: &[u8]) -> bool {
@@ -80,6 +97,18 @@ impl KeyRange {
             end: self.end.into_iter().chain(other.end).min(),
         }
     }
+}
+
+/// How many of `ranges`, which ascend and are disjoint, lie wholly below `key`.
+#[inline]
+pub fn ranges_below(ranges: &[KeyRange], key: &[u8]) -> usize {
+    ranges.partition_point(|range| range.end.as_deref().is_some_and(|end| end <= key))
+}
+
+/// Whether `key` is in one of `ranges`, which ascend and are disjoint.
+#[inline]
+pub fn is_in_ranges(ranges: &[KeyRange], key: &[u8]) -> bool {
+    ranges.get(ranges_below(ranges, key)).is_some_and(|range| range.contains(key))
 }
 
 /// One side of a range: the keys that begin with `bytes`, in or out.

@@ -94,6 +94,18 @@ impl KeyPattern {
         Ok(())
     }
 
+    /// Replaces `out` with the parts of the only key of `document`, one for each field and in their
+    /// order. False if a path meets an array.
+    pub fn key_by_field(&self, document: &RawDocument, out: &mut Keys) -> bool {
+        out.clear();
+        self.fields.iter().all(|(path, direction)| {
+            let Reached::End(value) = follow(document, path) else { return false };
+            encode_key(value.unwrap_or(Value::NULL), *direction, &mut out.bytes);
+            out.end_key();
+            true
+        })
+    }
+
     /// About the length of the only key of `document`, unless a path meets an array.
     #[inline]
     pub fn plain_len(&self, document: &RawDocument) -> Option<usize> {

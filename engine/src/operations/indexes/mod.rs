@@ -64,7 +64,6 @@ impl IndexRef<'_> {
     }
 
     /// For a hint: refuses an index that is recorded and not built.
-    #[allow(dead_code)]
     pub(super) fn check_built(self, collection: &CollectionDef) -> Result<()> {
         let Some(spec) = collection.unbuilt.iter().find(|it| self.names_spec(it)) else {
             return Ok(());

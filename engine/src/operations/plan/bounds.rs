@@ -1,190 +1,107 @@
-//! The ranges of an index's keys in which every match of a filter has an entry.
+//! The ranges of whole keys that hold some regions of an index.
 
-use crate::query::{Comparison, Filter, Test};
-use bson::spec::ElementType;
-use ebbdb_index::{Direction, KeyPattern, KeyRange, OwnedValue, Value, encode_key};
-use std::ops::Bound;
+use super::field_keys::{FieldKeys, Span};
+use super::region::{Region, Regions};
+use super::sieve::Sieve;
+use ebbdb_index::KeyRange;
 
-/// `$in` on several fields multiplies. Past this many ranges the later fields are only filtered.
+/// `$in` on several fields multiplies. Past this many ranges the later fields make no more.
 const MAX_COMBINED_RANGES: usize = 4096;
+/// Nor may they repeat the values of earlier fields for more than this many bytes.
+const MAX_REPEATED_BYTES: usize = 16 << 20;
 
 pub(super) struct Bounds {
     /// Ascending and disjoint.
     pub ranges: Vec<KeyRange>,
     /// Every field is bounded by equalities, so each range is that of one key.
     pub whole_keys: bool,
-    /// How many leading fields narrow the ranges.
+    /// How many leading fields narrow every range.
     pub bounded_fields: usize,
     /// How many leading fields have one possible value.
     pub pinned_fields: usize,
     /// Every document with a key in the ranges matches the whole filter.
     pub is_exact: bool,
+    /// What else the regions say, if the ranges hold more than they do.
+    pub sieve: Option<Box<Sieve>>,
 }
 
-/// What one test allows a field's key to be.
-enum Allowed<'a> {
-    OneOf(&'a [OwnedValue]),
-    Between(Bound<Value<'a>>, Bound<Value<'a>>),
+/// How far the ranges of a region follow it.
+struct Reach {
+    fields: usize,
+    /// Each of those fields has single values.
+    is_points: bool,
+    /// The region bounds no other field.
+    is_whole: bool,
 }
 
 impl Bounds {
-    /// Equalities on the leading fields give key prefixes, and a range on the next ends them.
-    pub fn of(pattern: &KeyPattern, multikey: bool, filter: &Filter) -> Self {
-        let (mut prefixes, mut bounded_fields, mut pinned_fields) = (vec![Vec::new()], 0, 0);
-        // How many of the filter's conditions the ranges leave nothing to check of.
-        let mut proven = 0;
-        for (path, direction) in pattern.fields() {
-            if multikey && may_share_an_array(path, &pattern.fields()[..bounded_fields]) {
-                break;
+    /// For an index of `width` fields.
+    pub fn of(mut regions: Regions, width: usize) -> Self {
+        let count = regions.list.len();
+        let pinned_fields = (0..width).take_while(|field| is_pinned(&regions.list, *field)).count();
+        let (mut bounded_fields, mut whole_keys, mut is_whole) = (width, true, true);
+        for reach in regions.list.iter().map(|region| Reach::of(region, count)) {
+            bounded_fields = bounded_fields.min(reach.fields);
+            whole_keys &= reach.is_points && reach.fields == width;
+            is_whole &= reach.is_whole;
+        }
+        let sieve = (!is_whole).then(|| Box::new(Sieve::new(regions.clone())));
+        let ranges = match &mut regions.list[..] {
+            [only] => ranges_of(only, count),
+            several => {
+                let all = several.iter_mut().flat_map(|region| ranges_of(region, count));
+                all.map(Span::of).collect::<FieldKeys>().into_spans().map(|it| it.range).collect()
             }
-            let tests = || tests_of(filter, path).filter_map(|test| allowed(test, path, multikey));
-            let Some(values) = tests().filter_map(Allowed::values).min_by_key(|all| all.len())
-            else {
-                // Different elements of an array may pass different tests, so only one applies.
-                let spans: Vec<_> = tests().take(if multikey { 1 } else { usize::MAX }).collect();
-                if spans.is_empty() {
-                    break;
-                }
-                proven += spans.iter().filter(|span| span.is_exact(path)).count();
-                let ranges = prefixes.iter().map(|prefix| within_all(prefix, &spans, *direction));
-                let ranges = ranges.filter(|range| !range.is_empty()).collect();
-                return Self {
-                    ranges,
-                    whole_keys: false,
-                    bounded_fields: bounded_fields + 1,
-                    pinned_fields,
-                    is_exact: proven == filter.conjunct_count(),
-                };
-            };
-            if prefixes.len().min(values.len()) > 1
-                && prefixes.len().saturating_mul(values.len()) > MAX_COMBINED_RANGES
-            {
-                break;
-            }
-            prefixes = extended(&prefixes, values, *direction);
-            proven += usize::from(Allowed::OneOf(values).is_exact(path));
-            bounded_fields += 1;
-            pinned_fields += usize::from(prefixes.len() == 1);
-        }
-        let ranges = prefixes.into_iter().map(KeyRange::prefix).collect();
-        Self {
-            ranges,
-            whole_keys: bounded_fields == pattern.fields().len(),
-            bounded_fields,
-            pinned_fields,
-            is_exact: proven == filter.conjunct_count(),
-        }
-    }
-}
-
-/// Whether every match has one of the pattern's fields, and so an entry in a sparse index.
-pub(super) fn requires_a_field(pattern: &KeyPattern, multikey: bool, filter: &Filter) -> bool {
-    pattern.fields().iter().any(|(path, _)| {
-        tests_of(filter, path).any(|test| match test {
-            Test::Exists => !(multikey && has_position(path)),
-            _ => allowed(test, path, multikey).is_some() && !test.accepts(None),
-        })
-    })
-}
-
-fn tests_of<'a>(filter: &'a Filter, path: &'a str) -> impl Iterator<Item = &'a Test> {
-    filter.conditions().filter(move |(tested, _)| *tested == path).map(|(_, test)| test)
-}
-
-/// `None` when a match of `test` might have no key that passes it.
-fn allowed<'a>(test: &'a Test, path: &str, multikey: bool) -> Option<Allowed<'a>> {
-    // Filters and keys follow a number through nested arrays in different ways.
-    if multikey && has_position(path) {
-        return None;
-    }
-    let is_key = |value: &OwnedValue| match value.as_value().kind() {
-        // An array matches as a whole, but has keys for its elements.
-        ElementType::Array | ElementType::Undefined => false,
-        // Inside an array, filters and keys disagree on what is missing.
-        ElementType::Null => !(multikey && path.contains('.')),
-        _ => true,
-    };
-    match test {
-        Test::In(members) if !members.has_patterns() && members.values().iter().all(is_key) => {
-            Some(Allowed::OneOf(members.values()))
-        }
-        Test::Compare(Comparison::Eq, value) if is_key(value) => {
-            Some(Allowed::OneOf(std::slice::from_ref(value)))
-        }
-        Test::Compare(comparison, value) if is_key(value) => span(*comparison, value.as_value()),
-        _ => None,
-    }
-}
-
-fn span(comparison: Comparison, value: Value) -> Option<Allowed> {
-    use Bound::{Excluded, Included, Unbounded};
-    // These also match across types, and whole arrays.
-    if matches!(value.kind(), ElementType::MinKey | ElementType::MaxKey) {
-        return None;
-    }
-    Some(match comparison {
-        Comparison::Lt => Allowed::Between(Unbounded, Excluded(value)),
-        Comparison::Lte => Allowed::Between(Unbounded, Included(value)),
-        Comparison::Eq => Allowed::Between(Included(value), Included(value)),
-        Comparison::Gte => Allowed::Between(Included(value), Unbounded),
-        Comparison::Gt => Allowed::Between(Excluded(value), Unbounded),
-    })
-}
-
-impl<'a> Allowed<'a> {
-    /// Whether a key that it allows proves that the test passes. That must hold for arrays too,
-    /// since an index may meet its first while a cursor is open.
-    fn is_exact(&self, path: &str) -> bool {
-        let is_present = |value: Value| value.kind() != ElementType::Null;
-        let is_plain = |bound: &Bound<Value>| match bound {
-            Bound::Included(value) | Bound::Excluded(value) => is_present(*value),
-            Bound::Unbounded => true,
         };
-        !has_position(path)
-            && match self {
-                Self::OneOf(values) => values.iter().map(OwnedValue::as_value).all(is_present),
-                Self::Between(low, high) => is_plain(low) && is_plain(high),
-            }
+        let is_exact = regions.is_exact && is_whole;
+        Self { ranges, whole_keys, bounded_fields, pinned_fields, is_exact, sieve }
     }
+}
 
-    fn values(self) -> Option<&'a [OwnedValue]> {
-        match self {
-            Self::OneOf(values) => Some(values),
-            Self::Between(..) => None,
+impl Reach {
+    /// Equalities on the leading fields give key prefixes, and a range on the next ends them. The
+    /// region shares the limits with so many `regions` in all.
+    fn of(region: &Region, regions: usize) -> Self {
+        let mut reach = Self { fields: 0, is_points: true, is_whole: true };
+        let (mut prefixes, mut longest) = (1_usize, 0);
+        for (field, keys) in region.bounded() {
+            let ranges = prefixes.saturating_mul(keys.spans().len());
+            let multiplies = prefixes.min(keys.spans().len()) > 1;
+            if field > reach.fields
+                || !reach.is_points
+                || (multiplies && ranges.saturating_mul(regions) > MAX_COMBINED_RANGES)
+                || (ranges - 1).saturating_mul(longest).saturating_mul(regions) > MAX_REPEATED_BYTES
+            {
+                return Self { is_whole: false, ..reach };
+            }
+            longest += keys.spans().iter().map(|span| span.range.start.len()).max().unwrap_or(0);
+            (prefixes, reach.fields, reach.is_points) = (ranges, field + 1, keys.are_points());
+        }
+        reach
+    }
+}
+
+fn ranges_of(region: &mut Region, regions: usize) -> Vec<KeyRange> {
+    let fields = Reach::of(region, regions).fields;
+    let mut each = (0..fields).filter_map(|field| region.take_keys(field));
+    let Some(first) = each.next() else { return vec![KeyRange::all()] };
+    each.fold(first.into_spans().map(|span| span.range).collect(), |points, keys| {
+        let after =
+            |point: KeyRange| keys.spans().iter().map(move |span| span.range.behind(&point.start));
+        Vec::from_iter(points.into_iter().flat_map(after))
+    })
+}
+
+/// Whether a field has the same single value in all regions.
+fn is_pinned(regions: &[Region], field: usize) -> bool {
+    fn point(region: &Region, field: usize) -> Option<&[u8]> {
+        match region.keys(field)?.spans() {
+            [Span { range, is_point: true }] => Some(&range.start),
+            _ => None,
         }
     }
-}
-
-fn within_all(prefix: &[u8], spans: &[Allowed], direction: Direction) -> KeyRange {
-    let ranges = spans.iter().filter_map(|span| match span {
-        Allowed::Between(low, high) => Some(KeyRange::between(prefix, *low, *high, direction)),
-        Allowed::OneOf(_) => None,
-    });
-    ranges.reduce(KeyRange::intersect).unwrap_or_else(KeyRange::all)
-}
-
-/// Each prefix followed by each value, in key order.
-fn extended(prefixes: &[Vec<u8>], values: &[OwnedValue], direction: Direction) -> Vec<Vec<u8>> {
-    let mut keys = Vec::with_capacity(prefixes.len() * values.len());
-    for prefix in prefixes {
-        keys.extend(values.iter().map(|value| {
-            let mut key = prefix.clone();
-            encode_key(value.as_value(), direction, &mut key);
-            key
-        }));
-    }
-    keys.sort_unstable();
-    keys
-}
-
-fn has_position(path: &str) -> bool {
-    path.as_bytes()
-        .split(|&byte| byte == b'.')
-        .skip(1)
-        .any(|part| part.iter().all(u8::is_ascii_digit))
-}
-
-/// A key takes `a.x` and `a.y` from one element of `a`, but a filter may find them in two.
-fn may_share_an_array(path: &str, earlier: &[(String, Direction)]) -> bool {
-    earlier.iter().any(|(other, _)| other.split('.').next() == path.split('.').next())
+    regions.split_first().is_none_or(|(first, others)| {
+        let own = point(first, field);
+        own.is_some() && others.iter().all(|other| point(other, field) == own)
+    })
 }

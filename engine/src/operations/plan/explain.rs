@@ -53,15 +53,12 @@ pub(crate) fn explain(
 /// The numbers of documents returned and examined.
 fn execute(search: &Search, selection: &Selection) -> Result<(u64, u64)> {
     let route = search.route(selection.needed())?;
-    let examined_by_sort = search.examined();
     let mut matches = 0;
     search.walk(&route, None, |_| {
         matches += 1;
         Ok(Some(matches) != selection.needed())
     })?;
-    // After a sort the walk only fetches documents that were counted already.
-    let examined = if examined_by_sort > 0 { examined_by_sort } else { search.examined() };
-    Ok((matches.saturating_sub(selection.skip), examined))
+    Ok((matches.saturating_sub(selection.skip), search.examined()))
 }
 
 fn describe(reader: Reader, selection: &Selection, plan: &Plan) -> Result<Document> {
@@ -71,6 +68,11 @@ fn describe(reader: Reader, selection: &Selection, plan: &Plan) -> Result<Docume
         (Path::Id(_), _) => doc! { "stage": "IDHACK" },
         (Path::Index(scan), _) => {
             doc! { "stage": "FETCH", "inputStage": index_scan(reader, scan)? }
+        }
+        (Path::Union(scans), _) => {
+            let scans = scans.iter().map(|scan| index_scan(reader, scan));
+            let union = doc! { "stage": "OR", "inputStages": scans.collect::<Result<Vec<_>>>()? };
+            doc! { "stage": "FETCH", "inputStage": union }
         }
     };
     if let Some(sort) = selection.sort.as_ref().filter(|_| !plan.gives_order) {
@@ -108,6 +110,11 @@ fn index_scan(reader: Reader, scan: &IndexScan) -> Result<Document> {
             "boundedFields": bounded.map(|(path, _)| path).collect::<Vec<_>>(),
             "keyRanges": narrowest(scan.ranges.len() as u64),
         });
+        if let Some(sieve) = &scan.sieve {
+            let later = index.pattern.fields().iter().enumerate().skip(scan.bounded_fields);
+            let sought = later.filter(|(at, _)| sieve.bounds(*at)).map(|(_, (path, _))| path);
+            stage.insert("seekFields", sought.collect::<Vec<_>>());
+        }
     }
     Ok(stage)
 }

@@ -5,6 +5,7 @@
 
 mod bits;
 mod canonical;
+mod demand;
 mod implies;
 mod matching;
 mod parse;
@@ -14,6 +15,7 @@ mod schema;
 mod test;
 mod walk;
 
+pub(crate) use demand::{Clause, Demand, Unproven};
 pub(super) use matching::ElementFilter;
 pub(crate) use test::{Comparison, Test};
 
@@ -102,7 +104,7 @@ impl Filter {
         self.conjuncts().is_empty()
     }
 
-    /// How many things a document must satisfy, the [`Filter::conditions`] among them.
+    /// How many things a document must satisfy.
     pub(crate) fn conjunct_count(&self) -> usize {
         self.conjuncts().len()
     }

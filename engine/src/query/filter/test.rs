@@ -62,7 +62,7 @@ impl Members {
 }
 
 impl Comparison {
-    pub(in crate::query) fn holds(self, order: Ordering) -> bool {
+    pub(crate) fn holds(self, order: Ordering) -> bool {
         match self {
             Self::Eq => order.is_eq(),
             Self::Lte => order.is_le(),
@@ -107,6 +107,15 @@ impl Test {
             Self::Bits(bits) => bits.accepts(value),
             Self::Size(size) => value.as_array().is_some_and(|array| array.count() == *size),
             Self::ElementFields(_) | Self::ElementValue(_) => self.first_element(value).is_some(),
+        }
+    }
+
+    /// The patterns of which any one lets a text pass.
+    pub(crate) fn patterns(&self) -> &[Pattern] {
+        match self {
+            Self::Regex(pattern) => std::slice::from_ref(pattern),
+            Self::In(members) => &members.patterns,
+            _ => &[],
         }
     }
 

@@ -7,7 +7,7 @@ use crate::storage::catalog::IndexDef;
 use crate::storage::ids::IndexId;
 use crate::storage::segment::{GoneAsOf, Scratch};
 use crate::storage::view::Part;
-use ebbdb_index::{Direction, KeyRange, Position};
+use ebbdb_index::{Direction, KeyRange, Position, is_in_ranges};
 use ebbdb_wal::Access;
 use std::borrow::Cow;
 use std::sync::Arc;
@@ -104,9 +104,7 @@ impl<'a> Entries<'a> {
     /// from its keys needs no memory of what was given, so it also holds for a scan that was resumed.
     pub fn if_first_key(&mut self, part: &'a Part, found: Found<'a>, key: &[u8]) -> Visit<'a> {
         let ranges = &self.ranges;
-        let mut scanned = self.scratch.keys.iter().filter(|key| {
-            ranges.get(ranges_below(ranges, key)).is_some_and(|range| range.contains(key))
-        });
+        let mut scanned = self.scratch.keys.iter().filter(|key| is_in_ranges(ranges, key));
         let first = if self.ascends() { scanned.next() } else { scanned.next_back() };
         if scanned.nth(MANY_KEYS - 1).is_some() {
             let met = self.met.entry(address(part)).or_insert_with(|| Bitmap::empty(part.len()));
@@ -118,9 +116,4 @@ impl<'a> Entries<'a> {
 
 fn address(part: &Part) -> usize {
     std::ptr::from_ref(part).addr()
-}
-
-/// How many of `ranges` lie wholly below `key`.
-pub fn ranges_below(ranges: &[KeyRange], key: &[u8]) -> usize {
-    ranges.partition_point(|range| range.end.as_deref().is_some_and(|end| end <= key))
 }

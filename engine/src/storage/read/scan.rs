@@ -1,6 +1,6 @@
 //! A range scan: the merge of every part's tree for one index.
 
-use super::entries::{Entries, ranges_below};
+use super::entries::Entries;
 use super::part_cursor::PartCursor;
 use super::{Found, Horizon, Reader};
 use crate::Result;
@@ -10,7 +10,7 @@ use crate::storage::record::{HashedKey, key_head};
 use crate::storage::segment::{TreeReader, heads_of, warm, warm_locators};
 use crate::storage::time::UnixMillis;
 use crate::storage::view::Part;
-use ebbdb_index::{Direction, KeyRange, compare_keys};
+use ebbdb_index::{Direction, KeyRange, compare_keys, ranges_below};
 use ebbdb_wal::Access;
 use smallvec::SmallVec;
 use std::borrow::Cow;
@@ -36,6 +36,8 @@ pub struct Scan<'a> {
     /// If this is set, the segments that existed at that horizon are left out of the scan.
     since: Option<&'a Horizon>,
     after: Option<Resume>,
+    /// The keys that are still wanted, after a skip.
+    rest: Option<KeyRange>,
     /// The ranges not yet begun, and a copy of the present one while `waiting` needs it.
     pending: Range<usize>,
     range: KeyRange,
@@ -88,6 +90,7 @@ impl<'a> Scan<'a> {
             whole_keys: false,
             since: None,
             after: after.cloned(),
+            rest: None,
             pending,
             range: KeyRange::all(),
             waiting: Vec::new(),
@@ -135,6 +138,23 @@ impl<'a> Scan<'a> {
         }
     }
 
+    /// Passes over all keys that come before `rest`, which must lie ahead. In a multikey index that
+    /// would lose each document whose first key is among them.
+    pub fn skip_to(&mut self, rest: KeyRange) {
+        debug_assert!(!self.whole_keys, "a whole key has no parts to skip");
+        let ranges = &self.entries.ranges;
+        let reaches = |range: &KeyRange| rest.end.as_ref().is_none_or(|end| range.start < *end);
+        self.pending = ranges_below(ranges, &rest.start)..ranges.partition_point(reaches);
+        self.order.clear();
+        self.waiting.clear();
+        (self.given, self.rest) = (false, Some(rest));
+    }
+
+    /// How many parts it is merging now. A skip searches each of them again.
+    pub fn open_parts(&self) -> usize {
+        self.order.len()
+    }
+
     /// The place after the document just given. If there is none, the place where the scan began.
     pub fn resume(&self) -> Result<Option<Resume>> {
         let Some(&leader) = self.order.last().filter(|_| self.given) else {
@@ -158,9 +178,10 @@ impl<'a> Scan<'a> {
             if self.entries.ascends() { self.pending.next() } else { self.pending.next_back() };
         let Some(at) = next else { return Ok(false) };
         // The cursors need all of `entries`, and borrowed ranges outlive it.
-        let range = match &self.entries.ranges {
-            Cow::Borrowed(ranges) => Cow::Borrowed(&ranges[at]),
-            Cow::Owned(ranges) => Cow::Owned(ranges[at].clone()),
+        let range = match (&self.entries.ranges, &self.rest) {
+            (ranges, Some(rest)) => Cow::Owned(ranges[at].clone().intersect(rest.clone())),
+            (Cow::Borrowed(ranges), None) => Cow::Borrowed(&ranges[at]),
+            (Cow::Owned(ranges), None) => Cow::Owned(ranges[at].clone()),
         };
         self.cursors.clear();
         if self.whole_keys {

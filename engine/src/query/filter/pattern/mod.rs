@@ -9,6 +9,7 @@ pub(in crate::query) mod finder;
 mod group;
 mod line_ends;
 mod parse;
+mod prefixes;
 mod scanner;
 mod sets;
 mod words;
@@ -41,6 +42,7 @@ pub(crate) struct Pattern {
     stored: Box<[u8]>,
     regex: Regex,
     marks: Marks,
+    prefixes: Option<Vec<Vec<u8>>>,
     /// Why it cannot be compiled, if it is a stored one that therefore matches no text.
     pub(super) unreadable: Option<Box<Error>>,
 }
@@ -76,15 +78,22 @@ impl Pattern {
         if pattern.contains('\0') || flags.contains('\0') {
             return Err(bad_value("a regular expression cannot hold a zero byte: write \\x00"));
         }
-        let ((regex, marks), unreadable) = match compile(pattern, flags, origin) {
-            Err(refusal) if origin == Origin::Catalog => {
-                // No document expires by a filter that cannot be understood.
-                ((build(pattern, &Hir::fail())?, Marks::default()), Some(Box::new(refusal)))
-            }
-            compiled => (compiled?, None),
+        let stored: Box<[u8]> = format!("{pattern}\0{flags}\0").into_bytes().into();
+        let compile = |tree: &Hir, marks: Marks| {
+            let (regex, stored) = (build(pattern, tree)?, stored.clone());
+            let prefixes = if marks.words { None } else { prefixes::of(tree) };
+            Ok(Self { stored, regex, marks, prefixes, unreadable: None })
         };
-        let stored = format!("{pattern}\0{flags}\0").into_bytes().into();
-        Ok(Self { stored, regex, marks, unreadable })
+        let parsed = check_source(pattern, flags)
+            .and_then(|()| parse::parse(pattern, flags, origin, parse::Purpose::Test));
+        match parsed.and_then(|(tree, marks, _)| compile(&tree, marks)) {
+            // No document expires by a filter that cannot be understood.
+            Err(refusal) if origin == Origin::Catalog => {
+                let unreadable = Some(Box::new(refusal));
+                Ok(Self { unreadable, ..compile(&Hir::fail(), Marks::default())? })
+            }
+            compiled => compiled,
+        }
     }
 
     pub(super) fn accepts(&self, value: Value) -> bool {
@@ -101,6 +110,16 @@ impl Pattern {
         if self.marks.words { is_match(words::mark(text).as_bytes()) } else { is_match(text) }
     }
 
+    /// Every text that it matches begins with one of these. `None` if it may begin anyhow.
+    pub(crate) fn prefixes(&self) -> Option<&[Vec<u8>]> {
+        self.prefixes.as_deref()
+    }
+
+    /// The stored regular expression that it also matches.
+    pub(crate) fn as_value(&self) -> Value<'_> {
+        Value::new(ElementType::RegularExpression, &self.stored)
+    }
+
     /// The pattern and its flags.
     pub(super) fn source(&self) -> &[u8] {
         &self.stored
@@ -112,12 +131,6 @@ fn source_and_flags(value: Value<'_>) -> Option<(&str, &str)> {
         return Some((value.as_str()?, ""));
     }
     str::from_utf8(value.payload()).ok()?.strip_suffix('\0')?.split_once('\0')
-}
-
-fn compile(pattern: &str, flags: &str, origin: Origin) -> Result<(Regex, Marks)> {
-    check_source(pattern, flags)?;
-    let (tree, marks, _) = parse::parse(pattern, flags, origin, parse::Purpose::Test)?;
-    Ok((build(pattern, &tree)?, marks))
 }
 
 /// Checks the length and the flags, and counts the work of compiling.

@@ -1,95 +1,31 @@
 //! Following a plan through one snapshot, to the documents that match.
 
+mod natural;
+mod route;
+mod scans;
+mod skipper;
+
+pub(super) use route::{Bookmark, Place, Route};
+
 use super::Selection;
-use super::plan::{self, IndexScan, Path, Plan};
+use super::plan::{self, Path, Plan};
 use super::search_read::SearchRead;
 use super::values::id_of;
 use crate::error::Result;
 use crate::query::{Context, Sort, Sorter};
-use crate::storage::{CollectionDef, Found, Horizon, IndexId, Reader, Resume, UnixMillis, id_key};
+use crate::storage::{Found, Reader, UnixMillis};
 use ebbdb_index::{Direction, encode_key};
+use route::Gathered;
 use std::cell::Cell;
 use std::sync::Arc;
-
-/// Reading every document in `_id` order costs several times as much as reading them where they
-/// lie. Once one walk has passed this share of the collection and found few matches, it gathers the
-/// other matches' `_id`s in one pass of the faster kind, and sorts those.
-const GATHER_AFTER_SHARE: u64 = 128;
-/// With a limit the walk may be about to end, so it is given longer.
-const GATHER_AFTER_SHARE_WITH_LIMIT: u64 = 8;
-const GATHER_AFTER_AT_LEAST: u64 = 1024;
-const MAX_GATHERED_BYTES: usize = 16 << 20;
-/// What an `_id` takes in memory besides its key.
-const ID_OVERHEAD_BYTES: usize = 32;
-
-/// `_id` keys in ascending order.
-type Gathered = Arc<[Box<[u8]>]>;
-
-/// Where a scan stopped.
-pub(super) type Place = Resume;
-
-/// The way to a selection's documents, in the order that it asks for.
-pub(super) enum Route {
-    Planned(Path),
-    /// The `_id` keys that a sort put in order. Holding keys rather than documents lets far larger
-    /// sorts fit in memory, and each document is read as it is when its turn comes.
-    Sorted(Vec<Box<[u8]>>),
-}
-
-impl Route {
-    /// Whether a write can give an `_id` another place on it. In the order of `_id`s, and so under
-    /// a single key, each has one place for good.
-    pub fn can_shift(&self, collection: &CollectionDef) -> bool {
-        match self {
-            Self::Planned(Path::Index(scan)) => {
-                scan.index != IndexId::PRIMARY && !(scan.whole_keys && scan.ranges.len() == 1)
-            }
-            Self::Planned(Path::Everything) => collection.cap.is_some(),
-            Self::Planned(Path::Id(_)) | Self::Sorted(_) => false,
-        }
-    }
-
-    /// Its scan, if that follows an index besides `_id_`.
-    pub fn secondary_scan(&self) -> Option<&IndexScan> {
-        let Self::Planned(Path::Index(scan)) = self else { return None };
-        (scan.index > IndexId::NATURAL).then_some(scan)
-    }
-
-    /// The memory of a sort's keys.
-    pub fn held_bytes(&self) -> usize {
-        match self {
-            Self::Planned(_) => 0,
-            Self::Sorted(ids) => bytes_of(ids),
-        }
-    }
-}
-
-impl Bookmark {
-    pub fn held_bytes(&self) -> usize {
-        match self {
-            Self::After(_) | Self::Passed(_) => 0,
-            Self::Among(ids, _) => bytes_of(ids),
-        }
-    }
-}
-
-fn bytes_of(ids: &[Box<[u8]>]) -> usize {
-    ids.iter().map(|id| size_of_val(id) + id.len()).sum()
-}
-
-/// Where a walk stopped. It pins nothing, so the walk can go on in a later snapshot.
-pub(super) enum Bookmark {
-    After(Resume),
-    Passed(usize),
-    /// The `_id` keys of the remaining matches, and how many of them were passed.
-    Among(Gathered, usize),
-}
 
 pub(super) struct Search<'a> {
     reader: Reader<'a>,
     selection: &'a Selection,
     context: Context,
-    examined: Cell<u64>,
+    /// How often it has reached a document, and how often that was not for the first time.
+    steps: Cell<u64>,
+    repeats: Cell<u64>,
     defers_errors: bool,
     /// How many documents the caller means to take, if it knows better than the selection.
     wanted: Cell<Option<u64>>,
@@ -103,7 +39,8 @@ impl<'a> Search<'a> {
             reader,
             selection,
             context,
-            examined: Cell::new(0),
+            steps: Cell::new(0),
+            repeats: Cell::new(0),
             defers_errors: false,
             wanted: Cell::new(None),
             read: SearchRead::begin(reader, selection, context),
@@ -116,9 +53,9 @@ impl<'a> Search<'a> {
         Self { defers_errors: true, ..self }
     }
 
-    /// How many documents the plan has reached.
+    /// How many different documents the plan has reached.
     pub fn examined(&self) -> u64 {
-        self.examined.get()
+        self.steps.get() - self.repeats.get()
     }
 
     pub fn plan(&self) -> Result<Plan> {
@@ -218,46 +155,18 @@ impl<'a> Search<'a> {
     fn along_path(
         &self,
         path: &Path,
-        after: Option<&Resume>,
+        after: Option<&Place>,
         mut visit: impl FnMut(Found) -> Result<bool>,
     ) -> Result<Option<Bookmark>> {
-        let whole;
-        let scan = match path {
+        match path {
             Path::Id(key) => {
                 let is_exact = self.selection.filter.conjunct_count() == 1;
                 let found = self.reader.get(key)?;
-                return found
-                    .map_or(Ok(true), |found| self.offer(found, is_exact, &mut visit))
-                    .map(|_| None);
+                found.map(|found| self.offer(found, is_exact, &mut visit)).transpose().map(|_| None)
             }
-            Path::Index(scan) => scan,
-            Path::Everything => {
-                whole = plan::natural_scan(self.reader.def(), Direction::Ascending);
-                &whole
-            }
-        };
-        let documents = self.reader.scan(scan.index, &scan.ranges, scan.direction, after)?;
-        let mut documents = documents.of_whole_keys(scan.whole_keys).expecting(self.expected());
-        let gather_at = matches!(path, Path::Everything).then(|| self.gathering_point()).flatten();
-        let (mut passed, mut matched) = (0, 0);
-        while let Some(found) = documents.next()? {
-            let mut counting = |found: Found| {
-                matched += 1;
-                visit(found)
-            };
-            let id = (gather_at == Some(passed + 1)).then(|| id_key(id_of(&found.document)));
-            if !self.offer(found, scan.is_exact, &mut counting)? {
-                return Ok(documents.resume()?.map(Bookmark::After));
-            }
-            passed += 1;
-            if let Some(id) = id
-                && matched < passed / 16
-                && let Some(ids) = self.gather(&id)?
-            {
-                return self.among(&ids, 0, visit);
-            }
+            Path::Everything => self.in_natural_order(after, visit),
+            _ => Ok(self.along_scans(path.scans(), after, None, visit)?.map(Bookmark::After)),
         }
-        Ok(None)
     }
 
     /// How many documents a walk is likely to pass.
@@ -267,59 +176,6 @@ impl<'a> Search<'a> {
             .or(self.selection.needed())
             .and_then(|needed| needed.try_into().ok())
             .unwrap_or(usize::MAX)
-    }
-
-    /// After how many documents a walk in `_id` order should think of gathering.
-    fn gathering_point(&self) -> Option<u64> {
-        let limited = self.selection.limit.is_some();
-        let share = if limited { GATHER_AFTER_SHARE_WITH_LIMIT } else { GATHER_AFTER_SHARE };
-        let point = (self.reader.versions() / share).max(GATHER_AFTER_AT_LEAST);
-        self.reader.def().cap.is_none().then_some(point)
-    }
-
-    /// The sorted `_id` keys of the matches after `last`, unless they are too many.
-    fn gather(&self, last: &[u8]) -> Result<Option<Gathered>> {
-        let (mut ids, mut bytes) = (Vec::new(), 0);
-        self.in_any_order(&Path::Everything, |found| {
-            let id = id_key(id_of(&found.document));
-            if *id > *last {
-                bytes += id.len() + ID_OVERHEAD_BYTES;
-                ids.push(Box::from(&*id));
-            }
-            Ok(bytes <= MAX_GATHERED_BYTES)
-        })?;
-        Ok((bytes <= MAX_GATHERED_BYTES).then(|| {
-            ids.sort_unstable();
-            ids.into()
-        }))
-    }
-
-    /// Lists the matches in `scan` that may have been written after `horizon` and that `is_owed`
-    /// picks, as a place to walk on from. If they are too many, it also says where it stopped.
-    pub fn written_since(
-        &self,
-        scan: &IndexScan,
-        after: Option<&Resume>,
-        horizon: &Horizon,
-        is_owed: impl Fn(&Found) -> Result<bool>,
-    ) -> Result<(Bookmark, Option<Resume>)> {
-        let documents = self.reader.scan(scan.index, &scan.ranges, scan.direction, after)?;
-        let mut documents = documents.of_whole_keys(scan.whole_keys).since(horizon);
-        let (mut ids, mut bytes) = (Vec::new(), 0);
-        let mut list = |found: Found| {
-            if is_owed(&found)? {
-                let id = id_key(id_of(&found.document));
-                bytes += id.len() + ID_OVERHEAD_BYTES;
-                ids.push(Box::from(&*id));
-            }
-            Ok(bytes <= MAX_GATHERED_BYTES)
-        };
-        while let Some(found) = documents.next()? {
-            if horizon.may_be_new(&found) && !self.offer(found, scan.is_exact, &mut list)? {
-                return Ok((Bookmark::Among(ids.into(), 0), documents.resume()?));
-            }
-        }
-        Ok((Bookmark::Among(ids.into(), 0), None))
     }
 
     fn among(
@@ -341,14 +197,25 @@ impl<'a> Search<'a> {
         mut visit: impl FnMut(Found) -> Result<bool>,
     ) -> Result<Option<Bookmark>> {
         for (position, id) in ids.iter().enumerate().skip(passed) {
-            if let Some(found) = self.reader.get(id.as_ref())?
-                && !self.offer(found, false, &mut visit)?
-            {
+            let Some(found) = self.reader.get(id.as_ref())? else { continue };
+            self.count_as_repeated(1);
+            if !self.offer(found, false, &mut visit)? {
                 let passed = position + 1;
                 return Ok((passed < ids.len()).then_some(Bookmark::Passed(passed)));
             }
         }
         Ok(None)
+    }
+
+    /// Counts a document that was reached, and minds the time limit.
+    #[inline]
+    fn step(&self) -> Result<()> {
+        self.selection.time_limit.check_at_row(self.steps.replace(self.steps.get() + 1))
+    }
+
+    /// Takes so many steps out of [`Search::examined`], because other steps reach the same documents.
+    fn count_as_repeated(&self, steps: u64) {
+        self.repeats.set(self.repeats.get() + steps);
     }
 
     /// Passes `found` on if it matches, which may be known already. False means stop.
@@ -359,8 +226,7 @@ impl<'a> Search<'a> {
         is_match: bool,
         visit: &mut impl FnMut(Found) -> Result<bool>,
     ) -> Result<bool> {
-        let examined = self.examined.replace(self.examined.get() + 1);
-        self.selection.time_limit.check_at_row(examined)?;
+        self.step()?;
         if !is_match {
             match self.selection.filter.matches(&found.document, &self.context) {
                 Ok(false) => return Ok(true),

@@ -1,0 +1,109 @@
+//! The plans that could serve a selection, and the choice among them.
+
+use super::bounds::Bounds;
+use super::mapper::Mapper;
+use super::{IndexScan, Path, Plan, narrows, partial_filter};
+use crate::error::Result;
+use crate::operations::Selection;
+use crate::query::{Demand, Sort};
+use crate::storage::{IndexDef, Reader};
+use ebbdb_index::Direction;
+use std::cmp::Reverse;
+
+/// Reading a document through an index costs at least this many times as much as where it lies.
+const INDEX_COST: u64 = 2;
+
+pub(super) struct Candidate {
+    pub plan: Plan,
+    /// It reaches every match, and narrows the search or gives its order.
+    pub is_of_use: bool,
+    pub finds_at_most_one: bool,
+    /// It may well reach most of the collection.
+    is_wide: bool,
+}
+
+impl Candidate {
+    pub fn new(
+        reader: Reader,
+        index: &IndexDef,
+        selection: &Selection,
+        demand: &Demand,
+    ) -> Result<Self> {
+        let (multikey, width) = (reader.is_multikey(index.id)?, index.pattern.fields().len());
+        let regions = Mapper::new(&index.pattern, multikey).regions(demand);
+        let is_covered = partial_filter(index).is_none_or(|all| selection.filter.implies(all));
+        let (narrows, is_wide) = (narrows(index, &regions).filter(|_| is_covered), regions.is_wide);
+        let bounds = Bounds::of(regions, width);
+        // An array sorts by its least or greatest element, which the ranges may leave out.
+        let sort = selection.sort.as_ref().filter(|_| !multikey);
+        let order = sort.and_then(|sort| direction_giving(sort, index, bounds.pinned_fields));
+        let finds_at_most_one = narrows.is_some() && index.unique && bounds.pinned_fields == width;
+        let scan = IndexScan::within(index.id, bounds, order.unwrap_or(Direction::Ascending));
+        Ok(Self {
+            plan: Plan { path: Path::Index(scan), gives_order: order.is_some() },
+            is_of_use: narrows.is_some_and(|narrows| narrows || order.is_some()),
+            finds_at_most_one,
+            is_wide: is_wide && order.is_none(),
+        })
+    }
+
+    pub fn of_union(scans: Vec<IndexScan>) -> Self {
+        let plan = Plan { path: Path::Union(scans), gives_order: false };
+        Self { plan, is_of_use: true, finds_at_most_one: false, is_wide: true }
+    }
+}
+
+/// The direction in which to read `index` for `sort`'s order, given that its first
+/// `pinned_fields` have one value each. Entries with equal keys are in `_id` order.
+fn direction_giving(sort: &Sort, index: &IndexDef, pinned_fields: usize) -> Option<Direction> {
+    let (pinned, free) = index.pattern.fields().split_at(pinned_fields);
+    let mut free = free
+        .iter()
+        .map(|(path, direction)| (path.as_str(), *direction))
+        .chain([("_id", Direction::Ascending)]);
+    let mut forward = None;
+    for (path, wanted) in sort.fields() {
+        if pinned.iter().any(|(pinned, _)| pinned == path) {
+            continue;
+        }
+        let (_, stored) = free.next().filter(|(next, _)| next == path)?;
+        if *forward.get_or_insert(stored == *wanted) != (stored == *wanted) {
+            return None;
+        }
+        if path == "_id" {
+            break;
+        }
+    }
+    Some(if forward == Some(false) { Direction::Descending } else { Direction::Ascending })
+}
+
+/// The plan that is expected to read the fewest documents. Sorting one costs as much again. `None` if
+/// it is best to read them all.
+pub(super) fn cheapest(
+    reader: Reader,
+    selection: &Selection,
+    mut candidates: Vec<Candidate>,
+) -> Result<Option<Plan>> {
+    if matches!(candidates[..], [] | [Candidate { is_wide: false, .. }]) {
+        return Ok(candidates.pop().map(|only| only.plan));
+    }
+    let mut plans = Vec::with_capacity(candidates.len());
+    for Candidate { plan, is_wide, .. } in candidates {
+        let entries = plan.estimate(reader)?;
+        if !is_wide || entries.saturating_mul(INDEX_COST) <= reader.versions() {
+            plans.push((plan, entries));
+        }
+    }
+    let most_matches = plans.iter().map(|(_, entries)| *entries).min().unwrap_or(0).max(1);
+    let cost = |plan: &Plan, entries: u64| match selection.needed() {
+        _ if selection.sort.is_some() && !plan.gives_order => entries.saturating_mul(2),
+        // Supposing that the matches are spread evenly, the scan stops this far in.
+        Some(needed) if needed < most_matches => entries.saturating_mul(needed) / most_matches,
+        _ => entries,
+    };
+    let best = plans.into_iter().min_by_key(|(plan, entries)| {
+        let bounded_fields = plan.path.scans().iter().map(|scan| scan.bounded_fields).min();
+        (cost(plan, *entries), *entries, Reverse(bounded_fields))
+    });
+    Ok(best.map(|(plan, _)| plan))
+}
