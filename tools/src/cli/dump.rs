@@ -5,7 +5,7 @@ use super::undelivered::warn_of_undelivered;
 use crate::render::report::{counted, instant, print_json, print_lines};
 use crate::shell::Format;
 use crate::transfer::dump_names::{DOCUMENTS, METADATA, UNFINISHED, stem};
-use crate::transfer::metadata::{Metadata, title};
+use crate::transfer::metadata::{Metadata, TIME_SERIES, title};
 use crate::transfer::{Name, collections};
 use crate::{Error, Result, progress};
 use bson::{Document, RawDocumentBuf, doc};
@@ -107,6 +107,12 @@ fn write_all(store: &Store, root: &Path, gzip: bool) -> Result<(u64, u64)> {
             options: options.clone(),
             indexes: collection.list_indexes()?,
         };
+        if options.contains_key(TIME_SERIES) {
+            super::warn(&format!(
+                "{name} is a time series, which only EbbDB restores from this dump. To move it to \
+                 MongoDB, use `ebb export` and mongoimport"
+            ));
+        }
         metadata.indexes.iter().for_each(|index| warn_if_unrestorable(store, name, index));
         write_file(&path(METADATA), gzip, |write| write(metadata.into_json().as_bytes()))?;
         Disk::new(&folder).and_then(|disk| disk.sync_dir()).map_err(unwritable(&folder))?;

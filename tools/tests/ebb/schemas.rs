@@ -47,7 +47,7 @@ test> db.c.deleteMany({ $expr: '$$x' }, { let: { x: true } }).deletedCount
 #[test]
 fn schemas_come_back_from_a_dump_and_from_a_backup() {
     let folder = Folder::with(SCHEMAS);
-    folder.output(&["dump", "data", "dump"]);
+    assert_holds(folder.run(&["dump", "data", "dump"]).2, "app.readings is a time series");
     let (status, _, warnings) = folder.run(&["restore", "restored", "dump"]);
     assert_eq!((status, warnings.lines().count()), (0, 1), "{warnings}");
     folder.output(&["backup", "data", "copy"]);
