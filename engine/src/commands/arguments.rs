@@ -18,13 +18,13 @@ pub(super) struct Shape {
 /// In `takes`: every field that is not refused.
 pub(super) const ANY_FIELD: &str = "*";
 
-/// The refused fields that `false` or 0 turns off. In others, such as `autocommit`, those values
+/// The refused fields that `false` or 0 turns off. In others those values
 /// ask for something.
 #[rustfmt::skip]
 const SWITCHES: &[&str] = &[
-    "awaitData", "clusteredIndex", "commitQuorum", "forceNonUnique", "freeStorage",
+    "clusteredIndex", "commitQuorum", "forceNonUnique", "freeStorage",
     "includeBuildUUIDs", "includeIndexBuildInfo", "oplogReplay", "prepareUnique",
-    "rawData", "returnKey", "showRecordId", "stayTemp", "tailable", "unique",
+    "rawData", "returnKey", "showRecordId", "stayTemp", "unique",
 ];
 
 /// The refused fields in which `{}` asks for nothing.

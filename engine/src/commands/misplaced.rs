@@ -26,6 +26,8 @@ pub(super) fn check(command: &str, document: &RawDocument) -> Result<()> {
         return invalid(format!("`{command}` writes nothing: leave out `writeConcern`"));
     }
     let level = concern("readConcern").and_then(|concern| field(concern, "level")?.as_str());
+    // In a transaction it is that of the whole, whatever the first command is.
+    let level = level.filter(|_| field(document, "autocommit").is_none());
     match level.filter(|level| *level != "local" && ONLY_LOCAL.contains(&command)) {
         Some(level) => invalid(format!("`{command}` has no read concern {level:?}: leave it out")),
         None => Ok(()),

@@ -3,8 +3,10 @@
 use super::arguments::{ANY_FIELD, Shape};
 use super::kind::CommandKind::{self, CatalogWrite, DocumentWrite, Local, OtherRead, Query};
 use super::reply::Reply;
+use super::session::transactions;
 use super::{
-    Request, catalog, clock, cursors, explain, indexes, reads, statistics, unsupported, writes,
+    Request, catalog, clock, cursors, explain, follow, indexes, reads, statistics, unsupported,
+    writes,
 };
 use crate::error::Result;
 use crate::operations::Selection;
@@ -48,8 +50,8 @@ impl Command {
     }
 }
 
-/// What drivers add to any command. One store has one copy of the data, and a session only owns
-/// cursors, so most of them change nothing.
+/// What drivers add to any command. One store has one copy of the data, so most
+/// of them change nothing.
 pub(super) const GENERIC: Shape = Shape {
     takes: &[
         "$clusterTime",
@@ -58,24 +60,27 @@ pub(super) const GENERIC: Shape = Shape {
         "apiDeprecationErrors",
         "apiStrict",
         "apiVersion",
+        "autocommit",
         "comment",
         "lsid",
         "maxTimeMS",
         "readConcern",
+        "startTransaction",
+        "txnNumber",
         "writeConcern",
     ],
-    refuses: &["autocommit", "rawData", "startTransaction", "txnNumber"],
+    refuses: &["rawData"],
 };
 
 // `bypassEmptyTsReplacement` is taken because EbbDB never does what it turns off.
 // `allowDiskUse` permits and does not demand.
 #[rustfmt::skip]
 static COMMANDS: &[Command] = &[
-    Command::new(&["find"], Query, reads::find)
+    Command::new(&["find"], Query, follow::find)
         .takes(&["filter", "sort", "projection", "hint", "skip", "limit", "batchSize",
-            "singleBatch", "allowDiskUse", "allowPartialResults", "noCursorTimeout", "let"])
-        .refuses(&["collation", "min", "max", "returnKey", "showRecordId", "tailable",
-            "awaitData", "oplogReplay"])
+            "singleBatch", "allowDiskUse", "allowPartialResults", "noCursorTimeout", "let",
+            "tailable", "awaitData"])
+        .refuses(&["collation", "min", "max", "returnKey", "showRecordId", "oplogReplay"])
         .explained_by(reads::find_selection),
     Command::new(&["insert"], DocumentWrite, writes::insert)
         .takes(&["documents", "ordered", "bypassDocumentValidation", "bypassEmptyTsReplacement"]),
@@ -97,6 +102,8 @@ static COMMANDS: &[Command] = &[
             "bypassEmptyTsReplacement", "let"]),
     Command::new(&["getMore"], OtherRead, cursors::get_more)
         .takes(&["collection", "batchSize"]),
+    Command::new(&["commitTransaction"], Local, transactions::commit).takes(&["recoveryToken"]),
+    Command::new(&["abortTransaction"], Local, transactions::abort).takes(&["recoveryToken"]),
     Command::new(&["killCursors"], Local, cursors::kill).takes(&["cursors"]),
     Command::new(&["endSessions"], Local, cursors::end_sessions),
     Command::new(&["refreshSessions"], Local, cursors::refresh_sessions),
@@ -108,7 +115,7 @@ static COMMANDS: &[Command] = &[
         .takes(&["key", "query", "hint"])
         .refuses(&["collation"])
         .explained_by(reads::query_selection),
-    Command::new(&["aggregate"], Query, reads::aggregate)
+    Command::new(&["aggregate"], Query, follow::aggregate)
         .takes(&["pipeline", "cursor", "hint", "explain", "allowDiskUse",
             "bypassDocumentValidation", "let"])
         .refuses(&["collation"])

@@ -12,7 +12,6 @@ const UNSUPPORTED: &[(&str, &str)] = &[
     ("dataSize", "use `collStats`"),
     ("startSession", "drivers make their own session ids"),
     ("killSessions killAllSessions killAllSessionsByPattern", "use `endSessions` or `killCursors`"),
-    ("commitTransaction abortTransaction", "use the library's `Store::transaction`"),
     ("mapReduce mapreduce", "use `aggregate`"),
     ("reIndex", "indexes need no rebuilding, and `ebb verify` checks them"),
     (

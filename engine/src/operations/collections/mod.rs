@@ -101,7 +101,9 @@ pub(crate) fn drop_database(access: Access, database: &str) -> Result<()> {
         snapshot
             .collections()
             .filter(|collection| collection.namespace.database() == database)
-            .try_for_each(|collection| batch.drop_collection(collection.id))
+            .try_for_each(|collection| batch.drop_collection(collection.id))?;
+        batch.announce_dropped_database(database);
+        Ok(())
     })
 }
 
