@@ -3,7 +3,7 @@
 
 use crate::fixture::{Fixture, START, assert_refused, at_ms, code};
 use ebbdb::bson::{Document, doc};
-use ebbdb::{Code, Index};
+use ebbdb::{Code, FindOneAndUpdateOptions, Index, UpdateOptions};
 use std::time::Duration;
 
 const INVALID: Code = Code::DOCUMENT_VALIDATION_FAILURE;
@@ -189,4 +189,29 @@ fn a_bulk_write_in_a_transaction_is_all_or_nothing() {
     assert_eq!(f.store.list_database_names().unwrap(), [""; 0]);
     run([0, 1, 2]).unwrap();
     assert_eq!(f.all().len(), 2);
+}
+
+#[test]
+fn a_time_limit_covers_the_wait_for_another_writer() {
+    let (f, limit) = (Fixture::new(), Duration::from_millis(5));
+    let set = || doc! { "$set": { "n": 1 } };
+    let update =
+        || code(f.items.update_one_with(doc! {}, set(), UpdateOptions::default().max_time(limit)));
+    let find_and_update = || {
+        let options = FindOneAndUpdateOptions::default().max_time(limit);
+        code(f.items.find_one_and_update_with(doc! {}, set(), options))
+    };
+    let command =
+        || code(f.db.run_command(doc! { "insert": "items", "documents": [{}], "maxTimeMS": 5 }));
+    let codes = f.store.transaction(|_| {
+        std::thread::scope(|scope| {
+            let writers = [scope.spawn(update), scope.spawn(find_and_update), scope.spawn(command)];
+            while !writers.iter().all(|writer| writer.is_finished()) {
+                f.advance_ms(1);
+                std::thread::yield_now();
+            }
+            Ok::<_, ebbdb::Error>(writers.map(|writer| writer.join().unwrap()))
+        })
+    });
+    assert_eq!(codes.unwrap(), [Code::MAX_TIME_MS_EXPIRED; 3]);
 }

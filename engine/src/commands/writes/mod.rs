@@ -110,7 +110,7 @@ fn run_across<'a>(
     statements: impl ExactSizeIterator<Item = (&'a Namespace, Result<Statement>)>,
 ) -> Result<Report> {
     let ordered = request.arguments.boolean("ordered")?.unwrap_or(true);
-    let report = write::bulk(request.access(), statements, ordered, &request.time_limit)?;
+    let report = write::bulk(request.access_in_time(), statements, ordered, &request.time_limit)?;
     match report.failures.first() {
         // In `writeErrors` it would be easy to miss, and half of the work would be committed.
         Some((_, failure)) if request.is_in_transaction() => Err(failure.clone()),

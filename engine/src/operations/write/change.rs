@@ -6,7 +6,7 @@ use super::DateGuard;
 use crate::error::{Code, Error, Result};
 use crate::operations::collections::existing_or_new;
 use crate::operations::search::{Search, context_at};
-use crate::operations::{Selection, Target};
+use crate::operations::{Access, Selection, Target};
 use crate::query::{Context, Projection, Update, Updated};
 use crate::storage::{Batch, Found, Namespace, Reader, ValidDocument};
 use bson::{RawDocument, RawDocumentBuf};
@@ -41,6 +41,7 @@ pub(crate) struct Image {
 }
 
 pub(crate) fn find_and_modify(target: Target, change: &Change, image: &Image) -> Result<Outcome> {
+    let target = change.in_time(target);
     target.access.write(|batch| change.apply_to_first(batch, target.namespace, Some(image)))
 }
 
@@ -65,6 +66,12 @@ impl Change {
 
     pub fn into_selection(self) -> Selection {
         self.selection
+    }
+
+    /// `target`, with the wait for other writers counted in the change's time limit.
+    pub(super) fn in_time<'a>(&'a self, target: Target<'a>) -> Target<'a> {
+        let access = Access { time_limit: Some(&self.selection.time_limit), ..target.access };
+        Target { access, ..target }
     }
 
     pub(super) fn may_touch_many(&self) -> bool {
@@ -134,8 +141,10 @@ impl Change {
         let after = image.is_some_and(|image| image.after);
         let image = self.shape(image, if after { updated.document() } else { current }, context)?;
         let differs = updated.document().as_bytes() != current.as_bytes();
-        if differs {
+        if differs && update.is_replacement() {
             batch.replace(reader, &found, updated)?;
+        } else if differs {
+            batch.update(reader, &found, updated, |new| update.describe(current, new))?;
         }
         let modified = differs || counts_as_change;
         Ok(Outcome { matched: 1, modified: modified.into(), image, ..Outcome::default() })

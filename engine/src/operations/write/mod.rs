@@ -40,7 +40,7 @@ pub(crate) fn insert(
 /// Updates or deletes what `change` selects.
 pub(crate) fn modify(target: Target, change: &Change) -> Result<Outcome> {
     let mut outcome = Outcome::default();
-    modify_counting(target, change, &mut outcome)?;
+    modify_counting(change.in_time(target), change, &mut outcome)?;
     Ok(outcome)
 }
 

@@ -6,6 +6,7 @@
 mod apply;
 mod array;
 mod assign;
+mod describe;
 mod modifier;
 mod parse;
 mod tree;
@@ -91,6 +92,12 @@ impl Update {
         context: &Context,
     ) -> Result<Updated> {
         self.rewrite(document, Some(filter), context)
+    }
+
+    /// MongoDB's `updateDescription`, for a `new` version that this update has made of `old`.
+    pub(crate) fn describe(&self, old: &RawDocument, new: &RawDocument) -> RawDocumentBuf {
+        let paths = if let Form::Operators(it) = &self.0 { Some(&it.tree) } else { None };
+        describe::describe(paths, old, new)
     }
 
     /// The document to insert when `filter` matched none. It may lack an `_id`.
