@@ -87,6 +87,7 @@ case_files! {
     insert: "insert",
     language: "language",
     misplaced: "misplaced",
+    pipelines: "pipelines",
     query: "query",
     rules: "rules",
     schema_and_bits: "schema_and_bits",

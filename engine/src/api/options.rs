@@ -2,7 +2,9 @@
 
 use super::codec::{encode_usual_id, encode_value};
 use crate::error::Result;
+use crate::operations::cursor::{ChunkSize, Manner};
 use crate::operations::values::{encode_request, parse_projection};
+use crate::operations::write::DateGuard;
 use crate::operations::{Access, Selection, TimeLimit};
 use crate::query::{Context, Environment, Filter, Projection};
 use bson::{Bson, Document, RawDocumentBuf};
@@ -34,6 +36,8 @@ pub(super) struct Settings {
     limit: u64,
     max_time: Duration,
     comment: Option<String>,
+    /// `None` allows it.
+    allow_disk_use: Option<bool>,
     pub upsert: bool,
     pub return_document: ReturnDocument,
 }
@@ -88,6 +92,14 @@ impl Settings {
         parse_projection(checked(&self.projection)?.map(AsRef::as_ref), &self.environment(access)?)
     }
 
+    pub fn manner(&self, first: ChunkSize) -> Manner {
+        Manner {
+            first,
+            allows_disk: self.allow_disk_use.unwrap_or(true),
+            guard: DateGuard::default(),
+        }
+    }
+
     pub fn array_filters(&self) -> Result<Option<&OwnedValue>> {
         checked(&self.array_filters)
     }
@@ -111,6 +123,13 @@ macro_rules! setter {
         setter! {
             /// MongoDB's `let`: values that expressions can use as `$$name`.
             variables(definitions: Document) = Some(encode_request(definitions))
+        }
+    };
+    (allow_disk_use) => {
+        setter! {
+            /// Whether a sort or a group that outgrows its memory goes on in a scratch file, as it does
+            /// by default, or fails.
+            allow_disk_use(allowed: bool) = Some(allowed)
         }
     };
     (skip) => {
@@ -182,13 +201,13 @@ macro_rules! options {
 
 options! {
     /// Options of `find_with`, `find_one_with` and `explain`.
-    FindOptions { sort, projection, skip, limit, variables }
+    FindOptions { sort, projection, skip, limit, variables, allow_disk_use }
     /// Options of `count_documents_with`.
     CountOptions { skip, limit }
     /// Options of `distinct_with`.
     DistinctOptions {}
     /// Options of `aggregate_with`.
-    AggregateOptions { variables }
+    AggregateOptions { variables, allow_disk_use }
     /// Options of `update_one_with`, `update_many_with` and `replace_one_with`.
     UpdateOptions { upsert, array_filters, sort, variables }
     /// Options of `delete_one_with` and `delete_many_with`.

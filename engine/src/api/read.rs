@@ -67,8 +67,12 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
         // A reader that sets a limit means to take that many.
         let limit = selection.limit.and_then(|limit| usize::try_from(limit).ok());
         let first = ChunkSize::ahead(limit.unwrap_or(FIRST_READ_AHEAD));
-        let results =
-            Results::find(target, selection, options.0.projection(target.access)?, first)?;
+        let results = Results::find(
+            target,
+            selection,
+            options.0.projection(target.access)?,
+            options.0.manner(first),
+        )?;
         Ok(Cursor::new(self.scope.clone(), results))
     }
 }
@@ -109,7 +113,8 @@ impl<T, S: Scope> Collection<T, S> {
     }
 
     /// Runs an aggregation. Leading `$match`, `$sort`, `$skip` and `$limit` stages use indexes.
-    /// [`Cursor::with_type`] decodes the output as a type of your own.
+    /// [`Cursor::with_type`] decodes the output as a type of your own. A pipeline that ends in
+    /// `$out` or `$merge` has written everything when this returns, and its cursor is empty.
     ///
     /// ```
     /// # use ebbdb::{Store, bson::{Document, doc}};
@@ -143,8 +148,12 @@ impl<T, S: Scope> Collection<T, S> {
             &options.0.environment(target.access)?,
         )?);
         options.0.direct(target.access, &mut selection)?;
-        let results =
-            Results::aggregate(target, selection, rest, ChunkSize::ahead(FIRST_READ_AHEAD))?;
+        let results = Results::aggregate(
+            target,
+            selection,
+            rest,
+            options.0.manner(ChunkSize::ahead(FIRST_READ_AHEAD)),
+        )?;
         Ok(Cursor::new(self.scope.clone(), results))
     }
 

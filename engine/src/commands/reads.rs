@@ -5,10 +5,13 @@ use super::cursors::{self, BatchSize};
 use super::reply::Reply;
 use super::{Request, explain, statistics, transaction};
 use crate::error::{Code, Error, Result};
-use crate::operations::cursor::{ChunkSize, Results, split_pipeline};
-use crate::operations::values::parse_projection;
+use crate::operations::cursor::{ChunkSize, Manner, Results, split_pipeline};
+use crate::operations::values::{integer, parse_projection};
+use crate::operations::write::DateGuard;
 use crate::operations::{Selection, Verbosity, read};
-use crate::query::{Pipeline, Projection};
+use crate::query::{Filter, Pipeline, Projection};
+use crate::storage::Namespace;
+use ebbdb_index::field;
 
 fn parse_find(request: &Request) -> Result<(Selection, Option<Projection>, BatchSize)> {
     let arguments = request.arguments;
@@ -36,9 +39,18 @@ pub(super) fn find_selection(request: &Request) -> Result<Selection> {
 pub(super) fn find(request: &Request) -> Result<Reply> {
     let namespace = request.namespace()?;
     let (selection, projection, size) = parse_find(request)?;
-    let first = ChunkSize::whole_batch(size.0);
-    let results = Results::find(request.target(&namespace), selection, projection, first)?;
+    let results =
+        Results::find(request.target(&namespace), selection, projection, manner(request, size)?)?;
     first_batch(request, &namespace.to_string(), results, size)
+}
+
+fn manner(request: &Request, size: BatchSize) -> Result<Manner> {
+    let bypasses = request.arguments.flag("bypassDocumentValidation")? == Some(true);
+    Ok(Manner {
+        first: ChunkSize::whole_batch(size.0),
+        allows_disk: request.arguments.flag("allowDiskUse")?.unwrap_or(true),
+        guard: DateGuard::default().bypassing_validator(bypasses),
+    })
 }
 
 fn first_batch(
@@ -105,16 +117,38 @@ pub(super) fn aggregate(request: &Request) -> Result<Reply> {
     // Statistics describe the store, and not what a transaction sees of it.
     let statistics =
         if request.is_in_transaction() { None } else { statistics::run_stage(request, stages)? };
-    let parsed = statistics.is_none().then(|| parse_aggregate(request)).transpose()?;
-    let namespace = request.namespace()?;
+    let (selection, pipeline) = match statistics {
+        Some(pipeline) => (
+            Selection {
+                time_limit: request.time_limit.clone(),
+                ..Selection::new(Filter::default())
+            },
+            pipeline,
+        ),
+        None => parse_aggregate(request)?,
+    };
+    let has_own_documents =
+        stages.as_array().and_then(|mut all| field(all.next()?.1.as_document()?, "$documents"));
+    let namespace =
+        if has_own_documents.is_some() { no_collection(request)? } else { request.namespace()? };
     if request.arguments.get("cursor").is_none() {
         return Err(Error::refused(Code::FAILED_TO_PARSE, "`aggregate` needs `cursor: {}`"));
     }
     let size = BatchSize::read_nested(request.arguments)?.unwrap_or(BatchSize::FIRST);
-    let (target, first) = (request.target(&namespace), ChunkSize::whole_batch(size.0));
-    let results = match parsed {
-        Some((selection, rest)) => Results::aggregate(target, selection, rest, first)?,
-        None => Results::listing(statistics.unwrap_or_default()),
-    };
+    let results = Results::aggregate(
+        request.target(&namespace),
+        selection,
+        pipeline,
+        manner(request, size)?,
+    )?;
     first_batch(request, &namespace.to_string(), results, size)
+}
+
+/// What stands for the collection in `{aggregate: 1}`.
+fn no_collection(request: &Request) -> Result<Namespace> {
+    if integer(request.subject) != Some(1) {
+        let message = "$documents reads no collection: run it on the database, as `{aggregate: 1}`";
+        return Err(Error::refused(Code::INVALID_NAMESPACE, message));
+    }
+    Ok(Namespace::new(request.database, "$cmd.aggregate"))
 }

@@ -7,7 +7,7 @@ use super::arguments::{Arguments, Shape};
 use super::reply::Reply;
 use crate::error::{Code, Error, Result};
 use crate::operations::values::wrong_type;
-use crate::query::{Context, Pipeline, Row};
+use crate::query::Pipeline;
 use crate::stats::{ClockDoubt, CollectionStats, Failure, Usage};
 use bson::{Bson, Document, RawDocumentBuf, doc};
 use ebbdb_index::{DocumentBuilder, Value, field, fields};
@@ -129,8 +129,8 @@ pub(super) fn collection(request: &Request) -> Result<Reply> {
     Reply::of(&reply)
 }
 
-/// The output of a pipeline that begins with `$collStats`; `None` for any other.
-pub(super) fn run_stage(request: &Request, stages: Value) -> Result<Option<Vec<RawDocumentBuf>>> {
+/// A pipeline that begins with `$collStats`, with that stage's output in its place; `None` for any other.
+pub(super) fn run_stage(request: &Request, stages: Value) -> Result<Option<Pipeline>> {
     const SHAPE: Shape =
         Shape { takes: &["storageStats", "count"], refuses: &["latencyStats", "queryExecStats"] };
     const STORAGE: Shape = Shape { takes: &["scale"], refuses: &[] };
@@ -160,9 +160,7 @@ pub(super) fn run_stage(request: &Request, stages: Value) -> Result<Option<Vec<R
     if options.document("count")?.is_some() {
         output.insert("count", number(stats.usage.live.count));
     }
-    let row = Row::<()> { document: RawDocumentBuf::try_from(&output)?, origin: None };
-    let rows = rest.run(Box::new(std::iter::once(Ok(row))), Context { now });
-    rows.map(|row| Ok(row?.document)).collect::<Result<_>>().map(Some)
+    rest.reading(&[RawDocumentBuf::try_from(&output)?]).map(Some)
 }
 
 fn named_collection(request: &Request) -> Result<CollectionStats> {

@@ -3,7 +3,7 @@
 use super::TimeLimit;
 use super::values::integer;
 use crate::error::{Code, Error, Result};
-use crate::query::{Filter, Sort};
+use crate::query::{Filter, Sort, Spill};
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::{Direction, Value, field, fields};
 
@@ -14,6 +14,8 @@ pub(crate) struct Selection {
     pub skip: u64,
     pub limit: Option<u64>,
     pub time_limit: TimeLimit,
+    /// For a sort that outgrows its memory.
+    pub spill: Spill,
 }
 
 /// A way through the collection that the caller insists on.
@@ -27,7 +29,15 @@ pub(crate) enum Hint {
 impl Selection {
     pub fn new(filter: Filter) -> Self {
         let time_limit = TimeLimit::default();
-        Self { filter, sort: None, hint: None, skip: 0, limit: None, time_limit }
+        Self {
+            filter,
+            sort: None,
+            hint: None,
+            skip: 0,
+            limit: None,
+            spill: Spill::default(),
+            time_limit,
+        }
     }
 
     /// Takes the sort and the hint together, because `{$natural: 1}` may be given as either.

@@ -2,7 +2,7 @@
 
 use crate::clock::Clock;
 use crate::error::{Code, Error, Result};
-use crate::query::{Rows, WorkMark};
+use crate::query::WorkMark;
 use parking_lot::Mutex;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicI64, Ordering::Relaxed};
@@ -78,19 +78,6 @@ impl TimeLimit {
             Some(time) if time.has_worked_a_turn() => self.check(),
             _ => Ok(()),
         }
-    }
-
-    /// `rows`, which fail once the time is up.
-    pub fn watch<O: 'static>(&self, mut rows: Rows<O>) -> Rows<O> {
-        if self.0.is_none() {
-            return rows;
-        }
-        let (limit, mut passed) = (self.clone(), 0);
-        Box::new(std::iter::from_fn(move || {
-            let row = rows.next()?;
-            passed += 1;
-            Some(row.and_then(|row| limit.check_at_row(passed).map(|()| row)))
-        }))
     }
 
     /// The time that a cursor waits for its reader, from here to `resume`, does not count.

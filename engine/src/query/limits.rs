@@ -29,7 +29,16 @@ pub(crate) const MAX_SORT_FIELDS: usize = 32;
 /// The memory of one `$group` stage.
 pub(crate) const MAX_GROUP_BYTES: usize = 100 << 20;
 
-/// The most stages in a pipeline. Each one takes stack while a document is pulled through.
+/// How much of a list of rows stays in memory, if the rest can go to disk.
+pub(crate) const SHELF_MEMORY_BYTES: usize = 32 << 20;
+
+/// The same, if it cannot.
+pub(crate) const MAX_SHELF_BYTES: usize = 100 << 20;
+
+/// How deep `$lookup` and `$unionWith` may nest.
+pub(crate) const MAX_PIPELINE_DEPTH: usize = 20;
+
+/// The most stages in a pipeline.
 pub(crate) const MAX_STAGES: usize = 200;
 
 /// The length of a regular expression.

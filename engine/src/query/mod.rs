@@ -8,7 +8,6 @@ mod distinct;
 mod environment;
 mod expression;
 mod filter;
-mod held;
 mod limits;
 mod number;
 mod output;
@@ -17,6 +16,7 @@ mod pipeline;
 mod projection;
 mod set;
 mod sort;
+mod spill;
 #[cfg(test)]
 mod tests;
 mod update;
@@ -26,11 +26,15 @@ mod work;
 pub(crate) use distinct::distinct_values;
 pub(crate) use environment::Environment;
 pub(crate) use filter::{Clause, Comparison, Demand, Filter, Test, Unproven};
-pub(crate) use held::{Charge, Held};
-pub(crate) use pipeline::{FindPrefix, Intake, Pipeline, Row, Rows};
+pub(crate) use limits::SHELF_MEMORY_BYTES;
+pub(crate) use pipeline::{
+    Aggregation, Collections, Destination, FindPrefix, Input, Merge, Moment, Pipeline, Reading,
+    Stamp, Stored, Visit, WhenNotMatched,
+};
 pub(crate) use projection::Projection;
 pub(crate) use set::ValueSet;
-pub(crate) use sort::{Sort, Sorter};
+pub(crate) use sort::{Sort, SpillingSorter};
+pub(crate) use spill::{PAGE_BYTES, Page, Pages, Shelf, ShelfReader, Spill, take_array};
 pub(crate) use update::{Update, Updated};
 pub(crate) use work::WorkMark;
 

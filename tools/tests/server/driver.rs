@@ -60,8 +60,8 @@ fn duplicates_and_refusals_have_mongodbs_codes() {
     let duplicate = upsert.upsert(true).run().unwrap_err();
     assert_eq!(code(&duplicate), 11000);
     assert!(duplicate.server_response().unwrap().get_document("keyValue").is_ok());
-    let lookup = tokens.aggregate([doc! { "$lookup": {} }]).run().unwrap_err();
-    assert!(lookup.to_string().contains("$lookup"), "{lookup}");
+    let densify = tokens.aggregate([doc! { "$densify": {} }]).run().unwrap_err();
+    assert!(densify.to_string().contains("$densify"), "{densify}");
 }
 
 #[test]

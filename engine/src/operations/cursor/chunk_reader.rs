@@ -1,13 +1,14 @@
 //! A selection's documents, copied out of the store a chunk at a time.
 
 use super::given::Given;
+use super::view::View;
 use crate::error::{Code, Error, Result};
+use crate::operations::Selection;
 use crate::operations::search::{Bookmark, Place, Route, Search, context_at};
-use crate::operations::values::ELEMENT_OVERHEAD_BYTES;
-use crate::operations::{Access, Selection, Target};
+use crate::operations::values::{ELEMENT_OVERHEAD_BYTES, id_of};
 use crate::query::Context;
 use crate::storage::{
-    CollectionId, Engine, Found, Reader, Snapshot, SnapshotId, UnixMillis, id_key,
+    CollectionId, Engine, Found, Namespace, Reader, Snapshot, SnapshotId, UnixMillis, id_key,
 };
 use bson::RawDocumentBuf;
 use ebbdb_index::{MAX_DOCUMENT_BYTES, Value};
@@ -46,7 +47,7 @@ impl ChunkSize {
 /// When a copy was made, which tells how long it can be trusted.
 #[derive(Clone, Copy)]
 pub(super) struct Seen {
-    snapshot_id: SnapshotId,
+    pub snapshot_id: SnapshotId,
     pub deadline: UnixMillis,
 }
 
@@ -74,51 +75,56 @@ impl Copied {
 }
 
 /// What has become of a document since it was copied.
-pub(super) enum Since {
+enum Since {
     Untouched,
     /// It is live and still matches, and may have changed.
-    Present(Copied, UnixMillis),
+    Present(Copied),
     Gone,
 }
 
 /// What a cursor reads.
 pub(super) struct Subject {
     pub collection: CollectionId,
-    pub selection: Selection,
+    pub selection: Arc<Selection>,
     pub context: Context,
+}
+
+pub(super) fn dropped() -> Error {
+    Error::refused(Code::QUERY_PLAN_KILLED, "the cursor's collection was dropped")
+}
+
+/// The document with this `_id`, if it is live and matches.
+pub(super) fn matching<'a>(
+    reader: Reader<'a>,
+    id: Value,
+    selection: &Selection,
+    context: &Context,
+) -> Result<Option<Found<'a>>> {
+    let Some(found) = reader.get(&id_key(id))? else { return Ok(None) };
+    Ok(selection.filter.matches(&found.document, context)?.then_some(found))
 }
 
 impl Subject {
     fn reader<'a>(&self, snapshot: &'a Snapshot) -> Result<Reader<'a>> {
-        snapshot.table_by_id(self.collection).ok_or_else(|| {
-            Error::refused(Code::QUERY_PLAN_KILLED, "the cursor's collection was dropped")
-        })
+        snapshot.table_by_id(self.collection).ok_or_else(dropped)
     }
 
     #[inline]
-    pub fn recheck<'a>(
-        &self,
-        access: Access,
-        id: impl Fn() -> Value<'a>,
-        seen: Seen,
-    ) -> Result<Since> {
-        if access.transaction.is_none() && seen.still_holds(access.engine)? {
+    fn recheck(&self, view: View, copy: &Copied) -> Result<Since> {
+        if view.access.transaction.is_none() && copy.seen.still_holds(view.engine())? {
             return Ok(Since::Untouched);
         }
-        self.look_again(access, id(), seen)
+        self.look_again(view, copy)
     }
 
-    fn look_again(&self, access: Access, id: Value, seen: Seen) -> Result<Since> {
-        access.read(|snapshot| {
+    fn look_again(&self, view: View, Copied { document, seen }: &Copied) -> Result<Since> {
+        view.read(|snapshot| {
             if snapshot.id() == seen.snapshot_id && snapshot.now() < seen.deadline {
                 return Ok(Since::Untouched);
             }
-            Ok(match self.reader(snapshot)?.get(&id_key(id))? {
-                Some(found) if self.selection.filter.matches(&found.document, &self.context)? => {
-                    Since::Present(Copied::of(found, snapshot.id()), snapshot.now())
-                }
-                _ => Since::Gone,
-            })
+            let found =
+                matching(self.reader(snapshot)?, id_of(document), &self.selection, &self.context)?;
+            Ok(found.map_or(Since::Gone, |found| Since::Present(Copied::of(found, snapshot.id()))))
         })
     }
 }
@@ -161,24 +167,32 @@ impl Chunk {
 
 /// Reads a selection one chunk after another, each from the snapshot of its own moment.
 pub(super) struct ChunkReader {
-    pub subject: Arc<Subject>,
+    pub subject: Subject,
     route: Route,
-    route_bytes: usize,
     chunk: Chunk,
     /// `None` if no document can be met twice.
     given: Option<Given>,
     /// How many more documents the selection's limit allows.
     allowed: u64,
+    /// The buffer was filled during this call, and needs no second look.
+    is_fresh: bool,
 }
 
 impl ChunkReader {
     /// Plans, sorts if it must, and reads the first chunk. `None` if there is no such collection.
-    pub fn open(target: Target, selection: Selection, first: ChunkSize) -> Result<Option<Self>> {
+    /// With no `context` it has that of its first snapshot.
+    pub fn open(
+        view: View,
+        namespace: &Namespace,
+        selection: Arc<Selection>,
+        context: Option<Context>,
+        first: ChunkSize,
+    ) -> Result<Option<Self>> {
         let allowed = selection.limit.unwrap_or(u64::MAX);
         let size = first.within(allowed);
-        let opened = target.access.read(|snapshot| {
-            let Some(reader) = snapshot.table(target.namespace) else { return Ok(None) };
-            let context = context_at(snapshot.now());
+        let opened = view.read(|snapshot| {
+            let Some(reader) = snapshot.table(namespace) else { return Ok(None) };
+            let context = context.unwrap_or(context_at(snapshot.now()));
             let search = Search::new(reader, &selection, context);
             let route = search.route(selection.needed())?;
             let mut passed = 0;
@@ -189,13 +203,13 @@ impl ChunkReader {
             let chunk = Chunk::read(&search, (&route, None), skips, size, snapshot.id())?;
             let may_repeat = chunk.bookmark.is_some()
                 && route.can_shift(reader.def())
-                && !target.access.engine.is_read_only();
+                && !view.engine().is_read_only();
             let given = may_repeat.then(|| Given::new(reader));
             Ok(Some((reader.def().id, context, route, chunk, given)))
         })?;
         Ok(opened.map(|(collection, context, route, chunk, given)| {
-            let subject = Arc::new(Subject { collection, selection, context });
-            Self { subject, route_bytes: route.held_bytes(), route, chunk, given, allowed }
+            let subject = Subject { collection, selection, context };
+            Self { subject, route, chunk, given, allowed, is_fresh: true }
         }))
     }
 
@@ -207,7 +221,7 @@ impl ChunkReader {
     /// The memory of the route, of the buffered documents, and of knowing which were given.
     pub fn held_bytes(&self) -> usize {
         let bytes = |copy: &Copied| size_of::<Copied>() + copy.document.as_bytes().len();
-        self.route_bytes
+        self.route.held_bytes()
             + self.given.as_ref().map_or(0, Given::held_bytes)
             + self.chunk.bookmark.as_ref().map_or(0, Bookmark::held_bytes)
             + self.chunk.copies.iter().map(bytes).sum::<usize>()
@@ -217,28 +231,63 @@ impl ChunkReader {
         self.chunk.copies.is_empty() && !self.has_ended()
     }
 
-    /// Reads on until a document is buffered or none is left. A transaction gives its `snapshot`.
-    pub fn refill(
-        &mut self,
-        engine: &Engine,
-        snapshot: Option<&Snapshot>,
-        read_ahead: usize,
-    ) -> Result<()> {
-        self.given.iter_mut().for_each(|given| given.end_chunk(engine));
-        while self.needs_chunk() {
-            let read = |snapshot: &Snapshot| self.next_chunk(snapshot, read_ahead);
-            self.chunk = snapshot.map_or_else(|| engine.read(read), read)?;
+    /// Leaves the current version of the next match, if any, at the front.
+    #[inline]
+    pub fn settle(&mut self, view: View, read_ahead: usize) -> Result<()> {
+        loop {
+            if self.needs_chunk() {
+                self.refill(view, read_ahead)?;
+            }
+            let Some(front) = self.chunk.copies.front_mut().filter(|_| !self.is_fresh) else {
+                return Ok(());
+            };
+            match self.subject.recheck(view, front)? {
+                Since::Untouched => return Ok(()),
+                Since::Present(current) => {
+                    *front = current;
+                    return Ok(());
+                }
+                // It does not count towards the limit.
+                Since::Gone => drop(self.chunk.copies.pop_front()),
+            }
         }
+    }
+
+    /// Time passes from here until the next [`ChunkReader::settle`].
+    pub fn end_call(&mut self) {
+        self.is_fresh = false;
+    }
+
+    /// Reads on until a document is buffered or none is left.
+    fn refill(&mut self, view: View, read_ahead: usize) -> Result<()> {
+        self.given.iter_mut().for_each(|given| given.end_chunk(view.engine()));
+        while self.needs_chunk() {
+            if let Some(cut) = self.route.cut_reached(self.chunk.bookmark.as_ref()) {
+                let Subject { selection, context, .. } = &self.subject;
+                self.route = view.read(|snapshot| {
+                    let search = Search::new(self.subject.reader(snapshot)?, selection, *context);
+                    search.sorted_after(cut, self.allowed, |found| self.was_given(found))
+                })?;
+                self.chunk.bookmark = Some(Bookmark::Passed(0));
+            }
+            self.chunk = view.read(|snapshot| self.next_chunk(snapshot, read_ahead))?;
+        }
+        self.is_fresh = true;
         Ok(())
+    }
+
+    #[inline]
+    fn was_given(&self, found: &Found) -> Result<bool> {
+        self.given.as_ref().map_or(Ok(false), |all| all.has(found))
     }
 
     /// Changes nothing, because a read may run twice.
     fn next_chunk(&self, snapshot: &Snapshot, read_ahead: usize) -> Result<Chunk> {
-        let Subject { selection, context, .. } = &*self.subject;
+        let Subject { selection, context, .. } = &self.subject;
         let reader = self.subject.reader(snapshot)?;
         let search = Search::new(reader, selection, *context);
         let size = ChunkSize::ahead(read_ahead).within(self.allowed);
-        let was_given = |found: &Found| self.given.as_ref().map_or(Ok(false), |all| all.has(found));
+        let was_given = |found: &Found| self.was_given(found);
         let read = |from: Option<&Bookmark>, second_pass| {
             let chunk = Chunk::read(&search, (&self.route, from), was_given, size, snapshot.id())?;
             Ok(Chunk { second_pass, ..chunk })
@@ -265,9 +314,9 @@ impl ChunkReader {
         }
     }
 
-    /// The first buffered document, and what it was read for.
-    pub fn front(&mut self) -> Option<(&mut Copied, &Subject)> {
-        Some((self.chunk.copies.front_mut()?, &self.subject))
+    /// The first buffered document.
+    pub fn front(&self) -> Option<&Copied> {
+        self.chunk.copies.front()
     }
 
     /// Hands out the first buffered document.
@@ -276,10 +325,5 @@ impl ChunkReader {
         self.allowed -= 1;
         self.given.iter_mut().for_each(|given| given.add(&copied.document));
         Some(copied)
-    }
-
-    /// Forgets the first buffered document, which then does not count towards the limit.
-    pub fn discard(&mut self) {
-        self.chunk.copies.pop_front();
     }
 }

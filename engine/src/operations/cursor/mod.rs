@@ -6,24 +6,47 @@
 
 mod aggregated;
 mod chunk_reader;
+mod destination;
 mod fingerprints;
 mod given;
+mod join_tables;
 mod matched;
 mod scratch;
+mod sources;
+mod spill_file;
+mod view;
 
 pub use scratch::MAX_CURSOR_FILES;
 
 use super::values::ELEMENT_OVERHEAD_BYTES;
+use super::write::DateGuard;
 use super::{Access, Selection, Target, TimeLimit, read};
 use crate::error::Result;
 use crate::query::{Pipeline, Projection};
 use aggregated::Aggregated;
-use bson::RawDocumentBuf;
+use bson::{RawDocument, RawDocumentBuf};
 use chunk_reader::ChunkReader;
 use matched::Matched;
+use sources::{Sources, selection_of};
+use spill_file::spill;
 use std::collections::VecDeque;
+use std::sync::Arc;
+use view::View;
 
 pub(crate) use chunk_reader::ChunkSize;
+#[allow(unused_imports)]
+pub(crate) use destination::drop_abandoned;
+
+/// How a find or an aggregation is carried out.
+#[derive(Clone, Copy)]
+pub(crate) struct Manner {
+    /// How much is read in the call that opens the cursor.
+    pub first: ChunkSize,
+    /// MongoDB's `allowDiskUse`.
+    pub allows_disk: bool,
+    /// For what `$out` and `$merge` write.
+    pub guard: DateGuard,
+}
 
 /// How many results a caller takes at once, and how far it is worth reading ahead for it.
 #[derive(Clone, Copy)]
@@ -37,7 +60,7 @@ pub(crate) struct Demand {
 /// One kind of cursor.
 trait Stream: Send {
     /// The result that comes next, as the store has it during this call.
-    fn peek(&mut self, access: Access, read_ahead: usize) -> Result<Option<&RawDocumentBuf>>;
+    fn peek(&mut self, access: Access, read_ahead: usize) -> Result<Option<&RawDocument>>;
 
     /// Takes the result that `peek` has just shown.
     fn take(&mut self) -> Option<RawDocumentBuf>;
@@ -54,8 +77,8 @@ trait Stream: Send {
 
 /// Results in which nothing expires: a listing of the catalog, or a count.
 impl Stream for VecDeque<RawDocumentBuf> {
-    fn peek(&mut self, _: Access, _: usize) -> Result<Option<&RawDocumentBuf>> {
-        Ok(self.front())
+    fn peek(&mut self, _: Access, _: usize) -> Result<Option<&RawDocument>> {
+        Ok(self.front().map(AsRef::as_ref))
     }
 
     fn take(&mut self) -> Option<RawDocumentBuf> {
@@ -93,22 +116,35 @@ impl Results {
         target: Target,
         selection: Selection,
         projection: Option<Projection>,
-        first: ChunkSize,
+        Manner { first, allows_disk, .. }: Manner,
     ) -> Result<Self> {
-        let time_limit = selection.time_limit.clone();
-        let reader = ChunkReader::open(target, selection, first)?;
+        let (time_limit, view) = (selection.time_limit.clone(), View::of(target.access));
+        let spill = spill(view.engine(), allows_disk && selection.sort.is_some());
+        let selection = Arc::new(Selection { spill, ..selection });
+        let reader = ChunkReader::open(view, target.namespace, selection, None, first)?;
         Ok(Self::new(reader.map(|reader| Matched::new(reader, projection)), time_limit))
     }
 
-    /// Runs `pipeline` over the documents of `selection`. `first` is as for a find.
+    /// Runs `pipeline` over the documents of `selection`. One that writes is done when this returns.
     pub fn aggregate(
         target: Target,
         selection: Selection,
-        pipeline: Pipeline,
-        first: ChunkSize,
+        mut pipeline: Pipeline,
+        manner: Manner,
     ) -> Result<Self> {
+        if let Some(destination) = pipeline.take_destination() {
+            let (namespace, merge) =
+                (&destination::admit(target, &destination)?, destination.merge.as_ref());
+            // What is merged into a collection that is still being read would be read in its turn.
+            if merge.is_some() && (namespace == target.namespace || pipeline.joins()) {
+                pipeline = pipeline.held_back()?;
+            }
+            let start = || Self::aggregate(target, selection, pipeline, manner);
+            destination::write(Target { namespace, ..target }, merge, manner.guard, start)?;
+            return Ok(Self::listing(Vec::new()));
+        }
         if pipeline.is_empty() {
-            return Self::find(target, selection, None, first);
+            return Self::find(target, selection, None, manner);
         }
         if let Some(output) = pipeline.as_count() {
             let count = read::count(target, &selection)?;
@@ -116,8 +152,10 @@ impl Results {
                 (count > 0).then(|| output(count)).transpose()?,
             )));
         }
-        let time_limit = selection.time_limit.clone();
-        Ok(Self::new(Aggregated::start(target, selection, pipeline, first)?, time_limit))
+        let (time_limit, access) = (selection.time_limit.clone(), target.access);
+        let spill = spill(access.engine, manner.allows_disk);
+        let sources = Sources::new(target, Selection { spill, ..selection }, manner.first)?;
+        Ok(Self::new(Some(Aggregated::start(access, sources, pipeline)?), time_limit))
     }
 
     pub fn has_ended(&self) -> bool {
@@ -148,7 +186,7 @@ impl Results {
         let mut bytes = 0;
         for delivered in 0..demand.documents {
             let read_ahead = demand.read_ahead.saturating_sub(delivered);
-            let Some(next) = stream.peek(access, read_ahead)? else { return Ok(()) };
+            let Some(next) = stream.peek(access, read_ahead)? else { return access.confirm() };
             bytes += next.as_bytes().len() + ELEMENT_OVERHEAD_BYTES;
             if delivered > 0 && bytes > demand.bytes {
                 break;
@@ -158,13 +196,12 @@ impl Results {
         stream.end_call();
         self.time_limit.pause();
         self.stream = Some(stream).filter(|stream| !stream.has_ended());
-        Ok(())
+        access.confirm()
     }
 }
 
 /// Splits off the leading stages that the planner can serve.
 pub(crate) fn split_pipeline(pipeline: Pipeline) -> (Selection, Pipeline) {
     let (prefix, rest) = pipeline.split_find_prefix();
-    let crate::query::FindPrefix { filter, sort, skip, limit } = prefix;
-    (Selection { sort, skip, limit, ..Selection::new(filter) }, rest)
+    (selection_of(prefix), rest)
 }

@@ -4,17 +4,16 @@ mod natural;
 mod route;
 mod scans;
 mod skipper;
+mod sorted;
 
 pub(super) use route::{Bookmark, Place, Route};
 
 use super::Selection;
 use super::plan::{self, Path, Plan};
 use super::search_read::SearchRead;
-use super::values::id_of;
 use crate::error::Result;
-use crate::query::{Context, Sort, Sorter};
+use crate::query::Context;
 use crate::storage::{Found, Reader, UnixMillis};
-use ebbdb_index::{Direction, encode_key};
 use route::Gathered;
 use std::cell::Cell;
 use std::sync::Arc;
@@ -26,6 +25,7 @@ pub(super) struct Search<'a> {
     /// How often it has reached a document, and how often that was not for the first time.
     steps: Cell<u64>,
     repeats: Cell<u64>,
+    rejected: Cell<u64>,
     defers_errors: bool,
     /// How many documents the caller means to take, if it knows better than the selection.
     wanted: Cell<Option<u64>>,
@@ -41,6 +41,7 @@ impl<'a> Search<'a> {
             context,
             steps: Cell::new(0),
             repeats: Cell::new(0),
+            rejected: Cell::new(0),
             defers_errors: false,
             wanted: Cell::new(None),
             read: SearchRead::begin(reader, selection, context),
@@ -58,6 +59,11 @@ impl<'a> Search<'a> {
         self.steps.get() - self.repeats.get()
     }
 
+    /// How often a document that it reached did not match.
+    pub fn rejected(&self) -> u64 {
+        self.rejected.get()
+    }
+
     pub fn plan(&self) -> Result<Plan> {
         plan::choose(self.reader, self.selection)
     }
@@ -66,26 +72,11 @@ impl<'a> Search<'a> {
     pub fn route(&self, needed: Option<u64>) -> Result<Route> {
         let plan = self.plan()?;
         match &self.selection.sort {
-            Some(sort) if !plan.gives_order => self.sorted(&plan.path, sort, needed),
+            Some(sort) if !plan.gives_order => {
+                self.sorted(sort, (needed, &[]), |add| self.in_any_order(&plan.path, add))
+            }
             _ => Ok(Route::Planned(plan.path)),
         }
-    }
-
-    fn sorted(&self, path: &Path, sort: &Sort, needed: Option<u64>) -> Result<Route> {
-        let mut sorter = Sorter::new(needed.and_then(|needed| usize::try_from(needed).ok()));
-        let mut key = Vec::new();
-        self.in_any_order(path, |found| {
-            key.clear();
-            sort.key(&found.document, &mut key)?;
-            // Storage order changes at each compaction, and pages of ties must not.
-            let id_start = key.len();
-            encode_key(id_of(&found.document), Direction::Ascending, &mut key);
-            if sorter.wants(&key) {
-                sorter.push(key.clone(), key[id_start..].into(), key.len() - id_start)?;
-            }
-            Ok(true)
-        })?;
-        Ok(Route::Sorted(sorter.finish()))
     }
 
     /// Shows `visit` each match in the fastest order, until it returns false.
@@ -95,7 +86,10 @@ impl<'a> Search<'a> {
         mut visit: impl FnMut(Found) -> Result<bool>,
     ) -> Result<()> {
         match path {
-            Path::Everything => self.reader.for_each(|found| self.offer(found, false, &mut visit)),
+            Path::Everything => {
+                let is_match = self.selection.filter.is_empty();
+                self.reader.for_each(|found| self.offer(found, is_match, &mut visit))
+            }
             _ => self.along_path(path, None, visit).map(drop),
         }
     }
@@ -118,21 +112,48 @@ impl<'a> Search<'a> {
                 self.along_path(path, Some(key), visit)
             }
             (Route::Planned(path), _) => self.along_path(path, None, visit),
-            (Route::Sorted(ids), Some(Bookmark::Passed(passed))) => self.by_id(ids, *passed, visit),
-            (Route::Sorted(ids), _) => self.by_id(ids, 0, visit),
+            (Route::Sorted(ids), Some(Bookmark::Passed(passed))) => {
+                self.along_sorted(ids, *passed, visit)
+            }
+            (Route::Sorted(ids), _) => self.along_sorted(ids, 0, visit),
         }
     }
 
     /// Shows `visit` the matches in order, within the selection's skip and limit, until it returns
     /// false.
-    pub fn each(&self, mut visit: impl FnMut(Found) -> Result<bool>) -> Result<()> {
+    pub fn each(&self, visit: impl FnMut(Found) -> Result<bool>) -> Result<()> {
+        self.within_window(&self.route(self.selection.needed())?, None, visit)
+    }
+
+    /// As [`Search::each`], if the `_id` keys of all matches are known to be among `ids`.
+    pub fn each_among(
+        &self,
+        ids: Vec<Box<[u8]>>,
+        visit: impl FnMut(Found) -> Result<bool>,
+    ) -> Result<()> {
+        let Some(sort) = &self.selection.sort else {
+            let listed = Bookmark::Among(ids.into(), 0);
+            return self.within_window(&Route::Planned(Path::Everything), Some(&listed), visit);
+        };
+        let route = self.sorted(sort, (self.selection.needed(), &[]), |add| {
+            self.by_id(&ids, 0, add).map(drop)
+        })?;
+        self.within_window(&route, None, visit)
+    }
+
+    fn within_window(
+        &self,
+        route: &Route,
+        from: Option<&Bookmark>,
+        mut visit: impl FnMut(Found) -> Result<bool>,
+    ) -> Result<()> {
         let Selection { skip, .. } = *self.selection;
         let (needed, mut passed) = (self.selection.needed(), 0);
         let within_window = |found: Found| {
             passed += 1;
             Ok((passed <= skip || visit(found)?) && Some(passed) != needed)
         };
-        self.walk(&self.route(needed)?, None, within_window).map(drop)
+        self.walk(route, from, within_window).map(drop)
     }
 
     /// Gives `take` the first match after the selection's skip.
@@ -197,14 +218,23 @@ impl<'a> Search<'a> {
         mut visit: impl FnMut(Found) -> Result<bool>,
     ) -> Result<Option<Bookmark>> {
         for (position, id) in ids.iter().enumerate().skip(passed) {
-            let Some(found) = self.reader.get(id.as_ref())? else { continue };
-            self.count_as_repeated(1);
-            if !self.offer(found, false, &mut visit)? {
+            if !self.offer_again(id.as_ref(), &mut visit)? {
                 let passed = position + 1;
                 return Ok((passed < ids.len()).then_some(Bookmark::Passed(passed)));
             }
         }
         Ok(None)
+    }
+
+    /// As [`Search::offer`], for the `_id` key of a document that was reached before.
+    fn offer_again(
+        &self,
+        id: &[u8],
+        visit: &mut impl FnMut(Found) -> Result<bool>,
+    ) -> Result<bool> {
+        let Some(found) = self.reader.get(id)? else { return Ok(true) };
+        self.count_as_repeated(1);
+        self.offer(found, false, visit)
     }
 
     /// Counts a document that was reached, and minds the time limit.
@@ -229,7 +259,10 @@ impl<'a> Search<'a> {
         self.step()?;
         if !is_match {
             match self.selection.filter.matches(&found.document, &self.context) {
-                Ok(false) => return Ok(true),
+                Ok(false) => {
+                    self.rejected.set(self.rejected.get() + 1);
+                    return Ok(true);
+                }
                 Err(failure) if !self.defers_errors => return Err(failure),
                 _ => {}
             }

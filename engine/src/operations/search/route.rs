@@ -1,5 +1,6 @@
 //! The way that a search takes, and places on it from which a later search can go on.
 
+use super::sorted::SortedIds;
 use crate::operations::plan::{IndexScan, Path};
 use crate::storage::{CollectionDef, IndexId, Resume};
 use ebbdb_index::Key;
@@ -23,9 +24,7 @@ pub(in crate::operations) struct Place {
 /// The way to a selection's documents, in the order that it asks for.
 pub(in crate::operations) enum Route {
     Planned(Path),
-    /// The `_id` keys that a sort put in order. Holding keys rather than documents lets far larger
-    /// sorts fit in memory, and each document is read as it is when its turn comes.
-    Sorted(Vec<Box<[u8]>>),
+    Sorted(SortedIds),
 }
 
 impl Route {
@@ -38,7 +37,8 @@ impl Route {
             }
             Self::Planned(Path::Union(_)) => true,
             Self::Planned(Path::Everything) => collection.cap.is_some(),
-            Self::Planned(Path::Id(_)) | Self::Sorted(_) => false,
+            Self::Planned(Path::Id(_)) => false,
+            Self::Sorted(sorted) => sorted.cut_at.is_some(),
         }
     }
 
@@ -52,7 +52,7 @@ impl Route {
     pub fn held_bytes(&self) -> usize {
         match self {
             Self::Planned(_) => 0,
-            Self::Sorted(ids) => bytes_of(ids),
+            Self::Sorted(sorted) => sorted.ids.held_bytes(),
         }
     }
 }

@@ -1,34 +1,112 @@
-//! Reads the stages of a pipeline.
+//! Reads a pipeline: the table of stages, and where each may stand.
 
-use super::group::Group;
-use super::unwind::Unwind;
-use super::{Stage, Transform};
-use crate::query::expression::Expression;
-use crate::query::limits::MAX_STAGES;
-use crate::query::value::{
-    document_for, elements, leading_operator, text, whole_number, wrong_type,
-};
-use crate::query::{Environment, Filter, Projection, Sort, refused, unknown_name};
+use super::stage::Stage;
+use super::stages::{self, Transform};
+use super::{Pipeline, Stages, downcast};
+use crate::query::limits::{MAX_PIPELINE_DEPTH, MAX_STAGES};
+use crate::query::value::{document_for, elements, text, wrong_type};
+use crate::query::{Environment, refused, unknown_name};
 use crate::{Code, Error, Result};
-use bson::{RawDocument, rawdoc};
-use ebbdb_index::{Value, field, fields};
+use ebbdb_index::{Value, fields};
+use std::sync::Arc;
 
-const UNSUPPORTED: &str = "$bucket $bucketAuto $changeStream $changeStreamSplitLargeEvent \
-    $collStats $currentOp $densify $documents $facet $fill $geoNear $graphLookup $indexStats \
-    $listCatalog $listClusterCatalog $listLocalSessions $listSampledQueries $listSearchIndexes \
-    $listSessions $lookup $merge $out $planCacheStats $querySettings $queryStats $rankFusion \
-    $redact $sample $score $scoreFusion $search $searchMeta $setWindowFields \
-    $shardedDataDistribution $unionWith $vectorSearch";
+/// Reads a stage's operand. It may stand for several stages.
+type Parse = fn(Value, &Scope) -> Result<Stages>;
 
-pub(super) fn stages(pipeline: Value, environment: &Environment) -> Result<Vec<Stage>> {
-    let mut stages = Vec::new();
-    for (name, operand) in named_stages(pipeline)? {
-        stages.push(stage(&name, operand, environment)?);
-        if name == "$sortByCount" {
-            stages.push(Stage::Sort(Sort::parse(&rawdoc! { "count": -1 })?));
-        }
+#[derive(Clone, Copy, PartialEq)]
+enum Position {
+    Any,
+    First,
+    Last,
+}
+
+static STAGES: &[(&str, Position, Parse)] = &[
+    ("$addFields", Position::Any, stages::transform::set),
+    ("$bucket", Position::Any, stages::bucket::parse),
+    ("$bucketAuto", Position::Any, stages::bucket_auto::parse),
+    ("$count", Position::Any, stages::group::count),
+    ("$documents", Position::First, stages::documents::parse),
+    ("$facet", Position::Any, stages::facet::parse),
+    ("$graphLookup", Position::Any, stages::graph_lookup::parse),
+    ("$group", Position::Any, stages::group::parse),
+    ("$limit", Position::Any, stages::window::limit),
+    ("$lookup", Position::Any, stages::lookup::parse),
+    ("$match", Position::Any, stages::filter::parse),
+    ("$merge", Position::Last, stages::destination::merge),
+    ("$out", Position::Last, stages::destination::out),
+    ("$project", Position::Any, stages::transform::project),
+    ("$replaceRoot", Position::Any, stages::transform::replace_root),
+    ("$replaceWith", Position::Any, stages::transform::replace_with),
+    ("$sample", Position::Any, stages::order::sample),
+    ("$set", Position::Any, stages::transform::set),
+    ("$skip", Position::Any, stages::window::skip),
+    ("$sort", Position::Any, stages::order::sort),
+    ("$sortByCount", Position::Any, stages::group::sort_by_count),
+    ("$unionWith", Position::Any, stages::union::parse),
+    ("$unset", Position::Any, stages::transform::unset),
+    ("$unwind", Position::Any, stages::unwind::parse),
+];
+
+const UNSUPPORTED: &str = "$changeStream $changeStreamSplitLargeEvent $collStats $currentOp \
+    $densify $fill $geoNear $indexStats $listCatalog $listClusterCatalog $listLocalSessions \
+    $listSampledQueries $listSearchIndexes $listSessions $planCacheStats $querySettings \
+    $queryStats $rankFusion $redact $score $scoreFusion $search $searchMeta $setWindowFields \
+    $shardedDataDistribution $vectorSearch";
+
+/// What a stage is parsed in.
+#[derive(Clone)]
+pub(super) struct Scope {
+    pub environment: Environment,
+    /// The stage whose pipeline it belongs to.
+    parent: Option<Parent>,
+    depth: usize,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Parent {
+    Facet,
+    Lookup,
+    Union,
+}
+
+impl Scope {
+    pub fn outermost(environment: &Environment) -> Self {
+        Self { environment: environment.clone(), parent: None, depth: 0 }
     }
-    Ok(stages)
+
+    /// For the pipeline of a stage in this one.
+    pub fn within(&self, parent: Parent) -> Result<Self> {
+        let depth = self.depth + usize::from(parent != Parent::Facet);
+        if depth > MAX_PIPELINE_DEPTH {
+            let message = format!("pipelines may nest at most {MAX_PIPELINE_DEPTH} deep");
+            return Err(Error::refused(Code::MAX_SUB_PIPELINE_DEPTH_EXCEEDED, message));
+        }
+        Ok(Self { environment: self.environment.clone(), parent: Some(parent), depth })
+    }
+
+    pub fn with(&self, environment: Environment) -> Self {
+        Self { environment, ..*self }
+    }
+}
+
+/// A stage that has not been parsed.
+pub(super) struct Named<'a> {
+    pub name: &'static str,
+    pub operand: Value<'a>,
+    pub parse: Parse,
+}
+
+pub(super) fn one(stage: impl Stage) -> Result<Stages> {
+    Ok(vec![Arc::new(stage)])
+}
+
+pub(super) fn pipeline(stages: Value, scope: &Scope) -> Result<Pipeline> {
+    let mut parsed = Stages::new();
+    for stage in named_stages(stages, scope)? {
+        let Named { operand, parse, .. } = stage?;
+        parsed.extend(parse(operand, scope)?);
+    }
+    Ok(Pipeline::of(parsed))
 }
 
 /// The stages of a pipeline that is an update.
@@ -36,97 +114,51 @@ pub(in crate::query) fn update_stages(
     pipeline: Value,
     environment: &Environment,
 ) -> Result<Vec<Transform>> {
-    let transform = |(name, operand): (String, Value)| match stage(&name, operand, environment) {
-        Ok(Stage::Transform(transform)) => Ok(transform),
-        Ok(_) => Err(Error::refused(Code::INVALID_OPTIONS, format!("an update cannot use {name}"))),
-        Err(error) => Err(error),
+    let scope = Scope::outermost(environment);
+    let transform = |stage: Result<Named>| {
+        let Named { name, operand, parse } = stage?;
+        let transform = parse(operand, &scope)?.first().and_then(downcast::<Transform>).cloned();
+        transform.ok_or_else(|| {
+            Error::refused(Code::INVALID_OPTIONS, format!("an update cannot use {name}"))
+        })
     };
-    named_stages(pipeline)?.into_iter().map(transform).collect()
+    named_stages(pipeline, &scope)?.map(transform).collect()
 }
 
-fn named_stages(pipeline: Value<'_>) -> Result<Vec<(String, Value<'_>)>> {
+/// A pipeline's stages, each known and in a place where it may stand.
+pub(super) fn named_stages<'a>(
+    pipeline: Value<'a>,
+    scope: &Scope,
+) -> Result<impl Iterator<Item = Result<Named<'a>>> + use<'a>> {
     let not_array = || wrong_type(Code::TYPE_MISMATCH, "a pipeline", "an array", Some(pipeline));
-    let mut named = Vec::new();
+    let mut all = Vec::new();
     for stage in elements(pipeline).ok_or_else(not_array)? {
-        if named.len() == MAX_STAGES {
-            return Err(refused(
-                7749501,
-                format!("a pipeline may have at most {MAX_STAGES} stages"),
-            ));
+        if all.len() == MAX_STAGES {
+            let message = format!("a pipeline may have at most {MAX_STAGES} stages");
+            return Err(refused(7749501, message));
         }
         let mut fields = fields(document_for("a stage", stage, Code::TYPE_MISMATCH)?);
         match (fields.next(), fields.next()) {
-            (Some((name, operand)), None) => named.push((text(name).into_owned(), operand)),
+            (Some(only), None) => all.push(only),
             _ => return Err(refused(40323, "a stage must have exactly one field")),
         }
     }
-    Ok(named)
-}
-
-fn stage(name: &str, operand: Value, environment: &Environment) -> Result<Stage> {
-    let document = |code| document_for(name, operand, Code(code));
-    let reshape = |projection| Stage::Transform(Transform::Reshape(projection));
-    let replace =
-        |root| Ok(Stage::Transform(Transform::ReplaceRoot(Expression::parse(root, environment)?)));
-    match name {
-        "$match" => Filter::parse_in(document(15959)?, environment).map(Stage::Match),
-        "$sort" if document(15973)?.is_empty() => Err(refused(15976, "$sort needs a field")),
-        "$sort" => Sort::parse(document(15973)?).map(Stage::Sort),
-        "$skip" => count(name, operand, 5107200).map(Stage::Skip),
-        "$limit" => match count(name, operand, 5107201)? {
-            0 => Err(refused(15958, "$limit must be above 0")),
-            limit => Ok(Stage::Limit(limit)),
-        },
-        "$project" => Projection::parse_project_stage(document(15969)?, environment).map(reshape),
-        "$set" | "$addFields" => {
-            Projection::parse_set_stage(document(40272)?, environment).map(reshape)
-        }
-        "$unset" => Projection::parse_unset_stage(operand).map(reshape),
-        "$replaceRoot" => replace(new_root(document(40229)?)?),
-        "$replaceWith" => replace(operand),
-        "$unwind" => Unwind::parse(operand).map(Stage::Unwind),
-        "$group" => Group::parse(document(15947)?, environment).map(Stage::Group),
-        "$count" => Ok(Stage::Group(Group::counting(None, count_field(operand)?))),
-        "$sortByCount" => {
-            Ok(Stage::Group(Group::counting(Some(count_key(operand, environment)?), "count")))
-        }
-        _ => Err(unknown_name("pipeline stage", name, UNSUPPORTED, Code(40324))),
-    }
-}
-
-fn count(stage: &str, operand: Value, code: i32) -> Result<u64> {
-    let count = whole_number(operand).and_then(|count| u64::try_from(count).ok());
-    count.ok_or_else(|| refused(code, format!("{stage} needs a whole number that is not negative")))
-}
-
-fn new_root(options: &RawDocument) -> Result<Value<'_>> {
-    if let Some((name, _)) = fields(options).find(|(name, _)| *name != b"newRoot") {
-        let message = format!("$replaceRoot has no option {:?}", text(name));
-        return Err(Error::refused(Code::IDL_UNKNOWN_FIELD, message));
-    }
-    field(options, "newRoot")
-        .ok_or_else(|| Error::refused(Code::IDL_FAILED_TO_PARSE, "$replaceRoot needs newRoot"))
-}
-
-fn count_field(operand: Value<'_>) -> Result<&str> {
-    let code = match operand.as_str() {
-        None => 40156,
-        Some("") => 40157,
-        Some(name) if name.starts_with('$') => 40158,
-        Some(name) if name.contains('\0') => 40159,
-        Some(name) if name.contains('.') => 40160,
-        Some("_id") => 9039800,
-        Some(name) => return Ok(name),
-    };
-    Err(refused(code, "$count needs the name of a field: not _id, with no dot and no leading $"))
-}
-
-fn count_key(operand: Value, environment: &Environment) -> Result<Expression> {
-    let code = match (operand.as_str(), operand.as_document()) {
-        (Some(path), _) if !path.starts_with('$') => 40148,
-        (_, Some(_)) if leading_operator(operand).is_none() => 40147,
-        (None, None) => 40149,
-        _ => return Expression::parse(operand, environment),
-    };
-    Err(refused(code, "$sortByCount needs a path that begins with $, or an operator"))
+    let (count, parent) = (all.len(), scope.parent);
+    Ok(all.into_iter().enumerate().map(move |(number, (name, operand))| {
+        let Some(&(name, position, parse)) = STAGES.iter().find(|row| row.0.as_bytes() == name)
+        else {
+            return Err(unknown_name("pipeline stage", &text(name), UNSUPPORTED, Code(40324)));
+        };
+        let (code, rule) = match (position, parent) {
+            (_, Some(Parent::Facet)) if position != Position::Any || name == "$facet" => {
+                (40600, "cannot be used in $facet")
+            }
+            (Position::Last, Some(Parent::Lookup)) => (51047, "cannot be used in $lookup"),
+            (Position::Last, Some(Parent::Union)) => (31441, "cannot be used in $unionWith"),
+            (Position::Last, _) if number + 1 < count => (40601, "must be the last stage"),
+            (Position::First, _) if number > 0 => (40602, "must be the first stage"),
+            _ => return Ok(Named { name, operand, parse }),
+        };
+        Err(refused(code, format!("{name} {rule}")))
+    }))
 }

@@ -1,8 +1,10 @@
 //! Sort orders, as keys that compare byte by byte.
 
+mod merge;
 mod sorter;
 
-pub(crate) use sorter::Sorter;
+pub(crate) use merge::{Keyed, Sorted, SpillingSorter};
+use sorter::Sorter;
 
 use super::limits::MAX_SORT_FIELDS;
 use super::number;

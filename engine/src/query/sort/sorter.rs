@@ -1,7 +1,8 @@
 //! Sorts in memory, within a limit.
 
+use crate::Result;
 use crate::query::limits::MAX_SORT_BYTES;
-use crate::{Code, Error, Result};
+use crate::query::spill::out_of_memory;
 use std::cmp::Ordering;
 use std::collections::BinaryHeap;
 
@@ -31,7 +32,8 @@ impl<T> Sorter<T> {
             || self.entries.peek().is_some_and(|last| key < last.place.0.as_slice())
     }
 
-    /// `item_bytes` is the memory that the item holds outside itself.
+    /// `item_bytes` is the memory that the item holds outside itself. Past the limit it fails, but
+    /// has kept the item.
     pub(crate) fn push(&mut self, key: Vec<u8>, item: T, item_bytes: usize) -> Result<()> {
         if !self.wants(&key) {
             return Ok(());
@@ -44,12 +46,9 @@ impl<T> Sorter<T> {
         self.arrivals += 1;
         self.entries.push(Entry { place: (key, self.arrivals), item, bytes });
         if self.bytes > MAX_SORT_BYTES {
-            let message = format!(
-                "the sort needs more than {} MiB: add a limit, or an index in this order",
-                MAX_SORT_BYTES >> 20
-            );
-            let code = Code::QUERY_EXCEEDED_MEMORY_LIMIT_NO_DISK_USE_ALLOWED;
-            return Err(Error::refused(code, message));
+            let advice =
+                "add a limit or an index in this order, or leave out `allowDiskUse: false`";
+            return Err(out_of_memory("the sort", MAX_SORT_BYTES, advice));
         }
         Ok(())
     }
@@ -59,10 +58,11 @@ impl<T> Sorter<T> {
         self.bytes
     }
 
-    pub(crate) fn finish(self) -> Vec<T> {
+    /// The items in order, with their keys.
+    pub(super) fn into_sorted(self) -> impl Iterator<Item = (Vec<u8>, T)> {
         let mut entries = self.entries.into_vec();
         entries.sort_unstable();
-        entries.into_iter().map(|entry| entry.item).collect()
+        entries.into_iter().map(|entry| (entry.place.0, entry.item))
     }
 }
 
@@ -97,7 +97,7 @@ mod tests {
             for (key, item) in [(2, 'a'), (1, 'b'), (2, 'c'), (1, 'd'), (1, 'e')] {
                 sorter.push(vec![key], item, 0).unwrap();
             }
-            assert_eq!(String::from_iter(sorter.finish()), expected);
+            assert_eq!(String::from_iter(sorter.into_sorted().map(|(_, item)| item)), expected);
         }
     }
 
@@ -108,6 +108,6 @@ mod tests {
             (0..200).rev().try_for_each(|key| sorter.push(vec![key], (), 1 << 20))
         };
         assert!(fill(Some(99)).is_ok());
-        assert_eq!(fill(None).unwrap_err().code(), Code(292));
+        assert_eq!(fill(None).unwrap_err().code(), crate::Code(292));
     }
 }

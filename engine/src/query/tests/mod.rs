@@ -1,14 +1,17 @@
 //! Where the language stops: its limits, its refusals and its clock. What it shares with MongoDB
 //! is checked by the conformance cases.
 
+mod copies;
 mod implication;
 mod limits;
 mod refusals;
+mod spills;
 mod work;
 
 use super::*;
 use crate::Result;
 use bson::{Bson, DateTime, Document, RawDocumentBuf, doc};
+use copies::Copies;
 use ebbdb_index::OwnedValue;
 
 const CONTEXT: Context = Context { now: DateTime::from_millis(1_700_000_000_123) };
@@ -36,11 +39,17 @@ fn aggregate(
     document: &Document,
     copies: usize,
 ) -> Result<Vec<RawDocumentBuf>> {
-    let row = |document| Ok(Row::<()> { document, origin: None });
-    let input = std::iter::repeat_n(raw(document), copies).map(row);
-    let output = Pipeline::parse(owned(stages).as_value(), &Default::default())?
-        .run(Box::new(input), CONTEXT);
-    output.map(|row| Ok(row?.document)).collect()
+    let pipeline = Pipeline::parse(owned(stages).as_value(), &Default::default())?;
+    output_of(pipeline, &Copies { document: raw(document), count: copies, spill: Spill::default() })
+}
+
+fn output_of(pipeline: Pipeline, copies: &Copies) -> Result<Vec<RawDocumentBuf>> {
+    let (mut aggregation, mut output) =
+        (Aggregation::start(pipeline, CONTEXT, copies)?, Vec::new());
+    while aggregation.peek(copies)?.is_some() {
+        output.extend(aggregation.take());
+    }
+    Ok(output)
 }
 
 fn evaluate(expression: impl Into<Bson>, document: &Document) -> Result<Vec<RawDocumentBuf>> {
