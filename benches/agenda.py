@@ -2,7 +2,8 @@
 """The poll of the job queue Agenda, on `ebb serve` and on mongod. Prints JSON lines.
 
 One operation adds a job that is due, takes a job with Agenda's find-and-modify, and finishes it.
-The collection also holds jobs that are all finished, all pending, or all due.
+The collection also holds jobs that are all finished, all pending, or all due. In `idle` they are
+pending, and one operation is a poll that finds nothing.
 """
 
 import argparse
@@ -17,7 +18,8 @@ from wire import Doc, measure, server
 INDEX = [("name", 1), ("nextRunAt", 1), ("priority", -1), ("lockedAt", 1), ("disabled", 1)]
 ORDER = [("nextRunAt", 1), ("priority", -1)]
 BEGAN = datetime.now(timezone.utc)
-FIRST_RUN = {"finished": None, "pending": BEGAN + timedelta(days=1), "due": BEGAN - timedelta(days=1)}
+DAY = timedelta(days=1)
+FIRST_RUN = {"finished": None, "pending": BEGAN + DAY, "due": BEGAN - DAY, "idle": BEGAN + DAY}
 
 
 def job(i: int, first_run: datetime | None) -> Doc:
@@ -47,6 +49,8 @@ def run(jobs: Collection[Doc], pid: int, others: str, n: int, seconds: float) ->
 
     if not cycle(job(-1, FIRST_RUN["due"]), -1):  # warms the caches
         raise SystemExit("the first poll took the wrong job")
+    if others == "idle":
+        return measure(lambda _: poll(jobs) is None, pid, seconds)
     return measure(lambda i: cycle(job(n + i, FIRST_RUN["due"]), i if others == "due" else n + i), pid, seconds)
 
 

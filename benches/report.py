@@ -118,7 +118,9 @@ WIRE = [Row(label, "wire", f"wire-{name}", "ops_per_cpu_s") for label, name in [
 DASHBOARD = [Row(label, "dashboard", "dashboard", f"{name}_cpu_ms", " ms") for label, name in [
     ("counts by hour", "by_hour"), ("distinct users", "users"), ("distinct users, with an index on them", "users_indexed"),
     ("top ten pages", "top_ten")]]
-AGENDA = [Row(f"100,000 jobs {others}", "agenda", f"agenda-{others}", "ops_per_cpu_s") for others in ["finished", "pending", "due"]]
+AGENDA = [Row(label, "agenda", f"agenda-{name}", "ops_per_cpu_s") for label, name in [
+    ("a job among 100,000 finished ones", "finished"), ("a job among 100,000 pending ones", "pending"),
+    ("a job among 100,000 that are due", "due"), ("a poll that finds none of 100,000 due", "idle")]]
 STEADY = [("Live", "live_mb", " MB"), ("Disk, first half", "disk_early_mb", " MB"),
           ("Disk, second half", "disk_late_mb", " MB"), ("Written ÷ input", "written_per_input", ""),
           ("Device ÷ input", "device_per_input", ""), ("Files", "files_max", ""), ("Latest erasure", "erasure_lag_max_s", " s")]
