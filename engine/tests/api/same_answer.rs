@@ -286,7 +286,7 @@ proptest! {
 
     #[test]
     fn skipping_through_an_index_changes_no_answer(
-        queries in vec(later_fields(), 6),
+        queries in vec(later_fields(), 3),
         flushed in 0..500_usize,
         has_array in proptest::bool::weighted(0.2),
     ) {

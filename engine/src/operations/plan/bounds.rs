@@ -1,14 +1,14 @@
 //! The ranges of whole keys that hold some regions of an index.
 
-use super::field_keys::{FieldKeys, Span};
+use super::field_keys::FieldKeys;
 use super::region::{Region, Regions};
 use super::sieve::Sieve;
 use ebbdb_index::KeyRange;
 
 /// `$in` on several fields multiplies. Past this many ranges the later fields make no more.
 const MAX_COMBINED_RANGES: usize = 4096;
-/// Nor may they repeat the values of earlier fields for more than this many bytes.
-const MAX_REPEATED_BYTES: usize = 16 << 20;
+/// Nor do they if the ranges would take more than this many bytes.
+const MAX_COMBINED_BYTES: usize = 64 << 20;
 
 pub(super) struct Bounds {
     /// Ascending and disjoint.
@@ -28,6 +28,7 @@ pub(super) struct Bounds {
 /// How far the ranges of a region follow it.
 struct Reach {
     fields: usize,
+    pinned_fields: usize,
     /// Each of those fields has single values.
     is_points: bool,
     /// The region bounds no other field.
@@ -36,23 +37,34 @@ struct Reach {
 
 impl Bounds {
     /// For an index of `width` fields.
+    #[inline]
     pub fn of(mut regions: Regions, width: usize) -> Self {
+        if let [only] = &mut regions.list[..] {
+            let reach = Reach::of(only, 1);
+            let sieve = (!reach.is_whole).then(|| Box::new(Sieve::of_one(only.clone())));
+            return Self {
+                ranges: reach.ranges_of(only),
+                whole_keys: reach.is_points && reach.fields == width,
+                bounded_fields: reach.fields,
+                pinned_fields: reach.pinned_fields,
+                is_exact: regions.is_exact && reach.is_whole,
+                sieve,
+            };
+        }
+        Self::of_several(regions, width)
+    }
+
+    fn of_several(mut regions: Regions, width: usize) -> Self {
         let count = regions.list.len();
         let pinned_fields = (0..width).take_while(|field| is_pinned(&regions.list, *field)).count();
-        let (mut bounded_fields, mut whole_keys, mut is_whole) = (width, true, true);
-        for reach in regions.list.iter().map(|region| Reach::of(region, count)) {
-            bounded_fields = bounded_fields.min(reach.fields);
-            whole_keys &= reach.is_points && reach.fields == width;
-            is_whole &= reach.is_whole;
-        }
-        let sieve = (!is_whole).then(|| Box::new(Sieve::new(regions.clone())));
-        let ranges = match &mut regions.list[..] {
-            [only] => ranges_of(only, count),
-            several => {
-                let all = several.iter_mut().flat_map(|region| ranges_of(region, count));
-                all.map(Span::of).collect::<FieldKeys>().into_spans().map(|it| it.range).collect()
-            }
-        };
+        let reaches: Vec<_> = regions.list.iter().map(|region| Reach::of(region, count)).collect();
+        let whole_keys = reaches.iter().all(|reach| reach.is_points && reach.fields == width);
+        let bounded_fields = reaches.iter().map(|reach| reach.fields).min().unwrap_or(width);
+        let is_whole = reaches.iter().all(|reach| reach.is_whole);
+        let sieve = (!is_whole).then(|| Box::new(Sieve::of(regions.clone())));
+        let ranges =
+            reaches.iter().zip(&mut regions.list).flat_map(|(reach, it)| reach.ranges_of(it));
+        let ranges = FieldKeys::union(ranges.collect(), whole_keys).ranges;
         let is_exact = regions.is_exact && is_whole;
         Self { ranges, whole_keys, bounded_fields, pinned_fields, is_exact, sieve }
     }
@@ -61,44 +73,49 @@ impl Bounds {
 impl Reach {
     /// Equalities on the leading fields give key prefixes, and a range on the next ends them. The
     /// region shares the limits with so many `regions` in all.
+    #[inline]
     fn of(region: &Region, regions: usize) -> Self {
-        let mut reach = Self { fields: 0, is_points: true, is_whole: true };
-        let (mut prefixes, mut longest) = (1_usize, 0);
+        let mut reach = Self { fields: 0, pinned_fields: 0, is_points: true, is_whole: true };
+        let (mut prefixes, mut prefix_bytes) = (1_usize, 0);
         for (field, keys) in region.bounded() {
-            let ranges = prefixes.saturating_mul(keys.spans().len());
-            let multiplies = prefixes.min(keys.spans().len()) > 1;
-            if field > reach.fields
-                || !reach.is_points
-                || (multiplies && ranges.saturating_mul(regions) > MAX_COMBINED_RANGES)
-                || (ranges - 1).saturating_mul(longest).saturating_mul(regions) > MAX_REPEATED_BYTES
-            {
+            let values = keys.ranges.len();
+            // The bytes of all ranges, with each prefix and each value copied for each of the other.
+            let bytes = || prefix_bytes * values + keys.bytes() * prefixes;
+            let is_too_many = || {
+                (prefixes.min(values) > 1 && prefixes * values > MAX_COMBINED_RANGES / regions)
+                    || (prefixes * values > 1 && bytes() > MAX_COMBINED_BYTES / regions)
+            };
+            if field > reach.fields || !reach.is_points || (field > 0 && is_too_many()) {
                 return Self { is_whole: false, ..reach };
             }
-            longest += keys.spans().iter().map(|span| span.range.start.len()).max().unwrap_or(0);
-            (prefixes, reach.fields, reach.is_points) = (ranges, field + 1, keys.are_points());
+            (prefix_bytes, prefixes) = (bytes(), prefixes * values);
+            (reach.fields, reach.is_points) = (field + 1, keys.are_points);
+            reach.pinned_fields += usize::from(prefixes == 1 && keys.are_points);
         }
         reach
     }
-}
 
-fn ranges_of(region: &mut Region, regions: usize) -> Vec<KeyRange> {
-    let fields = Reach::of(region, regions).fields;
-    let mut each = (0..fields).filter_map(|field| region.take_keys(field));
-    let Some(first) = each.next() else { return vec![KeyRange::all()] };
-    each.fold(first.into_spans().map(|span| span.range).collect(), |points, keys| {
-        let after =
-            |point: KeyRange| keys.spans().iter().map(move |span| span.range.behind(&point.start));
-        Vec::from_iter(points.into_iter().flat_map(after))
-    })
+    /// Takes the keys out of `region`.
+    #[inline]
+    fn ranges_of(&self, region: &mut Region) -> Vec<KeyRange> {
+        let mut each = (0..self.fields).filter_map(|field| region.take_keys(field));
+        let Some(FieldKeys { mut ranges, .. }) = each.next() else { return vec![KeyRange::all()] };
+        for keys in each {
+            let mut longer = Vec::with_capacity(ranges.len() * keys.ranges.len());
+            for point in &ranges {
+                longer.extend(keys.ranges.iter().map(|range| range.behind(&point.start)));
+            }
+            ranges = longer;
+        }
+        ranges
+    }
 }
 
 /// Whether a field has the same single value in all regions.
 fn is_pinned(regions: &[Region], field: usize) -> bool {
     fn point(region: &Region, field: usize) -> Option<&[u8]> {
-        match region.keys(field)?.spans() {
-            [Span { range, is_point: true }] => Some(&range.start),
-            _ => None,
-        }
+        let keys = region.keys(field).filter(|keys| keys.are_points && keys.ranges.len() == 1)?;
+        Some(&keys.ranges[0].start)
     }
     regions.split_first().is_none_or(|(first, others)| {
         let own = point(first, field);

@@ -17,12 +17,14 @@ pub(super) struct Candidate {
     pub plan: Plan,
     /// It reaches every match, and narrows the search or gives its order.
     pub is_of_use: bool,
-    pub finds_at_most_one: bool,
+    /// It reaches at most one document, or only matches and in their order, so no other need be tried.
+    pub is_best: bool,
     /// It may well reach most of the collection.
     is_wide: bool,
 }
 
 impl Candidate {
+    #[inline]
     pub fn new(
         reader: Reader,
         index: &IndexDef,
@@ -30,7 +32,7 @@ impl Candidate {
         demand: &Demand,
     ) -> Result<Self> {
         let (multikey, width) = (reader.is_multikey(index.id)?, index.pattern.fields().len());
-        let regions = Mapper::new(&index.pattern, multikey).regions(demand);
+        let regions = Mapper::new(index, multikey).regions(demand);
         let is_covered = partial_filter(index).is_none_or(|all| selection.filter.implies(all));
         let (narrows, is_wide) = (narrows(index, &regions).filter(|_| is_covered), regions.is_wide);
         let bounds = Bounds::of(regions, width);
@@ -38,18 +40,18 @@ impl Candidate {
         let sort = selection.sort.as_ref().filter(|_| !multikey);
         let order = sort.and_then(|sort| direction_giving(sort, index, bounds.pinned_fields));
         let finds_at_most_one = narrows.is_some() && index.unique && bounds.pinned_fields == width;
+        let is_of_use = narrows.is_some_and(|narrows| narrows || order.is_some());
+        let is_in_order = order.is_some() || selection.sort.is_none();
+        let is_best = finds_at_most_one || (is_of_use && bounds.is_exact && is_in_order);
         let scan = IndexScan::within(index.id, bounds, order.unwrap_or(Direction::Ascending));
-        Ok(Self {
-            plan: Plan { path: Path::Index(scan), gives_order: order.is_some() },
-            is_of_use: narrows.is_some_and(|narrows| narrows || order.is_some()),
-            finds_at_most_one,
-            is_wide: is_wide && order.is_none(),
-        })
+        let plan =
+            Plan { path: Path::Index(scan), gives_order: order.is_some() || finds_at_most_one };
+        Ok(Self { plan, is_of_use, is_best, is_wide: is_wide && order.is_none() })
     }
 
     pub fn of_union(scans: Vec<IndexScan>) -> Self {
         let plan = Plan { path: Path::Union(scans), gives_order: false };
-        Self { plan, is_of_use: true, finds_at_most_one: false, is_wide: true }
+        Self { plan, is_of_use: true, is_best: false, is_wide: true }
     }
 }
 

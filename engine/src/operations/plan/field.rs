@@ -2,10 +2,10 @@
 //!
 //! This is the only place where the planner turns a filter's values into keys.
 
-use super::field_keys::{FieldKeys, Span};
+use super::field_keys::{FieldKeys, point};
 use crate::query::{Comparison, Test};
 use bson::spec::ElementType;
-use ebbdb_index::{Direction, KeyRange, OwnedValue, Value, compare, type_rank};
+use ebbdb_index::{Direction, KeyRange, OwnedValue, Value, compare, is_in_ranges, type_rank};
 use std::ops::Bound::{self, Excluded, Included, Unbounded};
 
 /// A field of an index.
@@ -15,6 +15,7 @@ pub(super) struct Field<'a> {
     pub direction: Direction,
     /// Some field of the index has met an array.
     pub multikey: bool,
+    pub sparse: bool,
 }
 
 /// What is known of one field in some key of a document.
@@ -22,30 +23,26 @@ pub(super) struct Field<'a> {
 pub(super) struct Allowed {
     /// `None` allows any.
     pub keys: Option<FieldKeys>,
-    /// The field is not missing there, so a sparse index has that key too.
+    /// The index is sparse, and has that key because the field is not missing there.
     pub is_present: bool,
 }
 
 impl Field<'_> {
     /// For a document in which some value passes `test`.
+    #[inline]
     pub fn passing(self, test: &Test) -> Allowed {
         let keys = match test {
-            Test::Compare(comparison, value) => {
-                self.comparing(*comparison, value.as_value()).map(FieldKeys::from)
-            }
-            Test::In(members) => {
-                let equals = |value: &OwnedValue| self.comparing(Comparison::Eq, value.as_value());
-                let spans: Option<Vec<_>> = members.values().iter().map(equals).collect();
-                spans.zip(self.matching(test)).map(|(a, b)| a.into_iter().chain(b).collect())
-            }
-            Test::Regex(_) => self.matching(test).map(FieldKeys::from_iter),
+            Test::Compare(comparison, value) => self.comparing(*comparison, value.as_value()),
+            Test::In(members) => self.among(members.values(), test),
+            Test::Regex(_) => self.among(&[], test),
             _ => None,
         };
-        Allowed { keys, is_present: !test.accepts(None) }
+        Allowed { keys, is_present: self.sparse && !test.accepts(None) }
     }
 
     /// Whether any key that [`Field::passing`] allows proves that `test` passes. That must hold for
     /// arrays too, since an index may meet its first while a cursor is open.
+    #[inline]
     pub fn is_exact(self, test: &Test) -> bool {
         let is_present = |value: &OwnedValue| value.as_value().kind() != ElementType::Null;
         !has_position(self.path)
@@ -60,20 +57,23 @@ impl Field<'_> {
 
     /// For a document in which no value passes `test`. It has no key that would prove one does.
     pub fn failing(self, test: &Test) -> Allowed {
-        let null = Span::point(Value::NULL, self.direction);
-        let proofs: FieldKeys = match test {
-            Test::Compare(comparison, value) => {
-                self.comparing(*comparison, value.as_value()).into_iter().collect()
+        let null = point(Value::NULL, self.direction);
+        let proofs = match test {
+            Test::Compare(comparison, value) => self.comparing(*comparison, value.as_value()),
+            Test::In(members) => {
+                let values = members.values().iter().map(OwnedValue::as_value);
+                let points =
+                    values.filter(|it| self.is_key(*it)).map(|it| point(it, self.direction));
+                Some(FieldKeys::union(points.collect(), true))
             }
-            Test::In(members) => (members.values().iter())
-                .filter_map(|value| self.comparing(Comparison::Eq, value.as_value()))
-                .collect(),
-            Test::Exists => return Allowed { keys: Some(null.into()), is_present: false },
-            _ => FieldKeys::default(),
+            Test::Exists => {
+                return Allowed { keys: Some(FieldKeys::one(null, true)), is_present: false };
+            }
+            _ => None,
         };
-        let is_present = proofs.search(&null.range.start).is_ok();
-        let keys = (!proofs.spans().is_empty()).then(|| proofs.complement(self.direction));
-        Allowed { keys, is_present }
+        let Some(proofs) = proofs else { return Allowed::default() };
+        let is_present = self.sparse && is_in_ranges(&proofs.ranges, &null.start);
+        Allowed { keys: Some(proofs.complement(self.direction)), is_present }
     }
 
     /// For a document whose field compares so to `constant` in an expression.
@@ -84,46 +84,68 @@ impl Field<'_> {
         if self.multikey && (by_type.is_eq() || comparison.holds(by_type)) {
             return Allowed::default();
         }
-        let span = match sides(comparison, constant) {
-            _ if comparison == Comparison::Eq => Span::point(constant, self.direction),
+        let is_point = comparison == Comparison::Eq;
+        let mut ranges = vec![match sides(comparison, constant) {
+            _ if is_point => point(constant, self.direction),
             (Unbounded, high) => self.between(Included(Value::MIN_KEY), high),
             (low, _) => self.between(low, Included(Value::MAX_KEY)),
-        };
-        let missing = takes_missing.then(|| Span::point(Value::NULL, self.direction));
-        let keys = std::iter::once(span).chain(missing).collect();
-        Allowed { keys: Some(keys), is_present: !takes_missing }
+        }];
+        ranges.extend(takes_missing.then(|| point(Value::NULL, self.direction)));
+        let keys = Some(FieldKeys::union(ranges, is_point));
+        Allowed { keys, is_present: self.sparse && !takes_missing }
+    }
+
+    /// Whether a document equals `value` at the path just if it has that key.
+    #[inline]
+    fn is_key(self, value: Value) -> bool {
+        match value.kind() {
+            // An array matches as a whole, but has keys for its elements.
+            ElementType::Array | ElementType::Undefined => false,
+            // Inside an array, filters and keys disagree on what is missing.
+            ElementType::Null => !(self.multikey && self.path.contains('.')),
+            _ => true,
+        }
     }
 
     /// The keys that pass a comparison. `None` if a match might have no such key, or the reverse.
-    fn comparing(self, comparison: Comparison, value: Value) -> Option<Span> {
-        match value.kind() {
-            // An array matches as a whole, but has keys for its elements.
-            ElementType::Array | ElementType::Undefined => None,
-            // Inside an array, filters and keys disagree on what is missing.
-            ElementType::Null if self.multikey && self.path.contains('.') => None,
-            _ if comparison == Comparison::Eq => Some(Span::point(value, self.direction)),
+    #[inline]
+    fn comparing(self, comparison: Comparison, value: Value) -> Option<FieldKeys> {
+        let range = match (comparison, value.kind()) {
+            _ if !self.is_key(value) => return None,
+            (Comparison::Eq, _) => point(value, self.direction),
             // These also match across types, and whole arrays.
-            ElementType::MinKey | ElementType::MaxKey => None,
+            (_, ElementType::MinKey | ElementType::MaxKey) => return None,
             _ => {
                 let (low, high) = sides(comparison, value);
-                Some(self.between(low, high))
+                self.between(low, high)
             }
-        }
+        };
+        Some(FieldKeys::one(range, comparison == Comparison::Eq))
     }
 
-    /// The texts that the test's patterns may match, and the stored copies of those patterns.
-    fn matching(self, test: &Test) -> Option<Vec<Span>> {
-        let mut spans = Vec::new();
+    /// The `values`, the texts that the test's patterns may match, and stored copies of those patterns.
+    fn among(self, values: &[OwnedValue], test: &Test) -> Option<FieldKeys> {
+        let mut ranges = Vec::with_capacity(values.len());
+        for value in values.iter().map(OwnedValue::as_value) {
+            ranges.push(self.is_key(value).then(|| point(value, self.direction))?);
+        }
+        if test.patterns().is_empty() {
+            // The values ascend and are distinct.
+            if self.direction == Direction::Descending {
+                ranges.reverse();
+            }
+            return Some(FieldKeys { ranges, are_points: true });
+        }
         for pattern in test.patterns() {
-            let texts = |prefix: &Vec<u8>| Span::of(KeyRange::of_texts(prefix, self.direction));
-            spans.extend(pattern.prefixes()?.iter().map(texts));
-            spans.push(Span::point(pattern.as_value(), self.direction));
+            let texts = |prefix: &Vec<u8>| KeyRange::of_texts(prefix, self.direction);
+            ranges.extend(pattern.prefixes()?.iter().map(texts));
+            ranges.push(point(pattern.as_value(), self.direction));
         }
-        Some(spans)
+        Some(FieldKeys::union(ranges, false))
     }
 
-    fn between(self, low: Bound<Value>, high: Bound<Value>) -> Span {
-        Span::of(KeyRange::between(&[], low, high, self.direction))
+    fn between(self, low: Bound<Value>, high: Bound<Value>) -> KeyRange {
+        KeyRange::between(&[], low, high, self.direction)
     }
 }
 

@@ -1,100 +1,66 @@
 //! The values that one field of an index may have, as ranges of that field's part of a key.
 
-use ebbdb_index::{Direction, KeyRange, Value, encode_key};
-use smallvec::SmallVec;
+use ebbdb_index::{Direction, KeyRange, Value, encode_key, ranges_below};
 use std::ops::Bound::Included;
 
-/// About what a span takes in memory besides its keys.
-const SPAN_BYTES: usize = 64;
+/// About what a range takes in memory besides its keys.
+const RANGE_BYTES: usize = 64;
 
 #[derive(Clone)]
-pub(super) struct Span {
-    pub range: KeyRange,
-    /// It holds one value, so the next field can narrow it further.
-    pub is_point: bool,
+pub(super) struct FieldKeys {
+    /// Ascending and disjoint.
+    pub ranges: Vec<KeyRange>,
+    /// Each range holds one value, so the next field can narrow it further.
+    pub are_points: bool,
 }
 
-/// Ascending and disjoint spans.
-#[derive(Clone, Default)]
-pub(super) struct FieldKeys(SmallVec<[Span; 1]>);
-
-impl Span {
-    pub fn point(value: Value, direction: Direction) -> Self {
-        let mut key = Vec::new();
-        encode_key(value, direction, &mut key);
-        Self { range: KeyRange::prefix(key), is_point: true }
-    }
-
-    pub fn of(range: KeyRange) -> Self {
-        Self { range, is_point: false }
-    }
-
-    /// Whether all of it is below `key`.
-    fn is_below(&self, key: &[u8]) -> bool {
-        self.range.end.as_deref().is_some_and(|end| end <= key)
-    }
-}
-
-impl From<Span> for FieldKeys {
-    fn from(span: Span) -> Self {
-        if span.range.is_empty() { Self::default() } else { Self(SmallVec::from_buf([span])) }
-    }
-}
-
-/// The union of spans in any order.
-impl FromIterator<Span> for FieldKeys {
-    fn from_iter<I: IntoIterator<Item = Span>>(spans: I) -> Self {
-        let mut spans: SmallVec<[Span; 1]> =
-            spans.into_iter().filter(|span| !span.range.is_empty()).collect();
-        spans.sort_unstable_by(|a, b| a.range.start.cmp(&b.range.start));
-        // Spans that only touch stay apart, since each may be a point.
-        spans.dedup_by(|next, kept| {
-            let overlaps = !kept.is_below(&next.range.start);
-            if overlaps {
-                kept.is_point &= next.is_point;
-                let ends = kept.range.end.take().zip(next.range.end.take());
-                kept.range.end = ends.map(|(a, b)| a.max(b));
-            }
-            overlaps
-        });
-        Self(spans)
-    }
+/// The range of one value.
+#[inline]
+pub(super) fn point(value: Value, direction: Direction) -> KeyRange {
+    let mut key = Vec::new();
+    encode_key(value, direction, &mut key);
+    KeyRange::prefix(key)
 }
 
 impl FieldKeys {
-    pub fn spans(&self) -> &[Span] {
-        &self.0
+    #[inline]
+    pub fn one(range: KeyRange, is_point: bool) -> Self {
+        let ranges = if is_point || !range.is_empty() { vec![range] } else { Vec::new() };
+        Self { ranges, are_points: is_point }
     }
 
-    pub fn into_spans(self) -> impl Iterator<Item = Span> {
-        self.0.into_iter()
+    /// The `ranges` may overlap, and be in any order.
+    pub fn union(mut ranges: Vec<KeyRange>, are_points: bool) -> Self {
+        ranges.retain(|range| are_points || !range.is_empty());
+        ranges.sort_unstable_by(|a, b| a.start.cmp(&b.start));
+        // Ranges that only touch stay apart, since each may be a point.
+        ranges.dedup_by(|next, kept| {
+            let overlaps = kept.end.as_ref().is_none_or(|end| next.start < *end);
+            if overlaps {
+                kept.end = kept.end.take().zip(next.end.take()).map(|(a, b)| a.max(b));
+            }
+            overlaps
+        });
+        Self { ranges, are_points }
     }
 
-    pub fn are_points(&self) -> bool {
-        self.0.iter().all(|span| span.is_point)
-    }
-
+    #[inline]
     pub fn bytes(&self) -> usize {
-        self.0.iter().map(|span| SPAN_BYTES + 2 * span.range.start.len()).sum()
+        self.ranges.iter().map(|range| RANGE_BYTES + 2 * range.start.len()).sum()
     }
 
-    /// The place of the span that holds `key`, or else how many spans are below it.
-    pub fn search(&self, key: &[u8]) -> Result<usize, usize> {
-        let at = self.0.partition_point(|span| span.is_below(key));
-        if self.0.get(at).is_some_and(|span| span.range.contains(key)) { Ok(at) } else { Err(at) }
-    }
-
-    pub fn intersection(mut self, mut other: Self) -> Self {
-        if self.0.len() == 1 && other.0.len() == 1 {
-            return overlap(self.0.swap_remove(0), other.0.swap_remove(0)).into();
+    #[inline]
+    pub fn intersect(&mut self, mut other: Self) {
+        self.are_points |= other.are_points;
+        if self.ranges.len() == 1 && other.ranges.len() == 1 {
+            let both = self.ranges.swap_remove(0).intersect(other.ranges.swap_remove(0));
+            return self.ranges.extend((!both.is_empty()).then_some(both));
         }
-        let mut shared = SmallVec::new();
-        for span in self.spans() {
-            let (Ok(first) | Err(first)) = other.search(&span.range.start);
-            let met = other.0[first..].iter().take_while(|met| !span.is_below(&met.range.start));
-            shared.extend(met.map(|met| overlap(span.clone(), met.clone())));
+        for own in std::mem::take(&mut self.ranges) {
+            let from_first = &other.ranges[ranges_below(&other.ranges, &own.start)..];
+            let overlaps = from_first.iter().map(|met| met.clone().intersect(own.clone()));
+            self.ranges.extend(overlaps.take_while(|overlap| !overlap.is_empty()));
         }
-        Self(shared)
     }
 
     /// All other values.
@@ -102,15 +68,11 @@ impl FieldKeys {
         let (least, greatest) = (Included(Value::MIN_KEY), Included(Value::MAX_KEY));
         let KeyRange { start, end } = KeyRange::between(&[], least, greatest, direction);
         let (mut gaps, mut start) = (Vec::new(), Some(start));
-        for KeyRange { start: end, end: next } in self.into_spans().map(|span| span.range) {
+        for KeyRange { start: end, end: next } in self.ranges {
             gaps.extend(start.map(|start| KeyRange { start, end: Some(end) }));
             start = next;
         }
         gaps.extend(start.map(|start| KeyRange { start, end }));
-        gaps.into_iter().map(Span::of).collect()
+        Self::union(gaps, false)
     }
-}
-
-fn overlap(a: Span, b: Span) -> Span {
-    Span { range: a.range.intersect(b.range), is_point: a.is_point || b.is_point }
 }

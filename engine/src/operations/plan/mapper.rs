@@ -3,8 +3,8 @@
 use super::field::{Allowed, Field, has_position};
 use super::region::{Region, Regions};
 use crate::query::{Comparison, Demand};
-use ebbdb_index::{Direction, KeyPattern};
-use smallvec::SmallVec;
+use crate::storage::IndexDef;
+use ebbdb_index::Direction;
 use std::cell::Cell;
 
 /// `$or`s under an `$and` multiply, and so could take any time and memory. Combining regions may
@@ -15,6 +15,7 @@ const COPIES: usize = 4;
 pub(super) struct Mapper<'a> {
     fields: &'a [(String, Direction)],
     multikey: bool,
+    sparse: bool,
     /// How many more bytes may be copied.
     allowance: Cell<usize>,
 }
@@ -29,8 +30,9 @@ enum Scope<'a> {
 }
 
 impl<'a> Mapper<'a> {
-    pub fn new(pattern: &'a KeyPattern, multikey: bool) -> Self {
-        Self { fields: pattern.fields(), multikey, allowance: Cell::new(FREE_BYTES) }
+    pub fn new(index: &'a IndexDef, multikey: bool) -> Self {
+        let (fields, sparse) = (index.pattern.fields(), index.sparse);
+        Self { fields, multikey, sparse, allowance: Cell::new(FREE_BYTES) }
     }
 
     pub fn regions(&self, demand: &Demand) -> Regions {
@@ -83,8 +85,12 @@ impl<'a> Mapper<'a> {
     ) -> Regions {
         let Some(at) = self.field_at(scope, path) else { return Regions::everything() };
         let (path, direction) = &self.fields[at];
-        let (allowed, is_exact) =
-            allow(Field { path, direction: *direction, multikey: self.multikey });
+        let (allowed, is_exact) = allow(Field {
+            path,
+            direction: *direction,
+            multikey: self.multikey,
+            sparse: self.sparse,
+        });
         let mut regions = Regions::of_field(at, allowed, is_exact);
         regions.is_wide = is_wide && at == 0;
         self.allowance.set(self.allowance.get() + COPIES * regions.bytes);
@@ -97,7 +103,11 @@ impl<'a> Mapper<'a> {
             Scope::Fields(outer) => outer,
             Scope::Element(field) => return Some(field),
         };
-        let at = self.fields.iter().position(|(own, _)| own.strip_prefix(outer) == Some(path))?;
+        let is_meant = |own: &str| match outer {
+            "" => own == path,
+            _ => own.strip_prefix(outer) == Some(path),
+        };
+        let at = self.fields.iter().position(|(own, _)| is_meant(own))?;
         // Filters and keys follow a number through nested arrays in different ways.
         let is_positional = |other: usize| {
             has_position(&self.fields[other].0) && self.may_share_an_array("", at, other)
@@ -128,25 +138,28 @@ impl<'a> Mapper<'a> {
             return Regions { is_exact: false, ..kept };
         };
         self.allowance.set(left);
-        let (is_exact, is_wide) = (a.is_exact && b.is_exact, a.is_wide || b.is_wide);
-        let mut both = Regions { list: SmallVec::new(), is_exact, is_wide, bytes };
-        let mut combine = |mut own: Region, mut other: Region| {
+        let mut is_exact = a.is_exact && b.is_exact;
+        let mut narrow = |own: &mut Region, mut other: Region| {
             if let (Scope::Fields(outer), true) = (scope, self.multikey) {
                 let may_share_an_array = |a, b| self.may_share_an_array(outer, a, b);
-                both.is_exact &= !own.drop_rivals(&mut other, may_share_an_array);
+                is_exact &= !own.drop_rivals(&mut other, may_share_an_array);
             }
-            if own.intersect(other) {
-                both.list.push(own);
-            }
+            own.intersect(other)
         };
-        if a.list.len() == 1 && b.list.len() == 1 {
-            combine(a.list.swap_remove(0), b.list.swap_remove(0));
+        if let ([own], [other]) = (&mut a.list[..], &mut b.list[..]) {
+            if !narrow(own, std::mem::take(other)) {
+                a.list.clear();
+            }
         } else {
-            for own in &a.list {
-                b.list.iter().for_each(|other| combine(own.clone(), other.clone()));
+            for own in std::mem::take(&mut a.list) {
+                a.list.extend(b.list.iter().filter_map(|other| {
+                    let mut both = own.clone();
+                    narrow(&mut both, other.clone()).then_some(both)
+                }));
             }
         }
-        both
+        (a.is_exact, a.is_wide, a.bytes) = (is_exact, a.is_wide || b.is_wide, bytes);
+        a
     }
 }
 

@@ -107,8 +107,8 @@ pub(super) fn choose(reader: Reader, selection: &Selection) -> Result<Plan> {
     let (demand, mut candidates) = (selection.filter.demand(), Vec::new());
     for index in readable_indexes(reader).filter(|index| may_help(index, selection, &demand)) {
         let candidate = Candidate::new(reader, index, selection, &demand)?;
-        if candidate.finds_at_most_one {
-            return Ok(Plan { gives_order: true, ..candidate.plan });
+        if candidate.is_best {
+            return Ok(candidate.plan);
         }
         if candidate.is_of_use {
             candidates.push(candidate);

@@ -6,7 +6,7 @@ use smallvec::SmallVec;
 
 /// The keys in which each listed field, by its place in the index, has an allowed value.
 #[derive(Clone, Default)]
-pub(super) struct Region(SmallVec<[(usize, Allowed); 1]>);
+pub(super) struct Region(SmallVec<[(usize, Allowed); 2]>);
 
 /// Regions such that every document that meets some demand has a key in one of them.
 #[derive(Clone, Default)]
@@ -22,15 +22,18 @@ pub(super) struct Regions {
 
 impl Region {
     /// The values of a field, unless it may have any.
+    #[inline]
     pub fn keys(&self, field: usize) -> Option<&FieldKeys> {
         self.allowed(field)?.keys.as_ref()
     }
 
+    #[inline]
     pub fn take_keys(&mut self, field: usize) -> Option<FieldKeys> {
         self.0.iter_mut().find(|(own, _)| *own == field)?.1.keys.take()
     }
 
     /// The fields that may not have any value, in order.
+    #[inline]
     pub fn bounded(&self) -> impl Iterator<Item = (usize, &FieldKeys)> {
         self.0.iter().filter_map(|(field, allowed)| Some((*field, allowed.keys.as_ref()?)))
     }
@@ -45,21 +48,25 @@ impl Region {
     }
 
     /// Narrows it to the keys that are in `other` too. False if there are none.
+    #[inline]
     pub fn intersect(&mut self, other: Self) -> bool {
         for (field, more) in other.0 {
-            match self.0.binary_search_by_key(&field, |(own, _)| *own) {
-                Err(at) => self.0.insert(at, (field, more)),
-                Ok(at) => {
-                    let own = &mut self.0[at].1;
-                    own.is_present |= more.is_present;
-                    own.keys = match (own.keys.take(), more.keys) {
-                        (Some(own), Some(more)) => Some(own.intersection(more)),
-                        (own, more) => own.or(more),
-                    };
-                }
+            let at = self.0.iter().take_while(|(own, _)| *own < field).count();
+            let Some((_, own)) = self.0.get_mut(at).filter(|(own, _)| *own == field) else {
+                self.0.insert(at, (field, more));
+                continue;
+            };
+            own.is_present |= more.is_present;
+            match (&mut own.keys, more.keys) {
+                (Some(own), Some(more)) => own.intersect(more),
+                (own @ None, more) => *own = more,
+                (Some(_), None) => {}
+            }
+            if own.keys.as_ref().is_some_and(|keys| keys.ranges.is_empty()) {
+                return false;
             }
         }
-        self.bounded().all(|(_, keys)| !keys.spans().is_empty())
+        true
     }
 
     /// Where both speak of fields that `may_share_an_array`, each may mean another element, and so
@@ -72,7 +79,7 @@ impl Region {
         let width = |region: &Self, field| {
             let kin = region.0.iter().filter(|(own, _)| may_share_an_array(*own, field));
             let width = kin.map(|(own, allowed)| match &allowed.keys {
-                Some(keys) => (*own, !keys.are_points(), keys.spans().len()),
+                Some(keys) => (*own, !keys.are_points, keys.ranges.len()),
                 None => (usize::MAX, true, 0),
             });
             width.min()
@@ -95,23 +102,28 @@ impl Regions {
         Self { list: SmallVec::from_buf([Region::default()]), ..Self::default() }
     }
 
+    #[inline]
     pub fn of_field(field: usize, allowed: Allowed, is_exact: bool) -> Self {
         let bytes = match &allowed.keys {
-            Some(keys) if keys.spans().is_empty() => return Self { is_exact, ..Self::default() },
+            Some(keys) if keys.ranges.is_empty() => return Self { is_exact, ..Self::default() },
             Some(keys) => keys.bytes(),
             None if allowed.is_present => 0,
             None => return Self::everything(),
         };
         let is_exact = is_exact && allowed.keys.is_some();
-        let list = SmallVec::from_buf([Region(SmallVec::from_buf([(field, allowed)]))]);
+        let mut region = Region::default();
+        region.0.push((field, allowed));
+        let list = SmallVec::from_buf([region]);
         Self { list, is_exact, is_wide: false, bytes: bytes + size_of::<Region>() }
     }
 
+    #[inline]
     pub fn is_everything(&self) -> bool {
         matches!(&self.list[..], [only] if only.0.is_empty())
     }
 
     /// Whether each bounds the first field, so that a scan of them need not pass the whole index.
+    #[inline]
     pub fn bound_the_first_field(&self) -> bool {
         self.list.iter().all(|region| region.keys(0).is_some())
     }
@@ -141,7 +153,11 @@ impl Regions {
                 let is_present =
                     list.iter().all(|one| one.allowed(field).is_some_and(|it| it.is_present));
                 let all: Option<Vec<_>> = list.iter_mut().map(|one| one.take_keys(field)).collect();
-                let keys = all.map(|all| all.into_iter().flat_map(FieldKeys::into_spans).collect());
+                let keys = all.map(|all| {
+                    let are_points = all.iter().all(|keys| keys.are_points);
+                    let ranges = all.into_iter().flat_map(|keys| keys.ranges);
+                    FieldKeys::union(ranges.collect(), are_points)
+                });
                 (is_present || keys.is_some()).then_some((field, Allowed { keys, is_present }))
             };
             list = SmallVec::from_buf([Region(fields.into_iter().filter_map(enclose).collect())]);

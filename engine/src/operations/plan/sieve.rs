@@ -3,7 +3,7 @@
 //! A scan that stands on a key outside them can tell the next key that might be inside, and seek it.
 
 use super::region::{Region, Regions};
-use ebbdb_index::{Direction, KeyRange, Keys};
+use ebbdb_index::{Direction, KeyRange, Keys, is_in_ranges, ranges_below};
 
 /// Each look at a key asks all regions, so more than this are enclosed in one.
 const MAX_REGIONS: usize = 32;
@@ -11,7 +11,11 @@ const MAX_REGIONS: usize = 32;
 pub(in crate::operations) struct Sieve(Vec<Region>);
 
 impl Sieve {
-    pub(super) fn new(regions: Regions) -> Self {
+    pub(super) fn of_one(region: Region) -> Self {
+        Self(vec![region])
+    }
+
+    pub(super) fn of(regions: Regions) -> Self {
         let few = if regions.list.len() > MAX_REGIONS { regions.enclosed() } else { regions };
         Self(few.list.into_vec())
     }
@@ -30,17 +34,17 @@ impl Sieve {
     pub fn rest_after(&self, fields: &Keys, direction: Direction) -> Option<KeyRange> {
         let mut edges = Vec::with_capacity(self.0.len());
         for region in &self.0 {
-            let (field, spans_below) = first_misfit(region, fields)?;
-            let spans = region.keys(field)?.spans();
+            let (field, ranges_below) = first_misfit(region, fields)?;
+            let ranges = &region.keys(field)?.ranges;
             let prefix: Vec<u8> = fields.iter().take(field).flatten().copied().collect();
-            // With no further span, nothing that begins with the same earlier fields is left.
+            // With no further range, nothing that begins with the same earlier fields is left.
             edges.push(match direction {
-                Direction::Ascending => match spans.get(spans_below) {
-                    Some(span) => span.range.behind(&prefix).start,
+                Direction::Ascending => match ranges.get(ranges_below) {
+                    Some(range) => range.behind(&prefix).start,
                     None => KeyRange::prefix(prefix).end.unwrap_or(vec![u8::MAX]),
                 },
-                Direction::Descending => match spans[..spans_below].last() {
-                    Some(span) => span.range.behind(&prefix).end?,
+                Direction::Descending => match ranges[..ranges_below].last() {
+                    Some(range) => range.behind(&prefix).end?,
                     None => prefix,
                 },
             });
@@ -52,7 +56,10 @@ impl Sieve {
     }
 }
 
-/// The first field whose value is not in the region, and how many of its spans are below that value.
+/// The first field whose value is not in the region, and how many of its ranges are below that value.
 fn first_misfit(region: &Region, fields: &Keys) -> Option<(usize, usize)> {
-    region.bounded().find_map(|(at, keys)| Some((at, keys.search(fields.get(at)?).err()?)))
+    region.bounded().find_map(|(at, keys)| {
+        let value = fields.get(at).filter(|value| !is_in_ranges(&keys.ranges, value))?;
+        Some((at, ranges_below(&keys.ranges, value)))
+    })
 }

@@ -102,7 +102,7 @@ impl<'a> Share<'a> {
         rest: [&[Demand]; 2],
         clauses: usize,
     ) -> Result<Self> {
-        let mapper = Mapper::new(&index.pattern, reader.is_multikey(index.id)?);
+        let mapper = Mapper::new(index, reader.is_multikey(index.id)?);
         let parts = rest.into_iter().flatten().map(|part| mapper.regions(part));
         let context = parts.reduce(|a, b| mapper.both(a, b));
         // Each clause gets a copy.

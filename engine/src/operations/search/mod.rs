@@ -249,7 +249,7 @@ impl<'a> Search<'a> {
     }
 
     /// Passes `found` on if it matches, which may be known already. False means stop.
-    #[inline]
+    #[inline(always)]
     fn offer(
         &self,
         found: Found,

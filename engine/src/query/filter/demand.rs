@@ -67,8 +67,8 @@ impl<'a> Demand<'a> {
 
     /// Whether it says anything of the values at `path`.
     pub fn concerns(&self, path: &str) -> bool {
-        match self {
-            Self::All(parts) => parts.iter().any(|part| part.concerns(path)),
+        self.parts().iter().any(|part| match part {
+            Self::All(_) => part.concerns(path),
             Self::Any(clauses) => clauses.iter().all(|clause| clause.demand.concerns(path)),
             Self::ElementFields(array, _) => path.starts_with(array),
             Self::Passes(own, _)
@@ -76,7 +76,7 @@ impl<'a> Demand<'a> {
             | Self::ElementValue(own, _)
             | Self::Compares(own, ..) => *own == path,
             Self::Unknown => false,
-        }
+        })
     }
 
     /// What is true of a document that `matches` the node, or else of one that does not.
