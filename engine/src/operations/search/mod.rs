@@ -11,8 +11,8 @@ pub(super) use route::{Bookmark, Place, Route};
 use super::Selection;
 use super::plan::{self, Path, Plan};
 use super::search_read::SearchRead;
-use crate::error::Result;
-use crate::query::Context;
+use crate::error::{Error, Result};
+use crate::query::{Context, WorkMark};
 use crate::storage::{Found, Reader, UnixMillis};
 use route::Gathered;
 use std::cell::Cell;
@@ -31,6 +31,16 @@ pub(super) struct Search<'a> {
     wanted: Cell<Option<u64>>,
     /// `None` outside an open transaction.
     read: Option<Arc<SearchRead>>,
+    /// Whether an open transaction depends on how long the matches that are found now live.
+    notes_deadlines: Cell<bool>,
+    patience: Option<Patience>,
+}
+
+/// How much a search may do before it fails.
+struct Patience {
+    steps: u64,
+    began: WorkMark,
+    failure: fn() -> Error,
 }
 
 impl<'a> Search<'a> {
@@ -45,7 +55,15 @@ impl<'a> Search<'a> {
             defers_errors: false,
             wanted: Cell::new(None),
             read: SearchRead::begin(reader, selection, context),
+            notes_deadlines: Cell::new(reader.notes_reads()),
+            patience: None,
         }
+    }
+
+    /// Gives `failure` after so many steps, or once expressions have worked for a whole turn.
+    #[allow(dead_code)]
+    pub fn giving_up_after(self, steps: u64, failure: fn() -> Error) -> Self {
+        Self { patience: Some(Patience { steps, began: WorkMark::now(), failure }), ..self }
     }
 
     /// Takes a document on which the filter fails as a match. Among candidates it may have
@@ -237,10 +255,16 @@ impl<'a> Search<'a> {
         self.offer(found, false, visit)
     }
 
-    /// Counts a document that was reached, and minds the time limit.
+    /// Counts a document that was reached, and minds the limits.
     #[inline]
     fn step(&self) -> Result<()> {
-        self.selection.time_limit.check_at_row(self.steps.replace(self.steps.get() + 1))
+        let made = self.steps.replace(self.steps.get() + 1);
+        if let Some(Patience { steps, began, failure }) = &self.patience
+            && (made >= *steps || began.turn_is_over())
+        {
+            return Err(failure());
+        }
+        self.selection.time_limit.check_at_row(made)
     }
 
     /// Takes so many steps out of [`Search::examined`], because other steps reach the same documents.
@@ -267,7 +291,9 @@ impl<'a> Search<'a> {
                 _ => {}
             }
         }
-        self.reader.note_deadline(&found);
+        if self.notes_deadlines.get() {
+            self.reader.note_deadline(&found);
+        }
         visit(found)
     }
 }

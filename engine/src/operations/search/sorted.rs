@@ -28,7 +28,9 @@ impl Search<'_> {
             (needed.and_then(|needed| usize::try_from(needed).ok()), &self.selection.spill);
         let (mut sorter, mut key, mut offered) =
             (SpillingSorter::new(needed, spill), Vec::new(), 0);
-        each(&mut |found| {
+        // Only the matches that are then visited count, and looking them up notes them.
+        let noted = self.notes_deadlines.replace(false);
+        let gathered = each(&mut |found| {
             key.clear();
             sort.key(&found.document, &mut key)?;
             // Storage order changes at each compaction, and pages of ties must not.
@@ -39,7 +41,9 @@ impl Search<'_> {
                 sorter.push(&key, || key[id_start..].to_vec())?;
             }
             Ok(true)
-        })?;
+        });
+        self.notes_deadlines.set(noted);
+        gathered?;
         let (mut sorted, mut ids) = (sorter.finish()?, Shelf::new(spill, SHELF_MEMORY_BYTES));
         let (mut last, mut passed) = (None, 0);
         while let Some((key, id)) = sorted.next()? {
