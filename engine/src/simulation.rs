@@ -73,6 +73,8 @@ impl HeldSnapshot {
 pub trait Steps {
     /// Records what is due in the log, and reclaims nothing.
     fn expire(&self) -> Result<()>;
+    /// Tells watchers and queues of what is due, as the notifier does between two sweeps.
+    fn tell_of_expiry(&self);
     /// Moves the memtables into segments, and removes the log behind them.
     fn flush(&self) -> Result<()>;
     /// Flushes, unlinks, erases and merges, as far as any of that is due.
@@ -107,6 +109,11 @@ pub trait Steps {
 impl Steps for Store {
     fn expire(&self) -> Result<()> {
         self.engine().maintenance.sweeper.sweep()
+    }
+
+    fn tell_of_expiry(&self) {
+        let sweeper = &self.engine().maintenance.sweeper;
+        sweeper.tell_of_expiry(&sweeper.collections_to_tell_of());
     }
 
     fn flush(&self) -> Result<()> {

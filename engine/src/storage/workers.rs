@@ -158,14 +158,11 @@ fn may_work(Engine { health, files, .. }: &Engine) -> bool {
 fn notify(engine: &Engine, signal: &Signal) {
     let (mut generation, mut collections) = (None, Vec::new());
     loop {
-        let view = engine.timeline.view();
-        if generation.replace(view.generation) != Some(view.generation) {
-            let defs = view.tables.values().map(|table| &table.def);
-            let told =
-                defs.filter(|def| def.expiring().next().is_some() && view.tells_of_expiry(def));
-            collections = told.map(|def| def.id).collect();
+        // Finding them takes a look at every collection.
+        let latest = Some(engine.timeline.view().generation);
+        if std::mem::replace(&mut generation, latest) != latest {
+            collections = engine.maintenance.sweeper.collections_to_tell_of();
         }
-        drop(view);
         let is_idle = collections.is_empty();
         signal.wait(if is_idle { engine.config.erase_within } else { NOTIFY_EVERY });
         if !may_work(engine) {

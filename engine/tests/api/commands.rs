@@ -137,15 +137,12 @@ fn fields_are_taken_or_refused_but_never_passed_over() {
     .unwrap();
     assert_refused(find_with(doc! { "fliter": {} }), Code::IDL_UNKNOWN_FIELD, "fliter");
     assert_refused(find_with(doc! { "filter": null }), Code::TYPE_MISMATCH, "filter");
-    for field in [
-        doc! { "collation": { "locale": "fr" } },
-        doc! { "tailable": true },
-        doc! { "txnNumber": 0 },
-        doc! { "autocommit": false },
-    ] {
+    for field in [doc! { "collation": { "locale": "fr" } }, doc! { "returnKey": true }] {
         let name = field.keys().next().unwrap().clone();
         assert_refused(find_with(field), Code::NOT_IMPLEMENTED, &name);
     }
+    assert_refused(find_with(doc! { "txnNumber": 0 }), Code::INVALID_OPTIONS, "txnNumber");
+    assert_refused(find_with(doc! { "autocommit": false }), Code::INVALID_OPTIONS, "autocommit");
     let after = doc! { "afterClusterTime": Timestamp { time: 1, increment: 0 } };
     for (field, code, name) in [
         (doc! { "readConcern": after }, Code::NOT_IMPLEMENTED, "afterClusterTime"),

@@ -2,6 +2,7 @@
 
 use super::checks::Contents;
 use super::model::{Stage, State};
+use super::operations::Watcher;
 use super::tally::Event;
 use super::world::{Process, World, collection};
 use ebbdb::simulation::{self, Steps};
@@ -77,6 +78,9 @@ impl World {
 
     /// Makes the state on the disk the current one. It has to be one that the history allows.
     fn find_state(&mut self, lost_power: bool) {
+        if lost_power && !self.history.earlier.is_empty() {
+            self.watcher.iter_mut().for_each(Watcher::forget_writes);
+        }
         let found = Contents::on_disk(&self.disk, self.was_ever_opened);
         let history = &self.history;
         let earlier = if lost_power { &history.earlier[..] } else { &[] };

@@ -50,6 +50,12 @@ events! {
     DeliveryCommit: "commits that only deliver",
     Delivery: "delivered documents taken from the queue",
     CursorDocument: "documents from open cursors",
+    InterleavedCommit: "open transactions committed after others' commits",
+    Conflict: "open transactions that conflicted",
+    ChangeHeard: "changes that the watcher heard of",
+    ExpiryHeard: "expiries that the watcher heard of",
+    StreamResumed: "streams resumed",
+    HistoryLost: "streams that rightly lost their history",
     Erasure: "ended versions seen to be erased",
 }
 

@@ -2,13 +2,13 @@
 
 use super::checks::Erasure;
 use super::model::{History, Name, Stage, State};
-use super::operations::{Busy, Jump, LongRead, Mix, OpenCursor};
+use super::operations::{Busy, Interleaved, Jump, LongRead, Mix, OpenCursor, Watcher};
 use super::tally::{Event, Tally};
 use crate::disk::SimDisk;
 use crate::{ManualBootClock, Rng, at};
 use bson::RawDocumentBuf;
 use ebbdb::simulation::{Pause, Steps, Tuning};
-use ebbdb::{Collection, Durability, Error, ManualClock, Store};
+use ebbdb::{Collection, Durability, Error, Feed, ManualClock, Store};
 use parking_lot::Mutex;
 use std::fmt;
 use std::sync::Arc;
@@ -37,6 +37,7 @@ pub struct World {
     pub elapsed: i64,
     pub history: History,
     pub process: Process,
+    pub watcher: Option<Watcher>,
     pub was_ever_opened: bool,
     pub last_marker: u32,
     pub tally: Tally,
@@ -53,6 +54,8 @@ pub struct Process {
     pub durability: Durability,
     pub deaths_before: u64,
     pub cursors: Vec<OpenCursor>,
+    pub transactions: Vec<Interleaved>,
+    pub stream: Option<Feed>,
     pub long_read: Option<LongRead>,
     /// Whether the eraser has begun on a file, and written no manifest since.
     pub is_blanking: bool,
@@ -68,6 +71,8 @@ pub struct Process {
     pub interruptions: u64,
     /// How many commits have come as far as the log.
     pub planned: u64,
+    /// The same, of those that only move expired documents.
+    pub moved: u64,
     /// Whether the last unique build had duplicates to find.
     pub build_met_duplicates: bool,
     /// Whether a build without a caller has dropped its index, which `close` then reports.
@@ -110,6 +115,7 @@ impl World {
             elapsed: 0,
             history: History::default(),
             process: Process::default(),
+            watcher: None,
             was_ever_opened: false,
             last_marker: 0,
             tally: Tally::default(),
@@ -120,7 +126,8 @@ impl World {
 
     pub fn random(seed: u64, trace: bool) -> Self {
         let mut world = Self { trace, ..Self::new(seed, Mix::default()) };
-        world.mix = Mix::random(&mut world.rng);
+        world.mix = Mix::random(&mut world.rng, seed.is_multiple_of(2));
+        world.history.current.may_be_watched = world.mix.has("watch");
         if world.rng.one_in(2) {
             world.disk.refuse_to_remove_mapped_files();
         }
@@ -181,7 +188,11 @@ impl World {
     /// Makes a call that may write. It may fail only in ways that the disk gives cause for.
     pub fn call<T>(&mut self, call: impl FnOnce(&Store) -> ebbdb::Result<T>) -> Outcome<T> {
         let (store, planned) = (self.store().clone(), self.process.planned);
-        let error = match self.lend(|| call(&store)) {
+        let result = self.lend(|| call(&store));
+        if self.was_struck() && !self.is_dead() || self.process.disk_was_small {
+            self.watcher.iter_mut().for_each(Watcher::excuse_loss);
+        }
+        let error = match result {
             Ok(value) => return Outcome::Done(value),
             Err(error) => error,
         };
@@ -258,11 +269,13 @@ impl World {
         self.say(format_args!("  at {pause:?}"));
         // The model takes any delivery that is due as made or not, so this is no commit to it.
         if pause == Pause::Moved {
+            self.process.moved += 1;
             return self.tally.note(Event::DeliveryCommit);
         }
         if pause == Pause::TimeHeld {
             assert!(
-                self.state().tables.values().any(|table| table.delivers),
+                self.state().may_be_watched
+                    || self.state().tables.values().any(|table| table.delivers),
                 "time is held for nothing"
             );
             return self.process.time_is_held = true;

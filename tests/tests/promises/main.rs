@@ -17,11 +17,14 @@ mod finality;
 mod index_builds;
 mod lost_directory;
 mod many_collections;
+mod open_transactions;
 mod real_directory;
 mod searches;
+mod sessions;
 mod stats;
 mod stored_formats;
 mod traps;
+mod watching;
 
 /// No documents, in a form that `assert_eq!` can compare with a list of `_id`s.
 const NONE: [i32; 0] = [];

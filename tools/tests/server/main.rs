@@ -10,6 +10,7 @@ mod jumping_clock;
 mod log;
 mod loops;
 mod process;
+mod transfers;
 mod users_file;
 
 use ebbdb::{Durability, ManualClock, Options, Store};

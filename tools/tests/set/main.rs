@@ -3,6 +3,8 @@
 
 #![cfg(test)]
 
+#[path = "../server/transfers/bank.rs"]
+mod bank;
 mod crowds;
 mod expiry;
 mod failover;
@@ -10,4 +12,5 @@ mod members;
 mod proxy;
 mod security;
 mod support;
+mod transfers;
 mod writes;

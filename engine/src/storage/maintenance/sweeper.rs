@@ -65,7 +65,7 @@ impl Sweeper {
             return clock_step::follow_clock(&self.committer)
                 .map(|()| SweepOutcome { left_undone });
         }
-        left_undone = left_undone.and(self.watch_keeper.end_unfollowed());
+        left_undone = left_undone.and(self.watch_keeper.tidy());
         let throttle = || self.throttle.wait();
         loop {
             let mut more = false;
@@ -84,6 +84,14 @@ impl Sweeper {
                 return Ok(SweepOutcome { left_undone });
             }
         }
+    }
+
+    /// Those in which documents expire, and somebody is told of that.
+    pub fn collections_to_tell_of(&self) -> Vec<CollectionId> {
+        let view = self.timeline.view();
+        let defs = view.tables.values().map(|table| &table.def);
+        let told = defs.filter(|def| def.expiring().next().is_some() && view.tells_of_expiry(def));
+        told.map(|def| def.id).collect()
     }
 
     /// Tells of what has just expired, between two sweeps. A failure is left for the next sweep to meet.

@@ -6,7 +6,7 @@
 
 use super::read_set::Reads;
 use super::{Found, Reader};
-use crate::storage::catalog::Predicate;
+use crate::storage::catalog::{IndexDef, Predicate};
 use std::sync::Arc;
 
 impl Reader<'_> {
@@ -24,6 +24,11 @@ impl Reader<'_> {
     #[inline]
     pub fn note_id(&self, id_key: &[u8]) {
         self.note(|reads| reads.note_id(id_key));
+    }
+
+    /// The answer depends on no other document having this key in a unique index.
+    pub(in crate::storage) fn note_free_key(&self, index: &Arc<IndexDef>, key: &[u8]) {
+        self.note(|reads| reads.note_free_key(index, key));
     }
 
     /// The answer holds only until `found` expires.

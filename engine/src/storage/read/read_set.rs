@@ -1,11 +1,12 @@
 //! What an open transaction has read, so that it can tell whether another commit has changed that.
 
-use crate::storage::catalog::{CollectionDef, Namespace, Predicate};
-use crate::storage::ids::{CollectionId, Seq};
+use crate::storage::catalog::{CollectionDef, IndexDef, Namespace, Predicate};
+use crate::storage::ids::{CollectionId, IndexId, Seq};
 use crate::storage::time::UnixMillis;
 use crate::storage::valid_document::{id_key, id_of};
 use crate::storage::view::View;
 use bson::RawDocument;
+use ebbdb_index::Keys;
 use foldhash::{HashMap, HashSet};
 use std::sync::Arc;
 
@@ -15,6 +16,8 @@ const MAX_PREDICATES: usize = 10_000;
 
 /// The same for single documents, to bound the memory.
 const MAX_IDS: usize = 1 << 20;
+
+type KeySet = HashSet<Box<[u8]>>;
 
 pub struct ReadSet {
     /// What each name stood for when it was first looked up.
@@ -32,8 +35,10 @@ pub struct ReadSet {
 #[derive(Default)]
 pub struct Reads {
     is_whole: bool,
-    ids: HashSet<Box<[u8]>>,
+    ids: KeySet,
     predicates: Vec<Arc<dyn Predicate>>,
+    /// The keys of unique indexes that were found to be free.
+    free_keys: HashMap<IndexId, (Arc<IndexDef>, KeySet)>,
 }
 
 impl ReadSet {
@@ -73,6 +78,10 @@ impl ReadSet {
         self.collections.get(&collection).is_some_and(|reads| {
             reads.is_whole
                 || reads.ids.contains(&*id_key(id_of(version)))
+                || reads.free_keys.values().any(|(index, free)| {
+                    let keys = &mut Keys::default();
+                    index.keys(version, keys).is_ok() && keys.iter().any(|key| free.contains(key))
+                })
                 || reads.predicates.iter().any(|predicate| predicate.accepts(version))
         })
     }
@@ -95,6 +104,11 @@ impl Reads {
         if !self.is_whole {
             self.predicates.push(predicate);
         }
+    }
+
+    pub fn note_free_key(&mut self, index: &Arc<IndexDef>, key: &[u8]) {
+        let entry = self.free_keys.entry(index.id);
+        entry.or_insert_with(|| (Arc::clone(index), HashSet::default())).1.insert(key.into());
     }
 
     pub fn note_whole(&mut self) {

@@ -203,6 +203,19 @@ impl Part {
         !dated.is_ok_and(|dated| dated.at_most() == 0)
     }
 
+    /// No version that `index` has not swept has a later date than this.
+    pub fn last_unswept_date(&self, index: &IndexDef) -> Option<UnixMillis> {
+        let is_unswept = |&(at, date): &_| Some(date) > self.expiry.through(index.id, at);
+        let last = match &self.body {
+            Body::Segment { file, .. } => Some((Position(0), file.dates(index.id)?.latest)),
+            Body::Memory(memtable) => memtable.with_dates(index, |dates| {
+                let dated = (0..).map(Position).zip(dates.iter().copied());
+                dated.filter(is_unswept).max_by_key(|(_, date)| *date)
+            }),
+        };
+        last.filter(is_unswept).map(|(_, date)| date)
+    }
+
     /// The earliest date of those that are not blank, as far as it can be told quickly.
     pub fn first_newly_due(&self, index: &IndexDef, through: UnixMillis) -> Option<UnixMillis> {
         let swept = |position| self.expiry.through(index.id, position);

@@ -50,6 +50,12 @@ impl Batch {
         self.set_watched(&watched)
     }
 
+    /// Ends all the entries that are kept until `until` or less, whatever the clock says.
+    pub(in crate::storage) fn expire_histories(&mut self, until: UnixMillis) -> Result<()> {
+        let entries = SystemCollection::Changes.existing_or_new(self)?;
+        self.expire_through(entries, until)
+    }
+
     fn set_watched(&mut self, watched: &Watched) -> Result<()> {
         let heads = SystemCollection::Watches.existing_or_new(self)?;
         self.set_options(heads, watched.to_options())

@@ -199,6 +199,7 @@ fn check_keys(reader: Reader<'_>, new: &ValidDocument, is_insert: bool) -> Resul
                 reader.note_deadline(&rival);
                 Err(index.duplicate(&def.namespace, new.document(), key))
             })?;
+            reader.note_free_key(index, key);
         }
     }
     Ok(())

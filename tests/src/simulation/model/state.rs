@@ -13,6 +13,9 @@ pub struct State {
     pub now: i64,
     /// While the clock is in doubt, the time that has really come.
     pub witnessed: Option<i64>,
+    /// Whether the run has a watcher. Its watch may then be kept at any time, and only a sweep tells it
+    /// of an expiry.
+    pub may_be_watched: bool,
     /// What the collections that are gone have delivered. See [`State::delivered`].
     queue: Vec<Delivery>,
     tables_made: u64,
@@ -46,6 +49,13 @@ impl State {
 
     /// What a flush does, and a sweep that finds no room to deliver.
     pub fn expire_in_place(&mut self) {
+        if !self.may_be_watched {
+            self.expire_undelivered();
+        }
+    }
+
+    /// Makes expiry final, except in the collections that deliver.
+    pub fn expire_undelivered(&mut self) {
         let through = self.final_through();
         self.tables.values_mut().filter(|t| !t.delivers).for_each(|table| table.expire(through));
     }

@@ -19,7 +19,7 @@ impl World {
             target.fail(fault, When::After(self.rng.below(50) as u64));
         }
         let mut expected = self.state().clone();
-        expected.expire_in_place();
+        expected.expire_undelivered();
 
         let (pause, refused) = (self.tuning().pause, self.disk.removals_refused());
         let between_parts = |_| pause.iter().for_each(|pause| pause(Pause::Written));

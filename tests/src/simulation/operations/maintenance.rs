@@ -31,6 +31,13 @@ impl World {
         has_expired
     }
 
+    pub fn tell_of_expiry(&mut self) {
+        succeeded(self.call(|store| {
+            store.tell_of_expiry();
+            Ok(())
+        }));
+    }
+
     pub fn sync(&mut self) {
         if succeeded(self.call(Store::sync)) {
             self.history.synced();
@@ -88,7 +95,10 @@ impl World {
         self.end_long_read();
         if self.runs_undisturbed(Store::compact) {
             self.check_swept_files();
-            self.check_all_erased();
+            // A history keeps its events for their time.
+            if !self.state().may_be_watched {
+                self.check_all_erased();
+            }
         }
     }
 

@@ -12,6 +12,8 @@ use std::time::Duration;
 
 const NAMES: [Name; 3] = ["a", "b", "c"];
 
+const OBSERVING: [&str; 3] = ["watch", "tell of expiry", "use an open transaction"];
+
 pub struct Mix {
     pub weights: [usize; OPERATIONS.len()],
     pub names: &'static [Name],
@@ -47,15 +49,28 @@ impl Default for Mix {
 }
 
 impl Mix {
+    pub fn has(&self, name: &str) -> bool {
+        OPERATIONS.iter().zip(self.weights).any(|(it, weight)| it.name == name && weight > 0)
+    }
+
     /// For a workload that names its operations.
     pub fn fixed(durability: Durability, loses_power: bool) -> Self {
         let durabilities: &[_] = if durability == Sync { &[Sync] } else { &[Buffered] };
         Self { durabilities, loses_power: Some(loses_power), ..Self::default() }
     }
 
-    pub fn random(rng: &mut Rng) -> Self {
+    pub fn has_small_history(&self) -> bool {
+        self.tuning.history_bytes < Tuning::TINY.history_bytes
+    }
+
+    /// A watch changes how documents expire, and an open transaction how they are written. So only
+    /// a store that is `observed` has those.
+    pub fn random(rng: &mut Rng, observed: bool) -> Self {
         let weight = |position: usize| {
             let operation = &OPERATIONS[position];
+            if !observed && OBSERVING.contains(&operation.name) {
+                return 0;
+            }
             // Without this one, a run might never end.
             let factors: &[_] = if operation.name == "kill" { &[2] } else { &[0, 1, 2, 2, 2, 6] };
             operation.weight * rng.pick(factors)
@@ -74,6 +89,7 @@ impl Mix {
                 segments_per_collection: rng.pick(&[2, 4, 8]),
                 block_bytes: rng.pick(&[16, 64, 64, 512]),
                 id_map_bytes: rng.pick(&[64, 192, 4 << 10]),
+                history_bytes: if observed && rng.one_in(4) { 4 << 10 } else { 1 << 20 },
                 ..Tuning::TINY
             },
             interrupts_one_in: Some(rng.pick(&[2, 4, 12])),

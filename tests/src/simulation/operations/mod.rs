@@ -12,14 +12,18 @@ mod jumps;
 mod long_reads;
 mod maintenance;
 mod mix;
+mod open_transactions;
 mod reads;
 mod time;
+mod watcher;
 mod writes;
 
 pub use jumps::Jump;
 pub use long_reads::LongRead;
 pub use mix::Mix;
+pub use open_transactions::Interleaved;
 pub use reads::OpenCursor;
+pub use watcher::Watcher;
 
 use super::tally::Event;
 use super::world::World;
@@ -63,6 +67,9 @@ pub const OPERATIONS: &[Operation] = &[
     row("delete", 20, NOTHING, World::delete),
     row("delete many", 5, NOTHING, World::delete_many),
     row("transaction", 40, NOTHING, World::transaction),
+    row("use an open transaction", 150, NOTHING, World::use_open_transaction),
+    row("watch", 60, NOTHING, World::watch),
+    row("tell of expiry", 15, NOTHING, World::tell_of_expiry),
     row("query", 20, NOTHING, World::query),
     row("read everything", 5, NOTHING, |world| world.check_contents()),
     row("use a cursor", 30, NOTHING, World::use_cursor),

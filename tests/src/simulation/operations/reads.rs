@@ -43,7 +43,7 @@ fn live_ids(table: &Table, now: i64) -> u64 {
     table.live(now).fold(0, |set, document| set | 1 << document.id)
 }
 
-type Test = Box<dyn Fn(&Fields) -> bool>;
+pub(super) type Test = Box<dyn Fn(&Fields) -> bool + Send>;
 
 impl World {
     /// Finds and counts by a filter, through whichever index the planner likes.
@@ -58,7 +58,7 @@ impl World {
         assert_eq!(count, expected.len() as u64, "the count of {filter} in {name}");
     }
 
-    fn any_filter(&mut self) -> (Document, Test) {
+    pub(super) fn any_filter(&mut self) -> (Document, Test) {
         let (id, group, date) = (self.any_id(), self.any_group(), self.any_date());
         let key = self.rng.below(KEYS) as i32;
         match self.rng.below(7) {

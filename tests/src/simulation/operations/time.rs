@@ -72,6 +72,8 @@ impl World {
         if self.jump.as_mut().is_none_or(|jump| jump.pass(span)) {
             self.time = time;
             self.clock.set(at(time));
+            let tolerated_step = self.mix.erase_within.as_millis() as i64 / 8;
+            self.watcher.iter_mut().for_each(|watcher| watcher.note_time(time, tolerated_step));
             self.boot_clock.advance(span.max(0));
         }
     }

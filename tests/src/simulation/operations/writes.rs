@@ -8,7 +8,7 @@ use bson::{RawDocumentBuf, doc};
 use ebbdb::{Collection, Error, Scope, UpdateOptions};
 
 #[derive(Debug)]
-enum Write {
+pub(super) enum Write {
     Insert(Vec<Version>),
     Upsert(Version),
     /// Gives the document with this `_id` this marker and this `until`.
@@ -23,7 +23,7 @@ enum Write {
 
 impl Write {
     /// Gives the number of documents that were inserted or matched.
-    fn send(&self, to: &Collection<RawDocumentBuf, impl Scope>) -> ebbdb::Result<usize> {
+    pub fn send(&self, to: &Collection<RawDocumentBuf, impl Scope>) -> ebbdb::Result<usize> {
         let count = match self {
             Self::Insert(versions) => match &versions[..] {
                 [only] => to.insert_one(only.raw()).map(|_| 1)?,
@@ -49,7 +49,7 @@ impl Write {
 
     /// The same, in the model. While the clock is in doubt, it ends for good the matches that are
     /// hidden before it, and those that it gives a past deadline nearer to the clock's time.
-    fn apply(&self, state: &mut State, name: Name) -> Result<usize, Duplicate> {
+    pub fn apply(&self, state: &mut State, name: Name) -> Result<usize, Duplicate> {
         let (witnessed, now) = (state.final_through(), state.now);
         let end_if_hidden = |state: &mut State, ids: &[i32], live_at| {
             ids.iter().for_each(|&id| state.table(name).end_if_hidden(id, live_at, now));
@@ -87,6 +87,10 @@ impl Write {
             }
         }
         Ok(matches.len())
+    }
+
+    pub fn deletes(&self) -> bool {
+        matches!(self, Self::Delete(_) | Self::DeleteGroup(_))
     }
 
     fn selects(&self, document: &Fields) -> bool {
@@ -220,12 +224,20 @@ impl World {
         self.follow_writes(&outcome, &writes, !gives_up);
     }
 
-    fn any_write(&mut self) -> Write {
+    pub(super) fn any_write(&mut self) -> Write {
         match self.rng.below(10) {
             0 => Write::Insert(vec![self.new_version()]),
             1 => Write::Extend(self.new_fields()),
             2 | 3 => Write::Delete(self.any_id()),
             _ => Write::Upsert(self.new_version()),
+        }
+    }
+
+    pub(super) fn any_write_of_many(&mut self) -> Write {
+        match self.rng.below(3) {
+            0 => Write::Insert(vec![self.new_version(), self.new_version()]),
+            1 => Write::ExtendGroup { group: self.any_group(), until: self.any_date() },
+            _ => Write::DeleteGroup(self.any_group()),
         }
     }
 
@@ -296,6 +308,7 @@ impl World {
             Outcome::Failed | Outcome::CutOff => {}
         }
         if keeps && expected.is_ok() {
+            self.expect_events(outcome, writes.iter().map(|(name, write)| (*name, write)));
             let ended = self.state().hidden().saturating_sub(next.hidden());
             self.tally.note_many(Event::HiddenDocumentEnded, ended);
             self.follow(outcome, |state| *state = next);

@@ -1,0 +1,17 @@
+//! Transactions and a change stream in a set whose primary is killed.
+
+use crate::bank;
+use crate::support::*;
+
+#[test]
+fn transfers_keep_their_total_and_are_each_heard_of_once_across_failovers() {
+    let mut set = TestSet::planned();
+    set.as_processes = true;
+    let mut set = set.started();
+    bank::keeps_its_total(&set.client(), || {
+        let primary = set.primary();
+        set.nodes[primary].stop();
+        set.primary();
+        set.start(primary);
+    });
+}
