@@ -1,7 +1,9 @@
 //! A transaction that holds no lock: it is serializable, Exact holds in it, and it holds up nobody.
 
 use bson::{Document, doc};
-use ebbdb::{Code, Collection, Error, FindOneAndUpdateOptions, FindOptions, OpenTransaction, Scope};
+use ebbdb::{
+    Code, Collection, Error, FindOneAndUpdateOptions, FindOptions, OpenTransaction, Scope,
+};
 use ebbdb_tests::{TestStore, at};
 
 fn begin(db: &TestStore) -> OpenTransaction {
@@ -26,7 +28,10 @@ fn commits_despite(
     tx.collection(&db.database().collection::<Document>("log")).insert_one(doc! {}).unwrap();
     other(&db);
     let outcome = tx.commit().map_err(|error| assert_eq!(error.code(), Code::WRITE_CONFLICT));
-    assert_eq!(db.count(doc! {}) > 0 && outcome.is_ok(), db.first_batch(doc! { "find": "log" }).len() == 1);
+    assert_eq!(
+        db.count(doc! {}) > 0 && outcome.is_ok(),
+        db.first_batch(doc! { "find": "log" }).len() == 1
+    );
     outcome.is_ok()
 }
 
@@ -44,7 +49,10 @@ fn writes_are_seen_inside_through_every_index_and_outside_at_the_commit() {
         inside.update_one(doc! { "_id": 2 }, doc! { "$inc": { "n": 1 } }).unwrap();
         db.flush();
 
-        assert_eq!((ids(&inside, doc! { "n": 1 }), ids(&inside, doc! {})), (vec![3, 4], vec![2, 3, 4]));
+        assert_eq!(
+            (ids(&inside, doc! { "n": 1 }), ids(&inside, doc! {})),
+            (vec![3, 4], vec![2, 3, 4])
+        );
         assert_eq!(inside.count_documents(doc! {}).unwrap(), 3);
         // The scans inside must not have taught the index that the shadowed versions are gone.
         assert_eq!(db.ids_where(doc! { "n": 1 }), [1, 2, 3]);
@@ -141,7 +149,10 @@ fn a_document_that_expires_is_neither_shown_nor_extended() {
         let inside = tx.collection(&db.collection());
         inside.update_one(doc! { "user": "a" }, doc! { "$set": { "t": at(900) } }).unwrap();
         db.set_clock(commit_at);
-        assert_eq!(inside.get(0).map_err(|error| error.code()).is_ok_and(|it| it.is_none()), is_extended);
+        assert_eq!(
+            inside.get(0).map_err(|error| error.code()).is_ok_and(|it| it.is_none()),
+            is_extended
+        );
         assert_eq!(tx.commit().is_ok(), is_extended);
         db.set_clock(200);
         assert_eq!(db.get(1).is_some(), is_extended);
@@ -165,7 +176,10 @@ fn one_that_idles_holds_up_no_erasure_and_leaves_nothing_in_the_files() {
         db.set_clock(now);
         db.sweep();
     }
-    assert!(db.disk.files_holding("alpha-secret").is_empty() && db.disk.files_holding("private-secret").is_empty());
+    assert!(
+        db.disk.files_holding("alpha-secret").is_empty()
+            && db.disk.files_holding("private-secret").is_empty()
+    );
     assert_eq!(cursor.next().unwrap().unwrap_err().code(), Code::WRITE_CONFLICT);
 }
 

@@ -32,7 +32,10 @@ fn a_repeated_commit_tells_the_truth_after_any_crash() {
     let db = TestStore::default();
     start(&db, 1, 1);
     for db in db.recoveries_at(0) {
-        assert_eq!((commit(&db, 1), db.ids_where(doc! {})), (Err(Code::NO_SUCH_TRANSACTION), vec![]));
+        assert_eq!(
+            (commit(&db, 1), db.ids_where(doc! {})),
+            (Err(Code::NO_SUCH_TRANSACTION), vec![])
+        );
     }
     assert_eq!([commit(&db, 1), commit(&db, 1)], [Ok(()); 2]);
     for db in db.recoveries_at(0) {

@@ -29,7 +29,8 @@ fn token(stream: Feed) -> Document {
 fn each_kind_of_stream_hears_what_concerns_it_and_ends_with_it() {
     let db = TestStore::default();
     let (store, database) = (db.store(), db.database());
-    let mut streams = [db.collection().watch(), database.watch(), store.watch()].map(Result::unwrap);
+    let mut streams =
+        [db.collection().watch(), database.watch(), store.watch()].map(Result::unwrap);
     db.insert(doc! { "_id": 1 });
     db.update(1, doc! { "$set": { "a": 1 } });
     db.update(1, doc! { "$set": { "a": 1 } });
@@ -87,7 +88,10 @@ fn a_lookup_shows_no_document_that_has_expired() {
     let db = TestStore::default();
     db.expire_at_t();
     db.insert(doc! { "_id": 1, "t": at(10) });
-    let only = [doc! { "$match": { "operationType": "update" } }, doc! { "$project": { "fullDocument.n": 1 } }];
+    let only = [
+        doc! { "$match": { "operationType": "update" } },
+        doc! { "$project": { "fullDocument.n": 1 } },
+    ];
     let options = WatchOptions::default().update_lookup(true);
     let mut stream = db.collection().watch_with(only, options).unwrap();
     db.insert(doc! { "_id": 2 });
@@ -146,12 +150,19 @@ fn the_history_is_erased_in_time_even_if_the_clock_steps_back() {
         db.insert(doc! { "_id": "alpha-secret", "text": "beta-secret" });
         db.delete("alpha-secret");
         db.compact();
-        assert!(!db.disk.files_holding("alpha-secret").is_empty() && !db.disk.files_holding("beta-secret").is_empty());
+        assert!(
+            !db.disk.files_holding("alpha-secret").is_empty()
+                && !db.disk.files_holding("beta-secret").is_empty()
+        );
         for passed in (25_000..60_000).step_by(1000) {
             db.set_clock(passed - if passed > 25_000 { step } else { 0 });
             db.sweep();
         }
-        assert!(db.disk.files_holding("alpha-secret").is_empty() && db.disk.files_holding("beta-secret").is_empty(), "{step}");
+        assert!(
+            db.disk.files_holding("alpha-secret").is_empty()
+                && db.disk.files_holding("beta-secret").is_empty(),
+            "{step}"
+        );
     }
 }
 

@@ -27,7 +27,10 @@ fn transfer(client: &Client, session: &mut ClientSession, id: i32) -> Result<()>
         let own = doc! { "_id": number(&entry, side) };
         let account = accounts.find_one(own.clone()).session(&mut *session).run()?.unwrap();
         let balance = number(&account, "balance") + sign * number(&entry, "sum");
-        accounts.update_one(own, doc! { "$set": { "balance": balance } }).session(&mut *session).run()?;
+        accounts
+            .update_one(own, doc! { "$set": { "balance": balance } })
+            .session(&mut *session)
+            .run()?;
     }
     collection(client, "ledger").insert_one(entry).session(session).run().map(drop)
 }
@@ -45,8 +48,8 @@ pub fn keeps_its_total(client: &Client, mut trouble: impl FnMut()) {
     let accounts = (0..ACCOUNTS).map(|id| doc! { "_id": id, "balance": OPENING_BALANCE });
     collection(client, "accounts").insert_many(accounts).run().unwrap();
     client.database("bank").create_collection("ledger").run().unwrap();
-    let stream = collection(client, "ledger").watch().max_await_time(Duration::from_millis(20));
-    let mut stream = stream.run().unwrap();
+    let ledger = collection(client, "ledger");
+    let mut stream = ledger.watch().max_await_time(Duration::from_millis(20)).run().unwrap();
     let (done, made, mut heard) = (AtomicBool::new(false), AtomicUsize::new(0), Vec::new());
     let mut hear = |wanted: &dyn Fn(usize) -> bool| {
         let limit = Instant::now() + Duration::from_secs(120);
@@ -80,7 +83,10 @@ pub fn keeps_its_total(client: &Client, mut trouble: impl FnMut()) {
     });
 
     let ledger = all(client, "ledger");
-    assert_eq!(ledger.iter().map(|entry| number(entry, "_id")).collect::<BTreeSet<_>>(), acknowledged);
+    assert_eq!(
+        ledger.iter().map(|entry| number(entry, "_id")).collect::<BTreeSet<_>>(),
+        acknowledged
+    );
     for account in all(client, "accounts") {
         let sum = |side| {
             let own = ledger.iter().filter(|entry| number(entry, side) == number(&account, "_id"));
