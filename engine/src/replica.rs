@@ -5,7 +5,7 @@
 //! through [`Replica::apply`], in one order. Nothing here knows how they agree.
 
 use crate::error::Result;
-use crate::operations::{refuse_inside_transaction, values::check_request};
+use crate::operations::{Access, cursor, refuse_inside_transaction, values::check_request};
 pub use crate::storage::{Consensus, FOLDER, StateVersion};
 
 use crate::storage::{
@@ -109,10 +109,11 @@ pub struct Duties {
 }
 
 impl Duties {
-    /// Expires what is due, and ends the index builds that were under way. It may take long, and
-    /// may be tried again.
+    /// Expires what is due, and ends the index builds and `$out`s that were under way. It may take
+    /// long, and may be tried again.
     pub fn carry_out(&self) -> Result<()> {
-        replication::take_over(&self.engine, &self.abandoned)
+        replication::take_over(&self.engine, &self.abandoned)?;
+        cursor::drop_abandoned(Access::direct(&self.engine))
     }
 }
 
@@ -147,10 +148,13 @@ pub struct SharedCommit<'a> {
 
 impl SharedCommit<'_> {
     /// Runs a command that writes documents, with the reply that it would have alone. If it fails,
-    /// the commit goes on without it.
-    pub fn run(&mut self, database: &str, command: &RawDocument) -> Result<RawDocumentBuf> {
+    /// the commit goes on without it. `None` if it has to scan, and so must be run by itself.
+    pub fn run(&mut self, database: &str, command: &RawDocument) -> Result<Option<RawDocumentBuf>> {
         check_request(command)?;
-        commands::run_in_shared_commit(self.store, self.batch, database, command)
+        match commands::run_in_shared_commit(self.store, self.batch, database, command) {
+            Err(failure) if failure.is_long_search() => Ok(None),
+            outcome => outcome.map(Some),
+        }
     }
 
     /// The size of the commit so far.

@@ -3,7 +3,7 @@
 use crate::commands::{CursorRegistry, SessionTable};
 use crate::offline::{Backup, Progress, back_up};
 use crate::operations::indexes::warn_of_unreadable;
-use crate::operations::refuse_inside_transaction;
+use crate::operations::{Access, cursor, refuse_inside_transaction};
 use crate::stats::Stats;
 use crate::storage::{Config, Engine, Workers, inspect};
 use crate::{Error, Options, Result};
@@ -46,6 +46,12 @@ impl Store {
     pub(crate) fn without_threads(config: Config) -> Result<Self> {
         let engine = Arc::new(Engine::open(config)?);
         warn_of_unreadable(&engine);
+        if !engine.is_read_only()
+            && engine.config.consensus.is_none()
+            && let Err(error) = cursor::drop_abandoned(Access::direct(&engine))
+        {
+            tracing::warn!(error = error.for_log(), "an interrupted $out could not be cleared away");
+        }
         let (workers, cursors, sessions) = Default::default();
         Ok(Self(Arc::new(Shared { engine, workers, cursors, sessions })))
     }

@@ -1,6 +1,8 @@
 //! What a command does to the store, which decides where it may run.
 
 use super::table;
+use bson::RawDocument;
+use ebbdb_index::field;
 
 /// What a command does to the store. Transactions and replica sets go by this, not by its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -19,6 +21,16 @@ pub enum CommandKind {
 }
 
 impl CommandKind {
+    /// The kind of `command`, whose name is `name`. An `aggregate` that writes its results counts as
+    /// changing the catalog, since it takes commits of its own.
+    pub fn of_command(name: &str, command: &RawDocument) -> Option<Self> {
+        let writes = || {
+            let last = field(command, "pipeline")?.as_array()?.last()?.1.as_document()?;
+            field(last, "$out").or(field(last, "$merge"))
+        };
+        if name == "aggregate" && writes().is_some() { Some(Self::CatalogWrite) } else { Self::of(name) }
+    }
+
     /// The kind of the command `name`, in any of its spellings. `None` if the store has no such one.
     pub fn of(name: &str) -> Option<Self> {
         table::get(name.as_bytes()).map(|command| command.kind)

@@ -111,9 +111,9 @@ pub(crate) fn run_in_shared_commit(
 ) -> Result<RawDocumentBuf> {
     let request = Request::parse(store, Access::direct(store.engine()), database, command)?;
     match (request.command.kind, Numbered::of(request.arguments)?) {
-        (CommandKind::DocumentWrite, None) => retries::run_in(batch, &request, None),
+        (CommandKind::DocumentWrite, None) => retries::run_shared(batch, &request, None),
         (CommandKind::DocumentWrite, Some(Numbered::Write(id))) => {
-            retries::run_in(batch, &request, Some(id))
+            retries::run_shared(batch, &request, Some(id))
         }
         _ => {
             Err(Error::unsupported(format!("this `{}` in a shared commit", request.command.name())))

@@ -12,6 +12,9 @@ use std::sync::Arc;
 /// Programs know a failed sync as an [`Error::Io`] with this action. Only [`Error::failed_sync`] makes one.
 const SYNC: &str = "sync";
 
+/// It never reaches a user.
+const LONG_SEARCH: Code = Code(-1);
+
 /// The result of any EbbDB call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -174,6 +177,15 @@ impl Error {
             Self::ReadOnly | Self::Closed | Self::Forked => Code::ILLEGAL_OPERATION,
             Self::Background(cause) => cause.code(),
         }
+    }
+
+    /// A write has given up its search under the writer lock, and must be made in another way.
+    pub(crate) fn long_search() -> Self {
+        Self::refused(LONG_SEARCH, "the write must search without the writer lock")
+    }
+
+    pub(crate) fn is_long_search(&self) -> bool {
+        self.code() == LONG_SEARCH
     }
 
     pub(crate) fn failed_sync(file: PathBuf, cause: io::Error) -> Self {

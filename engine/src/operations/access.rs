@@ -2,7 +2,7 @@
 
 use super::TimeLimit;
 use crate::error::{Code, Error, Result};
-use crate::storage::{Batch, Engine, Namespace, OpenTransaction, Snapshot};
+use crate::storage::{Batch, Engine, Namespace, OpenTransaction, Patience, Snapshot};
 use parking_lot::Mutex;
 use std::cell::{RefCell, RefMut};
 use std::sync::Arc;
@@ -46,11 +46,14 @@ impl LockedBatch for RefCell<&mut Batch> {
     }
 }
 
-/// The two kinds of transaction.
+/// The kinds of transaction.
 #[derive(Clone, Copy)]
 pub(crate) enum Within<'a> {
-    /// A closure, or a commit that commands share, under the writer lock.
+    /// A closure under the writer lock.
     Locked(&'a dyn LockedBatch),
+    /// The same, of a commit that a command shares with others or with its receipt. The command can
+    /// be taken out of it again, and run by itself.
+    Shared(&'a dyn LockedBatch),
     /// One that holds no lock, and is checked at its commit.
     Open(&'a Mutex<OpenTransaction>),
 }
@@ -82,15 +85,21 @@ impl<'a> Access<'a> {
     /// All of `change` takes effect, or none.
     pub fn write<T>(self, change: impl FnOnce(&mut Batch) -> Result<T>) -> Result<T> {
         match self.transaction {
-            Some(Within::Locked(locked)) => locked.batch().attempt(change),
+            Some(Within::Locked(locked) | Within::Shared(locked)) => locked.batch().attempt(change),
             Some(Within::Open(open)) => open.lock().step(change),
             None => {
                 refuse_inside_transaction(self.engine)?;
-                match self.time_limit {
-                    None => self.engine.write(change),
-                    Some(limit) => self.engine.write_within(Some(&|| limit.check()), change),
-                }
+                self.patiently(|patience| self.engine.write_within(patience, change))
             }
+        }
+    }
+
+    /// Gives `wait` the patience that the time limit allows.
+    #[inline]
+    pub fn patiently<T>(self, wait: impl FnOnce(Patience) -> T) -> T {
+        match self.time_limit {
+            Some(limit) => wait(Some(&|| limit.check())),
+            None => wait(None),
         }
     }
 
@@ -104,11 +113,6 @@ impl<'a> Access<'a> {
 
     pub fn snapshot_in_transaction(self) -> Result<Option<Snapshot>> {
         self.transaction.map(|_| self.write(|batch| Ok(batch.snapshot()))).transpose()
-    }
-
-    pub fn transaction_snapshot(self) -> Option<Snapshot> {
-        let Within::Locked(locked) = self.transaction? else { unreachable!("none is opened yet") };
-        Some(locked.batch().snapshot())
     }
 
     /// Fails if this is an open transaction that must not show what it has read.

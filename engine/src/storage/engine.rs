@@ -9,7 +9,7 @@ use super::maintenance::Maintenance;
 use super::read::Snapshot;
 use super::store_files::{StoreFiles, despite_full_disk};
 use super::view::Timeline;
-use super::write::{Batch, Caller, Committer, OpenTransaction, Patience, transaction};
+use super::write::{Batch, Caller, Committer, OpenTransaction, Patience, Turn, transaction};
 use crate::{Clock, Error, Result};
 use std::path::PathBuf;
 use std::sync::Arc;
@@ -78,6 +78,11 @@ impl Engine {
     pub fn begin_transaction(&self) -> Result<OpenTransaction> {
         self.health.check_open()?;
         Ok(OpenTransaction::begin(&self.committer))
+    }
+
+    /// For a write that searches without the writer lock. See `write/turns.rs`.
+    pub fn turn_to_search(&self, is_foiled: bool, patience: Patience<'_>) -> Result<Option<Turn<'_>>> {
+        self.committer.search_turns.take(is_foiled, patience)
     }
 
     /// Calls `look` until it gives something, for at most `patience` in real time. It is called again

@@ -207,4 +207,4 @@ pub use tuning::Tuning;
 pub use valid_document::{ValidDocument, id_key, id_of};
 pub use view::Watch;
 pub use workers::Workers;
-pub use write::{Batch, OpenTransaction, WRAPPER_BYTES};
+pub use write::{Batch, OpenTransaction, Patience, WRAPPER_BYTES};

@@ -38,10 +38,11 @@ impl SystemCollection {
         candidates.find(|system| system.name() == def.namespace.collection())
     }
 
-    /// Whether `def` is one of them. A copy of a store leaves these out, and so belongs to no set.
+    /// Whether `def` is one of them, or the draft of an `$out`. No listing shows these, and a copy of a
+    /// store leaves them out, and so belongs to no set.
     #[inline]
     pub fn is(def: &CollectionDef) -> bool {
-        Self::of(def).is_some()
+        def.namespace.database() == LOCAL_DATABASE && def.namespace.collection().starts_with("system.")
     }
 
     /// Whether its documents may quote users' documents, and so have a deadline in the field `until`.

@@ -19,7 +19,7 @@ impl ReplicaSet {
         let run = |command: &RawDocument| {
             self.replica.store().database(database).run_raw_command_for(client, command)
         };
-        let kind = CommandKind::of(name);
+        let kind = CommandKind::of_command(name, command);
         match name {
             "replSetGetStatus" => return Ok((&self.status()?).try_into()?),
             "replSetGetConfig" => return Ok((&self.config()?).try_into()?),
@@ -39,16 +39,19 @@ impl ReplicaSet {
         if matches!(kind, Some(CommandKind::DocumentWrite | CommandKind::CatalogWrite)) {
             self.require_primary()?;
             refuse_local(database, command)?;
-            let plain = self.without_met_options(command)?;
-            if kind == Some(CommandKind::DocumentWrite) && !may_touch_many(command) {
-                return write_batching::submit(self, database, plain);
+            let plain = || self.without_met_options(command);
+            if kind == Some(CommandKind::DocumentWrite)
+                && !may_touch_many(command)
+                && let Some(reply) = write_batching::submit(self, database, plain()?)?
+            {
+                return Ok(reply);
             }
             // This write may find nothing to change, and then no commit proves that it saw the
             // set's latest state. So ask a majority first whether this member still leads.
             if !self.consensus.confirm() {
                 return Err(self.not_primary(Code::NOT_WRITABLE_PRIMARY));
             }
-            return run(&plain);
+            return run(&plain()?);
         }
         let read = || self.machine.unless_installing(|| run(command));
         // A cursor stays with the member that opened it.

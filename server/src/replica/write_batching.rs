@@ -11,17 +11,20 @@ use std::sync::mpsc::{self, Receiver, SyncSender};
 const BATCH_BYTES: usize = 4 << 20;
 const BATCH_WRITES: usize = 1000;
 
+/// `None` for a write that has to scan, and so must be run by itself.
+type Outcome = Result<Option<RawDocumentBuf>>;
+
 pub(super) struct QueuedWrite {
     database: String,
     command: RawDocumentBuf,
-    reply: SyncSender<Result<RawDocumentBuf>>,
+    reply: SyncSender<Outcome>,
 }
 
 pub(super) fn submit(
     set: &ReplicaSet,
     database: &str,
     command: RawDocumentBuf,
-) -> Result<RawDocumentBuf> {
+) -> Outcome {
     let (reply, replied) = mpsc::sync_channel(1);
     let write = QueuedWrite { database: database.into(), command, reply };
     // If the queue is closed, the write is dropped with its sender, which ends the wait below.
@@ -66,7 +69,7 @@ fn plan(
     mut shared_commit: SharedCommit,
     writes: &mut Vec<QueuedWrite>,
     waiting: Option<&Receiver<QueuedWrite>>,
-) -> Vec<Result<RawDocumentBuf>> {
+) -> Vec<Outcome> {
     let mut replies = Vec::new();
     while let Some(QueuedWrite { database, command, .. }) = writes.get(replies.len()) {
         replies.push(shared_commit.run(database, command));

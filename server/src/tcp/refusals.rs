@@ -116,7 +116,9 @@ impl Refusals {
         command: &RawDocument,
         reply: &RawDocument,
     ) {
-        let failures = reply.get_array("writeErrors").into_iter().flatten();
+        // A `bulkWrite` has them among its results.
+        let results = || reply.get_document("cursor").and_then(|it| it.get_array("firstBatch"));
+        let failures = reply.get_array("writeErrors").or_else(|_| results()).into_iter().flatten();
         for failure in failures.filter_map(|failure| failure.ok()?.as_document()) {
             let (Ok(code), Ok(message)) =
                 (failure.get_i32("code").map(Code), failure.get_str("errmsg"))

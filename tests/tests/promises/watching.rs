@@ -204,7 +204,7 @@ fn a_watcher_holds_up_no_expiry_on_a_full_disk() {
     db.collection().insert_many((0..50).map(|id| doc! { "_id": id, "t": at(10) })).unwrap();
     let mut stream = db.collection().watch().unwrap();
     db.flush();
-    db.disk.set_capacity(0);
+    db.disk.set_capacity(db.disk.used_bytes());
     db.set_clock(10);
     db.expire();
     assert_eq!(stream.try_next().unwrap_err().code(), Code::CHANGE_STREAM_HISTORY_LOST);

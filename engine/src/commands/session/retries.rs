@@ -3,11 +3,12 @@
 use super::{TxnId, receipt};
 use crate::commands::{CommandKind, Request, Setting, concern, execute};
 use crate::error::{Code, Error, Result};
-use crate::operations::{Access, Within};
+use crate::operations::write::without_lock;
+use crate::operations::{Access, LockedBatch, Within};
 use crate::storage::Batch;
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::{Number, field};
-use std::cell::RefCell;
+use std::cell::{OnceCell, RefCell};
 use std::sync::Arc;
 
 /// Whether a write may change any number of documents. It may then need several commits, so it can
@@ -37,36 +38,72 @@ pub(in crate::commands) fn run(request: &Request, id: TxnId) -> Result<RawDocume
         let message = "a write of many documents cannot be retried: leave out `txnNumber`";
         return Err(Error::refused(Code::INVALID_OPTIONS, message));
     }
-    let reply = request.access_in_time().write(|batch| {
-        batch.require_consensus();
-        run_in(batch, request, Some(id))
-    })?;
+    let reply = make_once(request, id)?;
     if concern::check(request)? {
         concern::sync(request.store)?;
     }
     Ok(reply)
 }
 
-/// Runs `request` as part of `batch`, or gives the reply of the attempt that made it before. If it
-/// fails, the batch is as it was.
-pub(in crate::commands) fn run_in(
+fn make_once(request: &Request, id: TxnId) -> Result<RawDocumentBuf> {
+    let access = request.access_in_time();
+    let under_lock = |within: fn(&dyn LockedBatch) -> Within| {
+        access.write(|batch| {
+            batch.require_consensus();
+            once(batch, request, Some(id), |batch| execute_in(batch, request, within))
+        })
+    };
+    match under_lock(|batch| Within::Shared(batch)) {
+        Err(failure) if failure.is_long_search() => {}
+        outcome => return outcome,
+    }
+    let reply = OnceCell::new();
+    let work = |access: Access| execute(&request.within(access, Setting::SharedCommit));
+    without_lock(access, work, |open, own_reply| {
+        let stored = access.write(|batch| {
+            once(batch, request, Some(id), |batch| {
+                batch.note_deadline(open.earliest_deadline());
+                open.commit_into(batch).map(|()| own_reply.clone())
+            })
+        });
+        stored.map(|stored| _ = reply.set(stored))
+    })?;
+    reply.into_inner().map_or_else(|| under_lock(|batch| Within::Locked(batch)), Ok)
+}
+
+/// Runs `request` as part of `batch`. If it fails, the batch is as it was.
+pub(in crate::commands) fn run_shared(
     batch: &mut Batch,
     request: &Request,
     id: Option<TxnId>,
 ) -> Result<RawDocumentBuf> {
-    let engine = request.store.engine();
-    let run = |batch: &mut Batch| {
-        let locked = RefCell::new(batch);
-        let access = Access { transaction: Some(Within::Locked(&locked)), ..request.access };
-        execute(&request.within(access, Setting::SharedCommit))
-    };
-    let Some(id) = id else { return batch.attempt(run) };
+    once(batch, request, id, |batch| execute_in(batch, request, |batch| Within::Shared(batch)))
+}
+
+fn execute_in(
+    batch: &mut Batch,
+    request: &Request,
+    within: fn(&dyn LockedBatch) -> Within,
+) -> Result<RawDocumentBuf> {
+    let locked = RefCell::new(batch);
+    let access = Access { transaction: Some(within(&locked)), ..request.access };
+    execute(&request.within(access, Setting::SharedCommit))
+}
+
+/// Adds `write` and its receipt to `batch`, or gives the reply of the attempt that made it before.
+fn once(
+    batch: &mut Batch,
+    request: &Request,
+    id: Option<TxnId>,
+    write: impl FnOnce(&mut Batch) -> Result<RawDocumentBuf>,
+) -> Result<RawDocumentBuf> {
+    let (Some(id), engine) = (id, request.store.engine()) else { return batch.attempt(write) };
     if let Some(reply) = receipt::earlier_reply(&batch.snapshot(), id)? {
         return Ok(reply);
     }
     batch.attempt(|batch| {
         let tracking = batch.track_deadlines(Arc::clone(engine.clock()));
-        let reply = run(batch);
+        let reply = write(batch);
         let (deadline, reply) = (batch.earliest_deadline(tracking), reply?);
         receipt::keep(engine, batch, id, &reply, deadline).map(|()| reply)
     })

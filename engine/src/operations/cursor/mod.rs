@@ -34,7 +34,6 @@ use std::sync::Arc;
 use view::View;
 
 pub(crate) use chunk_reader::ChunkSize;
-#[allow(unused_imports)]
 pub(crate) use destination::drop_abandoned;
 
 /// How a find or an aggregation is carried out.

@@ -2,6 +2,7 @@
 //!
 //! Neighbouring statements share a commit, so a thousand of them cost one sync.
 
+use super::long_search::Searching;
 use super::{COMMIT_BYTES, Change, DateGuard, Outcome, modify_counting};
 use crate::error::{Code, Error, Result};
 use crate::operations::collections::existing_or_new;
@@ -96,9 +97,22 @@ pub(crate) fn bulk<'a>(
         }
         let committed = time_limit
             .check()
-            .and_then(|()| access.write(|batch| Ok(fill(batch, &mut queue, ordered))));
+            .and_then(|()| access.write(|batch| Ok(fill(batch, access, &mut queue, ordered))));
         match committed {
-            Ok(part) => report.absorb(part),
+            Ok((part, long)) => {
+                report.absorb(part);
+                if let Some((position, namespace, change)) = long {
+                    // Whoever shares the commit out runs the whole command again.
+                    access.transaction.map_or(Ok(()), |_| Err(Error::long_search()))?;
+                    let apply = |batch: &mut Batch| {
+                        change.apply_to_first(batch, namespace, None, Searching::Fully)
+                    };
+                    match access.write_after_long_search(apply) {
+                        Ok(outcome) => report.add(position, outcome),
+                        Err(failure) => report.failures.push((position, certain(failure, position)?)),
+                    }
+                }
+            }
             Err(failure) => {
                 let failure = certain(failure, position)?;
                 if position == 0 {
@@ -152,13 +166,34 @@ fn needing_own_commits(statement: &Result<Statement>) -> Option<&Change> {
     }
 }
 
-/// Applies statements from the front of `queue` until the commit is large enough.
-fn fill(batch: &mut Batch, queue: &mut Queue, ordered: bool) -> Report {
+/// A statement that has given up its search, with its position and its collection.
+type LongSearch<'a> = (usize, &'a Namespace, Box<Change>);
+
+/// Applies statements from the front of `queue` until the commit is large enough, or one has to search
+/// for long.
+fn fill<'a>(
+    batch: &mut Batch,
+    access: Access,
+    queue: &mut Queue<'a>,
+    ordered: bool,
+) -> (Report, Option<LongSearch<'a>>) {
     let (mut report, mut examined, start) = (Report::default(), 0, WorkMark::now());
     while let Some((position, (namespace, statement))) =
         queue.pop_front_if(|(_, (_, next))| needing_own_commits(next).is_none())
     {
-        match statement.and_then(|statement| apply(batch, namespace, statement)) {
+        let outcome = match statement {
+            Ok(Statement::Insert(document, guard)) => insert(batch, namespace, document, guard),
+            Ok(Statement::Change(change)) => {
+                match change.apply_to_first(batch, namespace, None, access.searching()) {
+                    Err(failure) if failure.is_long_search() => {
+                        return (report, Some((position, namespace, change)));
+                    }
+                    outcome => outcome,
+                }
+            }
+            Err(failure) => Err(failure),
+        };
+        match outcome {
             Ok(outcome) => {
                 examined += outcome.examined;
                 report.add(position, outcome);
@@ -171,19 +206,19 @@ fn fill(batch: &mut Batch, queue: &mut Queue, ordered: bool) -> Report {
             break;
         }
     }
-    report
+    (report, None)
 }
 
-fn apply(batch: &mut Batch, namespace: &Namespace, statement: Statement) -> Result<Outcome> {
-    match statement {
-        Statement::Insert(document, guard) => {
-            let collection = existing_or_new(batch, namespace)?;
-            guard.check(&collection, document.document(), None, &context_at(batch.now()))?;
-            batch.insert(collection.id, document)?;
-            Ok(Outcome { matched: 1, ..Outcome::default() })
-        }
-        Statement::Change(change) => change.apply_to_first(batch, namespace, None),
-    }
+fn insert(
+    batch: &mut Batch,
+    namespace: &Namespace,
+    document: ValidDocument,
+    guard: DateGuard,
+) -> Result<Outcome> {
+    let collection = existing_or_new(batch, namespace)?;
+    guard.check(&collection, document.document(), None, &context_at(batch.now()))?;
+    batch.insert(collection.id, document)?;
+    Ok(Outcome { matched: 1, ..Outcome::default() })
 }
 
 #[cfg(test)]

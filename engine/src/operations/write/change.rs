@@ -1,8 +1,9 @@
 //! An update or a delete, and how it is applied to one document.
 //!
-//! Finding the document and changing it happen in one commit, under the writer lock.
+//! Finding the document and changing it happen in one commit. See `long_search` for the lock.
 
 use super::DateGuard;
+use super::long_search::{BRIEF_SEARCH, Searching};
 use crate::error::{Code, Error, Result};
 use crate::operations::collections::existing_or_new;
 use crate::operations::search::{Search, context_at};
@@ -42,7 +43,8 @@ pub(crate) struct Image {
 
 pub(crate) fn find_and_modify(target: Target, change: &Change, image: &Image) -> Result<Outcome> {
     let target = change.in_time(target);
-    target.access.write(|batch| change.apply_to_first(batch, target.namespace, Some(image)))
+    let Target { access, namespace } = target;
+    access.write_searching(|batch, how| change.apply_to_first(batch, namespace, Some(image), how))
 }
 
 impl Change {
@@ -88,13 +90,18 @@ impl Change {
         batch: &mut Batch,
         namespace: &Namespace,
         image: Option<&Image>,
+        searching: Searching,
     ) -> Result<Outcome> {
         let context = context_at(batch.now());
         self.end_first_if_hidden(batch, namespace, context)?;
         let snapshot = batch.snapshot();
         let (mut changed, mut examined) = (None, 0);
         if let Some(reader) = snapshot.table(namespace) {
-            let search = Search::new(reader, &self.selection, context);
+            let mut search = Search::new(reader, &self.selection, context);
+            // An open transaction cannot write to a capped collection.
+            if searching == Searching::Briefly && reader.def().cap.is_none() {
+                search = search.giving_up_after(BRIEF_SEARCH, Error::long_search);
+            }
             changed = search.first(|found| self.apply(batch, reader, found, &context, image))?;
             examined = search.examined();
         }

@@ -3,12 +3,14 @@
 mod bulk;
 mod change;
 mod date_guard;
+mod long_search;
 mod many;
 mod undated;
 
 pub(crate) use bulk::{Counts, Report, Statement, bulk};
 pub(crate) use change::{Action, Change, Image, Outcome, find_and_modify};
 pub(crate) use date_guard::DateGuard;
+pub(crate) use long_search::without_lock;
 pub(super) use undated::in_place_of_date;
 
 use super::Target;
@@ -52,7 +54,8 @@ fn modify_counting(target: Target, change: &Change, outcome: &mut Outcome) -> Re
             return Ok(());
         }
     }
-    // An upsert looks for a match under the lock, or two at once would both insert.
-    *outcome = target.access.write(|batch| change.apply_to_first(batch, target.namespace, None))?;
+    // An upsert looks for a match within its commit, or two at once would both insert.
+    let Target { access, namespace } = target;
+    *outcome = access.write_searching(|batch, how| change.apply_to_first(batch, namespace, None, how))?;
     Ok(())
 }

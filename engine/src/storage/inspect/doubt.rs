@@ -6,6 +6,7 @@ use crate::reports::stats::ClockDoubt;
 use crate::storage::config::Config;
 use crate::storage::engine::Engine;
 use crate::storage::files::Directory;
+use crate::storage::system_collections::SystemCollection;
 use crate::storage::view::{Expired, Moment};
 use crate::storage::witness::{Doubt, Witness};
 use std::sync::Arc;
@@ -20,7 +21,7 @@ pub fn clock_doubt(engine: &Engine) -> Option<ClockDoubt> {
     let Doubt { clock, witnessed, ends_in } = witness.doubt()?;
     let Moment { view, seq, .. } = timeline.moment();
     let mut hidden = 0;
-    for table in view.tables.values() {
+    for table in view.tables.values().filter(|table| !SystemCollection::is(&table.def)) {
         for part in &table.parts {
             // Damage is left for those to report who read the part.
             let live_at = |time| part.count(&table.def, seq, Expired::ByClock(time)).unwrap_or(0);

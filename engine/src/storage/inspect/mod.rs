@@ -27,6 +27,7 @@ use super::catalog::{CollectionDef, IndexDef};
 use super::engine::Engine;
 use super::ids::Seq;
 use super::recovery::OnFault;
+use super::system_collections::SystemCollection;
 use super::time::UnixMillis;
 use super::view::{Moment, Part, Table, View};
 use crate::Result;
@@ -49,9 +50,9 @@ impl Inspector {
         Ok(Self { view: Arc::clone(&view), seq, now: engine.timeline.time_to_show(now) })
     }
 
-    /// Every collection, in the order of their names, as in `Stats`.
+    /// Every collection of the users', in the order of their names, as in `Stats`.
     pub fn collections(&self) -> impl Iterator<Item = &CollectionDef> {
-        self.tables().map(|table| &*table.def)
+        self.tables().map(|table| &*table.def).filter(|def| !SystemCollection::is(def))
     }
 
     /// How many commits have been replayed or made since the store was opened.
@@ -69,8 +70,19 @@ impl Inspector {
         deadline <= self.now && deadline != UnixMillis::NEVER
     }
 
-    fn usage_of_all(&self, fault: OnFault<'_>) -> Result<Vec<CollectionStats>> {
-        self.tables().map(|table| self.collection(table, fault)).collect()
+    /// The users' collections, and what the store's own ones take on disk and have left to erase.
+    fn usage_of_all(&self, fault: OnFault<'_>) -> Result<(Vec<CollectionStats>, Usage)> {
+        let (mut listed, mut own) = (Vec::new(), Usage::default());
+        for table in self.tables() {
+            let stats = self.collection(table, fault)?;
+            if SystemCollection::is(&table.def) {
+                let ((live, expired, dead), next_deadline) = (Default::default(), None);
+                own.absorb(&Usage { live, expired, dead, next_deadline, ..stats.usage });
+            } else {
+                listed.push(stats);
+            }
+        }
+        Ok((listed, own))
     }
 
     fn collection(&self, table: &Table, fault: OnFault<'_>) -> Result<CollectionStats> {

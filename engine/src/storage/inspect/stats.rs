@@ -13,12 +13,13 @@ pub fn stats(engine: &Engine, fault: OnFault<'_>) -> Result<Stats> {
     // At once, or what a rewrite replaces meanwhile would be counted here and in the inspector's view.
     let replaced = engine.files.live().unerased();
     let clock_doubt = clock_doubt(engine);
-    let mut collections = inspector.usage_of_all(fault)?;
+    let (mut collections, mut own) = inspector.usage_of_all(fault)?;
     let mut expired: u64 = collections.iter().map(|each| each.usage.expired.count).sum();
     let (now, witnessed) = (inspector.now, engine.timeline.witness().confirm(inspector.now));
     if witnessed < now {
         // What only a clock in doubt hides has not expired for good, and waits for no erasure.
-        let certain = Inspector { now: witnessed, ..inspector }.usage_of_all(fault)?;
+        let certain;
+        (certain, own) = Inspector { now: witnessed, ..inspector }.usage_of_all(fault)?;
         expired = certain.iter().map(|each| each.usage.expired.count).sum();
         for (CollectionStats { usage, .. }, certain) in collections.iter_mut().zip(certain) {
             (usage.backlog, usage.erasure_lag) = (certain.usage.backlog, certain.usage.erasure_lag);
@@ -29,6 +30,7 @@ pub fn stats(engine: &Engine, fault: OnFault<'_>) -> Result<Stats> {
         backlog,
         ..Usage::default()
     });
+    total.absorb(&own);
     collections.iter().for_each(|collection| total.absorb(&collection.usage));
     activity.documents_expired =
         engine.counters.expired_at_least(activity.documents_expired + expired);

@@ -19,6 +19,7 @@ use crate::storage::counters::Counters;
 use crate::storage::ids::{CollectionId, FileId, SegmentId, Seq};
 use crate::storage::segment::{Blanker, Blanks, DeadSet, Predecessor, Segment, SegmentFile, Spool};
 use crate::storage::store_files::{StoreFiles, Wipe};
+use crate::storage::system_collections::SystemCollection;
 use crate::storage::time::UnixMillis;
 use crate::storage::tuning::Pause;
 use crate::storage::view::{Body, Mark, Moment, Part};
@@ -206,7 +207,7 @@ impl Eraser {
                             part.map_or(Ok(None), |part| erasure.publish(part, highest))?
                         {
                             published.push(it);
-                            expired += count;
+                            expired += if SystemCollection::is(&table.def) { 0 } else { count };
                         }
                         Ok::<_, Error>(())
                     })

@@ -10,6 +10,7 @@ use crate::storage::ids::IndexId;
 use crate::storage::segment::{Segment, SegmentFile, Written};
 use crate::storage::signal::Signal;
 use crate::storage::store_files::StoreFiles;
+use crate::storage::system_collections::SystemCollection;
 use crate::storage::tuning::Pause;
 use crate::storage::view::Expired;
 use crate::storage::write::Committer;
@@ -109,8 +110,9 @@ impl Rewriter {
             for (copied, outputs) in finished {
                 // If the collection is gone, the next checkpoint gives up the outputs.
                 if view.tables.contains_key(&copied.job.def.id) {
-                    expired += view
-                        .edit(copied.job.def.id, |table| copied.install(outputs, table, highest))?;
+                    let def = &copied.job.def;
+                    let count = view.edit(def.id, |table| copied.install(outputs, table, highest))?;
+                    expired += if SystemCollection::is(def) { 0 } else { count };
                     metrics::note_unerased(self.files.live(), copied, view.log_start.file);
                 }
             }

@@ -59,7 +59,7 @@ impl DeadlineTracker {
         *self.earliest.lock()
     }
 
-    pub(super) fn saw(&self, deadline: UnixMillis) {
+    pub fn saw(&self, deadline: UnixMillis) {
         let mut earliest = self.earliest.lock();
         *earliest = deadline.min(*earliest);
     }

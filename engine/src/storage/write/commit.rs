@@ -15,6 +15,7 @@
 
 use super::batch::{Batch, BatchState, CommitSummary};
 use super::journal::Journal;
+use super::turns::Turns;
 use super::writer::{Unflushed, Writer};
 use super::{clock_step, proposal};
 use crate::Result;
@@ -42,6 +43,7 @@ pub struct Committer {
     counters: Arc<Counters>,
     /// In a replica set, held from planning a commit until it is applied. Taken before `writer`.
     pub(super) planning: Mutex<()>,
+    pub search_turns: Turns,
     /// The writer lock.
     writer: Mutex<Writer>,
     /// A copy of the writer's [`Unflushed::load`], for those who must not wait for its lock.
@@ -74,12 +76,20 @@ pub enum Caller<'a> {
 impl Caller<'_> {
     #[inline]
     pub(super) fn lock<T>(self, mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
-        let Self::User(_, Some(patience)) = self else { return Ok(mutex.lock()) };
-        loop {
-            match mutex.try_lock_for(ASK_PATIENCE_EVERY) {
-                Some(guard) => return Ok(guard),
-                None => patience()?,
-            }
+        lock_patiently(mutex, if let Self::User(_, patience) = self { patience } else { None })
+    }
+}
+
+#[inline]
+pub(super) fn lock_patiently<'m, T>(
+    mutex: &'m Mutex<T>,
+    patience: Patience<'_>,
+) -> Result<MutexGuard<'m, T>> {
+    let Some(patience) = patience else { return Ok(mutex.lock()) };
+    loop {
+        match mutex.try_lock_for(ASK_PATIENCE_EVERY) {
+            Some(guard) => return Ok(guard),
+            None => patience()?,
         }
     }
 }
@@ -120,6 +130,7 @@ impl Committer {
             journal,
             counters,
             planning,
+            search_turns: Turns::default(),
             writer,
             load,
             flush_signal,

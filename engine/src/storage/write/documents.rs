@@ -102,7 +102,6 @@ impl Batch {
     /// As [`Batch::replace`], for a change to some of its fields. If a watcher may hear of it,
     /// `describe` is given the new version, and makes MongoDB's `updateDescription`.
     #[inline]
-    #[allow(dead_code)]
     pub fn update(
         &mut self,
         reader: Reader<'_>,

@@ -8,6 +8,7 @@
 //! | `commit`, `writer` | the locks, what they guard, and the steps of a commit |
 //! | `transaction` | the commit of a user's closure, which may take long |
 //! | `open_transaction`, `private`, `journal` | a transaction without a lock, its writes, and what it is checked against |
+//! | `turns` | taking turns, for writes that search without the lock |
 //! | `clock_step` | the step before a commit, if the clock has stepped back |
 //! | `backlog` | the commits that move documents for `expireInto` |
 //! | `proposal` | the steps that take the place of logging in a replica set |
@@ -36,6 +37,7 @@ pub mod proposal;
 mod revocation;
 mod system;
 pub mod transaction;
+mod turns;
 mod writer;
 
 pub use batch::{Batch, Workload};
@@ -43,4 +45,5 @@ pub use commit::{Caller, Committer, Patience};
 pub use delivery::WRAPPER_BYTES;
 pub use effect::Effect;
 pub use open_transaction::OpenTransaction;
+pub use turns::Turn;
 pub use writer::Writer;

@@ -86,6 +86,16 @@ impl OpenTransaction {
         self.workspace.as_ref().is_ok_and(|workspace| workspace.len() > 0)
     }
 
+    /// Whether it has refused a write that a commit under the writer lock could make.
+    pub fn has_refused(&self) -> bool {
+        self.workspace.as_ref().is_ok_and(|workspace| workspace.has_refused)
+    }
+
+    /// The earliest deadline of the documents that it has found.
+    pub fn earliest_deadline(&self) -> UnixMillis {
+        self.reads.lock().earliest
+    }
+
     /// Checks its reads against the present state, and gives that. It is called before
     /// [`Self::commit_into`], so that little is left to check under the writer lock.
     pub fn catch_up(&mut self) -> Result<Moment> {

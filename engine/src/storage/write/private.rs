@@ -33,6 +33,8 @@ pub struct Workspace {
     overlays: BTreeMap<CollectionId, Arc<Overlay>>,
     /// The memory of the writes, including those that were undone.
     pub bytes: usize,
+    /// Whether it has been asked for a write that only the holder of the writer lock can make.
+    pub has_refused: bool,
 }
 
 /// One write, as it is played at the commit.
@@ -63,7 +65,7 @@ struct Undo {
 impl Workspace {
     pub fn new(reads: Arc<Mutex<ReadSet>>) -> Self {
         let (writes, overlays, base) = Default::default();
-        Self { reads, base, writes, overlays, bytes: 0 }
+        Self { reads, base, writes, overlays, bytes: 0, has_refused: false }
     }
 
     /// The number of writes.
@@ -160,11 +162,14 @@ impl Batch {
             if self.view.tables.contains_key(&collection) {
                 return Err(refusal("change a collection's name, options or indexes"));
             }
+            // It relies on the name being free.
+            self.snapshot().table(&def.namespace);
             self.edit_view().define(Arc::clone(def))?;
         }
         let snapshot = self.snapshot();
         let reader = reader(&snapshot, collection)?;
         if reader.def().cap.is_some() {
+            self.private.iter_mut().for_each(|workspace| workspace.has_refused = true);
             return Err(refusal("write to a capped collection"));
         }
         if let Action::Insert(new) | Action::Replace(new, _) = &action {

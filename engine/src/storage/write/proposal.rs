@@ -112,6 +112,11 @@ impl Batch {
         TrackingStart(self.bytes())
     }
 
+    /// Notes the deadline of a document that was read outside this batch.
+    pub fn note_deadline(&self, deadline: UnixMillis) {
+        self.tracker.iter().for_each(|tracker| tracker.saw(deadline));
+    }
+
     /// Stops noting deadlines, and gives the earliest one since `TrackingStart`.
     pub fn earliest_deadline(&mut self, TrackingStart(from): TrackingStart) -> UnixMillis {
         let tracker = self.tracker.take();
