@@ -4,7 +4,7 @@
 //! thousand documents it gives up. It then runs as an open transaction, which searches with no lock and
 //! is checked at its commit. So it is as atomic as before, an upsert too.
 
-use crate::error::{Code, Error, Result};
+use crate::error::{Code, Result};
 use crate::operations::{Access, Within};
 use crate::storage::{Batch, OpenTransaction};
 use parking_lot::Mutex;
@@ -18,7 +18,7 @@ const ATTEMPTS: usize = 8;
 /// How far a write may search in the batch that it is given.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Searching {
-    /// It fails with [`Error::long_search`] if that is not enough.
+    /// It fails with `Error::long_search` if that is not enough.
     Briefly,
     Fully,
 }
