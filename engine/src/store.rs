@@ -50,7 +50,10 @@ impl Store {
             && engine.config.consensus.is_none()
             && let Err(error) = cursor::drop_abandoned(Access::direct(&engine))
         {
-            tracing::warn!(error = error.for_log(), "an interrupted $out could not be cleared away");
+            tracing::warn!(
+                error = error.for_log(),
+                "an interrupted $out could not be cleared away"
+            );
         }
         let (workers, cursors, sessions) = Default::default();
         Ok(Self(Arc::new(Shared { engine, workers, cursors, sessions })))

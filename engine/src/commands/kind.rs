@@ -28,7 +28,11 @@ impl CommandKind {
             let last = field(command, "pipeline")?.as_array()?.last()?.1.as_document()?;
             field(last, "$out").or(field(last, "$merge"))
         };
-        if name == "aggregate" && writes().is_some() { Some(Self::CatalogWrite) } else { Self::of(name) }
+        if name == "aggregate" && writes().is_some() {
+            Some(Self::CatalogWrite)
+        } else {
+            Self::of(name)
+        }
     }
 
     /// The kind of the command `name`, in any of its spellings. `None` if the store has no such one.

@@ -26,7 +26,7 @@ pub(super) fn admit_to_session(request: &Request, starts: bool) -> Result<()> {
         return Err(Error::refused(Code::INVALID_OPTIONS, message));
     }
     match request.command.name() {
-        "getMore" | "killCursors" => Ok(()),
+        "create" | "getMore" | "killCursors" => Ok(()),
         _ => admit_to_one_commit(request),
     }
 }

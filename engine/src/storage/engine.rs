@@ -81,7 +81,11 @@ impl Engine {
     }
 
     /// For a write that searches without the writer lock. See `write/turns.rs`.
-    pub fn turn_to_search(&self, is_foiled: bool, patience: Patience<'_>) -> Result<Option<Turn<'_>>> {
+    pub fn turn_to_search(
+        &self,
+        is_foiled: bool,
+        patience: Patience<'_>,
+    ) -> Result<Option<Turn<'_>>> {
         self.committer.search_turns.take(is_foiled, patience)
     }
 

@@ -42,7 +42,8 @@ impl SystemCollection {
     /// store leaves them out, and so belongs to no set.
     #[inline]
     pub fn is(def: &CollectionDef) -> bool {
-        def.namespace.database() == LOCAL_DATABASE && def.namespace.collection().starts_with("system.")
+        def.namespace.database() == LOCAL_DATABASE
+            && def.namespace.collection().starts_with("system.")
     }
 
     /// Whether its documents may quote users' documents, and so have a deadline in the field `until`.

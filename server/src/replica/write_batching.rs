@@ -20,11 +20,7 @@ pub(super) struct QueuedWrite {
     reply: SyncSender<Outcome>,
 }
 
-pub(super) fn submit(
-    set: &ReplicaSet,
-    database: &str,
-    command: RawDocumentBuf,
-) -> Outcome {
+pub(super) fn submit(set: &ReplicaSet, database: &str, command: RawDocumentBuf) -> Outcome {
     let (reply, replied) = mpsc::sync_channel(1);
     let write = QueuedWrite { database: database.into(), command, reply };
     // If the queue is closed, the write is dropped with its sender, which ends the wait below.

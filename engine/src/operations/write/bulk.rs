@@ -109,7 +109,9 @@ pub(crate) fn bulk<'a>(
                     };
                     match access.write_after_long_search(apply) {
                         Ok(outcome) => report.add(position, outcome),
-                        Err(failure) => report.failures.push((position, certain(failure, position)?)),
+                        Err(failure) => {
+                            report.failures.push((position, certain(failure, position)?))
+                        }
                     }
                 }
             }

@@ -53,7 +53,9 @@ impl Access<'_> {
         let made = without_lock(
             self,
             |open| open.write(&change),
-            |open, _| if open.has_writes() { self.write(|it| open.commit_into(it)) } else { Ok(()) },
+            |open, _| {
+                if open.has_writes() { self.write(|it| open.commit_into(it)) } else { Ok(()) }
+            },
         )?;
         made.map_or_else(|| self.write(&change), Ok)
     }
@@ -70,7 +72,8 @@ pub(crate) fn without_lock<T>(
     for attempt in 0..ATTEMPTS {
         // Workers that poll one queue all find the same job. Taking turns spares them scans in vain.
         if turn.is_none() {
-            turn = access.patiently(|patience| access.engine.turn_to_search(attempt > 0, patience))?;
+            turn =
+                access.patiently(|patience| access.engine.turn_to_search(attempt > 0, patience))?;
         }
         let mut open = Mutex::new(access.engine.begin_transaction()?);
         let outcome = work(Access { transaction: Some(Within::Open(&open)), ..access });

@@ -56,6 +56,7 @@ fn modify_counting(target: Target, change: &Change, outcome: &mut Outcome) -> Re
     }
     // An upsert looks for a match within its commit, or two at once would both insert.
     let Target { access, namespace } = target;
-    *outcome = access.write_searching(|batch, how| change.apply_to_first(batch, namespace, None, how))?;
+    *outcome =
+        access.write_searching(|batch, how| change.apply_to_first(batch, namespace, None, how))?;
     Ok(())
 }

@@ -111,7 +111,8 @@ impl Rewriter {
                 // If the collection is gone, the next checkpoint gives up the outputs.
                 if view.tables.contains_key(&copied.job.def.id) {
                     let def = &copied.job.def;
-                    let count = view.edit(def.id, |table| copied.install(outputs, table, highest))?;
+                    let count =
+                        view.edit(def.id, |table| copied.install(outputs, table, highest))?;
                     expired += if SystemCollection::is(def) { 0 } else { count };
                     metrics::note_unerased(self.files.live(), copied, view.log_start.file);
                 }
