@@ -87,6 +87,7 @@ case_files! {
     insert: "insert",
     language: "language",
     misplaced: "misplaced",
+    operators: "operators",
     pipelines: "pipelines",
     query: "query",
     rules: "rules",
@@ -97,4 +98,5 @@ case_files! {
     unchanged: "unchanged",
     update: "update",
     validators: "validators",
+    variables: "variables",
 }

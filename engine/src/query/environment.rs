@@ -2,10 +2,10 @@
 //!
 //! Their values are known by then, so they become constants, which the planner can use.
 
-use super::Context;
 use super::expression::{Expression, new_variable};
 use super::value::{Datum, text};
 use super::work::Budget;
+use super::{Context, refused};
 use crate::Result;
 use bson::RawDocument;
 use ebbdb_index::fields;
@@ -29,8 +29,11 @@ impl Environment {
     pub(crate) fn with_let(&self, definitions: &RawDocument, context: &Context) -> Result<Self> {
         let (budget, mut environment) = (Budget::new(), self.with_values([]));
         for (name, definition) in fields(definitions) {
+            if name == b"NOW" {
+                return Err(refused(4738901, "`let` cannot set NOW: use a name in lowercase"));
+            }
             let name = new_variable(&text(name))?;
-            let value = Expression::parse(definition, &environment)?
+            let value = Expression::parse_without_folding(definition, &environment)?
                 .evaluate_without_document(context, &budget)?;
             let variables = environment.variables.as_mut().and_then(Arc::get_mut);
             let Some(variables) = variables else { unreachable!("parsing keeps no environment") };

@@ -43,6 +43,7 @@ pub(super) enum Datum<'a> {
 impl Datum<'_> {
     pub const NULL: Self = Self::Borrowed(Value::NULL);
 
+    #[inline]
     pub fn new(value: impl Into<OwnedValue>) -> Self {
         Self::Owned(value.into())
     }
@@ -51,6 +52,7 @@ impl Datum<'_> {
         value.map_or(Self::Missing, |value| Self::Owned(value.to_owned()))
     }
 
+    #[inline]
     pub fn value(&self) -> Option<Value<'_>> {
         match self {
             Self::Missing => None,
@@ -60,10 +62,12 @@ impl Datum<'_> {
     }
 
     /// The value, unless it is missing, null or undefined.
+    #[inline]
     pub fn non_null(&self) -> Option<Value<'_>> {
         self.value().filter(|value| !is_null(*value))
     }
 
+    #[inline]
     pub fn or_null(&self) -> Value<'_> {
         self.value().unwrap_or(Value::NULL)
     }
@@ -94,6 +98,7 @@ pub(super) fn type_name(value: Value) -> &'static str {
     TYPE_NAMES.iter().find(|(_, kind)| *kind == value.kind()).map_or("unknown", |(name, _)| name)
 }
 
+#[inline]
 pub(super) fn is_null(value: Value) -> bool {
     matches!(value.kind(), ElementType::Null | ElementType::Undefined)
 }
@@ -125,6 +130,7 @@ pub(super) fn children(value: Value<'_>) -> Option<Fields<'_>> {
     value.as_document().map(fields).or_else(|| value.as_array())
 }
 
+#[inline]
 pub(super) fn elements<'a>(value: Value<'a>) -> Option<impl Iterator<Item = Value<'a>>> {
     Some(value.as_array()?.map(|(_, element)| element))
 }

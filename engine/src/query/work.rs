@@ -15,6 +15,9 @@ const STEP: u64 = 32;
 /// Decimal arithmetic is done in software.
 const DECIMAL_STEP: u64 = 8 * STEP;
 
+/// How many walks over some bytes take as long as harder work on them.
+const PASSES: usize = 16;
+
 /// As much as should be done before others get a turn: some milliseconds.
 const TURN: u64 = 16 << 20;
 
@@ -70,13 +73,20 @@ impl Budget {
     }
 
     /// Pays for one step that gives or takes `value`.
+    #[inline]
     pub fn step(&self, value: Value) -> Result<()> {
         let step = if value.kind() == ElementType::Decimal128 { DECIMAL_STEP } else { STEP };
         self.spend(step + value.payload().len() as u64)
     }
 
+    #[inline]
     pub fn steps(&self, steps: usize) -> Result<()> {
         self.spend(steps as u64 * STEP)
+    }
+
+    /// Pays for sorting or hashing so many bytes, or for running a regular expression over them.
+    pub fn passes(&self, bytes: usize) -> Result<()> {
+        self.bytes(PASSES * bytes)
     }
 
     /// Pays for compiling a regular expression.
@@ -84,10 +94,12 @@ impl Budget {
         self.spend(PATTERN)
     }
 
+    #[inline]
     pub fn bytes(&self, bytes: usize) -> Result<()> {
         self.spend(bytes as u64)
     }
 
+    #[inline]
     fn spend(&self, work: u64) -> Result<()> {
         self.spent.set(self.spent.get() + work);
         if self.spent.get() > self.limit { Err(self.exhausted()) } else { Ok(()) }

@@ -2,7 +2,7 @@
 
 use super::call::{Call, or_return_null};
 use crate::query::number::{self, Operation, Rounding};
-use crate::query::value::{Datum, whole_number};
+use crate::query::value::Datum;
 use crate::{Code, Result};
 use bson::DateTime;
 use ebbdb_index::{Number, Value};
@@ -58,11 +58,18 @@ fn move_date(call: Call, millis: i64, operation: Operation, span: Number) -> Res
 }
 
 pub(super) fn multiply(call: Call<'_>) -> Result<Datum<'_>> {
-    let mut product = Number::Int(1);
+    let (mut product, mut in_doubles) = (Number::Int(1), 1.0);
     for operand in call.each() {
         let operand = operand?;
         let factor = call.number(or_return_null!(operand), Code::TYPE_MISMATCH)?;
         product = Operation::Multiply.widening(product, factor);
+        // A product that becomes a double is what doubles would have given from the start.
+        if !matches!(product, Number::Decimal(_)) {
+            in_doubles *= number::to_double(factor);
+        }
+        if let Number::Double(product) = &mut product {
+            *product = in_doubles;
+        }
     }
     Ok(Datum::new(product))
 }
@@ -114,11 +121,10 @@ pub(super) fn to_place(call: Call<'_>, rounding: Rounding) -> Result<Datum<'_>> 
     }
     let place = call.argument(1)?;
     let place = or_return_null!(place);
-    call.number(place, Code(16004))?;
-    match whole_number(place) {
-        Some(places @ -20..=100) => rounded(call, number, places as i32, rounding),
-        Some(_) => Err(call.fail(Code(51083), "needs a place from -20 to 100")),
-        None => Err(call.fail(Code(51082), "needs a whole number for the place")),
+    call.truncated(call.number(place, Code(16004))?)?;
+    match call.int(place, Code(16004), Code(51082))? {
+        places @ -20..=100 => rounded(call, number, places, rounding),
+        _ => Err(call.fail(Code(51083), "needs a place from -20 to 100")),
     }
 }
 

@@ -4,12 +4,14 @@ use super::Term;
 use super::call::{Call, or_return_null, position};
 use super::operators::Operator;
 use super::parse::Parser;
+use super::prepared::Prepared;
 use super::shape::Named;
 use crate::query::output::{Output, check_size};
 use crate::query::refused;
 use crate::query::value::{self, Datum, elements, slice_of};
 use crate::{Code, Result};
 use ebbdb_index::{OwnedValue, Value, compare, field};
+use std::ops::Range;
 
 const THIS: (&str, &str) = ("this", "as");
 
@@ -167,6 +169,10 @@ pub(super) fn reduce(call: Call<'_>) -> Result<Datum<'_>> {
     Ok(so_far)
 }
 
+pub(super) fn check_index_of(call: Call) -> Result<Prepared> {
+    check_constants(call, 0..1, true, Code(50809))
+}
+
 pub(super) fn index_of(call: Call<'_>) -> Result<Datum<'_>> {
     let array = call.argument(0)?;
     let elements = call.array(or_return_null!(array), Code(40090))?;
@@ -247,4 +253,22 @@ pub(super) fn zip(call: Call<'_>) -> Result<Datum<'_>> {
         rows.push(Output::array_of(cells)?.as_value())?;
     }
     Ok(Datum::Owned(rows.into_array()))
+}
+
+/// Checks the constants among some arguments, for which MongoDB has a code apart.
+pub(super) fn check_constants(
+    call: Call,
+    indexes: Range<usize>,
+    takes_null: bool,
+    code: Code,
+) -> Result<Prepared> {
+    for index in indexes {
+        let constant = call.if_constant(&[index], || call.argument(index).map(Some))?;
+        if let Some(constant) =
+            constant.filter(|constant| !takes_null || constant.non_null().is_some())
+        {
+            call.array(constant.or_null(), code).map(drop)?;
+        }
+    }
+    Ok(Prepared::default())
 }

@@ -2,12 +2,11 @@
 
 use super::prepared::Prepared;
 use super::{Scope, Site, Term};
+use crate::query::number;
 use crate::query::value::{Datum, elements, whole_number, wrong_type};
 use crate::{Code, Error, Result};
 use ebbdb_index::{Number, Value};
 use std::borrow::Cow;
-
-const ARRANGING_PASSES: usize = 16;
 
 /// One use of an operator. Arguments are evaluated on demand, so `$cond` can skip a branch.
 #[derive(Clone, Copy)]
@@ -73,7 +72,7 @@ impl<'a> Call<'a> {
 
     /// Pays for sorting or hashing the parts of `value`, which takes far longer than walking them.
     pub fn pay_to_arrange(self, value: Value) -> Result<()> {
-        self.scope.budget.bytes(ARRANGING_PASSES * value.payload().len())
+        self.scope.budget.passes(value.payload().len())
     }
 
     pub fn fail(self, code: Code, problem: impl std::fmt::Display) -> Error {
@@ -90,6 +89,13 @@ impl<'a> Call<'a> {
 
     pub fn string<'v>(self, value: Value<'v>, code: Code) -> Result<&'v str> {
         value.as_str().ok_or_else(|| self.wrong_type(code, "a string", Some(value)))
+    }
+
+    /// The number without its fraction. A decimal that does not fit is the least long, as in MongoDB.
+    pub fn truncated(self, number: Number) -> Result<i64> {
+        let whole =
+            number::truncate(number).or(matches!(number, Number::Decimal(_)).then_some(i64::MIN));
+        whole.ok_or_else(|| self.fail(Code(31109), "needs a number that fits a long"))
     }
 
     /// A whole number of 32 bits. MongoDB has one code for another type and one for another number.

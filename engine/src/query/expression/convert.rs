@@ -38,9 +38,11 @@ impl Target {
     /// From the argument `to`: a type's name or number, alone or as the field `type`.
     fn read(call: Call) -> Result<Option<Self>> {
         let to = call.argument(1)?;
-        let to =
-            to.value().and_then(|to| to.as_document().map_or(Some(to), |to| field(to, "type")));
-        let Some(to) = to.filter(|to| !is_null(*to)) else { return Ok(None) };
+        let no_type = || call.fail(Code::FAILED_TO_PARSE, "needs a type's name or number");
+        let to = to.or_null().as_document().map_or(Some(to.or_null()), |to| field(to, "type"));
+        let Some(to) = Some(to.ok_or_else(no_type)?).filter(|to| !is_null(*to)) else {
+            return Ok(None);
+        };
         let kind = match (to.as_str(), whole_number(to)) {
             (Some("missing"), _) | (_, Some(0 | -1)) => return Ok(Some(Self::Unreachable)),
             (Some(name), _) => {
@@ -51,7 +53,7 @@ impl Target {
             }
             (_, number) => number
                 .and_then(|number| ElementType::from(i8::try_from(number).ok()?.try_into().ok()?))
-                .ok_or_else(|| call.fail(Code::FAILED_TO_PARSE, "needs a type's name or number"))?,
+                .ok_or_else(no_type)?,
         };
         Ok(Some(match kind {
             ElementType::Boolean => Self::Bool,

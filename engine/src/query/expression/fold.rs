@@ -17,7 +17,7 @@ const BASE_STEPS: u64 = 256;
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(super) enum Folding {
     Plain,
-    /// Its value differs each time.
+    /// Its value differs each time, or MongoDB leaves it, and so its mistakes, until it is needed.
     Never,
     /// One constant argument of this truth decides it.
     DecidedBy(bool),
@@ -94,22 +94,25 @@ impl Folder<'_> {
 
     /// Folds the branches that may be taken, and drops the others.
     fn live_branches(&self, arguments: &mut Vec<Term>) -> Result<()> {
+        let mut default = if arguments.len() % 2 == 1 { arguments.pop() } else { None };
+        default.iter_mut().try_for_each(|default| self.term(default))?;
         let mut rest = std::mem::take(arguments).into_iter();
-        while let Some(mut case) = rest.next() {
+        while let (Some(mut case), Some(mut result)) = (rest.next(), rest.next()) {
             self.term(&mut case)?;
-            match (rest.next(), truth_of(&case)) {
-                (None, _) => arguments.push(case),
-                (Some(_), Some(false)) => {}
-                (Some(mut result), truth) => {
-                    self.term(&mut result)?;
-                    if truth.is_some() {
-                        arguments.push(result);
-                        break;
-                    }
-                    arguments.extend([case, result]);
+            let truth = truth_of(&case);
+            if truth != Some(false) {
+                self.term(&mut result)?;
+            }
+            match truth {
+                Some(false) => {}
+                Some(true) => {
+                    default = Some(result);
+                    break;
                 }
+                None => arguments.extend([case, result]),
             }
         }
+        arguments.extend(default);
         Ok(())
     }
 

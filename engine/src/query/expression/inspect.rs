@@ -1,5 +1,4 @@
 //! What can be told of an expression without evaluating it.
-#![allow(dead_code)]
 
 use super::{Expression, Site, Term, Variable};
 use crate::query::filter::Comparison;

@@ -1,7 +1,8 @@
 //! Expressions: the values that `$expr`, projections and pipeline stages compute.
 //!
 //! `operators.rs` lists every operator with the shape of its arguments. To add one, give it a line
-//! there and a function in the file for its kind.
+//! there and a function in the file for its kind. `parse.rs` makes terms of BSON, `fold.rs` computes
+//! their constant parts, and this file evaluates the rest for each document.
 
 mod arithmetic;
 mod array;
@@ -37,7 +38,7 @@ use super::{Context, Environment, refused};
 use crate::Result;
 use bson::{DateTime, RawDocument};
 use call::Call;
-use ebbdb_index::{OwnedValue, Value, fields};
+use ebbdb_index::{Fields, OwnedValue, Value, fields};
 use operators::Operator;
 use prepared::Prepared;
 use std::sync::Arc;
@@ -102,6 +103,14 @@ impl Expression {
         Ok(Self(term))
     }
 
+    /// For an expression that is evaluated only once.
+    pub(super) fn parse_without_folding(
+        expression: Value,
+        environment: &Environment,
+    ) -> Result<Self> {
+        parse::Parser::new(environment).term(expression).map(Self)
+    }
+
     pub(super) fn constant(value: impl Into<OwnedValue>) -> Self {
         Self(Term::Constant(value.into()))
     }
@@ -110,6 +119,7 @@ impl Expression {
         self.0.as_constant()
     }
 
+    #[inline]
     pub(super) fn evaluate<'a>(
         &'a self,
         root: &'a RawDocument,
@@ -139,7 +149,21 @@ impl Term {
         Self::Call(Site { operator, arguments, prepared: None })
     }
 
+    /// Most terms are a constant or a field of the document, which are worth no call.
+    #[inline(always)]
     fn evaluate<'a>(&'a self, scope: Scope<'a>) -> Result<Datum<'a>> {
+        let value = match self {
+            Self::Constant(value) => Some(value.as_value()),
+            Self::Path(Variable::Root, path) if let [name] = path.parts() => {
+                find_field(fields(scope.root), name, scope.budget)?
+            }
+            _ => return self.compute(scope),
+        };
+        scope.budget.step(value.unwrap_or(Value::NULL))?;
+        Ok(value.into())
+    }
+
+    fn compute<'a>(&'a self, scope: Scope<'a>) -> Result<Datum<'a>> {
         let value = match self {
             Self::Constant(value) => Ok(Datum::Borrowed(value.as_value())),
             Self::Given(value, path) => follow(value.value(), path.parts(), scope.budget),
@@ -151,9 +175,11 @@ impl Term {
             Self::Array(terms) => build_array(terms, scope),
             Self::Document(terms) => build_document(terms, scope),
             Self::Call(site) => (site.operator.evaluate)(Call::new(site, scope)),
-        }?;
-        scope.budget.step(value.or_null())?;
-        Ok(value)
+        };
+        if let Ok(value) = &value {
+            scope.budget.step(value.or_null())?;
+        }
+        value
     }
 
     /// Evaluates with one more frame of variables.
@@ -178,7 +204,8 @@ fn follow<'a>(value: Option<Value<'a>>, parts: &[String], budget: &Budget) -> Re
         return Ok(value.into());
     };
     let Some(elements) = elements(value) else {
-        return follow(find_field(value, part, budget)?, rest, budget);
+        let fields = value.as_document().map(fields).unwrap_or_default();
+        return follow(find_field(fields, part, budget)?, rest, budget);
     };
     budget.step(value)?;
     let mut found = Output::new();
@@ -190,11 +217,17 @@ fn follow<'a>(value: Option<Value<'a>>, parts: &[String], budget: &Budget) -> Re
     Ok(Datum::Owned(found.into_array()))
 }
 
-fn find_field<'a>(value: Value<'a>, wanted: &str, budget: &Budget) -> Result<Option<Value<'a>>> {
+#[inline]
+fn find_field<'a>(
+    mut fields: Fields<'a>,
+    wanted: &str,
+    budget: &Budget,
+) -> Result<Option<Value<'a>>> {
     let mut passed = 0;
-    let found = value.as_document().map(fields).unwrap_or_default().find(|(name, _)| {
+    let found = fields.find(|(name, _)| {
         passed += FIELD_BYTES + name.len();
-        *name == wanted.as_bytes()
+        // Names are too short to repay a call of `memcmp`.
+        name.len() == wanted.len() && name.iter().zip(wanted.as_bytes()).all(|(a, b)| a == b)
     });
     budget.bytes(passed)?;
     Ok(found.map(|(_, value)| value))

@@ -129,9 +129,12 @@ static OPERATORS: &[Operator] = &[
     op("$tanh", ONE, |call| maths::apply(call, f64::tanh)),
     // Statistics
     op("$avg", ANY, statistics::average),
-    named("$median", statistics::MEDIAN, statistics::median).preparing(statistics::check_median),
+    named("$median", statistics::MEDIAN, statistics::median)
+        .preparing(statistics::check_median)
+        .folding(Folding::Never),
     named("$percentile", statistics::PERCENTILE, statistics::percentile)
-        .preparing(statistics::check_percentile),
+        .preparing(statistics::check_percentile)
+        .folding(Folding::Never),
     op("$stdDevPop", ANY, |call| statistics::deviation(call, Population::Whole)),
     op("$stdDevSamp", ANY, |call| statistics::deviation(call, Population::Sample)),
     op("$sum", ANY, statistics::sum),
@@ -140,29 +143,33 @@ static OPERATORS: &[Operator] = &[
     op("$concatArrays", ANY, |call| array::concatenate(call, Code(28664))),
     named("$filter", array::FILTER, array::filter),
     op("$first", ONE, |call| array::end(call, 0)),
-    named("$firstN", order::ENDS, order::first),
+    named("$firstN", order::ENDS, order::first).folding(Folding::Never),
     op("$in", TWO, array::contains),
-    op("$indexOfArray", between(2, 4), array::index_of),
+    op("$indexOfArray", between(2, 4), array::index_of).preparing(array::check_index_of),
     op("$isArray", ONE, array::is_array),
     op("$last", ONE, |call| array::end(call, -1)),
-    named("$lastN", order::ENDS, order::last),
+    named("$lastN", order::ENDS, order::last).folding(Folding::Never),
     named("$map", array::MAP, array::map),
-    named("$maxN", order::EXTREMES, |call| order::extremes(call, Ordering::Greater)),
-    named("$minN", order::EXTREMES, |call| order::extremes(call, Ordering::Less)),
+    named("$maxN", order::EXTREMES, |call| order::extremes(call, Ordering::Greater))
+        .folding(Folding::Never),
+    named("$minN", order::EXTREMES, |call| order::extremes(call, Ordering::Less))
+        .folding(Folding::Never),
     op("$range", between(2, 3), array::range),
     named("$reduce", array::REDUCE, array::reduce),
     op("$reverseArray", ONE, array::reverse),
     op("$size", ONE, array::size),
     op("$slice", between(2, 3), array::slice),
-    named("$sortArray", order::SORT, order::sort).preparing(order::prepare_sort),
+    named("$sortArray", order::SORT, order::sort)
+        .preparing(order::prepare_sort)
+        .folding(Folding::Never),
     op("$zip", Shape::Own(array::parse_zip), array::zip),
     // Sets
     op("$allElementsTrue", ONE, |call| set::any_is(call, false, Code(17040))),
     op("$anyElementTrue", ONE, |call| set::any_is(call, true, Code(17041))),
     op("$setDifference", TWO, set::difference),
-    op("$setEquals", at_least(2, 17045), set::equals),
+    op("$setEquals", at_least(2, 17045), set::equals).preparing(set::check_equals),
     op("$setIntersection", ANY, set::intersection),
-    op("$setIsSubset", TWO, set::is_subset),
+    op("$setIsSubset", TWO, set::is_subset).preparing(set::check_is_subset),
     op("$setUnion", ANY, set::union),
     // Documents
     op("$arrayToObject", ONE, document::from_pairs),
@@ -193,9 +200,15 @@ static OPERATORS: &[Operator] = &[
     // Searching in strings
     op("$indexOfBytes", between(2, 4), search::byte_index),
     op("$indexOfCP", between(2, 4), search::character_index),
-    named("$regexFind", regex::SEARCH, regex::find).preparing(regex::prepare_finder),
-    named("$regexFindAll", regex::SEARCH, regex::find_all).preparing(regex::prepare_finder),
-    named("$regexMatch", regex::SEARCH, regex::is_match).preparing(regex::prepare_matcher),
+    named("$regexFind", regex::SEARCH, regex::find)
+        .preparing(regex::prepare_finder)
+        .folding(Folding::Never),
+    named("$regexFindAll", regex::SEARCH, regex::find_all)
+        .preparing(regex::prepare_finder)
+        .folding(Folding::Never),
+    named("$regexMatch", regex::SEARCH, regex::is_match)
+        .preparing(regex::prepare_matcher)
+        .folding(Folding::Never),
     named("$replaceAll", search::REPLACE, |call| search::replace(call, usize::MAX))
         .preparing(search::prepare),
     named("$replaceOne", search::REPLACE, |call| search::replace(call, 1))

@@ -87,7 +87,7 @@ pub(super) fn sort(call: Call<'_>) -> Result<Datum<'_>> {
 
 fn count(call: Call) -> Result<usize> {
     let count = call.argument(1)?;
-    call.number(count.or_null(), Code(5787902))?;
+    call.truncated(call.number(count.or_null(), Code(5787902))?)?;
     match whole_number(count.or_null()) {
         Some(count @ 1..) => Ok(usize::try_from(count).unwrap_or(usize::MAX)),
         Some(_) => Err(call.fail(Code(5787908), "needs an n above 0")),

@@ -69,6 +69,7 @@ pub(super) fn prepare_finder(call: Call) -> Result<Prepared> {
 }
 
 fn text<'t>(call: Call, input: &'t Datum) -> Result<Option<&'t str>> {
+    call.scope.budget.passes(input.or_null().payload().len())?;
     input.non_null().map(|input| call.string(input, Code(51104))).transpose()
 }
 

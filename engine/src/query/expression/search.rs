@@ -49,8 +49,9 @@ fn index(
 }
 
 pub(super) fn prepare(call: Call) -> Result<Prepared> {
-    let finder = call.if_constant(&[1], || finder(call, call.argument(1)?.or_null()))?;
-    Ok(Prepared { finder, ..Prepared::default() })
+    let finder = call.if_constant(&[1], || finder(call, call.argument(1)?.or_null()));
+    // A mistake in the pattern shows only once there is a text.
+    Ok(Prepared { finder: finder.unwrap_or_default(), ..Prepared::default() })
 }
 
 fn finder(call: Call, wanted: Value) -> Result<Option<Finder>> {
@@ -75,6 +76,7 @@ fn for_each_place(
     mut each: impl FnMut(Found) -> Result<()>,
 ) -> Result<()> {
     if let Some(finder) = call.prepared_or(|prepared| &prepared.finder, || finder(call, wanted))? {
+        call.scope.budget.passes(text.len())?;
         return regex::matches(call, &finder, text, text.len())
             .take(most)
             .try_for_each(|found| each(found?));

@@ -1,7 +1,8 @@
 //! Operators that take arrays as sets.
 
-use super::array::concatenate;
+use super::array::{check_constants, concatenate};
 use super::call::{Call, or_return_null};
+use super::prepared::Prepared;
 use crate::query::output::Output;
 use crate::query::set::{SortedValues, ValueSet};
 use crate::query::value::{Datum, is_true};
@@ -58,6 +59,10 @@ pub(super) fn difference(call: Call<'_>) -> Result<Datum<'_>> {
     Output::array_of(candidates.filter(|element| seen.insert(*element))).map(Datum::Owned)
 }
 
+pub(super) fn check_is_subset(call: Call) -> Result<Prepared> {
+    check_constants(call, 1..2, false, Code(17311))
+}
+
 pub(super) fn is_subset(call: Call<'_>) -> Result<Datum<'_>> {
     let (part, whole) = (call.argument(0)?, call.argument(1)?);
     let part = members(call, part.or_null(), Code(17046))?;
@@ -65,7 +70,15 @@ pub(super) fn is_subset(call: Call<'_>) -> Result<Datum<'_>> {
     Ok(Datum::new(each(&part).all(|member| whole.contains(member))))
 }
 
+pub(super) fn check_equals(call: Call) -> Result<Prepared> {
+    check_constants(call, 0..call.arguments.len(), false, Code(5887502))
+}
+
 pub(super) fn equals(call: Call<'_>) -> Result<Datum<'_>> {
+    if call.prepared.is_none() {
+        // It is constant throughout, and MongoDB checks even then.
+        check_equals(call)?;
+    }
     let first = members(call, call.argument(0)?.or_null(), Code(17044))?;
     for index in 1..call.arguments.len() {
         let other = members(call, call.argument(index)?.or_null(), Code(17044))?;

@@ -3,7 +3,6 @@
 use super::call::{Call, or_return_null};
 use super::shape::Named;
 use super::text::coerced;
-use crate::query::number;
 use crate::query::output::check_size;
 use crate::query::value::Datum;
 use crate::{Code, Result};
@@ -61,14 +60,10 @@ pub(super) fn some_bytes(call: Call<'_>) -> Result<Datum<'_>> {
     let text = coerced(call, &text)?;
     let (start, length) =
         (call.number(start.or_null(), Code(16034))?, call.number(length.or_null(), Code(16035))?);
-    let whole = |number| {
-        number::truncate(number)
-            .ok_or_else(|| call.fail(Code(31109), "needs numbers that fit a long"))
-    };
-    let start = usize::try_from(whole(start)?)
+    let start = usize::try_from(call.truncated(start)?)
         .map_err(|_| call.fail(Code(50752), "needs a start of 0 or more"))?;
-    let end =
-        usize::try_from(whole(length)?).map_or(usize::MAX, |length| start.saturating_add(length));
+    let end = usize::try_from(call.truncated(length)?)
+        .map_or(usize::MAX, |length| start.saturating_add(length));
     let (start, end) = (start.min(text.len()), end.min(text.len()));
     let code = Code(if text.is_char_boundary(start) { 28657 } else { 28656 });
     let piece = text.get(start..end);

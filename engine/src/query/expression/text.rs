@@ -16,10 +16,8 @@ pub(super) fn coerced<'t>(call: Call, datum: &'t Datum) -> Result<Cow<'t, str>> 
         return Ok(String::from_utf8_lossy(text));
     }
     match (value.as_number(), value.as_date(), value.kind()) {
-        (Some(Number::Double(double)), ..) if double.is_nan() => Ok("nan".into()),
         (Some(Number::Double(double)), ..) => {
-            let rounded = format!("{double:.5e}").parse().unwrap_or(double);
-            Ok(double_text(rounded, 6).replace("Infinity", "inf").into())
+            Ok(double_text(&format!("{double:.5e}"), 6).to_ascii_lowercase().into())
         }
         (Some(number), ..) => Ok(number_text(number).into()),
         (_, Some(millis), _) => date::iso_text(millis).map(Cow::Owned),
@@ -60,18 +58,22 @@ fn number_text(number: Number) -> String {
     match number {
         Number::Int(int) => int.to_string(),
         Number::Long(long) => long.to_string(),
-        Number::Double(double) => double_text(double, 16),
+        Number::Double(double) => {
+            double_text(&format!("{double:e}"), 16).replace("inf", "Infinity")
+        }
         Number::Decimal(decimal) => decimal.to_string(),
     }
 }
 
-/// With an exponent if it is tiny, or has more than so many digits before the point.
-fn double_text(double: f64, digits: i32) -> String {
-    let scientific = format!("{double:e}");
-    let parts = scientific.split_once('e');
-    match parts.and_then(|(digits, exponent)| Some((digits, exponent.parse::<i32>().ok()?))) {
-        Some((_, exponent)) if (-4..digits).contains(&exponent) => double.to_string(),
-        Some((digits, exponent)) => format!("{digits}e{exponent:+03}"),
-        None => scientific.replace("inf", "Infinity"),
+/// Keeps the exponent only if the number is tiny, or has more than so many digits before the point.
+fn double_text(scientific: &str, most_digits: i32) -> String {
+    let Some((digits, exponent)) = scientific.split_once('e') else { return scientific.into() };
+    let plain = |number: &str| number.parse::<f64>().unwrap_or(f64::NAN).to_string();
+    match exponent.parse().unwrap_or(0) {
+        exponent if (-4..most_digits).contains(&exponent) => plain(scientific),
+        exponent if !digits.contains('.') => format!("{digits}e{exponent:+03}"),
+        exponent => {
+            format!("{}e{exponent:+03}", digits.trim_end_matches('0').trim_end_matches('.'))
+        }
     }
 }

@@ -217,10 +217,8 @@ pub(super) fn parse(text: &str) -> Option<Decimal> {
         return None;
     }
     let digits = digits.trim_start_matches('0');
-    let (kept, dropped) = digits.split_at(digits.len().min(DIGITS + 2));
-    let mut coefficient = kept.parse().unwrap_or(0_u128);
-    // A last digit that is odd stands for what is dropped, so that it cannot be taken for a tie.
-    coefficient |= u128::from(dropped.bytes().any(|digit| digit != b'0'));
+    let (kept, dropped) = digits.split_at(digits.len().min(DIGITS));
+    let coefficient = kept.parse().unwrap_or(0);
     let exponent =
         exponent.parse::<i32>().ok()?.checked_add(dropped.len() as i32 - fraction.len() as i32)?;
     match Decimal128::from(Finite { negative, coefficient, exponent }).into() {

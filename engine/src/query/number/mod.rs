@@ -180,7 +180,7 @@ fn from_decimal(value: Decimal) -> Number {
     Number::Decimal(value.into())
 }
 
-/// The nearest decimal, or `None` if the text is no number, or one that overflows or vanishes.
+/// The number's first 34 digits. `None` if the text is no number, or one that overflows or vanishes.
 pub(super) fn parse_decimal(text: &str) -> Option<Number> {
     decimal::parse(text).map(from_decimal)
 }

@@ -95,9 +95,8 @@ pub(in crate::query::expression) fn parse_part(
 
 pub(in crate::query::expression) fn part(call: Call<'_>, part: Part) -> Result<Datum<'_>> {
     let input = call.argument(0)?;
-    let input = or_return_null!(input);
-    let zone = some_or_return_null!(Zone::of(call, 1)?);
-    let number = part.of(zone.local(instant(call, input, NOT_A_DATE)?));
+    let instant = instant(call, or_return_null!(input), NOT_A_DATE)?;
+    let number = part.of(some_or_return_null!(Zone::of(call, 1)?).local(instant));
     Ok(if part == Part::IsoWeekYear { Datum::new(number) } else { Datum::new(number as i32) })
 }
 
@@ -150,7 +149,10 @@ pub(in crate::query::expression) fn parse_from_parts(
 /// A part that is out of its usual range carries over.
 pub(in crate::query::expression) fn from_parts(call: Call<'_>) -> Result<Datum<'_>> {
     let short = |index, default| number(call, index, default, -32_768..=32_767, 31034);
-    let long = |index| number(call, index, 0, i64::MIN..=i64::MAX, 0);
+    // MongoDB counts milliseconds in microseconds.
+    let long = |index| {
+        number(call, index, 0, i64::MIN / 1_000..=i64::MAX / 1_000, Code::DURATION_OVERFLOW.0)
+    };
     let (hour, minute) = (some_or_return_null!(short(1, 0)?), some_or_return_null!(short(2, 0)?));
     let (second, millis) = (some_or_return_null!(long(3)?), some_or_return_null!(long(4)?));
     let zone = some_or_return_null!(Zone::of(call, 0)?);
@@ -166,7 +168,7 @@ pub(in crate::query::expression) fn from_parts(call: Call<'_>) -> Result<Datum<'
         (i128::from(3_600 * hour + 60 * minute) + i128::from(second)) * 1_000 + i128::from(millis);
     zone.instant(day, millis, None)
         .map(date)
-        .ok_or_else(|| call.fail(Code(159), "leaves the calendar"))
+        .ok_or_else(|| call.fail(Code::DURATION_OVERFLOW, "leaves the calendar"))
 }
 
 /// One of the parts, or `None` if it is null.

@@ -179,6 +179,7 @@ fn bin_size(call: Call) -> Result<Option<i64>> {
 
 pub(in crate::query::expression) fn prepare_bins(call: Call) -> Result<Prepared> {
     let span = prepare_span::<1, 3>(call)?;
+    call.if_constant(&[2], || bin_size(call))?;
     Ok(Prepared { bins: call.if_constant(&[1, 2, 3, 4], || Bins::read(call))?, ..span })
 }
 

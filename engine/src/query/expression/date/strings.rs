@@ -50,7 +50,9 @@ fn reading_format(call: Call) -> Result<Option<Format>> {
 
 fn prepare(call: Call, read: fn(Call) -> Result<Option<Format>>) -> Result<Prepared> {
     let zone = Zone::prepare(call, 2)?;
-    Ok(Prepared { zone, format: call.if_constant(&[1], || read(call))?, ..Prepared::default() })
+    // A mistake in the format shows only once there is a document.
+    let format = call.if_constant(&[1], || read(call)).unwrap_or_default();
+    Ok(Prepared { zone, format, ..Prepared::default() })
 }
 
 pub(in crate::query::expression) fn prepare_writing(call: Call) -> Result<Prepared> {

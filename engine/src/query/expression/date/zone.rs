@@ -10,6 +10,9 @@ use std::borrow::Cow;
 /// Finding a zone by its name, in steps.
 const LOOKUP_STEPS: usize = 16;
 
+/// How far a clock goes back when summer time ends, at most.
+const LONGEST_REPEAT_SECONDS: i64 = 7_200;
+
 #[derive(Clone, Debug)]
 pub(in crate::query::expression) struct Zone(Rules);
 
@@ -17,6 +20,8 @@ pub(in crate::query::expression) struct Zone(Rules);
 enum Rules {
     /// So many seconds ahead of UTC.
     Fixed(i64),
+    /// The same as UTC, but that a date in it is written with no `Z`.
+    Gmt,
     Named(NamedZone),
 }
 
@@ -46,7 +51,8 @@ impl Zone {
         let name = call.string(name, Code(40517))?;
         call.scope.budget.steps(LOOKUP_STEPS)?;
         let zone = match name {
-            "UTC" | "GMT" => Some(Self::UTC),
+            "UTC" => Some(Self::UTC),
+            "GMT" => Some(Self(Rules::Gmt)),
             _ if name.starts_with(['+', '-']) => parse_offset(name).map(Self::fixed),
             _ => NamedZone::find(name)?.map(|zone| Self(Rules::Named(zone))),
         };
@@ -63,6 +69,7 @@ impl Zone {
     fn offset_at(&self, second: i64) -> i64 {
         match &self.0 {
             Rules::Fixed(offset) => *offset,
+            Rules::Gmt => 0,
             Rules::Named(zone) => zone.offset_at(second),
         }
     }
@@ -75,8 +82,7 @@ impl Zone {
     /// When the clock shows so many milliseconds after a midnight, or `None` if no date can say.
     ///
     /// A time that the clock skips is read as if it had not been put forward. One that it shows
-    /// twice is read with the `preferred` offset. Failing that, as in MongoDB, it is the first
-    /// west of Greenwich and the second east of it.
+    /// twice is read with the `preferred` offset. Failing that, as in MongoDB, it is the second.
     pub(super) fn instant(&self, day: i64, millis: i128, preferred: Option<i64>) -> Option<i64> {
         let shown = i128::from(day) * i128::from(DAY_MILLIS) + millis;
         let second = i64::try_from(shown).ok()?.div_euclid(1_000);
@@ -84,7 +90,11 @@ impl Zone {
         let offset = preferred.filter(fits).unwrap_or_else(|| {
             let guess = self.offset_at(second);
             let better = self.offset_at(second - guess);
-            if better == guess || fits(&better) { better } else { guess.min(better) }
+            let later = self.offset_at(second - better + LONGEST_REPEAT_SECONDS);
+            if guess == better && better == later {
+                return guess;
+            }
+            [later, better].into_iter().find(fits).unwrap_or(guess.min(better))
         });
         i64::try_from(shown - i128::from(1_000 * offset)).ok()
     }

@@ -1,5 +1,4 @@
 //! Finds where a pattern matches, and what its groups capture.
-#![allow(dead_code)]
 
 use super::parse::{self, Purpose};
 use super::{Marks, Origin, Pattern, build, check_source, unsupported};

@@ -70,7 +70,6 @@ impl Accumulator {
     }
 
     /// Whether MongoDB promises a result that follows the order in which documents come.
-    #[allow(dead_code)]
     pub fn depends_on_order(&self) -> bool {
         use Kind::*;
         matches!(self.kind, First | Last | FirstN | LastN | Push | ConcatArrays | MergeObjects)
@@ -78,7 +77,6 @@ impl Accumulator {
     }
 
     /// Shows each path that it reads from a document. One with no parts is the whole document.
-    #[allow(dead_code)]
     pub fn visit_paths(&self, visit: &mut impl FnMut(&[String])) {
         self.input.visit_paths(visit);
         for (path, _) in self.sort.iter().flat_map(Sort::fields) {

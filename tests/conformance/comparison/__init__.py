@@ -1,0 +1,1 @@
+"""A seeded random comparison of EbbDB with a real mongod. README.md describes it."""
