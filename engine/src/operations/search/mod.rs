@@ -61,7 +61,6 @@ impl<'a> Search<'a> {
     }
 
     /// Gives `failure` after so many steps, or once expressions have worked for a whole turn.
-    #[allow(dead_code)]
     pub fn giving_up_after(self, steps: u64, failure: fn() -> Error) -> Self {
         Self { patience: Some(Patience { steps, began: WorkMark::now(), failure }), ..self }
     }
