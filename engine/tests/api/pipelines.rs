@@ -40,11 +40,15 @@ fn the_groups_of_a_large_collection_keep_their_order_wherever_its_documents_lie(
     f.fill(2000, |id| doc! { "_id": id, "key": id * 7 % 50, "until": until(id) });
     let ties = [doc! { "$sortByCount": "$key" }, doc! { "$limit": 5 }];
     let firsts = [doc! { "$group": { "_id": null, "first": { "$first": "$_id" } } }];
-    let before = run(&f, &ties);
+    let regrouped =
+        [&[doc! { "$group": { "_id": "$key" } }, doc! { "$set": { "key": "$_id" } }], &ties[..]]
+            .concat();
+    let (before, regrouped_before) = (run(&f, &ties), run(&f, &regrouped));
 
     f.store.compact().unwrap();
 
     assert_eq!(column(&before, "count"), [40; 5]);
     assert_eq!(run(&f, &ties), before);
+    assert_eq!(run(&f, &regrouped), regrouped_before);
     assert_eq!(column(&run(&f, &firsts), "first"), [0]);
 }

@@ -9,6 +9,8 @@ use crate::Result;
 struct Post {
     worker: Box<dyn Worker>,
     role: Role,
+    /// Whether its output has an order of its own, in whatever order its input comes.
+    settles_order: bool,
 }
 
 pub(super) struct Run {
@@ -30,7 +32,8 @@ impl Run {
             let (role, wanted) =
                 (stage.role(), stages::rows_wanted(&pipeline.stages[number + 1..]));
             let place = Place { stage: number, wanted, is_traced, order_matters };
-            posts.push(Post { worker: stage.clone().start(place), role });
+            let settles_order = role == Role::Summarises && order_matters;
+            posts.push(Post { worker: stage.clone().start(place), role, settles_order });
             is_traced &= role != Role::Summarises;
             order_matters = !stage.ignores_order() || (order_matters && role != Role::Summarises);
         }
@@ -110,7 +113,7 @@ impl Run {
         around: &Surroundings,
     ) -> Result<Option<Row<'a>>> {
         for at in (0..count).rev() {
-            let Post { worker, role } = &mut self.posts[at];
+            let Post { worker, role, .. } = &mut self.posts[at];
             if at + 1 < count {
                 around.collections.check_time()?;
             }
@@ -137,9 +140,9 @@ impl Run {
 
     fn end_first(&mut self, around: &Surroundings) -> Result<()> {
         self.has_ended = true;
-        let Some(Post { worker, role }) = self.posts.last_mut() else { return Ok(()) };
+        let Some(Post { worker, settles_order, .. }) = self.posts.last_mut() else { return Ok(()) };
         worker.end(self.is_shuffled, around)?;
-        self.is_shuffled &= *role != Role::Summarises;
+        self.is_shuffled &= !*settles_order;
         self.busy.push(self.posts.len() - 1);
         Ok(())
     }

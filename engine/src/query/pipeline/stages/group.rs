@@ -20,6 +20,8 @@ use std::sync::Arc;
 
 pub(in crate::query::pipeline) struct Group {
     id: Id,
+    /// The top-level field that `id` is, if it is no more than that.
+    id_field: Option<String>,
     columns: Vec<Column>,
     /// The top-level fields that the columns read. `None` if they read the whole document.
     needed: Option<foldhash::HashSet<Box<[u8]>>>,
@@ -37,11 +39,13 @@ pub(super) enum Id {
 /// One accumulated field.
 pub(super) struct Column {
     name: String,
-    accumulator: Accumulator,
+    /// `None` if it counts, which needs no tally.
+    accumulator: Option<Accumulator>,
 }
 
 pub(super) struct Bucket {
     pub id: OwnedValue,
+    count: u64,
     tallies: Box<[Tally]>,
 }
 
@@ -60,7 +64,7 @@ pub(in crate::query::pipeline) fn parse(operand: Value, scope: &Scope) -> Result
         [(name, _)] => Some(Output::document_of([(name, Value::NULL)])?.into()),
         _ => None,
     };
-    one(Group::new(Id::Computed(Expression::parse(id, &scope.environment)?, null_id), columns))
+    one(Group::by(id, null_id, columns, scope)?)
 }
 
 pub(in crate::query::pipeline) fn count(operand: Value, _: &Scope) -> Result<Stages> {
@@ -82,9 +86,8 @@ pub(in crate::query::pipeline) fn sort_by_count(operand: Value, scope: &Scope) -
         (_, Some(_)) if leading_operator(operand).is_none() => 40147,
         (None, None) => 40149,
         _ => {
-            let id = Id::Computed(Expression::parse(operand, &scope.environment)?, None);
-            return Group::new(id, vec![Column::count("count")])
-                .sorted_by(&rawdoc! { "count": -1 });
+            let group = Group::by(operand, None, vec![Column::count("count")], scope)?;
+            return group.sorted_by(&rawdoc! { "count": -1 });
         }
     };
     Err(refused(code, "$sortByCount needs a path that begins with $, or an operator"))
@@ -100,20 +103,52 @@ impl Stage for Group {
     }
 
     fn ignores_order(&self) -> bool {
-        !self.columns.iter().any(|column| column.accumulator.depends_on_order())
+        !self.accumulators().any(Accumulator::depends_on_order)
     }
 }
 
 impl Group {
     pub(super) fn new(id: Id, columns: Vec<Column>) -> Self {
         let mut needed = Some(foldhash::HashSet::default());
-        for column in &columns {
-            column.accumulator.visit_paths(&mut |parts| match (parts.first(), &mut needed) {
+        for accumulator in columns.iter().flat_map(|column| &column.accumulator) {
+            accumulator.visit_paths(&mut |parts| match (parts.first(), &mut needed) {
                 (Some(name), Some(names)) => drop(names.insert(name.as_bytes().into())),
                 _ => needed = None,
             });
         }
-        Self { id, columns, needed }
+        Self { id, id_field: None, columns, needed }
+    }
+
+    /// A group by the expression `id`, with what stands in for an `_id` of one missing field.
+    fn by(
+        id: Value,
+        null_id: Option<OwnedValue>,
+        columns: Vec<Column>,
+        scope: &Scope,
+    ) -> Result<Self> {
+        let (expression, mut id_field) = (Expression::parse(id, &scope.environment)?, None);
+        // A string is a path or a constant, and `let` may have given even a plain path another meaning.
+        expression.visit_paths(&mut |parts| {
+            if let ([name], Some(_)) = (parts, id.as_str()) {
+                id_field = Some(name.clone());
+            }
+        });
+        Ok(Self { id_field, ..Self::new(Id::Computed(expression, null_id), columns) })
+    }
+
+    #[inline]
+    pub(super) fn id_field(&self) -> Option<&str> {
+        self.id_field.as_deref()
+    }
+
+    #[inline]
+    pub(super) fn has_columns(&self) -> bool {
+        !self.columns.is_empty()
+    }
+
+    #[inline]
+    fn accumulators(&self) -> impl Iterator<Item = &Accumulator> {
+        self.columns.iter().filter_map(|column| column.accumulator.as_ref())
     }
 
     pub(super) fn sorted_by(self, order: &RawDocument) -> Result<Stages> {
@@ -127,9 +162,9 @@ impl Group {
             Id::Computed(id, _) => Some((&b"_id"[..], id.as_constant()?)),
             Id::Range(..) => return None,
         };
-        let all_count = self.columns.iter().all(|column| column.accumulator.counts());
+        let all_count = self.accumulators().next().is_none();
         all_count.then_some(move |count: u64| {
-            let count = i32::try_from(count).map_or(count.cast_signed().into(), OwnedValue::from);
+            let count = narrowest(count);
             let counts = self.columns.iter().map(|each| (each.name.as_bytes(), count.as_value()));
             Output::document_of(id.into_iter().chain(counts))
         })
@@ -168,11 +203,11 @@ impl Group {
     }
 
     pub(super) fn bucket(&self, id: Value, context: &Context) -> Result<Bucket> {
-        let mut tallies = Vec::with_capacity(self.columns.len());
-        for column in &self.columns {
-            tallies.push(column.accumulator.start(id, context)?);
+        let mut tallies = Vec::with_capacity(self.accumulators().count());
+        for accumulator in self.accumulators() {
+            tallies.push(accumulator.start(id, context)?);
         }
-        Ok(Bucket { id: id.to_owned(), tallies: tallies.into() })
+        Ok(Bucket { id: id.to_owned(), count: 0, tallies: tallies.into() })
     }
 
     /// Adds a document to its group, and the change in the group's memory to `bytes`.
@@ -185,9 +220,10 @@ impl Group {
         budget: &Budget,
         context: &Context,
     ) -> Result<()> {
-        for (column, tally) in self.columns.iter().zip(&mut bucket.tallies) {
+        bucket.count += 1;
+        for (tally, accumulator) in bucket.tallies.iter_mut().zip(self.accumulators()) {
             *bytes -= tally.bytes();
-            column.accumulator.add(tally, document, context, budget)?;
+            accumulator.add(tally, document, context, budget)?;
             *bytes += tally.bytes();
         }
         Ok(())
@@ -196,11 +232,21 @@ impl Group {
     pub(super) fn finish(&self, bucket: Bucket) -> Result<RawDocumentBuf> {
         let mut output = Output::new();
         output.append("_id", (!matches!(self.id, Id::None)).then(|| bucket.id.as_value()))?;
-        for (column, tally) in self.columns.iter().zip(bucket.tallies) {
-            output.append(&column.name, Some(column.accumulator.finish(tally)?.or_null()))?;
+        let mut tallies = bucket.tallies.into_iter();
+        for Column { name, accumulator } in &self.columns {
+            let value = match accumulator.as_ref().and_then(|own| Some((own, tallies.next()?))) {
+                Some((accumulator, tally)) => accumulator.finish(tally)?,
+                None => Datum::Owned(narrowest(bucket.count)),
+            };
+            output.append(name, Some(value.or_null()))?;
         }
         Ok(output.into_document())
     }
+}
+
+/// A count, in the type that `{$sum: 1}` would give it.
+fn narrowest(count: u64) -> OwnedValue {
+    i32::try_from(count).map_or(count.cast_signed().into(), OwnedValue::from)
 }
 
 impl Bucket {
@@ -211,8 +257,12 @@ impl Bucket {
 }
 
 impl Column {
+    fn of(name: &str, accumulator: Accumulator) -> Self {
+        Self { name: name.into(), accumulator: Some(accumulator).filter(|it| !it.counts()) }
+    }
+
     pub fn count(name: &str) -> Self {
-        Self { name: name.into(), accumulator: Accumulator::count() }
+        Self::of(name, Accumulator::count())
     }
 
     pub fn parse_all<'a>(
@@ -235,10 +285,7 @@ impl Column {
             _ if value.as_document().is_some_and(|all| fields(all).count() > 1) => {
                 fail(40238, "can have only one accumulator")
             }
-            operator => Ok(Self {
-                name: name.into(),
-                accumulator: Accumulator::parse(operator, operand, environment)?,
-            }),
+            operator => Ok(Self::of(name, Accumulator::parse(operator, operand, environment)?)),
         }
     }
 }

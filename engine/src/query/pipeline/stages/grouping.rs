@@ -6,31 +6,19 @@
 //! is ever written out.
 
 use super::group::{Bucket, Group};
+use super::group_table::GroupTable;
 use crate::Result;
-use crate::query::OrderedMap;
 use crate::query::limits::MAX_GROUP_BYTES;
 use crate::query::pipeline::row::{Row, put_value, take_document, take_value};
 use crate::query::pipeline::stage::{Place, Surroundings, Worker};
 use crate::query::spill::{Shelf, ShelfReader, out_of_memory, put_part};
 use crate::query::work::Budget;
 use bson::RawDocument;
-use ebbdb_index::{Key, Value};
-use std::hash::{BuildHasher, Hash, Hasher};
+use ebbdb_index::{Key, Value, compare, field};
+use std::hash::BuildHasher;
 use std::sync::Arc;
 
 const PARTITIONS: usize = 32;
-
-#[derive(PartialEq, Eq)]
-struct GroupKey(Key);
-
-impl Hash for GroupKey {
-    #[inline]
-    fn hash<H: Hasher>(&self, hasher: &mut H) {
-        hasher.write(&self.0);
-    }
-}
-
-type Buckets = OrderedMap<GroupKey, Bucket>;
 
 pub(super) struct Grouping {
     group: Arc<Group>,
@@ -39,15 +27,15 @@ pub(super) struct Grouping {
     /// Groups that were set aside, with the rest of their rows.
     waiting: Vec<(Table, Shelf)>,
     /// Groups that are complete, and the memory that they took.
-    complete: (indexmap::map::IntoValues<GroupKey, Bucket>, usize),
+    complete: (std::vec::IntoIter<Bucket>, usize),
+    /// Whether they come in the order of their `_id`s, and not in that in which they were first seen.
+    sorts: bool,
 }
 
 #[derive(Default)]
 struct Table {
-    buckets: Buckets,
+    buckets: GroupTable,
     bytes: usize,
-    /// The place of the last row's group. Neighbours often share one, as in a log by the hour.
-    last: usize,
     /// Empty while the groups fit.
     partitions: Vec<Shelf>,
     /// How often its rows have been partitioned.
@@ -62,28 +50,35 @@ impl Grouping {
             table: Table::default(),
             waiting: Vec::new(),
             complete: Default::default(),
+            sorts: false,
         }
     }
 
     /// For a table that has had all of its rows.
-    fn close(&mut self, table: Table) {
+    fn close(&mut self, table: Table) -> Result<()> {
+        let mut buckets = table.buckets.into_buckets();
         if table.partitions.is_empty() {
-            self.complete = (table.buckets.into_values(), table.bytes);
-            return;
+            if self.sorts {
+                buckets.sort_unstable_by(|a, b| compare(a.id.as_value(), b.id.as_value()));
+            }
+            self.complete = (buckets.into_iter(), table.bytes);
+            return Ok(());
         }
         let new = |_| Table { depth: table.depth + 1, ..Table::default() };
         let mut parts: [_; PARTITIONS] = std::array::from_fn(new);
-        for (key, bucket) in table.buckets {
-            let part = &mut parts[partition_of(&key.0, table.depth)];
-            part.bytes += key.0.len() + bucket.bytes();
-            part.buckets.insert(key, bucket);
+        for bucket in buckets {
+            let id = bucket.id.clone();
+            let part = &mut parts[partition_of(id.as_value(), table.depth)];
+            part.buckets.place_of(id.as_value(), &mut part.bytes, || Ok(bucket))?;
         }
         self.waiting.extend(parts.into_iter().zip(table.partitions));
+        Ok(())
     }
 }
 
-fn partition_of(key: &[u8], depth: u32) -> usize {
-    foldhash::quality::FixedState::with_seed(depth.into()).hash_one(key) as usize % PARTITIONS
+fn partition_of(id: Value, depth: u32) -> usize {
+    foldhash::quality::FixedState::with_seed(depth.into()).hash_one(&*Key::of(id)) as usize
+        % PARTITIONS
 }
 
 impl Table {
@@ -95,30 +90,17 @@ impl Table {
         budget: &Budget,
         around: &Surroundings,
     ) -> Result<()> {
-        let key = GroupKey(Key::of(id));
         if !self.partitions.is_empty() {
-            return self.partitions[partition_of(&key.0, self.depth)].push(|record| {
+            return self.partitions[partition_of(id, self.depth)].push(|record| {
                 put_value(record, id);
                 put_part(record, group.needed_part(document).as_bytes());
             });
         }
-        if self.buckets.get_index(self.last).is_none_or(|(last, _)| *last != key) {
-            self.last = match self.buckets.get_index_of(&key) {
-                Some(index) => index,
-                None => {
-                    let bucket = group.bucket(id, &around.context)?;
-                    self.bytes += key.0.len() + bucket.bytes();
-                    self.buckets.insert_full(key, bucket).0
-                }
-            };
+        let context = &around.context;
+        let place = self.buckets.place_of(id, &mut self.bytes, || group.bucket(id, context))?;
+        if group.has_columns() {
+            group.accumulate(self.buckets.at(place), document, &mut self.bytes, budget, context)?;
         }
-        group.accumulate(
-            &mut self.buckets[self.last],
-            document,
-            &mut self.bytes,
-            budget,
-            &around.context,
-        )?;
         // The groups of the other partitions wait in memory, so a partition has less of it.
         if self.bytes > MAX_GROUP_BYTES >> self.depth.min(1) {
             self.overflow(around)
@@ -148,6 +130,13 @@ impl Table {
 impl Worker for Grouping {
     fn take<'a>(&mut self, row: Row<'a>, around: &Surroundings) -> Result<Option<Row<'a>>> {
         let budget = Budget::new();
+        if let Some(name) = self.group.id_field() {
+            let id = field(&row.document, name).unwrap_or(Value::NULL);
+            return self
+                .table
+                .add(&self.group, (id, &row.document), &budget, around)
+                .map(|()| None);
+        }
         let id = self.group.id_of(&row.document, &around.context, &budget)?;
         self.table.add(&self.group, (id.or_null(), &row.document), &budget, around)?;
         Ok(None)
@@ -155,12 +144,9 @@ impl Worker for Grouping {
 
     /// Groups come out in the order in which they were first seen, unless that means nothing.
     fn end(&mut self, is_shuffled: bool, _: &Surroundings) -> Result<()> {
-        let mut table = std::mem::take(&mut self.table);
-        if is_shuffled && self.place.order_matters {
-            table.buckets.sort_unstable_by(|a, _, b, _| a.0.cmp(&b.0));
-        }
-        self.close(table);
-        Ok(())
+        self.sorts = is_shuffled && self.place.order_matters;
+        let table = std::mem::take(&mut self.table);
+        self.close(table)
     }
 
     fn next(&mut self, around: &Surroundings) -> Result<Option<Row<'static>>> {
@@ -176,7 +162,7 @@ impl Worker for Grouping {
                 let row = (take_value(&mut record)?, take_document(&mut record)?);
                 table.add(&self.group, row, &Budget::new(), around)?;
             }
-            self.close(table);
+            self.close(table)?;
         }
     }
 

@@ -8,6 +8,7 @@ pub(super) mod facet;
 pub(super) mod filter;
 pub(super) mod graph_lookup;
 pub(super) mod group;
+mod group_table;
 mod grouping;
 mod join_keys;
 pub(super) mod lookup;
