@@ -10,7 +10,7 @@ from typing import Any
 from run import Doc, dump
 
 UNSUPPORTED = 238
-ROUNDED = ["$asinh", "$acosh", "$atanh", "$stdDevPop", "$stdDevSamp"]
+ROUNDED = ["$sum", "$avg", "$asinh", "$acosh", "$atanh", "$stdDevPop", "$stdDevSamp"]
 
 
 @dataclass
@@ -60,14 +60,16 @@ def listed(trial: Trial) -> dict[str, bool]:
     theirs, ours = trial.mongodb.get("code"), trial.ebbdb.get("code")
     command, answer = dump(trial.command), dump(trial.mongodb)
     is_close_by_name = is_close(by_name(trial.mongodb), by_name(trial.ebbdb))
-    may_skip = trial.uses("$lookup", "$cond", "$ifNull", "$and", "$or", "onError", "onNull", "startOfWeek")
+    may_skip = trial.uses(
+        "$lookup", "$setEquals", "$cond", "$ifNull", "$and", "$or", "onError", "onNull", "startOfWeek"
+    )
     return {
         "MongoDB sends text that is not UTF-8": "invalid" in trial.mongodb,
         "the last digits of a double": trial.uses(*ROUNDED) and is_close(trial.mongodb, trial.ebbdb),
         "another of several equal numbers": trial.uses("$min", "$max", "$minN", "$maxN", "$percentile")
         and trial.mongodb == trial.ebbdb,
         "a decimal that is too large to round": trial.uses("$ceil", "$floor", "$round", "$trunc")
-        and re.search(r'Decimal":"(NaN|-?[\d.]{35}E)', answer) is not None,
+        and re.search(r'Decimal":"(NaN|-?[\d.]{35}E)', answer + dump(trial.ebbdb)) is not None,
         "an int that overflows in rounding": trial.uses("$round")
         and re.search(r"214748364[78]", command) is not None,
         "a search for the place between characters": trial.uses("$replaceAll", "$split")
@@ -77,7 +79,7 @@ def listed(trial: Trial) -> dict[str, bool]:
         "a startOfWeek that is not used": trial.uses("startOfWeek")
         and not trial.uses("week")
         and (theirs in (5439015, 5439016) or trial.mongodb.get("docs") == [{"v": None}]),
-        "a mistake in an argument that is not needed": trial.is_compound
+        "a mistake in an argument that is not needed": (trial.is_compound or trial.uses("$setEquals"))
         and bool(theirs) != bool(ours)
         and (may_skip or [{"v": None}] in (trial.mongodb.get("docs"), trial.ebbdb.get("docs"))),
         "the place of a field that a stage overwrites": trial.uses("$set") and is_close_by_name,

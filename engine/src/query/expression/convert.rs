@@ -105,10 +105,7 @@ impl Target {
             (Self::ObjectId, _) => {
                 value.as_str().and_then(|hex| ObjectId::parse_str(hex).ok()).map(Into::into)
             }
-            (Self::String, _) => match text::converted(value) {
-                Err(Error::Refused { .. }) => None,
-                text => Some(text?.as_str().into()),
-            },
+            (Self::String, _) => Some(text::converted(value)?.as_str().into()),
         })
     }
 }

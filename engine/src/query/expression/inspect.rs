@@ -1,9 +1,10 @@
 //! What can be told of an expression without evaluating it.
 
-use super::{Expression, Site, Term, Variable};
+use super::{Expression, Site, Term, Variable, follow};
 use crate::query::filter::Comparison;
 use crate::query::path::Path;
 use crate::query::value::{is_array, is_true};
+use crate::query::work::Budget;
 use ebbdb_index::{Value, field};
 
 /// An expression as a test of a document's fields. It compares as expressions do: across types,
@@ -49,6 +50,13 @@ impl Term {
         matches!(self, Self::Constant(_) | Self::Given(..) | Self::Missing | Self::Absent)
     }
 
+    /// As an operand of `$eq`, where a variable with no value is the same as undefined.
+    fn as_equated(&self) -> Option<Value<'_>> {
+        let Self::Given(value, path) = self else { return self.as_constant() };
+        let found = follow(value.value(), path.parts(), &Budget::new()).ok()?;
+        if found.value().is_none() { Some(Value::UNDEFINED) } else { self.as_constant() }
+    }
+
     fn as_field(&self) -> Option<&Path> {
         match self {
             Self::Path(Variable::Root, path) if !path.parts().is_empty() => Some(path),
@@ -63,8 +71,9 @@ impl Term {
             return truth.map_or(Condition::Other, Condition::Constant);
         };
         let each = || arguments.iter().map(Self::as_condition).collect();
+        let constant = if operator.name == "$eq" { Self::as_equated } else { Self::as_constant };
         let sides = |field: usize| {
-            Some((arguments.get(field)?.as_field()?, arguments.get(1 - field)?.as_constant()?))
+            Some((arguments.get(field)?.as_field()?, constant(arguments.get(1 - field)?)?))
         };
         let (forward, backward) = match operator.name {
             "$and" => return Condition::All(each()),
