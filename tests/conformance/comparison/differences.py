@@ -69,7 +69,7 @@ def listed(trial: Trial) -> dict[str, bool]:
         "another of several equal numbers": trial.uses("$min", "$max", "$minN", "$maxN", "$percentile")
         and trial.mongodb == trial.ebbdb,
         "a decimal that is too large to round": trial.uses("$ceil", "$floor", "$round", "$trunc")
-        and re.search(r'Decimal":"(NaN|-?[\d.]{35}E)', answer + dump(trial.ebbdb)) is not None,
+        and re.search(r'"(NaN"|-?[\d.]{35}E)', answer + dump(trial.ebbdb)) is not None,
         "an int that overflows in rounding": trial.uses("$round")
         and re.search(r"214748364[78]", command) is not None,
         "a search for the place between characters": trial.uses("$replaceAll", "$split")

@@ -6,7 +6,6 @@ from collections.abc import Callable
 from typing import Any
 
 from bson import MaxKey, MinKey
-
 from run import Doc
 
 from .values import Values
