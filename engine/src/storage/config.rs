@@ -38,6 +38,12 @@ impl Config {
         self.erase_within / 2 + self.tick() / 2
     }
 
+    /// A step back of the clock from this size on ends the histories. A smaller one delays their
+    /// erasure by less than is to spare.
+    pub fn tolerated_step(&self) -> Duration {
+        self.erase_within / 8
+    }
+
     /// Whether this store decides what is written and what expires, as any does outside a replica set.
     pub fn leads(&self) -> bool {
         self.consensus.as_ref().is_none_or(|consensus| consensus.leads())

@@ -131,6 +131,7 @@ fn prepare_for_writing(engine: &Engine) -> Result<()> {
     }
     let builder = &maintenance.index_builder;
     despite_full_disk(builder.abandon(&builder.foreground_builds()))?;
+    despite_full_disk(maintenance.watch_keeper.end_entries_from_the_future())?;
     // A program that opens the store to look at its queue should find something there. A failure
     // is ignored, since the sweeper meets it again.
     for from in backlog::collections(timeline) {

@@ -5,8 +5,7 @@
 
 use super::Dependencies;
 use crate::storage::config::Config;
-use crate::storage::read::{History, Place, Snapshot};
-use crate::storage::system_collections::SystemCollection;
+use crate::storage::read::{History, Place, Snapshot, last_deadline_of_entries};
 use crate::storage::time::UnixMillis;
 use crate::storage::view::{Timeline, Watch};
 use crate::storage::write::{Batch, Caller, Committer};
@@ -20,8 +19,6 @@ pub struct WatchKeeper {
     timeline: Arc<Timeline>,
     committer: Arc<Committer>,
     followed: Mutex<BTreeMap<Watch, Followed>>,
-    /// The latest time at which it has looked, since it last ended the histories.
-    latest: Mutex<UnixMillis>,
 }
 
 struct Followed {
@@ -44,7 +41,6 @@ impl WatchKeeper {
             timeline: Arc::clone(below.timeline),
             committer: Arc::clone(below.committer),
             followed: Mutex::default(),
-            latest: Mutex::new(UnixMillis::MIN),
         }
     }
 
@@ -66,36 +62,21 @@ impl WatchKeeper {
 
     /// Ends the watches that no stream can resume any more, and the entries that would stay too long.
     pub fn tidy(&self) -> Result<()> {
-        self.follow_step_back()?;
+        self.end_entries_from_the_future()?;
         if self.unfollowed().is_empty() {
             return Ok(());
         }
         self.committer.commit(Caller::Maintenance, |batch| batch.end_watches(&self.unfollowed()))
     }
 
-    /// After a step back of the clock, the entries' deadlines are later than they should be, and what
-    /// they quote would be erased late. Unless the step is small, they all expire at once.
-    fn follow_step_back(&self) -> Result<()> {
-        let (view, now) = (self.timeline.view(), UnixMillis::from(self.timeline.steady_now()));
-        let entries = view.names.get(&SystemCollection::Changes.namespace());
-        let entries = entries.and_then(|id| view.tables.get(id));
-        let last = entries.and_then(|table| {
-            let (index, _) = table.def.expiring().next()?;
-            table.parts.iter().filter_map(|part| part.last_unswept_date(index)).max()
-        });
-        drop(view);
-        let last_written = last.map_or(now, |last| last.minus(self.config.history_lifetime()));
-        let mut latest = (*self.latest.lock()).max(last_written).max(now);
-        if latest.since(now) >= self.config.erase_within / 8 {
-            let expire =
-                |batch: &mut Batch| last.map_or(Ok(()), |last| batch.expire_histories(last));
-            if last.is_some() {
-                self.committer.commit(Caller::Maintenance, expire)?;
-            }
-            latest = now;
+    /// For entries that were written by a later clock: in an earlier run, or by another member.
+    pub fn end_entries_from_the_future(&self) -> Result<()> {
+        let now = UnixMillis::from(self.timeline.steady_now());
+        let too_late = now.plus(self.config.history_lifetime() + self.config.tolerated_step());
+        if last_deadline_of_entries(&self.timeline.view()).is_none_or(|last| last < too_late) {
+            return Ok(());
         }
-        *self.latest.lock() = latest;
-        Ok(())
+        self.committer.commit(Caller::Maintenance, Batch::expire_histories)
     }
 
     fn unfollowed(&self) -> Vec<Watch> {

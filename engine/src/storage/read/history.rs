@@ -11,7 +11,7 @@ use super::Snapshot;
 use crate::storage::system_collections::SystemCollection;
 use crate::storage::time::UnixMillis;
 use crate::storage::valid_document::{ValidDocument, id_key};
-use crate::storage::view::Watch;
+use crate::storage::view::{View, Watch};
 use crate::{Code, Error, Result};
 use bson::oid::ObjectId;
 use bson::raw::RawBinaryRef;
@@ -157,6 +157,13 @@ impl Entry {
         }
         stored
     }
+}
+
+/// No entry of any history is kept until later than this. `None` if all have been swept.
+pub fn last_deadline_of_entries(view: &View) -> Option<UnixMillis> {
+    let table = view.tables.get(view.names.get(&SystemCollection::Changes.namespace())?)?;
+    let (index, _) = table.def.expiring().next()?;
+    table.parts.iter().filter_map(|part| part.last_unswept_date(index)).max()
 }
 
 fn checked_body(bytes: Vec<u8>) -> Result<RawDocumentBuf> {

@@ -12,7 +12,7 @@ mod scan;
 mod snapshot;
 mod undelivered;
 
-pub use history::{Entry, Head, History, Place, RunId};
+pub use history::{Entry, Head, History, Place, RunId, last_deadline_of_entries};
 pub use horizon::Horizon;
 pub use read_set::ReadSet;
 pub use reader::{Fate, Found, Reader};

@@ -61,6 +61,8 @@ pub struct BatchState {
     /// The size of a watch's history, and how long its entries are kept.
     pub history_bytes: u64,
     pub history_lifetime: Duration,
+    /// The highest time before the small steps back that the histories have outlasted.
+    pub before_steps: Option<UnixMillis>,
     /// How far eviction from a capped collection has come.
     pub evicted: Option<(CollectionId, Resume)>,
 }

@@ -36,7 +36,7 @@ pub(super) fn restart_time_and_lock<'a>(
     let may_restart = matches!(delivered, Ok(true));
     if may_restart && committer.config.consensus.is_some() {
         // The members must agree on the `Expire`, so it is a commit of its own.
-        backlog::commit_at_highest_time(committer, Batch::expire_all_due)?;
+        backlog::commit_at_highest_time(committer, |batch| expire_before_step(committer, batch))?;
         follow_clock(committer)?;
         return committer.lock_and_read_clock(caller);
     }
@@ -45,8 +45,7 @@ pub(super) fn restart_time_and_lock<'a>(
     let Some(clock) = guard.pending.stepped_back_to else { return Ok(guard) };
     if may_restart {
         let mut batch = guard.writer.begin(committer.timeline.view(), guard.pending.now);
-        batch.expire_all_due()?;
-        batch.store_events()?;
+        expire_before_step(committer, &mut batch)?;
         // Every other commit waits for this one, so it may use the reserve.
         batch.state.summary.grows = false;
         let view = committer.log_batch(&mut guard.writer, batch)?;
@@ -64,6 +63,20 @@ pub(super) fn restart_time_and_lock<'a>(
         committer.config.tuning.pause_at(Pause::TimeHeld);
     }
     Ok(guard)
+}
+
+/// Makes all that is due final. Unless the step is small, counting the steps just before it, the
+/// histories end as well.
+fn expire_before_step(committer: &Committer, batch: &mut Batch) -> Result<()> {
+    batch.expire_all_due()?;
+    batch.store_events()?;
+    let highest = batch.state.before_steps.take().max(Some(batch.witnessed()));
+    let step = highest.map(|highest| highest.since(committer.timeline.steady_now().into()));
+    if step >= Some(committer.config.tolerated_step()) {
+        return batch.expire_histories();
+    }
+    batch.state.before_steps = highest;
+    Ok(())
 }
 
 /// For a member of a replica set: believes a clock that has stepped back, and expires nothing on

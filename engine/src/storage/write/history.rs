@@ -3,7 +3,7 @@
 use super::batch::Batch;
 use super::documents::reader;
 use super::events::Event;
-use crate::storage::read::{Entry, Head, Place, RunId};
+use crate::storage::read::{Entry, Head, Place, RunId, last_deadline_of_entries};
 use crate::storage::system_collections::SystemCollection;
 use crate::storage::time::UnixMillis;
 use crate::storage::valid_document::ValidDocument;
@@ -50,10 +50,12 @@ impl Batch {
         self.set_watched(&watched)
     }
 
-    /// Ends all the entries that are kept until `until` or less, whatever the clock says.
-    pub(in crate::storage) fn expire_histories(&mut self, until: UnixMillis) -> Result<()> {
+    /// Ends all entries at once. After a step back of the clock their deadlines are later than they
+    /// should be, so what they quote would be erased late.
+    pub(in crate::storage) fn expire_histories(&mut self) -> Result<()> {
+        let Some(last) = last_deadline_of_entries(&self.view) else { return Ok(()) };
         let entries = SystemCollection::Changes.existing_or_new(self)?;
-        self.expire_through(entries, until)
+        self.expire_through(entries, last)
     }
 
     fn set_watched(&mut self, watched: &Watched) -> Result<()> {
