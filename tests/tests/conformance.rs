@@ -40,10 +40,19 @@ fn check(file: &str, between_steps: fn(&TestStore)) {
     check_file(file, || InProcess { db: TestStore::default(), between_steps });
 }
 
-fn maintain_and_reopen(db: &TestStore) {
+fn maintain(db: &TestStore) {
     db.flush();
     db.sweep();
     db.compact();
+}
+
+/// Transactions and cursors end with their store, so their cases cannot have it reopened.
+fn from_disk(file: &str) -> fn(&TestStore) {
+    if matches!(file, "following" | "transactions") { maintain } else { maintain_and_reopen }
+}
+
+fn maintain_and_reopen(db: &TestStore) {
+    maintain(db);
     db.reopen();
 }
 
@@ -57,7 +66,7 @@ macro_rules! case_files {
 
             #[test]
             fn from_disk() {
-                super::check($file, super::maintain_and_reopen);
+                super::check($file, super::from_disk($file));
             }
         })*
 
@@ -83,6 +92,7 @@ case_files! {
     filters: "filters",
     find: "find",
     find_and_modify: "findAndModify",
+    following: "following",
     indexes: "indexes",
     insert: "insert",
     language: "language",
@@ -93,6 +103,7 @@ case_files! {
     rules: "rules",
     schema_and_bits: "schema_and_bits",
     time_series: "timeseries",
+    transactions: "transactions",
     ttl: "ttl",
     unbuilt: "unbuilt",
     unchanged: "unchanged",

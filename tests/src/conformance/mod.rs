@@ -2,11 +2,13 @@
 
 mod diff;
 mod reply;
+mod session;
 mod values;
 
 use bson::{DateTime, Document};
 use serde::Deserialize;
 use serde_json::Value as Json;
+use session::Sessions;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::time::Duration;
@@ -49,6 +51,9 @@ struct Case {
 struct Step {
     cmd: Option<Json>,
     db: Option<String>,
+    txn: Option<String>,
+    follow: Option<String>,
+    more: Option<String>,
     expect: Option<Json>,
     sleep: Option<u64>,
     #[serde(default)]
@@ -85,15 +90,26 @@ pub fn check_file<T: Target>(file: &str, new_target: impl Fn() -> T) {
 
 fn run_case(case: &Case, target: &mut impl Target) -> Result<(), String> {
     let mut placeholders = Placeholders::new(target.database(), target.now());
+    let mut sessions = Sessions::default();
     for (step, number) in case.steps.iter().zip(1..) {
         match step {
-            Step { cmd: Some(command), expect: Some(expected), db, .. } => {
+            Step { expect: Some(expected), db, .. } => {
                 let database = db.as_deref().unwrap_or(target.database()).to_owned();
-                let (request, expected) =
-                    (placeholders.document(command), placeholders.document(expected));
-                let (actual, messages) = reply::reduced(target, &database, &request);
+                let mut request =
+                    step.cmd.as_ref().map(|it| placeholders.document(it)).unwrap_or_default();
+                if let Some(name) = &step.txn {
+                    request = sessions.in_transaction(name, request);
+                }
+                let (actual, messages) = match (&step.follow, &step.more) {
+                    (Some(name), _) => {
+                        reply::or_refusal(sessions.follow(target, &database, name, request.clone()))
+                    }
+                    (_, Some(name)) => reply::or_refusal(sessions.more(target, name)),
+                    _ => reply::reduced(target, &database, &request),
+                };
+                let expected = placeholders.document(expected);
                 if let Some(lines) = diff::between(&expected, &actual, &placeholders) {
-                    let heading = format!("step {number} (- expected, + actual): {command}");
+                    let heading = format!("step {number} (- expected, + actual): {request}");
                     return Err([vec![heading], lines, messages].concat().join("\n    "));
                 }
             }

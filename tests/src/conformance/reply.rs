@@ -18,9 +18,16 @@ pub fn reduced(
             Ok((reduce_plain(name, &reply), messages.map(str::to_owned).collect()))
         }
     });
-    outcome.unwrap_or_else(|refusal| {
-        (doc! { "code": refusal.code, "codeName": refusal.code_name }, vec![refusal.message])
-    })
+    outcome.unwrap_or_else(refused)
+}
+
+/// The same, for a reply that is reduced already.
+pub fn or_refusal(outcome: Result<Document, Refusal>) -> (Document, Vec<String>) {
+    outcome.map_or_else(refused, |reply| (reply, Vec::new()))
+}
+
+fn refused(refusal: Refusal) -> (Document, Vec<String>) {
+    (doc! { "code": refusal.code, "codeName": refusal.code_name }, vec![refusal.message])
 }
 
 fn drain(

@@ -186,8 +186,11 @@ fn once_nobody_can_resume_expiry_is_as_cheap_as_before() {
         db.expire_at_t();
         drop(was_watched.then(|| db.collection().watch().unwrap()));
         db.collection().insert_many((0..50).map(|id| doc! { "_id": id, "t": at(90_000) })).unwrap();
-        db.set_clock(31_000);
-        db.sweep();
+        // Each time the store is open for only a moment.
+        for now in [0, 31_000] {
+            db.set_clock(now);
+            db.reopen();
+        }
         db.set_clock(90_000);
         let written = || db.store().stats().unwrap().activity.log_bytes_written;
         let before = written();

@@ -12,12 +12,15 @@ pub(super) struct Cursor {
     /// 0 once the store has no more.
     id: i64,
     batch: std::vec::IntoIter<Bson>,
+    /// Set for a change stream or a tailable cursor, which may have nothing now and more later.
+    pub is_endless: bool,
 }
 
 impl Cursor {
     pub(super) fn open(database: &Database, command: Document) -> Result<Self> {
         let collection = database.collection(String::new());
-        let mut cursor = Self { collection, id: 0, batch: Vec::new().into_iter() };
+        let mut cursor =
+            Self { collection, id: 0, batch: Vec::new().into_iter(), is_endless: false };
         cursor.accept(database.run(command)?, "firstBatch")?;
         Ok(cursor)
     }
@@ -38,12 +41,20 @@ impl Cursor {
     /// Fetches at most `wanted` documents at a time. Any more would wait here for the next page,
     /// and could be shown after their deadlines.
     pub(super) fn next(&mut self, wanted: usize) -> Result<Option<Bson>> {
+        self.next_within(wanted, 1)
+    }
+
+    /// The same. An endless cursor that has nothing waits for so many milliseconds.
+    pub(super) fn next_within(&mut self, wanted: usize, millis: i32) -> Result<Option<Bson>> {
         while self.batch.len() == 0 && self.id != 0 {
             let Collection { database, name } = &self.collection;
             let size = wanted.min(BATCH_SIZE) as i64;
-            let reply =
-                database.run(doc! { "getMore": self.id, "collection": name, "batchSize": size })?;
-            self.accept(reply, "nextBatch")?;
+            let mut more = doc! { "getMore": self.id, "collection": name, "batchSize": size };
+            more.extend(self.is_endless.then(|| ("maxTimeMS".into(), millis.into())));
+            self.accept(database.run(more)?, "nextBatch")?;
+            if self.is_endless {
+                break;
+            }
         }
         Ok(self.batch.next())
     }

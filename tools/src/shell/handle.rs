@@ -7,6 +7,9 @@ use crate::{Error, Result};
 use bson::{Document, RawDocument, RawDocumentBuf, doc};
 use ebbdb::Store;
 
+/// The name of the cursor of such an `aggregate`, which no collection can have.
+const WHOLE_DATABASE: &str = "$cmd.aggregate";
+
 #[derive(Clone)]
 pub(super) struct Database {
     pub store: Store,
@@ -32,6 +35,11 @@ impl Database {
 
     pub(super) fn collection(&self, name: String) -> Collection {
         Collection { database: self.clone(), name }
+    }
+
+    /// What an `aggregate` on the database itself runs on.
+    pub(super) fn whole(&self) -> Collection {
+        self.collection(WHOLE_DATABASE.into())
     }
 
     pub(super) fn run(&self, command: Document) -> Result<Document> {
@@ -71,7 +79,15 @@ impl Collection {
 
     /// `{ verb: <this collection>, ...fields }`.
     pub(super) fn command(&self, verb: &str, fields: Document) -> Result<Document> {
-        joined(doc! { verb: &self.name }, fields)
+        let is_whole = verb == "aggregate" && self.name == WHOLE_DATABASE;
+        joined(
+            if is_whole {
+                doc! { verb: 1 }
+            } else {
+                doc! { verb: &self.name }
+            },
+            fields,
+        )
     }
 
     pub(super) fn run(&self, verb: &str, fields: Document) -> Result<Document> {

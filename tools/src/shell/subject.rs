@@ -15,6 +15,9 @@ use crate::literal::members;
 use crate::{Error, Result};
 use bson::{Bson, DateTime};
 
+/// How long `forEach` waits for an event before it looks whether Ctrl-C was pressed.
+const LOOK_FOR_INTERRUPT_MS: i32 = 200;
+
 /// What a chain has arrived at.
 pub(super) enum Subject {
     /// The result of `sleep`, `print` and the like.
@@ -148,9 +151,13 @@ impl Shell<'_> {
             return Err(Error::not_javascript("`forEach` takes only `printjson`"));
         }
         let mut cursor = query.open(BATCH_SIZE)?;
-        while let Some(document) = cursor.next(BATCH_SIZE)? {
+        while cursor.may_have_more() {
             self.check_interrupt()?;
-            self.output.value(&document)?;
+            let next = cursor.next_within(BATCH_SIZE, LOOK_FOR_INTERRUPT_MS)?;
+            next.iter().try_for_each(|document| self.output.value(document))?;
+            if cursor.is_endless {
+                self.output.flush()?;
+            }
         }
         Ok(Subject::Nothing)
     }

@@ -57,6 +57,11 @@ fn writing() {
 }
 
 #[test]
+fn watching() {
+    replay(include_str!("transcripts/watching.txt"));
+}
+
+#[test]
 fn transactions() {
     replay(include_str!("transcripts/transactions.txt"));
 }

@@ -116,14 +116,13 @@ impl Changes {
 
         let (mut event, mut rest) = (DocumentBuilder::new(), fields(body));
         event.append("_id", Value::of_document(&token));
-        for (name, value) in rest.next().into_iter().chain(fields(&times)) {
+        for (name, value) in rest.next().into_iter().chain(fields(&times)).chain(rest) {
             event.append(name, value);
         }
         if let Some(current) = current {
             event
                 .append("fullDocument", current.as_deref().map_or(Value::NULL, Value::of_document));
         }
-        rest.for_each(|(name, value)| event.append(name, value));
 
         let context = context_at(engine.clock().now().into());
         let Some(event) = self.pipeline.reshape(event.finish(), &context)? else { return Ok(None) };

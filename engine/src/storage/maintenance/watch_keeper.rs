@@ -1,11 +1,11 @@
 //! Keeps the history of a watch while streams follow it, and for as long as one may yet resume.
 //!
-//! Only the list of watches is stored. Who follows them is known in memory alone, so an idle stream
-//! writes nothing. After a restart or a failover, every stored watch counts as just left.
+//! Who follows a watch is known in memory alone, so an idle stream writes nothing. The first sweep that
+//! finds a watch without a stream stores the time. So it also ends in a store that is open only briefly.
 
 use super::Dependencies;
 use crate::storage::config::Config;
-use crate::storage::read::{History, Place, Snapshot, last_deadline_of_entries};
+use crate::storage::read::{Head, History, Place, Snapshot, last_deadline_of_entries};
 use crate::storage::time::UnixMillis;
 use crate::storage::view::{Timeline, Watch};
 use crate::storage::write::{Batch, Caller, Committer};
@@ -18,13 +18,8 @@ pub struct WatchKeeper {
     config: Arc<Config>,
     timeline: Arc<Timeline>,
     committer: Arc<Committer>,
-    followed: Mutex<BTreeMap<Watch, Followed>>,
-}
-
-struct Followed {
-    streams: usize,
-    /// When the last of them left.
-    left: UnixMillis,
+    /// How many streams follow each watch. None has 0.
+    streams: Mutex<BTreeMap<Watch, usize>>,
 }
 
 /// One stream's place in a history. The history is kept while this lasts.
@@ -40,7 +35,7 @@ impl WatchKeeper {
             config: Arc::clone(below.config),
             timeline: Arc::clone(below.timeline),
             committer: Arc::clone(below.committer),
-            followed: Mutex::default(),
+            streams: Mutex::default(),
         }
     }
 
@@ -48,25 +43,34 @@ impl WatchKeeper {
     pub fn follow(self: &Arc<Self>, watch: Watch, place: Option<Place>) -> Result<Follower> {
         // Even resuming takes a commit, so that the watch cannot be in the middle of being ended.
         self.committer.commit(Caller::User(&|| Ok(()), None), |batch| {
-            let place = match place {
-                Some(place) => History::of(batch.snapshot().as_of(UnixMillis::MIN), &watch)?
-                    .entry_at(place)
-                    .map(|_| place),
-                None => batch.begin_watch(&watch),
-            }?;
-            let unfollowed = Followed { streams: 0, left: UnixMillis::MIN };
-            self.followed.lock().entry(watch.clone()).or_insert(unfollowed).streams += 1;
-            Ok(Follower { keeper: Arc::clone(self), watch, place })
+            if let Some(place) = place {
+                History::of(batch.snapshot().as_of(UnixMillis::MIN), &watch)?.entry_at(place)?;
+            }
+            let end = batch.begin_watch(&watch)?;
+            *self.streams.lock().entry(watch.clone()).or_default() += 1;
+            Ok(Follower { keeper: Arc::clone(self), watch, place: place.unwrap_or(end) })
         })
     }
 
     /// Ends the watches that no stream can resume any more, and the entries that would stay too long.
     pub fn tidy(&self) -> Result<()> {
         self.end_entries_from_the_future()?;
-        if self.unfollowed().is_empty() {
+        let now = self.timeline.steady_now().into();
+        if self.unfollowed(&Snapshot::ignoring_clock(&self.timeline), now)?.is_empty() {
             return Ok(());
         }
-        self.committer.commit(Caller::Maintenance, |batch| batch.end_watches(&self.unfollowed()))
+        self.committer.commit(Caller::Maintenance, |batch| {
+            let (now, mut ended) = (batch.witnessed(), Vec::new());
+            for (watch, head) in self.unfollowed(&batch.snapshot(), now)? {
+                match head {
+                    Some(head) if head.left.is_none_or(|left| now < left) => {
+                        batch.set_left(&watch, head, Some(now))?
+                    }
+                    _ => ended.push(watch),
+                }
+            }
+            batch.end_watches(&ended)
+        })
     }
 
     /// For entries that were written by a later clock: in an earlier run, or by another member.
@@ -79,19 +83,26 @@ impl WatchKeeper {
         self.committer.commit(Caller::Maintenance, Batch::expire_histories)
     }
 
-    fn unfollowed(&self) -> Vec<Watch> {
-        let (view, now) = (self.timeline.view(), self.timeline.steady_now().into());
-        // A member that comes to lead starts counting then.
-        let watched = view.watched.as_ref().filter(|_| self.config.leads());
-        let mut followed = self.followed.lock();
-        followed
-            .retain(|watch, it| it.streams > 0 || watched.is_some_and(|all| all.0.contains(watch)));
-        let is_over = |watch: &&Watch| {
-            let it = followed.entry((*watch).clone()).or_insert(Followed { streams: 0, left: now });
-            it.left = it.left.min(now);
-            it.streams == 0 && it.left.plus(self.config.history_lifetime()) <= now
-        };
-        watched.iter().flat_map(|all| &all.0).filter(is_over).cloned().collect()
+    /// The watches without a stream, unless they are known to have been left less than a lifetime ago.
+    fn unfollowed(
+        &self,
+        snapshot: &Snapshot,
+        now: UnixMillis,
+    ) -> Result<Vec<(Watch, Option<Head>)>> {
+        let (view, _) = snapshot.view_and_seq();
+        let mut unfollowed = Vec::new();
+        for watch in view.watched.iter().flat_map(|all| &all.0) {
+            if self.streams.lock().contains_key(watch) {
+                continue;
+            }
+            let head = Head::of(snapshot, watch)?;
+            let may_resume =
+                |left: UnixMillis| (left..left.plus(self.config.history_lifetime())).contains(&now);
+            if !head.as_ref().and_then(|head| head.left).is_some_and(may_resume) {
+                unfollowed.push((watch.clone(), head));
+            }
+        }
+        Ok(unfollowed)
     }
 }
 
@@ -110,9 +121,10 @@ impl Follower {
 
 impl Drop for Follower {
     fn drop(&mut self) {
-        let now = self.keeper.timeline.steady_now().into();
-        if let Some(followed) = self.keeper.followed.lock().get_mut(&self.watch) {
-            (followed.streams, followed.left) = (followed.streams - 1, now);
+        let mut streams = self.keeper.streams.lock();
+        match streams.get_mut(&self.watch) {
+            Some(count @ 2..) => *count -= 1,
+            _ => drop(streams.remove(&self.watch)),
         }
     }
 }

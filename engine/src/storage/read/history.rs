@@ -16,7 +16,7 @@ use crate::{Code, Error, Result};
 use bson::oid::ObjectId;
 use bson::raw::RawBinaryRef;
 use bson::spec::BinarySubtype::Generic;
-use bson::{DateTime, RawDocument, RawDocumentBuf, cstr, rawdoc};
+use bson::{DateTime, RawBson, RawDocument, RawDocumentBuf, cstr, rawdoc};
 use ebbdb_index::{Key, OwnedValue, field};
 
 /// Tells one opening of a store from another.
@@ -48,6 +48,8 @@ pub struct Head {
     pub written: i64,
     /// No entry before this number is left, and this is its `Entry::offset` or less.
     pub first: (i64, i64),
+    /// Since when no stream has followed it, once a sweep has noticed that.
+    pub left: Option<UnixMillis>,
 }
 
 pub struct Entry {
@@ -89,6 +91,7 @@ impl Head {
             end: Place { history, number: number("next")?, after: RunId(number("run")?) },
             written: number("written")?,
             first: (number("first")?, number("firstOffset")?),
+            left: found.document.get_datetime("left").ok().map(UnixMillis::from),
         }))
     }
 
@@ -101,6 +104,7 @@ impl Head {
             "written": self.written,
             "first": self.first.0,
             "firstOffset": self.first.1,
+            "left": self.left.map_or(RawBson::Null, |left| DateTime::from(left).into()),
         })
     }
 }

@@ -25,6 +25,8 @@ pub struct ReadSet {
     collections: HashMap<CollectionId, Reads>,
     /// No commit up to this one has changed what was read.
     pub checked: Seq,
+    /// When that was last found to be so.
+    pub checked_at: UnixMillis,
     /// The earliest deadline among the documents that were found.
     pub earliest: UnixMillis,
     /// Whether a document was taken for expired although a pending commit may extend it.
@@ -44,12 +46,13 @@ pub struct Reads {
 impl ReadSet {
     pub fn new(checked: Seq) -> Self {
         let (names, collections) = Default::default();
-        Self { names, collections, checked, earliest: UnixMillis::NEVER, is_unsure: false }
+        let (checked_at, earliest) = (UnixMillis::MIN, UnixMillis::NEVER);
+        Self { names, collections, checked, checked_at, earliest, is_unsure: false }
     }
 
-    pub fn note_name(&mut self, namespace: &Namespace, def: Option<&Arc<CollectionDef>>) {
+    pub(super) fn note_name(&mut self, namespace: &Namespace, view: &View) {
         if !self.names.contains_key(namespace) {
-            self.names.insert(namespace.clone(), def.cloned());
+            self.names.insert(namespace.clone(), definition(view, namespace).cloned());
         }
     }
 
@@ -67,8 +70,7 @@ impl ReadSet {
     /// A name that no longer stands for the same definition in `view`, if there is one.
     pub fn redefined(&self, view: &View) -> Option<&Namespace> {
         let has_changed = |namespace, then: &Option<Arc<CollectionDef>>| {
-            let now = view.names.get(namespace).and_then(|id| view.tables.get(id));
-            now.map(|table| Arc::as_ptr(&table.def)) != then.as_ref().map(Arc::as_ptr)
+            definition(view, namespace).map(Arc::as_ptr) != then.as_ref().map(Arc::as_ptr)
         };
         self.names.iter().find(|(name, then)| has_changed(*name, then)).map(|(name, _)| name)
     }
@@ -85,6 +87,10 @@ impl ReadSet {
                 || reads.predicates.iter().any(|predicate| predicate.accepts(version))
         })
     }
+}
+
+fn definition<'a>(view: &'a View, namespace: &Namespace) -> Option<&'a Arc<CollectionDef>> {
+    Some(&view.tables.get(view.names.get(namespace)?)?.def)
 }
 
 impl Reads {

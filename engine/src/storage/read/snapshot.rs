@@ -168,11 +168,16 @@ impl Snapshot {
 
     #[inline]
     pub fn table(&self, namespace: &Namespace) -> Option<Reader<'_>> {
-        let reader = self.view.names.get(namespace).and_then(|id| self.table_by_id(*id));
+        self.note_name(namespace);
+        self.table_by_id(*self.view.names.get(namespace)?)
+    }
+
+    /// In an open transaction, notes that it relies on what this name stands for.
+    #[inline]
+    pub(in crate::storage) fn note_name(&self, namespace: &Namespace) {
         if let Some(reads) = &self.reads {
-            reads.lock().note_name(namespace, reader.map(|reader| reader.def()));
+            reads.lock().note_name(namespace, &self.view);
         }
-        reader
     }
 
     #[inline]

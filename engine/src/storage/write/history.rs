@@ -21,7 +21,8 @@ impl Batch {
     /// Has the history of `watch` kept from now on, unless it is already. Gives its end.
     pub(in crate::storage) fn begin_watch(&mut self, watch: &Watch) -> Result<Place> {
         if let Some(head) = Head::of(&self.snapshot(), watch)? {
-            return Ok(head.end);
+            let end = head.end;
+            return self.set_left(watch, head, None).map(|()| end);
         }
         let mut watched = self.view.watched.as_deref().cloned().unwrap_or_default();
         if watched.0.insert(watch.clone()) && watched.0.len() > MAX_WATCHES {
@@ -35,13 +36,27 @@ impl Batch {
         let end = Place { history, number: 0, after: self.run() };
         SystemCollection::Changes.existing_or_new(self)?;
         SystemCollection::Watches
-            .put(self, Head { end, written: 0, first: (0, 0) }.encode(watch)?)?;
+            .put(self, Head { end, written: 0, first: (0, 0), left: None }.encode(watch)?)?;
         self.set_watched(&watched).map(|()| end)
+    }
+
+    /// Records since when no stream has followed a watch, or that one does.
+    pub(in crate::storage) fn set_left(
+        &mut self,
+        watch: &Watch,
+        head: Head,
+        left: Option<UnixMillis>,
+    ) -> Result<()> {
+        if head.left == left {
+            return Ok(());
+        }
+        SystemCollection::Watches.put(self, Head { left, ..head }.encode(watch)?)
     }
 
     /// Stops adding to these histories. Their entries are left to expire.
     pub(in crate::storage) fn end_watches(&mut self, ended: &[Watch]) -> Result<()> {
-        let Some(mut watched) = self.view.watched.as_deref().cloned() else { return Ok(()) };
+        let watched = self.view.watched.as_deref().filter(|_| !ended.is_empty());
+        let Some(mut watched) = watched.cloned() else { return Ok(()) };
         let heads = SystemCollection::Watches.existing_or_new(self)?;
         for watch in ended {
             watched.0.remove(watch);

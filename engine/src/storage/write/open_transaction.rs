@@ -138,6 +138,10 @@ impl OpenTransaction {
         if reads.earliest <= now {
             return Err(conflict("a document that it read has expired"));
         }
+        // A document that it wrote and then saw expire would come back.
+        if now < reads.checked_at {
+            return Err(conflict("the clock has stepped back"));
+        }
         if let Some(namespace) = reads.redefined(view) {
             return Err(conflict(format_args!("{namespace} has been created, changed or dropped")));
         }
@@ -155,7 +159,7 @@ impl OpenTransaction {
                 _ => Ok(()),
             }?;
         }
-        reads.checked = seq;
+        (reads.checked, reads.checked_at) = (seq, now);
         Ok(())
     }
 

@@ -163,11 +163,12 @@ impl Batch {
                 return Err(refusal("change a collection's name, options or indexes"));
             }
             // It relies on the name being free.
-            self.snapshot().table(&def.namespace);
+            self.snapshot().note_name(&def.namespace);
             self.edit_view().define(Arc::clone(def))?;
         }
         let snapshot = self.snapshot();
         let reader = reader(&snapshot, collection)?;
+        snapshot.note_name(&reader.def().namespace);
         if reader.def().cap.is_some() {
             self.private.iter_mut().for_each(|workspace| workspace.has_refused = true);
             return Err(refusal("write to a capped collection"));
@@ -176,7 +177,6 @@ impl Batch {
             check_keys(reader, new, matches!(action, Action::Insert(_)))?;
         }
         let Some(workspace) = &mut self.private else { unreachable!("the batch is private") };
-        workspace.reads.lock().note_name(&reader.def().namespace, Some(reader.def()));
         workspace.add(collection, action);
         if reader.table.overlay.is_none() {
             cover(Arc::make_mut(&mut self.view), collection, &workspace.overlays[&collection])?;

@@ -1,7 +1,7 @@
 //! The methods of a database.
 
 use super::batch::refuse_write_errors;
-use super::{Method, pluck};
+use super::{Method, pluck, read, watch};
 use crate::Result;
 use crate::literal::call::{Arguments, Table};
 use crate::shell::cursor::Cursor;
@@ -22,6 +22,10 @@ pub(in crate::shell) const METHODS: Table<Method<Database>> = &[
     ("getCollectionInfos(filter?)", |database, arguments| {
         Subject::value(collection_infos(&database, arguments.document_or_empty()?)?)
     }),
+    ("aggregate(pipeline?, options...)", |database, arguments| {
+        read::aggregate(database.whole(), arguments)
+    }),
+    ("watch(pipeline?, options?)", |database, arguments| watch::watch(database.whole(), arguments)),
     ("runCommand(command)", run_command),
     ("adminCommand(command)", |database, arguments| run_command(database.admin(), arguments)),
     ("dropDatabase()", drop_database),

@@ -10,6 +10,7 @@ mod index;
 mod modify;
 pub(super) mod query;
 mod read;
+mod watch;
 mod write;
 
 use super::handle::{Collection, Database};
@@ -31,6 +32,7 @@ pub(super) const COLLECTION: Table<Method<Collection>> = &[
     ("distinct(field, filter?, options?)", read::distinct),
     ("aggregate(pipeline?, options...)", read::aggregate),
     ("explain(verbosity?)", read::explain),
+    ("watch(pipeline?, options?)", watch::watch),
     ("insertOne(document, options?)", write::insert_one),
     ("insertMany(documents, options?)", write::insert_many),
     ("insert(documents, options?)", write::insert),
@@ -103,7 +105,7 @@ impl Owner for query::Query {
 
 /// Whether the method gives something with methods of its own, rather than a finished result.
 pub(super) fn leads_on(name: &str) -> bool {
-    matches!(name, "find" | "aggregate" | "explain" | "getCollection" | "getSiblingDB")
+    matches!(name, "find" | "aggregate" | "watch" | "explain" | "getCollection" | "getSiblingDB")
 }
 
 /// The mongo shell's methods for users and roles, with which most start-up scripts begin.

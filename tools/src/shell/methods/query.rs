@@ -25,6 +25,7 @@ pub(in crate::shell) const METHODS: Table<Method<Query>> = &[
     ("batchSize(count)", |query, arguments| {
         arguments.integer::<u32>().map(|_| Subject::Query(query))
     }),
+    ("tailable(options?)", tailable),
     ("pretty()", |query, _| Ok(Subject::Query(query))),
     ("toArray()", |query, _| Subject::value(query.into_value()?)),
     ("forEach(printjson)", |_, _| Err(Error::not_javascript("`forEach` takes only `printjson`"))),
@@ -90,7 +91,15 @@ impl Query {
 
     pub(in crate::shell) fn open(&self, batch_size: usize) -> Result<Cursor> {
         self.refuse_explained()?;
-        Cursor::open(&self.collection.database, self.command(batch_size)?)
+        let mut cursor = Cursor::open(&self.collection.database, self.command(batch_size)?)?;
+        cursor.is_endless = self.is_endless();
+        Ok(cursor)
+    }
+
+    fn is_endless(&self) -> bool {
+        let first = self.stages.iter().flatten().next();
+        self.fields.contains_key("tailable")
+            || first.is_some_and(|it| it.contains_key("$changeStream"))
     }
 
     /// All the documents, or the plan.
@@ -103,7 +112,9 @@ impl Query {
     }
 
     pub(super) fn first(mut self) -> Result<Option<Bson>> {
-        self.shape("limit", "$limit", 1.into());
+        if !self.is_endless() {
+            self.shape("limit", "$limit", 1.into());
+        }
         self.open(1)?.next(1)
     }
 
@@ -150,6 +161,13 @@ fn limit(query: Query, arguments: &mut Arguments) -> Result<Subject> {
 
 fn project(query: Query, arguments: &mut Arguments) -> Result<Subject> {
     query.shaped("projection", "$project", arguments.document()?.into())
+}
+
+/// Whether it waits is up to what reads it, so `awaitData` changes nothing.
+fn tailable(mut query: Query, arguments: &mut Arguments) -> Result<Subject> {
+    arguments.options(&[&["awaitData"]])?;
+    query.fields.extend(doc! { "tailable": true, "awaitData": true });
+    Ok(Subject::Query(query))
 }
 
 /// For the methods that are named like the field that they set.
