@@ -97,7 +97,7 @@ impl<'a> Access<'a> {
     /// Gives `wait` the patience that the time limit allows.
     #[inline]
     pub fn patiently<T>(self, wait: impl FnOnce(Patience) -> T) -> T {
-        match self.time_limit {
+        match self.time_limit.filter(|limit| limit.is_set()) {
             Some(limit) => wait(Some(&|| limit.check())),
             None => wait(None),
         }

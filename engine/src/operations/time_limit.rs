@@ -52,6 +52,10 @@ impl TimeLimit {
         }))
     }
 
+    pub fn is_set(&self) -> bool {
+        self.0.is_some()
+    }
+
     pub fn check(&self) -> Result<()> {
         match &self.0 {
             Some(time) if time.now_ms() > time.ends_at_ms.load(Relaxed) => Err(Error::refused(

@@ -38,6 +38,8 @@ pub struct World {
     pub history: History,
     pub process: Process,
     pub watcher: Option<Watcher>,
+    /// The highest time that has really come.
+    pub before_steps: i64,
     pub was_ever_opened: bool,
     pub last_marker: u32,
     pub tally: Tally,
@@ -116,6 +118,7 @@ impl World {
             history: History::default(),
             process: Process::default(),
             watcher: None,
+            before_steps: 0,
             was_ever_opened: false,
             last_marker: 0,
             tally: Tally::default(),

@@ -15,6 +15,7 @@ mod erased_in_place;
 mod exact;
 mod finality;
 mod index_builds;
+mod long_searches;
 mod lost_directory;
 mod many_collections;
 mod open_transactions;

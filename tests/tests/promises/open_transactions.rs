@@ -235,3 +235,19 @@ fn more_changes_than_are_kept_fail_only_those_who_read_that_collection() {
     assert_eq!(reader.commit().unwrap_err().code(), Code::WRITE_CONFLICT);
     bystander.commit().unwrap();
 }
+
+#[test]
+fn a_document_that_a_wrong_clock_has_expired_for_good_is_a_conflict() {
+    let db = TestStore::default();
+    db.expire_at_t();
+    db.insert(doc! { "_id": "lease", "t": at(100) });
+    let tx = begin(&db);
+    let inside = tx.collection(&db.collection());
+    inside.get("lease").unwrap().unwrap();
+    inside.insert_one(doc! { "_id": 1 }).unwrap();
+    for now in [100, 0] {
+        db.set_clock(now);
+        db.expire();
+    }
+    assert_eq!(tx.commit().unwrap_err().code(), Code::WRITE_CONFLICT);
+}

@@ -203,6 +203,9 @@ impl Batch {
             return Err(Error::refused(Code::INDEX_NOT_FOUND, "an expiry names no TTL index"));
         };
         self.state.log(Effect::Expire { collection, index: index.id, through }, 0)?;
+        if let Some(changes) = self.state.changes.as_mut().filter(|_| !SystemCollection::is(&def)) {
+            changes.swept_through = changes.swept_through.max(Some(ttl.deadline(through)));
+        }
         self.edit_view().edit(collection, |table| {
             for part in &mut table.parts {
                 if let Some(date) = part.first_newly_due(index, through) {

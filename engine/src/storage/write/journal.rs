@@ -4,6 +4,7 @@
 //! changes, and never runs another's filter or waits for one.
 
 use crate::storage::ids::{CollectionId, Seq, SharedSeq};
+use crate::storage::time::UnixMillis;
 use crate::storage::view::Timeline;
 use bson::{RawDocument, RawDocumentBuf};
 use parking_lot::Mutex;
@@ -13,6 +14,8 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 /// Beyond this size the oldest commits are forgotten. A transaction that still needed them fails.
 const MAX_JOURNAL_BYTES: usize = 64 << 20;
+/// What a commit takes besides its versions.
+const COMMIT_BYTES: usize = 128;
 /// What a version takes besides its document.
 const VERSION_BYTES: usize = 48;
 
@@ -44,6 +47,8 @@ pub struct Changes {
     /// `None` in place of the versions that did not fit, once for each run in one collection.
     versions: Vec<(CollectionId, Option<RawDocumentBuf>)>,
     bytes: usize,
+    /// The latest deadline that it has swept. The clock may be earlier again by now.
+    pub swept_through: Option<UnixMillis>,
 }
 
 /// Has the journal kept for as long as it lasts.
@@ -90,8 +95,9 @@ impl Journal {
     pub fn record(&self, seq: Seq, changes: Option<Changes>) {
         let Some(changes) = changes else { return self.unrecorded.set(seq) };
         let mut state = self.state.lock();
-        if changes.len() > 0 && !state.listeners.is_empty() {
-            state.bytes += changes.bytes;
+        let has_changed = changes.len() > 0 || changes.swept_through.is_some();
+        if has_changed && !state.listeners.is_empty() {
+            state.bytes += changes.bytes + COMMIT_BYTES;
             state.commits.push_back(Arc::new((seq, changes)));
         }
         while state.bytes > MAX_JOURNAL_BYTES
@@ -118,7 +124,7 @@ impl Journal {
 
 impl State {
     fn pop_oldest(&mut self) -> Option<Arc<(Seq, Changes)>> {
-        self.commits.pop_front().inspect(|oldest| self.bytes -= oldest.1.bytes)
+        self.commits.pop_front().inspect(|oldest| self.bytes -= oldest.1.bytes + COMMIT_BYTES)
     }
 }
 

@@ -135,9 +135,6 @@ impl OpenTransaction {
         unlogged: Option<&Changes>,
     ) -> Result<()> {
         let mut reads = self.reads.lock();
-        if reads.earliest <= now {
-            return Err(conflict("a document that it read has expired"));
-        }
         // A document that it wrote and then saw expire would come back.
         if now < reads.checked_at {
             return Err(conflict("the clock has stepped back"));
@@ -149,6 +146,10 @@ impl OpenTransaction {
         let commits = self.listener.between(reads.checked, seq, reads.collections());
         let commits = commits.ok_or_else(too_much)?;
         let changes = commits.iter().map(|commit| &commit.1).chain(unlogged);
+        let swept = changes.clone().filter_map(|changes| changes.swept_through);
+        if reads.earliest <= swept.fold(now, UnixMillis::max) {
+            return Err(conflict("a document that it read has expired"));
+        }
         for (collection, version) in changes.flat_map(Changes::iter) {
             match version {
                 None if reads.collections().any(|read| read == collection) => Err(too_much()),

@@ -13,11 +13,14 @@ use ebbdb::{Code, Error, OpenTransaction};
 
 const MOST_OPEN: usize = 3;
 
+/// Commits and times.
+type Activity = (u64, i64, i64);
+
 pub struct Interleaved {
     transaction: OpenTransaction,
     steps: Vec<(Name, Step, Answer)>,
     /// [`World::activity`] when it began.
-    began: (u64, i64),
+    began: Activity,
 }
 
 enum Step {
@@ -98,8 +101,8 @@ impl World {
     }
 
     /// Changes whenever something happens that may give a transaction cause to conflict.
-    fn activity(&self) -> (u64, i64) {
-        (self.process.planned + self.process.moved, self.elapsed)
+    fn activity(&self) -> Activity {
+        (self.process.planned + self.process.moved, self.elapsed, self.state().now)
     }
 
     /// Says whether the transaction can go on.
@@ -158,7 +161,7 @@ impl World {
         }
     }
 
-    fn expect_conflict(&mut self, began: (u64, i64), error: &Error) {
+    fn expect_conflict(&mut self, began: Activity, error: &Error) {
         assert_eq!(error.code(), Code::WRITE_CONFLICT, "a transaction failed: {error}");
         assert_ne!(began, self.activity(), "a transaction conflicted with nothing: {error}");
         self.tally.note(Event::Conflict);

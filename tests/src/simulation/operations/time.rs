@@ -1,5 +1,6 @@
 //! Moving the clock, and choosing dates around it.
 
+use super::Watcher;
 use super::jumps::DAY;
 use crate::at;
 use crate::simulation::world::{World, collection};
@@ -59,6 +60,22 @@ impl World {
         self.update_cursors();
     }
 
+    fn note_step_back(&mut self) {
+        self.before_steps = self.before_steps.max(self.true_time());
+        if self.has_stepped_far_back() {
+            self.watcher.iter_mut().for_each(Watcher::excuse_loss);
+        }
+    }
+
+    /// Steps back that add up to an eighth of the allowance end the histories.
+    pub fn has_stepped_far_back(&self) -> bool {
+        self.before_steps - self.true_time() >= self.mix.erase_within.as_millis() as i64 / 8
+    }
+
+    fn true_time(&self) -> i64 {
+        self.time - self.jump.map_or(0, |jump| jump.lead)
+    }
+
     /// A move forward is time that really passes, so the boot clock shares it. A jump that is under
     /// way may forbid the move.
     pub fn move_clocks(&mut self, time: i64) {
@@ -72,8 +89,8 @@ impl World {
         if self.jump.as_mut().is_none_or(|jump| jump.pass(span)) {
             self.time = time;
             self.clock.set(at(time));
-            let tolerated_step = self.mix.erase_within.as_millis() as i64 / 8;
-            self.watcher.iter_mut().for_each(|watcher| watcher.note_time(time, tolerated_step));
+            self.watcher.iter_mut().for_each(|watcher| watcher.note_time(time));
+            self.note_step_back();
             self.boot_clock.advance(span.max(0));
         }
     }

@@ -43,14 +43,13 @@ fn decoded(raw: &RawDocumentBuf) -> Document {
 }
 
 impl Watcher {
-    /// For each move of the clock. A step back ends the history, so that it is erased in time.
-    pub fn note_time(&mut self, time: i64, tolerated_step: i64) {
-        let lag = &mut self.lag;
-        lag.has_excuse |= time + tolerated_step <= lag.latest;
-        (lag.earliest, lag.latest) = (lag.earliest.min(time), lag.latest.max(time));
+    /// For each move of the clock.
+    pub fn note_time(&mut self, time: i64) {
+        (self.lag.earliest, self.lag.latest) =
+            (self.lag.earliest.min(time), self.lag.latest.max(time));
     }
 
-    /// For a full disk, on which expiry goes on untold.
+    /// For a full disk, on which expiry goes on untold, and for a large step back of the clock.
     pub fn excuse_loss(&mut self) {
         self.lag.has_excuse = true;
     }
@@ -166,7 +165,9 @@ impl World {
         Lag {
             earliest,
             latest: self.state().now,
-            has_excuse: self.disk_is_small || self.mix.has_small_history(),
+            has_excuse: self.disk_is_small
+                || self.mix.has_small_history()
+                || self.has_stepped_far_back(),
         }
     }
 
