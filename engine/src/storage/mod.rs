@@ -78,6 +78,13 @@
 //! - A **checkpoint** writes the manifest, and then removes the files that it no longer names.
 //! - A store **halts** when it can no longer trust its files or itself. It then only reads.
 //!
+//! Transactions and change streams:
+//!
+//! - An **open transaction** runs in **steps**, each on a **private** batch whose writes go to an **overlay**.
+//!   Its **read set** is checked against the **journal**, a list in memory of what others have committed since.
+//! - A **watch** is the catalog's note that a collection, a database or the store is followed. Its **history** is
+//!   a collection of **entries**, which hold the **events** of the commits that it covers.
+//!
 //! Time:
 //!
 //! - The **highest** time is the latest that anyone has read from the clock. Readers use it if the clock
@@ -94,6 +101,7 @@
 //!
 //! | Lock | Owner | Held |
 //! | --- | --- | --- |
+//! | `turn` | `Turns` | throughout a write that searches without the writer lock, while such writes conflict |
 //! | `planning` | `Committer` | in a replica set, from planning a commit until it is applied |
 //! | `rewriting` | `Compactor` | while segments are rewritten, blanked or wiped |
 //! | `flushing` | `Flusher` | throughout a flush |
@@ -107,14 +115,15 @@
 //! | `tail`, then `progress` | `ebbdb_wal::Log` | to append, and to choose who syncs |
 //! | `pending` | `Timeline` | to read the clock for a commit, and to publish |
 //!
-//! `planning` stands first because *another thread* applies the commit while it is held, and applying
-//! may flush or merge. So on a member, a thread must hold none of these locks when it begins a commit.
+//! `planning` stands so high because *another thread* applies the commit while it is held, and applying
+//! may flush or merge. So on a member, a thread must hold none of those below it when it begins a commit.
 //!
 //! The other locks in storage are leaves: none of those above is taken under them. They are `lists` in
-//! `LiveFiles`, `lock` in `StoreFiles`, `failures` in `Health`, `reckoning` in `Witness`, `undeliverable`
-//! in `Sweeper`, and those inside a memtable, a dead set, an `Extent`, a `Spool` and its copies, an id map,
-//! a `DeadlineTracker`, a `Signal` and the `Disk`. The locks outside storage, such as a cursor's, are taken
-//! before any of its own.
+//! `LiveFiles`, `lock` in `StoreFiles`, `failures` in `Health`, `reckoning` in `Witness`,
+//! `undeliverable` in `Sweeper`, `streams` in `WatchKeeper`, and those inside a memtable, a dead set,
+//! an `Extent`, a `Spool` and its copies, an id map, the `Journal`, an `Overlay`, a `DeadlineTracker`,
+//! a `Signal`, a `Bell` and the `Disk`. An open transaction's `reads` belongs to one thread at a time.
+//! The locks outside storage, such as a cursor's, are taken before any of its own.
 //!
 //! A read never takes the writer lock. It may take `pending`, `reckoning` and the locks inside the
 //! parts, and it waits for a commit only as `view/timeline.rs` describes.

@@ -1,4 +1,4 @@
-"""The differences from MongoDB that docs/compatibility.md lists."""
+"""The differences from MongoDB that docs/aggregation.md lists."""
 
 from __future__ import annotations
 
