@@ -2,7 +2,7 @@
 
 use ebbdb::Durability::{self, Buffered, Sync};
 use ebbdb_tests::disk::Fault;
-use ebbdb_tests::simulation::{Run, Tally, fail_every_call};
+use ebbdb_tests::simulation::{CRASHES_PER_SEED, Run, Tally, fail_every_call};
 
 fn simulate(seed: u64, crashes: u64, threads: usize) -> Tally {
     let run = Run { seed, crashes, threads, trace: false };
@@ -11,7 +11,8 @@ fn simulate(seed: u64, crashes: u64, threads: usize) -> Tally {
 
 #[test]
 fn every_promise_holds_through_two_thousand_crashes() {
-    let tally = simulate(0, 2_000, 2);
+    // One store more, since a store's life ends early where the model cannot follow it.
+    let tally = simulate(0, 2_000 + CRASHES_PER_SEED, 2);
 
     println!("{tally}");
     assert!(tally.crashes() >= 2_000);

@@ -12,7 +12,17 @@ fn typed(line: &str) -> Option<&str> {
     database.chars().all(|next| next.is_alphanumeric() || next == '-').then_some(statement)
 }
 
+/// Puts `...` in place of each resume token's digits, since they hold the time.
+fn without_tokens(printed: &str) -> String {
+    let parts = printed.split("_data: '").enumerate().map(|(place, part)| match place {
+        0 => part,
+        _ => part.trim_start_matches(|next: char| next.is_ascii_hexdigit()),
+    });
+    parts.collect::<Vec<_>>().join("_data: '...")
+}
+
 pub fn matches(printed: &str, expected: &str) -> bool {
+    let printed = without_tokens(printed);
     match expected.split_once(" ... ") {
         Some((start, end)) => printed.starts_with(start) && printed.ends_with(end),
         None => printed == expected,

@@ -61,7 +61,7 @@ fn each_kind_of_refusal_is_logged_once() {
         let mut socket = logged.socket();
         for command in [
             doc! { "mapReduce": "posts" },
-            doc! { "find": "posts", "tailable": true },
+            doc! { "find": "posts", "returnKey": true },
             doc! { "find": "posts", "filtre": {} },
             doc! { "delete": "posts", "deletes": [{ "q": { "$where": "1" }, "limit": 1 }] },
             index("posts", doc! { "at": "2dsphere" }, doc! { "unique": true }),
@@ -78,7 +78,7 @@ fn each_kind_of_refusal_is_logged_once() {
     let log = logged.whole_log();
     for once in [
         "`mapReduce`",
-        "`tailable`",
+        "`returnKey`",
         "filtre",
         "$where",
         r#"collection="app.posts" indexes="wanted""#,
@@ -96,8 +96,8 @@ fn a_refusal_names_its_collection_and_says_why_where_no_document_is_at_stake() {
     let mut socket = logged.socket();
     for name in ["a", "b", "a"] {
         for command in [
-            doc! { "find": name, "tailable": true },
-            doc! { "explain": { "find": name, "tailable": true } },
+            doc! { "find": name, "returnKey": true },
+            doc! { "explain": { "find": name, "returnKey": true } },
             doc! { "delete": name, "deletes": [{ "q": { "$where": "1" }, "limit": 1 }] },
             doc! { "insert": name, "documents": [{}], "writeConcern": { "w": 2 } },
             doc! { "insert": name, "documents": [{}], "writeConcern": { "j": "yes" } },
