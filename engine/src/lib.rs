@@ -44,6 +44,7 @@
 
 mod api;
 mod clock;
+mod collation;
 mod commands;
 mod error;
 pub mod offline;

@@ -4,6 +4,7 @@ use crate::clock::SystemClock;
 use crate::storage::{BootClock, Config, Durability, Predicate, SystemBootClock, Tuning};
 use crate::{Clock, Code, Error, Result, query};
 use bson::{DateTime, RawDocument};
+use ebbdb_index::Collation;
 use ebbdb_wal::{Disk, Vfs};
 use std::path::Path;
 use std::sync::Arc;
@@ -88,8 +89,8 @@ impl Options {
             let message = format!("erase_within is {erase_within:?}, and must be at least 1s");
             return Err(Error::refused(Code::INVALID_OPTIONS, message));
         }
-        let compile = |filter: &RawDocument| {
-            Ok(Arc::new(query::Filter::parse_partial(filter)?) as Arc<dyn Predicate>)
+        let compile = |filter: &RawDocument, collation: &Collation| {
+            Ok(Arc::new(query::Filter::parse_partial(filter, collation)?) as Arc<dyn Predicate>)
         };
         Ok(Config {
             vfs,

@@ -2,7 +2,7 @@
 
 use crate::commands::{CursorRegistry, SessionTable};
 use crate::offline::{Backup, Progress, back_up};
-use crate::operations::indexes::warn_of_unreadable;
+use crate::operations::indexes::{rebuild_outdated, warn_of_unreadable};
 use crate::operations::{Access, cursor, refuse_inside_transaction};
 use crate::stats::Stats;
 use crate::storage::{Config, Engine, Workers, inspect};
@@ -46,6 +46,7 @@ impl Store {
     pub(crate) fn without_threads(config: Config) -> Result<Self> {
         let engine = Arc::new(Engine::open(config)?);
         warn_of_unreadable(&engine);
+        rebuild_outdated(&engine);
         if !engine.is_read_only()
             && engine.config.consensus.is_none()
             && let Err(error) = cursor::drop_abandoned(Access::direct(&engine))

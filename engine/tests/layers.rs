@@ -9,7 +9,8 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 /// The library's lower modules, highest first. All others stand above these, and may use each other.
-const LOWER: [&str; 6] = ["operations", "query", "storage", "reports", "clock", "error"];
+const LOWER: [&str; 7] =
+    ["operations", "query", "storage", "collation", "reports", "clock", "error"];
 /// What the crate's root re-exports from the lowest two.
 const BASICS: [&str; 6] = ["Clock", "Code", "DuplicateKey", "Error", "ManualClock", "Result"];
 

@@ -20,6 +20,10 @@ impl OwnedValue {
         Value::new(self.kind, &self.payload)
     }
 
+    pub(crate) fn of_payload(kind: ElementType, payload: Vec<u8>) -> Self {
+        Self { kind, payload: payload.into() }
+    }
+
     /// Encodes `value`. This recurses, so a user's value passes [`check_depth`](crate::check_depth)
     /// first.
     pub fn from_bson(value: &Bson) -> Result<Self, bson::error::Error> {

@@ -6,6 +6,7 @@
 
 mod blocks;
 mod builder;
+mod collation;
 mod column;
 mod compare;
 mod decimal;
@@ -21,6 +22,7 @@ mod value;
 
 pub use blocks::{Blocks, Checked, Damage};
 pub use builder::{DocumentBuilder, OwnedValue};
+pub use collation::{Collated, Collation, holds_text};
 pub use column::Column;
 pub use compare::{compare, type_rank};
 pub use decimal::Decimal;

@@ -85,6 +85,7 @@ case_files! {
     aggregate: "aggregate",
     bulk_write: "bulkWrite",
     capped: "capped",
+    collation: "collation",
     collections: "collections",
     count: "count",
     delete: "delete",

@@ -75,6 +75,27 @@ impl Index {
         self.with("partialFilterExpression", filter)
     }
 
+    /// Orders and compares its strings, and those in its partial filter, by `collation`. The default
+    /// is the collection's. It serves a query's strings only under the same collation. Any but
+    /// `"simple"` needs the cargo feature `collation`.
+    ///
+    /// ```
+    /// # use ebbdb::{Code, FindOptions, Index, Store, bson::{Document, doc}};
+    /// # let dir = tempfile::tempdir()?;
+    /// # let users = Store::open(&dir)?.database("app").collection::<Document>("users");
+    /// let any_case = doc! { "locale": "en", "strength": 2 };
+    /// users.create_index(Index::new(doc! { "name": 1 }).unique(true).collation(any_case.clone()))?;
+    /// users.insert_one(doc! { "name": "ada" })?;
+    /// assert_eq!(users.insert_one(doc! { "name": "ADA" }).unwrap_err().code(), Code::DUPLICATE_KEY);
+    ///
+    /// let options = FindOptions::default().collation(any_case);
+    /// assert!(users.find_one_with(doc! { "name": "Ada" }, options)?.is_some());
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    pub fn collation(self, collation: Document) -> Self {
+        self.with("collation", collation)
+    }
+
     /// Keeps the index from queries. It still expires documents and enforces uniqueness.
     pub fn hidden(self, hidden: bool) -> Self {
         self.with("hidden", hidden)

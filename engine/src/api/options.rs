@@ -3,9 +3,9 @@
 use super::codec::{encode_usual_id, encode_value};
 use crate::error::Result;
 use crate::operations::cursor::{ChunkSize, Manner};
-use crate::operations::values::{encode_request, parse_projection};
+use crate::operations::values::{encode_request, parse_collation, parse_projection};
 use crate::operations::write::DateGuard;
-use crate::operations::{Access, Selection, TimeLimit};
+use crate::operations::{Access, Selection, Target, TimeLimit};
 use crate::query::{Context, Environment, Filter, Projection};
 use bson::{Bson, Document, RawDocumentBuf};
 use ebbdb_index::OwnedValue;
@@ -30,6 +30,7 @@ pub(super) struct Settings {
     hint: Option<Result<OwnedValue>>,
     array_filters: Option<Result<OwnedValue>>,
     variables: Option<Result<RawDocumentBuf>>,
+    collation: Option<Result<RawDocumentBuf>>,
     /// Worked out once, so that `$rand` in a variable is the same in the filter and in the update.
     environment: OnceLock<Result<Environment>>,
     skip: u64,
@@ -54,27 +55,33 @@ fn parse_filter(filter: Document, environment: &Environment) -> Result<Filter> {
     };
     id.map_or_else(
         || Filter::parse_in(&encode_request(filter)?, environment),
-        |id| Ok(Filter::of_id(id)),
+        |id| Ok(Filter::of_id(id, environment.collation())),
     )
 }
 
 impl Settings {
     /// What the operation's filter, update, projection and pipeline are parsed in.
-    pub fn environment(&self, access: Access) -> Result<Environment> {
-        let Some(definitions) = checked(&self.variables)? else {
-            return Ok(Environment::default());
-        };
-        let context = Context { now: access.engine.clock().now() };
-        self.environment
-            .get_or_init(|| Environment::default().with_let(definitions, &context))
-            .clone()
+    #[inline]
+    pub fn environment(&self, target: Target) -> Result<Environment> {
+        if self.variables.is_none() && self.collation.is_none() {
+            return Ok(Environment::default().with_collation(target.collation()?));
+        }
+        self.environment.get_or_init(|| self.given_environment(target)).clone()
     }
 
-    pub fn select(&self, access: Access, filter: Document) -> Result<Selection> {
-        let mut selection = Selection::new(parse_filter(filter, &self.environment(access)?)?);
+    fn given_environment(&self, target: Target) -> Result<Environment> {
+        let given = parse_collation(checked(&self.collation)?.map(AsRef::as_ref))?;
+        let environment =
+            Environment::default().with_collation(given.map_or_else(|| target.collation(), Ok)?);
+        let Some(definitions) = checked(&self.variables)? else { return Ok(environment) };
+        environment.with_let(definitions, &Context { now: target.access.engine.clock().now() })
+    }
+
+    pub fn select(&self, target: Target, filter: Document) -> Result<Selection> {
+        let mut selection = Selection::new(parse_filter(filter, &self.environment(target)?)?);
         selection.skip = self.skip;
         selection.limit = (self.limit > 0).then_some(self.limit);
-        self.direct(access, &mut selection)?;
+        self.direct(target.access, &mut selection)?;
         Ok(selection)
     }
 
@@ -88,8 +95,8 @@ impl Settings {
         selection.set_order(sort, checked(&self.hint)?.map(OwnedValue::as_value))
     }
 
-    pub fn projection(&self, access: Access) -> Result<Option<Projection>> {
-        parse_projection(checked(&self.projection)?.map(AsRef::as_ref), &self.environment(access)?)
+    pub fn projection(&self, target: Target) -> Result<Option<Projection>> {
+        parse_projection(checked(&self.projection)?.map(AsRef::as_ref), &self.environment(target)?)
     }
 
     pub fn manner(&self, first: ChunkSize) -> Manner {
@@ -181,6 +188,12 @@ macro_rules! options {
         impl $name {
             $(setter!($setting);)*
 
+            setter! {
+                /// How strings compare, such as `doc! { "locale": "en", "strength": 2 }` to ignore
+                /// case. The default is the collection's collation. Any but `"simple"` needs the cargo
+                /// feature `collation`.
+                collation(collation: Document) = Some(encode_request(collation))
+            }
             setter! {
                 /// The index to use, by name or by key. A sparse or partial index then gives only
                 /// the documents that it holds.

@@ -13,7 +13,8 @@ use bson::{Bson, Document};
 use serde::de::DeserializeOwned;
 
 impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
-    /// The document with this `_id`. It is the fastest read, and does not take the writer lock.
+    /// The document with this `_id`, under the collection's collation. It is the fastest read, and
+    /// does not take the writer lock.
     pub fn get(&self, id: impl Into<Bson>) -> Result<Option<T>> {
         let id = encode_value(id.into())?;
         read::get(self.target()?, id.as_value(), |stored| decode(stored.into()))
@@ -27,9 +28,9 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
     /// [`find_one`](Self::find_one) with options.
     pub fn find_one_with(&self, filter: Document, options: FindOptions) -> Result<Option<T>> {
         let target = self.target()?;
-        let mut selection = options.0.select(target.access, filter)?;
+        let mut selection = options.0.select(target, filter)?;
         selection.limit = Some(1);
-        let projection = options.0.projection(target.access)?;
+        let projection = options.0.projection(target)?;
         read::find_one(target, &selection, projection.as_ref(), |stored| decode(stored.into()))
     }
 
@@ -63,14 +64,14 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
     /// ```
     pub fn find_with(&self, filter: Document, options: FindOptions) -> Result<Cursor<T, S>> {
         let target = self.target()?;
-        let selection = options.0.select(target.access, filter)?;
+        let selection = options.0.select(target, filter)?;
         // A reader that sets a limit means to take that many.
         let limit = selection.limit.and_then(|limit| usize::try_from(limit).ok());
         let first = ChunkSize::ahead(limit.unwrap_or(FIRST_READ_AHEAD));
         let results = Results::find(
             target,
             selection,
-            options.0.projection(target.access)?,
+            options.0.projection(target)?,
             options.0.manner(first),
         )?;
         Ok(Cursor::new(self.scope.clone(), results))
@@ -86,7 +87,7 @@ impl<T, S: Scope> Collection<T, S> {
     /// [`count_documents`](Self::count_documents) with options.
     pub fn count_documents_with(&self, filter: Document, options: CountOptions) -> Result<u64> {
         let target = self.target()?;
-        read::count(target, &options.0.select(target.access, filter)?)
+        read::count(target, &options.0.select(target, filter)?)
     }
 
     /// How many documents there are. Despite the driver's name, the number is exact.
@@ -108,7 +109,7 @@ impl<T, S: Scope> Collection<T, S> {
         options: DistinctOptions,
     ) -> Result<Vec<Bson>> {
         let target = self.target()?;
-        let values = read::distinct(target, path, &options.0.select(target.access, filter)?)?;
+        let values = read::distinct(target, path, &options.0.select(target, filter)?)?;
         Ok(values.iter().map(|value| value.as_value().to_bson()).collect())
     }
 
@@ -143,10 +144,8 @@ impl<T, S: Scope> Collection<T, S> {
     ) -> Result<Cursor<Document, S>> {
         let stages = encode_value(pipeline.into_iter().collect())?;
         let target = self.target()?;
-        let (mut selection, rest) = split_pipeline(Pipeline::parse(
-            stages.as_value(),
-            &options.0.environment(target.access)?,
-        )?);
+        let (mut selection, rest) =
+            split_pipeline(Pipeline::parse(stages.as_value(), &options.0.environment(target)?)?);
         options.0.direct(target.access, &mut selection)?;
         let results = Results::aggregate(
             target,
@@ -162,7 +161,7 @@ impl<T, S: Scope> Collection<T, S> {
     /// [`find_with`](Self::find_with) has an example.
     pub fn explain(&self, filter: Document, options: FindOptions) -> Result<Document> {
         let target = self.target()?;
-        options.0.projection(target.access)?;
-        explain(target, &options.0.select(target.access, filter)?, Verbosity::Execution)
+        options.0.projection(target)?;
+        explain(target, &options.0.select(target, filter)?, Verbosity::Execution)
     }
 }

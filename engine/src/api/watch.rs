@@ -1,15 +1,14 @@
 //! Hearing of changes: change streams, and following a capped collection.
 
+use super::options::Settings;
 use super::{Collection, Database, codec};
 use crate::Store;
 use crate::error::{Code, Error, Result};
-use crate::operations::Selection;
 use crate::operations::cursor::Demand;
 use crate::operations::follow::{
     self, ChangeOptions, Changes, Endless, FullDocument, Start, Tail, Watched,
 };
 use crate::operations::values::encode_request;
-use crate::query::Filter;
 use bson::{Document, RawDocumentBuf};
 use serde::de::DeserializeOwned;
 use std::fmt;
@@ -133,7 +132,7 @@ impl<T> Collection<T> {
     /// those that are inserted later. If it falls so far behind that documents may have been
     /// evicted unread, it fails with [`Code::CAPPED_POSITION_LOST`].
     pub fn tail(&self, filter: Document) -> Result<Feed<T>> {
-        let selection = Selection::new(Filter::parse(&encode_request(filter)?)?);
+        let selection = Settings::default().select(self.target()?, filter)?;
         let tail = Tail::open(self.target()?, selection, None)?.ok_or_else(|| {
             let message = "there is no such collection: create it as a capped one first";
             Error::refused(Code::NAMESPACE_NOT_FOUND, message)

@@ -7,7 +7,7 @@ use super::{
     InsertManyResult, InsertOneResult, ReturnDocument, Scope, UpdateOptions, UpdateResult,
 };
 use crate::error::{Code, Error, Result};
-use crate::operations::Access;
+use crate::operations::Target;
 use crate::operations::write::{self, Action, Change, DateGuard, Image, Outcome};
 use crate::query::Update;
 use crate::storage::ValidDocument;
@@ -45,24 +45,24 @@ impl<const N: usize> From<[Document; N]> for UpdateModifications {
     }
 }
 
-fn parse_update(given: Value, settings: &Settings, access: Access) -> Result<Update> {
+fn parse_update(given: Value, settings: &Settings, target: Target) -> Result<Update> {
     Update::parse(
         given,
         settings.array_filters()?.map(OwnedValue::as_value),
-        &settings.environment(access)?,
+        &settings.environment(target)?,
     )
 }
 
 fn updating(
     modifications: UpdateModifications,
     settings: &Settings,
-    access: Access,
+    target: Target,
 ) -> Result<Action> {
     let encoded = encode_value(match modifications {
         UpdateModifications::Document(operators) => operators.into(),
         UpdateModifications::Pipeline(stages) => stages.into(),
     })?;
-    let update = parse_update(encoded.as_value(), settings, access)?;
+    let update = parse_update(encoded.as_value(), settings, target)?;
     if update.is_replacement() {
         return Err(Error::refused(
             Code::FAILED_TO_PARSE,
@@ -75,11 +75,11 @@ fn updating(
 fn replacing<T: Serialize + 'static>(
     replacement: &T,
     settings: &Settings,
-    access: Access,
+    target: Target,
 ) -> Result<Action> {
     let encoded = encode(replacement)?;
     let valid = ebbdb_index::validate(encoded.as_bytes())?;
-    let update = parse_update(Value::of_document(valid), settings, access)?;
+    let update = parse_update(Value::of_document(valid), settings, target)?;
     if !update.is_replacement() {
         return Err(Error::refused(
             Code::FAILED_TO_PARSE,
@@ -146,7 +146,7 @@ impl<T: Serialize + 'static, S: Scope> Collection<T, S> {
         with: impl Borrow<T>,
         options: UpdateOptions,
     ) -> Result<UpdateResult> {
-        let action = replacing(with.borrow(), &options.0, self.target()?.access)?;
+        let action = replacing(with.borrow(), &options.0, self.target()?)?;
         self.modify(filter, action, false, &options.0).map(update_result)
     }
 
@@ -193,7 +193,7 @@ impl<T, S: Scope> Collection<T, S> {
         update: impl Into<UpdateModifications>,
         options: UpdateOptions,
     ) -> Result<UpdateResult> {
-        let action = updating(update.into(), &options.0, self.target()?.access)?;
+        let action = updating(update.into(), &options.0, self.target()?)?;
         self.modify(filter, action, false, &options.0).map(update_result)
     }
 
@@ -217,7 +217,7 @@ impl<T, S: Scope> Collection<T, S> {
         update: impl Into<UpdateModifications>,
         options: UpdateOptions,
     ) -> Result<UpdateResult> {
-        let action = updating(update.into(), &options.0, self.target()?.access)?;
+        let action = updating(update.into(), &options.0, self.target()?)?;
         self.modify(filter, action, true, &options.0).map(update_result)
     }
 
@@ -270,7 +270,7 @@ impl<T, S: Scope> Collection<T, S> {
         if let Action::Update { guard, .. } = &mut action {
             *guard = guard.bypassing_validator(self.bypasses_validator);
         }
-        Change::new(settings.select(self.target()?.access, filter)?, action, many)
+        Change::new(settings.select(self.target()?, filter)?, action, many)
     }
 }
 
@@ -309,7 +309,7 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
     ) -> Result<Option<T>> {
         self.find_and_modify(
             filter,
-            updating(update.into(), &options.0, self.target()?.access)?,
+            updating(update.into(), &options.0, self.target()?)?,
             &options.0,
         )
     }
@@ -334,7 +334,7 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
     {
         self.find_and_modify(
             filter,
-            replacing(with.borrow(), &options.0, self.target()?.access)?,
+            replacing(with.borrow(), &options.0, self.target()?)?,
             &options.0,
         )
     }
@@ -362,7 +362,7 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
         let target = self.target()?;
         let change = self.change(filter, action, false, settings)?;
         let after = settings.return_document == ReturnDocument::After;
-        let image = Image { after, projection: settings.projection(target.access)? };
+        let image = Image { after, projection: settings.projection(target)? };
         let outcome = write::find_and_modify(target, &change, &image)?;
         outcome.image.map(|document| decode(document.into())).transpose()
     }

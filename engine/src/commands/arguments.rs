@@ -2,11 +2,12 @@
 
 use super::misplaced;
 use super::table::{Command, GENERIC};
+use crate::collation::COLLATION;
 use crate::error::{Code, Error, Result};
-use crate::operations::values::{flag, integer, is_simple_collation, wrong_type};
+use crate::operations::values::{flag, integer, parse_collation, wrong_type};
 use bson::RawDocument;
 use bson::spec::ElementType;
-use ebbdb_index::{Fields, Value, field, fields};
+use ebbdb_index::{Collation, Fields, Value, field, fields};
 
 /// The fields that a document may have.
 pub(super) struct Shape {
@@ -28,8 +29,7 @@ const SWITCHES: &[&str] = &[
 ];
 
 /// The refused fields in which `{}` asks for nothing.
-const LISTS: &[&str] =
-    &["collation", "fields", "indexOptionDefaults", "max", "min", "storageEngine"];
+const LISTS: &[&str] = &["fields", "indexOptionDefaults", "max", "min", "storageEngine"];
 
 /// A field that is null counts as absent.
 #[derive(Clone, Copy)]
@@ -108,6 +108,10 @@ impl<'a> Arguments<'a> {
         }
     }
 
+    pub fn collation(self) -> Result<Option<Collation>> {
+        parse_collation(self.document(COLLATION)?)
+    }
+
     pub fn array(self, name: &str) -> Result<Option<Fields<'a>>> {
         self.typed(name, "an array", Value::as_array)
     }
@@ -166,8 +170,7 @@ fn check_field(place: &str, shapes: &[&Shape], name: &[u8], value: Value) -> Res
     }
     let asks_for_nothing = value.kind() == ElementType::Null
         || (lists(SWITCHES) && flag(value) == Some(false))
-        || (lists(LISTS) && value.as_document().is_some_and(RawDocument::is_empty))
-        || (name == b"collation" && is_simple_collation(value));
+        || (lists(LISTS) && value.as_document().is_some_and(RawDocument::is_empty));
     if asks_for_nothing {
         Ok(())
     } else {

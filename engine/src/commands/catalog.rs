@@ -4,6 +4,7 @@ use super::Request;
 use super::arguments::{Arguments, Shape};
 use super::cursors::{self, BatchSize};
 use super::reply::Reply;
+use crate::collation::{self, COLLATION};
 use crate::error::{Code, Error, Result};
 use crate::operations::collections::{
     self, Bucketing, CapLimits, CollectionOptions, TimeSeries, Validation,
@@ -13,7 +14,7 @@ use crate::operations::indexes::{self, IndexSpec, UnknownOptions};
 use crate::operations::values::{integer, wrong_type};
 use crate::operations::{ExpiryOptions, names};
 use crate::query::{Context, Filter};
-use crate::storage::{CollectionDef, EXPIRE_INTO, REQUIRE_EXPIRY};
+use crate::storage::{CollectionDef, EXPIRE_INTO, PRIMARY_NAME, REQUIRE_EXPIRY};
 use bson::{Document, RawDocument, RawDocumentBuf, doc};
 use ebbdb_index::Value;
 
@@ -24,8 +25,10 @@ const DROP_DATABASE_TAKES_ONE: Code = Code(5_255_100);
 
 pub(super) fn create(request: &Request) -> Result<Reply> {
     let (namespace, arguments) = (request.namespace()?, request.arguments);
+    let collation =
+        arguments.document(COLLATION)?.map(collation::parse).transpose()?.unwrap_or_default();
     if let Some(spec) = arguments.document("idIndex")?
-        && !IndexSpec::parse(spec, UnknownOptions::Refuse)?.is_primary()
+        && !IndexSpec::parse(spec, UnknownOptions::Refuse)?.inheriting(&collation)?.is_primary()
     {
         return Err(Error::refused(Code::BAD_VALUE, "the key of `idIndex` is `{_id: 1}`"));
     }
@@ -33,6 +36,7 @@ pub(super) fn create(request: &Request) -> Result<Reply> {
         CapLimits { bytes: arguments.integer("size")?, documents: arguments.integer("max")? };
     let mut options = CollectionOptions {
         capped: arguments.flag("capped")?.unwrap_or(false),
+        collation: Some(&collation),
         limits,
         expiry: expiry_options(arguments)?,
         validation: validation(arguments)?,
@@ -207,7 +211,13 @@ pub(super) fn list_collections(request: &Request) -> Result<Reply> {
             "info": { "readOnly": request.store.engine().is_read_only() },
         };
         if !is_series {
-            entry.insert("idIndex", collection.indexes.first().map(|index| &index.spec));
+            entry.insert(
+                "idIndex",
+                collection
+                    .named_indexes()
+                    .find(|index| index.name == PRIMARY_NAME)
+                    .map(|index| &index.spec),
+            );
         }
         entry
     };

@@ -128,5 +128,8 @@ fn change_options<'a>(request: &Request, options: Arguments<'a>) -> Result<Chang
             return refuse(Code(50865), "give `resumeAfter` or `startAfter`, not both");
         }
     };
-    Ok(ChangeOptions { start, full_document, environment: request.environment.clone() })
+    // Events are not the collection's documents, and do not inherit its collation.
+    let collation = request.arguments.collation()?.unwrap_or_default();
+    let environment = request.environment.clone().with_collation(collation);
+    Ok(ChangeOptions { start, full_document, environment })
 }

@@ -30,11 +30,12 @@ pub use session::retries::may_touch_many;
 use crate::error::{Code, Error, Result};
 use crate::operations::{Access, Selection, Target, TimeLimit, collections, names};
 use crate::query::{Context, Environment, Filter};
+use crate::storage::CollectionDef;
 use crate::storage::{Batch, Namespace};
 use crate::{ClientId, Store};
 use arguments::Arguments;
 use bson::{RawDocument, RawDocumentBuf};
-use ebbdb_index::{Value, fields};
+use ebbdb_index::{Collation, Value, fields};
 use session::{Numbered, TxnId, retries, transactions};
 use std::time::Duration;
 use table::Command;
@@ -130,7 +131,13 @@ fn execute(request: &Request) -> Result<RawDocumentBuf> {
         tracing::debug!(command = request.command.name(), comment = %comment.to_bson());
     }
     let must_sync = concern::check(request)?;
-    let reply = (request.command.run)(request)?;
+    let reply = match request.setting {
+        // Its transaction may have created the collection, with a collation.
+        Setting::Session(_) if CollectionDef::any_has_had_a_collation() => (request.command.run)(
+            &request.within(request.access, request.setting).with_environment()?,
+        ),
+        _ => (request.command.run)(request),
+    }?;
     // A commit that is still being planned is synced by whoever makes it.
     if must_sync && request.access.transaction.is_none() {
         concern::sync(store)?;
@@ -153,11 +160,7 @@ impl<'a> Request<'a> {
             return Err(Error::refused(Code::BAD_VALUE, "`maxTimeMS` is at most 2147483647"));
         }
         let time_limit = TimeLimit::start(store.engine().clock(), Duration::from_millis(limit_ms));
-        let mut environment = Environment::default();
-        if let Some(definitions) = arguments.document("let")? {
-            environment = environment.with_let(definitions, &Context { now: store.now() })?;
-        }
-        Ok(Self {
+        Self {
             store,
             access,
             client: None,
@@ -167,9 +170,33 @@ impl<'a> Request<'a> {
             subject,
             arguments,
             time_limit,
-            environment,
+            environment: Environment::default(),
             setting: Setting::Alone,
-        })
+        }
+        .with_environment()
+    }
+
+    /// Works out the collation and the variables of `let`.
+    fn with_environment(mut self) -> Result<Self> {
+        if !matches!(self.command.kind, CommandKind::Query | CommandKind::DocumentWrite) {
+            return Ok(self);
+        }
+        let collation = match self.arguments.collation()? {
+            Some(given) => given,
+            // The command itself refuses a name that is wrong.
+            None if CollectionDef::any_has_had_a_collation()
+                && let Ok(namespace) = self.namespace() =>
+            {
+                self.target(&namespace).collation()?
+            }
+            None => Collation::default(),
+        };
+        self.environment = Environment::default().with_collation(collation);
+        if let Some(definitions) = self.arguments.document("let")? {
+            let context = Context { now: self.store.now() };
+            self.environment = self.environment.with_let(definitions, &context)?;
+        }
+        Ok(self)
     }
 
     /// The same command, run through `access`.
@@ -207,8 +234,16 @@ impl<'a> Request<'a> {
 
     /// The selection of `filter`, with the `sort` and `hint` that `arguments` may hold.
     fn selection(&self, filter: Option<&RawDocument>, arguments: Arguments) -> Result<Selection> {
-        let filter = filter.map(|filter| Filter::parse_in(filter, &self.environment));
-        let mut selection = Selection::new(filter.transpose()?.unwrap_or_default());
+        let filter =
+            filter.map(|filter| Filter::parse_in(filter, &self.environment)).transpose()?;
+        self.selection_of(
+            filter.unwrap_or_else(|| Filter::everything(&self.environment)),
+            arguments,
+        )
+    }
+
+    fn selection_of(&self, filter: Filter, arguments: Arguments) -> Result<Selection> {
+        let mut selection = Selection::new(filter);
         selection.time_limit = self.time_limit.clone();
         selection.set_order(arguments.document("sort")?, arguments.get("hint"))?;
         Ok(selection)

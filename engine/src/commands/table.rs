@@ -79,8 +79,8 @@ static COMMANDS: &[Command] = &[
     Command::new(&["find"], Query, follow::find)
         .takes(&["filter", "sort", "projection", "hint", "skip", "limit", "batchSize",
             "singleBatch", "allowDiskUse", "allowPartialResults", "noCursorTimeout", "let",
-            "tailable", "awaitData"])
-        .refuses(&["collation", "min", "max", "returnKey", "showRecordId", "oplogReplay"])
+            "tailable", "awaitData", "collation"])
+        .refuses(&["min", "max", "returnKey", "showRecordId", "oplogReplay"])
         .explained_by(reads::find_selection),
     Command::new(&["insert"], DocumentWrite, writes::insert)
         .takes(&["documents", "ordered", "bypassDocumentValidation", "bypassEmptyTsReplacement"]),
@@ -94,8 +94,7 @@ static COMMANDS: &[Command] = &[
         .explained_by(writes::delete_selection),
     Command::new(&["findAndModify", "findandmodify"], DocumentWrite, writes::find_and_modify)
         .takes(&["query", "sort", "hint", "update", "arrayFilters", "upsert", "remove", "new",
-            "fields", "bypassDocumentValidation", "bypassEmptyTsReplacement", "let"])
-        .refuses(&["collation"])
+            "fields", "bypassDocumentValidation", "bypassEmptyTsReplacement", "let", "collation"])
         .explained_by(writes::find_and_modify_selection),
     Command::new(&["bulkWrite"], DocumentWrite, writes::bulk_write)
         .takes(&["ops", "nsInfo", "cursor", "ordered", "errorsOnly", "bypassDocumentValidation",
@@ -108,24 +107,22 @@ static COMMANDS: &[Command] = &[
     Command::new(&["endSessions"], Local, cursors::end_sessions),
     Command::new(&["refreshSessions"], Local, cursors::refresh_sessions),
     Command::new(&["count"], Query, reads::count)
-        .takes(&["query", "hint", "skip", "limit"])
-        .refuses(&["collation", "fields"])
+        .takes(&["query", "hint", "skip", "limit", "collation"])
+        .refuses(&["fields"])
         .explained_by(reads::count_selection),
     Command::new(&["distinct"], Query, reads::distinct)
-        .takes(&["key", "query", "hint"])
-        .refuses(&["collation"])
+        .takes(&["key", "query", "hint", "collation"])
         .explained_by(reads::query_selection),
     Command::new(&["aggregate"], Query, follow::aggregate)
         .takes(&["pipeline", "cursor", "hint", "explain", "allowDiskUse",
-            "bypassDocumentValidation", "let"])
-        .refuses(&["collation"])
+            "bypassDocumentValidation", "let", "collation"])
         .explained_by(reads::aggregate_selection),
     Command::new(&["explain"], OtherRead, explain::explain).takes(&["verbosity"]),
     Command::new(&["create"], CatalogWrite, catalog::create)
         .takes(&["capped", "size", "max", "idIndex", "requireExpiry", "expireInto", "validator",
-            "validationLevel", "validationAction", "timeseries", "expireAfterSeconds"])
-        .refuses(&["changeStreamPreAndPostImages", "clusteredIndex", "collation",
-            "encryptedFields", "indexOptionDefaults", "pipeline", "storageEngine", "viewOn"]),
+            "validationLevel", "validationAction", "timeseries", "expireAfterSeconds", "collation"])
+        .refuses(&["changeStreamPreAndPostImages", "clusteredIndex", "encryptedFields",
+            "indexOptionDefaults", "pipeline", "storageEngine", "viewOn"]),
     Command::new(&["applyOps"], CatalogWrite, catalog::apply_ops)
         .takes(&["bypassDocumentValidation", "bypassEmptyTsReplacement"])
         .refuses(&["allowAtomic", "alwaysUpsert", "oplogApplicationMode", "preCondition"]),

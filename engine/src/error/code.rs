@@ -73,6 +73,7 @@ codes! {
     CAPPED_POSITION_LOST = 136, "CappedPositionLost";
     EXCEEDED_MEMORY_LIMIT = 146, "ExceededMemoryLimit";
     DURATION_OVERFLOW = 159, "DurationOverflow";
+    INCOMPATIBLE_COLLATION_VERSION = 161, "IncompatibleCollationVersion";
     INVALID_PIPELINE_OPERATOR = 168, "InvalidPipelineOperator";
     CANNOT_INDEX_PARALLEL_ARRAYS = 171, "CannotIndexParallelArrays";
     QUERY_PLAN_KILLED = 175, "QueryPlanKilled";

@@ -5,7 +5,8 @@ use super::names;
 use super::no_deadline::NoDeadline;
 use crate::error::{Code, Error, Result};
 use crate::storage::{
-    Batch, CollectionDef, EXPIRE_INTO, Namespace, REQUIRE_EXPIRY, UnixMillis, WRAPPER_BYTES,
+    Batch, CollectionDef, EXPIRE_INTO, Namespace, PRIMARY_NAME, REQUIRE_EXPIRY, UnixMillis,
+    WRAPPER_BYTES,
 };
 use bson::{Document, RawDocument};
 use ebbdb_index::{MAX_DEPTH, MAX_DOCUMENT_BYTES, validate_within};
@@ -73,8 +74,9 @@ pub(super) fn check_deliveries(batch: &Batch, database: &str) -> Result<()> {
                  measurements: let it expire into another collection"
             )));
         }
-        let mut indexes = receiver.into_iter().flat_map(|to| &to.def().indexes[1..]);
-        if let Some(index) = indexes.find(|index| index.unique) {
+        // A delivery's `_id` is a new ObjectId, so no index of that refuses it.
+        let mut indexes = receiver.into_iter().flat_map(|to| &to.def().indexes);
+        if let Some(index) = indexes.find(|index| index.unique && index.name != PRIMARY_NAME) {
             return Err(invalid(format!(
                 "{:?} would receive what expires in {:?}, and its unique index {:?} could refuse \
                  that: let it expire into a collection that needs no unique index",

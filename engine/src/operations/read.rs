@@ -4,8 +4,8 @@ use super::search::{Search, context_at};
 use super::values::ELEMENT_OVERHEAD_BYTES;
 use super::{Selection, Target};
 use crate::error::{Code, Error, Result};
-use crate::query::{Projection, ValueSet, distinct_values};
-use crate::storage::id_key;
+use crate::query::{Filter, Projection, ValueSet, distinct_values};
+use crate::storage::{Found, id_key};
 use bson::RawDocument;
 use ebbdb_index::{MAX_DOCUMENT_BYTES, OwnedValue, Value, compare};
 
@@ -20,7 +20,17 @@ pub(crate) fn get<T>(
     let key = id_key(id);
     target.access.read(|snapshot| {
         let Some(reader) = snapshot.table(target.namespace) else { return Ok(None) };
-        reader.get(&key)?.map(|found| decode(&found.document)).transpose()
+        match reader.get(&key)? {
+            Some(found) => decode(&found.document).map(Some),
+            None if reader.def().collation.affects(id) => {
+                // The collection's collation takes other spellings of the `_id` for equal.
+                let selection =
+                    Selection::new(Filter::of_id(id.to_owned(), &reader.def().collation));
+                let search = Search::new(reader, &selection, context_at(snapshot.now()));
+                search.first(|found| decode(&found.document))
+            }
+            None => Ok(None),
+        }
     })
 }
 
@@ -69,9 +79,10 @@ pub(crate) fn distinct(
         let Some(reader) = snapshot.table(target.namespace) else { return Ok(Vec::new()) };
         let search = Search::new(reader, selection, context_at(snapshot.now()));
         let (mut values, mut seen, mut bytes) = (Vec::new(), ValueSet::default(), 0);
-        search.in_any_order(&search.plan()?.path, |found| {
+        let collation = selection.filter.collation();
+        let collect = |found: Found| {
             distinct_values(&found.document, path, &mut |value| {
-                if seen.insert(value) {
+                if seen.insert(collation.apply(value).as_value()) {
                     bytes += value.payload().len() + ELEMENT_OVERHEAD_BYTES;
                     values.push(value.to_owned());
                 }
@@ -83,8 +94,15 @@ pub(crate) fn distinct(
                 ));
             }
             Ok(true)
-        })?;
-        values.sort_unstable_by(|a, b| compare(a.as_value(), b.as_value()));
+        };
+        if collation.is_simple() {
+            search.in_any_order(&search.plan()?.path, collect)?;
+            values.sort_unstable_by(|a, b| compare(a.as_value(), b.as_value()));
+        } else {
+            // The first of equal strings stands for all, which must not change with a compaction.
+            search.each(collect)?;
+            values.sort_by_cached_key(|value| collation.key(value.as_value()));
+        }
         Ok(values)
     })
 }

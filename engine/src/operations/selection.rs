@@ -40,12 +40,13 @@ impl Selection {
         }
     }
 
-    /// Takes the sort and the hint together, because `{$natural: 1}` may be given as either.
+    /// Takes the sort and the hint together, because `{$natural: 1}` may be given as either. The
+    /// sort has the filter's collation.
     pub fn set_order(&mut self, sort: Option<&RawDocument>, hint: Option<Value>) -> Result<()> {
         self.hint = hint.map(Hint::parse).transpose()?.flatten();
         let Some(sort) = sort.filter(|sort| !sort.is_empty()) else { return Ok(()) };
         match (natural_direction(sort)?, &self.hint) {
-            (None, _) => self.sort = Some(Sort::parse(sort)?),
+            (None, _) => self.sort = Some(Sort::parse(sort, self.filter.collation())?),
             (Some(direction), None) => self.hint = Some(Hint::Natural(direction)),
             (Some(direction), Some(Hint::Natural(hinted))) if direction == *hinted => {}
             (Some(_), Some(_)) => {

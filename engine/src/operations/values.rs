@@ -3,7 +3,9 @@
 use crate::error::{Code, Error, Result};
 use crate::query::{Environment, Projection};
 use bson::{Bson, Document, RawDocument, RawDocumentBuf};
-use ebbdb_index::{MAX_DEPTH, MAX_DOCUMENT_BYTES, Number, Value, check_depth, validate_within};
+use ebbdb_index::{
+    Collation, MAX_DEPTH, MAX_DOCUMENT_BYTES, Number, Value, check_depth, validate_within,
+};
 
 /// A command wraps documents in a few levels of its own, and an update or a filter in a few more.
 const MAX_REQUEST_DEPTH: usize = MAX_DEPTH + 10;
@@ -90,9 +92,9 @@ pub(crate) fn wrong_type(name: &str, expected: &str, found: Value) -> Error {
     )
 }
 
-/// `{locale: "simple"}` asks for the byte order that EbbDB always uses.
-pub(crate) fn is_simple_collation(collation: Value) -> bool {
-    collation.as_document().is_some_and(|given| *given == *bson::rawdoc! { "locale": "simple" })
+/// The collation that an operation names. With `{}` it names none.
+pub(crate) fn parse_collation(given: Option<&RawDocument>) -> Result<Option<Collation>> {
+    given.filter(|given| !given.is_empty()).map(crate::collation::parse).transpose()
 }
 
 /// An empty projection is none, and then documents need not be rebuilt.

@@ -1,6 +1,7 @@
-//! What a filter, update or pipeline is parsed in: the variables that a `let` has set around it.
+//! What a filter, update or pipeline is parsed in: its collation, and the variables that a `let`
+//! has set around it.
 //!
-//! Their values are known by then, so they become constants, which the planner can use.
+//! The variables' values are known by then, so they become constants, which the planner can use.
 
 use super::expression::{Expression, new_variable};
 use super::value::{Datum, text};
@@ -8,13 +9,14 @@ use super::work::Budget;
 use super::{Context, refused};
 use crate::Result;
 use bson::RawDocument;
-use ebbdb_index::fields;
+use ebbdb_index::{Collation, fields};
 use std::sync::Arc;
 
-/// The default one has no variables. Clones share them.
+/// The default one has the simple collation and no variables. Clones share them.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Environment {
     variables: Option<Arc<Variables>>,
+    collation: Collation,
 }
 
 /// The variables of one `let`.
@@ -25,6 +27,14 @@ struct Variables {
 }
 
 impl Environment {
+    pub(crate) fn with_collation(self, collation: Collation) -> Self {
+        Self { collation, ..self }
+    }
+
+    pub(crate) fn collation(&self) -> &Collation {
+        &self.collation
+    }
+
     /// With the variables of a command's `let`. Each may use those before it, and no field.
     pub(crate) fn with_let(&self, definitions: &RawDocument, context: &Context) -> Result<Self> {
         let (budget, mut environment) = (Budget::new(), self.with_values([]));
@@ -49,7 +59,10 @@ impl Environment {
     ) -> Self {
         let values = values.into_iter().map(|(name, value)| (name, Arc::new(value))).collect();
         let outer = self.variables.clone();
-        Self { variables: Some(Arc::new(Variables { values, outer })) }
+        Self {
+            variables: Some(Arc::new(Variables { values, outer })),
+            collation: self.collation.clone(),
+        }
     }
 
     pub(super) fn variable(&self, name: &str) -> Option<&Arc<Datum<'static>>> {

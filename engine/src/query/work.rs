@@ -89,6 +89,11 @@ impl Budget {
         self.bytes(PASSES * bytes)
     }
 
+    /// Pays for the sort keys of the strings in `value`, about a step for each byte.
+    pub fn collate(&self, value: Value) -> Result<()> {
+        self.steps(value.payload().len())
+    }
+
     /// Pays for compiling a regular expression.
     pub fn pattern(&self) -> Result<()> {
         self.spend(PATTERN)

@@ -30,10 +30,11 @@ impl Error {
         }
     }
 
-    /// Whether the system refused a call, as for want of a permission or of memory. The file may
-    /// be sound, so a tool that went on without it would lose what a second try can read.
+    /// Whether the system refused a call, as for want of a permission or of memory, or this build
+    /// lacks a feature. The file may be sound, so a tool that went on without it would lose what a second try can read.
     pub(crate) fn is_hindrance(&self) -> bool {
-        matches!(self, Self::Io { .. } | Self::DiskFull { .. }) && !self.is_damage()
+        matches!(self, Self::Io { .. } | Self::DiskFull { .. } | Self::Unsupported { .. })
+            && !self.is_damage()
     }
 
     /// Adds the next step to a hindrance.

@@ -5,20 +5,33 @@
 
 use super::ids::{CollectionId, IndexId};
 use super::time::{Lifetime, UnixMillis};
+use crate::collation::{self, COLLATION};
 use crate::{Code, Error, Result};
 use bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
 use ebbdb_index::{
-    Direction, KeyError, KeyPattern, KeyRange, Keys, Number, OwnedValue, first_value_len,
+    Collation, Direction, KeyError, KeyPattern, KeyRange, Keys, Number, OwnedValue, first_value_len,
 };
 use std::any::Any;
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::ops::Bound;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, OnceLock};
 
 /// The names of the collection options that MongoDB lacks.
 pub const REQUIRE_EXPIRY: &str = "requireExpiry";
 pub const EXPIRE_INTO: &str = "expireInto";
+
+/// The name of the index of `_id`. A collection with a collation has a second one of that name.
+pub const PRIMARY_NAME: &str = "_id_";
+
+/// In the entry of an index with a collation: the version of the sort keys that order its trees.
+const KEYS_VERSION: &str = "keysVersion";
+/// Stands for the version once the trees may have been written with several.
+const MIXED_VERSIONS: &str = "mixed";
+
+/// See [`CollectionDef::any_has_had_a_collation`].
+static HAS_SEEN_A_COLLATION: AtomicBool = AtomicBool::new(false);
 
 /// The most levels in an encoded [`CollectionDef`]. Format 1 has index specifications as deep as a
 /// request may be, 110 levels, and they lie three levels down.
@@ -61,7 +74,7 @@ pub trait Predicate: Any + Send + Sync {
 }
 
 /// Turns a `partialFilterExpression` into its [`Predicate`].
-pub type Compile = fn(&RawDocument) -> Result<Arc<dyn Predicate>>;
+pub type Compile = fn(&RawDocument, &Collation) -> Result<Arc<dyn Predicate>>;
 
 /// The limits of a capped collection.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -76,6 +89,8 @@ pub struct CollectionDef {
     pub namespace: Namespace,
     pub options: Document,
     pub cap: Option<Cap>,
+    /// The default of its queries and new indexes. It never changes.
+    pub collation: Collation,
     pub require_expiry: bool,
     /// Where its documents go when they expire.
     pub expire_into: Option<Namespace>,
@@ -108,6 +123,9 @@ pub struct IndexDef {
     pub sparse: bool,
     pub hidden: bool,
     pub ttl: Option<Lifetime>,
+    /// Its trees may be ordered by other sort keys than its collation now gives. Only their dates
+    /// can then be searched.
+    pub is_outdated: bool,
     pub(super) background: bool,
     pub(super) state: BuildState,
     /// A hash of the key pattern and the options that decide which entries the index has.
@@ -132,13 +150,18 @@ fn whole_number(value: Option<&Bson>) -> Option<u64> {
 
 impl CollectionDef {
     pub(super) fn new(id: CollectionId, namespace: Namespace, options: Document) -> Result<Self> {
-        let spec = doc! { "v": 2, "key": { "_id": 1 }, "name": "_id_" };
+        let spec = doc! { "v": 2, "key": { "_id": 1 }, "name": PRIMARY_NAME };
+        let collation = collation::stored_in(&options)?;
+        if !collation.is_simple() {
+            HAS_SEEN_A_COLLATION.store(true, Relaxed);
+        }
         let primary = IndexDef::unfiltered(IndexId::PRIMARY, spec, BuildState::Ready)?;
         let mut def = Self {
             id,
             namespace,
             cap: Cap::of(&options),
             options,
+            collation,
             require_expiry: false,
             expire_into: None,
             indexes: vec![Arc::new(primary)],
@@ -148,6 +171,13 @@ impl CollectionDef {
         };
         def.interpret_options();
         Ok(def)
+    }
+
+    /// Whether this process has met a collection with a collation, in any store. Until it has, an
+    /// operation need not look up its collection before it is parsed.
+    #[inline]
+    pub fn any_has_had_a_collation() -> bool {
+        HAS_SEEN_A_COLLATION.load(Relaxed)
     }
 
     /// Works out `expire_into` and the other fields that follow from the options. It must be called
@@ -175,7 +205,22 @@ impl CollectionDef {
         self.indexes.iter().find(|index| index.id == id)
     }
 
-    /// The indexes besides `_id_`.
+    /// The indexes, less the primary one if a collated one has taken its name.
+    pub fn named_indexes(&self) -> impl Iterator<Item = &Arc<IndexDef>> {
+        let is_replaced = self.secondary().iter().any(|index| index.name == PRIMARY_NAME);
+        self.indexes.iter().skip(is_replaced.into())
+    }
+
+    /// For a definition that replaces `old`: whatever wrote it, the trees here are as they were.
+    pub(super) fn keep_outdated(&mut self, old: &Self) {
+        for index in &mut self.indexes {
+            if old.index(index.id).is_some_and(|old| old.is_outdated) {
+                Arc::make_mut(index).is_outdated = true;
+            }
+        }
+    }
+
+    /// The indexes besides the primary one.
     pub(super) fn secondary(&self) -> &[Arc<IndexDef>] {
         &self.indexes[1..]
     }
@@ -211,7 +256,11 @@ impl CollectionDef {
     /// from opening. Beyond [`readable`], decoding only repeats the constructors that made `self`.
     pub(super) fn encode(&self) -> Result<RawDocumentBuf> {
         let indexes = self.secondary().iter().map(|index| {
-            doc! { "id": i64::from(index.id.0), "state": index.state as i32, "spec": &index.spec }
+            let mut entry = doc! { "id": i64::from(index.id.0), "state": index.state as i32, "spec": &index.spec };
+            if let Some(version) = index.keys_version() {
+                entry.insert(KEYS_VERSION, if index.is_outdated { MIXED_VERSIONS } else { &version });
+            }
+            entry
         });
         let mut entry = doc! {
             "id": i64::from(self.id.0),
@@ -243,7 +292,10 @@ impl CollectionDef {
             let state = whole_number(index.get("state")).and_then(|n| states.get(n as usize));
             let state = *state.ok_or_else(|| malformed("build state"))?;
             let spec = index.get_document("spec")?.clone();
-            def.indexes.push(Arc::new(IndexDef::new(IndexId(id(index)?), spec, state, compile)?));
+            let mut decoded = IndexDef::new(IndexId(id(index)?), spec, state, compile)?;
+            decoded.is_outdated =
+                decoded.keys_version().as_deref() != index.get_str(KEYS_VERSION).ok();
+            def.indexes.push(Arc::new(decoded));
         }
         for spec in entry.get_array("unbuilt").into_iter().flatten() {
             def.unbuilt.push(spec.as_document().ok_or_else(|| malformed("index"))?.clone());
@@ -274,7 +326,8 @@ impl IndexDef {
     ) -> Result<Self> {
         let mut index = Self::unfiltered(id, spec, state)?;
         if let Some(filter) = index.partial() {
-            index.filter = Some(compile(&RawDocumentBuf::try_from(filter)?)?);
+            index.filter =
+                Some(compile(&RawDocumentBuf::try_from(filter)?, index.pattern.collation())?);
         }
         Ok(index)
     }
@@ -286,23 +339,29 @@ impl IndexDef {
             let negative = number.ok_or_else(|| malformed("key"))?.compare(Number::Int(0)).is_lt();
             Ok((path.clone(), if negative { Direction::Descending } else { Direction::Ascending }))
         });
-        let pattern = KeyPattern::new(fields.collect::<Result<Vec<_>>>()?);
+        let pattern = KeyPattern::new(fields.collect::<Result<Vec<_>>>()?)
+            .under(collation::stored_in(&spec)?);
         let seconds = whole_number(spec.get("expireAfterSeconds")).and_then(|n| n.try_into().ok());
         if key.is_empty() || (seconds.is_some() && key.len() > 1) {
             return Err(malformed("key"));
         }
         let flag = |name| spec.get_bool(name).unwrap_or(false);
         let mut shape = DefaultHasher::new();
-        format!("{:?}", ["key", "partialFilterExpression", "sparse"].map(|name| spec.get(name)))
-            .hash(&mut shape);
+        format!(
+            "{:?}",
+            ["key", "partialFilterExpression", "sparse", COLLATION].map(|name| spec.get(name))
+        )
+        .hash(&mut shape);
+        let name = spec.get_str("name")?.to_owned();
         Ok(Self {
             id,
-            name: spec.get_str("name")?.to_owned(),
+            unique: flag("unique") || name == PRIMARY_NAME,
+            name,
             pattern,
-            unique: flag("unique") || id == IndexId::PRIMARY,
             sparse: flag("sparse"),
             hidden: flag("hidden"),
             ttl: seconds.map(Lifetime),
+            is_outdated: false,
             background: flag("background"),
             state,
             shape: shape.finish(),
@@ -310,6 +369,24 @@ impl IndexDef {
             filter: None,
             spec,
         })
+    }
+
+    fn keys_version(&self) -> Option<String> {
+        Some(self.pattern.collation()).filter(|it| !it.is_simple()).map(collation::version_of)
+    }
+
+    /// For a write that has to look up its keys in this unique index.
+    #[inline]
+    pub(super) fn check_current(&self) -> Result<()> {
+        if !self.is_outdated {
+            return Ok(());
+        }
+        let message = format!(
+            "the unique index {:?} was built with another version of its collation, and cannot check \
+             this write. Any `createIndexes` on the collection builds it again",
+            self.name
+        );
+        Err(Error::refused(Code::INCOMPATIBLE_COLLATION_VERSION, message))
     }
 
     /// Whether the index is complete, so that it may be scanned.
@@ -401,8 +478,10 @@ impl IndexDef {
 
     /// Whether [`IndexDef::keys`] might refuse `document`.
     pub(super) fn might_refuse(&self, document: &RawDocument) -> bool {
-        // One top-level field's keys are at most a few times as long as the document.
-        document.as_bytes().len() > 1 << 20
+        // One top-level field's keys are at most a few times as long as the document, or some tens
+        // of times under a collation.
+        document.as_bytes().len()
+            > if self.pattern.collation().is_simple() { 1 << 20 } else { 1 << 18 }
             || !matches!(self.pattern.fields(), [(path, _)] if !path.contains('.'))
     }
 
@@ -433,7 +512,7 @@ mod tests {
             let id = CollectionId(crate::storage::ids::FIRST_CATALOG_ID);
             let entry =
                 CollectionDef::new(id, Namespace::new("d", "c"), options.clone())?.encode()?;
-            let decoded = CollectionDef::decode(entry.as_bytes(), |_| Err(malformed("filter")));
+            let decoded = CollectionDef::decode(entry.as_bytes(), |_, _| Err(malformed("filter")));
             assert_eq!(decoded.unwrap().options, options);
             Ok::<_, Error>(())
         };

@@ -194,7 +194,9 @@ pub use backup::backup;
 pub use boot_clock::{BootClock, SystemBootClock};
 #[cfg(feature = "simulation")]
 pub use boot_clock::{BootId, Uptime};
-pub use catalog::{CollectionDef, EXPIRE_INTO, IndexDef, Namespace, Predicate, REQUIRE_EXPIRY};
+pub use catalog::{
+    CollectionDef, EXPIRE_INTO, IndexDef, Namespace, PRIMARY_NAME, Predicate, REQUIRE_EXPIRY,
+};
 pub use config::{Config, Consensus, Durability, FOLDER, StateVersion};
 pub use engine::Engine;
 pub use files::Directory;

@@ -268,6 +268,7 @@ fn apply(
         match writer.replay(Arc::clone(&view), record.payload, now) {
             Ok(next) => view = next,
             Err(error @ Error::Damaged { .. }) => fault(error)?,
+            Err(lack @ Error::Unsupported { .. }) => return Err(lack),
             Err(error) => {
                 let cause = format!("a record cannot be applied: {error}");
                 fault(dir.damaged(&file.file_name(), record.offset, cause))?;

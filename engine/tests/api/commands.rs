@@ -137,7 +137,7 @@ fn fields_are_taken_or_refused_but_never_passed_over() {
     .unwrap();
     assert_refused(find_with(doc! { "fliter": {} }), Code::IDL_UNKNOWN_FIELD, "fliter");
     assert_refused(find_with(doc! { "filter": null }), Code::TYPE_MISMATCH, "filter");
-    for field in [doc! { "collation": { "locale": "fr" } }, doc! { "returnKey": true }] {
+    for field in [doc! { "min": { "_id": 1 } }, doc! { "returnKey": true }] {
         let name = field.keys().next().unwrap().clone();
         assert_refused(find_with(field), Code::NOT_IMPLEMENTED, &name);
     }

@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "the helpers of tests may panic too")]
 
+mod collations;
 mod commands;
 mod concurrency;
 mod cursor_limits;

@@ -1,9 +1,10 @@
-//! Any query gives the same answer with and without indexes, before and after flush and compaction.
+//! Any query gives the same answer with and without indexes, under any collation of either, and
+//! before and after flush and compaction.
 
 use crate::fixture::{Fixture, at_ms, ids};
 use ebbdb::bson::{Bson, Decimal128, Document, Regex, bson, doc};
 use ebbdb::simulation::Steps;
-use ebbdb::{Code, Collection, FindOptions, Index};
+use ebbdb::{Code, Collection, CountOptions, FindOptions, Index};
 use proptest::collection::vec;
 use proptest::option;
 use proptest::prelude::*;
@@ -30,6 +31,9 @@ fn scalar() -> impl Strategy<Value = Bson> {
         "q",
         "pq",
         "Pq",
+        "P",
+        "Q",
+        "p\u{301}",
         "p\n",
         "q\np",
         "p\0q",
@@ -156,11 +160,26 @@ fn key(paths: Paths) -> impl Strategy<Value = Document> {
     })
 }
 
+/// Each takes other strings for equal.
+fn collation() -> impl Strategy<Value = Document> {
+    prop_oneof![
+        4 => Just(doc! { "locale": "simple" }),
+        3 => Just(doc! { "locale": "en", "strength": 2 }),
+        1 => Just(doc! { "locale": "en", "strength": 1, "alternate": "shifted" }),
+    ]
+}
+
 fn index(paths: Paths) -> impl Strategy<Value = Index> {
-    (key(paths), 0..6).prop_map(|(key, kind)| match kind {
-        0 | 1 => Index::new(key).sparse(true),
-        2 => Index::new(key).partial_filter(doc! { "c": { "$gte": 1 } }),
-        _ => Index::new(key),
+    (key(paths), collation(), 0..8).prop_map(|(key, collation, kind)| {
+        let index = Index::new(key).collation(collation);
+        match kind {
+            0 | 1 => index.sparse(true),
+            2 => index.partial_filter(doc! { "c": { "$gte": 1 } }),
+            3 => index.partial_filter(
+                doc! { "$or": [{ "a": { "$gte": "p" } }, { "b": { "$in": ["p", "pq", 1] } }] },
+            ),
+            _ => index,
+        }
     })
 }
 
@@ -171,13 +190,15 @@ struct Query {
     sort: Option<Document>,
     skip: u64,
     limit: u64,
+    collation: Document,
 }
 
 fn query(indexed: Paths) -> impl Strategy<Value = Query> {
     let paths = subsequence(indexed.clone(), 0..=indexed.len());
     let sort = paths.prop_flat_map(|paths| key([paths, vec!["_id"]].concat()));
-    (filter(indexed), option::of(sort), 0..3_u64, 0..6_u64)
-        .prop_map(|(filter, sort, skip, limit)| Query { filter, sort, skip, limit })
+    (filter(indexed), option::of(sort), 0..3_u64, 0..6_u64, collation()).prop_map(
+        |(filter, sort, skip, limit, collation)| Query { filter, sort, skip, limit, collation },
+    )
 }
 
 /// Some queries for each index, and some for all of them together.
@@ -211,6 +232,7 @@ fn later_fields() -> impl Strategy<Value = Query> {
         sort,
         skip: 0,
         limit: 500,
+        collation: doc! {},
     })
 }
 
@@ -219,11 +241,13 @@ fn answer(items: &Collection<Document>, query: &Query) -> (Option<Vec<i32>>, u64
     let options = query.sort.clone().map_or_else(FindOptions::default, |sort| {
         FindOptions::default().sort(sort).skip(query.skip).limit(query.limit)
     });
+    let counting = CountOptions::default().collation(query.collation.clone());
+    let options = options.collation(query.collation.clone());
     let mut found = items.find_with(query.filter.clone(), options).map(ids).ok();
     if let (Some(found), None) = (&mut found, &query.sort) {
         found.sort_unstable();
     }
-    (found, items.count_documents(query.filter.clone()).unwrap())
+    (found, items.count_documents_with(query.filter.clone(), counting).unwrap())
 }
 
 /// Writes to the indexed collection, and to the plain one unless an index refuses the document.

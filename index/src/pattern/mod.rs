@@ -2,7 +2,7 @@
 
 mod walk;
 
-use crate::{Direction, Value, encode_key};
+use crate::{Collation, Direction, Value};
 use bson::{Document, RawDocument};
 use std::ops::Range;
 use walk::{Reached, Walk, follow};
@@ -49,12 +49,25 @@ pub enum KeyError {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct KeyPattern {
     fields: Vec<(String, Direction)>,
+    collation: Collation,
 }
 
 impl KeyPattern {
     /// A pattern of these paths, in order.
     pub fn new(fields: impl IntoIterator<Item = (String, Direction)>) -> Self {
-        Self { fields: fields.into_iter().collect() }
+        Self { fields: fields.into_iter().collect(), collation: Collation::default() }
+    }
+
+    /// The same pattern, with its strings in the order of `collation`.
+    #[must_use]
+    pub fn under(self, collation: Collation) -> Self {
+        Self { collation, ..self }
+    }
+
+    /// The order of its strings.
+    #[inline]
+    pub fn collation(&self) -> &Collation {
+        &self.collation
     }
 
     /// The paths and their directions.
@@ -74,7 +87,13 @@ impl KeyPattern {
     ) -> Result<(), KeyError> {
         out.clear();
         if self.put_plain_key(document, sparse, out) {
-            return Ok(());
+            // A sort key can be many times as long as its text.
+            let is_too_large = !self.collation.is_simple() && out.bytes.len() > MAX_KEY_BYTES;
+            return if is_too_large {
+                Err(KeyError::TooLarge { limit: MAX_KEY_BYTES })
+            } else {
+                Ok(())
+            };
         }
         out.clear();
         out.is_multikey = true;
@@ -100,7 +119,7 @@ impl KeyPattern {
         out.clear();
         self.fields.iter().all(|(path, direction)| {
             let Reached::End(value) = follow(document, path) else { return false };
-            encode_key(value.unwrap_or(Value::NULL), *direction, &mut out.bytes);
+            self.collation.encode_key(value.unwrap_or(Value::NULL), *direction, &mut out.bytes);
             out.end_key();
             true
         })
@@ -159,7 +178,7 @@ impl KeyPattern {
         for (path, direction) in &self.fields {
             let Reached::End(value) = follow(document, path) else { return false };
             is_indexed |= value.is_some();
-            encode_key(value.unwrap_or(Value::NULL), *direction, &mut out.bytes);
+            self.collation.encode_key(value.unwrap_or(Value::NULL), *direction, &mut out.bytes);
         }
         if is_indexed {
             out.end_key();
@@ -169,7 +188,7 @@ impl KeyPattern {
 
     fn encode(&self, values: &[Option<Value<'_>>], out: &mut Vec<u8>) {
         for (value, (_, direction)) in values.iter().zip(&self.fields) {
-            encode_key(value.unwrap_or(Value::NULL), *direction, out);
+            self.collation.encode_key(value.unwrap_or(Value::NULL), *direction, out);
         }
     }
 }

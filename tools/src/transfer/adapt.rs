@@ -4,14 +4,14 @@
 //! documents and their deadlines are the same without it. Otherwise it is refused.
 
 use super::Name;
-use super::metadata::{EXPIRE_INTO, Metadata, REQUIRE_EXPIRY, TIME_SERIES, TTL, VALIDATOR, title};
+use super::metadata::{
+    COLLATION, EXPIRE_INTO, Metadata, PARTIAL, REQUIRE_EXPIRY, TIME_SERIES, TTL, VALIDATOR, title,
+};
 use crate::error::excerpt;
 use crate::literal::number::as_double;
 use crate::{Error, Result};
-use bson::{Bson, Document};
+use bson::{Bson, Document, doc};
 use ebbdb::Index;
-
-const PARTIAL: &str = "partialFilterExpression";
 
 #[rustfmt::skip]
 const KEPT_OPTIONS: [&str; 10] = [
@@ -39,8 +39,14 @@ pub(super) fn adapt(metadata: &mut Metadata, name: &Name) -> Result<Vec<String>>
     adapt_options(options, &mut losses)?;
     *indexes = std::mem::take(indexes)
         .into_iter()
-        .filter_map(|index| adapt_index(index, &mut losses).transpose())
-        .collect::<Result<_>>()?;
+        .filter_map(|index| adapt_index(index, &mut losses))
+        .collect();
+    if options.contains_key(COLLATION) {
+        // An index is listed with no collation if it has the simple one, and would now inherit.
+        for index in indexes.iter_mut() {
+            index.entry(COLLATION).or_insert_with(|| doc! { "locale": "simple" }.into());
+        }
+    }
     if options.contains_key("capped") && indexes.iter().any(|index| index.contains_key(TTL)) {
         uncap(options);
         losses.push("a capped collection cannot have a TTL index, so it loses its cap".into());
@@ -63,6 +69,10 @@ fn is_off(value: &Bson) -> bool {
         }
         other => as_double(other) == Some(0.0),
     }
+}
+
+fn is_collation(option: &str, value: &Bson) -> bool {
+    option == COLLATION && !is_off(value)
 }
 
 pub(super) fn is_on(document: &Document, option: &str) -> bool {
@@ -89,24 +99,24 @@ fn adapt_options(options: &mut Document, losses: &mut Vec<String>) -> Result<()>
         uncap(options);
     }
     for (option, value) in std::mem::take(options) {
-        if KEPT_OPTIONS.contains(&&*option) && value != Bson::Null {
+        if (KEPT_OPTIONS.contains(&&*option) && value != Bson::Null)
+            || is_collation(&option, &value)
+        {
             options.insert(option, value);
         } else if !is_off(&value) && !is_among(IDLE_OPTIONS, &option) {
-            let effect =
-                if option == "collation" { ", so strings compare byte by byte" } else { "" };
-            losses.push(format!("EbbDB lacks the option {}{effect}", excerpt(&option)));
+            losses.push(format!("EbbDB lacks the option {}", excerpt(&option)));
         }
     }
     Ok(())
 }
 
 /// `None` if it is left out.
-fn adapt_index(mut given: Document, losses: &mut Vec<String>) -> Result<Option<Document>> {
+fn adapt_index(mut given: Document, losses: &mut Vec<String>) -> Option<Document> {
     // The store has the words for an index that is malformed.
-    let Ok(key) = given.get_document("key").cloned() else { return Ok(Some(given)) };
+    let Ok(key) = given.get_document("key").cloned() else { return Some(given) };
     let kind = unbuilt_kind(&key);
     if key.keys().eq(["_id"]) && kind.is_none() && !given.contains_key(TTL) {
-        return Ok(None);
+        return None;
     }
     if !given.contains_key("name") {
         given.insert("name", Index::default_name(&key));
@@ -120,28 +130,19 @@ fn adapt_index(mut given: Document, losses: &mut Vec<String>) -> Result<Option<D
             let kind = excerpt(kind);
             losses
                 .push(format!("EbbDB lacks {which}{kind} indexes, so {title} is left out{effect}"));
-            return Ok(None);
+            return None;
         }
         if given.remove(TTL).is_some() {
             losses.push(format!("{title} loses a lifetime that MongoDB does not apply either"));
         }
     }
-    if is_on(&given, "collation")
-        && given.contains_key(TTL)
-        && given.get_document(PARTIAL).is_ok_and(compares_strings)
-    {
-        return Err(Error::invalid(format!(
-            "EbbDB lacks the `collation` of {title}, without which it would expire other documents"
-        )));
-    }
     let mut index = Document::new();
     for (option, value) in given {
         let is_kept = KEPT_IN_INDEX.contains(&&*option)
+            || is_collation(&option, &value)
             || (kind.is_some() && is_among(KEPT_IN_UNBUILT, &option));
         if is_kept && (value != Bson::Null || option == TTL) {
             index.insert(option, value);
-        } else if option == "collation" && !is_off(&value) {
-            losses.push(format!("{title} loses its `collation`, so strings compare byte by byte"));
         } else if !is_among(IDLE_IN_INDEX, &option)
             && (!is_off(&value) || as_double(&value).is_some())
         {
@@ -149,7 +150,7 @@ fn adapt_index(mut given: Document, losses: &mut Vec<String>) -> Result<Option<D
                 .push(format!("{title} loses the option {}, which EbbDB lacks", excerpt(&option)));
         }
     }
-    Ok(Some(index))
+    Some(index)
 }
 
 /// The kind of an index that is no ordered one, such as `text`. MongoDB expires nothing by those.
@@ -158,27 +159,4 @@ pub(super) fn unbuilt_kind(key: &Document) -> Option<&str> {
         Some(kind) if !kind.is_empty() => Some(kind),
         _ => path.ends_with("$**").then_some("wildcard"),
     })
-}
-
-/// Whether a filter compares a field with a string. Under a collation even equality may differ, as
-/// between `Guest` and `guest`.
-fn compares_strings(filter: &Document) -> bool {
-    filter.iter().any(|(name, test)| match test {
-        Bson::Array(clauses) if name.starts_with('$') => {
-            clauses.iter().filter_map(Bson::as_document).any(compares_strings)
-        }
-        Bson::Document(operators) if operators.keys().all(|name| name.starts_with('$')) => {
-            // The name of a type is not compared with anything.
-            operators.iter().any(|(name, operand)| name != "$type" && holds_string(operand))
-        }
-        value => holds_string(value),
-    })
-}
-
-fn holds_string(value: &Bson) -> bool {
-    match value {
-        Bson::Document(parts) => parts.values().any(holds_string),
-        Bson::Array(parts) => parts.iter().any(holds_string),
-        other => matches!(other, Bson::String(_) | Bson::Symbol(_)),
-    }
 }

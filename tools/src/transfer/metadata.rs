@@ -8,6 +8,8 @@ use ebbdb::Store;
 use std::io::Read;
 
 pub(super) const TTL: &str = "expireAfterSeconds";
+pub(super) const COLLATION: &str = "collation";
+pub(super) const PARTIAL: &str = "partialFilterExpression";
 pub(super) const VALIDATOR: &str = "validator";
 pub(crate) const TIME_SERIES: &str = "timeseries";
 pub(super) const REQUIRE_EXPIRY: &str = "requireExpiry";

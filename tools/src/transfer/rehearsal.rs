@@ -4,16 +4,17 @@
 //! refusals decide what is left out.
 
 use super::adapt::{is_on, unbuilt_kind};
-use super::metadata::{TTL, VALIDATOR, create_index, title};
+use super::metadata::{COLLATION, PARTIAL, TTL, VALIDATOR, create_index, title};
 use super::{Contents, Documents, Name, Part};
 use crate::literal::number::as_double;
 use crate::{Error, Result};
-use bson::Document;
+use bson::{Bson, Document, doc};
 use ebbdb::{Code, Store};
 
 /// Without its filter, say, a TTL index would expire every document.
 const MEND_INDEX: &str = "Remove that whole index from the file, since a part of it may expire \
                           other documents than all of it did";
+const LOSES_COLLATION: &str = "loses its `collation`, so strings compare byte by byte";
 const MEND_OPTIONS: &str = "Correct the options in the file";
 
 impl Contents {
@@ -25,6 +26,10 @@ impl Contents {
 
 impl Part {
     fn rehearse(&mut self, scratch: &Store, losses: &mut Vec<String>) -> Result<()> {
+        if let Some(refusal) = lack_of_collation(scratch, &self.metadata.options) {
+            self.metadata.options.remove(COLLATION);
+            losses.push(format!("{} {LOSES_COLLATION}: {refusal}", self.name));
+        }
         let mut created = self.metadata.create_collection(scratch, &self.name);
         if let Err(refusal) = &created
             && refusal.code() == Some(Code::NOT_IMPLEMENTED)
@@ -69,6 +74,15 @@ fn fit_in(
     mut index: Document,
     lose: &mut impl FnMut(&str),
 ) -> Result<Option<Document>> {
+    if let Some(refusal) = lack_of_collation(scratch, &index) {
+        if index.contains_key(TTL) && index.get_document(PARTIAL).is_ok_and(compares_strings) {
+            return Err(
+                refusal.with_note("Without its `collation` the index would expire other documents")
+            );
+        }
+        index.insert(COLLATION, doc! { "locale": "simple" });
+        lose(&format!("{LOSES_COLLATION}: {refusal}"));
+    }
     let is_unbuilt = index.get_document("key").is_ok_and(|key| unbuilt_kind(key).is_some());
     let Err(refusal) = create_index(scratch, name, &index) else { return Ok(Some(index)) };
     match refusal.code() {
@@ -96,5 +110,36 @@ fn fit_in(
             Ok(None)
         }
         _ => Err(refusal),
+    }
+}
+
+/// The store's refusal, if these are the options of a collection or an index with a collation that it
+/// lacks.
+fn lack_of_collation(scratch: &Store, options: &Document) -> Option<Error> {
+    let query = doc! { "count": "any", COLLATION: options.get(COLLATION)? };
+    let refusal = scratch.database("any").run_command(query).err()?;
+    (refusal.code() == Code::NOT_IMPLEMENTED).then(|| refusal.into())
+}
+
+/// Whether a filter compares a field with a string. Under a collation even equality may differ, as
+/// between `Guest` and `guest`.
+fn compares_strings(filter: &Document) -> bool {
+    filter.iter().any(|(name, test)| match test {
+        Bson::Array(clauses) if name.starts_with('$') => {
+            clauses.iter().filter_map(Bson::as_document).any(compares_strings)
+        }
+        Bson::Document(operators) if operators.keys().all(|name| name.starts_with('$')) => {
+            // The name of a type is not compared with anything.
+            operators.iter().any(|(name, operand)| name != "$type" && holds_string(operand))
+        }
+        value => holds_string(value),
+    })
+}
+
+fn holds_string(value: &Bson) -> bool {
+    match value {
+        Bson::Document(parts) => parts.values().any(holds_string),
+        Bson::Array(parts) => parts.iter().any(holds_string),
+        other => matches!(other, Bson::String(_) | Bson::Symbol(_)),
     }
 }

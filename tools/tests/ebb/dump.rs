@@ -50,6 +50,20 @@ fn a_dump_restores_to_the_same_documents_options_and_indexes() {
     assert_holds(folder.run(&["dump", "data", "data/inside"]).2, "within the store");
 }
 
+#[test]
+fn collations_are_restored_and_an_index_without_one_inherits_none() {
+    let folder = Folder::with(
+        "db.createCollection('logins', { collation: { locale: 'de', strength: 1 } })
+         db.logins.createIndex({ user: 1 })
+         db.logins.createIndex({ token: 1 }, { unique: true, collation: { locale: 'simple' } })
+         db.logins.createIndex({ room: 1 }, { collation: { locale: 'sv', numericOrdering: true } })
+         db.logins.insertMany([{ _id: 'a', token: 'x' }, { _id: 'b', token: 'X' }])",
+    );
+    folder.json(&["dump", "data", "dump"]);
+    assert_eq!(folder.json(&["restore", "copy", "dump"])["stored"], 2);
+    assert_eq!(catalog(&folder, "copy"), catalog(&folder, "data"));
+}
+
 /// A dump as mongodump writes it, in which `b` has expired documents and `a` comes first.
 fn foreign() -> Folder {
     let folder = Folder::new();

@@ -5,6 +5,9 @@ use crate::support::assert_holds;
 use bson::doc;
 use serde_json::{Value, json};
 
+/// The locale of a collation that only MongoDB has.
+const LACKING: &str = "en@collation=search";
+
 const SAMPLES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/ebb/samples/old-dumps");
 /// Two documents, of which one is past its `until`.
 const LOGINS: &[u8] = include_bytes!("samples/old-dumps/flags/app/logins.bson");
@@ -82,13 +85,13 @@ fn what_ebbdb_lacks_is_named_and_the_documents_still_expire() {
             with(json!({ "validator": { "$where": "1" } })),
             "`validator`, so later writes are not checked",
         ),
-        (with(json!({ "collation": { "locale": "en" } })), "`collation`, so strings compare"),
+        (with(json!({ "collation": { "locale": LACKING } })), "`collation`, so strings compare"),
         (with(json!({ "capped": true, "size": 4096 })), "so it loses its cap"),
         (other(json!({ "key": { "at": "2dsphere" }, "unique": true })), "keys may now repeat"),
         (other(json!({ "key": { "a.$**": 1 } })), "kind=\"wildcard\""),
         (other(json!({ "key": { "a": 1 }, "expiresAfterSeconds": 0 })), "`expiresAfterSeconds`"),
         (
-            other(json!({ "key": { "until": 1 }, "collation": { "locale": "en" } })),
+            other(json!({ "key": { "until": 1 }, "collation": { "locale": LACKING } })),
             "repeats another",
         ),
         (other(forever), "\"long\" loses its lifetime"),
@@ -100,7 +103,7 @@ fn what_ebbdb_lacks_is_named_and_the_documents_still_expire() {
 #[test]
 fn what_would_expire_at_another_time_is_refused() {
     let collated = |filter: Value| {
-        let collation = json!({ "locale": "en", "strength": 2 });
+        let collation = json!({ "locale": LACKING, "strength": 2 });
         json!({ "indexes": [ttl(json!({ "collation": collation, "partialFilterExpression": filter }))] })
     };
     let no_string = collated(json!({ "until": { "$type": "date", "$exists": true } }));

@@ -51,6 +51,33 @@ fn a_single_store_becomes_the_first_member_and_a_wiped_one_is_filled_again() {
 }
 
 #[test]
+fn a_collation_reaches_members_through_a_copy_and_through_the_log() {
+    let set = TestSet::planned();
+    let app = Store::open(&set.nodes[1].dir).unwrap().database("app");
+    let any_case = doc! { "locale": "en", "strength": 2 };
+    app.create_collection_with("items", doc! { "collation": any_case }).unwrap();
+    app.collection::<Document>("items").insert_one(doc! { "_id": "Ada", "name": "a10" }).unwrap();
+    drop(app);
+    let set = set.started();
+    let numeric = doc! { "locale": "en", "numericOrdering": true };
+    let index = doc! { "key": { "name": 1 }, "name": "numeric", "collation": &numeric };
+    let create = doc! { "createIndexes": "items", "indexes": [index] };
+    set.client().database("app").run_command(create).run().unwrap();
+    let duplicate = items(&set.client()).insert_one(doc! { "_id": "ADA" }).run();
+    assert!(duplicate.unwrap_err().to_string().contains("E11000"));
+    items(&set.client()).insert_one(doc! { "_id": "bob", "name": "a2" }).run().unwrap();
+    set.agreed(&[0, 1, 2]);
+    let by_id = doc! { "count": "items", "query": { "_id": "ada" } };
+    let by_name = doc! {
+        "count": "items", "query": { "name": { "$gt": "a9" } }, "hint": "numeric", "collation": numeric,
+    };
+    for (n, count) in (0..3).flat_map(|n| [(n, by_id.clone()), (n, by_name.clone())]) {
+        let reply = set.direct(n).database("app").run_command(count).run().unwrap();
+        assert_eq!(reply.get_i32("n").unwrap(), 1);
+    }
+}
+
+#[test]
 fn a_member_that_has_missed_purged_entries_catches_up_and_builds_its_indexes() {
     let mut set = TestSet::running();
     let (items, [away, other]) = (items(&set.client()), set.secondaries());

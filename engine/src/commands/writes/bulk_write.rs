@@ -1,6 +1,7 @@
 //! `bulkWrite`: inserts, updates and deletes in any collections, with a cursor of their results.
 
-use super::{DELETE_SHAPE, ErrorBudget, Uncompiled, guard, modification, run_across, statements};
+use super::{ErrorBudget, Uncompiled, guard, modification, run_across, statements};
+use crate::collation::COLLATION;
 use crate::commands::Request;
 use crate::commands::arguments::{Arguments, Shape};
 use crate::commands::cursors::{self, BatchSize};
@@ -19,11 +20,11 @@ const INSERT: Shape = Shape { takes: &["insert", "document"], refuses: &[] };
 #[rustfmt::skip]
 const UPDATE: Shape = Shape {
     takes: &["update", "filter", "updateMods", "upsert", "multi", "arrayFilters", "hint", "sort",
-        "constants"],
-    refuses: &["collation", "upsertSupplied"],
+        "constants", COLLATION],
+    refuses: &["upsertSupplied"],
 };
 const DELETE: Shape =
-    Shape { takes: &["delete", "filter", "multi", "hint"], refuses: DELETE_SHAPE.refuses };
+    Shape { takes: &["delete", "filter", "multi", "hint", COLLATION], refuses: &[] };
 const NAMESPACE: Shape = Shape {
     takes: &["ns"],
     refuses: &["collectionUUID", "encryptionInformation", "isTimeseriesNamespace"],
@@ -43,15 +44,16 @@ pub(in crate::commands) fn bulk_write(request: &Request) -> Result<Reply> {
     let namespaces = namespaces.into_iter().map(namespace).collect::<Result<Vec<_>>>()?;
     let operations = statements(request, "ops")?.into_iter().map(|it| parse(it, &namespaces));
     let (operations, guard) = (operations.collect::<Result<Vec<_>>>()?, guard(request)?);
-    let compile = |operation: &Operation| match operation {
+    let compile = |namespace: &Namespace, operation: &Operation| match operation {
         Operation::Insert(document) => {
             Ok(Statement::Insert(ValidDocument::new((*document).to_owned())?, guard))
         }
         Operation::Update(change) | Operation::Delete(change) => {
-            Ok(Statement::Change(Box::new(change.compile(request)?)))
+            let inherited = request.target(namespace).collation()?;
+            Ok(Statement::Change(Box::new(change.compile(request, &inherited)?)))
         }
     };
-    let report = run_across(request, operations.iter().map(|(to, it)| (*to, compile(it))))?;
+    let report = run_across(request, operations.iter().map(|(to, it)| (*to, compile(to, it))))?;
     let (results, totals) = results(&operations, report, errors_only)?;
     let reply = cursors::open(request, "admin.$cmd.bulkWrite", Results::listing(results), size)?;
     Ok(reply
@@ -95,6 +97,7 @@ fn parse<'a>(
         ));
     }
     arguments.documents("arrayFilters")?;
+    arguments.document(COLLATION)?;
     let change = Uncompiled {
         arguments,
         filter: arguments.required("filter", Arguments::document)?,

@@ -11,6 +11,7 @@ pub(super) use bulk_write::bulk_write;
 use super::Request;
 use super::arguments::{Arguments, Shape};
 use super::reply::Reply;
+use crate::collation::COLLATION;
 use crate::error::{Code, Error, Result};
 use crate::operations::values::parse_projection;
 use crate::operations::write::{self, Action, Change, DateGuard, Image, Report, Statement};
@@ -19,7 +20,7 @@ use crate::query::{Context, Environment, Filter, Update};
 use crate::storage::{Namespace, ValidDocument};
 use bson::spec::ElementType;
 use bson::{RawDocument, RawDocumentBuf};
-use ebbdb_index::{Value, fields};
+use ebbdb_index::{Collation, Value, fields};
 
 const MAX_STATEMENTS: usize = 100_000;
 
@@ -29,10 +30,10 @@ const DETAILED_ERROR_BYTES: usize = 1 << 20;
 const ENTRY_BYTES: usize = 39;
 
 const UPDATE_SHAPE: Shape = Shape {
-    takes: &["q", "u", "upsert", "multi", "arrayFilters", "hint", "sort", "c"],
-    refuses: &["collation"],
+    takes: &["q", "u", "upsert", "multi", "arrayFilters", "hint", "sort", "c", COLLATION],
+    refuses: &[],
 };
-const DELETE_SHAPE: Shape = Shape { takes: &["q", "limit", "hint"], refuses: &["collation"] };
+const DELETE_SHAPE: Shape = Shape { takes: &["q", "limit", "hint", COLLATION], refuses: &[] };
 
 /// A statement of the right shape. Compiled, it may take far more memory than its text.
 struct Uncompiled<'a> {
@@ -49,10 +50,12 @@ struct Uncompiled<'a> {
 type Parser = fn(&RawDocument) -> Result<Uncompiled<'_>>;
 
 impl Uncompiled<'_> {
-    fn compile(&self, request: &Request) -> Result<Change> {
-        let environment = self.environment(request)?;
+    /// `inherited` is the collation of its collection.
+    fn compile(&self, request: &Request, inherited: &Collation) -> Result<Change> {
+        let collation = self.arguments.collation()?.unwrap_or_else(|| inherited.clone());
+        let environment = self.environment(request)?.with_collation(collation);
         let filter = Filter::parse_in(self.filter, &environment)?;
-        let selection = Selection { filter, ..request.selection(None, self.arguments)? };
+        let selection = request.selection_of(filter, self.arguments)?;
         let action = match self.modification {
             Some(modification) => {
                 update_action(request, &environment, modification, self.arguments, self.upsert)?
@@ -120,7 +123,9 @@ fn run_across<'a>(
 
 fn run_changes(request: &Request, name: &str, parse: Parser) -> Result<Report> {
     let parsed = statements(request, name)?.into_iter().map(parse).collect::<Result<Vec<_>>>()?;
-    let changes = parsed.iter().map(|statement| statement.compile(request).map(Box::new));
+    let changes = parsed
+        .iter()
+        .map(|statement| statement.compile(request, request.environment.collation()).map(Box::new));
     run(request, changes.map(|change| change.map(Statement::Change)))
 }
 
@@ -148,6 +153,7 @@ fn parse_update(statement: &RawDocument) -> Result<Uncompiled<'_>> {
     let upsert = arguments.boolean("upsert")?.unwrap_or(false);
     let multi = arguments.boolean("multi")?.unwrap_or(false);
     arguments.documents("arrayFilters")?;
+    arguments.document(COLLATION)?;
     if multi && arguments.document("sort")?.is_some() {
         return Err(malformed("`sort` picks one document, and cannot go with `multi`"));
     }
@@ -176,6 +182,7 @@ fn update_action(
 fn parse_delete(statement: &RawDocument) -> Result<Uncompiled<'_>> {
     let arguments = Arguments::nested("delete.deletes", &DELETE_SHAPE, statement)?;
     let filter = arguments.required("q", Arguments::document)?;
+    arguments.document(COLLATION)?;
     // Truncating 0.5 to 0 would delete everything.
     let many = match (arguments.required("limit", Arguments::integer)?, arguments.flag("limit")?) {
         (0, Some(false)) => true,
@@ -187,7 +194,9 @@ fn parse_delete(statement: &RawDocument) -> Result<Uncompiled<'_>> {
 
 fn only_selection(request: &Request, name: &str, parse: Parser) -> Result<Selection> {
     match statements(request, name)?[..] {
-        [statement] => Ok(parse(statement)?.compile(request)?.into_selection()),
+        [statement] => Ok(parse(statement)?
+            .compile(request, request.environment.collation())?
+            .into_selection()),
         _ => Err(Error::refused(Code::INVALID_LENGTH, "explain one statement at a time")),
     }
 }

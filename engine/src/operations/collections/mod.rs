@@ -1,5 +1,6 @@
 //! Creating, listing, renaming and dropping collections and databases.
 
+mod collation;
 mod options;
 mod rules;
 mod time_series;
@@ -53,6 +54,8 @@ pub(crate) fn create(target: Target, options: CollectionOptions) -> Result<()> {
         let collection = batch.create_collection(target.namespace.clone(), stored)?;
         if options.series.is_some() {
             series::begin(batch, &collection, seconds)?;
+        } else {
+            collation::begin_id_index(batch, &collection)?;
         }
         if collection.expire_into.is_some() || options.series.is_some() {
             check_deliveries(batch, target.namespace.database())?;

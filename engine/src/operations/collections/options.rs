@@ -2,12 +2,14 @@
 
 use super::time_series::{Bucketing, TIME_SERIES, TimeSeries};
 use super::validator::Validation;
+use crate::collation::store_in;
 use crate::error::{Code, Error, Result};
 use crate::operations::expiry_options::{ExpiryOptions, check_deliveries};
 use crate::operations::indexes::series::{self, TTL};
 use crate::operations::values::{narrowest, same_document};
 use crate::storage::{Batch, CollectionDef, EXPIRE_INTO, Namespace};
 use bson::{Document, RawDocumentBuf};
+use ebbdb_index::Collation;
 
 const MAX_CAPPED_BYTES: i64 = 1 << 50;
 
@@ -16,6 +18,8 @@ const MAX_CAPPED_BYTES: i64 = 1 << 50;
 pub(crate) struct CollectionOptions<'a> {
     /// Only for a new collection.
     pub capped: bool,
+    /// Only for a new collection.
+    pub collation: Option<&'a Collation>,
     pub limits: CapLimits,
     pub expiry: ExpiryOptions<'a>,
     pub validation: Validation<'a>,
@@ -48,6 +52,7 @@ impl CollectionOptions<'_> {
         self.limits.write_into(&mut options)?;
         self.expiry.write_into(namespace, &mut options)?;
         self.validation.write_into(&mut options)?;
+        self.collation.map_or(Ok(()), |collation| store_in(&mut options, collation))?;
         if if self.capped { self.limits.bytes.is_none() } else { !self.limits.is_empty() } {
             return invalid("a capped collection needs both `capped: true` and a `size` in bytes");
         }

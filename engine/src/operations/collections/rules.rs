@@ -3,8 +3,9 @@
 //! Each rule is a filter that the validator implies. Its words come from the validator alone, so they
 //! quote nothing of a document.
 
-use crate::query::Filter;
+use crate::query::{Environment, Filter};
 use bson::{Bson, Document, RawDocumentBuf, doc};
+use ebbdb_index::Collation;
 use std::sync::atomic::AtomicBool;
 
 /// Each level of `properties` repeats the ones below it, so deeper ones are not told apart.
@@ -20,24 +21,32 @@ pub(super) struct Rule {
 }
 
 /// The rules of `validator`, each before those that it is a part of. The last one is all of it.
-pub(super) fn rules_of(validator: &Document) -> Vec<Rule> {
-    let mut rules = Rules(Vec::new());
+pub(super) fn rules_of(validator: &Document, collation: &Collation) -> Vec<Rule> {
+    let mut rules = Rules {
+        all: Vec::new(),
+        environment: Environment::default().with_collation(collation.clone()),
+    };
     rules.add_clauses(validator);
     rules.add(validator, "it does not match the validator".into());
-    rules.0
+    rules.all
 }
 
-struct Rules(Vec<Rule>);
+struct Rules {
+    all: Vec<Rule>,
+    environment: Environment,
+}
 
 impl Rules {
     /// A part that means nothing by itself, such as `exclusiveMinimum`, is left to a larger rule.
     fn add(&mut self, filter: &Document, cause: String) {
-        let filter = RawDocumentBuf::try_from(filter).ok().and_then(|it| Filter::parse(&it).ok());
-        self.0.extend(filter.map(|filter| Rule { filter, cause, is_logged: false.into() }));
+        let filter = RawDocumentBuf::try_from(filter)
+            .ok()
+            .and_then(|it| Filter::parse_in(&it, &self.environment).ok());
+        self.all.extend(filter.map(|filter| Rule { filter, cause, is_logged: false.into() }));
     }
 
     fn is_full(&self) -> bool {
-        self.0.len() >= MAX_RULES
+        self.all.len() >= MAX_RULES
     }
 
     fn add_clauses(&mut self, filter: &Document) {

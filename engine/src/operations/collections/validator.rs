@@ -4,10 +4,10 @@
 
 use super::rules::{Rule, rules_of};
 use crate::error::{Code, Error, Result};
-use crate::query::{Context, Filter};
+use crate::query::{Context, Environment, Filter};
 use crate::storage::CollectionDef;
 use bson::{Document, RawDocument, RawDocumentBuf};
-use ebbdb_index::{Invalid, MAX_DEPTH, validate_within};
+use ebbdb_index::{Collation, Invalid, MAX_DEPTH, validate_within};
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering;
 
@@ -71,7 +71,7 @@ fn checked(validator: &RawDocument) -> Result<Document> {
         Error::refused(Error::from(invalid).code(), message)
     })?;
     let stored = Document::try_from(validator)?;
-    Validator::compile(&stored)?;
+    Validator::compile(&stored, &Collation::default())?;
     Ok(stored)
 }
 
@@ -82,8 +82,9 @@ struct Validator {
 }
 
 impl Validator {
-    fn compile(stored: &Document) -> Result<Self> {
-        let filter = Filter::parse(&RawDocumentBuf::try_from(stored)?)?;
+    fn compile(stored: &Document, collation: &Collation) -> Result<Self> {
+        let environment = Environment::default().with_collation(collation.clone());
+        let filter = Filter::parse_in(&RawDocumentBuf::try_from(stored)?, &environment)?;
         Ok(Self { filter, rules: OnceLock::new() })
     }
 }
@@ -104,7 +105,10 @@ pub(in crate::operations) fn validate(
         |(name, [default, ..]): Choice| collection.options.get_str(name).unwrap_or(default);
     let compiled = collection.derived(|| {
         let stored = collection.options.get_document(VALIDATOR).ok();
-        stored.filter(|_| chosen(LEVEL) != "off").map(Validator::compile).transpose()
+        stored
+            .filter(|_| chosen(LEVEL) != "off")
+            .map(|stored| Validator::compile(stored, &collection.collation))
+            .transpose()
     });
     let Some(validator) = compiled.as_ref().map_err(Clone::clone)? else { return Ok(()) };
     let is_exempt = |before: &RawDocument| {
@@ -115,7 +119,7 @@ pub(in crate::operations) fn validate(
         return Ok(());
     }
     let stored = collection.options.get_document(VALIDATOR)?;
-    let rules = validator.rules.get_or_init(|| rules_of(stored));
+    let rules = validator.rules.get_or_init(|| rules_of(stored, &collection.collation));
     let broken = rules.iter().find(|rule| !satisfies(document, &rule.filter, context));
     let cause = broken.map_or("it does not match the validator", |rule| &rule.cause);
     let (name, action) = (collection.namespace.to_string(), chosen(ACTION));

@@ -16,7 +16,7 @@ use crate::query::{
 };
 use crate::storage::{CollectionId, Reader, id_key};
 use bson::spec::ElementType;
-use ebbdb_index::{Key, Value, field};
+use ebbdb_index::{Collation, Value, field};
 use std::hash::BuildHasher;
 
 /// One entry in so many has its hash and its place in memory, wherever the table is.
@@ -57,6 +57,7 @@ struct Table {
     signposts: Vec<(u64, usize)>,
     different_hashes: usize,
     hasher: foldhash::quality::RandomState,
+    collation: Collation,
 }
 
 impl<'a> Sought<'a> {
@@ -77,13 +78,14 @@ impl<'a> Sought<'a> {
 /// The path at which `demand` allows only certain values, and those values.
 fn allowed_values<'a>(demand: &Demand<'a>) -> Option<(&'a str, Vec<Value<'a>>)> {
     match *demand {
-        Demand::Passes(path, Test::Compare(Comparison::Eq, value)) => {
-            Some((path, vec![value.as_value()]))
-        }
-        Demand::Passes(path, Test::In(members)) if !members.has_patterns() => {
-            Some((path, members.values().iter().map(|value| value.as_value()).collect()))
-        }
-        Demand::Compares(path, Comparison::Eq, value) => Some((path, vec![value])),
+        Demand::Passes(path, test) => match test.as_written() {
+            Test::Compare(Comparison::Eq, value) => Some((path, vec![value.as_value()])),
+            Test::In(members) if !members.has_patterns() => {
+                Some((path, members.values().iter().map(|value| value.as_value()).collect()))
+            }
+            _ => None,
+        },
+        Demand::Compares(path, Comparison::Eq, value, _) => Some((path, vec![value])),
         Demand::Any(ref clauses) => {
             let mut each = clauses.iter().map(|clause| allowed_values(&clause.demand));
             each.try_fold((None, Vec::new()), |(only, mut all), next| {
@@ -146,7 +148,10 @@ impl Table {
     fn build(path: &str, reader: Reader, selection: &Selection, context: Context) -> Result<Self> {
         let spill = &selection.spill;
         let (entries, hasher) = (Shelf::new(spill, SHELF_MEMORY_BYTES), Default::default());
-        let mut table = Self { entries, signposts: Vec::new(), different_hashes: 0, hasher };
+        // All searches of one pipeline have the same.
+        let collation = selection.filter.collation().clone();
+        let mut table =
+            Self { entries, signposts: Vec::new(), different_hashes: 0, hasher, collation };
         let time_limit = selection.time_limit.clone();
         let everything = Selection { time_limit, ..Selection::new(Filter::default()) };
         let (mut sorter, mut hashes) = (SpillingSorter::new(None, spill), Vec::new());
@@ -177,7 +182,7 @@ impl Table {
 
     fn hash(&self, value: Value) -> u64 {
         let value = if value.kind() == ElementType::Undefined { Value::NULL } else { value };
-        self.hasher.hash_one(&*Key::of(value))
+        self.hasher.hash_one(&*self.collation.key(value))
     }
 
     /// Adds the hash of each value that a filter or an expression might find at the path, and maybe more.

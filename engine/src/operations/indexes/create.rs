@@ -4,7 +4,7 @@ use super::conflict::{check_field_is_free, check_is_same, check_not_capped};
 use super::spec::{cannot_create, check_bytes};
 use super::unbuilt::Kind;
 use super::undated::warn_of_undated;
-use super::{IndexSpec, built, listed, series};
+use super::{IndexSpec, built, listed, outdated, series};
 use crate::error::{Code, Error, Result};
 use crate::operations::Target;
 use crate::operations::collections::{TimeSeries, existing_or_new};
@@ -26,6 +26,7 @@ pub(crate) fn create(target: Target, specs: &[IndexSpec]) -> Result<Created> {
     if specs.is_empty() {
         return Err(Error::refused(Code::BAD_VALUE, "give at least one index to create"));
     }
+    outdated::rebuild(target)?;
     let (collection, unfinished, created) =
         target.redefine(|batch| begin(batch, target.namespace, specs))?;
     if !unfinished.is_empty() {
@@ -63,6 +64,7 @@ fn begin(
 ) -> Result<(CollectionId, Vec<IndexId>, Created)> {
     let made_collection = batch.collection(namespace).is_none();
     let collection = existing_or_new(batch, namespace)?;
+    let specs = &inheriting(&collection, specs)?;
     let indexes_before = listed(&collection).count();
     let (mut unfinished, mut indexes_after) = (Vec::new(), indexes_before);
     let (mut recorded, mut unbuilt) = (collection.unbuilt.clone(), Vec::new());
@@ -95,6 +97,14 @@ fn begin(
         unfinished,
         Created { indexes_before, indexes_after, made_collection, unbuilt },
     ))
+}
+
+/// The specifications, with the collection's collation in those that name none.
+pub(super) fn inheriting(
+    collection: &CollectionDef,
+    specs: &[IndexSpec],
+) -> Result<Vec<IndexSpec>> {
+    specs.iter().map(|spec| spec.inheriting(&collection.collation)).collect()
 }
 
 /// What it takes for the collection to have all of `specs`, unless one is refused.

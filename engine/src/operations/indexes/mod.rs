@@ -3,6 +3,7 @@
 mod alter;
 mod conflict;
 mod create;
+mod outdated;
 mod preview;
 pub(super) mod series;
 mod spec;
@@ -12,6 +13,7 @@ mod unreadable;
 
 pub(crate) use alter::{IndexChange, alter};
 pub(crate) use create::create;
+pub(crate) use outdated::rebuild_outdated;
 pub use preview::TtlPreview;
 pub(crate) use preview::{preview_alter, preview_create, preview_lifetime};
 pub(crate) use spec::{IndexSpec, UnknownOptions};
@@ -21,7 +23,7 @@ use super::Target;
 use super::collections::{TimeSeries, existing, not_found};
 use super::values::same_document;
 use crate::error::{Code, Error, Result};
-use crate::storage::{CollectionDef, IndexDef, IndexId};
+use crate::storage::{CollectionDef, IndexDef, PRIMARY_NAME};
 use bson::{Document, RawDocument, RawDocumentBuf};
 use std::collections::BTreeSet;
 
@@ -83,14 +85,14 @@ fn name_of(spec: &Document) -> &str {
 /// The specifications of the indexes that users see: `_id_`, the others that are built, and those
 /// that are not. As in MongoDB, a time series shows no `_id_`.
 pub(crate) fn listed(collection: &CollectionDef) -> impl Iterator<Item = &Document> {
-    let built = collection.indexes.iter().skip(TimeSeries::of(collection).is_some().into());
+    let built = collection.named_indexes().skip(TimeSeries::of(collection).is_some().into());
     let built = built.filter(|index| !series::is_lifetime(index));
     built.map(|index| &index.spec).chain(&collection.unbuilt)
 }
 
 /// The index of a listed specification, unless it is only recorded.
 fn built<'a>(collection: &'a CollectionDef, spec: &Document) -> Option<&'a IndexDef> {
-    collection.indexes.iter().map(|index| &**index).find(|index| index.name == name_of(spec))
+    collection.named_indexes().map(|index| &**index).find(|index| index.name == name_of(spec))
 }
 
 pub(crate) fn list(target: Target) -> Result<Vec<Document>> {
@@ -111,7 +113,7 @@ pub(crate) fn drop_indexes(target: Target, which: Option<&[IndexRef]>) -> Result
         }
         let goes = |spec: &&Document| which.is_none() || named.contains(name_of(spec));
         for index in listed(&collection).filter(goes).filter_map(|spec| built(&collection, spec)) {
-            if index.id != IndexId::PRIMARY {
+            if index.name != PRIMARY_NAME {
                 batch.drop_index(collection.id, index.id)?;
             } else if which.is_some() {
                 let message = "the `_id` index cannot be dropped";

@@ -1,7 +1,7 @@
 //! What a new TTL index or another lifetime would do to the documents that are live now.
 
 use super::alter::altered;
-use super::create::check_all;
+use super::create::{check_all, inheriting};
 use super::{IndexChange, IndexSpec, name_of, series};
 use crate::error::Result;
 use crate::operations::Target;
@@ -27,6 +27,7 @@ pub(crate) fn preview_create(target: Target, specs: &[IndexSpec]) -> Result<TtlP
         let Some(reader) = snapshot.table(target.namespace) else {
             return Ok(TtlPreview::default());
         };
+        let specs = &inheriting(reader.def(), specs)?;
         check_all(reader.def(), specs)?;
         let built = specs.iter().filter(|spec| spec.kind().is_none());
         let built = built.map(IndexSpec::to_document).collect::<Result<Vec<_>>>()?;

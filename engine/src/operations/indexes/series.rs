@@ -6,6 +6,7 @@
 
 use super::IndexSpec;
 use super::unbuilt::Kind;
+use crate::collation::store_in;
 use crate::error::{Code, Error, Result};
 use crate::operations::collections::TimeSeries;
 use crate::storage::{Batch, CollectionDef, IndexDef, IndexId};
@@ -41,7 +42,8 @@ pub(super) fn lifetime_spec(collection: &CollectionDef, seconds: i64) -> Result<
     let Some(seconds) = i32::try_from(seconds).ok().filter(|seconds| *seconds >= 0) else {
         return invalid("`expireAfterSeconds` must be a number from 0 to 2147483647");
     };
-    Ok(doc! { "v": 2, "key": key, "name": NAME, TTL: seconds, MARK: true })
+    let mut spec = doc! { "v": 2, "key": key, "name": NAME, TTL: seconds, MARK: true };
+    store_in(&mut spec, &collection.collation).map(|()| spec)
 }
 
 fn series_of(collection: &CollectionDef) -> Result<TimeSeries<'_>> {
@@ -89,7 +91,9 @@ pub(in crate::operations) fn begin(
     if let TimeSeries { time_field, meta_field: Some(meta_field) } = series_of(collection)? {
         let key = doc! { meta_field: 1, time_field: 1 };
         let name = format!("{meta_field}_1_{time_field}_1");
-        batch.begin_index(collection.id, doc! { "v": 2, "key": key, "name": name })?;
+        let mut spec = doc! { "v": 2, "key": key, "name": name };
+        store_in(&mut spec, &collection.collation)?;
+        batch.begin_index(collection.id, spec)?;
     }
     set_lifetime(batch, collection, seconds).map(drop)
 }

@@ -1,15 +1,16 @@
 //! An index specification: what may be in one, and its normal form.
 
 use super::unbuilt::{self, Kind, Unbuilt, WILDCARD};
+use crate::collation::{self, COLLATION};
 use crate::error::{Code, Error, Result};
 use crate::operations::values::{flag, integer, same_document, wrong_type, zero};
 use crate::query::Filter;
+use crate::storage::PRIMARY_NAME;
 use bson::{Document, RawDocument, RawDocumentBuf, doc};
-use ebbdb_index::{Invalid, MAX_DEPTH, Value, field, fields, validate_within};
+use ebbdb_index::{Collation, Invalid, MAX_DEPTH, Value, field, fields, validate_within};
 
 const MAX_KEY_FIELDS: usize = 32;
 const TOO_MANY_KEY_FIELDS: Code = Code(13103);
-const PRIMARY_NAME: &str = "_id_";
 
 /// A reply to `listIndexes` has a filter four levels down, and is no deeper than a document.
 const MAX_FILTER_DEPTH: usize = MAX_DEPTH - 4;
@@ -19,8 +20,7 @@ const MAX_FILTER_DEPTH: usize = MAX_DEPTH - 4;
 const MAX_BYTES: usize = 4 << 20;
 
 /// Options that MongoDB has and EbbDB does not.
-const UNSUPPORTED_OPTIONS: &[&str] =
-    &["bucketSize", "clustered", "collation", "prepareUnique", "storageEngine"];
+const UNSUPPORTED_OPTIONS: &[&str] = &["bucketSize", "clustered", "prepareUnique", "storageEngine"];
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum UnknownOptions {
@@ -38,6 +38,8 @@ pub(crate) struct IndexSpec {
     background: Option<bool>,
     pub(super) hidden: bool,
     pub(super) partial: Option<RawDocumentBuf>,
+    /// `None` if it is still to be that of the collection.
+    collation: Option<Collation>,
     pub(super) expire_after_secs: Option<i32>,
     /// `None` for an ordered index.
     pub(super) unbuilt: Option<Unbuilt>,
@@ -67,7 +69,31 @@ impl IndexSpec {
 
     /// An index that exists is not held to the limits, so that it can be changed and dropped.
     pub(super) fn of(stored: &Document) -> Result<Self> {
-        Self::read(&RawDocumentBuf::try_from(stored)?, UnknownOptions::Refuse)
+        let spec = Self::read(&RawDocumentBuf::try_from(stored)?, UnknownOptions::Refuse)?;
+        Ok(Self { collation: Some(spec.collation()), ..spec })
+    }
+
+    /// This index in a collection whose collation is `default`.
+    pub fn inheriting(&self, default: &Collation) -> Result<Self> {
+        let collation = self.collation.as_ref().unwrap_or(default);
+        if self.is_primary() && collation != default {
+            let message = "the `_id` index has the collation of its collection: leave it out";
+            return Err(Error::refused(Code::BAD_VALUE, message));
+        }
+        if let Some(kind @ (Kind::Text | Kind::Plane)) =
+            self.kind().filter(|_| !collation.is_simple())
+        {
+            return Err(cannot_create(format!(
+                "a `{}` index can have no collation, not even its collection's: give it \
+                 `collation: {{locale: \"simple\"}}`",
+                kind.name()
+            )));
+        }
+        Ok(Self { collation: Some(collation.clone()), ..self.clone() })
+    }
+
+    fn collation(&self) -> Collation {
+        self.collation.clone().unwrap_or_default()
     }
 
     fn read(given: &RawDocument, unknown: UnknownOptions) -> Result<Self> {
@@ -91,16 +117,19 @@ impl IndexSpec {
         check_key(&spec.key)?;
         for (option, value) in fields(given) {
             let option = String::from_utf8_lossy(option);
-            if matches!(&*option, "key" | "name" | "ns") || is_default_collation(&option, value) {
+            if matches!(&*option, "key" | "name" | "ns") {
                 continue;
             }
-            if spec.is_primary() && option != "v" {
+            if spec.is_primary() && !matches!(&*option, "v" | COLLATION) {
                 return Err(invalid_option(format!(
                     "the `_id` index takes no options, so remove {option:?}{}",
                     if option == "expireAfterSeconds" { " and index a date field" } else { "" }
                 )));
             }
             spec.set(&option, value, unknown)?;
+        }
+        if field(given, "v").and_then(integer) == Some(1) && !spec.collation().is_simple() {
+            return Err(cannot_create("an index with `v: 1` can have no collation: leave out `v`"));
         }
         spec.check_as_a_whole()?;
         Ok(spec)
@@ -121,6 +150,16 @@ impl IndexSpec {
                     value.as_document().ok_or_else(|| wrong_type(option, "a document", value))?;
                 self.partial = Some(filter.to_owned());
             }
+            COLLATION => match value.as_document() {
+                Some(given) if given.is_empty() => {
+                    return Err(Error::refused(
+                        Code::BAD_VALUE,
+                        "an index's collation needs a `locale`",
+                    ));
+                }
+                Some(given) => self.collation = Some(collation::parse(given)?),
+                None => return Err(wrong_type(option, "a document", value)),
+            },
             "expireAfterSeconds" => {
                 let seconds = integer(value).and_then(|seconds| i32::try_from(seconds).ok());
                 self.expire_after_secs =
@@ -205,13 +244,17 @@ impl IndexSpec {
             && self.covers_the_same_as(other)
     }
 
-    /// Both have the same partial filter, however it is spelled. Having none is having `{}`.
+    /// Both have the same partial filter, however it is spelled, and the same collation. Having no
+    /// filter is having `{}`.
     pub(super) fn covers_the_same_as(&self, other: &Self) -> bool {
-        let everything = RawDocumentBuf::new();
+        let (everything, collation) = (RawDocumentBuf::new(), self.collation());
+        if collation != other.collation() {
+            return false;
+        }
         let [own, others] = [self, other].map(|spec| spec.partial.as_ref().unwrap_or(&everything));
         same_document(own, others)
             || matches!(
-                [own, others].map(|filter| Filter::parse_partial(filter)),
+                [own, others].map(|filter| Filter::parse_partial(filter, &collation)),
                 [Ok(own), Ok(others)] if own.is_same_partial(&others)
             )
     }
@@ -236,6 +279,7 @@ impl IndexSpec {
             ("expireAfterSeconds", self.expire_after_secs.map(Into::into)),
         ];
         spec.extend(options.into_iter().filter_map(|(name, value)| Some((name.into(), value?))));
+        collation::store_in(&mut spec, &self.collation())?;
         if let Some(unbuilt) = &self.unbuilt {
             spec.extend(Document::try_from(&unbuilt.options)?);
         }
@@ -267,10 +311,6 @@ fn check_filter_depth(filter: &RawDocument) -> Result<()> {
         )),
         checked => Ok(checked.map(drop)?),
     }
-}
-
-fn is_default_collation(option: &str, value: Value) -> bool {
-    option == "collation" && crate::operations::values::is_simple_collation(value)
 }
 
 fn check_key(key: &RawDocument) -> Result<()> {

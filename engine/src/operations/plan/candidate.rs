@@ -1,13 +1,15 @@
 //! The plans that could serve a selection, and the choice among them.
 
 use super::bounds::Bounds;
+use super::field::keys_with_text;
 use super::mapper::Mapper;
+use super::region::{Region, Regions};
 use super::{IndexScan, Path, Plan, narrows, partial_filter};
 use crate::error::Result;
 use crate::operations::Selection;
 use crate::query::{Demand, Sort};
 use crate::storage::{IndexDef, Reader};
-use ebbdb_index::Direction;
+use ebbdb_index::{Direction, KeyRange};
 use std::cmp::Reverse;
 
 /// Reading a document through an index costs at least this many times as much as where it lies.
@@ -35,9 +37,10 @@ impl Candidate {
         let regions = Mapper::new(index, multikey).regions(demand);
         let is_covered = partial_filter(index).is_none_or(|all| selection.filter.implies(all));
         let (narrows, is_wide) = (narrows(index, &regions).filter(|_| is_covered), regions.is_wide);
-        let bounds = Bounds::of(regions, width);
         // An array sorts by its least or greatest element, which the ranges may leave out.
-        let sort = selection.sort.as_ref().filter(|_| !multikey);
+        let sort =
+            selection.sort.as_ref().filter(|sort| !multikey && agrees(sort, index, &regions));
+        let bounds = Bounds::of(regions, width);
         let order = sort.and_then(|sort| direction_giving(sort, index, bounds.pinned_fields));
         let finds_at_most_one = narrows.is_some() && index.unique && bounds.pinned_fields == width;
         let is_of_use = narrows.is_some_and(|narrows| narrows || order.is_some());
@@ -55,14 +58,30 @@ impl Candidate {
     }
 }
 
+/// Whether `index` and `sort` put the values in `regions` in the same order. Under two collations,
+/// that takes bounds that rule out strings.
+fn agrees(sort: &Sort, index: &IndexDef, regions: &Regions) -> bool {
+    let may_differ = |(at, (path, direction)): (usize, &(String, Direction))| {
+        let texts = keys_with_text(*direction);
+        let has_text = |range: &KeyRange| !range.clone().intersect(texts.clone()).is_empty();
+        let may_have_text =
+            |region: &Region| region.keys(at).is_none_or(|keys| keys.ranges.iter().any(has_text));
+        sort.fields().iter().any(|(sorted, _)| sorted == path)
+            && regions.list.iter().any(may_have_text)
+    };
+    sort.collation() == index.pattern.collation()
+        || !index.pattern.fields().iter().enumerate().any(may_differ)
+}
+
 /// The direction in which to read `index` for `sort`'s order, given that its first
-/// `pinned_fields` have one value each. Entries with equal keys are in `_id` order.
+/// `pinned_fields` have one value each. Entries with equal keys are in the order of their `_id`s'
+/// bytes. Under a collation that is not the sort's order, and `_id`s may be equal.
 fn direction_giving(sort: &Sort, index: &IndexDef, pinned_fields: usize) -> Option<Direction> {
     let (pinned, free) = index.pattern.fields().split_at(pinned_fields);
     let mut free = free
         .iter()
         .map(|(path, direction)| (path.as_str(), *direction))
-        .chain([("_id", Direction::Ascending)]);
+        .chain(sort.collation().is_simple().then_some(("_id", Direction::Ascending)));
     let mut forward = None;
     for (path, wanted) in sort.fields() {
         if pinned.iter().any(|(pinned, _)| pinned == path) {
@@ -72,7 +91,7 @@ fn direction_giving(sort: &Sort, index: &IndexDef, pinned_fields: usize) -> Opti
         if *forward.get_or_insert(stored == *wanted) != (stored == *wanted) {
             return None;
         }
-        if path == "_id" {
+        if path == "_id" && sort.collation().is_simple() {
             break;
         }
     }

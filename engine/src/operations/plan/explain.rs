@@ -1,6 +1,7 @@
 //! A plan described in MongoDB's stage names.
 
 use super::{IndexScan, Path, Plan};
+use crate::collation::store_in;
 use crate::error::Result;
 use crate::operations::search::{Search, context_at};
 use crate::operations::selection::Hint;
@@ -110,6 +111,7 @@ fn index_scan(reader: Reader, scan: &IndexScan) -> Result<Document> {
             "boundedFields": bounded.map(|(path, _)| path).collect::<Vec<_>>(),
             "keyRanges": narrowest(scan.ranges.len() as u64),
         });
+        store_in(&mut stage, index.pattern.collation())?;
         if let Some(sieve) = &scan.sieve {
             let later = index.pattern.fields().iter().enumerate().skip(scan.bounded_fields);
             let sought = later.filter(|(at, _)| sieve.bounds(*at)).map(|(_, (path, _))| path);

@@ -5,7 +5,9 @@
 use super::field_keys::{FieldKeys, point};
 use crate::query::{Comparison, Test};
 use bson::spec::ElementType;
-use ebbdb_index::{Direction, KeyRange, OwnedValue, Value, compare, is_in_ranges, type_rank};
+use ebbdb_index::{
+    Collation, Direction, KeyRange, OwnedValue, Value, compare, holds_text, is_in_ranges, type_rank,
+};
 use std::ops::Bound::{self, Excluded, Included, Unbounded};
 
 /// A field of an index.
@@ -16,6 +18,8 @@ pub(super) struct Field<'a> {
     /// Some field of the index has met an array.
     pub multikey: bool,
     pub sparse: bool,
+    /// Its keys for strings are of no use to a test under another.
+    pub collation: &'a Collation,
 }
 
 /// What is known of one field in some key of a document.
@@ -31,10 +35,12 @@ impl Field<'_> {
     /// For a document in which some value passes `test`.
     #[inline]
     pub fn passing(self, test: &Test) -> Allowed {
-        let keys = match test {
-            Test::Compare(comparison, value) => self.comparing(*comparison, value.as_value()),
-            Test::In(members) => self.among(members.values(), test),
-            Test::Regex(_) => self.among(&[], test),
+        let keys = match test.keyed_under(self.collation) {
+            Some(Test::Compare(comparison, value)) => self.comparing(*comparison, value.as_value()),
+            // Texts that begin alike need not be neighbours under a collation.
+            _ if !self.collation.is_simple() && !test.patterns().is_empty() => None,
+            Some(Test::In(members)) => self.among(members.values(), test),
+            Some(Test::Regex(_)) => self.among(&[], test),
             _ => None,
         };
         Allowed { keys, is_present: self.sparse && !test.accepts(None) }
@@ -46,7 +52,7 @@ impl Field<'_> {
     pub fn is_exact(self, test: &Test) -> bool {
         let is_present = |value: &OwnedValue| value.as_value().kind() != ElementType::Null;
         !has_position(self.path)
-            && match test {
+            && match test.as_written() {
                 Test::Compare(_, value) => is_present(value),
                 Test::In(members) => {
                     !members.has_patterns() && members.values().iter().all(is_present)
@@ -58,6 +64,7 @@ impl Field<'_> {
     /// For a document in which no value passes `test`. It has no key that would prove one does.
     pub fn failing(self, test: &Test) -> Allowed {
         let null = point(Value::NULL, self.direction);
+        let Some(test) = test.keyed_under(self.collation) else { return Allowed::default() };
         let proofs = match test {
             Test::Compare(comparison, value) => self.comparing(*comparison, value.as_value()),
             Test::In(members) => {
@@ -77,7 +84,17 @@ impl Field<'_> {
     }
 
     /// For a document whose field compares so to `constant` in an expression.
-    pub fn in_expression(self, comparison: Comparison, constant: Value) -> Allowed {
+    pub fn in_expression(
+        self,
+        comparison: Comparison,
+        constant: Value,
+        collation: &Collation,
+    ) -> Allowed {
+        if collation != self.collation && holds_text(constant) {
+            return Allowed::default();
+        }
+        let constant = self.collation.apply(constant);
+        let constant = constant.as_value();
         let takes_missing = comparison.holds(compare(Value::UNDEFINED, constant));
         // An array is compared whole, and its keys tell nothing of that.
         let by_type = type_rank(ElementType::Array).cmp(&type_rank(constant.kind()));
@@ -157,6 +174,12 @@ fn sides(comparison: Comparison, value: Value) -> (Bound<Value>, Bound<Value>) {
         Comparison::Gte => (Included(value), Unbounded),
         Comparison::Gt => (Excluded(value), Unbounded),
     }
+}
+
+/// The keys of the values that may hold strings: strings themselves, documents and arrays.
+pub(super) fn keys_with_text(direction: Direction) -> KeyRange {
+    let (least, beyond) = (OwnedValue::from(""), Value::new(ElementType::Binary, &[0; 5]));
+    KeyRange::between(&[], Included(least.as_value()), Excluded(beyond), direction)
 }
 
 /// Whether a part of `path` may name a position in an array.

@@ -4,7 +4,7 @@ use super::field::{Allowed, Field, has_position};
 use super::region::{Region, Regions};
 use crate::query::{Comparison, Demand};
 use crate::storage::IndexDef;
-use ebbdb_index::Direction;
+use ebbdb_index::{Collation, Direction};
 use std::cell::Cell;
 
 /// `$or`s under an `$and` multiply, and so could take any time and memory. Combining regions may
@@ -16,6 +16,7 @@ pub(super) struct Mapper<'a> {
     fields: &'a [(String, Direction)],
     multikey: bool,
     sparse: bool,
+    collation: &'a Collation,
     /// How many more bytes may be copied.
     allowance: Cell<usize>,
 }
@@ -32,7 +33,8 @@ enum Scope<'a> {
 impl<'a> Mapper<'a> {
     pub fn new(index: &'a IndexDef, multikey: bool) -> Self {
         let (fields, sparse) = (index.pattern.fields(), index.sparse);
-        Self { fields, multikey, sparse, allowance: Cell::new(FREE_BYTES) }
+        let collation = index.pattern.collation();
+        Self { fields, multikey, sparse, collation, allowance: Cell::new(FREE_BYTES) }
     }
 
     pub fn regions(&self, demand: &Demand) -> Regions {
@@ -57,9 +59,9 @@ impl<'a> Mapper<'a> {
             (Demand::Fails(path, test), _) => {
                 self.of_path(scope, path, true, |field| (field.failing(test), false))
             }
-            (Demand::Compares(path, comparison, constant), _) => {
+            (Demand::Compares(path, comparison, constant, collation), _) => {
                 self.of_path(scope, path, *comparison != Comparison::Eq, |field| {
-                    (field.in_expression(*comparison, *constant), false)
+                    (field.in_expression(*comparison, *constant, collation), false)
                 })
             }
             (Demand::ElementFields(path, inner), Scope::Fields(outer)) => {
@@ -90,6 +92,7 @@ impl<'a> Mapper<'a> {
             direction: *direction,
             multikey: self.multikey,
             sparse: self.sparse,
+            collation: self.collation,
         });
         let mut regions = Regions::of_field(at, allowed, is_exact);
         regions.is_wide = is_wide && at == 0;

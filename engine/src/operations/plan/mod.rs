@@ -122,7 +122,8 @@ pub(super) fn choose(reader: Reader, selection: &Selection) -> Result<Plan> {
 }
 
 fn readable_indexes(reader: Reader<'_>) -> impl Iterator<Item = &IndexDef> {
-    reader.def().indexes.iter().map(|index| &**index).filter(|it| it.is_ready() && !it.hidden)
+    let indexes = reader.def().indexes.iter().map(|index| &**index);
+    indexes.filter(|it| it.is_ready() && !it.hidden && !it.is_outdated)
 }
 
 fn partial_filter(index: &IndexDef) -> Option<&Filter> {
@@ -156,10 +157,13 @@ fn hinted(reader: Reader, selection: &Selection, demand: &Demand, hint: &Hint) -
     };
     let named: Vec<_> = readable_indexes(reader).filter(|index| wanted.names(index)).collect();
     match named[..] {
-        [index] => Ok(Candidate::new(reader, index, selection, demand)?.plan),
+        // Of a collection's two indexes of `_id`, users know the one with its collation.
+        [index] | [IndexDef { id: IndexId::PRIMARY, .. }, index] => {
+            Ok(Candidate::new(reader, index, selection, demand)?.plan)
+        }
         [] => wanted.check_built(reader.def()).and(Err(Error::refused(
             Code::BAD_VALUE,
-            "the hint names no index, or one that is hidden or still being built",
+            "the hint names no index, or one that is hidden or has yet to be built",
         ))),
         _ => Err(Error::refused(
             Code::INDEX_NOT_FOUND,

@@ -71,8 +71,11 @@ pub(super) fn size(call: Call<'_>) -> Result<Datum<'_>> {
 
 pub(super) fn contains(call: Call<'_>) -> Result<Datum<'_>> {
     let (wanted, array) = (call.argument(0)?, call.argument(1)?);
-    let mut elements = call.array(array.or_null(), Code(40081))?;
-    let found = wanted.value().is_some_and(|wanted| elements.any(|e| compare(e, wanted).is_eq()));
+    let (wanted, array) =
+        (wanted.value().map(|it| call.collated(it)), call.collated(array.or_null())?);
+    let mut elements = call.array(array.as_value(), Code(40081))?;
+    let found = (wanted.transpose()?)
+        .is_some_and(|wanted| elements.any(|e| compare(e, wanted.as_value()).is_eq()));
     Ok(Datum::new(found))
 }
 
@@ -175,10 +178,12 @@ pub(super) fn check_index_of(call: Call) -> Result<Prepared> {
 
 pub(super) fn index_of(call: Call<'_>) -> Result<Datum<'_>> {
     let array = call.argument(0)?;
-    let elements = call.array(or_return_null!(array), Code(40090))?;
+    let array = call.collated(or_return_null!(array))?;
+    let elements = call.array(array.as_value(), Code(40090))?;
     let (start, end) = call.search_bounds(Code(9711600), Code(9711601))?;
     let wanted = call.argument(1)?;
-    let wanted = wanted.value().unwrap_or(Value::UNDEFINED);
+    let wanted = call.collated(wanted.value().unwrap_or(Value::UNDEFINED))?;
+    let wanted = wanted.as_value();
     let mut searched = elements.enumerate().take(end).skip(start);
     Ok(position(searched.find(|(_, element)| compare(*element, wanted).is_eq()).map(|(at, _)| at)))
 }

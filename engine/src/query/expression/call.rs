@@ -5,7 +5,7 @@ use super::{Scope, Site, Term};
 use crate::query::number;
 use crate::query::value::{Datum, elements, whole_number, wrong_type};
 use crate::{Code, Error, Result};
-use ebbdb_index::{Number, Value};
+use ebbdb_index::{Collated, Collation, Number, Value};
 use std::borrow::Cow;
 
 /// One use of an operator. Arguments are evaluated on demand, so `$cond` can skip a branch.
@@ -15,12 +15,13 @@ pub(super) struct Call<'a> {
     pub arguments: &'a [Term],
     pub prepared: Option<&'a Prepared>,
     pub scope: Scope<'a>,
+    collation: &'a Collation,
 }
 
 impl<'a> Call<'a> {
     pub fn new(site: &'a Site, scope: Scope<'a>) -> Self {
-        let Site { operator, arguments, prepared } = site;
-        Self { name: operator.name, arguments, prepared: prepared.as_deref(), scope }
+        let Site { operator, arguments, prepared, collation } = site;
+        Self { name: operator.name, arguments, prepared: prepared.as_deref(), scope, collation }
     }
 
     /// Whether an optional argument is there, even if its value is missing.
@@ -73,6 +74,15 @@ impl<'a> Call<'a> {
     /// Pays for sorting or hashing the parts of `value`, which takes far longer than walking them.
     pub fn pay_to_arrange(self, value: Value) -> Result<()> {
         self.scope.budget.passes(value.payload().len())
+    }
+
+    /// The form in which `value` is compared. That of an array has the forms of its elements.
+    #[inline]
+    pub fn collated<'v>(self, value: Value<'v>) -> Result<Collated<'v>> {
+        if !self.collation.is_simple() {
+            self.scope.budget.collate(value)?;
+        }
+        Ok(self.collation.apply(value))
     }
 
     pub fn fail(self, code: Code, problem: impl std::fmt::Display) -> Error {

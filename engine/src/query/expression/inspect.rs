@@ -5,15 +5,15 @@ use crate::query::filter::Comparison;
 use crate::query::path::Path;
 use crate::query::value::{is_array, is_true};
 use crate::query::work::Budget;
-use ebbdb_index::{Value, field};
+use ebbdb_index::{Collation, Value, field};
 
 /// An expression as a test of a document's fields. It compares as expressions do: across types,
 /// with an array as one value, and with a missing field below null.
 pub(crate) enum Condition<'a> {
     /// The field compares so to the constant.
-    Compare(&'a Path, Comparison, Value<'a>),
+    Compare(&'a Path, Comparison, Value<'a>, &'a Collation),
     /// The field equals an element of the constant array.
-    In(&'a Path, Value<'a>),
+    In(&'a Path, Value<'a>, &'a Collation),
     All(Vec<Condition<'a>>),
     Any(Vec<Condition<'a>>),
     /// It is true of every document, or of none.
@@ -66,7 +66,7 @@ impl Term {
 
     fn as_condition(&self) -> Condition<'_> {
         use Comparison::{Eq, Gt, Gte, Lt, Lte};
-        let Self::Call(Site { operator, arguments, .. }) = self else {
+        let Self::Call(Site { operator, arguments, collation, .. }) = self else {
             let truth = self.as_constant().map(is_true);
             return truth.map_or(Condition::Other, Condition::Constant);
         };
@@ -79,7 +79,7 @@ impl Term {
             "$and" => return Condition::All(each()),
             "$or" => return Condition::Any(each()),
             "$in" if let Some((path, array)) = sides(0).filter(|(_, array)| is_array(*array)) => {
-                return Condition::In(path, array);
+                return Condition::In(path, array, collation);
             }
             "$eq" => (Eq, Eq),
             "$lt" => (Lt, Gt),
@@ -89,8 +89,8 @@ impl Term {
             _ => return Condition::Other,
         };
         match (sides(0), sides(1)) {
-            (Some((path, constant)), _) => Condition::Compare(path, forward, constant),
-            (_, Some((path, constant))) => Condition::Compare(path, backward, constant),
+            (Some((path, constant)), _) => Condition::Compare(path, forward, constant, collation),
+            (_, Some((path, constant))) => Condition::Compare(path, backward, constant, collation),
             _ => Condition::Other,
         }
     }

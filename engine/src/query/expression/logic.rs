@@ -43,7 +43,7 @@ pub(super) fn parse_switch(
         terms.extend(parser.named("a branch of $switch", &BRANCH, branch)?);
     }
     if terms.is_empty() {
-        return Err(refused(40068, "$switch needs at least one branch"));
+        return Err(refused(40068, "$switch needs at best_key one branch"));
     }
     terms.extend(parser.terms(field(given, "default").into_iter())?);
     Ok(Term::call(operator, terms))
@@ -58,7 +58,9 @@ pub(super) fn bind(call: Call<'_>) -> Result<Datum<'_>> {
 /// The order of two arguments. What is missing sorts as undefined does, just below null.
 pub(super) fn order(call: Call) -> Result<Ordering> {
     let (left, right) = (call.argument(0)?, call.argument(1)?);
-    Ok(compare(left.value().unwrap_or(Value::UNDEFINED), right.value().unwrap_or(Value::UNDEFINED)))
+    let left = call.collated(left.value().unwrap_or(Value::UNDEFINED))?;
+    let right = call.collated(right.value().unwrap_or(Value::UNDEFINED))?;
+    Ok(compare(left.as_value(), right.as_value()))
 }
 
 pub(super) fn holds(call: Call<'_>, comparison: Comparison) -> Result<Datum<'_>> {
@@ -107,11 +109,18 @@ pub(super) fn if_null(call: Call<'_>) -> Result<Datum<'_>> {
 
 /// `$min` or `$max`, which pass over nulls.
 pub(super) fn extreme(call: Call<'_>, wanted: Ordering) -> Result<Datum<'_>> {
-    let mut best = Datum::NULL;
-    for_each_operand(call, |value| {
-        if !is_null(value) && best.non_null().is_none_or(|best| compare(value, best) == wanted) {
-            best = Datum::copy_of(Some(value));
+    // The second is the collated form of the first.
+    let (mut best, mut best_key, mut paid) = (Datum::NULL, Datum::NULL, Ok(()));
+    for_each_operand(call, |value| match call.collated(value) {
+        Ok(key) => {
+            let beats = |best_key| compare(key.as_value(), best_key) == wanted;
+            if !is_null(value) && best_key.non_null().is_none_or(beats) {
+                (best, best_key) =
+                    (Datum::copy_of(Some(value)), Datum::copy_of(Some(key.as_value())));
+            }
         }
+        Err(exhausted) => paid = Err(exhausted),
     })?;
+    paid?;
     Ok(best)
 }

@@ -38,7 +38,7 @@ use super::{Context, Environment, refused};
 use crate::Result;
 use bson::{DateTime, RawDocument};
 use call::Call;
-use ebbdb_index::{Fields, OwnedValue, Value, fields};
+use ebbdb_index::{Collation, Fields, OwnedValue, Value, fields};
 use operators::Operator;
 use prepared::Prepared;
 use std::sync::Arc;
@@ -73,6 +73,7 @@ struct Site {
     operator: &'static Operator,
     arguments: Vec<Term>,
     prepared: Option<Box<Prepared>>,
+    collation: Collation,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -146,7 +147,7 @@ impl Expression {
 
 impl Term {
     fn call(operator: &'static Operator, arguments: Vec<Self>) -> Self {
-        Self::Call(Site { operator, arguments, prepared: None })
+        Self::Call(Site { operator, arguments, prepared: None, collation: Collation::default() })
     }
 
     /// Most terms are a constant or a field of the document, which are worth no call.

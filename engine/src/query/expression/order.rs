@@ -73,16 +73,17 @@ pub(super) fn sort(call: Call<'_>) -> Result<Datum<'_>> {
     let order = call.prepared_or(|prepared| &prepared.order, || Order::read(call).map(Some))?;
     let input = call.argument(0)?;
     let input = or_return_null!(input);
-    let mut elements: Vec<_> =
-        call.array(input, Code(2942504))?.map(|e| (Value::NULL, e)).collect();
+    let keys = call.collated(input)?;
+    let pairs = call.array(keys.as_value(), Code(2942504))?.zip(call.array(input, Code(2942504))?);
+    let mut elements: Vec<_> = pairs.map(|pair| (Value::NULL, pair)).collect();
     // The sort is stable, so the most significant path goes last.
     for (path, descends) in order.iter().flat_map(|order| order.0.iter().rev()) {
         call.pay_to_arrange(input)?;
-        elements.iter_mut().for_each(|(by, element)| *by = key(*element, path));
+        elements.iter_mut().for_each(|(by, (collated, _))| *by = key(*collated, path));
         elements
             .sort_by(|(a, _), (b, _)| if *descends { compare(*b, *a) } else { compare(*a, *b) });
     }
-    Output::array_of(elements.into_iter().map(|(_, element)| element)).map(Datum::Owned)
+    Output::array_of(elements.into_iter().map(|(_, (_, element))| element)).map(Datum::Owned)
 }
 
 fn count(call: Call) -> Result<usize> {
@@ -111,9 +112,12 @@ pub(super) fn last(call: Call<'_>) -> Result<Datum<'_>> {
 /// `$minN` or `$maxN`, which pass over nulls.
 pub(super) fn extremes(call: Call<'_>, wanted: Ordering) -> Result<Datum<'_>> {
     let (count, input) = (count(call)?, call.argument(0)?);
-    let mut elements: Vec<_> =
-        call.array(input.or_null(), NOT_ARRAY)?.filter(|e| !is_null(*e)).collect();
+    let keys = call.collated(input.or_null())?;
+    let pairs =
+        call.array(keys.as_value(), NOT_ARRAY)?.zip(call.array(input.or_null(), NOT_ARRAY)?);
+    let mut elements: Vec<_> = pairs.filter(|(_, element)| !is_null(*element)).collect();
     call.pay_to_arrange(input.or_null())?;
-    elements.sort_by(|a, b| if wanted.is_lt() { compare(*a, *b) } else { compare(*b, *a) });
-    Output::array_of(elements.into_iter().take(count)).map(Datum::Owned)
+    elements
+        .sort_by(|(a, _), (b, _)| if wanted.is_lt() { compare(*a, *b) } else { compare(*b, *a) });
+    Output::array_of(elements.into_iter().take(count).map(|(_, element)| element)).map(Datum::Owned)
 }

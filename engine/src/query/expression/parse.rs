@@ -104,12 +104,15 @@ impl<'e> Parser<'e> {
             let code = Code::INVALID_PIPELINE_OPERATOR;
             unknown_name("expression operator", name, operators::UNSUPPORTED, code)
         })?;
-        let arguments = match &operator.shape {
-            Shape::List(shape) => self.list(name, shape, operand)?,
-            Shape::Named(shape) => self.named(name, shape, operand)?,
-            Shape::Own(parse) => return parse(self, operator, operand),
+        let mut term = match &operator.shape {
+            Shape::List(shape) => Term::call(operator, self.list(name, shape, operand)?),
+            Shape::Named(shape) => Term::call(operator, self.named(name, shape, operand)?),
+            Shape::Own(parse) => parse(self, operator, operand)?,
         };
-        Ok(Term::call(operator, arguments))
+        if let Term::Call(site) = &mut term {
+            site.collation = self.environment.collation().clone();
+        }
+        Ok(term)
     }
 
     pub fn list(&mut self, operator: &str, shape: &List, operand: Value) -> Result<Vec<Term>> {

@@ -9,10 +9,29 @@ use crate::query::value::{Datum, is_true};
 use crate::{Code, Result};
 use ebbdb_index::{OwnedValue, Value, compare};
 
+/// The elements of `array`, in their collated form.
 fn members(call: Call, array: Value, not_array: Code) -> Result<SortedValues> {
-    let elements = call.array(array, not_array)?;
+    let keys = call.collated(array)?;
+    let elements = call.array(keys.as_value(), not_array)?;
     call.pay_to_arrange(array)?;
     Ok(SortedValues::new(elements))
+}
+
+/// The different elements of `array` whose collated form it `keeps`, in order. Of equal ones, the
+/// first stays.
+fn distinct(
+    call: Call,
+    array: Value,
+    not_array: Code,
+    keeps: impl Fn(Value) -> bool,
+) -> Result<OwnedValue> {
+    let keys = call.collated(array)?;
+    let pairs = call.array(keys.as_value(), not_array)?.zip(call.array(array, not_array)?);
+    call.pay_to_arrange(array)?;
+    let mut pairs: Vec<_> = pairs.filter(|(key, _)| keeps(*key)).collect();
+    pairs.sort_by(|(a, _), (b, _)| compare(*a, *b));
+    pairs.dedup_by(|(a, _), (b, _)| compare(*a, *b).is_eq());
+    Output::array_of(pairs.into_iter().map(|(_, element)| element))
 }
 
 fn each(set: &SortedValues) -> impl ExactSizeIterator<Item = Value<'_>> {
@@ -29,34 +48,41 @@ pub(super) fn any_is(call: Call<'_>, decisive: bool, not_array: Code) -> Result<
 
 pub(super) fn union(call: Call<'_>) -> Result<Datum<'_>> {
     let joined = concatenate(call, Code(17043))?;
-    Output::array_of(each(&members(call, or_return_null!(joined), Code(17043))?)).map(Datum::Owned)
+    distinct(call, or_return_null!(joined), Code(17043), |_| true).map(Datum::Owned)
 }
 
 pub(super) fn intersection(call: Call<'_>) -> Result<Datum<'_>> {
-    let mut common = None;
+    const NOT_ARRAY: Code = Code(17047);
+    let mut common: Option<OwnedValue> = None;
     for array in call.each() {
         let array = array?;
-        let next = members(call, or_return_null!(array), Code(17047))?;
+        let array = or_return_null!(array);
         common = Some(match &common {
-            Some(common) => SortedValues::new(each(common).filter(|member| next.contains(*member))),
-            None => next,
+            Some(common) => {
+                let next = members(call, array, NOT_ARRAY)?;
+                distinct(call, common.as_value(), NOT_ARRAY, |key| next.contains(key))?
+            }
+            None => distinct(call, array, NOT_ARRAY, |_| true)?,
         });
     }
-    Output::array_of(common.iter().flat_map(each)).map(Datum::Owned)
+    Ok(Datum::Owned(common.unwrap_or_else(|| Output::new().into_array())))
 }
 
 pub(super) fn difference(call: Call<'_>) -> Result<Datum<'_>> {
     let (kept, dropped) = (call.argument(0)?, call.argument(1)?);
     let (kept, dropped) = (or_return_null!(kept), or_return_null!(dropped));
-    let (candidates, excluded) =
-        (call.array(kept, Code(17048))?, call.array(dropped, Code(17049))?);
+    let (kept_keys, dropped_keys) = (call.collated(kept)?, call.collated(dropped)?);
+    let candidates =
+        call.array(kept_keys.as_value(), Code(17048))?.zip(call.array(kept, Code(17048))?);
+    let excluded = call.array(dropped_keys.as_value(), Code(17049))?;
     call.pay_to_arrange(kept)?;
     call.pay_to_arrange(dropped)?;
     let mut seen = ValueSet::default();
     for element in excluded {
         seen.insert(element);
     }
-    Output::array_of(candidates.filter(|element| seen.insert(*element))).map(Datum::Owned)
+    let new = candidates.filter(|(key, _)| seen.insert(*key));
+    Output::array_of(new.map(|(_, element)| element)).map(Datum::Owned)
 }
 
 pub(super) fn check_is_subset(call: Call) -> Result<Prepared> {

@@ -1,7 +1,8 @@
 //! One form for the spellings of a partial filter that MongoDB takes for the same filter.
 //!
 //! The order of clauses, their nesting, the type of a number and `$or` against `$in` make no
-//! difference. Equal forms select the same documents, though the reverse does not hold.
+//! difference. Under one collation, equal forms select the same documents, though the reverse does
+//! not hold.
 
 use super::{Comparison, Node, Test};
 use ebbdb_index::{Direction, OwnedValue, encode_key};
@@ -38,6 +39,7 @@ impl<'a> Canonical<'a> {
                 let patterns = members.patterns.iter().map(|pattern| pattern.source());
                 Self::In(path, members.values().iter().map(key).collect(), patterns.collect())
             }
+            Test::Collated(collated) => Self::of_test(path, &collated.keyed)?,
             Test::Exists => Self::Exists(path),
             Test::Type(kinds) => Self::Type(path, kinds.iter().map(|kind| *kind as u8).collect()),
             _ => return None,

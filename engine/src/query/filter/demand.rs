@@ -3,7 +3,7 @@
 use super::{Comparison, Filter, Node, Test, implies};
 use crate::query::expression::inspect::Condition;
 use crate::query::value::elements;
-use ebbdb_index::Value;
+use ebbdb_index::{Collation, Value};
 
 /// Something that is true of a document. Each string is a path.
 pub(crate) enum Demand<'a> {
@@ -19,7 +19,7 @@ pub(crate) enum Demand<'a> {
     ElementValue(&'a str, Box<Self>),
     /// The field compares so as an expression has it: across types, with an array as one value, and
     /// with a missing field as undefined. A path through an array gives an array.
-    Compares(&'a str, Comparison, Value<'a>),
+    Compares(&'a str, Comparison, Value<'a>, &'a Collation),
     /// Only the filter can tell.
     Unknown,
 }
@@ -113,11 +113,12 @@ impl<'a> Demand<'a> {
             Condition::Any(any) => {
                 Self::Any(any.into_iter().map(Self::of_condition).map(clause).collect())
             }
-            Condition::Compare(path, comparison, constant) => {
-                Self::Compares(path.as_str(), comparison, constant)
+            Condition::Compare(path, comparison, constant, collation) => {
+                Self::Compares(path.as_str(), comparison, constant, collation)
             }
-            Condition::In(path, array) => {
-                let equals = |member| Self::Compares(path.as_str(), Comparison::Eq, member);
+            Condition::In(path, array, collation) => {
+                let equals =
+                    |member| Self::Compares(path.as_str(), Comparison::Eq, member, collation);
                 Self::Any(elements(array).into_iter().flatten().map(equals).map(clause).collect())
             }
             Condition::Constant(true) => Self::All(Vec::new()),

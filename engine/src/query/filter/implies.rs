@@ -25,6 +25,11 @@ fn test_implies(narrow: &Test, wide: &Test) -> bool {
     match (narrow, wide) {
         _ if narrow.accepts(None) && !wide.accepts(None) => false,
         (_, Test::Exists) => true,
+        // Under two collations, one string tells nothing of those that equal it.
+        (Test::Collated(own), _) => {
+            let wide = wide.keyed_under(&own.collation).filter(|wide| wide.patterns().is_empty());
+            wide.is_some_and(|wide| test_implies(&own.keyed, wide))
+        }
         (Test::Type(some), Test::Type(all)) => some.iter().all(|kind| all.contains(kind)),
         (Test::In(members), _) => {
             !members.has_patterns()
@@ -50,7 +55,7 @@ fn spans_types(bound: Value) -> bool {
 /// Whether the test accepts everything that equals `value`, in whichever type it is stored.
 fn accepts_equals(test: &Test, value: Value) -> bool {
     match test {
-        Test::Compare(..) | Test::In(_) => test.accepts(Some(value)),
+        Test::Compare(..) | Test::In(_) | Test::Collated(_) => test.accepts(Some(value)),
         Test::Type(kinds) => (crate::query::value::TYPE_NAMES.iter())
             .all(|(_, kind)| type_rank(*kind) != type_rank(value.kind()) || kinds.contains(kind)),
         _ => false,

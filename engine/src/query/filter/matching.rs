@@ -10,7 +10,7 @@ use crate::query::work::Budget;
 use crate::{Code, Error, Result};
 use bson::RawDocument;
 use bson::spec::ElementType;
-use ebbdb_index::{OwnedValue, Value, compare};
+use ebbdb_index::{Collation, OwnedValue, Value, compare};
 
 impl Node {
     pub(super) fn matches_document(
@@ -54,7 +54,8 @@ impl Node {
 /// Selects elements of an array, for an update or a projection.
 #[derive(Clone, Debug)]
 pub(in crate::query) enum ElementFilter {
-    Equal(OwnedValue),
+    /// The value is in its collated form.
+    Equal(OwnedValue, Collation),
     /// The element is a document that matches.
     Fields(Node),
     /// The element is what each path begins with.
@@ -64,8 +65,8 @@ pub(in crate::query) enum ElementFilter {
 
 impl ElementFilter {
     /// The operand of `$pull`: a value, operators for the element, or a filter for its fields.
-    pub fn for_pull(operand: Value) -> Result<Self> {
-        let mut parser = Parser::without_expressions();
+    pub fn for_pull(operand: Value, collation: &Collation) -> Result<Self> {
+        let mut parser = Parser::without_expressions(collation);
         if let Some((b"$not", _)) = leading_operator(operand) {
             return Err(bad_value("$pull cannot begin with $not: use $ne, $nin or $nor"));
         }
@@ -77,18 +78,18 @@ impl ElementFilter {
         }
         Ok(match operand.as_document() {
             Some(filter) => Self::Fields(parser.filter(filter)?),
-            None => Self::Equal(operand.to_owned()),
+            None => Self::Equal(collation.apply(operand).as_value().to_owned(), collation.clone()),
         })
     }
 
     /// The operand of a projection's `$elemMatch`.
-    pub fn for_projection(operand: Value) -> Result<Self> {
-        Parser::without_schemas().elem_match(operand).map(Self::ElemMatch)
+    pub fn for_projection(operand: Value, collation: &Collation) -> Result<Self> {
+        Parser::without_schemas(collation).elem_match(operand).map(Self::ElemMatch)
     }
 
     /// One of an update's `arrayFilters`, with the name that all of its paths begin with.
-    pub fn for_array_filter(filter: &RawDocument) -> Result<(String, Self)> {
-        let node = Parser::without_expressions().filter(filter)?;
+    pub fn for_array_filter(filter: &RawDocument, collation: &Collation) -> Result<(String, Self)> {
+        let node = Parser::without_expressions(collation).filter(filter)?;
         let mut names = Vec::new();
         node.for_each_leaf(&mut |leaf| {
             if let Node::Path(path, _) = leaf {
@@ -112,7 +113,9 @@ impl ElementFilter {
 
     pub fn accepts(&self, element: Value) -> bool {
         match self {
-            Self::Equal(value) => compare(value.as_value(), element).is_eq(),
+            Self::Equal(value, collation) => {
+                compare(value.as_value(), collation.apply(element).as_value()).is_eq()
+            }
             Self::Fields(node) => {
                 element.as_document().is_some() && node.matches(Subject::Fields(element))
             }

@@ -5,6 +5,7 @@
 
 mod bits;
 mod canonical;
+mod collated;
 mod demand;
 mod implies;
 mod matching;
@@ -26,7 +27,8 @@ use super::{Context, Environment};
 use crate::Result;
 use bson::RawDocument;
 use canonical::Canonical;
-use ebbdb_index::{OwnedValue, Value};
+use collated::Collated;
+use ebbdb_index::{Collation, OwnedValue, Value};
 use parse::Parser;
 use schema::Schema;
 use walk::Subject;
@@ -35,6 +37,7 @@ use walk::Subject;
 #[derive(Clone, Debug)]
 pub(crate) struct Filter {
     root: Node,
+    collation: Collation,
 }
 
 /// A part of a filter. An empty `And` matches everything, and an empty `Or` nothing.
@@ -51,7 +54,7 @@ pub(crate) enum Node {
 
 impl Default for Filter {
     fn default() -> Self {
-        Self { root: Node::And(Vec::new()) }
+        Self::everything(&Environment::default())
     }
 }
 
@@ -61,24 +64,36 @@ impl Filter {
     }
 
     pub(crate) fn parse_in(filter: &RawDocument, environment: &Environment) -> Result<Self> {
-        Ok(Self { root: Parser::in_environment(environment.clone()).filter(filter)?.simplified() })
+        let root = Parser::in_environment(environment.clone()).filter(filter)?.simplified();
+        Ok(Self { root, collation: environment.collation().clone() })
     }
 
-    /// The filter `{_id: id}`, for an `id` that is neither a document nor a regular expression.
-    pub(crate) fn of_id(id: OwnedValue) -> Self {
-        Self { root: Node::Path(Path::id(), Test::Compare(Comparison::Eq, id)) }
+    /// The filter `{}`.
+    pub(crate) fn everything(environment: &Environment) -> Self {
+        Self { root: Node::And(Vec::new()), collation: environment.collation().clone() }
+    }
+
+    /// The collation that it was parsed under, which is that of its whole operation.
+    pub(crate) fn collation(&self) -> &Collation {
+        &self.collation
+    }
+
+    /// The filter `{_id: {$eq: id}}`.
+    pub(crate) fn of_id(id: OwnedValue, collation: &Collation) -> Self {
+        let test = Test::Compare(Comparison::Eq, id).under(collation);
+        Self { root: Node::Path(Path::id(), test), collation: collation.clone() }
     }
 
     /// Checks a new index's `partialFilterExpression`, which may use only a few operators.
     pub(crate) fn check_partial(filter: &RawDocument) -> Result<()> {
-        partial::check(&Parser::without_expressions().filter(filter)?)
+        partial::check(&Parser::without_expressions(&Collation::default()).filter(filter)?)
     }
 
     /// Parses the `partialFilterExpression` of an index that is in the catalog.
-    pub(crate) fn parse_partial(filter: &RawDocument) -> Result<Self> {
-        let root = Parser::for_catalog().filter(filter)?;
+    pub(crate) fn parse_partial(filter: &RawDocument, collation: &Collation) -> Result<Self> {
+        let root = Parser::for_catalog(collation).filter(filter)?;
         partial::check(&root)?;
-        Ok(Self { root: root.simplified() })
+        Ok(Self { root: root.simplified(), collation: collation.clone() })
     }
 
     /// For a filter from the catalog: why one of its patterns matches no text, if one is unreadable.
@@ -117,9 +132,13 @@ impl Filter {
         })
     }
 
-    /// The `_id` that a matching document must have.
+    /// The `_id` that a matching document must have, in the order of bytes. Under a collation many
+    /// strings are equal, so there is none.
     pub(crate) fn id_equality(&self) -> Option<Value<'_>> {
-        self.equalities().find(|(path, _)| *path == "_id").map(|(_, id)| id)
+        self.conditions().find_map(|(path, test)| match test {
+            Test::Compare(Comparison::Eq, id) if path == "_id" => Some(id.as_value()),
+            _ => None,
+        })
     }
 
     /// True only if every document that matches `self` also matches `other`. It may miss cases.
@@ -137,11 +156,12 @@ impl Filter {
 
     /// The filter that matches what both do.
     pub(super) fn and(self, other: Self) -> Self {
-        Self { root: Node::And(vec![self.root, other.root]).simplified() }
+        let collation = if self.collation.is_simple() { other.collation } else { self.collation };
+        Self { root: Node::And(vec![self.root, other.root]).simplified(), collation }
     }
 
     pub(super) fn equalities(&self) -> impl Iterator<Item = (&str, Value<'_>)> {
-        self.conditions().filter_map(|(path, test)| match test {
+        self.conditions().filter_map(|(path, test)| match test.as_written() {
             Test::Compare(Comparison::Eq, value) => Some((path, value.as_value())),
             _ => None,
         })

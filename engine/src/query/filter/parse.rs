@@ -17,7 +17,7 @@ use crate::query::value::{
 use crate::{Code, Error, Result};
 use bson::RawDocument;
 use bson::spec::ElementType;
-use ebbdb_index::{Value, field, fields};
+use ebbdb_index::{Collation, Value, field, fields};
 
 /// The operators that stand in place of a field name.
 const TOP_LEVEL: &str = "$and $or $nor $expr $jsonSchema $comment $alwaysTrue $alwaysFalse";
@@ -39,26 +39,23 @@ pub(super) struct Parser {
 }
 
 impl Parser {
-    pub fn for_documents() -> Self {
-        Self::in_environment(Environment::default())
-    }
-
     pub fn in_environment(environment: Environment) -> Self {
         let origin = Origin::Request;
         Self { no_expression: None, takes_schemas: true, patterns: 0, origin, environment }
     }
 
-    pub fn without_schemas() -> Self {
-        Self { takes_schemas: false, ..Self::for_documents() }
+    pub fn without_schemas(collation: &Collation) -> Self {
+        let environment = Environment::default().with_collation(collation.clone());
+        Self { takes_schemas: false, ..Self::in_environment(environment) }
     }
 
-    pub fn without_expressions() -> Self {
+    pub fn without_expressions(collation: &Collation) -> Self {
         let refusal = || expression_refused("$pull, arrayFilters or a partial index");
-        Self { no_expression: Some(refusal), ..Self::without_schemas() }
+        Self { no_expression: Some(refusal), ..Self::without_schemas(collation) }
     }
 
-    pub fn for_catalog() -> Self {
-        Self { origin: Origin::Catalog, ..Self::without_expressions() }
+    pub fn for_catalog(collation: &Collation) -> Self {
+        Self { origin: Origin::Catalog, ..Self::without_expressions(collation) }
     }
 
     pub fn filter(&mut self, filter: &RawDocument) -> Result<Node> {
@@ -125,7 +122,15 @@ impl Parser {
         if is_regex(operand) {
             return self.pattern(operand, None).map(Test::Regex);
         }
-        comparison(Comparison::Eq, operand)
+        self.comparison(Comparison::Eq, operand)
+    }
+
+    fn comparison(&self, comparison: Comparison, operand: Value) -> Result<Test> {
+        if comparison != Comparison::Eq && is_regex(operand) {
+            return Err(bad_value("a regular expression cannot bound a range"));
+        }
+        let test = Test::Compare(comparison, comparable(operand)?.to_owned());
+        Ok(test.under(self.environment.collation()))
     }
 
     fn operators(&mut self, path: &Path, operators: &RawDocument) -> Result<Vec<Node>> {
@@ -141,7 +146,7 @@ impl Parser {
                     return Err(bad_value("$ne cannot take a regular expression: use $not"));
                 }
                 "$ne" => at_path(self.test("$eq", operand)?).negated(),
-                "$nin" => at_path(Test::In(self.members("$nin", operand)?)).negated(),
+                "$nin" => at_path(self.members("$nin", operand)?).negated(),
                 "$regex" => {
                     at_path(Test::Regex(self.pattern(operand, field(operators, "$options"))?))
                 }
@@ -155,12 +160,12 @@ impl Parser {
 
     fn test(&mut self, operator: &str, operand: Value) -> Result<Test> {
         match operator {
-            "$eq" => comparison(Comparison::Eq, operand),
-            "$lt" => comparison(Comparison::Lt, operand),
-            "$lte" => comparison(Comparison::Lte, operand),
-            "$gt" => comparison(Comparison::Gt, operand),
-            "$gte" => comparison(Comparison::Gte, operand),
-            "$in" => self.members(operator, operand).map(Test::In),
+            "$eq" => self.comparison(Comparison::Eq, operand),
+            "$lt" => self.comparison(Comparison::Lt, operand),
+            "$lte" => self.comparison(Comparison::Lte, operand),
+            "$gt" => self.comparison(Comparison::Gt, operand),
+            "$gte" => self.comparison(Comparison::Gte, operand),
+            "$in" => self.members(operator, operand),
             "$exists" => Ok(Test::Exists),
             "$type" => types(operand),
             "$mod" => modulus(operand),
@@ -213,7 +218,7 @@ impl Parser {
         Ok(Test::ElementFields(Box::new(node?)))
     }
 
-    fn members(&mut self, operator: &str, operand: Value) -> Result<Members> {
+    fn members(&mut self, operator: &str, operand: Value) -> Result<Test> {
         let (mut values, mut patterns) = (Vec::new(), Vec::new());
         for member in array_for(operator, operand)? {
             if holds_operators(member) {
@@ -224,7 +229,8 @@ impl Parser {
                 values.push(comparable(member)?);
             }
         }
-        Ok(Members { values: SortedValues::new(values), patterns })
+        let members = Members { values: SortedValues::new(values), patterns };
+        Ok(Test::In(members).under(self.environment.collation()))
     }
 
     pub fn pattern(&mut self, source: Value, options: Option<Value>) -> Result<Pattern> {
@@ -280,13 +286,6 @@ fn comparable(operand: Value<'_>) -> Result<Value<'_>> {
         )),
         _ => Ok(operand),
     }
-}
-
-fn comparison(comparison: Comparison, operand: Value) -> Result<Test> {
-    if comparison != Comparison::Eq && is_regex(operand) {
-        return Err(bad_value("a regular expression cannot bound a range"));
-    }
-    Ok(Test::Compare(comparison, comparable(operand)?.to_owned()))
 }
 
 fn size(operand: Value) -> Result<Test> {

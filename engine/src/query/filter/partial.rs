@@ -16,7 +16,10 @@ fn check_within(node: &Node, levels: usize) -> Result<()> {
         Node::And(nodes) | Node::Or(nodes) => {
             return nodes.iter().try_for_each(|node| check_within(node, levels - 1));
         }
-        Node::Path(_, Test::Compare(..) | Test::In(_) | Test::Exists | Test::Type(_)) => {
+        Node::Path(
+            _,
+            Test::Compare(..) | Test::In(_) | Test::Collated(_) | Test::Exists | Test::Type(_),
+        ) => {
             return Ok(());
         }
         _ => {
@@ -30,8 +33,8 @@ fn check_within(node: &Node, levels: usize) -> Result<()> {
 pub(super) fn unreadable_pattern(node: &Node) -> Option<&Error> {
     match node {
         Node::And(nodes) | Node::Or(nodes) => nodes.iter().find_map(unreadable_pattern),
-        Node::Path(_, Test::In(members)) => {
-            members.patterns.iter().find_map(|pattern| pattern.unreadable.as_deref())
+        Node::Path(_, test) => {
+            test.patterns().iter().find_map(|pattern| pattern.unreadable.as_deref())
         }
         _ => None,
     }

@@ -1,9 +1,9 @@
 //! The tests that a filter applies to a value.
 
-use super::Node;
 use super::bits::Bits;
 use super::pattern::Pattern;
 use super::walk::{Hit, Subject, Walk};
+use super::{Collated, Node};
 use crate::query::number;
 use crate::query::path::Path;
 use crate::query::set::SortedValues;
@@ -18,6 +18,8 @@ use std::cmp::Ordering;
 pub(crate) enum Test {
     Compare(Comparison, OwnedValue),
     In(Members),
+    /// One of those two, if it has strings and the collation is not simple.
+    Collated(Box<Collated>),
     Exists,
     Type(Vec<ElementType>),
     Regex(Pattern),
@@ -74,7 +76,7 @@ impl Comparison {
 
     /// Unlike a sort, a filter orders only values of one type, and puts NaN nowhere.
     #[inline]
-    fn accepts(self, value: Value, operand: Value) -> bool {
+    pub(super) fn accepts(self, value: Value, operand: Value) -> bool {
         if let (Self::Eq, Some(text), Some(wanted)) = (self, value.as_text(), operand.as_text()) {
             return text.last() == wanted.last() && text == wanted;
         }
@@ -91,7 +93,7 @@ impl Test {
     /// Whether this one value passes, or with `None`, whether a missing field does.
     pub(crate) fn accepts(&self, value: Option<Value>) -> bool {
         let Some(value) = value else {
-            return matches!(self, Self::Compare(..) | Self::In(_))
+            return matches!(self, Self::Compare(..) | Self::In(_) | Self::Collated(_))
                 && self.accepts(Some(Value::NULL));
         };
         match self {
@@ -99,6 +101,7 @@ impl Test {
             Self::In(Members { values, patterns }) => {
                 values.contains(value) || patterns.iter().any(|pattern| pattern.accepts(value))
             }
+            Self::Collated(collated) => collated.accepts(value),
             Self::Exists => true,
             Self::Type(kinds) => kinds.contains(&value.kind()),
             Self::Regex(pattern) => pattern.accepts(value),
@@ -115,6 +118,7 @@ impl Test {
         match self {
             Self::Regex(pattern) => std::slice::from_ref(pattern),
             Self::In(members) => &members.patterns,
+            Self::Collated(collated) => collated.written.patterns(),
             _ => &[],
         }
     }
@@ -172,13 +176,15 @@ impl Test {
             Self::In(_) => 11,
             Self::Bits(_) => 12,
             Self::Type(_) => 13,
+            Self::Collated(collated) => collated.keyed.precedence(),
         }
     }
 
     /// An `$in` of one value is an equality.
     pub(super) fn simplified(self) -> Self {
-        match &self {
-            Self::In(members) if !members.has_patterns() => match members.values() {
+        match self {
+            Self::Collated(collated) => Self::Collated(Box::new(collated.simplified())),
+            Self::In(ref members) if !members.has_patterns() => match members.values() {
                 [only] => Self::Compare(Comparison::Eq, only.clone()),
                 _ => self,
             },

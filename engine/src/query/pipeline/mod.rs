@@ -20,7 +20,7 @@ use super::work::Budget;
 use super::{Context, Environment, Filter, Sort};
 use crate::Result;
 use bson::RawDocumentBuf;
-use ebbdb_index::Value;
+use ebbdb_index::{Collation, Value};
 use stage::{Role, Stage};
 use stages::{Documents, Facet, Group, Match, Order, Window};
 use std::any::Any;
@@ -70,7 +70,8 @@ impl Pipeline {
 
     /// The same stages, which give nothing before they have read all that they will read.
     pub(crate) fn held_back(mut self) -> Result<Self> {
-        self.stages.push(Arc::new(Order(Sort::parse(&RawDocumentBuf::new())?)));
+        self.stages
+            .push(Arc::new(Order(Sort::parse(&RawDocumentBuf::new(), &Collation::default())?)));
         Ok(self)
     }
 

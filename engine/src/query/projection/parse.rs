@@ -128,7 +128,7 @@ impl<'a> Parser<'a> {
             return Err(refused(31255, BOTH_WAYS));
         }
         self.has_elem_match = true;
-        ElementFilter::for_projection(operand).map(Rule::ElemMatch)
+        ElementFilter::for_projection(operand, self.environment.collation()).map(Rule::ElemMatch)
     }
 
     fn position(&mut self, path: &[String], value: Value) -> Result<()> {

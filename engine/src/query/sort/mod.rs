@@ -12,7 +12,7 @@ use super::path::Path;
 use super::value::{bad_value, is_array, text};
 use crate::{Code, Error, Result};
 use bson::RawDocument;
-use ebbdb_index::{Direction, KeyError, KeyPattern, Keys, Value, encode_key, field, fields};
+use ebbdb_index::{Collation, Direction, KeyError, KeyPattern, Keys, Value, field, fields};
 
 /// A parsed sort order. With no fields, every document has the same key.
 #[derive(Clone, Debug)]
@@ -22,7 +22,7 @@ pub(crate) struct Sort {
 }
 
 impl Sort {
-    pub(crate) fn parse(order: &RawDocument) -> Result<Self> {
+    pub(crate) fn parse(order: &RawDocument, collation: &Collation) -> Result<Self> {
         let (mut paths, mut named) = (Vec::new(), Vec::new());
         for (name, value) in fields(order) {
             if paths.len() == MAX_SORT_FIELDS {
@@ -33,11 +33,16 @@ impl Sort {
             named.push((name.to_string(), direction(&name, value)?));
             paths.push(Path::strict(&name)?);
         }
-        Ok(Self { pattern: KeyPattern::new(named), paths })
+        Ok(Self { pattern: KeyPattern::new(named).under(collation.clone()), paths })
     }
 
     pub(crate) fn fields(&self) -> &[(String, Direction)] {
         self.pattern.fields()
+    }
+
+    #[inline]
+    pub(crate) fn collation(&self) -> &Collation {
+        self.pattern.collation()
     }
 
     /// Appends the document's key: the first that an index of this order would hold for it.
@@ -48,7 +53,7 @@ impl Sort {
                 out.truncate(start);
                 return self.key_through_arrays(document, out);
             };
-            encode_key(value, *direction, out);
+            self.collation().encode_key(value, *direction, out);
         }
         Ok(())
     }

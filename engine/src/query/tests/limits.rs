@@ -33,7 +33,7 @@ fn a_longer_path_is_refused_everywhere() {
         assert_eq!(code(matches(doc! { &path: 1 }, &doc! {})), 15);
         assert_eq!(code(update(doc! { "$set": { &path: 1 } }, &doc! {})), 15);
         assert_eq!(code(evaluate(format!("${path}"), &doc! {})), 15);
-        assert_eq!(code(Sort::parse(&raw(&doc! { &path: 1 }))), 15);
+        assert_eq!(code(Sort::parse(&raw(&doc! { &path: 1 }), &Default::default())), 15);
     }
     let half = path("a", MAX_PATH_PARTS / 2 + 1);
     assert_eq!(

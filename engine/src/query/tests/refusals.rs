@@ -22,7 +22,7 @@ fn a_missing_feature_is_named() {
     let group = doc! { "$group": { "_id": 1, "a": { "$accumulator": "$a" } } };
     assert_unsupported(aggregate(vec![group], none, 0), "$accumulator");
     let score = raw(&doc! { "a": { "$meta": "textScore" } });
-    assert_unsupported(Sort::parse(&score), "$meta");
+    assert_unsupported(Sort::parse(&score, &Default::default()), "$meta");
     assert_unsupported(Projection::parse(&score, &Default::default()), "$meta");
 }
 

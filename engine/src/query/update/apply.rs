@@ -11,7 +11,7 @@ use crate::query::value::bad_value;
 use crate::query::{Context, Filter};
 use crate::{Code, Error, Result};
 use bson::{RawDocument, RawDocumentBuf};
-use ebbdb_index::{Fields, OwnedValue, Value, fields};
+use ebbdb_index::{Collation, Fields, OwnedValue, Value, fields};
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
@@ -46,6 +46,10 @@ impl<'a> Pass<'a> {
         let matched = matched_by.filter(|_| operators.is_positional);
         let matched = matched.and_then(|filter| filter.matched_position(root));
         Self { operators, matched, root, context, is_insert: matched_by.is_none(), in_array: false }
+    }
+
+    pub fn collation(self) -> &'a Collation {
+        &self.operators.collation
     }
 
     /// `None` if no operator found anything to do.

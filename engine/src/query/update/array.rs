@@ -10,7 +10,7 @@ use crate::query::value::{
     bad_value, children, elements, leading_operator, text, whole_number, wrong_type,
 };
 use crate::{Code, Error, Result};
-use ebbdb_index::{Direction, OwnedValue, Value, compare, encode_key, field, fields};
+use ebbdb_index::{Collation, Direction, OwnedValue, Value, compare, field, fields};
 
 /// `$push`, which inserts, then sorts, then slices.
 #[derive(Debug, Default)]
@@ -52,11 +52,15 @@ impl Push {
         Ok(push)
     }
 
-    pub fn apply<'a>(&'a self, mut array: Vec<Value<'a>>) -> Result<OwnedValue> {
+    pub fn apply<'a>(
+        &'a self,
+        mut array: Vec<Value<'a>>,
+        collation: &Collation,
+    ) -> Result<OwnedValue> {
         let at = self.position.map_or(array.len(), |position| offset(position, array.len()));
         array.splice(at..at, self.values.iter().map(OwnedValue::as_value));
         if !self.sort.is_empty() {
-            array.sort_by_cached_key(|element| self.sort_key(*element));
+            array.sort_by_cached_key(|element| self.sort_key(*element, collation));
         }
         let kept = match self.slice {
             Some(last @ ..0) => &array[offset(last, array.len())..],
@@ -73,7 +77,7 @@ impl Push {
     }
 
     /// Unlike a query's sort, this takes an array whole, and enters one only by position.
-    fn sort_key(&self, element: Value) -> Vec<u8> {
+    fn sort_key(&self, element: Value, collation: &Collation) -> Vec<u8> {
         let mut key = Vec::new();
         for (path, direction) in &self.sort {
             let start =
@@ -81,7 +85,7 @@ impl Push {
             let value = path.parts().iter().fold(start, |value, part| {
                 children(value?)?.find(|(name, _)| *name == part.as_bytes()).map(|(_, child)| child)
             });
-            encode_key(value.unwrap_or(Value::NULL), *direction, &mut key);
+            collation.encode_key(value.unwrap_or(Value::NULL), *direction, &mut key);
         }
         key
     }
@@ -115,7 +119,7 @@ fn each(operand: Value<'_>, code: Code) -> Result<impl Iterator<Item = Value<'_>
 }
 
 /// The distinct values that `$addToSet` offers, in the order given.
-pub(super) fn parse_members(operand: Value) -> Result<Vec<OwnedValue>> {
+pub(super) fn parse_members(operand: Value, collation: &Collation) -> Result<Vec<OwnedValue>> {
     let Some((b"$each", members)) = leading_operator(operand) else {
         return Ok(vec![operand.to_owned()]);
     };
@@ -124,17 +128,28 @@ pub(super) fn parse_members(operand: Value) -> Result<Vec<OwnedValue>> {
         return Err(bad_value("$addToSet takes nothing beside $each"));
     }
     let mut seen = ValueSet::default();
-    Ok(members.filter(|member| seen.insert(*member)).map(Value::to_owned).collect())
+    Ok(members
+        .filter(|member| seen.insert(collation.apply(*member).as_value()))
+        .map(Value::to_owned)
+        .collect())
 }
 
-pub(super) fn add_to_set(array: Vec<Value>, members: &[OwnedValue]) -> Result<OwnedValue> {
+pub(super) fn add_to_set(
+    array: Vec<Value>,
+    members: &[OwnedValue],
+    collation: &Collation,
+) -> Result<OwnedValue> {
     let member = |index: usize| members[index].as_value();
-    let mut by_value: Vec<_> = (0..members.len()).collect();
-    by_value.sort_unstable_by(|&a, &b| compare(member(a), member(b)));
+    let mut by_value: Vec<_> =
+        (0..members.len()).map(|at| (at, collation.apply(member(at)))).collect();
+    by_value.sort_unstable_by(|(_, a), (_, b)| compare(a.as_value(), b.as_value()));
     let mut is_new = vec![true; members.len()];
     for element in &array {
-        if let Ok(found) = by_value.binary_search_by(|&index| compare(member(index), *element)) {
-            is_new[by_value[found]] = false;
+        let element = collation.apply(*element);
+        if let Ok(found) =
+            by_value.binary_search_by(|(_, key)| compare(key.as_value(), element.as_value()))
+        {
+            is_new[by_value[found].0] = false;
         }
     }
     let new = (0..members.len()).filter(|&index| is_new[index]).map(member);
@@ -145,19 +160,21 @@ pub(super) fn add_to_set(array: Vec<Value>, members: &[OwnedValue]) -> Result<Ow
 #[derive(Debug)]
 pub(super) enum Removal {
     Matching(ElementFilter),
+    /// The values are in their collated form.
     Listed(SortedValues),
     First,
     Last,
 }
 
 impl Removal {
-    pub fn parse_pull(operand: Value) -> Result<Self> {
-        ElementFilter::for_pull(operand).map(Self::Matching)
+    pub fn parse_pull(operand: Value, collation: &Collation) -> Result<Self> {
+        ElementFilter::for_pull(operand, collation).map(Self::Matching)
     }
 
-    pub fn parse_pull_all(operand: Value) -> Result<Self> {
+    pub fn parse_pull_all(operand: Value, collation: &Collation) -> Result<Self> {
         let not_array = || wrong_type(Code::BAD_VALUE, "$pullAll", "an array", Some(operand));
-        Ok(Self::Listed(SortedValues::new(elements(operand).ok_or_else(not_array)?)))
+        let keys = collation.apply(operand);
+        Ok(Self::Listed(SortedValues::new(elements(keys.as_value()).ok_or_else(not_array)?)))
     }
 
     pub fn parse_pop(operand: Value) -> Result<Self> {
@@ -179,10 +196,12 @@ impl Removal {
         }
     }
 
-    pub fn apply(&self, mut array: Vec<Value>) -> Result<OwnedValue> {
+    pub fn apply(&self, mut array: Vec<Value>, collation: &Collation) -> Result<OwnedValue> {
         match self {
             Self::Matching(filter) => array.retain(|element| !filter.accepts(*element)),
-            Self::Listed(values) => array.retain(|element| !values.contains(*element)),
+            Self::Listed(values) => {
+                array.retain(|element| !values.contains(collation.apply(*element).as_value()))
+            }
             Self::First => _ = array.drain(..array.len().min(1)),
             Self::Last => _ = array.pop(),
         }

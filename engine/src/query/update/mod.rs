@@ -22,7 +22,7 @@ use crate::{Code, Error, Result};
 use apply::Pass;
 use assign::Assignments;
 use bson::{RawDocument, RawDocumentBuf};
-use ebbdb_index::{Value, compare, field, fields};
+use ebbdb_index::{Collation, Value, compare, field, fields};
 use modifier::Modifier;
 use tree::Tree;
 
@@ -52,6 +52,7 @@ struct Operators {
     array_filters: Vec<ElementFilter>,
     /// Whether a path holds `$`, whose position takes a second run of the filter to find.
     is_positional: bool,
+    collation: Collation,
 }
 
 impl Update {
@@ -60,7 +61,7 @@ impl Update {
         array_filters: Option<Value>,
         environment: &Environment,
     ) -> Result<Self> {
-        let array_filters = parse::array_filters(array_filters)?;
+        let array_filters = parse::array_filters(array_filters, environment.collation())?;
         if is_array(update) {
             if !array_filters.is_empty() {
                 let message = "a pipeline update takes no arrayFilters: use $map or $filter";
@@ -75,7 +76,9 @@ impl Update {
             return Ok(Self(Form::Assignments(assignments)));
         }
         Ok(Self(match leading_operator(update) {
-            Some(_) => Form::Operators(parse::operators(document, array_filters)?),
+            Some(_) => {
+                Form::Operators(parse::operators(document, array_filters, environment.collation())?)
+            }
             None => Form::Replacement(document.to_owned()),
         }))
     }

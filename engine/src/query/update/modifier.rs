@@ -9,7 +9,7 @@ use crate::query::value::{bad_value, document_for, elements, identical, is_array
 use crate::{Code, Error, Result};
 use bson::spec::ElementType;
 use bson::{DateTime, RawDocument};
-use ebbdb_index::{Number, OwnedValue, Value, compare, field, fields};
+use ebbdb_index::{Collation, Number, OwnedValue, Value, compare, field, fields};
 use std::cmp::Ordering;
 
 /// One operator with its operand.
@@ -71,24 +71,32 @@ impl Change {
 
 impl Modifier {
     /// The function that reads this operator's operands. `$rename` has two paths, and no such one.
-    pub fn parser(operator: &str) -> Option<fn(Value) -> Result<Self>> {
+    pub fn parser(operator: &str) -> Option<fn(Value, &Collation) -> Result<Self>> {
         Some(match operator {
-            "$set" => |operand| Ok(Self::Set(operand.to_owned())),
-            "$setOnInsert" => |operand| Ok(Self::SetOnInsert(operand.to_owned())),
-            "$unset" => |_| Ok(Self::Unset),
-            "$inc" => |operand| Ok(Self::Arithmetic(Operation::Add, number_for("$inc", operand)?)),
-            "$mul" => {
-                |operand| Ok(Self::Arithmetic(Operation::Multiply, number_for("$mul", operand)?))
+            "$set" => |operand, _| Ok(Self::Set(operand.to_owned())),
+            "$setOnInsert" => |operand, _| Ok(Self::SetOnInsert(operand.to_owned())),
+            "$unset" => |_, _| Ok(Self::Unset),
+            "$inc" => {
+                |operand, _| Ok(Self::Arithmetic(Operation::Add, number_for("$inc", operand)?))
             }
-            "$min" => |operand| Ok(Self::Extreme(Ordering::Less, operand.to_owned())),
-            "$max" => |operand| Ok(Self::Extreme(Ordering::Greater, operand.to_owned())),
-            "$currentDate" => parse_current_date,
-            "$bit" => parse_bit,
-            "$push" => |operand| Push::parse(operand).map(Self::Push),
-            "$addToSet" => |operand| array::parse_members(operand).map(Self::AddToSet),
-            "$pull" => |operand| Removal::parse_pull(operand).map(Self::Remove),
-            "$pullAll" => |operand| Removal::parse_pull_all(operand).map(Self::Remove),
-            "$pop" => |operand| Removal::parse_pop(operand).map(Self::Remove),
+            "$mul" => {
+                |operand, _| Ok(Self::Arithmetic(Operation::Multiply, number_for("$mul", operand)?))
+            }
+            "$min" => |operand, _| Ok(Self::Extreme(Ordering::Less, operand.to_owned())),
+            "$max" => |operand, _| Ok(Self::Extreme(Ordering::Greater, operand.to_owned())),
+            "$currentDate" => |operand, _| parse_current_date(operand),
+            "$bit" => |operand, _| parse_bit(operand),
+            "$push" => |operand, _| Push::parse(operand).map(Self::Push),
+            "$addToSet" => {
+                |operand, collation| array::parse_members(operand, collation).map(Self::AddToSet)
+            }
+            "$pull" => {
+                |operand, collation| Removal::parse_pull(operand, collation).map(Self::Remove)
+            }
+            "$pullAll" => {
+                |operand, collation| Removal::parse_pull_all(operand, collation).map(Self::Remove)
+            }
+            "$pop" => |operand, _| Removal::parse_pop(operand).map(Self::Remove),
             _ => return None,
         })
     }
@@ -119,7 +127,8 @@ impl Leaf {
                 self.calculate(*operation, old, *operand)?
             }
             Modifier::Extreme(wanted, value) => {
-                if old.is_some_and(|old| compare(value.as_value(), old) != *wanted) {
+                if old.is_some_and(|old| pass.collation().compare(value.as_value(), old) != *wanted)
+                {
                     return Ok(Change::Keep);
                 }
                 value.clone()
@@ -131,11 +140,15 @@ impl Leaf {
                 Some(value) => value.to_owned(),
                 None => return Ok(Change::Keep),
             },
-            Modifier::Push(push) => push.apply(self.array(old, Code::BAD_VALUE)?)?,
-            Modifier::AddToSet(members) => {
-                array::add_to_set(self.array(old, Code::BAD_VALUE)?, members)?
+            Modifier::Push(push) => {
+                push.apply(self.array(old, Code::BAD_VALUE)?, pass.collation())?
             }
-            Modifier::Remove(removal) => removal.apply(self.array(old, removal.not_array())?)?,
+            Modifier::AddToSet(members) => {
+                array::add_to_set(self.array(old, Code::BAD_VALUE)?, members, pass.collation())?
+            }
+            Modifier::Remove(removal) => {
+                removal.apply(self.array(old, removal.not_array())?, pass.collation())?
+            }
         };
         match place {
             Place::Blocked => Err(not_viable(&self.path)),

@@ -9,17 +9,17 @@ use crate::query::value::{bad_value, document_for, elements, text, wrong_type};
 use crate::query::{OrderedMap, unknown_name};
 use crate::{Code, Error, Result};
 use bson::RawDocument;
-use ebbdb_index::{Value, fields};
+use ebbdb_index::{Collation, Value, fields};
 
 type ArrayFilters = OrderedMap<String, ElementFilter>;
 
-pub(super) fn array_filters(given: Option<Value>) -> Result<ArrayFilters> {
+pub(super) fn array_filters(given: Option<Value>, collation: &Collation) -> Result<ArrayFilters> {
     let mut filters = ArrayFilters::default();
     let Some(given) = given else { return Ok(filters) };
     let not_array = || wrong_type(Code::TYPE_MISMATCH, "arrayFilters", "an array", Some(given));
     for filter in elements(given).ok_or_else(not_array)? {
         let filter = document_for("an array filter", filter, Code::TYPE_MISMATCH)?;
-        let (name, filter) = ElementFilter::for_array_filter(filter)?;
+        let (name, filter) = ElementFilter::for_array_filter(filter, collation)?;
         if filters.insert(name.clone(), filter).is_some() {
             let message = format!("two array filters have the name {name:?}: join them");
             return Err(Error::refused(Code::FAILED_TO_PARSE, message));
@@ -28,18 +28,23 @@ pub(super) fn array_filters(given: Option<Value>) -> Result<ArrayFilters> {
     Ok(filters)
 }
 
-pub(super) fn operators(update: &RawDocument, filters: ArrayFilters) -> Result<Operators> {
+pub(super) fn operators(
+    update: &RawDocument,
+    filters: ArrayFilters,
+    collation: &Collation,
+) -> Result<Operators> {
     let used = vec![false; filters.len()];
     let mut parser = Parser { tree: Tree::default(), filters, used, is_positional: false };
     for (operator, operands) in fields(update) {
-        parser.operator(&text(operator), operands)?;
+        parser.operator(&text(operator), operands, collation)?;
     }
     let Parser { tree, filters, used, is_positional } = parser;
     if let Some((name, _)) = filters.keys().zip(used).find(|(_, used)| !used) {
         let message = format!("no path of the update uses the array filter $[{name}]");
         return Err(Error::refused(Code::FAILED_TO_PARSE, message));
     }
-    Ok(Operators { tree, array_filters: filters.into_values().collect(), is_positional })
+    let (array_filters, collation) = (filters.into_values().collect(), collation.clone());
+    Ok(Operators { tree, array_filters, is_positional, collation })
 }
 
 struct Parser {
@@ -50,7 +55,7 @@ struct Parser {
 }
 
 impl Parser {
-    fn operator(&mut self, operator: &str, operands: Value) -> Result<()> {
+    fn operator(&mut self, operator: &str, operands: Value, collation: &Collation) -> Result<()> {
         let parse = Modifier::parser(operator);
         if parse.is_none() && operator != "$rename" {
             return Err(unknown_name("update operator", operator, "", Code::FAILED_TO_PARSE));
@@ -60,7 +65,7 @@ impl Parser {
             match parse {
                 Some(parse) => {
                     let steps = self.steps(&path)?;
-                    self.tree.insert(&path, steps, parse(operand)?)?;
+                    self.tree.insert(&path, steps, parse(operand, collation)?)?;
                 }
                 None => self.rename(path, operand)?,
             }

@@ -95,7 +95,10 @@ impl Inspector {
             usage.absorb(&self.best_usage(def, part, before, fault)?);
         }
         let index = |index: &Arc<IndexDef>| {
-            let trees = table.parts.iter().filter_map(|part| part.as_segment()?.tree(index.id));
+            let ids = def.indexes.iter().filter(|it| it.name == index.name).map(|it| it.id);
+            let trees = ids.flat_map(|id| {
+                table.parts.iter().filter_map(move |part| part.as_segment()?.tree(id))
+            });
             IndexStats {
                 name: index.name.clone(),
                 spec: index.spec.clone(),
@@ -107,7 +110,7 @@ impl Inspector {
             namespace: def.namespace.to_string(),
             capped: def.cap.is_some(),
             usage,
-            indexes: def.indexes.iter().map(index).collect(),
+            indexes: def.named_indexes().map(index).collect(),
             unbuilt_indexes: def.unbuilt.clone(),
         })
     }

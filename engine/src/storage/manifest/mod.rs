@@ -11,7 +11,7 @@ use super::catalog::{CollectionDef, Compile};
 use super::files::{Decoder, Directory, Encoder};
 use super::ids::{CollectionId, FileId, SegmentId};
 use super::invariant;
-use crate::Result;
+use crate::{Error, Result};
 use ebbdb_wal::{Header, LogNumber};
 use std::collections::{BTreeMap, BTreeSet};
 use std::hash::{DefaultHasher, Hasher};
@@ -84,8 +84,7 @@ impl Manifest {
         let bytes = dir.vfs.read(Directory::MANIFEST).map_err(dir.reading(Directory::MANIFEST))?;
         Header::check(Directory::MANIFEST, &bytes, Directory::MANIFEST_MAGIC, 0)
             .map_err(|error| dir.explain(error))?;
-        Self::after_header(&bytes, compile)
-            .map_err(|cause| dir.damaged(Directory::MANIFEST, Header::LEN, cause))
+        Self::after_header(dir, &bytes, compile)
     }
 
     /// For a manifest that cannot be read: its contents if only the header is damaged, or else its
@@ -93,7 +92,7 @@ impl Manifest {
     pub fn salvage(dir: &Directory, compile: Compile) -> Result<Option<Self>> {
         for name in [Directory::MANIFEST, Directory::NEXT_MANIFEST] {
             match dir.vfs.read(name).map_err(dir.reading(name)) {
-                Ok(bytes) if let Ok(manifest) = Self::after_header(&bytes, compile) => {
+                Ok(bytes) if let Ok(manifest) = Self::after_header(dir, &bytes, compile) => {
                     return Ok(Some(manifest));
                 }
                 Err(error) if error.is_hindrance() => return Err(error),
@@ -108,11 +107,22 @@ impl Manifest {
         dir.vfs.read(Directory::MANIFEST).is_ok_and(|bytes| Header::passes_checksum(&bytes))
     }
 
-    fn after_header(bytes: &[u8], compile: Compile) -> Result<Self, &'static str> {
+    fn after_header(dir: &Directory, bytes: &[u8], compile: Compile) -> Result<Self> {
+        let damaged = |cause| dir.damaged(Directory::MANIFEST, Header::LEN, cause);
         let (body, _) = (bytes.get(Header::LEN..).and_then(<[u8]>::split_last_chunk))
             .filter(|(body, sum)| crc32fast::hash(body).to_le_bytes() == **sum)
-            .ok_or("it fails its checksum")?;
-        Self::decode(&mut Decoder(body), compile).ok_or("its contents are malformed")
+            .ok_or_else(|| damaged("it fails its checksum"))?;
+        // An entry that needs a feature which this build lacks is sound.
+        let mut lack = None;
+        let define = |entry: &[u8]| match CollectionDef::decode(entry, compile) {
+            Ok(def) => Some(def),
+            Err(error) => {
+                lack = matches!(error, Error::Unsupported { .. }).then_some(error);
+                None
+            }
+        };
+        let decoded = Self::decode(&mut Decoder(body), define);
+        decoded.ok_or_else(|| lack.unwrap_or_else(|| damaged("its contents are malformed")))
     }
 
     fn encode(&self) -> Result<Vec<u8>> {
@@ -138,7 +148,10 @@ impl Manifest {
         Ok(out)
     }
 
-    fn decode(from: &mut Decoder<'_>, compile: Compile) -> Option<Self> {
+    fn decode(
+        from: &mut Decoder<'_>,
+        mut define: impl FnMut(&[u8]) -> Option<CollectionDef>,
+    ) -> Option<Self> {
         // Far from overflowing, whatever is added to them in the life of a store.
         let counter = |number: u64| (number < 1 << 62).then_some(number);
         let is_format_1 = from.0.strip_prefix(&CONTENTS_MAGIC).map(|rest| from.0 = rest).is_none();
@@ -156,7 +169,7 @@ impl Manifest {
                 from.list(file)?.into_iter().collect()
             },
             collections: from.list(|from| {
-                let def = CollectionDef::decode(from.document()?, compile).ok()?;
+                let def = define(from.document()?)?;
                 Some((Arc::new(def), from.list(entry)?))
             })?,
         };

@@ -73,7 +73,7 @@ fn check_segment(
         let index = listed.into_iter().chain(&segment.def).find_map(|def| def.index(tree.index));
         if tree.index <= IndexId::NATURAL {
             findings.check(audit.check_tree(tree.index, None));
-        } else if let Some(index) = index {
+        } else if let Some(index) = index.filter(|index| !index.is_outdated) {
             findings.check(audit.check_tree(tree.index, Some(index)));
         }
     }
@@ -128,7 +128,7 @@ fn check_collections(config: Config, findings: &mut Findings, meter: &mut Meter<
     faults.for_each(|fault| findings.add(fault));
     let snapshot = engine.snapshot_ignoring_clock()?;
     for reader in snapshot.all_collections().filter_map(|def| snapshot.table_by_id(def.id)) {
-        let indexes = reader.def().indexes.iter();
+        let indexes = reader.def().indexes.iter().filter(|index| !index.is_outdated);
         check_trees_exist(reader, findings);
         for index in indexes.filter(|index| index.unique && index.is_ready() && log_is_whole) {
             let searched = find_duplicates(&engine, reader, index, findings);

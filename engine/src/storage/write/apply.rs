@@ -165,7 +165,11 @@ impl Batch {
                     self.expire(collection, index, through)?
                 }
                 Effect::Define { entry } => {
-                    self.define(CollectionDef::decode(entry, self.compile)?)?
+                    let mut def = CollectionDef::decode(entry, self.compile)?;
+                    if let Some(table) = self.view.tables.get(&def.id) {
+                        def.keep_outdated(&table.def);
+                    }
+                    self.define(def)?
                 }
                 Effect::Drop { collection } => self.drop_collection(collection)?,
             }

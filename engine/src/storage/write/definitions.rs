@@ -83,8 +83,10 @@ impl Batch {
         index: IndexId,
         spec: Document,
     ) -> Result<()> {
-        let state = self.index(collection, index)?.state;
-        self.replace_index(collection, IndexDef::new(index, spec, state, self.compile)?)
+        let old = self.index(collection, index)?;
+        let mut new = IndexDef::new(index, spec, old.state, self.compile)?;
+        new.is_outdated = old.is_outdated;
+        self.replace_index(collection, new)
     }
 
     pub fn drop_index(&mut self, collection: CollectionId, index: IndexId) -> Result<()> {

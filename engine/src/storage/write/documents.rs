@@ -196,6 +196,7 @@ impl Batch {
         valid: &ValidDocument,
         own: Option<&Located<'_>>,
     ) -> Result<()> {
+        index.check_current()?;
         let (own, scratch) = (own.map(|own| (own.part, own.position)), &mut Scratch::default());
         for key in keys.iter() {
             reader.each_holder(index, key, own, scratch, |holder| {

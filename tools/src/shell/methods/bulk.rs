@@ -1,7 +1,7 @@
 //! `bulkWrite`. Every operation is checked before the first one runs.
 
 use super::batch::{Write, execute};
-use super::write::{UPDATE_OPTIONS, delete_write, update_write};
+use super::write::{DELETE_OPTIONS, UPDATE_OPTIONS, delete_write, update_write};
 use super::{CHANGING, take};
 use crate::error::excerpt;
 use crate::literal::call::{Arguments, refuse_unknown};
@@ -44,7 +44,7 @@ fn write(operation: Document) -> Result<Write> {
             )
         }
         "deleteOne" | "deleteMany" => {
-            refuse_unknown(&name, &fields, &[&["filter", "hint"]])?;
+            refuse_unknown(&name, &fields, &[&["filter"], DELETE_OPTIONS])?;
             delete_write(required(&name, &mut fields, "filter")?, name == "deleteOne", fields)
         }
         _ => Err(Error::invalid(format!(

@@ -8,7 +8,7 @@ use crate::shell::subject::Subject;
 use crate::{Error, Result};
 use bson::{Document, doc};
 
-const SELECTING: &[&str] = &["projection", "sort", "hint"];
+const SELECTING: &[&str] = &["projection", "sort", "hint", "collation"];
 
 pub(super) fn find_and_modify(
     collection: Collection,

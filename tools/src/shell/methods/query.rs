@@ -19,6 +19,7 @@ pub(in crate::shell) const METHODS: Table<Method<Query>> = &[
     ("projection(fields)", project),
     ("project(fields)", project),
     ("hint(index)", set_option),
+    ("collation(collation)", set_option),
     ("comment(text)", set_option),
     ("maxTimeMS(ms)", set_option),
     // The store's batches have no effect on what is printed.
@@ -136,7 +137,8 @@ impl Query {
             return self.count_one_by_one();
         }
         self.refuse_explained()?;
-        let mut fields = split_off(&mut self.fields, &["hint", "comment", "maxTimeMS"]);
+        let mut fields =
+            split_off(&mut self.fields, &["hint", "collation", "comment", "maxTimeMS"]);
         fields.insert("query", super::take(&mut self.fields, "filter"));
         if applies_skip_and_limit {
             fields.extend(split_off(&mut self.fields, &["skip", "limit"]));

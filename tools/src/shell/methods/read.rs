@@ -9,8 +9,9 @@ use crate::shell::subject::Subject;
 use bson::{Bson, Document, doc};
 
 const FIND_OPTIONS: &[&str] =
-    &["projection", "sort", "skip", "limit", "hint", "allowDiskUse", "let"];
-const AGGREGATE_OPTIONS: &[&str] = &["hint", "allowDiskUse", "let", "bypassDocumentValidation"];
+    &["projection", "sort", "skip", "limit", "hint", "collation", "allowDiskUse", "let"];
+const AGGREGATE_OPTIONS: &[&str] =
+    &["hint", "collation", "allowDiskUse", "let", "bypassDocumentValidation"];
 
 fn query(collection: Collection, arguments: &mut Arguments) -> Result<Query> {
     let mut fields = doc! { "filter": arguments.document_or_empty()? };
@@ -31,7 +32,7 @@ pub(super) fn find_one(collection: Collection, arguments: &mut Arguments) -> Res
 
 pub(super) fn count(collection: Collection, arguments: &mut Arguments) -> Result<Subject> {
     let fields = doc! { "query": arguments.document_or_empty()? };
-    let options = arguments.options(&[&["skip", "limit", "hint"], GENERAL])?;
+    let options = arguments.options(&[&["skip", "limit", "hint", "collation"], GENERAL])?;
     count_result(&collection.run("count", joined(fields, options)?)?)
 }
 
@@ -41,7 +42,7 @@ pub(super) fn count_all(collection: Collection, arguments: &mut Arguments) -> Re
 
 pub(super) fn distinct(collection: Collection, arguments: &mut Arguments) -> Result<Subject> {
     let fields = doc! { "key": arguments.string()?, "query": arguments.document_or_empty()? };
-    let options = arguments.options(&[&["hint"], GENERAL])?;
+    let options = arguments.options(&[&["hint", "collation"], GENERAL])?;
     Subject::value(take(&mut collection.run("distinct", joined(fields, options)?)?, "values"))
 }
 

@@ -8,7 +8,8 @@ use crate::shell::subject::Subject;
 use crate::{Error, Result};
 use bson::{Bson, Document, doc};
 
-pub(super) const UPDATE_OPTIONS: &[&str] = &["upsert", "arrayFilters", "hint", "sort"];
+pub(super) const UPDATE_OPTIONS: &[&str] = &["upsert", "arrayFilters", "hint", "sort", "collation"];
+pub(super) const DELETE_OPTIONS: &[&str] = &["hint", "collation"];
 
 pub(super) fn insert_one(collection: Collection, arguments: &mut Arguments) -> Result<Subject> {
     let write = Write::insert(arguments.document()?)?;
@@ -133,13 +134,15 @@ pub(super) fn delete_write(filter: Document, just_one: bool, options: Document) 
 }
 
 pub(super) fn delete(collection: Collection, arguments: &mut Arguments) -> Result<Subject> {
-    let (filter, options) = (arguments.document()?, arguments.options(&[&["hint"], CHANGING])?);
+    let (filter, options) =
+        (arguments.document()?, arguments.options(&[DELETE_OPTIONS, CHANGING])?);
     run_delete(&collection, filter, arguments.name() == "deleteOne", options)
 }
 
 pub(super) fn remove(collection: Collection, arguments: &mut Arguments) -> Result<Subject> {
     let filter = arguments.document()?;
-    let mut options = options_or_flag(arguments, "justOne", &[&["justOne", "hint"], CHANGING])?;
+    let mut options =
+        options_or_flag(arguments, "justOne", &[&["justOne"], DELETE_OPTIONS, CHANGING])?;
     run_delete(&collection, filter, take_flag(&mut options, "justOne")?.unwrap_or(false), options)
 }
 
@@ -149,6 +152,6 @@ fn run_delete(
     just_one: bool,
     mut options: Document,
 ) -> Result<Subject> {
-    let write = delete_write(filter, just_one, split_off(&mut options, &["hint"]))?;
+    let write = delete_write(filter, just_one, split_off(&mut options, DELETE_OPTIONS))?;
     Subject::value(execute(collection, &[write], options)?.delete_result())
 }

@@ -9,6 +9,7 @@ use crate::operations::{Access, Selection, Target, Within};
 use crate::query::{Context, Merge, WhenNotMatched, WorkMark};
 use crate::storage::{IndexDef, ValidDocument};
 use bson::RawDocumentBuf;
+use ebbdb_index::Collation;
 use std::cell::RefCell;
 
 /// What is to be done for one result. It is worked out before the writer lock is taken.
@@ -24,14 +25,12 @@ pub(super) fn run(
     guard: DateGuard,
     start: impl FnOnce() -> Result<Results>,
 ) -> Result<()> {
-    let (is_sparse, context) = key_index(target, merge)?;
+    let (key, context) = key_index(target, merge)?;
     let results = start()?;
     let time_limit = results.time_limit.clone();
     in_portions(target.access, results, |portion| {
-        let mut steps = portion
-            .into_iter()
-            .map(|new| Step::new(new, merge, is_sparse, guard, &context))
-            .peekable();
+        let mut steps =
+            portion.into_iter().map(|new| Step::new(new, merge, &key, guard, &context)).peekable();
         while steps.peek().is_some() {
             // A compiled update can be far larger than its text, so only a turn's worth is held at once.
             let (turn, mut planned) = (WorkMark::now(), Vec::new());
@@ -74,25 +73,40 @@ fn commit_some(
     })?
 }
 
-/// Whether the unique index on the fields of `on` is sparse, and the time.
-fn key_index(target: Target, merge: &Merge) -> Result<(bool, Context)> {
+/// The unique index on the fields of `on`.
+#[derive(Default)]
+struct KeyIndex {
+    is_sparse: bool,
+    collation: Collation,
+}
+
+/// With the time.
+fn key_index(target: Target, merge: &Merge) -> Result<(KeyIndex, Context)> {
     let is_on_key = |index: &IndexDef| {
         let fields = index.pattern.fields();
         index.unique
             && index.is_ready()
+            && index.pattern.collation() == merge.collation()
             && index.partial().is_none()
             && fields.len() == merge.on().len()
             && fields.iter().all(|(path, _)| merge.on().any(|on| on == path))
     };
     target.access.read(|snapshot| {
-        let indexes = snapshot.table(target.namespace).map_or(&[][..], |table| &table.def().indexes);
-        let is_sparse = indexes.iter().filter(|index| is_on_key(index)).map(|index| index.sparse).min();
-        let is_sparse = is_sparse.or(merge.on().eq(["_id"]).then_some(false)).ok_or_else(|| {
-            let message = "$merge's `on` must be `_id`, or all fields of a unique index that is not \
-                           partial: create that index on the target first";
+        let key = match snapshot.table(target.namespace) {
+            Some(table) => {
+                let indexes = table.def().named_indexes().filter(|index| is_on_key(index));
+                let is_sparse = indexes.map(|index| index.sparse).min();
+                is_sparse.map(|is_sparse| KeyIndex { is_sparse, collation: merge.collation().clone() })
+            }
+            None => merge.on().eq(["_id"]).then(KeyIndex::default),
+        };
+        let key = key.ok_or_else(|| {
+            let message = "$merge's `on` must be all fields of a unique index, such as `_id_`, that is \
+                           not partial and has the pipeline's collation: create that index on the \
+                           target first";
             Error::refused(Code(51183), message)
         })?;
-        Ok((is_sparse, context_at(snapshot.now())))
+        Ok((key, context_at(snapshot.now())))
     })
 }
 
@@ -100,11 +114,11 @@ impl Step {
     fn new(
         new: RawDocumentBuf,
         merge: &Merge,
-        is_sparse: bool,
+        key: &KeyIndex,
         guard: DateGuard,
         context: &Context,
     ) -> Result<Self> {
-        let Some(filter) = merge.filter(&new, is_sparse)? else {
+        let Some(filter) = merge.filter(&new, key.is_sparse, &key.collation)? else {
             return Ok(Self { change: None, new });
         };
         let change = merge.update(&new, context)?.map(|update| {

@@ -16,7 +16,7 @@ use crate::query::value::{Datum, whole_number};
 use crate::query::work::Budget;
 use crate::query::{Context, Sort, refused};
 use bson::{RawDocument, RawDocumentBuf};
-use ebbdb_index::{Number, Value};
+use ebbdb_index::{Collation, Number, Value};
 use std::cmp::Ordering;
 
 /// A parsed `{operator: operand}`. It keeps a [`Tally`] for each group.
@@ -30,6 +30,7 @@ pub(super) struct Accumulator {
     sort: Option<Sort>,
     /// The argument `p`.
     ranks: Ranks,
+    collation: Collation,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -55,7 +56,14 @@ enum Kind {
 
 impl Accumulator {
     fn new(kind: Kind, input: Expression) -> Self {
-        Self { kind, input, most: None, sort: None, ranks: Ranks::Median }
+        Self {
+            kind,
+            input,
+            most: None,
+            sort: None,
+            ranks: Ranks::Median,
+            collation: Collation::default(),
+        }
     }
 
     /// `{$sum: 1}`.
@@ -114,7 +122,7 @@ impl Accumulator {
             (Tally::Best(best), Some(sort)) => {
                 best.offer(input.or_null(), |key| sort.key(document, key))
             }
-            (tally, _) => tally.add(input.value()),
+            (tally, _) => tally.add(input.value(), &self.collation),
         }
     }
 

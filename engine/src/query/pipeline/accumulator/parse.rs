@@ -7,7 +7,7 @@ use crate::query::value::{document_for, is_array};
 use crate::query::{Environment, Sort, refused, unknown_name};
 use crate::{Code, Error, Result};
 use bson::RawDocument;
-use ebbdb_index::{Value, field};
+use ebbdb_index::{Collation, Value, field};
 use std::cmp::Ordering::{Greater, Less};
 
 enum Operand {
@@ -72,7 +72,10 @@ impl Accumulator {
         let (_, form, kind) =
             known.ok_or_else(|| unknown_name("accumulator", operator, UNSUPPORTED, Code(15952)))?;
         match form {
-            Operand::Expression => Ok(Self::new(*kind, Expression::parse(operand, environment)?)),
+            Operand::Expression => Ok(Self {
+                collation: environment.collation().clone(),
+                ..Self::new(*kind, Expression::parse(operand, environment)?)
+            }),
             Operand::Empty if operand.as_document().is_some_and(RawDocument::is_empty) => {
                 Ok(Self::new(*kind, Expression::constant(1)))
             }
@@ -101,20 +104,23 @@ impl Accumulator {
         field(given, "method").map(|method| Ranks::check_method(operator, method)).transpose()?;
         let ranks =
             expression("p")?.map(|fractions| Ranks::parse(fractions.as_constant())).transpose()?;
-        let sort = field(given, "sortBy").map(|order| sort(operator, order)).transpose()?;
+        let sort = field(given, "sortBy")
+            .map(|order| sort(operator, order, environment.collation()))
+            .transpose()?;
         Ok(Self {
             kind,
             input,
             most: expression("n")?,
             sort,
             ranks: ranks.unwrap_or(Ranks::Median),
+            collation: environment.collation().clone(),
         })
     }
 }
 
-fn sort(operator: &str, order: Value) -> Result<Sort> {
+fn sort(operator: &str, order: Value, collation: &Collation) -> Result<Sort> {
     if order.as_document().is_some_and(RawDocument::is_empty) {
         return Err(refused(9657900, format!("{operator} needs at least one field in sortBy")));
     }
-    Sort::parse(document_for("sortBy", order, Code(10065))?)
+    Sort::parse(document_for("sortBy", order, Code(10065))?, collation)
 }

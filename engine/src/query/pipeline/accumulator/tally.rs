@@ -7,7 +7,7 @@ use crate::query::output::Output;
 use crate::query::value::{Datum, document_for, elements, is_null, wrong_type};
 use crate::query::{OrderedMap, ValueSet};
 use crate::{Code, Result};
-use ebbdb_index::{Direction, OwnedValue, Value, compare, encode_key, fields};
+use ebbdb_index::{Collation, Direction, OwnedValue, Value, fields};
 use std::cmp::Ordering;
 use std::collections::VecDeque;
 
@@ -53,8 +53,8 @@ impl List {
         Self { elements: Output::new(), seen }
     }
 
-    fn push(&mut self, value: Value) -> Result<()> {
-        if self.seen.as_mut().is_none_or(|seen| seen.insert(value)) {
+    fn push(&mut self, value: Value, collation: &Collation) -> Result<()> {
+        if self.seen.as_mut().is_none_or(|seen| seen.insert(collation.apply(value).as_value())) {
             self.elements.push(value)?;
         }
         Ok(())
@@ -83,7 +83,7 @@ impl Tally {
         }
     }
 
-    pub(super) fn add(&mut self, input: Option<Value>) -> Result<()> {
+    pub(super) fn add(&mut self, input: Option<Value>, collation: &Collation) -> Result<()> {
         let value = input.unwrap_or(Value::NULL);
         let number = || value.as_number().into_iter();
         match self {
@@ -105,23 +105,26 @@ impl Tally {
                 kept.push_back(value.to_owned());
             }
             Self::Push(_) | Self::Join(_) if input.is_none() => {}
-            Self::Push(list) => list.push(value)?,
+            Self::Push(list) => list.push(value, collation)?,
             Self::Join(list) => {
                 let not_array = || {
                     wrong_type(Code::TYPE_MISMATCH, "$concatArrays or $setUnion", "arrays", input)
                 };
                 elements(value)
                     .ok_or_else(not_array)?
-                    .try_for_each(|element| list.push(element))?;
+                    .try_for_each(|element| list.push(element, collation))?;
             }
             Self::Extreme(..) | Self::Best(_) | Self::MergeObjects { .. } if is_null(value) => {}
             Self::Extreme(wanted, best) => {
-                if best.as_ref().is_none_or(|best| compare(value, best.as_value()) == *wanted) {
+                if best
+                    .as_ref()
+                    .is_none_or(|best| collation.compare(value, best.as_value()) == *wanted)
+                {
                     *best = Some(value.to_owned());
                 }
             }
             Self::Best(best) => best.offer(value, |key| {
-                encode_key(value, Direction::Ascending, key);
+                collation.encode_key(value, Direction::Ascending, key);
                 Ok(())
             })?,
             Self::MergeObjects { latest, bytes } => {

@@ -17,7 +17,7 @@ use crate::query::spill::{out_of_memory, put_part};
 use crate::query::value::whole_number;
 use crate::query::work::Budget;
 use crate::{Error, Result};
-use ebbdb_index::{Direction, Value, encode_key, fields};
+use ebbdb_index::{Direction, Value, fields};
 use std::sync::Arc;
 
 struct BucketAuto {
@@ -54,7 +54,7 @@ pub(in crate::query::pipeline) fn parse(operand: Value, scope: &Scope) -> Result
         Some(output) => Column::parse_all(fields(output), &scope.environment)?,
         None => vec![Column::count("count")],
     };
-    one(BucketAuto { group: Group::new(Id::Computed(key, None), columns), buckets })
+    one(BucketAuto { group: Group::new(Id::Computed(key, None), columns, scope), buckets })
 }
 
 impl Stage for BucketAuto {
@@ -78,7 +78,7 @@ impl Worker for Dividing {
     fn take<'a>(&mut self, row: Row<'a>, around: &Surroundings) -> Result<Option<Row<'a>>> {
         let (group, budget, mut key) = (&self.stage.group, Budget::new(), Vec::new());
         let value = group.id_of(&row.document, &around.context, &budget)?;
-        encode_key(value.or_null(), Direction::Ascending, &mut key);
+        group.collation.encode_key(value.or_null(), Direction::Ascending, &mut key);
         self.rows += 1;
         let new = || SpillingSorter::new(None, around.collections.spill());
         self.sorter.get_or_insert_with(new).push(&key, || {

@@ -12,7 +12,7 @@ use crate::query::value::{Datum, elements, is_array, is_null, leading_operator};
 use crate::query::{Context, Environment, Filter, Update, refused};
 use crate::{Error, Result};
 use bson::RawDocument;
-use ebbdb_index::{OwnedValue, Value, field};
+use ebbdb_index::{Collation, OwnedValue, Value, field};
 use std::sync::Arc;
 
 pub(crate) struct Destination {
@@ -160,9 +160,19 @@ impl Merge {
         self.on.iter().map(Path::as_str)
     }
 
+    pub(crate) fn collation(&self) -> &Collation {
+        self.environment.collation()
+    }
+
     /// The filter for the document that `new` belongs to. `None` if it can belong to none, since it is
-    /// yet to get its `_id`. The key's index may be `sparse`, and then lacks missing fields.
-    pub(crate) fn filter(&self, new: &RawDocument, is_sparse: bool) -> Result<Option<Filter>> {
+    /// yet to get its `_id`. The key's index has this `collation`. If it is sparse, it lacks missing
+    /// fields.
+    pub(crate) fn filter(
+        &self,
+        new: &RawDocument,
+        is_sparse: bool,
+        collation: &Collation,
+    ) -> Result<Option<Filter>> {
         let mut filter = Output::new();
         for path in &self.on {
             let wrong = |code, problem| {
@@ -185,7 +195,8 @@ impl Merge {
             let test = Output::document_of([(&b"$eq"[..], value.unwrap_or(Value::NULL))])?;
             filter.append(path.as_str(), Some(Value::of_document(&test)))?;
         }
-        Filter::parse_in(&filter.into_document(), &self.environment).map(Some)
+        let environment = Environment::default().with_collation(collation.clone());
+        Filter::parse_in(&filter.into_document(), &environment).map(Some)
     }
 
     /// What `new` does to the document that it belongs to. `None` if there must be no such one.

@@ -14,7 +14,7 @@ use crate::query::work::Budget;
 use crate::query::{Context, Environment, Sort, refused};
 use crate::{Code, Result};
 use bson::{RawDocument, RawDocumentBuf, rawdoc};
-use ebbdb_index::{DocumentBuilder, OwnedValue, Value, field, fields};
+use ebbdb_index::{Collation, DocumentBuilder, OwnedValue, Value, field, fields};
 use std::borrow::Cow;
 use std::sync::Arc;
 
@@ -23,6 +23,7 @@ pub(in crate::query::pipeline) struct Group {
     /// The top-level field that `id` is, if it is no more than that.
     id_field: Option<String>,
     columns: Vec<Column>,
+    pub(super) collation: Collation,
     /// The top-level fields that the columns read. `None` if they read the whole document.
     needed: Option<foldhash::HashSet<Box<[u8]>>>,
 }
@@ -67,7 +68,7 @@ pub(in crate::query::pipeline) fn parse(operand: Value, scope: &Scope) -> Result
     one(Group::by(id, null_id, columns, scope)?)
 }
 
-pub(in crate::query::pipeline) fn count(operand: Value, _: &Scope) -> Result<Stages> {
+pub(in crate::query::pipeline) fn count(operand: Value, scope: &Scope) -> Result<Stages> {
     let code = match operand.as_str() {
         None => 40156,
         Some("") => 40157,
@@ -75,7 +76,7 @@ pub(in crate::query::pipeline) fn count(operand: Value, _: &Scope) -> Result<Sta
         Some(name) if name.contains('\0') => 40159,
         Some(name) if name.contains('.') => 40160,
         Some("_id") => 9039800,
-        Some(name) => return one(Group::new(Id::None, vec![Column::count(name)])),
+        Some(name) => return one(Group::new(Id::None, vec![Column::count(name)], scope)),
     };
     Err(refused(code, "$count needs the name of a field: not _id, with no dot and no leading $"))
 }
@@ -103,12 +104,14 @@ impl Stage for Group {
     }
 
     fn ignores_order(&self) -> bool {
-        !self.accumulators().any(Accumulator::depends_on_order)
+        // Of the strings that a collation takes for equal, the first stands for all.
+        (self.collation.is_simple() || self.as_count().is_some())
+            && !self.accumulators().any(Accumulator::depends_on_order)
     }
 }
 
 impl Group {
-    pub(super) fn new(id: Id, columns: Vec<Column>) -> Self {
+    pub(super) fn new(id: Id, columns: Vec<Column>, scope: &Scope) -> Self {
         let mut needed = Some(foldhash::HashSet::default());
         for accumulator in columns.iter().flat_map(|column| &column.accumulator) {
             accumulator.visit_paths(&mut |parts| match (parts.first(), &mut needed) {
@@ -116,7 +119,13 @@ impl Group {
                 _ => needed = None,
             });
         }
-        Self { id, id_field: None, columns, needed }
+        Self {
+            id,
+            id_field: None,
+            columns,
+            needed,
+            collation: scope.environment.collation().clone(),
+        }
     }
 
     /// A group by the expression `id`, with what stands in for an `_id` of one missing field.
@@ -133,7 +142,7 @@ impl Group {
                 id_field = Some(name.clone());
             }
         });
-        Ok(Self { id_field, ..Self::new(Id::Computed(expression, null_id), columns) })
+        Ok(Self { id_field, ..Self::new(Id::Computed(expression, null_id), columns, scope) })
     }
 
     #[inline]
@@ -152,7 +161,8 @@ impl Group {
     }
 
     pub(super) fn sorted_by(self, order: &RawDocument) -> Result<Stages> {
-        Ok(vec![Arc::new(self), Arc::new(Order(Sort::parse(order)?))])
+        let order = Order(Sort::parse(order, &self.collation)?);
+        Ok(vec![Arc::new(self), Arc::new(order)])
     }
 
     /// If there is one group and its columns all count: its output, given the count.
@@ -187,7 +197,7 @@ impl Group {
             }
             Id::Range(expression, boundaries) => {
                 let value = expression.evaluate(document, context, budget)?;
-                boundaries.bucket_of(value.value()).map(Datum::Borrowed)
+                boundaries.bucket_of(value.value(), &self.collation).map(Datum::Borrowed)
             }
         }
     }

@@ -3,7 +3,7 @@
 use super::group::Bucket;
 use crate::Result;
 use crate::query::value::identical;
-use ebbdb_index::{Direction, Value, encode_key};
+use ebbdb_index::{Collation, Direction, Value};
 
 /// What a hash table spends on an entry.
 const ENTRY_BYTES: usize = 32;
@@ -33,6 +33,7 @@ impl GroupTable {
     pub fn place_of(
         &mut self,
         id: Value,
+        collation: &Collation,
         bytes: &mut usize,
         new: impl FnOnce() -> Result<Bucket>,
     ) -> Result<usize> {
@@ -43,7 +44,7 @@ impl GroupTable {
             return Ok(last);
         }
         self.key.clear();
-        encode_key(id, Direction::Ascending, &mut self.key);
+        collation.encode_key(id, Direction::Ascending, &mut self.key);
         let short = shorten(&self.key);
         let found = match &short {
             Some(short) => self.short.get(short),

@@ -14,7 +14,7 @@ use crate::query::pipeline::stage::{Place, Surroundings, Worker};
 use crate::query::spill::{Shelf, ShelfReader, out_of_memory, put_part};
 use crate::query::work::Budget;
 use bson::RawDocument;
-use ebbdb_index::{Key, Value, compare, field};
+use ebbdb_index::{Collation, Value, compare, field};
 use std::hash::BuildHasher;
 use std::sync::Arc;
 
@@ -56,9 +56,11 @@ impl Grouping {
 
     /// For a table that has had all of its rows.
     fn close(&mut self, table: Table) -> Result<()> {
-        let mut buckets = table.buckets.into_buckets();
+        let (mut buckets, collation) = (table.buckets.into_buckets(), &self.group.collation);
         if table.partitions.is_empty() {
-            if self.sorts {
+            if self.sorts && !collation.is_simple() {
+                buckets.sort_by_cached_key(|bucket| collation.key(bucket.id.as_value()));
+            } else if self.sorts {
                 buckets.sort_unstable_by(|a, b| compare(a.id.as_value(), b.id.as_value()));
             }
             self.complete = (buckets.into_iter(), table.bytes);
@@ -68,16 +70,16 @@ impl Grouping {
         let mut parts: [_; PARTITIONS] = std::array::from_fn(new);
         for bucket in buckets {
             let id = bucket.id.clone();
-            let part = &mut parts[partition_of(id.as_value(), table.depth)];
-            part.buckets.place_of(id.as_value(), &mut part.bytes, || Ok(bucket))?;
+            let part = &mut parts[partition_of(id.as_value(), collation, table.depth)];
+            part.buckets.place_of(id.as_value(), collation, &mut part.bytes, || Ok(bucket))?;
         }
         self.waiting.extend(parts.into_iter().zip(table.partitions));
         Ok(())
     }
 }
 
-fn partition_of(id: Value, depth: u32) -> usize {
-    foldhash::quality::FixedState::with_seed(depth.into()).hash_one(&*Key::of(id)) as usize
+fn partition_of(id: Value, collation: &Collation, depth: u32) -> usize {
+    foldhash::quality::FixedState::with_seed(depth.into()).hash_one(&*collation.key(id)) as usize
         % PARTITIONS
 }
 
@@ -91,13 +93,17 @@ impl Table {
         around: &Surroundings,
     ) -> Result<()> {
         if !self.partitions.is_empty() {
-            return self.partitions[partition_of(id, self.depth)].push(|record| {
-                put_value(record, id);
-                put_part(record, group.needed_part(document).as_bytes());
-            });
+            return self.partitions[partition_of(id, &group.collation, self.depth)].push(
+                |record| {
+                    put_value(record, id);
+                    put_part(record, group.needed_part(document).as_bytes());
+                },
+            );
         }
         let context = &around.context;
-        let place = self.buckets.place_of(id, &mut self.bytes, || group.bucket(id, context))?;
+        let place = self
+            .buckets
+            .place_of(id, &group.collation, &mut self.bytes, || group.bucket(id, context))?;
         if group.has_columns() {
             group.accumulate(self.buckets.at(place), document, &mut self.bytes, budget, context)?;
         }

@@ -17,10 +17,10 @@ pub(in crate::query::pipeline) struct Order(pub Sort);
 
 struct Sample(usize);
 
-pub(in crate::query::pipeline) fn sort(operand: Value, _: &Scope) -> Result<Stages> {
+pub(in crate::query::pipeline) fn sort(operand: Value, scope: &Scope) -> Result<Stages> {
     match document_for("$sort", operand, Code(15973))? {
         order if order.is_empty() => Err(refused(15976, "$sort needs a field")),
-        order => one(Order(Sort::parse(order)?)),
+        order => one(Order(Sort::parse(order, scope.environment.collation())?)),
     }
 }
 
