@@ -20,6 +20,13 @@ pub enum CommandKind {
     Local,
 }
 
+/// Whether `command` is an `aggregate` that begins with `$changeStream`.
+pub fn opens_change_stream(command: &RawDocument) -> bool {
+    let first = || field(command, "pipeline")?.as_array()?.next()?.1.as_document();
+    field(command, "aggregate").is_some()
+        && first().is_some_and(|first| field(first, "$changeStream").is_some())
+}
+
 impl CommandKind {
     /// The kind of `command`, whose name is `name`. An `aggregate` that writes its results counts as
     /// changing the catalog, since it takes commits of its own.

@@ -4,7 +4,7 @@ use super::status::Role;
 use super::{ReplicaSet, write_batching};
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb::replica::LOCAL_DATABASE;
-use ebbdb::wire::{CommandKind, may_touch_many};
+use ebbdb::wire::{CommandKind, may_touch_many, opens_change_stream};
 use ebbdb::{ClientId, Code, Error, Result};
 use ebbdb_index::{Number, field};
 
@@ -58,7 +58,16 @@ impl ReplicaSet {
         let preference =
             if name == "getMore" { ReadPreference::Any } else { ReadPreference::of(command) };
         let as_primary = preference != ReadPreference::Any && self.role() == Role::Primary;
-        let answer = match as_primary.then(|| self.consensus.read_latest(read)).flatten() {
+        // A stream needs no proof that this member still leads: at worst it begins too early. To wait
+        // for one would let writes that were sent after it get in before it.
+        let latest = || {
+            if opens_change_stream(command) {
+                Some(read())
+            } else {
+                self.consensus.read_latest(read)
+            }
+        };
+        let answer = match as_primary.then(latest).flatten() {
             None if preference == ReadPreference::Primary => {
                 return Err(self.not_primary(Code::NOT_PRIMARY_NO_SECONDARY_OK));
             }

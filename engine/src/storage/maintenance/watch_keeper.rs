@@ -41,14 +41,18 @@ impl WatchKeeper {
 
     /// Follows `watch` from `place`, or else from now on.
     pub fn follow(self: &Arc<Self>, watch: Watch, place: Option<Place>) -> Result<Follower> {
+        // A stream begins when it is asked for, also if other writes overtake its commit.
+        let asked_at = Head::of(&Snapshot::ignoring_clock(&self.timeline), &watch)?;
         // Even resuming takes a commit, so that the watch cannot be in the middle of being ended.
         self.committer.commit(Caller::User(&|| Ok(()), None), |batch| {
             if let Some(place) = place {
                 History::of(batch.snapshot().as_of(UnixMillis::MIN), &watch)?.entry_at(place)?;
             }
             let end = batch.begin_watch(&watch)?;
+            let asked_at = asked_at.map(|head| head.end).filter(|at| at.history == end.history);
+            let place = place.or(asked_at).unwrap_or(end);
             *self.streams.lock().entry(watch.clone()).or_default() += 1;
-            Ok(Follower { keeper: Arc::clone(self), watch, place: place.unwrap_or(end) })
+            Ok(Follower { keeper: Arc::clone(self), watch, place })
         })
     }
 
