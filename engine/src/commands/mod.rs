@@ -82,7 +82,8 @@ pub(crate) fn run(
     database: &str,
     command: &RawDocument,
 ) -> Result<RawDocumentBuf> {
-    let request = Request::parse(store, Access::direct(store.engine()), database, command)?;
+    let request = Request::parse(store, Access::direct(store.engine()), database, command)
+        .inspect_err(|_| transactions::abort_for_refused(store, command))?;
     let request = Request { client, ..request };
     match Numbered::of(request.arguments)? {
         None => execute(&request),

@@ -1,6 +1,6 @@
 //! Which documents the answer of one search depends on, for an open transaction to check.
 //!
-//! That is every match of the filter, unless the search stopped early. A worker that takes the first
+//! That is every match of the filter, unless the search stopped at its limit. A worker that takes the first
 //! job of a queue then has no conflict with those who add jobs behind it.
 
 use super::Selection;
@@ -10,6 +10,7 @@ use crate::storage::{Found, Predicate, Reader, id_key};
 use bson::RawDocument;
 use parking_lot::Mutex;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// A search that may take more documents than this is not narrowed to those that it took.
 const MAX_TAKEN: u64 = 10_000;
@@ -18,8 +19,11 @@ pub(super) struct SearchRead {
     filter: Filter,
     sort: Option<Sort>,
     context: Context,
-    takes_few: bool,
-    /// Where the last walk stopped, if it did not come to the end.
+    /// How many matches use up its skip and limit, if it may be narrowed to those.
+    needed: Option<u64>,
+    /// How many the last walk has taken.
+    taken: AtomicU64,
+    /// Where the last walk stopped, if that was at the limit.
     stop: Mutex<Option<Stop>>,
 }
 
@@ -46,9 +50,10 @@ impl SearchRead {
             sort: selection.sort.clone(),
             context,
             // A hint orders the matches, as insertion does in a capped collection.
-            takes_few: selection.needed().is_some_and(|needed| needed <= MAX_TAKEN)
-                && selection.hint.is_none()
-                && reader.def().cap.is_none(),
+            needed: selection.needed().filter(|&needed| {
+                needed <= MAX_TAKEN && selection.hint.is_none() && reader.def().cap.is_none()
+            }),
+            taken: AtomicU64::new(0),
             stop: Mutex::default(),
         });
         reader.note_search(Arc::clone(&read) as _);
@@ -58,6 +63,7 @@ impl SearchRead {
     /// A walk begins, so an earlier one's stop no longer holds.
     pub fn walk_on(&self) {
         *self.stop.lock() = None;
+        self.taken.store(0, Relaxed);
     }
 
     /// Shows `visit` the next match in the selection's order. The search stops if that gives false.
@@ -67,16 +73,16 @@ impl SearchRead {
         found: Found,
         visit: impl FnOnce(Found) -> Result<bool, E>,
     ) -> Result<bool, E> {
-        if !self.takes_few {
-            return visit(found);
-        }
+        let Some(needed) = self.needed else { return visit(found) };
         reader.note_id(&id_key(id_of(&found.document)));
         let stop = match &self.sort {
             None => Some(Stop::Unsorted),
             Some(sort) => sort_key(sort, &found.document).map(Stop::AtKey),
         };
         let goes_on = visit(found)?;
-        *self.stop.lock() = stop.filter(|_| !goes_on);
+        // A cursor also stops when its batch is full, and then means to take more.
+        let has_all = self.taken.fetch_add(1, Relaxed) + 1 >= needed;
+        *self.stop.lock() = stop.filter(|_| has_all && !goes_on);
         Ok(goes_on)
     }
 }

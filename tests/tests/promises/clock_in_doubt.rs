@@ -374,3 +374,16 @@ fn a_jump_does_not_time_an_idle_cursor_out() {
     let next = run(doc! { "getMore": id, "collection": "c" });
     assert_eq!(next.get_document("cursor").unwrap().get_array("nextBatch").unwrap().len(), 1);
 }
+
+#[test]
+fn an_open_transaction_revokes_a_hidden_document() {
+    for is_many in [false, true] {
+        let left = after_a_jump(&store(), |db| {
+            let tx = db.store().begin_transaction().unwrap();
+            let (inside, filter) = (tx.collection(&db.collection()), doc! { "user": "secret one" });
+            if is_many { inside.delete_many(filter) } else { inside.delete_one(filter) }.unwrap();
+            tx.commit().unwrap();
+        });
+        assert_eq!(left, [2]);
+    }
+}

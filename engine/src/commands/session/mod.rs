@@ -46,6 +46,15 @@ impl SessionId {
     }
 }
 
+impl TxnId {
+    /// The transaction that `command` is a step of, even if the rest of it is invalid.
+    fn of_step(command: &RawDocument) -> Option<Self> {
+        command.get_bool("autocommit").ok()?;
+        let session = SessionId::of(command.get_document("lsid").ok()?)?;
+        Some(Self { session, number: command.get_i64("txnNumber").ok()? })
+    }
+}
+
 impl Numbered {
     /// `None` for a command that has no `txnNumber`.
     pub fn of(arguments: Arguments) -> Result<Option<Self>> {

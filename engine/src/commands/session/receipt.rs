@@ -66,7 +66,9 @@ impl Record {
 
 /// The reply that `id` had, if it has been committed.
 pub(super) fn earlier_reply(snapshot: &Snapshot, id: TxnId) -> Result<Option<RawDocumentBuf>> {
-    let Some(receipt) = Record::Receipt.read(snapshot, id)? else { return Ok(None) };
+    // A clock that has jumped ahead must not hide it, or the write would be made again.
+    let receipt = Record::Receipt.read(&snapshot.as_of(UnixMillis::MIN), id)?;
+    let Some(receipt) = receipt else { return Ok(None) };
     match receipt.get_i64("number")? {
         number if number < id.number => return Ok(None),
         number if number > id.number => return Err(too_old()),

@@ -79,9 +79,8 @@ impl SessionTable {
 
     /// Gives up the transactions of these sessions.
     pub(in crate::commands) fn end(&self, sessions: impl Iterator<Item = SessionId>) {
-        sessions.for_each(|session| {
-            let _ended = self.0.lock().remove(&session);
-        });
+        let latest = sessions.filter_map(|session| self.0.lock().get(&session).cloned());
+        latest.for_each(|transaction| self.forget(&transaction));
     }
 
     /// Gives up the transactions whose time is over. One that has ended is remembered as long again.
@@ -89,7 +88,21 @@ impl SessionTable {
         let is_overdue = |it: &Transaction| {
             now >= if it.is_open.load(SeqCst) { it.ends_at } else { it.ends_at.plus(LIFETIME) }
         };
-        let _ended: Vec<_> = self.0.lock().extract_if(|_, it| is_overdue(it)).collect();
+        let overdue: Vec<_> = self.0.lock().values().filter(|it| is_overdue(it)).cloned().collect();
+        overdue.iter().for_each(|transaction| self.forget(transaction));
+    }
+
+    /// Leaves one in which a command is running. That may be its commit, and a repeated commit must
+    /// then wait for it, rather than find no receipt and deny it.
+    fn forget(&self, transaction: &Transaction) {
+        let Some(mut state) = transaction.state.try_lock() else { return };
+        if matches!(*state, State::Open(_)) {
+            *state = State::Aborted("its session or its time was over".into());
+        }
+        let (mut all, session) = (self.0.lock(), transaction.id.session);
+        if all.get(&session).is_some_and(|latest| latest.id == transaction.id) {
+            all.remove(&session);
+        }
     }
 }
 

@@ -5,12 +5,13 @@
 
 use super::table::{LIFETIME, State, Transaction};
 use super::{TxnId, receipt};
+use crate::Store;
 use crate::commands::reply::Reply;
 use crate::commands::{Request, Setting, execute, transaction};
 use crate::error::{Code, Error, Result};
 use crate::operations::{Access, Within};
 use crate::storage::{OpenTransaction, UnixMillis};
-use bson::RawDocumentBuf;
+use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::field;
 
 fn no_such_transaction(cause: &str) -> Error {
@@ -43,14 +44,15 @@ pub(in crate::commands) fn run(
     if ends && !starts {
         return execute(&request.within(request.access, Setting::Session(id)));
     }
-    transaction::admit_to_session(request, starts)?;
+    transaction::admit_to_session(request, starts)
+        .inspect_err(|_| abort_for_refused(store, request.document))?;
     let found = if starts {
         let open = store.engine().begin_transaction()?;
         store.sessions().start(id, open, store.steady_now().into())?
     } else {
         store.sessions().get(id)?.ok_or_else(forgotten)?
     };
-    with_state(request, &found, |state| {
+    with_state(request.store, &found, |state| {
         let State::Open(open) = state else { return Err(has_ended(state)) };
         let access = Access { transaction: Some(Within::Open(open)), ..request.access };
         let outcome = execute(&request.within(access, Setting::Session(id)));
@@ -66,16 +68,27 @@ pub(in crate::commands) fn run(
     })
 }
 
+/// Aborts the transaction of a command that was refused before it could run, if it has one.
+pub(in crate::commands) fn abort_for_refused(store: &Store, command: &RawDocument) {
+    let found = TxnId::of_step(command).and_then(|id| store.sessions().get(id).ok()?);
+    let Some(found) = found else { return };
+    with_state(store, &found, |state| {
+        if matches!(state, State::Open(_)) {
+            *state = State::Aborted("a command in it was refused".into());
+        }
+    });
+}
+
 /// Keeps the time limit before `work`, and closes the transaction's cursors once it has ended.
-fn with_state<T>(request: &Request, found: &Transaction, work: impl FnOnce(&mut State) -> T) -> T {
+fn with_state<T>(store: &Store, found: &Transaction, work: impl FnOnce(&mut State) -> T) -> T {
     found.with_state(|state| {
         let was_open = matches!(state, State::Open(_));
-        if was_open && found.ends_at <= request.store.steady_now().into() {
+        if was_open && found.ends_at <= store.steady_now().into() {
             *state = State::Aborted(format!("it took over {} s", LIFETIME.as_secs()));
         }
         let outcome = work(state);
         if was_open && !matches!(state, State::Open(_)) {
-            request.store.cursors().end_transaction(found.id);
+            store.cursors().end_transaction(found.id);
         }
         outcome
     })
@@ -92,7 +105,7 @@ fn own_transaction(request: &Request) -> Result<TxnId> {
 
 pub(in crate::commands) fn abort(request: &Request) -> Result<Reply> {
     let found = request.store.sessions().get(own_transaction(request)?)?.ok_or_else(forgotten)?;
-    with_state(request, &found, |state| match state {
+    with_state(request.store, &found, |state| match state {
         State::Open(_) => {
             *state = State::Aborted("it was aborted".into());
             Ok(Reply::new())
@@ -106,7 +119,7 @@ pub(in crate::commands) fn commit(request: &Request) -> Result<Reply> {
     let Some(found) = request.store.sessions().get(id)? else {
         return find_receipt(request, id).map(|()| Reply::new());
     };
-    with_state(request, &found, |state| {
+    with_state(request.store, &found, |state| {
         let outcome = match state {
             State::Open(open) => store(request, id, open.get_mut()),
             State::Unknown => find_receipt(request, id),

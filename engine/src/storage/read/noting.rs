@@ -34,7 +34,9 @@ impl Reader<'_> {
     /// The answer holds only until `found` expires.
     #[inline]
     pub fn note_deadline(&self, found: &Found<'_>) {
-        if let Some(reads) = &self.snapshot.reads {
+        if let Some(reads) = &self.snapshot.reads
+            && !self.snapshot.shows_hidden
+        {
             let (deadline, mut reads) = (self.def().deadline(&found.document), reads.lock());
             reads.earliest = reads.earliest.min(deadline);
         }

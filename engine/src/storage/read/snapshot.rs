@@ -25,6 +25,8 @@ pub struct Snapshot {
     pub(super) tracker: Option<Arc<DeadlineTracker>>,
     /// In an open transaction, where readers note what they read.
     pub(super) reads: Option<Arc<Mutex<ReadSet>>>,
+    /// Whether it shows documents that have expired by the clock, so their deadlines are no conflict.
+    pub(super) shows_hidden: bool,
     /// How much its batch had written when it was taken.
     batch_bytes: usize,
 }
@@ -113,6 +115,7 @@ impl Snapshot {
             unsure: false.into(),
             tracker: None,
             reads: None,
+            shows_hidden: false,
             batch_bytes: 0,
         }
     }
@@ -138,6 +141,11 @@ impl Snapshot {
     ) -> Self {
         // Never 0, so that its id is not that of a published state.
         Self { reads: Some(reads), batch_bytes: writes + 1, ..Self::at(moment) }
+    }
+
+    /// Marks a snapshot whose time is the witnessed one, while the clock is ahead of that.
+    pub(in crate::storage) fn showing_hidden(self) -> Self {
+        Self { shows_hidden: true, ..self }
     }
 
     /// The same commits, at a time that is no later. What has been swept stays gone.

@@ -20,7 +20,7 @@ impl Batch {
     /// clock is not in doubt.
     #[inline]
     pub fn snapshot_with_hidden(&self) -> Option<Snapshot> {
-        Some(self.snapshot_at(self.doubt()?.0, None))
+        Some(self.snapshot_at(self.doubt()?.0, None).showing_hidden())
     }
 
     /// Makes the expiry of `found` final if the clock hides it. `reader` is of
