@@ -6,7 +6,7 @@
 
 use crate::error::Result;
 use crate::operations::{Access, cursor, refuse_inside_transaction, values::check_request};
-pub use crate::storage::{Consensus, FOLDER, StateVersion};
+pub use crate::storage::{Consensus, FOLDER, MAX_AGREED_BYTES, StateVersion};
 
 use crate::storage::{
     Batch, Build, Engine, Snapshot, SystemCollection, ValidDocument, replication,

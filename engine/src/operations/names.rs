@@ -1,7 +1,7 @@
 //! MongoDB's rules for the names of databases and collections.
 
 use crate::error::{Code, Error, Result};
-use crate::storage::Namespace;
+use crate::storage::{Namespace, SystemCollection};
 
 const MAX_DATABASE_BYTES: usize = 63;
 const MAX_NAMESPACE_BYTES: usize = 255;
@@ -37,7 +37,11 @@ pub(crate) fn namespace(database: &str, collection: &str) -> Result<Namespace> {
              '.', and contains neither '$' nor NUL"
         )));
     }
-    Ok(Namespace::new(database, collection))
+    let namespace = Namespace::new(database, collection);
+    if SystemCollection::named(&namespace).is_some() {
+        return Err(invalid(format!("{namespace} is the store's own: choose another name")));
+    }
+    Ok(namespace)
 }
 
 /// Parses `database.collection`.

@@ -61,6 +61,9 @@ pub enum Durability {
     Buffered,
 }
 
+/// The largest commit in a set. It is held in memory several times over, and all later ones wait behind it.
+pub const MAX_AGREED_BYTES: usize = 256 << 20;
+
 /// The members' way of agreeing on commits.
 pub trait Consensus: Send + Sync + 'static {
     /// Whether this store decides what is written and what expires.

@@ -197,7 +197,7 @@ pub use boot_clock::{BootId, Uptime};
 pub use catalog::{
     CollectionDef, EXPIRE_INTO, IndexDef, Namespace, PRIMARY_NAME, Predicate, REQUIRE_EXPIRY,
 };
-pub use config::{Config, Consensus, Durability, FOLDER, StateVersion};
+pub use config::{Config, Consensus, Durability, FOLDER, MAX_AGREED_BYTES, StateVersion};
 pub use engine::Engine;
 pub use files::Directory;
 #[cfg(feature = "simulation")]

@@ -33,9 +33,14 @@ impl SystemCollection {
     /// Which of them `def` is, if any.
     #[inline]
     pub fn of(def: &CollectionDef) -> Option<Self> {
+        Self::named(&def.namespace)
+    }
+
+    #[inline]
+    pub fn named(namespace: &Namespace) -> Option<Self> {
         let all = [Self::Notes, Self::Receipts, Self::Watches, Self::Changes];
-        let mut candidates = all.into_iter().filter(|_| def.namespace.database() == LOCAL_DATABASE);
-        candidates.find(|system| system.name() == def.namespace.collection())
+        let mut candidates = all.into_iter().filter(|_| namespace.database() == LOCAL_DATABASE);
+        candidates.find(|system| system.name() == namespace.collection())
     }
 
     /// Whether `def` is one of them, or the draft of an `$out`. No listing shows these, and a copy of a

@@ -2,7 +2,7 @@
 
 use super::storage::Applied;
 use super::types::{ApplyOutcome, Proposal, Raft, Types, Vote};
-use ebbdb::replica::{Consensus, StateVersion};
+use ebbdb::replica::{Consensus, MAX_AGREED_BYTES, StateVersion};
 use ebbdb::{Code, Error, Result};
 use openraft::async_runtime::WatchReceiver;
 use openraft::{Instant, RaftMetrics, ReadPolicy, ServerState};
@@ -16,8 +16,6 @@ use tokio::runtime::Handle;
 /// A primary that has not heard from a majority for this long stops acting as one.
 const MAX_SILENCE: Duration = Duration::from_millis(1500);
 const POLL: Duration = Duration::from_millis(50);
-/// The largest commit. It is held in memory several times over, and all later ones wait behind it.
-const MAX_COMMIT_BYTES: usize = 256 << 20;
 
 pub(super) struct RaftConsensus {
     pub runtime: Handle,
@@ -143,7 +141,7 @@ impl Consensus for RaftConsensus {
     }
 
     fn commit(&self, base: StateVersion, effects: Vec<u8>) -> Result<()> {
-        if effects.len() > MAX_COMMIT_BYTES {
+        if effects.len() > MAX_AGREED_BYTES {
             let message = "in a replica set one commit can write at most 256 MiB: split the write into several";
             return Err(Error::refused(Code::EXCEEDED_MEMORY_LIMIT, message));
         }

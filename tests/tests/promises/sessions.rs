@@ -47,12 +47,14 @@ fn a_repeated_commit_tells_the_truth_after_any_crash() {
 
 #[test]
 fn a_failure_an_abort_the_next_transaction_or_the_time_limit_ends_one() {
-    let ends: [fn(&TestStore); 5] = [
+    let ends: [fn(&TestStore); 7] = [
         |db| {
             let reply = step(db, 1, doc! { "insert": "c", "documents": [{ "_id": 1 }] });
             assert!(reply.unwrap().contains_key("writeErrors"));
         },
         |db| assert!(step(db, 1, doc! { "find": "c", "filter": { "$nope": 1 } }).is_err()),
+        |db| assert!(step(db, 1, doc! { "find": "c", "nope": 1 }).is_err()),
+        |db| assert!(step(db, 1, doc! { "drop": "c" }).is_err()),
         |db| drop(step(db, 1, doc! { "abortTransaction": 1 }).unwrap()),
         |db| drop(db.run(doc! { "endSessions": [numbered(doc! {}, 0).get("lsid")] })),
         |db| db.set_clock(60_000),
@@ -119,4 +121,46 @@ fn a_retried_write_is_made_once_and_its_reply_is_erased_with_its_document() {
     assert!(db.disk.files_holding("alpha-secret").is_empty());
     let late = db.database().run_command(numbered(add, 1)).unwrap_err();
     assert_eq!(late.code(), Code::INCOMPLETE_TRANSACTION_HISTORY);
+}
+
+#[test]
+fn a_clock_that_jumps_ahead_hides_no_receipt() {
+    let db = TestStore::witnessed();
+    start(&db, 1, 1);
+    assert_eq!(commit(&db, 1), Ok(()));
+    db.set_clock(3_600_000);
+    db.reopen();
+    assert_eq!(commit(&db, 1), Ok(()));
+}
+
+#[test]
+fn a_limit_that_outlasts_the_first_batch_depends_on_every_match() {
+    for sort in [doc! {}, doc! { "rank": 1 }] {
+        let db = TestStore::default();
+        (1..=3).for_each(|id| db.insert(doc! { "_id": id, "rank": id }));
+        start(&db, 1, 9);
+        step(&db, 1, doc! { "find": "c", "sort": sort, "limit": 100, "batchSize": 2 }).unwrap();
+        db.insert(doc! { "_id": 0, "rank": 50 });
+        assert_eq!(commit(&db, 1), Err(Code::WRITE_CONFLICT));
+    }
+}
+
+#[test]
+fn the_collections_that_the_store_keeps_for_itself_are_out_of_reach() {
+    let db = TestStore::default();
+    for name in ["system.receipts", "system.changes", "system.watches"] {
+        for command in [
+            doc! { "find": name },
+            doc! { "drop": name },
+            doc! { "dropIndexes": name, "index": "*" },
+        ] {
+            let refusal = db.store().database("local").run_command(command).unwrap_err();
+            assert_eq!(refusal.code(), Code::INVALID_NAMESPACE);
+        }
+    }
+    start(&db, 1, 1);
+    assert_eq!(commit(&db, 1), Ok(()));
+    db.store().database("local").drop().unwrap();
+    db.reopen();
+    assert_eq!(commit(&db, 1), Ok(()));
 }

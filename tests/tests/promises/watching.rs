@@ -170,13 +170,15 @@ fn the_history_is_erased_in_time_even_if_the_clock_steps_back() {
 fn past_its_bound_the_history_fails_a_slow_stream_and_no_other() {
     let db = TestStore::default();
     let [mut slow, mut quick] = [(); 2].map(|()| db.collection().watch().unwrap());
+    let mut before_each = Vec::new();
     for id in 0..40 {
+        before_each.push(quick.resume_token().unwrap());
         db.insert(doc! { "_id": id, "text": noise(id, 10_000) });
         assert_eq!(heard(&mut quick), [format!("insert {id}")]);
     }
     assert_eq!(slow.try_next().unwrap_err().code(), Code::CHANGE_STREAM_HISTORY_LOST);
-    let kept = db.store().database("local").collection::<Document>("system.changes");
-    assert_eq!(kept.count_documents(doc! {}).unwrap(), (256 << 10) / 10_200);
+    let kept = before_each.iter().filter(|token| resume(&db, token).is_ok());
+    assert_eq!(kept.count(), (256 << 10) / 10_200);
 }
 
 #[test]
@@ -231,4 +233,28 @@ fn a_tail_gives_what_is_added_and_fails_if_it_is_overtaken() {
     assert_eq!(ids().unwrap(), [5, 4]);
     (6..=9).for_each(|id| db.insert(doc! { "_id": id }));
     assert_eq!(ids().unwrap_err().code(), Code::CAPPED_POSITION_LOST);
+}
+
+#[test]
+fn a_tail_that_has_read_nothing_yet_misses_nothing_that_is_added() {
+    for (added, first) in [(3, Ok(1)), (4, Err(Code::CAPPED_POSITION_LOST))] {
+        let db = TestStore::default();
+        db.database().create_capped_collection("c", 1 << 20, Some(3)).unwrap();
+        db.insert(doc! { "_id": 0 });
+        let mut tail = db.collection().tail(doc! {}).unwrap();
+        (1..=added).for_each(|id| db.insert(doc! { "_id": id }));
+        let found = tail.try_next().map_err(|error| error.code());
+        assert_eq!(found.map(|found| found.unwrap().get_i32("_id").unwrap()), first);
+    }
+}
+
+#[test]
+fn a_collection_that_is_replaced_ends_its_streams_once() {
+    let db = TestStore::default();
+    db.insert(doc! { "_id": 1 });
+    let mut stream = db.collection().watch().unwrap();
+    db.run(doc! { "aggregate": "c", "pipeline": [{ "$out": "c" }], "cursor": {} });
+    db.insert(doc! { "_id": 2 });
+    assert_eq!(heard(&mut stream), ["rename", "invalidate"]);
+    assert_eq!(heard(&mut resume(&db, &token(stream)).unwrap()), ["insert 2"]);
 }

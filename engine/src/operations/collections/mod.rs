@@ -126,7 +126,7 @@ pub(crate) fn rename(target: Target, to: Namespace, drop_target: bool) -> Result
             names::namespace(to.database(), receiver.collection())?;
         }
         match batch.collection(&to) {
-            Some(occupant) if drop_target => batch.drop_after_delivery(occupant.id)?,
+            Some(occupant) if drop_target => batch.drop_for_rename(occupant.id)?,
             Some(_) => {
                 return Err(Error::refused(
                     Code::NAMESPACE_EXISTS,

@@ -15,6 +15,8 @@ pub(crate) struct Tail {
     projection: Option<Projection>,
     to_skip: u64,
     to_give: Option<u64>,
+    /// The number of the first document that is added after its opening.
+    first_new: Order,
     /// The last document that it has passed. If that is evicted, later ones may have been too.
     last: Option<(Order, Key)>,
 }
@@ -24,8 +26,8 @@ fn place_of(found: &Found) -> (Order, Key) {
 }
 
 fn position_lost() -> Error {
-    let message = "the capped collection no longer has the document that the cursor stood on, so it \
-                   may have missed some: query again, and read faster or make the collection larger";
+    let message = "the capped collection has evicted documents that the cursor may not have \
+                   seen: query again, and read faster or make the collection larger";
     Error::refused(Code::CAPPED_POSITION_LOST, message)
 }
 
@@ -40,15 +42,17 @@ impl Tail {
             let message = "a transaction sees no later writes: open the tailable cursor outside it";
             return Err(Error::refused(Code::OPERATION_NOT_SUPPORTED_IN_TRANSACTION, message));
         }
-        let def =
-            target.access.read(|it| Ok(it.table(target.namespace).map(|it| it.def().clone())))?;
-        let Some(def) = def else { return Ok(None) };
+        let found = target.access.read(|snapshot| {
+            Ok(snapshot.table(target.namespace).map(|it| (it.def().clone(), it.next_order())))
+        })?;
+        let Some((def, first_new)) = found else { return Ok(None) };
         if def.cap.is_none() {
             let message = "only a capped collection can be tailed: use a change stream for others";
             return Err(Error::refused(Code::BAD_VALUE, message));
         }
         let Selection { filter, skip: to_skip, limit: to_give, .. } = selection;
-        Ok(Some(Self { collection: def.id, filter, projection, to_skip, to_give, last: None }))
+        let collection = def.id;
+        Ok(Some(Self { collection, filter, projection, to_skip, to_give, first_new, last: None }))
     }
 
     /// Whether it has met any document, even one that did not match.
@@ -75,6 +79,9 @@ impl Endless for Tail {
             && !batch.is_full()
             && let Some(found) = documents.next()?
         {
+            if self.last.is_none() && found.order() > self.first_new {
+                return Err(position_lost());
+            }
             match (self.filter.matches(&found.document, &context)?, &self.projection) {
                 (false, _) => {}
                 (true, _) if self.to_skip > 0 => self.to_skip -= 1,

@@ -82,6 +82,11 @@ impl<'a> Reader<'a> {
         &self.table.def
     }
 
+    /// The number that a capped collection gives its next document.
+    pub fn next_order(&self) -> Order {
+        self.table.next_order()
+    }
+
     /// The document whose `_id` has this key.
     #[inline]
     pub fn get(&self, id_key: &[u8]) -> Result<Option<Found<'a>>> {

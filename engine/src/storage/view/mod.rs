@@ -23,7 +23,7 @@ pub use timeline::{Moment, PendingCommit, Timeline};
 pub use watched::{Watch, Watched};
 
 use super::catalog::{CollectionDef, Namespace};
-use super::ids::{CollectionId, IndexId, Seq, SharedSeq};
+use super::ids::{CollectionId, IndexId, Order, Seq, SharedSeq};
 use super::invariant;
 use super::memtable::Memtable;
 use super::record::HashedKey;
@@ -153,6 +153,12 @@ pub fn dropped() -> Error {
 }
 
 impl Table {
+    /// The number that a capped collection gives its next document.
+    pub fn next_order(&self) -> Order {
+        let last = self.parts.iter().map(Part::last_order).max().unwrap_or_default();
+        Order(last.0.saturating_add(1))
+    }
+
     fn refresh(&mut self) {
         invariant::check(
             matches!(self.memtables().len(), 1 | 2)

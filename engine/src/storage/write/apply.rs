@@ -255,10 +255,14 @@ impl Batch {
 
     /// Drops a collection with its documents and indexes.
     pub fn drop_collection(&mut self, collection: CollectionId) -> Result<()> {
+        let namespace = self.view.table(collection)?.def.namespace.clone();
+        self.drop_unannounced(collection).map(|()| self.announce_drop(&namespace))
+    }
+
+    pub(super) fn drop_unannounced(&mut self, collection: CollectionId) -> Result<()> {
         if self.is_private() {
             return Err(private::refusal("drop a collection"));
         }
-        self.announce_drop(&self.view.table(collection)?.def.namespace.clone());
         self.state.log(Effect::Drop { collection }, 0)?;
         self.state.steps.extend(self.view.tables.get(&collection).cloned().map(Step::Dropped));
         self.edit_view().remove(collection)

@@ -60,14 +60,21 @@ impl Batch {
         self.drop_collection(collection)
     }
 
+    /// As [`Batch::drop_after_delivery`], for a collection whose name another is about to take. Its
+    /// watchers hear of that instead.
+    pub fn drop_for_rename(&mut self, collection: CollectionId) -> Result<()> {
+        self.deliver_due(collection, self.witnessed())?;
+        self.drop_unannounced(collection)
+    }
+
     /// Adds an index, for `IndexBuilder::finish` to build once this commit is made.
     pub fn begin_index(&mut self, collection: CollectionId, mut spec: Document) -> Result<IndexId> {
         let empty = self.view.table(collection)?.parts.iter().all(|part| part.len() == 0);
         let empty =
             empty && (!self.state.is_replicated || self.state.summary.created == Some(collection));
         // Such a collection has no background builds. They expire documents before the index has
-        // its trees, so finding what to deliver would read whole segments while writers wait.
-        if self.delivers(collection) {
+        // its trees, so finding what has expired would read whole segments while writers wait.
+        if self.view.tells_of_expiry(&self.view.table(collection)?.def) {
             spec.remove("background");
         }
         let state = if empty { BuildState::Ready } else { BuildState::Building };

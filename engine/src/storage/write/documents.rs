@@ -180,8 +180,7 @@ impl Batch {
             (Some(_), Some(old)) => old.record.order,
             (Some(_), None) => {
                 self.evict_for(reader, valid.document().as_bytes().len() as u64)?;
-                let last = table.parts.iter().map(Part::last_order).max().unwrap_or_default();
-                Order(last.0.saturating_add(1))
+                table.next_order()
             }
         };
         self.state.put(table, valid, order, old)

@@ -3,6 +3,7 @@
 use super::batch::Batch;
 use super::documents::reader;
 use super::events::Event;
+use crate::storage::config::MAX_AGREED_BYTES;
 use crate::storage::read::{Entry, Head, Place, RunId, last_deadline_of_entries};
 use crate::storage::system_collections::SystemCollection;
 use crate::storage::time::UnixMillis;
@@ -92,8 +93,15 @@ impl Batch {
         // The writer is slowed by what maintenance has to do for its own collection.
         let written = self.state.summary.written;
         // A watcher must not make a write fail, as it would in a commit that is nearly too large.
-        let stored = self.attempt(|batch| batch.append_all(&events, true));
-        let stored = stored.or_else(|_| self.append_all(&events, false));
+        let stored = self.attempt(|batch| {
+            batch.append_all(&events, true).map_err(drop)?;
+            if batch.state.is_replicated && batch.bytes() > MAX_AGREED_BYTES {
+                Err(())
+            } else {
+                Ok(())
+            }
+        });
+        let stored = stored.or_else(|()| self.append_all(&events, false));
         self.state.summary.written = written;
         stored
     }

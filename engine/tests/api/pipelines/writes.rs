@@ -88,3 +88,15 @@ fn a_merge_into_its_source_does_not_read_what_it_writes() {
     run(&f, &[shift, doc! { "$merge": "items" }]);
     assert_eq!(column(&f.all(), "n"), [0, 1, 2, 0, 1, 2, 3, 4, 5, 6, 7]);
 }
+
+#[test]
+fn out_keeps_the_indexes_that_are_only_recorded() {
+    let f = Fixture::new();
+    f.fill(2, |id| doc! { "_id": id });
+    let text = doc! { "key": { "title": "text" }, "name": "words" };
+    f.db.run_command(doc! { "createIndexes": "copy", "indexes": [text] }).unwrap();
+    let listed = || f.db.run_command(doc! { "listIndexes": "copy" }).unwrap();
+    let before = listed();
+    run(&f, &[doc! { "$out": "copy" }]);
+    assert_eq!(listed(), before);
+}

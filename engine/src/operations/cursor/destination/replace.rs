@@ -65,8 +65,9 @@ pub(super) fn run(
 ) -> Result<()> {
     drop_abandoned(target.access)?;
     let outcome = fill_and_publish(target, &Draft::new().0, guard, start);
+    // The command's time limit may be what has failed, so this goes without it.
     if outcome.is_err()
-        && let Err(error) = drop_abandoned(target.access)
+        && let Err(error) = drop_abandoned(Access::direct(target.access.engine))
     {
         tracing::warn!(
             error = error.for_log(),
@@ -105,8 +106,11 @@ fn fill_and_publish(
                            was left as it is: run the pipeline again";
             return Err(Error::refused(Code::CONFLICTING_OPERATION_IN_PROGRESS, message));
         }
-        old.iter().try_for_each(|old| batch.drop_after_delivery(old.id))?;
+        old.iter().try_for_each(|old| batch.drop_for_rename(old.id))?;
         batch.rename_collection(id, target.namespace.clone())?;
+        if let Some(old) = old.as_ref().filter(|old| !old.unbuilt.is_empty()) {
+            batch.set_unbuilt(id, old.unbuilt.clone())?;
+        }
         if let Some(old) = old.filter(|old| old.expire_into.is_some()) {
             batch.set_options(id, old.options.clone())?;
         }
