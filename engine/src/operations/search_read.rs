@@ -56,7 +56,7 @@ impl SearchRead {
             taken: AtomicU64::new(0),
             stop: Mutex::default(),
         });
-        reader.note_search(Arc::clone(&read) as _);
+        reader.note_search(Arc::clone(&read) as _, size_of::<Self>() + read.filter.held_bytes());
         Some(read)
     }
 

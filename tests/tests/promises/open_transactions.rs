@@ -251,3 +251,14 @@ fn a_document_that_a_wrong_clock_has_expired_for_good_is_a_conflict() {
     }
     assert_eq!(tx.commit().unwrap_err().code(), Code::WRITE_CONFLICT);
 }
+
+#[test]
+fn reads_that_take_too_much_memory_count_as_the_whole_collection() {
+    for (searches, commits) in [(3, true), (5, false)] {
+        let read = |inside: &Collection<Document, &OpenTransaction>| {
+            let filter = doc! { "state": "x".repeat(1 << 20) };
+            (0..searches).for_each(|_| assert!(ids(inside, filter.clone()).is_empty()));
+        };
+        assert_eq!(commits_despite(read, |db| db.insert(doc! { "_id": 9 })), commits);
+    }
+}

@@ -38,6 +38,8 @@ use walk::Subject;
 pub(crate) struct Filter {
     root: Node,
     collation: Collation,
+    /// The size of the BSON that it was parsed from.
+    source_bytes: usize,
 }
 
 /// A part of a filter. An empty `And` matches everything, and an empty `Or` nothing.
@@ -65,12 +67,13 @@ impl Filter {
 
     pub(crate) fn parse_in(filter: &RawDocument, environment: &Environment) -> Result<Self> {
         let root = Parser::in_environment(environment.clone()).filter(filter)?.simplified();
-        Ok(Self { root, collation: environment.collation().clone() })
+        Ok(Self { root, source_bytes: filter.as_bytes().len(), ..Self::everything(environment) })
     }
 
     /// The filter `{}`.
     pub(crate) fn everything(environment: &Environment) -> Self {
-        Self { root: Node::And(Vec::new()), collation: environment.collation().clone() }
+        let collation = environment.collation().clone();
+        Self { root: Node::And(Vec::new()), collation, source_bytes: 0 }
     }
 
     /// The collation that it was parsed under, which is that of its whole operation.
@@ -80,8 +83,9 @@ impl Filter {
 
     /// The filter `{_id: {$eq: id}}`.
     pub(crate) fn of_id(id: OwnedValue, collation: &Collation) -> Self {
+        let source_bytes = id.as_value().payload().len();
         let test = Test::Compare(Comparison::Eq, id).under(collation);
-        Self { root: Node::Path(Path::id(), test), collation: collation.clone() }
+        Self { root: Node::Path(Path::id(), test), collation: collation.clone(), source_bytes }
     }
 
     /// Checks a new index's `partialFilterExpression`, which may use only a few operators.
@@ -93,7 +97,8 @@ impl Filter {
     pub(crate) fn parse_partial(filter: &RawDocument, collation: &Collation) -> Result<Self> {
         let root = Parser::for_catalog(collation).filter(filter)?;
         partial::check(&root)?;
-        Ok(Self { root: root.simplified(), collation: collation.clone() })
+        let (collation, source_bytes) = (collation.clone(), filter.as_bytes().len());
+        Ok(Self { root: root.simplified(), collation, source_bytes })
     }
 
     /// For a filter from the catalog: why one of its patterns matches no text, if one is unreadable.
@@ -112,6 +117,11 @@ impl Filter {
             Node::Path(path, test) => Ok(test.passes_in(document, path)),
             root => root.matches_document(document, context, &Budget::new()),
         }
+    }
+
+    /// A rough measure of its memory.
+    pub(crate) fn held_bytes(&self) -> usize {
+        size_of::<Self>() + 8 * self.source_bytes
     }
 
     /// Whether it matches every document without looking.
@@ -157,7 +167,8 @@ impl Filter {
     /// The filter that matches what both do.
     pub(super) fn and(self, other: Self) -> Self {
         let collation = if self.collation.is_simple() { other.collation } else { self.collation };
-        Self { root: Node::And(vec![self.root, other.root]).simplified(), collation }
+        let source_bytes = self.source_bytes + other.source_bytes;
+        Self { root: Node::And(vec![self.root, other.root]).simplified(), collation, source_bytes }
     }
 
     pub(super) fn equalities(&self) -> impl Iterator<Item = (&str, Value<'_>)> {

@@ -15,9 +15,10 @@ impl Reader<'_> {
         self.snapshot.reads.is_some()
     }
 
-    /// The answer depends on all documents that `predicate` accepts, now or later.
-    pub fn note_search(&self, predicate: Arc<dyn Predicate>) {
-        self.note(|reads| reads.note_predicate(predicate));
+    /// The answer depends on all documents that `predicate` accepts, now or later. It takes so
+    /// many `bytes` of memory.
+    pub fn note_search(&self, predicate: Arc<dyn Predicate>, bytes: usize) {
+        self.note(|reads| reads.note_predicate(predicate, bytes));
     }
 
     /// The answer depends on whether there is a document with this `_id`, and on what it holds.

@@ -14,8 +14,11 @@ use std::sync::Arc;
 /// taken to have read their whole collection.
 const MAX_PREDICATES: usize = 10_000;
 
-/// The same for single documents, to bound the memory.
-const MAX_IDS: usize = 1 << 20;
+/// The same for the memory of what it has read in one collection.
+const MAX_BYTES: usize = 32 << 20;
+
+/// What a key or a name takes in a hash table, besides its bytes.
+const ENTRY_BYTES: usize = 48;
 
 type KeySet = HashSet<Box<[u8]>>;
 
@@ -37,6 +40,7 @@ pub struct ReadSet {
 #[derive(Default)]
 pub struct Reads {
     is_whole: bool,
+    bytes: usize,
     ids: KeySet,
     predicates: Vec<Arc<dyn Predicate>>,
     /// The keys of unique indexes that were found to be free.
@@ -61,6 +65,12 @@ impl ReadSet {
         // A cursor may still be reading an earlier snapshot.
         self.checked = self.checked.min(seq);
         self.collections.entry(collection).or_default()
+    }
+
+    /// A rough measure of its memory.
+    pub fn bytes(&self) -> usize {
+        let names = self.names.keys().map(|name| name.collection().len() + 2 * ENTRY_BYTES);
+        names.chain(self.collections.values().map(|reads| reads.bytes)).sum()
     }
 
     pub fn collections(&self) -> impl Iterator<Item = CollectionId> {
@@ -95,29 +105,38 @@ fn definition<'a>(view: &'a View, namespace: &Namespace) -> Option<&'a Arc<Colle
 
 impl Reads {
     pub fn note_id(&mut self, id_key: &[u8]) {
-        if self.ids.len() == MAX_IDS {
-            self.note_whole();
-        }
-        if !self.is_whole && !self.ids.contains(id_key) {
+        if !self.ids.contains(id_key) && self.has_room(id_key.len() + ENTRY_BYTES) {
             self.ids.insert(id_key.into());
         }
     }
 
-    pub fn note_predicate(&mut self, predicate: Arc<dyn Predicate>) {
+    pub fn note_predicate(&mut self, predicate: Arc<dyn Predicate>, bytes: usize) {
         if self.predicates.len() == MAX_PREDICATES {
             self.note_whole();
         }
-        if !self.is_whole {
+        if self.has_room(bytes) {
             self.predicates.push(predicate);
         }
     }
 
     pub fn note_free_key(&mut self, index: &Arc<IndexDef>, key: &[u8]) {
-        let entry = self.free_keys.entry(index.id);
-        entry.or_insert_with(|| (Arc::clone(index), HashSet::default())).1.insert(key.into());
+        if self.has_room(key.len() + ENTRY_BYTES) {
+            let entry = self.free_keys.entry(index.id);
+            entry.or_insert_with(|| (Arc::clone(index), HashSet::default())).1.insert(key.into());
+        }
     }
 
     pub fn note_whole(&mut self) {
         *self = Self { is_whole: true, ..Self::default() };
+    }
+
+    /// Counts `bytes` more. False if the whole collection stands for the read instead.
+    fn has_room(&mut self, bytes: usize) -> bool {
+        if self.is_whole || self.bytes + bytes > MAX_BYTES {
+            self.note_whole();
+            return false;
+        }
+        self.bytes += bytes;
+        true
     }
 }

@@ -23,7 +23,7 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 
-/// The memory that the writes of all open transactions may take together.
+/// The memory that the reads and writes of all open transactions may take together.
 const MAX_PRIVATE_BYTES: usize = 1 << 30;
 
 pub struct OpenTransaction {
@@ -166,13 +166,13 @@ impl OpenTransaction {
 
     /// Brings its share of the memory up to date, and fails it if that is too much.
     fn charge(&mut self) {
-        let bytes = self.workspace.as_ref().map_or(0, |workspace| workspace.bytes);
+        let bytes = self.workspace.as_ref().map_or(0, |it| it.bytes + self.reads.lock().bytes());
         let (all, before) = (&self.listener.journal.private_bytes, self.charged);
         self.charged = bytes;
         if bytes <= before {
             all.fetch_sub(before - bytes, SeqCst);
         } else if all.fetch_add(bytes - before, SeqCst) + (bytes - before) > MAX_PRIVATE_BYTES {
-            let message = "the writes of open transactions may take 1 GiB of memory in all, so this \
+            let message = "open transactions may take 1 GiB of memory in all, so this \
                            one has ended: split it into several";
             self.fail(Error::refused(Code::EXCEEDED_MEMORY_LIMIT, message));
         }
@@ -180,6 +180,7 @@ impl OpenTransaction {
 
     fn fail(&mut self, cause: Error) {
         self.workspace = Err(cause);
+        *self.reads.lock() = ReadSet::new(self.listener.since);
         self.charge();
     }
 }
