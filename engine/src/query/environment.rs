@@ -27,6 +27,7 @@ struct Variables {
 }
 
 impl Environment {
+    #[inline]
     pub(crate) fn with_collation(self, collation: Collation) -> Self {
         Self { collation, ..self }
     }

@@ -5,8 +5,9 @@ use super::{Scope, Site, Term};
 use crate::query::number;
 use crate::query::value::{Datum, elements, whole_number, wrong_type};
 use crate::{Code, Error, Result};
-use ebbdb_index::{Collated, Collation, Number, Value};
+use ebbdb_index::{Collated, Collation, Number, Value, compare};
 use std::borrow::Cow;
+use std::cmp::Ordering;
 
 /// One use of an operator. Arguments are evaluated on demand, so `$cond` can skip a branch.
 #[derive(Clone, Copy)]
@@ -19,6 +20,7 @@ pub(super) struct Call<'a> {
 }
 
 impl<'a> Call<'a> {
+    #[inline]
     pub fn new(site: &'a Site, scope: Scope<'a>) -> Self {
         let Site { operator, arguments, prepared, collation } = site;
         Self { name: operator.name, arguments, prepared: prepared.as_deref(), scope, collation }
@@ -83,6 +85,16 @@ impl<'a> Call<'a> {
             self.scope.budget.collate(value)?;
         }
         Ok(self.collation.apply(value))
+    }
+
+    #[inline]
+    pub fn compare(self, a: Value, b: Value) -> Result<Ordering> {
+        if self.collation.is_simple() { Ok(compare(a, b)) } else { self.compare_collated(a, b) }
+    }
+
+    #[inline(never)]
+    fn compare_collated(self, a: Value, b: Value) -> Result<Ordering> {
+        Ok(compare(self.collated(a)?.as_value(), self.collated(b)?.as_value()))
     }
 
     pub fn fail(self, code: Code, problem: impl std::fmt::Display) -> Error {

@@ -10,7 +10,7 @@ use crate::query::filter::Comparison;
 use crate::query::refused;
 use crate::query::value::{Datum, elements, is_null};
 use crate::{Code, Result};
-use ebbdb_index::{Value, compare, field};
+use ebbdb_index::{Value, field};
 use std::cmp::Ordering;
 
 const COND: Named =
@@ -58,9 +58,10 @@ pub(super) fn bind(call: Call<'_>) -> Result<Datum<'_>> {
 /// The order of two arguments. What is missing sorts as undefined does, just below null.
 pub(super) fn order(call: Call) -> Result<Ordering> {
     let (left, right) = (call.argument(0)?, call.argument(1)?);
-    let left = call.collated(left.value().unwrap_or(Value::UNDEFINED))?;
-    let right = call.collated(right.value().unwrap_or(Value::UNDEFINED))?;
-    Ok(compare(left.as_value(), right.as_value()))
+    call.compare(
+        left.value().unwrap_or(Value::UNDEFINED),
+        right.value().unwrap_or(Value::UNDEFINED),
+    )
 }
 
 pub(super) fn holds(call: Call<'_>, comparison: Comparison) -> Result<Datum<'_>> {
@@ -109,17 +110,13 @@ pub(super) fn if_null(call: Call<'_>) -> Result<Datum<'_>> {
 
 /// `$min` or `$max`, which pass over nulls.
 pub(super) fn extreme(call: Call<'_>, wanted: Ordering) -> Result<Datum<'_>> {
-    // The second is the collated form of the first.
-    let (mut best, mut best_key, mut paid) = (Datum::NULL, Datum::NULL, Ok(()));
-    for_each_operand(call, |value| match call.collated(value) {
-        Ok(key) => {
-            let beats = |best_key| compare(key.as_value(), best_key) == wanted;
-            if !is_null(value) && best_key.non_null().is_none_or(beats) {
-                (best, best_key) =
-                    (Datum::copy_of(Some(value)), Datum::copy_of(Some(key.as_value())));
-            }
+    let (mut best, mut paid) = (Datum::NULL, Ok(()));
+    for_each_operand(call, |value| {
+        match best.non_null().map_or(Ok(wanted), |best| call.compare(value, best)) {
+            Ok(order) if order == wanted && !is_null(value) => best = Datum::copy_of(Some(value)),
+            Ok(_) => {}
+            Err(exhausted) => paid = Err(exhausted),
         }
-        Err(exhausted) => paid = Err(exhausted),
     })?;
     paid?;
     Ok(best)

@@ -21,9 +21,11 @@ impl Test {
     /// This test under `collation`.
     #[inline]
     pub(super) fn under(self, collation: &Collation) -> Self {
-        if collation.is_simple() || !self.compares_text() {
-            return self;
-        }
+        if collation.is_simple() || !self.compares_text() { self } else { self.collated(collation) }
+    }
+
+    #[inline(never)]
+    fn collated(self, collation: &Collation) -> Self {
         let keyed = match &self {
             Self::Compare(comparison, value) => {
                 Self::Compare(*comparison, collation.apply(value.as_value()).as_value().to_owned())

@@ -125,6 +125,7 @@ impl Parser {
         self.comparison(Comparison::Eq, operand)
     }
 
+    #[inline]
     fn comparison(&self, comparison: Comparison, operand: Value) -> Result<Test> {
         if comparison != Comparison::Eq && is_regex(operand) {
             return Err(bad_value("a regular expression cannot bound a range"));

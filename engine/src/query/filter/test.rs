@@ -75,7 +75,7 @@ impl Comparison {
     }
 
     /// Unlike a sort, a filter orders only values of one type, and puts NaN nowhere.
-    #[inline]
+    #[inline(always)]
     pub(super) fn accepts(self, value: Value, operand: Value) -> bool {
         if let (Self::Eq, Some(text), Some(wanted)) = (self, value.as_text(), operand.as_text()) {
             return text.last() == wanted.last() && text == wanted;

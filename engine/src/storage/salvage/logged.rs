@@ -99,6 +99,9 @@ impl Logged {
             Ok(())
         });
         taken.map_err(|error: Error| {
+            if error.is_hindrance() {
+                return error;
+            }
             let cause = format!("a record cannot be applied: {error}");
             inventory.dir.damaged(&log.file_name(), frame.offset, cause)
         })

@@ -71,19 +71,24 @@ impl Accumulator {
         let known = ACCUMULATORS.iter().find(|(name, ..)| *name == operator);
         let (_, form, kind) =
             known.ok_or_else(|| unknown_name("accumulator", operator, UNSUPPORTED, Code(15952)))?;
+        let kind = match *kind {
+            // This one keeps the sort key of its value, which would else be made again for each row.
+            Kind::Extreme(wanted) if !environment.collation().is_simple() => Kind::Best(wanted),
+            kind => kind,
+        };
         match form {
             Operand::Expression => Ok(Self {
                 collation: environment.collation().clone(),
-                ..Self::new(*kind, Expression::parse(operand, environment)?)
+                ..Self::new(kind, Expression::parse(operand, environment)?)
             }),
             Operand::Empty if operand.as_document().is_some_and(RawDocument::is_empty) => {
-                Ok(Self::new(*kind, Expression::constant(1)))
+                Ok(Self::new(kind, Expression::constant(1)))
             }
             Operand::Empty => {
                 Err(Error::refused(Code::TYPE_MISMATCH, format!("{operator} takes only {{}}")))
             }
             Operand::Named(shape) => {
-                Self::named(operator, *kind, shape.check(operator, operand)?, environment)
+                Self::named(operator, kind, shape.check(operator, operand)?, environment)
             }
         }
     }

@@ -7,7 +7,7 @@ use crate::query::output::Output;
 use crate::query::value::{Datum, document_for, elements, is_null, wrong_type};
 use crate::query::{OrderedMap, ValueSet};
 use crate::{Code, Result};
-use ebbdb_index::{Collation, Direction, OwnedValue, Value, fields};
+use ebbdb_index::{Collation, Direction, OwnedValue, Value, compare, fields};
 use std::cmp::Ordering;
 use std::collections::VecDeque;
 
@@ -116,10 +116,7 @@ impl Tally {
             }
             Self::Extreme(..) | Self::Best(_) | Self::MergeObjects { .. } if is_null(value) => {}
             Self::Extreme(wanted, best) => {
-                if best
-                    .as_ref()
-                    .is_none_or(|best| collation.compare(value, best.as_value()) == *wanted)
-                {
+                if best.as_ref().is_none_or(|best| compare(value, best.as_value()) == *wanted) {
                     *best = Some(value.to_owned());
                 }
             }
