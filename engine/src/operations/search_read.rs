@@ -56,7 +56,8 @@ impl SearchRead {
             taken: AtomicU64::new(0),
             stop: Mutex::default(),
         });
-        reader.note_search(Arc::clone(&read) as _, size_of::<Self>() + read.filter.held_bytes());
+        let bytes = size_of::<Self>() + read.filter.held_bytes();
+        reader.note_search(Arc::clone(&read) as _, read.filter.required_values(), bytes);
         Some(read)
     }
 

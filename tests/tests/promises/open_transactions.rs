@@ -262,3 +262,34 @@ fn reads_that_take_too_much_memory_count_as_the_whole_collection() {
         assert_eq!(commits_despite(read, |db| db.insert(doc! { "_id": 9 })), commits);
     }
 }
+
+#[test]
+fn a_search_for_a_value_conflicts_with_whatever_it_would_match() {
+    let cases = [
+        (doc! { "k": 5 }, doc! { "k": 5.0 }, true),
+        (doc! { "k": 5 }, doc! { "k": [4, 5_i64] }, true),
+        (doc! { "k": [4, 5] }, doc! { "k": [4, 5] }, true),
+        (doc! { "k": [4, 5] }, doc! { "k": [[4, 5], 6] }, true),
+        (doc! { "k": { "a": 1 } }, doc! { "k": { "a": 1.0 } }, true),
+        (doc! { "n": null }, doc! {}, true),
+        (doc! { "k.a": 5 }, doc! { "k": [{ "a": 5 }] }, true),
+        (doc! { "k": 5, "state": "new" }, doc! { "state": "new", "k": 5 }, true),
+        (doc! { "k": 5, "state": "new" }, doc! { "state": "old", "k": 5 }, false),
+        (doc! { "k": 5 }, doc! { "k": 6 }, false),
+    ];
+    for (filter, other, conflicts) in cases {
+        let read = |inside: &Collection<Document, &OpenTransaction>| {
+            assert!(ids(inside, filter.clone()).is_empty());
+        };
+        assert_eq!(commits_despite(read, |db| db.insert(other.clone())), !conflicts, "{filter}");
+    }
+}
+
+#[test]
+fn thousands_of_searches_for_a_value_are_checked_against_thousands_of_writes() {
+    let read = |inside: &Collection<Document, &OpenTransaction>| {
+        (0..6000).for_each(|k| assert!(ids(inside, doc! { "tenant": 1, "k": k }).is_empty()));
+    };
+    let others = || (10..6000).map(|id| doc! { "_id": id, "tenant": 1, "k": -id });
+    assert!(commits_despite(read, |db| drop(db.collection().insert_many(others()).unwrap())));
+}

@@ -26,6 +26,7 @@ use super::work::Budget;
 use super::{Context, Environment};
 use crate::Result;
 use bson::RawDocument;
+use bson::spec::ElementType;
 use canonical::Canonical;
 use collated::Collated;
 use ebbdb_index::{Collation, OwnedValue, Value};
@@ -147,6 +148,18 @@ impl Filter {
     pub(crate) fn id_equality(&self) -> Option<Value<'_>> {
         self.conditions().find_map(|(path, test)| match test {
             Test::Compare(Comparison::Eq, id) if path == "_id" => Some(id.as_value()),
+            _ => None,
+        })
+    }
+
+    /// Values that a matching document has, each in the top-level field of that name or in an array
+    /// there. Null is none of them, since a missing field equals it too.
+    pub(crate) fn required_values(&self) -> impl Iterator<Item = (&str, Value<'_>)> {
+        self.conditions().filter_map(|(path, test)| match test {
+            Test::Compare(Comparison::Eq, value) if !path.contains('.') => {
+                Some((path, value.as_value()))
+                    .filter(|(_, value)| value.kind() != ElementType::Null)
+            }
             _ => None,
         })
     }

@@ -9,6 +9,7 @@ mod part_cursor;
 mod read_set;
 mod reader;
 mod scan;
+mod searches;
 mod snapshot;
 mod undelivered;
 

@@ -7,6 +7,7 @@
 use super::read_set::Reads;
 use super::{Found, Reader};
 use crate::storage::catalog::{IndexDef, Predicate};
+use ebbdb_index::Value;
 use std::sync::Arc;
 
 impl Reader<'_> {
@@ -16,9 +17,15 @@ impl Reader<'_> {
     }
 
     /// The answer depends on all documents that `predicate` accepts, now or later. It takes so
-    /// many `bytes` of memory.
-    pub fn note_search(&self, predicate: Arc<dyn Predicate>, bytes: usize) {
-        self.note(|reads| reads.note_predicate(predicate, bytes));
+    /// many `bytes` of memory. Each such document has the `required` values, each in the top-level field
+    /// of that name or in an array there.
+    pub fn note_search<'a>(
+        &self,
+        predicate: Arc<dyn Predicate>,
+        required: impl Iterator<Item = (&'a str, Value<'a>)>,
+        bytes: usize,
+    ) {
+        self.note(|reads| reads.note_predicate(predicate, required, bytes));
     }
 
     /// The answer depends on whether there is a document with this `_id`, and on what it holds.

@@ -1,16 +1,17 @@
 //! What an open transaction has read, so that it can tell whether another commit has changed that.
 
+use super::searches::Searches;
 use crate::storage::catalog::{CollectionDef, IndexDef, Namespace, Predicate};
 use crate::storage::ids::{CollectionId, IndexId, Seq};
 use crate::storage::time::UnixMillis;
 use crate::storage::valid_document::{id_key, id_of};
 use crate::storage::view::View;
 use bson::RawDocument;
-use ebbdb_index::Keys;
+use ebbdb_index::{Keys, Value};
 use foldhash::{HashMap, HashSet};
 use std::sync::Arc;
 
-/// Each change by another writer is tried on all of these, so beyond this many the transaction is
+/// Each change by another writer may be tried on all of these, so beyond this many the transaction is
 /// taken to have read their whole collection.
 const MAX_PREDICATES: usize = 10_000;
 
@@ -42,7 +43,7 @@ pub struct Reads {
     is_whole: bool,
     bytes: usize,
     ids: KeySet,
-    predicates: Vec<Arc<dyn Predicate>>,
+    searches: Searches,
     /// The keys of unique indexes that were found to be free.
     free_keys: HashMap<IndexId, (Arc<IndexDef>, KeySet)>,
 }
@@ -85,8 +86,14 @@ impl ReadSet {
         self.names.iter().find(|(name, then)| has_changed(*name, then)).map(|(name, _)| name)
     }
 
-    /// Whether a read would have gone otherwise with `version` there than without it.
-    pub fn depends_on(&self, collection: CollectionId, version: &RawDocument) -> bool {
+    /// Whether a read would have gone otherwise with `version` there than without it. It adds to
+    /// `tries` how many searches it has tried on it.
+    pub fn depends_on(
+        &self,
+        collection: CollectionId,
+        version: &RawDocument,
+        tries: &mut u64,
+    ) -> bool {
         self.collections.get(&collection).is_some_and(|reads| {
             reads.is_whole
                 || reads.ids.contains(&*id_key(id_of(version)))
@@ -94,7 +101,7 @@ impl ReadSet {
                     let keys = &mut Keys::default();
                     index.keys(version, keys).is_ok() && keys.iter().any(|key| free.contains(key))
                 })
-                || reads.predicates.iter().any(|predicate| predicate.accepts(version))
+                || reads.searches.accept(version, tries)
         })
     }
 }
@@ -110,12 +117,17 @@ impl Reads {
         }
     }
 
-    pub fn note_predicate(&mut self, predicate: Arc<dyn Predicate>, bytes: usize) {
-        if self.predicates.len() == MAX_PREDICATES {
+    pub fn note_predicate<'a>(
+        &mut self,
+        predicate: Arc<dyn Predicate>,
+        required: impl Iterator<Item = (&'a str, Value<'a>)>,
+        bytes: usize,
+    ) {
+        if self.searches.len() == MAX_PREDICATES {
             self.note_whole();
         }
         if self.has_room(bytes) {
-            self.predicates.push(predicate);
+            self.searches.add(predicate, required);
         }
     }
 

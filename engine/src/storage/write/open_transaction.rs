@@ -26,6 +26,12 @@ use std::sync::atomic::Ordering::SeqCst;
 /// The memory that the reads and writes of all open transactions may take together.
 const MAX_PRIVATE_BYTES: usize = 1 << 30;
 
+/// How often one check may try a search on a version, besides `TRIES_PER_VERSION` for each. A try takes
+/// some tens of nanoseconds.
+const MAX_TRIES: u64 = 30_000_000;
+const MAX_TRIES_UNDER_LOCK: u64 = 300_000;
+const TRIES_PER_VERSION: u64 = 16;
+
 pub struct OpenTransaction {
     committer: Arc<Committer>,
     listener: Listener,
@@ -103,7 +109,7 @@ impl OpenTransaction {
         self.workspace.as_ref().map_err(Error::clone)?;
         let moment = self.committer.timeline.moment();
         let now = self.committer.timeline.time_to_show(moment.now);
-        let checked = self.check(&moment.view, moment.seq, now, None);
+        let checked = self.check(&moment.view, moment.seq, now, None, MAX_TRIES);
         checked.inspect_err(|conflict| self.fail(conflict.clone()))?;
         Ok(Moment { now, settled: moment.settled.min(now), ..moment })
     }
@@ -111,8 +117,8 @@ impl OpenTransaction {
     /// Plays its writes on `batch`, unless what it read has changed. Either way it has ended.
     pub fn commit_into(&mut self, batch: &mut Batch) -> Result<()> {
         let workspace = std::mem::replace(&mut self.workspace, Err(ended()))?;
-        let state = &batch.state;
-        self.check(&batch.view, state.committed, batch.now(), state.changes.as_ref())?;
+        let (seq, unlogged) = (batch.state.committed, batch.state.changes.as_ref());
+        self.check(&batch.view, seq, batch.now(), unlogged, MAX_TRIES_UNDER_LOCK)?;
         let mut created = HashMap::new();
         for (collection, action) in workspace.into_writes() {
             play(batch, collection, action, &mut created).map_err(|failure| match failure {
@@ -133,6 +139,7 @@ impl OpenTransaction {
         seq: Seq,
         now: UnixMillis,
         unlogged: Option<&Changes>,
+        mut max_tries: u64,
     ) -> Result<()> {
         let mut reads = self.reads.lock();
         // A document that it wrote and then saw expire would come back.
@@ -150,10 +157,13 @@ impl OpenTransaction {
         if reads.earliest <= swept.fold(now, UnixMillis::max) {
             return Err(conflict("a document that it read has expired"));
         }
+        let mut tries = 0;
         for (collection, version) in changes.flat_map(Changes::iter) {
+            max_tries += TRIES_PER_VERSION;
             match version {
+                _ if tries > max_tries => Err(too_much()),
                 None if reads.collections().any(|read| read == collection) => Err(too_much()),
-                Some(version) if reads.depends_on(collection, version) => {
+                Some(version) if reads.depends_on(collection, version, &mut tries) => {
                     let name = &view.table(collection)?.def.namespace;
                     Err(conflict(format_args!("another writer has changed what it read in {name}")))
                 }
