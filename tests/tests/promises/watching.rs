@@ -1,7 +1,7 @@
 //! Change streams: every change and expiry is heard of once and in order, or the stream fails.
 
 use bson::{Document, doc};
-use ebbdb::simulation::Steps;
+use ebbdb::simulation::{Pause, Steps};
 use ebbdb::{Code, Durability, Error, Feed, Options, WatchOptions};
 use ebbdb_tests::{TestStore, at, noise};
 
@@ -257,4 +257,21 @@ fn a_collection_that_is_replaced_ends_its_streams_once() {
     db.insert(doc! { "_id": 2 });
     assert_eq!(heard(&mut stream), ["rename", "invalidate"]);
     assert_eq!(heard(&mut resume(&db, &token(stream)).unwrap()), ["insert 2"]);
+}
+
+#[test]
+fn a_mass_expiry_is_told_of_only_while_that_leaves_time_to_erase_it() {
+    for (taken, is_told) in [(14_999, true), (15_000, false)] {
+        let db = TestStore::default();
+        db.expire_at_t();
+        db.collection().insert_many((0..300).map(|id| doc! { "_id": id, "t": at(10) })).unwrap();
+        let mut stream = db.collection().watch().unwrap();
+        db.set_clock(10);
+        db.interrupt(TestStore::expire, Pause::Moved, move |db| db.set_clock(10 + taken));
+        let events = std::iter::from_fn(|| stream.try_next().transpose()).take(300);
+        let told = events.collect::<Result<Vec<_>, _>>().map(|all| all.len());
+        let expected = if is_told { Ok(300) } else { Err(Code::CHANGE_STREAM_HISTORY_LOST) };
+        assert_eq!(told.map_err(|error| error.code()), expected);
+        assert!(db.recoveries_at(0).iter().all(|db| db.ids().is_empty()));
+    }
 }

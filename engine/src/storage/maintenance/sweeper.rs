@@ -10,6 +10,7 @@ use super::watch_keeper::WatchKeeper;
 use crate::storage::catalog::Namespace;
 use crate::storage::config::Config;
 use crate::storage::ids::CollectionId;
+use crate::storage::time::UnixMillis;
 use crate::storage::view::Timeline;
 use crate::storage::write::backlog::{self, Round};
 use crate::storage::write::{Committer, clock_step, expiry};
@@ -67,10 +68,13 @@ impl Sweeper {
         }
         left_undone = left_undone.and(self.watch_keeper.tidy());
         let throttle = || self.throttle.wait();
+        let began = UnixMillis::from(self.timeline.steady_now());
+        let round =
+            Round::throttled(&throttle).telling_until(began.plus(self.config.erase_within / 4));
         loop {
             let mut more = false;
             for collection in backlog::collections(&self.timeline) {
-                match backlog::deliver(&self.committer, collection, Round::throttled(&throttle)) {
+                match backlog::deliver(&self.committer, collection, round) {
                     Ok(unfinished) => more |= unfinished,
                     // Damage stays, and one report of it is enough.
                     Err(Error::Damaged { .. }) if !self.undeliverable.lock().insert(collection) => {

@@ -23,17 +23,25 @@ pub struct Round<'a> {
     max_commits: usize,
     /// Whether it ends with an `Expire`, which keeps other writers waiting through its sync.
     sweeps: bool,
+    /// From this time on, what only watchers would be told of expires untold.
+    tells_until: UnixMillis,
 }
 
 impl<'a> Round<'a> {
     /// For a caller that may hold one of maintenance's locks, or that flushes by itself.
-    pub const UNTHROTTLED: Self = Self { throttle: None, max_commits: 16, sweeps: true };
+    pub const UNTHROTTLED: Self =
+        Self { throttle: None, max_commits: 16, sweeps: true, tells_until: UnixMillis::NEVER };
     /// For opening a store, which must stay quick.
-    pub const ONE_COMMIT: Self = Self { throttle: None, max_commits: 1, sweeps: true };
+    pub const ONE_COMMIT: Self = Self { max_commits: 1, ..Self::UNTHROTTLED };
 
     /// One that is slowed down as any writer is.
     pub fn throttled(throttle: ThrottleFn<'a>) -> Self {
         Self { throttle: Some(throttle), ..Self::UNTHROTTLED }
+    }
+
+    /// One that ends the watchers' streams rather than go on telling them after `time`.
+    pub fn telling_until(self, time: UnixMillis) -> Self {
+        Self { tells_until: time, ..self }
     }
 
     /// One of the many between two sweeps.
@@ -78,13 +86,19 @@ pub fn deliver(committer: &Committer, from: CollectionId, round: Round<'_>) -> R
     }
     let (now, is_only_watched) = (moment.now, table.def.expire_into.is_none());
     drop(moment);
-    match deliver_through(committer, from, now, round) {
-        // No watcher may hold up expiry, which is also what frees a full disk.
-        Err(Error::DiskFull { .. } | Error::Damaged { .. }) if is_only_watched && round.sweeps => {
-            commit_at_highest_time(committer, |batch| batch.expire_untold(from)).map(|()| false)
-        }
-        outcome => outcome,
+    let is_late = || is_only_watched && round.tells_until <= committer.timeline.steady_now().into();
+    let outcome = deliver_through(committer, from, now, round, is_late);
+    // No watcher may hold up erasure, nor expiry, which is also what frees a full disk.
+    let gives_up = match outcome {
+        Ok(has_more) => has_more && is_late(),
+        Err(Error::DiskFull { .. } | Error::Damaged { .. }) => is_only_watched && round.sweeps,
+        Err(_) => false,
+    };
+    if gives_up {
+        return commit_at_highest_time(committer, |batch| batch.expire_untold(from))
+            .map(|()| false);
     }
+    outcome
 }
 
 fn deliver_through(
@@ -92,6 +106,7 @@ fn deliver_through(
     from: CollectionId,
     now: UnixMillis,
     round: Round<'_>,
+    is_late: impl Fn() -> bool,
 ) -> Result<bool> {
     let snapshot = Snapshot::ignoring_clock(&committer.timeline);
     let Some(reader) = snapshot.table_by_id(from) else { return Ok(false) };
@@ -107,7 +122,7 @@ fn deliver_through(
         commit_at_highest_time(committer, |batch| batch.deliver(from, &ids))?;
         ids.clear();
         (bytes, commits) = (0, commits + 1);
-        if commits == round.max_commits {
+        if commits == round.max_commits || is_late() {
             return Ok(true);
         }
     }

@@ -72,9 +72,10 @@ impl Batch {
         let empty = self.view.table(collection)?.parts.iter().all(|part| part.len() == 0);
         let empty =
             empty && (!self.state.is_replicated || self.state.summary.created == Some(collection));
-        // Such a collection has no background builds. They expire documents before the index has
-        // its trees, so finding what has expired would read whole segments while writers wait.
-        if self.view.tells_of_expiry(&self.view.table(collection)?.def) {
+        // A background build expires documents before the index has its trees. Where somebody must be
+        // told of each, finding them would read whole segments while writers wait.
+        let is_watched = self.view.watches(&self.view.table(collection)?.def);
+        if self.delivers(collection) || (is_watched && spec.contains_key("expireAfterSeconds")) {
             spec.remove("background");
         }
         let state = if empty { BuildState::Ready } else { BuildState::Building };

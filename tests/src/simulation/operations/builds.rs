@@ -30,7 +30,9 @@ impl World {
         {
             return;
         }
-        let background = background && !table.is_some_and(|t| t.delivers);
+        let may_tell = table.is_some_and(|t| t.delivers)
+            || (self.state().may_be_watched && ttl_secs.is_some());
+        let background = background && !may_tell;
         let index = Index { field, ttl_secs, unique, partial, background, stage: Stage::Building };
         self.say(format_args!("  {name}: {index:?}"));
         let begin = move |index| {
