@@ -132,13 +132,7 @@ fn execute(request: &Request) -> Result<RawDocumentBuf> {
         tracing::debug!(command = request.command.name(), comment = %comment.to_bson());
     }
     let must_sync = concern::check(request)?;
-    let reply = match request.setting {
-        // Its transaction may have created the collection, with a collation.
-        Setting::Session(_) if CollectionDef::any_has_had_a_collation() => (request.command.run)(
-            &request.within(request.access, request.setting).with_environment()?,
-        ),
-        _ => (request.command.run)(request),
-    }?;
+    let reply = (request.command.run)(request)?;
     // A commit that is still being planned is synced by whoever makes it.
     if must_sync && request.access.transaction.is_none() {
         concern::sync(store)?;
