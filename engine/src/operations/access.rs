@@ -73,13 +73,11 @@ impl<'a> Access<'a> {
 
     /// `look` may run more than once, so it must change nothing outside itself.
     pub fn read<T>(self, mut look: impl FnMut(&Snapshot) -> Result<T>) -> Result<T> {
-        match self.snapshot_in_transaction()? {
-            Some(snapshot) => {
-                let outcome = look(&snapshot);
-                self.confirm().and(outcome)
-            }
-            None => self.engine.read(look),
+        if self.transaction.is_none() {
+            return self.engine.read(look);
         }
+        let outcome = look(&self.snapshot_in_batch()?);
+        self.confirm().and(outcome)
     }
 
     /// All of `change` takes effect, or none.
@@ -112,7 +110,12 @@ impl<'a> Access<'a> {
     }
 
     pub fn snapshot_in_transaction(self) -> Result<Option<Snapshot>> {
-        self.transaction.map(|_| self.write(|batch| Ok(batch.snapshot()))).transpose()
+        self.transaction.map(|_| self.snapshot_in_batch()).transpose()
+    }
+
+    #[inline(never)]
+    fn snapshot_in_batch(self) -> Result<Snapshot> {
+        self.write(|batch| Ok(batch.snapshot()))
     }
 
     /// Fails if this is an open transaction that must not show what it has read.

@@ -5,7 +5,7 @@ use super::values::ELEMENT_OVERHEAD_BYTES;
 use super::{Selection, Target};
 use crate::error::{Code, Error, Result};
 use crate::query::{Filter, Projection, ValueSet, distinct_values};
-use crate::storage::{Found, id_key};
+use crate::storage::{Found, Reader, Snapshot, id_key};
 use bson::RawDocument;
 use ebbdb_index::{MAX_DOCUMENT_BYTES, OwnedValue, Value, compare};
 
@@ -23,15 +23,25 @@ pub(crate) fn get<T>(
         match reader.get(&key)? {
             Some(found) => decode(&found.document).map(Some),
             None if reader.def().collation.affects(id) => {
-                // The collection's collation takes other spellings of the `_id` for equal.
-                let selection =
-                    Selection::new(Filter::of_id(id.to_owned(), &reader.def().collation));
-                let search = Search::new(reader, &selection, context_at(snapshot.now()));
-                search.first(|found| decode(&found.document))
+                get_collated(reader, snapshot, id, &decode)
             }
             None => Ok(None),
         }
     })
+}
+
+/// A collection's collation takes other spellings of the `_id` for equal.
+#[cold]
+#[inline(never)]
+fn get_collated<T>(
+    reader: Reader,
+    snapshot: &Snapshot,
+    id: Value,
+    decode: impl Fn(&RawDocument) -> Result<T>,
+) -> Result<Option<T>> {
+    let selection = Selection::new(Filter::of_id(id.to_owned(), &reader.def().collation));
+    let search = Search::new(reader, &selection, context_at(snapshot.now()));
+    search.first(|found| decode(&found.document))
 }
 
 pub(crate) fn find_one<T>(

@@ -91,8 +91,17 @@ impl<'a> Reader<'a> {
     #[inline]
     pub fn get(&self, id_key: &[u8]) -> Result<Option<Found<'a>>> {
         let located = self.table.locate(&HashedKey::new(id_key), self.snapshot.seq)?;
+        if self.notes_reads() {
+            return Ok(self.live_and_noted(id_key, located));
+        }
+        Ok(located.and_then(|at| self.live(at)))
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn live_and_noted(&self, id_key: &[u8], located: Option<Located<'a>>) -> Option<Found<'a>> {
         self.note_id(id_key);
-        Ok(located.and_then(|at| self.live(at)).inspect(|found| self.note_deadline(found)))
+        located.and_then(|at| self.live(at)).inspect(|found| self.note_deadline(found))
     }
 
     #[inline]

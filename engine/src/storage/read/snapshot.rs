@@ -176,12 +176,15 @@ impl Snapshot {
 
     #[inline]
     pub fn table(&self, namespace: &Namespace) -> Option<Reader<'_>> {
-        self.note_name(namespace);
+        if self.reads.is_some() {
+            self.note_name(namespace);
+        }
         self.table_by_id(*self.view.names.get(namespace)?)
     }
 
     /// In an open transaction, notes that it relies on what this name stands for.
-    #[inline]
+    #[cold]
+    #[inline(never)]
     pub(in crate::storage) fn note_name(&self, namespace: &Namespace) {
         if let Some(reads) = &self.reads {
             reads.lock().note_name(namespace, &self.view);

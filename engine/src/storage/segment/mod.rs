@@ -167,7 +167,7 @@ impl Segment {
         Record::borrowing(buffer, order).ok_or_else(|| self.failed_checksum(offset))
     }
 
-    #[inline]
+    #[inline(always)]
     fn record_at(
         &self,
         position: Position,

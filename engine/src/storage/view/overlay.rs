@@ -18,6 +18,8 @@ pub struct Overlay {
 
 impl Overlay {
     /// Whether the version `document` in `part` is shadowed.
+    #[cold]
+    #[inline(never)]
     pub fn shadows(&self, part: &Part, document: &RawDocument) -> bool {
         !self.is(part) && self.written.read().contains(&*id_key(id_of(document)))
     }
