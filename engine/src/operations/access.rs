@@ -76,7 +76,7 @@ impl<'a> Access<'a> {
         if self.transaction.is_none() {
             return self.engine.read(look);
         }
-        let outcome = look(&self.snapshot_in_batch()?);
+        let outcome = look(&self.snapshot_in_transaction()?);
         self.confirm().and(outcome)
     }
 
@@ -109,12 +109,8 @@ impl<'a> Access<'a> {
         self.write(|batch| Ok(batch.snapshot_with_hidden().unwrap_or_else(|| batch.snapshot())))
     }
 
-    pub fn snapshot_in_transaction(self) -> Result<Option<Snapshot>> {
-        self.transaction.map(|_| self.snapshot_in_batch()).transpose()
-    }
-
     #[inline(never)]
-    fn snapshot_in_batch(self) -> Result<Snapshot> {
+    fn snapshot_in_transaction(self) -> Result<Snapshot> {
         self.write(|batch| Ok(batch.snapshot()))
     }
 
