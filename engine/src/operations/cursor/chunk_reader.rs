@@ -117,6 +117,7 @@ impl Subject {
         self.look_again(view, copy)
     }
 
+    #[inline(never)]
     fn look_again(&self, view: View, Copied { document, seen }: &Copied) -> Result<Since> {
         view.read(|snapshot| {
             if snapshot.id() == seen.snapshot_id && snapshot.now() < seen.deadline {
@@ -232,7 +233,7 @@ impl ChunkReader {
     }
 
     /// Leaves the current version of the next match, if any, at the front.
-    #[inline]
+    #[inline(always)]
     pub fn settle(&mut self, view: View, read_ahead: usize) -> Result<()> {
         loop {
             if self.needs_chunk() {
@@ -259,6 +260,7 @@ impl ChunkReader {
     }
 
     /// Reads on until a document is buffered or none is left.
+    #[inline(never)]
     fn refill(&mut self, view: View, read_ahead: usize) -> Result<()> {
         self.given.iter_mut().for_each(|given| given.end_chunk(view.engine()));
         while self.needs_chunk() {
@@ -320,6 +322,7 @@ impl ChunkReader {
     }
 
     /// Hands out the first buffered document.
+    #[inline]
     pub fn take(&mut self) -> Option<Copied> {
         let copied = self.chunk.copies.pop_front()?;
         self.allowed -= 1;

@@ -149,7 +149,7 @@ impl Segment {
     }
 
     /// The version at a position that is not blank.
-    #[inline]
+    #[inline(always)]
     pub fn record(&self, position: Position, access: Access) -> Result<Record<'static>> {
         self.record_at(position, self.offset_of(position)?, access)
     }
