@@ -74,6 +74,8 @@ def main() -> None:
     row: Doc = {"store": "mongodb", "workload": "dashboard", "n": args.n}
     answers: list[Doc] = []
     with server("mongodb", args.mongod, args.data) as (events, pid):
+        # Its default engine yields all the time while it groups, and took ten times the CPU.
+        events.database.client.admin.command("setParameter", 1, internalQueryFrameworkControl="forceClassicEngine")
         # mongod goes by the real clock, so it gets the longest lifetime that there is.
         events.create_index("at", expireAfterSeconds=2**31 - 1)
         events.insert_many(event(i, args.n) for i in range(args.n))
