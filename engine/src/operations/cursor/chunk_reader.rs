@@ -53,7 +53,7 @@ pub(super) struct Seen {
 
 impl Seen {
     /// Whether a read now would find the same version.
-    #[inline]
+    #[inline(always)]
     fn still_holds(self, engine: &Engine) -> Result<bool> {
         engine.health.check_open()?;
         Ok(self.snapshot_id.still_shows(&engine.timeline, self.deadline))
@@ -109,7 +109,7 @@ impl Subject {
         snapshot.table_by_id(self.collection).ok_or_else(dropped)
     }
 
-    #[inline]
+    #[inline(always)]
     fn recheck(&self, view: View, copy: &Copied) -> Result<Since> {
         if view.access.transaction.is_none() && copy.seen.still_holds(view.engine())? {
             return Ok(Since::Untouched);
@@ -322,7 +322,7 @@ impl ChunkReader {
     }
 
     /// Hands out the first buffered document.
-    #[inline]
+    #[inline(always)]
     pub fn take(&mut self) -> Option<Copied> {
         let copied = self.chunk.copies.pop_front()?;
         self.allowed -= 1;

@@ -117,7 +117,7 @@ impl Part {
     }
 
     /// The version at a position that is not blank.
-    #[inline]
+    #[inline(always)]
     pub fn record(&self, position: Position, access: Access) -> Result<Record<'_>> {
         match &self.body {
             Body::Segment { file, .. } => file.record(position, access),
