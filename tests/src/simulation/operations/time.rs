@@ -80,6 +80,8 @@ impl World {
     /// way may forbid the move.
     pub fn move_clocks(&mut self, time: i64) {
         let span = time - self.time;
+        // Time also passes in other ways, so the present may be the highest yet.
+        self.before_steps = self.before_steps.max(self.true_time());
         // From a side file that is out of date, the next process cannot always tell a move of the
         // clock from a jump or its end. It can for a jump that has just begun, until a reboot.
         let is_fresh_jump = self.jump.is_some_and(|jump| !jump.has_rebooted_unsaved);
