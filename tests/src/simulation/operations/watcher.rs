@@ -174,6 +174,8 @@ impl World {
     fn open_stream(&mut self) -> Option<Feed> {
         let token = self.watcher.as_ref().map(|watcher| watcher.token.clone());
         let options = token.into_iter().fold(WatchOptions::default(), WatchOptions::start_after);
+        // A stream begins before its own commit, which may expire documents after a step of the clock.
+        let state = self.state().clone();
         let stream = match self.call(|store| store.database(DATABASE).watch_with([], options)) {
             Outcome::Done(stream) => stream,
             Outcome::Refused(error) => {
@@ -186,7 +188,7 @@ impl World {
         self.commit(|_| {});
         self.tally.note_many(Event::StreamResumed, self.watcher.is_some().into());
         if self.watcher.is_none() {
-            let (state, token) = (self.state(), stream.resume_token().expect("a token"));
+            let token = stream.resume_token().expect("a token");
             let mirror = state.tables.iter().map(|(name, table)| {
                 let documents = table.documents.iter().map(|it| (it.id, decoded(it.raw())));
                 (name.to_string(), documents.collect())
