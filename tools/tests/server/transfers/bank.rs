@@ -54,7 +54,7 @@ pub fn keeps_its_total(client: &Client, mut trouble: impl FnMut()) {
     let mut hear = |wanted: &dyn Fn(usize) -> bool| {
         let limit = Instant::now() + Duration::from_secs(120);
         while wanted(heard.len()) {
-            assert!(Instant::now() < limit, "the transfers or their events have stopped");
+            assert!(Instant::now() < limit, "stuck at {made:?} transfers, having heard {heard:?}");
             let event = stream.next_if_any().unwrap();
             heard.extend(event.map(|event| number(&event.full_document.unwrap(), "_id")));
         }
