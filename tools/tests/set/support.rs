@@ -215,8 +215,12 @@ impl TestSet {
 
     /// As an application connects.
     pub fn client(&self) -> Client {
+        Client::with_uri_str(self.uri()).unwrap()
+    }
+
+    pub fn uri(&self) -> String {
         let ((before, after), hosts) = (&self.login, self.hosts().join(","));
-        Client::with_uri_str(format!("mongodb://{before}{hosts}/?replicaSet=rs{after}")).unwrap()
+        format!("mongodb://{before}{hosts}/?replicaSet=rs{after}")
     }
 
     /// To one member, whatever its role.

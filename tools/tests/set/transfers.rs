@@ -10,7 +10,7 @@ fn transfers_keep_their_total_and_are_each_heard_of_once_across_failovers() {
     // A stream can resume for half of this, and an election takes some seconds.
     (set.as_processes, set.erase_within) = (true, Duration::from_mins(1));
     let mut set = set.started();
-    bank::keeps_its_total(&set.client(), || {
+    bank::keeps_its_total(&set.uri(), || {
         let primary = set.primary();
         set.nodes[primary].stop();
         set.primary();

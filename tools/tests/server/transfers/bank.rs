@@ -1,8 +1,9 @@
 //! Sixteen clients that move money in transactions, and one that watches, while servers are killed.
 
 use mongodb::bson::{Document, doc};
-use mongodb::error::Result;
-use mongodb::sync::{Client, ClientSession, Collection};
+use mongodb::change_stream::event::{ChangeStreamEvent, ResumeToken};
+use mongodb::error::{Error, ErrorKind, Result};
+use mongodb::sync::{ChangeStream, Client, ClientSession, Collection};
 use std::collections::BTreeSet;
 use std::panic::{AssertUnwindSafe, catch_unwind, resume_unwind};
 use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
@@ -43,20 +44,54 @@ fn all(client: &Client, name: &str) -> Vec<Document> {
     collection(client, name).find(doc! {}).run().unwrap().map(Result::unwrap).collect()
 }
 
+/// Follows the ledger. When the driver sends a stream's resumption a second time, it leaves out the
+/// token and so skips events. Hence it may not retry reads here, and what fails is resumed by hand.
+struct Listener {
+    ledger: Collection<Document>,
+    stream: Option<ChangeStream<ChangeStreamEvent<Document>>>,
+    token: Option<ResumeToken>,
+}
+
+impl Listener {
+    fn open(uri: &str) -> Self {
+        let client = Client::with_uri_str(format!("{uri}&retryReads=false")).unwrap();
+        let mut listener =
+            Self { ledger: collection(&client, "ledger"), stream: None, token: None };
+        assert_eq!(listener.try_next().unwrap(), None);
+        listener
+    }
+
+    fn try_next(&mut self) -> Result<Option<i32>> {
+        let watch = self.ledger.watch().max_await_time(Duration::from_millis(20));
+        let resume = || watch.resume_after(self.token.clone()).run();
+        let mut stream = self.stream.take().map_or_else(resume, Ok)?;
+        let event = stream.next_if_any()?;
+        (self.token, self.stream) = (stream.resume_token(), Some(stream));
+        Ok(event.map(|event| number(&event.full_document.unwrap(), "_id")))
+    }
+
+    fn next(&mut self) -> Option<i32> {
+        let is_for_failover = |error: &Error| match &*error.kind {
+            ErrorKind::Command(refusal) => [189, 10107, 13435, 13436].contains(&refusal.code),
+            kind => matches!(kind, ErrorKind::Io(_) | ErrorKind::ConnectionPoolCleared { .. }),
+        };
+        self.try_next().inspect_err(|error| assert!(is_for_failover(error), "{error}")).ok()?
+    }
+}
+
 /// Calls `trouble` three times, each after some more transfers.
-pub fn keeps_its_total(client: &Client, mut trouble: impl FnMut()) {
+pub fn keeps_its_total(uri: &str, mut trouble: impl FnMut()) {
+    let client = &Client::with_uri_str(uri).unwrap();
     let accounts = (0..ACCOUNTS).map(|id| doc! { "_id": id, "balance": OPENING_BALANCE });
     collection(client, "accounts").insert_many(accounts).run().unwrap();
     client.database("bank").create_collection("ledger").run().unwrap();
-    let ledger = collection(client, "ledger");
-    let mut stream = ledger.watch().max_await_time(Duration::from_millis(20)).run().unwrap();
+    let mut listener = Listener::open(uri);
     let (done, made, mut heard) = (AtomicBool::new(false), AtomicUsize::new(0), Vec::new());
     let mut hear = |wanted: &dyn Fn(usize) -> bool| {
         let limit = Instant::now() + Duration::from_secs(120);
         while wanted(heard.len()) {
             assert!(Instant::now() < limit, "stuck at {made:?} transfers, having heard {heard:?}");
-            let event = stream.next_if_any().unwrap();
-            heard.extend(event.map(|event| number(&event.full_document.unwrap(), "_id")));
+            heard.extend(listener.next());
         }
     };
     let work = |first| {

@@ -3,7 +3,6 @@
 mod bank;
 
 use crate::process::{Running, serve};
-use mongodb::sync::Client;
 use std::process::Stdio;
 
 #[test]
@@ -11,8 +10,7 @@ fn transfers_keep_their_total_and_are_each_heard_of_once_across_kills() {
     let dir = tempfile::tempdir().unwrap();
     let mut server = Some(Running::start(dir.path()));
     let address = server.as_ref().unwrap().address();
-    let client = Client::with_uri_str(format!("mongodb://{address}/?maxPoolSize=32")).unwrap();
-    bank::keeps_its_total(&client, || {
+    bank::keeps_its_total(&format!("mongodb://{address}/?maxPoolSize=32"), || {
         drop(server.take());
         let mut command = serve(dir.path(), &address.port().to_string());
         command.stderr(Stdio::null());
