@@ -96,7 +96,8 @@ impl Settings {
     }
 
     pub fn projection(&self, target: Target) -> Result<Option<Projection>> {
-        parse_projection(checked(&self.projection)?.map(AsRef::as_ref), &self.environment(target)?)
+        let Some(given) = checked(&self.projection)? else { return Ok(None) };
+        parse_projection(Some(given), &self.environment(target)?)
     }
 
     pub fn manner(&self, first: ChunkSize) -> Manner {

@@ -9,7 +9,7 @@ use crate::operations::cursor::Results;
 use crate::operations::follow::{ChangeOptions, Changes, FullDocument, Start, Tail, Watched};
 use crate::operations::values::{integer, parse_projection, wrong_type};
 use bson::RawDocument;
-use ebbdb_index::{field, fields};
+use ebbdb_index::{Value, field, fields};
 
 const CHANGE_STREAM: Shape = Shape {
     takes: &[
@@ -62,14 +62,19 @@ pub(super) fn find(request: &Request) -> Result<Reply> {
     cursors::keep(request, &name, source, first)
 }
 
+fn stages(command: &RawDocument) -> impl Iterator<Item = Value<'_>> {
+    let stages = field(command, "pipeline").and_then(Value::as_array);
+    stages.unwrap_or_default().map(|(_, stage)| stage)
+}
+
+/// The operand of the `$changeStream` with which the pipeline of `command` begins.
+pub(super) fn stream_options(command: &RawDocument) -> Option<Value<'_>> {
+    let first = stages(command).next()?.as_document()?;
+    field(first, "$changeStream").filter(|_| fields(first).count() == 1)
+}
+
 pub(super) fn aggregate(request: &Request) -> Result<Reply> {
-    let stages = request.arguments.get("pipeline").and_then(|stages| stages.as_array());
-    let mut stages = stages.unwrap_or_default().map(|(_, stage)| stage);
-    let first = stages.next().and_then(|first| first.as_document());
-    let first = first.filter(|first| fields(first).count() == 1);
-    let Some(options) = first.and_then(|first| field(first, "$changeStream")) else {
-        return reads::aggregate(request);
-    };
+    let Some(options) = stream_options(request.document) else { return reads::aggregate(request) };
     let options =
         options.as_document().ok_or_else(|| wrong_type("$changeStream", "a document", options))?;
     let options = Arguments::nested("$changeStream", &CHANGE_STREAM, options)?;
@@ -95,6 +100,7 @@ pub(super) fn aggregate(request: &Request) -> Result<Reply> {
     };
     let size = BatchSize::read_nested(request.arguments)?.unwrap_or(BatchSize::FIRST);
     let options = change_options(request, options)?;
+    let stages = stages(request.document).skip(1);
     let mut changes = Changes::open(request.store.engine(), watched, stages, options)?;
     let first = cursors::arrivals(request, &mut changes, size, Default::default())?;
     let whole_database = || format!("{}.$cmd.aggregate", request.database);

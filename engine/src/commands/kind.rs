@@ -1,8 +1,10 @@
 //! What a command does to the store, which decides where it may run.
 
-use super::table;
+use super::{follow, table};
+use crate::operations::values::integer;
 use bson::RawDocument;
 use ebbdb_index::field;
+use std::time::Duration;
 
 /// What a command does to the store. Transactions and replica sets go by this, not by its name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,9 +24,13 @@ pub enum CommandKind {
 
 /// Whether `command` is an `aggregate` that begins with `$changeStream`.
 pub fn opens_change_stream(command: &RawDocument) -> bool {
-    let first = || field(command, "pipeline")?.as_array()?.next()?.1.as_document();
-    field(command, "aggregate").is_some()
-        && first().is_some_and(|first| field(first, "$changeStream").is_some())
+    field(command, "aggregate").is_some() && follow::stream_options(command).is_some()
+}
+
+/// The `maxTimeMS` of `command`, if it sets a limit.
+pub fn max_time(command: &RawDocument) -> Option<Duration> {
+    let millis = field(command, "maxTimeMS").and_then(integer).filter(|millis| *millis > 0)?;
+    Some(Duration::from_millis(millis.cast_unsigned()))
 }
 
 impl CommandKind {

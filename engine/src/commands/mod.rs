@@ -22,7 +22,7 @@ mod transaction;
 mod unsupported;
 mod writes;
 
-pub use kind::{CommandKind, opens_change_stream};
+pub use kind::{CommandKind, max_time, opens_change_stream};
 pub(crate) use registry::CursorRegistry;
 pub(crate) use session::SessionTable;
 pub use session::retries::may_touch_many;

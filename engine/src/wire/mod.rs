@@ -16,7 +16,7 @@ mod hello;
 mod message;
 mod reply;
 
-pub use crate::commands::{CommandKind, may_touch_many, opens_change_stream};
+pub use crate::commands::{CommandKind, max_time, may_touch_many, opens_change_stream};
 pub use connection::{Handler, Response, await_message, serve};
 pub use hello::{MONGODB_VERSION, hello, is_handshake};
 pub use message::{

@@ -42,7 +42,7 @@ impl ReplicaSet {
             let plain = || self.without_met_options(command);
             if kind == Some(CommandKind::DocumentWrite)
                 && !may_touch_many(command)
-                && let Some(reply) = write_batching::submit(self, database, plain()?)?
+                && let Some(reply) = write_batching::submit(&self.writes, database, plain()?)?
             {
                 return Ok(reply);
             }

@@ -3,9 +3,13 @@
 use super::ReplicaSet;
 use bson::RawDocumentBuf;
 use ebbdb::replica::SharedCommit;
+use ebbdb::wire::max_time;
 use ebbdb::{Code, Error, Result};
+use parking_lot::Mutex;
 use std::panic::{AssertUnwindSafe, catch_unwind};
-use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
 
 /// A commit takes no further write from this size on.
 const BATCH_BYTES: usize = 4 << 20;
@@ -18,16 +22,46 @@ pub(super) struct QueuedWrite {
     database: String,
     command: RawDocumentBuf,
     reply: SyncSender<Outcome>,
+    fate: Arc<OnceLock<Fate>>,
 }
 
-pub(super) fn submit(set: &ReplicaSet, database: &str, command: RawDocumentBuf) -> Outcome {
-    let (reply, replied) = mpsc::sync_channel(1);
-    let write = QueuedWrite { database: database.into(), command, reply };
+/// Whichever comes first to a write in the queue.
+#[derive(PartialEq)]
+enum Fate {
+    Planned,
+    TimedOut,
+}
+
+impl QueuedWrite {
+    /// False if its client has been told that it was not made.
+    fn claim(&self) -> bool {
+        *self.fate.get_or_init(|| Fate::Planned) == Fate::Planned
+    }
+}
+
+/// Waits for the reply, but for the write's turn only as long as its `maxTimeMS`.
+pub(super) fn submit(
+    queue: &Mutex<Option<Sender<QueuedWrite>>>,
+    database: &str,
+    command: RawDocumentBuf,
+) -> Outcome {
+    let limit = max_time(&command).unwrap_or(Duration::MAX);
+    let ((reply, replied), fate) = (mpsc::sync_channel(1), Arc::<OnceLock<_>>::default());
+    let write = QueuedWrite { database: database.into(), command, reply, fate: Arc::clone(&fate) };
     // If the queue is closed, the write is dropped with its sender, which ends the wait below.
-    set.writes.lock().as_ref().map(|queue| queue.send(write).is_ok());
-    replied.recv().unwrap_or_else(|_| {
-        Err(Error::refused(Code::PRIMARY_STEPPED_DOWN, "this member is stopping"))
-    })
+    queue.lock().as_ref().map(|queue| queue.send(write).is_ok());
+    match replied.recv_timeout(limit) {
+        Ok(outcome) => outcome,
+        Err(RecvTimeoutError::Timeout) if fate.set(Fate::TimedOut).is_ok() => Err(timed_out()),
+        Err(_) => replied.recv().unwrap_or_else(|_| {
+            Err(Error::refused(Code::PRIMARY_STEPPED_DOWN, "this member is stopping"))
+        }),
+    }
+}
+
+fn timed_out() -> Error {
+    let message = "the write waited for others until its time limit was over, and was not made";
+    Error::refused(Code::MAX_TIME_MS_EXPIRED, message)
 }
 
 pub(super) fn serve(set: &ReplicaSet, waiting: &Receiver<QueuedWrite>) {
@@ -67,11 +101,31 @@ fn plan(
     waiting: Option<&Receiver<QueuedWrite>>,
 ) -> Vec<Outcome> {
     let mut replies = Vec::new();
-    while let Some(QueuedWrite { database, command, .. }) = writes.get(replies.len()) {
-        replies.push(shared_commit.run(database, command));
+    while let Some(write @ QueuedWrite { database, command, .. }) = writes.get(replies.len()) {
+        let is_wanted = write.claim();
+        replies.push(if is_wanted {
+            shared_commit.run(database, command)
+        } else {
+            Err(timed_out())
+        });
         if shared_commit.bytes() < BATCH_BYTES && writes.len() < BATCH_WRITES {
             writes.extend(waiting.and_then(|waiting| waiting.try_recv().ok()));
         }
     }
     replies
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use bson::rawdoc;
+
+    #[test]
+    fn a_write_whose_time_ran_out_in_the_queue_is_never_planned() {
+        let (queue, waiting) = mpsc::channel();
+        let command = rawdoc! { "insert": "logins", "maxTimeMS": 1 };
+        let refusal = submit(&Mutex::new(Some(queue)), "app", command).unwrap_err();
+        assert_eq!(refusal.code(), Code::MAX_TIME_MS_EXPIRED);
+        assert!(!waiting.recv().unwrap().claim());
+    }
 }
