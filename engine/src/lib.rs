@@ -43,17 +43,20 @@
 //! commit that is under way and may extend it.
 
 mod api;
+mod calls;
 mod clock;
 mod collation;
 mod commands;
 mod error;
 pub mod offline;
+mod open_store;
 mod operations;
 mod options;
 mod query;
 #[doc(hidden)]
 pub mod replica;
 mod reports;
+mod sharing;
 #[cfg(feature = "simulation")]
 pub mod simulation;
 mod storage;

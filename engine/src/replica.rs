@@ -5,7 +5,9 @@
 //! through [`Replica::apply`], in one order. Nothing here knows how they agree.
 
 use crate::error::Result;
+use crate::open_store::{OpenStore, Operation};
 use crate::operations::{Access, cursor, refuse_inside_transaction, values::check_request};
+use crate::sharing::Plan;
 pub use crate::storage::{Consensus, FOLDER, MAX_AGREED_BYTES, StateVersion};
 
 use crate::storage::{
@@ -20,22 +22,29 @@ use std::sync::Arc;
 pub const LOCAL_DATABASE: &str = crate::storage::LOCAL_DATABASE;
 
 /// A store that is one member of a set.
-#[derive(Clone, Debug)]
-pub struct Replica(Store);
+#[derive(Clone)]
+pub struct Replica {
+    store: Store,
+    owned: Arc<OpenStore>,
+}
 
 impl Replica {
     /// Opens or makes the store in `dir`. From its first [`apply`](Self::apply) on it can be opened
     /// for writing only in this way.
     pub fn open(dir: &Path, options: Options, consensus: Arc<dyn Consensus>) -> Result<Self> {
-        let mut config = options.on_disk(dir)?;
-        config.consensus = Some(consensus);
-        let store = Store::without_threads(config)?;
-        store.start_threads().map(|()| Self(store))
+        let store = Store::of(Plan { consensus: Some(consensus), ..Plan::new(dir, options)? })?;
+        Ok(Self { owned: Arc::clone(store.owned()), store })
     }
 
     /// For reading, and for writing while it [leads](Consensus::leads).
     pub fn store(&self) -> &Store {
-        &self.0
+        &self.store
+    }
+
+    /// Counts and times `work` in `stats`, as the command `name`.
+    pub fn counted<T>(&self, name: &str, work: impl FnOnce() -> T) -> T {
+        let _timing = self.owned.traffic().count(Operation::of_command(name));
+        work()
     }
 
     /// Commits `effects` and `notes` as one. A note replaces any other with its `_id`.
@@ -93,12 +102,12 @@ impl Replica {
         refuse_inside_transaction(self.engine())?;
         self.engine().write(|batch| {
             batch.require_consensus();
-            body(SharedCommit { store: &self.0, batch })
+            body(SharedCommit { store: &self.owned, batch })
         })
     }
 
     fn engine(&self) -> &Arc<Engine> {
-        self.0.engine()
+        self.owned.engine()
     }
 }
 
@@ -142,7 +151,7 @@ impl Export {
 
 /// The commit that [`Replica::together`] is planning.
 pub struct SharedCommit<'a> {
-    store: &'a Store,
+    store: &'a OpenStore,
     batch: &'a mut Batch,
 }
 

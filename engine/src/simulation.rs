@@ -2,20 +2,30 @@
 //!
 //! Only the feature `simulation` has this module, and it may change in any release.
 
+use crate::storage::{BackupDirectory, Directory, Snapshot, fill_backup};
 pub use crate::storage::{BootClock, BootId, Pause, Tuning, Uptime};
-use crate::storage::{Directory, Snapshot};
 use bson::RawDocumentBuf;
 use ebbdb_index::{Direction, KeyRange};
 
 use crate::offline::{Backup, Progress, Repair, Verification};
+use crate::sharing::Plan;
 use crate::storage::Work;
 use crate::{Options, Result, Store};
 use ebbdb_wal::Vfs;
+use std::path::Path;
 use std::sync::Arc;
 
 /// Opens a store on `vfs` and starts no thread, so nothing happens but through [`Steps`].
 pub fn open(vfs: Arc<dyn Vfs>, options: Options, tuning: Tuning) -> Result<Store> {
-    Store::without_threads(options.into_config(vfs, tuning)?)
+    let plan = Plan::new(&vfs.path("."), options)?;
+    Store::of(Plan { tuning, simulated: Some(vfs), has_threads: false, ..plan })
+}
+
+/// Opens the store in a real directory as its owner or as a guest, even with an injected clock, which all
+/// of them must then share. An owner starts no thread but those of its socket.
+pub fn open_shared(dir: &Path, mut options: Options, tuning: Tuning) -> Result<Store> {
+    options.has_own_clock = false;
+    Store::of(Plan { tuning, has_threads: false, ..Plan::new(dir, options)? })
 }
 
 /// Gives the clock in `options` a witness, as the system's clock has. Call it after
@@ -69,7 +79,7 @@ impl HeldSnapshot {
     }
 }
 
-/// What the background threads do.
+/// What the background threads do. Only a store's owner can be asked.
 pub trait Steps {
     /// Records what is due in the log, and reclaims nothing.
     fn expire(&self) -> Result<()>;
@@ -108,72 +118,71 @@ pub trait Steps {
 
 impl Steps for Store {
     fn expire(&self) -> Result<()> {
-        self.engine().maintenance.sweeper.sweep()
+        self.owned().engine().maintenance.sweeper.sweep()
     }
 
     fn tell_of_expiry(&self) {
-        let sweeper = &self.engine().maintenance.sweeper;
+        let sweeper = &self.owned().engine().maintenance.sweeper;
         sweeper.tell_of_expiry(&sweeper.collections_to_tell_of());
     }
 
     fn flush(&self) -> Result<()> {
-        self.engine().maintenance.flusher.flush()
+        self.owned().engine().maintenance.flusher.flush()
     }
 
     fn reclaim(&self) -> Result<()> {
-        self.engine().maintenance.reclaim()
+        self.owned().engine().maintenance.reclaim()
     }
 
     fn compact_once(&self) -> Result<bool> {
-        self.engine().maintenance.compactor.compact_once()
+        self.owned().engine().maintenance.compactor.compact_once()
     }
 
     fn map_ids_once(&self) -> Result<bool> {
-        self.engine().maintenance.id_mapper.map_ids_once()
+        self.owned().engine().maintenance.id_mapper.map_ids_once()
     }
 
     fn vouch(&self) -> Result<()> {
-        self.engine().files.vouch()
+        self.owned().engine().files.vouch()
     }
 
     fn is_halted(&self) -> bool {
-        self.engine().files.check_writable().is_err()
+        self.owned().engine().files.check_writable().is_err()
     }
 
     fn sync(&self) -> Result<()> {
-        self.engine().files.sync()
+        self.owned().engine().files.sync()
     }
 
     fn resume_builds(&self) -> Result<()> {
-        let builder = &self.engine().maintenance.index_builder;
+        let builder = &self.owned().engine().maintenance.index_builder;
         builder.resume(&builder.background_builds())?.refusal.map_or(Ok(()), Err)
     }
 
     fn reclaim_in_background(&self) {
-        let maintenance = &self.engine().maintenance;
+        let maintenance = &self.owned().engine().maintenance;
         maintenance.failures.attempt(Work::Compaction, || maintenance.reclaim());
     }
 
     fn check_directory(&self) -> Result<()> {
-        self.engine().maintenance.watchdog.check_directory()
+        self.owned().engine().maintenance.watchdog.check_directory()
     }
 
     fn backup_to(&self, vfs: Arc<dyn Vfs>, progress: impl FnMut(Progress)) -> Result<Backup> {
-        crate::storage::backup(self.engine(), vfs, progress)
+        let engine = self.owned().engine();
+        engine.health.check_open()?;
+        BackupDirectory::fill_with(vfs, |target| fill_backup(engine, target.vfs(), progress))
     }
 
     fn hold_snapshot(&self) -> Result<HeldSnapshot> {
-        self.engine().snapshot_ignoring_clock().map(HeldSnapshot)
+        self.owned().engine().snapshot_ignoring_clock().map(HeldSnapshot)
     }
 
     fn start_threads(&self) -> Result<()> {
-        Self::start_threads(self)
+        self.owned().start_threads()
     }
 
     fn abandon(self) {
-        let _ = self.end(|engine| {
-            engine.release();
-            Ok(())
-        });
+        self.seat().abandon();
     }
 }

@@ -1,34 +1,30 @@
 //! The handle to an open store.
 
-use crate::commands::{CursorRegistry, SessionTable};
+use crate::calls::store::{CheckHealth, Maintain, ReadStats};
+use crate::calls::{Call, Caller, Listening, Silent, Terms};
 use crate::offline::{Backup, Progress, back_up};
-use crate::operations::indexes::{rebuild_outdated, warn_of_unreadable};
-use crate::operations::{Access, cursor, refuse_inside_transaction};
+use crate::open_store::OpenStore;
+use crate::sharing::{Errand, Plan, Seat};
 use crate::stats::Stats;
-use crate::storage::{Config, Engine, Workers, inspect};
-use crate::{Error, Options, Result};
+use crate::{Durability, Options, Result};
 use bson::DateTime;
-use parking_lot::Mutex;
 use std::fmt;
 use std::path::Path;
 use std::sync::Arc;
 
 /// An open store: one directory of databases.
 ///
-/// Clones share the store and may be used from any thread. Background threads sweep, flush and
-/// compact until it is closed, which dropping the last clone or collection also does.
+/// Clones share the store and may be used from any thread. It is open until it is closed, which
+/// dropping the last clone or collection also does.
 ///
-/// It belongs to the process that opened it. In a forked child every call fails with
-/// [`Error::Forked`], and dropping it changes nothing.
+/// Any number of processes may open it. The first is its *owner*, whose background threads sweep, flush
+/// and compact. The others are *guests*, whose calls go through a socket in the directory. When the owner
+/// closes or dies, a guest takes its place. A child that is forked goes on as a guest.
 #[derive(Clone)]
-pub struct Store(Arc<Shared>);
+pub struct Store(Arc<Handle>);
 
-struct Shared {
-    engine: Arc<Engine>,
-    workers: Mutex<Workers>,
-    cursors: Arc<CursorRegistry>,
-    sessions: Arc<SessionTable>,
-}
+/// Closes the store when it is dropped. The seat cannot, since its own threads hold it.
+struct Handle(Arc<Seat>);
 
 impl Store {
     /// Opens the store in `dir`, or makes one if `dir` is missing or empty.
@@ -38,40 +34,27 @@ impl Store {
 
     /// As [`Store::open`], with other options than the default ones.
     pub fn open_with(dir: impl AsRef<Path>, options: Options) -> Result<Self> {
-        let store = Self::without_threads(options.on_disk(dir.as_ref())?)?;
-        store.start_threads()?;
-        Ok(store)
+        Self::of(Plan::new(dir.as_ref(), options)?)
     }
 
-    pub(crate) fn without_threads(config: Config) -> Result<Self> {
-        let engine = Arc::new(Engine::open(config)?);
-        warn_of_unreadable(&engine);
-        rebuild_outdated(&engine);
-        if !engine.is_read_only()
-            && engine.config.consensus.is_none()
-            && let Err(error) = cursor::drop_abandoned(Access::direct(&engine))
-        {
-            tracing::warn!(
-                error = error.for_log(),
-                "an interrupted $out could not be cleared away"
-            );
-        }
-        let (workers, cursors, sessions) = Default::default();
-        Ok(Self(Arc::new(Shared { engine, workers, cursors, sessions })))
+    pub(crate) fn of(plan: Plan) -> Result<Self> {
+        Ok(Self(Arc::new(Handle(Seat::open(plan)?))))
     }
 
-    pub(crate) fn start_threads(&self) -> Result<()> {
-        let (cursors, sessions) = (Arc::clone(&self.0.cursors), Arc::clone(&self.0.sessions));
-        let close_idle = move |engine: &Engine| {
-            cursors.close_idle(|| engine.timeline.steady_now());
-            sessions.end_overdue(engine.timeline.steady_now().into());
-        };
-        self.0.workers.lock().start(&self.0.engine, close_idle)
+    /// Whether this is the store's owner at this moment, and not a guest. A read-only one never is.
+    pub fn is_owner(&self) -> bool {
+        self.seat().is_owner()
+    }
+
+    /// Returns when every write that any process has made so far survives power loss, whatever its
+    /// [`Durability`].
+    pub fn sync(&self) -> Result<()> {
+        self.call(Maintain::Sync, &mut Silent)
     }
 
     /// The time on the store's clock.
     pub fn now(&self) -> DateTime {
-        self.engine().clock().now()
+        self.0.0.plan.options.clock.now()
     }
 
     /// Runs one sweep and the reclaiming after it now, instead of within the next second.
@@ -79,8 +62,7 @@ impl Store {
     /// Expired documents are hidden without this. It serves tests that move a
     /// [`ManualClock`](crate::ManualClock) and then look at the files.
     pub fn sweep(&self) -> Result<()> {
-        refuse_inside_transaction(self.engine())?;
-        self.engine().maintenance.sweep_and_reclaim()
+        self.call(Maintain::Sweep, &mut Silent)
     }
 
     /// Erases every expired, deleted and overwritten version now, in place where that writes less. A
@@ -93,30 +75,26 @@ impl Store {
 
     /// As [`Store::compact`], calling `progress` after each segment that it rewrites.
     pub fn compact_with_progress(&self, progress: impl FnMut(Progress)) -> Result<()> {
-        refuse_inside_transaction(self.engine())?;
-        self.engine().maintenance.compact(progress)
+        self.call(Maintain::Compact, &mut Listening(progress))
     }
 
     /// Believes a clock that is [in doubt](crate::stats::ClockDoubt), which otherwise takes up to a
     /// day. The documents that it hides are then erased, and cannot come back.
     pub fn trust_clock(&self) -> Result<()> {
-        refuse_inside_transaction(self.engine())?;
-        self.engine().maintenance.clock_keeper.trust()
+        self.call(Maintain::TrustClock, &mut Silent)
     }
 
     /// Fails if the store has been closed, or has [halted](crate::Error::Halted) and takes no more
-    /// writes. It touches no file, so it suits a health check.
+    /// writes, or if its owner does not answer. It touches no file, so it suits a health check.
     pub fn check_health(&self) -> Result<()> {
-        let engine = self.engine();
-        engine.health.check_open()?;
-        if engine.is_read_only() { Ok(()) } else { engine.files.check_writable() }
+        self.call(CheckHealth {}, &mut Silent).map(drop)
     }
 
     /// Counts what the store holds, how far erasure is behind, and what maintenance has done.
     ///
     /// It works from footers and TTL trees and waits for no writer, so it may be polled.
     pub fn stats(&self) -> Result<Stats> {
-        inspect::stats(self.engine(), &mut Err)
+        self.call(ReadStats {}, &mut Silent)
     }
 
     /// Copies the documents that are live now, with their indexes, into a new store in `dir`.
@@ -127,62 +105,53 @@ impl Store {
     /// `expireInto` had yet to move it. What expires later stays in its files until it is opened
     /// for writing.
     pub fn backup(&self, dir: impl AsRef<Path>) -> Result<Backup> {
-        refuse_inside_transaction(self.engine())?;
-        back_up(self.engine(), dir.as_ref(), |_| {})
+        back_up(&self.seat().plan.dir, dir.as_ref(), |_| {}, |call, target| self.call(call, target))
     }
 
-    /// Closes the store for all its clones, and frees the directory for others.
+    /// Closes the store for all its clones, and leaves it to a guest if there is one.
     ///
     /// No commit depends on closing. Unlike dropping, it tells of a failure: its own, or one in
     /// the background that is [not over](Stats::failures).
     pub fn close(self) -> Result<()> {
-        refuse_inside_transaction(self.engine())?;
-        self.0.end(Engine::close)
+        self.seat().close()
     }
 
-    pub(crate) fn engine(&self) -> &Arc<Engine> {
-        &self.0.engine
+    #[inline]
+    pub(crate) fn seat(&self) -> &Arc<Seat> {
+        self.0.0.in_this_process()
     }
 
-    /// The time that cursors' timeouts go by.
-    pub(crate) fn steady_now(&self) -> DateTime {
-        self.engine().timeline.steady_now()
+    pub(crate) fn is_same(&self, other: &Self) -> bool {
+        Arc::ptr_eq(&self.0, &other.0)
     }
 
-    pub(crate) fn cursors(&self) -> &CursorRegistry {
-        &self.0.cursors
+    #[inline]
+    pub(crate) fn durability(&self) -> Durability {
+        self.0.0.plan.options.durability
     }
 
-    pub(crate) fn sessions(&self) -> &SessionTable {
-        &self.0.sessions
+    /// For a store that was opened in a way that makes it the owner.
+    pub(crate) fn owned(&self) -> &Arc<OpenStore> {
+        self.seat().owned().unwrap_or_else(|| unreachable!("this store is never a guest"))
     }
 
-    /// Stops the threads and then calls `finish`, unless the store has ended already.
-    #[cfg(feature = "simulation")]
-    pub(crate) fn end(&self, finish: fn(&Engine) -> Result<()>) -> Result<()> {
-        self.0.end(finish)
-    }
-}
-
-impl Shared {
-    fn end(&self, finish: fn(&Engine) -> Result<()>) -> Result<()> {
-        self.engine.health.check_process().inspect_err(|_| self.engine.files.disown())?;
-        let mut workers = self.workers.lock();
-        if !self.engine.health.refuse_callers() {
-            return Ok(());
-        }
-        workers.join(&self.engine);
-        finish(&self.engine)
+    /// Makes a call that names no collection.
+    pub(crate) fn call<'a, C: Call<'a>>(
+        &self,
+        call: C,
+        caller: &mut dyn Caller,
+    ) -> Result<C::Reply> {
+        let terms = Terms { collection: None, durability: self.durability() };
+        self.seat().call(call, Errand { terms, transaction: None, kept: None, caller })
     }
 }
 
-impl Drop for Shared {
+impl Drop for Handle {
     fn drop(&mut self) {
-        match self.end(Engine::close) {
-            // A failure in the background was logged when it happened.
-            Ok(()) | Err(Error::Background(_)) => {}
-            Err(Error::Forked) => self.workers.get_mut().forget(),
-            Err(error) => tracing::error!(error = error.for_log(), "closing the store failed"),
+        self.0.in_this_process().close_quietly();
+        if self.0.is_inherited() {
+            // To drop it would close the parent's store.
+            std::mem::forget(Arc::clone(&self.0));
         }
     }
 }

@@ -9,7 +9,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 /// A new ObjectId. Unlike `ObjectId::new`, this does not panic before 1970 or after 2106.
 pub fn new_object_id() -> ObjectId {
     static NEXT: LazyLock<AtomicU64> = LazyLock::new(|| RandomState::new().hash_one(()).into());
-    object_id(DateTime::now(), NEXT.fetch_add(1, Ordering::Relaxed))
+    static ORIGIN: LazyLock<forkguard::Guard> = LazyLock::new(forkguard::new);
+    // A forked child goes on from its parent's count, so it needs a stretch of its own.
+    let is_child = ORIGIN.clone().detected_fork();
+    let stretch = if is_child { u64::from(std::process::id()) << 40 } else { 0 };
+    object_id(DateTime::now(), NEXT.fetch_add(1, Ordering::Relaxed).wrapping_add(stretch))
 }
 
 /// Four bytes of seconds, which wrap around, and eight of a count that starts at random.

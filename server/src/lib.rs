@@ -27,13 +27,15 @@
 //! 5. Any other goes to the store. In a [`replica`] set it passes through `replica/routing.rs`
 //!    first, which checks that this member may answer it.
 //!
-//! [`security`] has TLS and the file of users. The crate prints nothing: see [`logging`].
+//! [`security`] has TLS and the file of users, and [`Metrics`] serves Prometheus. The crate prints nothing: see [`logging`].
 
 mod error;
 pub mod logging;
+mod metrics;
 pub mod replica;
 pub mod security;
 mod tcp;
 
 pub use error::{Error, Result};
+pub use metrics::Metrics;
 pub use tcp::{Deployment, Limits, Server, Setup, raise_file_limit};

@@ -1,6 +1,11 @@
-//! The recorded cases of `tests/conformance/cases`, run against a store in this process.
+//! The recorded cases of `tests/conformance/cases`, run against a store in this process: as its owner,
+//! and as a guest.
+
+#![allow(clippy::unwrap_used, reason = "the helpers of tests may panic too")]
 
 use bson::{DateTime, Document};
+use ebbdb::simulation::{Tuning, open_shared};
+use ebbdb::{Durability, ManualClock, Options, Store};
 use ebbdb_tests::TestStore;
 use ebbdb_tests::conformance::{Refusal, Target, check_file};
 use std::time::Duration;
@@ -24,15 +29,54 @@ impl Target for InProcess {
     }
 
     fn run(&mut self, database: &str, command: Document) -> Result<Document, Refusal> {
-        self.db.store().database(database).run_command(command).map_err(|error| Refusal {
-            code: error.code().0,
-            code_name: error.code().name().into_owned(),
-            message: error.to_string(),
-        })
+        run(&self.db.store(), database, command)
     }
 
     fn between_steps(&mut self) {
         (self.between_steps)(&self.db);
+    }
+}
+
+fn run(store: &Store, database: &str, command: Document) -> Result<Document, Refusal> {
+    store.database(database).run_command(command).map_err(|error| Refusal {
+        code: error.code().0,
+        code_name: error.code().name().into_owned(),
+        message: error.to_string(),
+    })
+}
+
+struct AsGuest {
+    guest: Store,
+    _owner: Store,
+    clock: ManualClock,
+    _dir: tempfile::TempDir,
+}
+
+impl AsGuest {
+    fn new() -> Self {
+        let (dir, clock) = (tempfile::tempdir().unwrap(), ManualClock::new(DateTime::now()));
+        let options = Options::default().clock(clock.clone()).durability(Durability::Buffered);
+        let open = || open_shared(dir.path(), options.clone(), Tuning::default()).unwrap();
+        Self { _owner: open(), guest: open(), clock, _dir: dir }
+    }
+}
+
+impl Target for AsGuest {
+    fn database(&self) -> &str {
+        "conformance"
+    }
+
+    fn now(&self) -> DateTime {
+        self.clock.now()
+    }
+
+    fn sleep(&mut self, duration: Duration) {
+        self.clock.advance(duration);
+    }
+
+    fn run(&mut self, database: &str, command: Document) -> Result<Document, Refusal> {
+        assert!(!self.guest.is_owner());
+        run(&self.guest, database, command)
     }
 }
 
@@ -62,6 +106,11 @@ macro_rules! case_files {
             #[test]
             fn from_memory() {
                 super::check($file, |_| {});
+            }
+
+            #[test]
+            fn as_guest() {
+                super::check_file($file, super::AsGuest::new);
             }
 
             #[test]

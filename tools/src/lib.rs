@@ -13,6 +13,8 @@ mod error;
 pub mod literal;
 mod logging;
 mod progress;
+#[cfg(feature = "server")]
+mod remote;
 pub mod render;
 mod report;
 pub mod shell;
@@ -20,3 +22,5 @@ mod text;
 mod transfer;
 
 pub use error::{Error, Position, Result};
+#[cfg(feature = "server")]
+pub use remote::Remote;

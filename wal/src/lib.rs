@@ -10,13 +10,15 @@ mod header;
 mod log;
 mod mapping;
 mod replay;
+mod uninherited;
 mod vfs;
 
-pub use disk::Disk;
+pub use disk::{Disk, WAIT_FOR_READERS};
 pub use error::{Error, Result};
 pub use frame::{Frame, LogNumber, LogRecord};
 pub use header::{FORMAT_VERSION, Header};
 pub use log::{Log, LogPosition, NextFile};
 pub use mapping::{Access, Mapping};
 pub use replay::Replay;
-pub use vfs::{LockMode, Vfs, VfsFile};
+pub use uninherited::Uninherited;
+pub use vfs::{LockHolder, LockMode, Vfs, VfsFile};

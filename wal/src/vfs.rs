@@ -32,6 +32,20 @@ pub trait Vfs: Debug + Send + Sync {
     /// lock changes nothing, and succeeds if the file is missing.
     fn lock(&self, name: &str, mode: LockMode) -> io::Result<Box<dyn Any + Send + Sync>>;
 
+    /// The writer that holds the lock file `name`, if that is known.
+    fn lock_holder(&self, _name: &str) -> Option<LockHolder> {
+        None
+    }
+
+    /// Tells those who find the directory locked that this writer takes no guests after all.
+    fn refuse_guests(&self) {}
+
+    /// Whether a writer has asked for the directory since it was first locked for reading. It waits only
+    /// for a while, and what is read after that may be wrong.
+    fn has_writer_come(&self) -> bool {
+        false
+    }
+
     /// False if the lock is held, and the directory or the lock file has since been removed, moved
     /// or replaced. No file can then be created, opened for writing, renamed or removed.
     fn lock_is_in_place(&self) -> io::Result<bool>;
@@ -106,4 +120,13 @@ pub enum LockMode {
     Shared,
     /// Nobody.
     Exclusive,
+}
+
+/// The process that has locked a directory for writing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct LockHolder {
+    /// Its id, as it knows it. In another container that is another number.
+    pub process: u32,
+    /// Whether it has a socket, or is about to.
+    pub takes_guests: bool,
 }

@@ -4,6 +4,7 @@
 //! read a stored `{"$numberLong": "5"}` as the number 5.
 
 use super::depth_limit::DepthLimited;
+use crate::calls::settings::Wanted;
 use crate::error::{Code, Error, Result};
 use crate::operations::values::encode_request;
 use crate::operations::write::DateGuard;
@@ -12,7 +13,6 @@ use ebbdb_index::{MAX_DEPTH, MAX_DOCUMENT_BYTES, OwnedValue, Value, check_depth,
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::any::{Any, TypeId, type_name};
-use std::borrow::Cow;
 
 /// In a debug build serde takes up to 30 kB of stack a level. Documents that are nested deeper
 /// than this are decoded on a thread with room for all 100 levels.
@@ -49,11 +49,11 @@ pub(super) fn date_guard<T: 'static>() -> DateGuard {
     }
 }
 
-pub(super) fn decode<T: DeserializeOwned + Send + 'static>(stored: Cow<RawDocument>) -> Result<T> {
+pub(super) fn decode<T: DeserializeOwned + Send + 'static>(stored: RawDocumentBuf) -> Result<T> {
     let mut decoded: Option<T> = None;
     let slot: &mut dyn Any = &mut decoded;
     if let Some(raw) = slot.downcast_mut::<Option<RawDocumentBuf>>() {
-        *raw = Some(stored.into_owned());
+        *raw = Some(stored);
     } else if let Some(document) = slot.downcast_mut::<Option<Document>>() {
         *document = Some(Document::try_from(&*stored)?);
     } else {
@@ -93,7 +93,7 @@ fn nests_deeper(value: Value, levels: usize) -> bool {
 
 /// The bytes of a value, if it is one of the usual kinds of `_id`.
 #[inline]
-pub(super) fn encode_usual_id(value: &Bson) -> Option<OwnedValue> {
+fn encode_usual_id(value: &Bson) -> Option<OwnedValue> {
     Some(match value {
         Bson::String(text) if text.len() <= MAX_DOCUMENT_BYTES => text.as_str().into(),
         Bson::ObjectId(id) => (*id).into(),
@@ -117,4 +117,13 @@ pub(super) fn encode_value(value: Bson) -> Result<OwnedValue> {
             ebbdb_index::field(&encode_request(holder)?, "").unwrap_or(Value::NULL).to_owned()
         }
     })
+}
+
+#[inline]
+pub(super) fn encode_filter(filter: Document) -> Result<Wanted> {
+    let only_id = filter.iter().next().filter(|(name, _)| filter.len() == 1 && *name == "_id");
+    match only_id.and_then(|(_, id)| encode_usual_id(id)) {
+        Some(id) => Ok(Wanted::Id(id)),
+        None => encode_request(filter).map(Wanted::Matching),
+    }
 }

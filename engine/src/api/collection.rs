@@ -1,10 +1,12 @@
 //! The handle of a collection. Its methods are in `read`, `write` and `manage`.
 
 use super::Scope;
-use crate::Store;
+use crate::calls::Call;
 use crate::error::{Error, Result};
-use crate::operations::{Target, names};
+use crate::operations::names;
+use crate::sharing::Kept;
 use crate::storage::Namespace;
+use crate::{Durability, Store};
 use std::fmt;
 use std::marker::PhantomData;
 
@@ -45,6 +47,7 @@ pub struct Collection<T, S = Store> {
     /// Why the handle cannot be used. Making one never fails, so each call reports this.
     pub(super) fault: Option<Box<Error>>,
     pub(super) bypasses_validator: bool,
+    durability: Option<Durability>,
     documents: PhantomData<fn() -> T>,
 }
 
@@ -54,7 +57,14 @@ impl<T> Collection<T> {
             Ok(namespace) => (namespace, None),
             Err(fault) => (Namespace::new(database, name), Some(Box::new(fault))),
         };
-        Self { scope: store, namespace, fault, bypasses_validator: false, documents: PhantomData }
+        Self {
+            scope: store,
+            namespace,
+            fault,
+            bypasses_validator: false,
+            durability: None,
+            documents: PhantomData,
+        }
     }
 }
 
@@ -76,17 +86,62 @@ impl<T, S: Scope> Collection<T, S> {
         Self { bypasses_validator: true, ..self.clone() }
     }
 
-    pub(super) fn in_scope<U, R>(&self, scope: R) -> Collection<U, R> {
-        let (namespace, fault) = (self.namespace.clone(), self.fault.clone());
-        let bypasses_validator = self.bypasses_validator;
-        Collection { scope, namespace, fault, bypasses_validator, documents: PhantomData }
+    /// The same collection, with writes that are this durable, whatever the store's
+    /// [`Options`](crate::Options::durability) say. The new handle is cheap, so it may serve one call.
+    ///
+    /// A transaction is as durable as the store, and is synced if any of its writes asks for that.
+    ///
+    /// ```
+    /// # use ebbdb::{Durability, Store, bson::{Document, doc}};
+    /// # let dir = tempfile::tempdir()?;
+    /// let app = Store::open(&dir)?.database("app");
+    /// let hits = app.collection::<Document>("hits").with_durability(Durability::Buffered);
+    /// hits.insert_one(doc! { "path": "/" })?; // waits for no sync
+    /// app.collection::<Document>("payments").insert_one(doc! { "cents": 950 })?; // is synced
+    /// # Ok::<(), Box<dyn std::error::Error>>(())
+    /// ```
+    #[must_use]
+    pub fn with_durability(&self, durability: Durability) -> Self {
+        Self { durability: Some(durability), ..self.clone() }
     }
 
-    pub(super) fn target(&self) -> Result<Target<'_>> {
-        match &self.fault {
-            None => Ok(Target { access: self.scope.route().0, namespace: &self.namespace }),
-            Some(fault) => Err(Error::clone(fault)),
+    pub(super) fn in_scope<U, R>(&self, scope: R) -> Collection<U, R> {
+        let (namespace, fault) = (self.namespace.clone(), self.fault.clone());
+        let Self { bypasses_validator, durability, .. } = *self;
+        Collection {
+            scope,
+            namespace,
+            fault,
+            bypasses_validator,
+            durability,
+            documents: PhantomData,
         }
+    }
+
+    #[inline]
+    pub(super) fn namespace(&self) -> Result<&Namespace> {
+        self.fault.as_deref().map_or(Ok(&self.namespace), |fault| Err(fault.clone()))
+    }
+
+    #[inline]
+    pub(super) fn call<'a, C: Call<'a>>(&self, call: C) -> Result<C::Reply> {
+        self.call_with(call, None, None)
+    }
+
+    /// `durability` is that of the call's options.
+    #[inline]
+    pub(super) fn call_with<'a, C: Call<'a>>(
+        &self,
+        call: C,
+        durability: Option<Durability>,
+        kept: Option<&mut Kept>,
+    ) -> Result<C::Reply> {
+        self.scope.route().0.call(
+            call,
+            Some(self.namespace()?),
+            durability.or(self.durability),
+            kept,
+        )
     }
 }
 

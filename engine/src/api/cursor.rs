@@ -1,16 +1,17 @@
 //! Iterating over results.
 
-use super::{Scope, codec};
+use super::restart::Restart;
+use super::scope::Route;
+use super::{Collection, Scope, codec};
 use crate::Store;
+use crate::calls::cursors::{Next, Open};
 use crate::error::Result;
-use crate::operations::cursor::{Demand, Results};
+use crate::sharing::Kept;
+use bson::RawDocumentBuf;
 use serde::de::DeserializeOwned;
 use std::fmt;
 use std::iter::FusedIterator;
 use std::marker::PhantomData;
-
-/// Small, for a reader that wants only the first few. It grows with what has been taken.
-pub(super) const FIRST_READ_AHEAD: usize = 32;
 
 /// The results of a find or an aggregation, read from the store as they are taken.
 ///
@@ -26,23 +27,67 @@ pub(super) const FIRST_READ_AHEAD: usize = 32;
 /// The output of `$group` and `$count` describes one moment, that of the call, and so has each
 /// transaction in full or not at all.
 ///
+/// In a guest each document takes one exchange with the store's owner. If the store changes hands, a
+/// find without a sort, a skip or a projection goes on. Any other cursor that has given a document
+/// fails with [`Code::CURSOR_NOT_FOUND`](crate::Code::CURSOR_NOT_FOUND).
+///
 /// A document that is not a `T` gives an error and the cursor goes on. Any other error ends it.
 pub struct Cursor<T, S = Store> {
     scope: S,
-    results: Results,
-    taken: usize,
+    reading: Reading,
     documents: PhantomData<fn() -> T>,
 }
 
-impl<T, S> Cursor<T, S> {
-    pub(super) fn new(scope: S, mut results: Results) -> Self {
-        results.end_call();
-        Self { scope, results, taken: 0, documents: PhantomData }
-    }
+#[derive(Default)]
+struct Reading {
+    kept: Kept,
+    taken: u64,
+    /// Results that came together with an earlier one.
+    ahead: std::vec::IntoIter<RawDocumentBuf>,
+    /// `None` if the store cannot change hands, or the cursor could not go on then.
+    restart: Option<Box<Restart>>,
+}
 
+impl<T, S: Scope> Cursor<T, S> {
+    pub(super) fn open<U>(collection: &Collection<U, S>, open: Open) -> Result<Self> {
+        let (scope, mut reading) = (collection.scope.clone(), Reading::default());
+        reading.restart = Restart::of(scope.route().0, collection.namespace()?, &open);
+        collection.call_with(open, None, Some(&mut reading.kept))?;
+        Ok(Self { scope, reading, documents: PhantomData })
+    }
+}
+
+impl<T, S> Cursor<T, S> {
     /// The same results, decoded as `U`.
     pub fn with_type<U>(self) -> Cursor<U, S> {
-        Cursor::new(self.scope, self.results)
+        Cursor { scope: self.scope, reading: self.reading, documents: PhantomData }
+    }
+}
+
+impl Reading {
+    fn next(&mut self, route: Route) -> Result<Option<RawDocumentBuf>> {
+        loop {
+            let outcome = self.fetch(route);
+            let Some(restart) = &mut self.restart else { return outcome };
+            match outcome {
+                Ok(Some(document)) if restart.is_new(&document)? => return Ok(Some(document)),
+                Ok(Some(_)) => {}
+                Err(lost) if lost.is_state_lost() && restart.is_possible() => {
+                    restart.open_again(route, &mut self.kept)?;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    #[inline]
+    fn fetch(&mut self, route: Route) -> Result<Option<RawDocumentBuf>> {
+        if self.ahead.len() > 0 || !self.kept.is_alive() {
+            return Ok(self.ahead.next());
+        }
+        let page = route.call(Next { taken: self.taken }, None, None, Some(&mut self.kept))?;
+        (self.taken, self.ahead) = (self.taken + 1, page.rest.into_iter());
+        Ok(page.first)
     }
 }
 
@@ -50,14 +95,9 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Iterator for Cursor<T, S> {
     type Item = Result<T>;
 
     fn next(&mut self) -> Option<Result<T>> {
-        let read_ahead = self.taken.saturating_mul(2).max(FIRST_READ_AHEAD);
-        let demand = Demand { documents: 1, bytes: usize::MAX, read_ahead };
-        self.taken = self.taken.saturating_add(1);
-        let mut next = None;
-        match self.results.deliver(self.scope.route().0, demand, |document| next = Some(document)) {
-            Ok(()) => next.map(|document| codec::decode(document.into())),
-            Err(failure) => Some(Err(failure)),
-        }
+        let next = self.reading.next(self.scope.route().0);
+        let next = next.inspect_err(|_| self.reading = Reading::default());
+        next.transpose().map(|document| codec::decode(document?))
     }
 }
 

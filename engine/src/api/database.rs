@@ -1,11 +1,12 @@
 //! A named group of collections.
 
 use super::Collection;
+use crate::Store;
+use crate::calls::Silent;
+use crate::calls::catalog::{ListNames, Redefine};
+use crate::calls::store::Command;
 use crate::error::Result;
-use crate::operations::collections::{self, CapLimits, CollectionOptions};
 use crate::operations::values::{check_request, encode_request};
-use crate::operations::{Access, names};
-use crate::{Store, commands};
 use bson::{Document, RawDocument, RawDocumentBuf, doc};
 use std::fmt;
 
@@ -19,7 +20,7 @@ impl Store {
 
     /// The names of the databases that have a collection, in order.
     pub fn list_database_names(&self) -> Result<Vec<String>> {
-        Ok(collections::database_sizes(Access::direct(self.engine()))?.into_keys().collect())
+        self.call(ListNames { database: None }, &mut Silent)
     }
 }
 
@@ -30,7 +31,7 @@ pub struct ClientId(pub i64);
 /// A named group of collections. It keeps the store open, and is cheap to clone and share.
 #[derive(Clone)]
 pub struct Database {
-    store: Store,
+    pub(super) store: Store,
     name: String,
 }
 
@@ -47,7 +48,7 @@ impl Database {
 
     /// Creates an empty collection. Does nothing if it exists and has no options.
     pub fn create_collection(&self, name: &str) -> Result<()> {
-        collections::create(self.collection::<()>(name).target()?, CollectionOptions::default())
+        self.collection::<()>(name).call(Redefine::Create)
     }
 
     /// Creates a collection with the `options` of MongoDB's `create`, such as a `validator`, or
@@ -91,21 +92,19 @@ impl Database {
         max_bytes: u64,
         max_documents: Option<u32>,
     ) -> Result<()> {
-        let bytes = Some(max_bytes.try_into().unwrap_or(i64::MAX));
-        let limits = CapLimits { bytes, documents: max_documents.map(i64::from) };
-        let options = CollectionOptions { capped: true, limits, ..CollectionOptions::default() };
-        collections::create(self.collection::<()>(name).target()?, options)
+        let (bytes, documents) =
+            (max_bytes.try_into().unwrap_or(i64::MAX), max_documents.map(i64::from));
+        self.collection::<()>(name).call(Redefine::CreateCapped { bytes, documents })
     }
 
     /// The names of the collections, in order.
     pub fn list_collection_names(&self) -> Result<Vec<String>> {
-        let collections = collections::list(self.access()?, &self.name)?;
-        Ok(collections.iter().map(|each| each.namespace.collection().to_owned()).collect())
+        self.store.call(ListNames { database: Some(&self.name) }, &mut Silent)
     }
 
     /// Drops every collection, in one commit.
     pub fn drop(&self) -> Result<()> {
-        collections::drop_database(self.access()?, &self.name)
+        self.store.call(Redefine::DropDatabase(&self.name), &mut Silent)
     }
 
     /// Runs a MongoDB command of up to 64 MiB, and gives MongoDB's reply.
@@ -132,14 +131,13 @@ impl Database {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn run_command(&self, command: Document) -> Result<Document> {
-        let reply = commands::run(&self.store, None, &self.name, &encode_request(command)?)?;
-        Ok(Document::try_from(&reply)?)
+        Ok(Document::try_from(&self.run(None, &encode_request(command)?)?)?)
     }
 
     /// [`run_command`](Self::run_command) without encoding or decoding.
     pub fn run_raw_command(&self, command: &RawDocument) -> Result<RawDocumentBuf> {
         check_request(command)?;
-        commands::run(&self.store, None, &self.name, command)
+        self.run(None, command)
     }
 
     /// [`run_raw_command`](Self::run_raw_command) for a server. At the limits on open cursors,
@@ -150,12 +148,11 @@ impl Database {
         command: &RawDocument,
     ) -> Result<RawDocumentBuf> {
         check_request(command)?;
-        commands::run(&self.store, Some(client), &self.name, command)
+        self.run(Some(client), command)
     }
 
-    fn access(&self) -> Result<Access<'_>> {
-        names::check_database(&self.name)?;
-        Ok(Access::direct(self.store.engine()))
+    fn run(&self, client: Option<ClientId>, command: &RawDocument) -> Result<RawDocumentBuf> {
+        self.store.call(Command { client, database: &self.name, command }, &mut Silent)
     }
 }
 

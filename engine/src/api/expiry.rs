@@ -3,12 +3,11 @@
 use super::codec::encode;
 use super::index::whole_seconds;
 use super::{Collection, Index};
+use crate::calls::catalog::{Preview, Redefine};
+use crate::calls::reads::ExpiryOf;
 use crate::error::Result;
 use crate::offline::NoDeadline;
-use crate::operations::ExpiryOptions;
-use crate::operations::collections;
-use crate::operations::indexes::{self, IndexChange, IndexRef, TtlPreview};
-use crate::storage::UnixMillis;
+use crate::operations::indexes::TtlPreview;
 use bson::DateTime;
 use serde::Serialize;
 use std::borrow::Borrow;
@@ -43,21 +42,18 @@ impl<T> Collection<T> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn preview_index(&self, index: Index) -> Result<TtlPreview> {
-        indexes::preview_create(self.target()?, &[index.into_spec()?])
+        self.call(Preview::Index(index.into_spec()?))
     }
 
     /// The same for [`set_expire_after`](Self::set_expire_after).
     pub fn preview_expire_after(&self, index: &str, lifetime: Duration) -> Result<TtlPreview> {
-        let expire_after_secs = Some(whole_seconds(lifetime)?.into());
-        let change = IndexChange { index: IndexRef::Name(index), expire_after_secs, hidden: None };
-        indexes::preview_alter(self.target()?, change)
+        self.call(Preview::ExpireAfter { index, seconds: whole_seconds(lifetime)?.into() })
     }
 
     /// Refuses from now on every write whose result would never expire, or stops doing so. The
     /// documents that are there stay. It creates the collection if need be.
     pub fn set_require_expiry(&self, required: bool) -> Result<()> {
-        let options = ExpiryOptions { require_expiry: Some(required), ..Default::default() };
-        collections::set_expiry_options(self.target()?, options)
+        self.call(Redefine::RequireExpiry(required))
     }
 
     /// Moves each document that expires from now on to the collection of this name in the same
@@ -85,25 +81,13 @@ impl<T> Collection<T> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn set_expire_into(&self, collection: Option<&str>) -> Result<()> {
-        let options = ExpiryOptions { expire_into: Some(collection), ..Default::default() };
-        collections::set_expiry_options(self.target()?, options)
+        self.call(Redefine::ExpireInto(collection))
     }
 }
 
 impl<T: Serialize + 'static> Collection<T> {
     /// When `document` would expire if it were stored here now, or why it never would.
     pub fn expiry_of(&self, document: impl Borrow<T>) -> Result<Expiry> {
-        let (target, encoded) = (self.target()?, encode(document.borrow())?);
-        let document = ebbdb_index::validate(encoded.as_bytes())?;
-        target.access.read(|snapshot| {
-            let Some(def) = snapshot.table(target.namespace).map(|reader| reader.def()) else {
-                return Ok(Expiry::NoTtlIndex);
-            };
-            Ok(match def.deadline(document) {
-                UnixMillis::NEVER => NoDeadline::most_telling(def, document)
-                    .map_or(Expiry::NoTtlIndex, |reason| Expiry::Never(reason.into())),
-                deadline => Expiry::At(deadline.into()),
-            })
-        })
+        self.call(ExpiryOf { document: encode(document.borrow())? })
     }
 }

@@ -1,9 +1,8 @@
 //! Describing an index to create.
 
 use crate::error::{Code, Error, Result};
-use crate::operations::indexes::{IndexSpec, UnknownOptions};
 use crate::operations::values::encode_request;
-use bson::{Bson, Document, doc};
+use bson::{Bson, Document, RawDocumentBuf, doc};
 use std::time::Duration;
 
 /// An index for [`Collection::create_index`](super::Collection::create_index).
@@ -113,11 +112,11 @@ impl Index {
         self
     }
 
-    pub(super) fn into_spec(mut self) -> Result<IndexSpec> {
+    pub(super) fn into_spec(mut self) -> Result<RawDocumentBuf> {
         if let Some(lifetime) = self.lifetime {
             self = self.with("expireAfterSeconds", whole_seconds(lifetime)?);
         }
-        IndexSpec::parse(&encode_request(self.spec)?, UnknownOptions::Refuse)
+        encode_request(self.spec)
     }
 }
 

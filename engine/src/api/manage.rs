@@ -2,10 +2,8 @@
 
 use super::index::whole_seconds;
 use super::{Collection, Index};
+use crate::calls::catalog::{CreateIndexes, ListIndexes, Redefine};
 use crate::error::Result;
-use crate::operations::collections::{self, CollectionOptions};
-use crate::operations::indexes::{self, IndexChange, IndexRef};
-use crate::operations::names;
 use bson::Document;
 use std::time::Duration;
 
@@ -15,21 +13,18 @@ impl<T> Collection<T> {
     /// Creating it again with the same options does nothing, so a program can call this at each
     /// start. Another TTL is refused: use [`set_expire_after`](Self::set_expire_after).
     pub fn create_index(&self, index: Index) -> Result<String> {
-        let spec = index.into_spec()?;
-        indexes::create(self.target()?, std::slice::from_ref(&spec))?;
-        Ok(spec.name)
+        Ok(self.create_indexes([index])?.concat())
     }
 
     /// Builds all of `indexes` or none, and gives their names.
     pub fn create_indexes(&self, indexes: impl IntoIterator<Item = Index>) -> Result<Vec<String>> {
-        let specs = indexes.into_iter().map(Index::into_spec).collect::<Result<Vec<_>>>()?;
-        indexes::create(self.target()?, &specs)?;
-        Ok(specs.into_iter().map(|spec| spec.name).collect())
+        let specs = indexes.into_iter().map(Index::into_spec).collect::<Result<_>>()?;
+        self.call(CreateIndexes { specs })
     }
 
     /// The indexes as MongoDB's `listIndexes` shows them. The collection must exist.
     pub fn list_indexes(&self) -> Result<Vec<Document>> {
-        indexes::list(self.target()?)
+        self.call(ListIndexes {})
     }
 
     /// The names of the indexes, `_id_` first. The collection must exist.
@@ -41,42 +36,32 @@ impl<T> Collection<T> {
     ///
     /// It applies at once to the documents that are live. What has expired stays expired.
     pub fn set_expire_after(&self, index: &str, lifetime: Duration) -> Result<()> {
-        self.alter_index(index, Some(whole_seconds(lifetime)?.into()), None)
+        let seconds = Some(whole_seconds(lifetime)?.into());
+        self.call(Redefine::AlterIndex { index, seconds, hidden: None })
     }
 
     /// Keeps the index of this name from queries, or lets them use it again.
     pub fn set_index_hidden(&self, index: &str, hidden: bool) -> Result<()> {
-        self.alter_index(index, None, Some(hidden))
-    }
-
-    fn alter_index(
-        &self,
-        name: &str,
-        expire_after_secs: Option<i64>,
-        hidden: Option<bool>,
-    ) -> Result<()> {
-        let change = IndexChange { index: IndexRef::Name(name), expire_after_secs, hidden };
-        indexes::alter(self.target()?, Some(change), CollectionOptions::default()).map(|_| ())
+        self.call(Redefine::AlterIndex { index, seconds: None, hidden: Some(hidden) })
     }
 
     /// Drops the index of this name, if there is one. What it has expired stays expired.
     pub fn drop_index(&self, name: &str) -> Result<()> {
-        indexes::drop_indexes(self.target()?, Some(&[IndexRef::Name(name)])).map(|_| ())
+        self.call(Redefine::DropIndex(Some(name)))
     }
 
     /// Drops every index but `_id_`.
     pub fn drop_indexes(&self) -> Result<()> {
-        indexes::drop_indexes(self.target()?, None).map(|_| ())
+        self.call(Redefine::DropIndex(None))
     }
 
     /// Gives the collection a name that is free in its database. Handles keep the old name.
     pub fn rename(&self, name: &str) -> Result<()> {
-        let target = self.target()?;
-        collections::rename(target, names::namespace(target.namespace.database(), name)?, false)
+        self.call(Redefine::Rename(name))
     }
 
     /// Drops the collection with its documents and indexes, if it exists.
     pub fn drop(&self) -> Result<()> {
-        collections::drop_collection(self.target()?).map(|_| ())
+        self.call(Redefine::Drop)
     }
 }

@@ -1,4 +1,4 @@
-//! The typed Rust API. It converts arguments and results, and leaves the work to `operations`.
+//! The typed Rust API. It converts arguments and results, and leaves the work to `calls`.
 
 mod codec;
 mod collection;
@@ -11,7 +11,9 @@ mod manage;
 mod open_transaction;
 mod options;
 mod read;
+mod restart;
 mod results;
+mod scope;
 mod transaction;
 mod watch;
 mod write;
@@ -29,6 +31,7 @@ pub use options::{
     FindOneAndUpdateOptions, FindOptions, ReturnDocument, UpdateOptions,
 };
 pub use results::{DeleteResult, InsertManyResult, InsertOneResult, UpdateResult};
-pub use transaction::{Scope, Transaction};
+pub use scope::Scope;
+pub use transaction::Transaction;
 pub use watch::{Feed, WatchOptions};
 pub use write::UpdateModifications;

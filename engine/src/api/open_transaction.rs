@@ -1,11 +1,14 @@
 //! A transaction that its program owns, and that holds up nobody.
 
 use super::Collection;
-use super::transaction::{inside, sealed};
+use super::scope::{Demands, Route};
+use super::transaction::inside;
+use crate::Store;
+use crate::calls::store::Command;
+use crate::calls::transactions::{Begin, Commit, Confirm};
 use crate::error::{Code, Error, Result};
 use crate::operations::values::encode_request;
-use crate::operations::{Access, Within};
-use crate::{Scope, Store, commands, storage};
+use crate::sharing::Kept;
 use bson::Document;
 use parking_lot::Mutex;
 use std::fmt;
@@ -22,7 +25,7 @@ impl Store {
     ///
     /// It is serializable, and reads its own writes. If another writer changes what it has read, or
     /// a document that it has read expires, its next call or its commit fails with
-    /// [`Code::WRITE_CONFLICT`]. [`retry_transaction`](Self::retry_transaction) then runs it again.
+    /// [`Code::WRITE_CONFLICT`], as it does when the store changes hands. [`retry_transaction`](Self::retry_transaction) then runs it again.
     ///
     /// ```
     /// use ebbdb::{Store, bson::{Document, doc}};
@@ -39,8 +42,9 @@ impl Store {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn begin_transaction(&self) -> Result<OpenTransaction> {
-        let open = Mutex::new(self.engine().begin_transaction()?);
-        Ok(OpenTransaction { store: self.clone(), open })
+        let mut kept = Kept::default();
+        Route::Alone(self).call(Begin {}, None, None, Some(&mut kept))?;
+        Ok(OpenTransaction { store: self.clone(), open: Mutex::new((kept, Demands::of(self))) })
     }
 
     /// Runs `body` in an [`OpenTransaction`], and commits that if `body` returns `Ok`. After a
@@ -77,7 +81,9 @@ impl Store {
                     Err(failure) => (is_conflict(&failure), failure.into()),
                 },
                 Err(failure) => {
-                    ({ tx }.access().confirm().is_err_and(|it| is_conflict(&it)), failure)
+                    let confirmed = Route::Open(&tx).call_plainly(Confirm {});
+                    drop(tx);
+                    (confirmed.is_err_and(|it| is_conflict(&it)), failure)
                 }
             };
             if !conflicts || began.elapsed() >= RETRY_FOR {
@@ -95,8 +101,8 @@ impl Store {
 /// A call that fails changes nothing, except that `update_many` keeps what it had changed, and the
 /// transaction may go on unless that was a conflict. It cannot write to a capped collection.
 pub struct OpenTransaction {
-    store: Store,
-    open: Mutex<storage::OpenTransaction>,
+    pub(super) store: Store,
+    pub(super) open: Mutex<(Kept, Demands)>,
 }
 
 impl OpenTransaction {
@@ -108,32 +114,17 @@ impl OpenTransaction {
 
     /// Runs a command inside this transaction, as [`Transaction::run_command`](crate::Transaction::run_command) does.
     pub fn run_command(&self, database: &str, command: Document) -> Result<Document> {
-        let command = encode_request(command)?;
-        let reply = commands::run_through(&self.store, self.access(), database, &command);
-        Ok(Document::try_from(&self.access().confirm().and(reply)?)?)
+        let command = &encode_request(command)?;
+        let reply = Route::Open(self).call_plainly(Command { client: None, database, command })?;
+        Ok(Document::try_from(&reply)?)
     }
 
     /// Stores all its writes as one commit, or none of them.
     pub fn commit(self) -> Result<()> {
-        let mut open = self.open.into_inner();
-        if !open.has_writes() {
-            return open.confirm();
-        }
-        open.catch_up()?;
-        Access::direct(self.store.engine()).write(|batch| open.commit_into(batch))
-    }
-
-    fn access(&self) -> Access<'_> {
-        let transaction = Some(Within::Open(&self.open));
-        Access { transaction, ..Access::direct(self.store.engine()) }
-    }
-}
-
-impl Scope for &OpenTransaction {}
-
-impl sealed::Sealed for &OpenTransaction {
-    fn route(&self) -> sealed::Route<'_> {
-        sealed::Route(self.access())
+        let (mut kept, Demands { may_write, durability }) = self.open.into_inner();
+        Route::Alone(&self.store)
+            .call(Commit { may_write }, None, Some(durability), Some(&mut kept))
+            .map_err(|error| if error.is_state_lost() { Error::transaction_lost() } else { error })
     }
 }
 

@@ -1,15 +1,10 @@
 //! The options of the `_with` methods. Each type offers the settings that its operation has.
 
-use super::codec::{encode_usual_id, encode_value};
-use crate::error::Result;
-use crate::operations::cursor::{ChunkSize, Manner};
-use crate::operations::values::{encode_request, parse_collation, parse_projection};
-use crate::operations::write::DateGuard;
-use crate::operations::{Access, Selection, Target, TimeLimit};
-use crate::query::{Context, Environment, Filter, Projection};
-use bson::{Bson, Document, RawDocumentBuf};
-use ebbdb_index::OwnedValue;
-use std::sync::OnceLock;
+use super::codec::encode_value;
+use crate::Durability;
+use crate::calls::settings::Settings;
+use crate::operations::values::encode_request;
+use bson::{Bson, Document};
 use std::time::Duration;
 
 /// Which version of a document a find-and-modify returns.
@@ -20,97 +15,6 @@ pub enum ReturnDocument {
     Before,
     /// As it is after the change.
     After,
-}
-
-/// Documents are encoded as they are set. One that is invalid is reported by the call.
-#[derive(Clone, Debug, Default)]
-pub(super) struct Settings {
-    sort: Option<Result<RawDocumentBuf>>,
-    projection: Option<Result<RawDocumentBuf>>,
-    hint: Option<Result<OwnedValue>>,
-    array_filters: Option<Result<OwnedValue>>,
-    variables: Option<Result<RawDocumentBuf>>,
-    collation: Option<Result<RawDocumentBuf>>,
-    /// Worked out once, so that `$rand` in a variable is the same in the filter and in the update.
-    environment: OnceLock<Result<Environment>>,
-    skip: u64,
-    limit: u64,
-    max_time: Duration,
-    comment: Option<String>,
-    /// `None` allows it.
-    allow_disk_use: Option<bool>,
-    pub upsert: bool,
-    pub return_document: ReturnDocument,
-}
-
-fn checked<T>(setting: &Option<Result<T>>) -> Result<Option<&T>> {
-    setting.as_ref().map(|setting| setting.as_ref().map_err(Clone::clone)).transpose()
-}
-
-fn parse_filter(filter: Document, environment: &Environment) -> Result<Filter> {
-    // The commonest filter is not worth encoding and parsing.
-    let id = match filter.iter().next().filter(|(name, _)| filter.len() == 1 && *name == "_id") {
-        Some((_, id)) => encode_usual_id(id),
-        None => None,
-    };
-    id.map_or_else(
-        || Filter::parse_in(&encode_request(filter)?, environment),
-        |id| Ok(Filter::of_id(id, environment.collation())),
-    )
-}
-
-impl Settings {
-    /// What the operation's filter, update, projection and pipeline are parsed in.
-    #[inline]
-    pub fn environment(&self, target: Target) -> Result<Environment> {
-        if self.variables.is_none() && self.collation.is_none() {
-            return Ok(Environment::default().with_collation(target.collation()?));
-        }
-        self.environment.get_or_init(|| self.given_environment(target)).clone()
-    }
-
-    fn given_environment(&self, target: Target) -> Result<Environment> {
-        let given = parse_collation(checked(&self.collation)?.map(AsRef::as_ref))?;
-        let environment =
-            Environment::default().with_collation(given.map_or_else(|| target.collation(), Ok)?);
-        let Some(definitions) = checked(&self.variables)? else { return Ok(environment) };
-        environment.with_let(definitions, &Context { now: target.access.engine.clock().now() })
-    }
-
-    pub fn select(&self, target: Target, filter: Document) -> Result<Selection> {
-        let mut selection = Selection::new(parse_filter(filter, &self.environment(target)?)?);
-        selection.skip = self.skip;
-        selection.limit = (self.limit > 0).then_some(self.limit);
-        self.direct(target.access, &mut selection)?;
-        Ok(selection)
-    }
-
-    /// Applies the settings that say how to search.
-    pub fn direct(&self, access: Access, selection: &mut Selection) -> Result<()> {
-        if let Some(comment) = &self.comment {
-            tracing::debug!(comment);
-        }
-        selection.time_limit = TimeLimit::start(access.engine.clock(), self.max_time);
-        let sort = checked(&self.sort)?.map(AsRef::as_ref);
-        selection.set_order(sort, checked(&self.hint)?.map(OwnedValue::as_value))
-    }
-
-    pub fn projection(&self, target: Target) -> Result<Option<Projection>> {
-        let Some(given) = checked(&self.projection)? else { return Ok(None) };
-        parse_projection(Some(given), &self.environment(target)?)
-    }
-
-    pub fn manner(&self, first: ChunkSize) -> Manner {
-        Manner {
-            first,
-            allows_disk: self.allow_disk_use.unwrap_or(true),
-            guard: DateGuard::default(),
-        }
-    }
-
-    pub fn array_filters(&self) -> Result<Option<&OwnedValue>> {
-        checked(&self.array_filters)
-    }
 }
 
 macro_rules! setter {
@@ -138,6 +42,12 @@ macro_rules! setter {
             /// Whether a sort or a group that outgrows its memory goes on in a scratch file, as it does
             /// by default, or fails.
             allow_disk_use(allowed: bool) = Some(allowed)
+        }
+    };
+    (durability) => {
+        setter! {
+            /// How durable the write is when it returns, whatever the store's and the collection's are.
+            durability(durability: Durability) = Some(durability)
         }
     };
     (skip) => {
@@ -223,11 +133,11 @@ options! {
     /// Options of `aggregate_with`.
     AggregateOptions { variables, allow_disk_use }
     /// Options of `update_one_with`, `update_many_with` and `replace_one_with`.
-    UpdateOptions { upsert, array_filters, sort, variables }
+    UpdateOptions { upsert, array_filters, sort, variables, durability }
     /// Options of `delete_one_with` and `delete_many_with`.
-    DeleteOptions { variables }
+    DeleteOptions { variables, durability }
     /// Options of `find_one_and_update_with` and `find_one_and_replace_with`.
-    FindOneAndUpdateOptions { upsert, return_document, array_filters, sort, projection, variables }
+    FindOneAndUpdateOptions { upsert, return_document, array_filters, sort, projection, variables, durability }
     /// Options of `find_one_and_delete_with`.
-    FindOneAndDeleteOptions { sort, projection, variables }
+    FindOneAndDeleteOptions { sort, projection, variables, durability }
 }

@@ -1,14 +1,12 @@
 //! A collection's reading methods.
 
-use super::codec::{decode, encode_value};
-use super::cursor::FIRST_READ_AHEAD;
+use super::codec::{decode, encode_filter, encode_value};
 use super::{
     AggregateOptions, Collection, CountOptions, Cursor, DistinctOptions, FindOptions, Scope,
 };
+use crate::calls::cursors::{Open, Query};
+use crate::calls::reads::{Count, Distinct, Explain, FindOne, Get};
 use crate::error::Result;
-use crate::operations::cursor::{ChunkSize, Results, split_pipeline};
-use crate::operations::{Verbosity, explain, read};
-use crate::query::Pipeline;
 use bson::{Bson, Document};
 use serde::de::DeserializeOwned;
 
@@ -16,8 +14,7 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
     /// The document with this `_id`, under the collection's collation. It is the fastest read, and
     /// does not take the writer lock.
     pub fn get(&self, id: impl Into<Bson>) -> Result<Option<T>> {
-        let id = encode_value(id.into())?;
-        read::get(self.target()?, id.as_value(), |stored| decode(stored.into()))
+        self.call(Get { id: encode_value(id.into())? })?.map(decode).transpose()
     }
 
     /// One document that matches `filter`.
@@ -27,11 +24,8 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
 
     /// [`find_one`](Self::find_one) with options.
     pub fn find_one_with(&self, filter: Document, options: FindOptions) -> Result<Option<T>> {
-        let target = self.target()?;
-        let mut selection = options.0.select(target, filter)?;
-        selection.limit = Some(1);
-        let projection = options.0.projection(target)?;
-        read::find_one(target, &selection, projection.as_ref(), |stored| decode(stored.into()))
+        let found = self.call(FindOne { filter: encode_filter(filter)?, settings: options.0 })?;
+        found.map(decode).transpose()
     }
 
     /// The documents that match `filter`, in the order of the index used: `_id` when there is
@@ -63,18 +57,7 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn find_with(&self, filter: Document, options: FindOptions) -> Result<Cursor<T, S>> {
-        let target = self.target()?;
-        let selection = options.0.select(target, filter)?;
-        // A reader that sets a limit means to take that many.
-        let limit = selection.limit.and_then(|limit| usize::try_from(limit).ok());
-        let first = ChunkSize::ahead(limit.unwrap_or(FIRST_READ_AHEAD));
-        let results = Results::find(
-            target,
-            selection,
-            options.0.projection(target)?,
-            options.0.manner(first),
-        )?;
-        Ok(Cursor::new(self.scope.clone(), results))
+        Cursor::open(self, Open { query: Query::Find(encode_filter(filter)?), settings: options.0 })
     }
 }
 
@@ -86,8 +69,7 @@ impl<T, S: Scope> Collection<T, S> {
 
     /// [`count_documents`](Self::count_documents) with options.
     pub fn count_documents_with(&self, filter: Document, options: CountOptions) -> Result<u64> {
-        let target = self.target()?;
-        read::count(target, &options.0.select(target, filter)?)
+        self.call(Count { filter: encode_filter(filter)?, settings: options.0 })
     }
 
     /// How many documents there are. Despite the driver's name, the number is exact.
@@ -108,8 +90,8 @@ impl<T, S: Scope> Collection<T, S> {
         filter: Document,
         options: DistinctOptions,
     ) -> Result<Vec<Bson>> {
-        let target = self.target()?;
-        let values = read::distinct(target, path, &options.0.select(target, filter)?)?;
+        let values =
+            self.call(Distinct { path, filter: encode_filter(filter)?, settings: options.0 })?;
         Ok(values.iter().map(|value| value.as_value().to_bson()).collect())
     }
 
@@ -142,26 +124,14 @@ impl<T, S: Scope> Collection<T, S> {
         pipeline: impl IntoIterator<Item = Document>,
         options: AggregateOptions,
     ) -> Result<Cursor<Document, S>> {
-        let stages = encode_value(pipeline.into_iter().collect())?;
-        let target = self.target()?;
-        let (mut selection, rest) =
-            split_pipeline(Pipeline::parse(stages.as_value(), &options.0.environment(target)?)?);
-        options.0.direct(target.access, &mut selection)?;
-        let results = Results::aggregate(
-            target,
-            selection,
-            rest,
-            options.0.manner(ChunkSize::ahead(FIRST_READ_AHEAD)),
-        )?;
-        Ok(Cursor::new(self.scope.clone(), results))
+        let query = Query::Aggregate(encode_value(pipeline.into_iter().collect())?);
+        Cursor::open(self, Open { query, settings: options.0 })
     }
 
     /// Runs a find without returning its documents, and describes it as MongoDB's `explain` does:
     /// the plan in `queryPlanner.winningPlan`, and the work done in `executionStats`.
     /// [`find_with`](Self::find_with) has an example.
     pub fn explain(&self, filter: Document, options: FindOptions) -> Result<Document> {
-        let target = self.target()?;
-        options.0.projection(target)?;
-        explain(target, &options.0.select(target, filter)?, Verbosity::Execution)
+        self.call(Explain { filter: encode_filter(filter)?, settings: options.0 })
     }
 }

@@ -1,13 +1,15 @@
 //! Several reads and writes as one commit.
 
 use super::Collection;
+use super::scope::{Demands, Route};
+use crate::Store;
+use crate::calls::store::Command;
 use crate::error::{Code, Error, Result};
 use crate::operations::values::{check_request, encode_request};
-use crate::operations::{Access, LockedBatch, Within, transact};
-use crate::{Store, commands};
+use crate::sharing::Locked;
 use bson::{Document, RawDocument, RawDocumentBuf};
+use std::cell::Cell;
 use std::fmt;
-use std::sync::Arc;
 
 impl Store {
     /// Runs `body` as one commit: all of its writes take effect if it returns `Ok`, and none if it
@@ -19,7 +21,8 @@ impl Store {
     /// `update_many` keeps what it had changed, and `body` may go on.
     ///
     /// If a document that `body` read has expired by the commit, nothing is written and the error
-    /// has [`Code::WRITE_CONFLICT`]: run the transaction again.
+    /// has [`Code::WRITE_CONFLICT`]: run the transaction again. The same holds if another process owned
+    /// the store, and has died. In a guest a transaction may take 10 s, and is then undone.
     ///
     /// ```
     /// use ebbdb::{Error, Store, bson::{Document, doc}};
@@ -43,18 +46,23 @@ impl Store {
         &self,
         body: impl FnOnce(Transaction<'_>) -> Result<T, E>,
     ) -> Result<T, E> {
-        transact(self.engine(), |batch| body(Transaction { store: self, batch }))
+        let demands = &Cell::new(Demands::of(self));
+        self.seat().transact(|locked| {
+            let value = body(Transaction { store: self, locked, demands })?;
+            Ok((value, demands.get().durability))
+        })
     }
 }
 
 /// An open [transaction](Store::transaction).
 #[derive(Clone, Copy)]
 pub struct Transaction<'a> {
-    store: &'a Store,
-    batch: &'a dyn LockedBatch,
+    pub(super) store: &'a Store,
+    pub(super) locked: Locked<'a>,
+    pub(super) demands: &'a Cell<Demands>,
 }
 
-impl<'a> Transaction<'a> {
+impl Transaction<'_> {
     /// `collection`, read and written inside this transaction.
     ///
     /// The handle that was passed in stays outside: its reads do not see the transaction's writes,
@@ -84,20 +92,16 @@ impl<'a> Transaction<'a> {
     /// # Ok::<(), Box<dyn std::error::Error>>(())
     /// ```
     pub fn run_command(self, database: &str, command: Document) -> Result<Document> {
-        let command = encode_request(command)?;
-        let reply = commands::run_through(self.store, self.access(), database, &command)?;
+        let command = &encode_request(command)?;
+        let reply =
+            Route::Locked(self).call_plainly(Command { client: None, database, command })?;
         Ok(Document::try_from(&reply)?)
     }
 
     /// [`run_command`](Self::run_command) without encoding or decoding.
     pub fn run_raw_command(self, database: &str, command: &RawDocument) -> Result<RawDocumentBuf> {
         check_request(command)?;
-        commands::run_through(self.store, self.access(), database, command)
-    }
-
-    fn access(self) -> Access<'a> {
-        let transaction = Some(Within::Locked(self.batch));
-        Access { transaction, ..Access::direct(self.store.engine()) }
+        Route::Locked(self).call_plainly(Command { client: None, database, command })
     }
 }
 
@@ -108,7 +112,7 @@ pub(super) fn inside<T, S>(
     store: &Store,
 ) -> Collection<T, S> {
     let mut inside = collection.in_scope(scope);
-    if !Arc::ptr_eq(collection.scope.engine(), store.engine()) {
+    if !collection.scope.is_same(store) {
         let message = "the collection belongs to another store than the transaction";
         inside.fault = Some(Box::new(Error::refused(Code::ILLEGAL_OPERATION, message)));
     }
@@ -118,36 +122,5 @@ pub(super) fn inside<T, S>(
 impl fmt::Debug for Transaction<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
         f.debug_struct("Transaction").finish_non_exhaustive()
-    }
-}
-
-/// Where a [`Collection`]'s calls run: on a [`Store`], in a [`Transaction`] or in an
-/// [`OpenTransaction`](crate::OpenTransaction).
-///
-/// A function that takes `&Collection<T, impl Scope>` works in each.
-pub trait Scope: Clone + sealed::Sealed {}
-
-impl Scope for Store {}
-impl Scope for Transaction<'_> {}
-
-pub(super) mod sealed {
-    use super::{Access, Store, Transaction};
-
-    pub struct Route<'a>(pub(crate) Access<'a>);
-
-    pub trait Sealed {
-        fn route(&self) -> Route<'_>;
-    }
-
-    impl Sealed for Store {
-        fn route(&self) -> Route<'_> {
-            Route(Access::direct(self.engine()))
-        }
-    }
-
-    impl Sealed for Transaction<'_> {
-        fn route(&self) -> Route<'_> {
-            Route(self.access())
-        }
     }
 }

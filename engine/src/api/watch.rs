@@ -1,19 +1,19 @@
 //! Hearing of changes: change streams, and following a capped collection.
 
-use super::options::Settings;
+use super::scope::Route;
 use super::{Collection, Database, codec};
 use crate::Store;
-use crate::error::{Code, Error, Result};
-use crate::operations::cursor::Demand;
-use crate::operations::follow::{
-    self, ChangeOptions, Changes, Endless, FullDocument, Start, Tail, Watched,
-};
+use crate::calls::feeds::{Await, Follow, Source};
+use crate::error::Result;
+use crate::operations::follow::FullDocument;
 use crate::operations::values::encode_request;
+use crate::sharing::Kept;
+use crate::storage::Namespace;
 use bson::{Document, RawDocumentBuf};
 use serde::de::DeserializeOwned;
 use std::fmt;
 use std::marker::PhantomData;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// Options of `watch_with`.
 #[derive(Clone, Debug, Default)]
@@ -26,7 +26,7 @@ impl WatchOptions {
     /// Begins after the event that has this `_id`, or at a [`Feed::resume_token`], instead of now.
     ///
     /// Within half of [`erase_within`](crate::Options::erase_within) nothing is missed, even if the
-    /// store was reopened. Later it may fail with [`Code::CHANGE_STREAM_HISTORY_LOST`].
+    /// store was reopened. Later it may fail with [`Code::CHANGE_STREAM_HISTORY_LOST`](crate::Code::CHANGE_STREAM_HISTORY_LOST).
     #[must_use]
     pub fn start_after(mut self, token: Document) -> Self {
         self.start_after = Some(encode_request(token));
@@ -42,19 +42,16 @@ impl WatchOptions {
     }
 }
 
+/// Watches `collection` if that is given, or else `database`, or else the store.
 fn watch(
     store: &Store,
-    watched: Watched,
+    (database, collection): (Option<&str>, Option<&Namespace>),
     pipeline: impl IntoIterator<Item = Document>,
-    options: WatchOptions,
+    WatchOptions { start_after, full_document }: WatchOptions,
 ) -> Result<Feed> {
     let stages = codec::encode_value(pipeline.into_iter().collect())?;
-    let stages = stages.as_value().as_array().unwrap_or_default().map(|(_, stage)| stage);
-    let token = options.start_after.transpose()?;
-    let start = token.as_deref().map_or(Start::Now, Start::After);
-    let options =
-        ChangeOptions { start, full_document: options.full_document, ..Default::default() };
-    Ok(Feed::new(store, Changes::open(store.engine(), watched, stages, options)?))
+    let source = Source::Changes { database: database.map(Into::into), stages, full_document };
+    Feed::open(store, collection, Follow { source, place: start_after.transpose()? })
 }
 
 impl Store {
@@ -69,7 +66,7 @@ impl Store {
         pipeline: impl IntoIterator<Item = Document>,
         options: WatchOptions,
     ) -> Result<Feed> {
-        watch(self, Watched::Store, pipeline, options)
+        watch(self, (None, None), pipeline, options)
     }
 }
 
@@ -85,7 +82,7 @@ impl Database {
         pipeline: impl IntoIterator<Item = Document>,
         options: WatchOptions,
     ) -> Result<Feed> {
-        watch(&self.collection::<()>("").scope, Watched::Database(self.name()), pipeline, options)
+        watch(&self.store, (Some(self.name()), None), pipeline, options)
     }
 }
 
@@ -125,53 +122,86 @@ impl<T> Collection<T> {
         pipeline: impl IntoIterator<Item = Document>,
         options: WatchOptions,
     ) -> Result<Feed> {
-        watch(&self.scope, Watched::Collection(self.target()?.namespace), pipeline, options)
+        watch(&self.scope, (None, Some(self.namespace()?)), pipeline, options)
     }
 
     /// The documents of a capped collection that match `filter`, in the order of insertion, and then
     /// those that are inserted later. If it falls so far behind that documents may have been
-    /// evicted unread, it fails with [`Code::CAPPED_POSITION_LOST`].
+    /// evicted unread, it fails with [`Code::CAPPED_POSITION_LOST`](crate::Code::CAPPED_POSITION_LOST).
     pub fn tail(&self, filter: Document) -> Result<Feed<T>> {
-        let selection = Settings::default().select(self.target()?, filter)?;
-        let tail = Tail::open(self.target()?, selection, None)?.ok_or_else(|| {
-            let message = "there is no such collection: create it as a capped one first";
-            Error::refused(Code::NAMESPACE_NOT_FOUND, message)
-        })?;
-        Ok(Feed::new(&self.scope, tail))
+        let source = Source::Tail(codec::encode_filter(filter)?);
+        Feed::open(&self.scope, Some(self.namespace()?), Follow { source, place: None })
     }
 }
 
 /// What [`Collection::watch`] or [`Collection::tail`] gives. As an iterator, it waits for each result.
 ///
 /// It keeps the store open and holds up nobody, however slowly it is read. It never skips a result
-/// in silence. One that is not a `T` gives an error, and the feed goes on. Any other error ends it.
+/// in silence, and goes on when the store changes hands. A result that is not a `T` gives an error, and
+/// the feed goes on. Any other error ends it.
 pub struct Feed<T = Document> {
-    store: Store,
-    cursor: Box<dyn Endless>,
-    has_failed: bool,
+    following: Following,
     results: PhantomData<fn() -> T>,
 }
 
+struct Following {
+    store: Store,
+    collection: Option<Namespace>,
+    /// The call that opens it again, at the place that it has reached.
+    follow: Follow,
+    kept: Kept,
+}
+
+impl Following {
+    fn open(&mut self) -> Result<()> {
+        let (route, collection) = (Route::Alone(&self.store), self.collection.as_ref());
+        let place = route.call(self.follow.clone(), collection, None, Some(&mut self.kept))?;
+        self.follow.place = Some(place);
+        Ok(())
+    }
+
+    fn next_within(&mut self, patience: Duration) -> Result<Option<RawDocumentBuf>> {
+        let began = Instant::now();
+        while self.kept.is_alive() {
+            let wait = Await { patience: patience.saturating_sub(began.elapsed()) };
+            match Route::Alone(&self.store).call(wait, None, None, Some(&mut self.kept)) {
+                Ok((result, place)) => {
+                    self.follow.place = Some(place);
+                    if result.is_some() || began.elapsed() >= patience {
+                        return Ok(result);
+                    }
+                }
+                Err(lost) if lost.is_state_lost() => self.open()?,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(None)
+    }
+}
+
 impl<T> Feed<T> {
-    fn new(store: &Store, cursor: impl Endless + 'static) -> Self {
-        let (store, cursor) = (store.clone(), Box::new(cursor));
-        Self { store, cursor, has_failed: false, results: PhantomData }
+    fn open(store: &Store, collection: Option<&Namespace>, follow: Follow) -> Result<Self> {
+        let (store, collection) = (store.clone(), collection.cloned());
+        let mut following = Following { store, collection, follow, kept: Kept::default() };
+        following.open().map(|()| Self { following, results: PhantomData })
     }
 
     /// The same results, decoded as `U`.
     pub fn with_type<U>(self) -> Feed<U> {
-        let Self { store, cursor, has_failed, .. } = self;
-        Feed { store, cursor, has_failed, results: PhantomData }
+        Feed { following: self.following, results: PhantomData }
     }
 
     /// Where a change stream stands, for [`WatchOptions::start_after`]. `None` for a tail.
     pub fn resume_token(&self) -> Option<Document> {
-        Document::try_from(&self.cursor.resume_token()?).ok()
+        let Follow { source: Source::Changes { .. }, place } = &self.following.follow else {
+            return None;
+        };
+        Document::try_from(place.as_ref()?).ok()
     }
 
     /// Whether no result will come any more.
     pub fn has_ended(&self) -> bool {
-        self.has_failed || self.cursor.has_ended()
+        !self.following.kept.is_alive()
     }
 }
 
@@ -183,13 +213,11 @@ impl<T: DeserializeOwned + Send + 'static> Feed<T> {
 
     /// The next result, if one comes within `patience`. That is real time, whatever the store's clock.
     pub fn next_within(&mut self, patience: Duration) -> Result<Option<T>> {
-        if self.has_ended() {
-            return Ok(None);
-        }
-        let one = Demand { documents: 1, bytes: usize::MAX, read_ahead: 1 };
-        let results = follow::next_results(&mut *self.cursor, self.store.engine(), one, patience);
-        self.has_failed = results.is_err();
-        results?.pop().map(|result| codec::decode(result.into())).transpose()
+        let result = self.following.next_within(patience);
+        result
+            .inspect_err(|_| self.following.kept = Kept::default())?
+            .map(codec::decode)
+            .transpose()
     }
 }
 

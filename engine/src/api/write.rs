@@ -1,18 +1,16 @@
-//! A collection's writing methods. Each encodes and validates before it takes the writer lock.
+//! A collection's writing methods.
 
-use super::codec::{date_guard, decode, encode, encode_value};
-use super::options::Settings;
+use super::codec::{date_guard, decode, encode, encode_filter, encode_value};
 use super::{
     Collection, DeleteOptions, DeleteResult, FindOneAndDeleteOptions, FindOneAndUpdateOptions,
-    InsertManyResult, InsertOneResult, ReturnDocument, Scope, UpdateOptions, UpdateResult,
+    InsertManyResult, InsertOneResult, Scope, UpdateOptions, UpdateResult,
 };
-use crate::error::{Code, Error, Result};
-use crate::operations::Target;
-use crate::operations::write::{self, Action, Change, DateGuard, Image, Outcome};
-use crate::query::Update;
+use crate::calls::settings::Settings;
+use crate::calls::writes::{Edit, Insert, Modify, Reach};
+use crate::error::Result;
+use crate::operations::write::{DateGuard, Outcome};
 use crate::storage::ValidDocument;
 use bson::Document;
-use ebbdb_index::{OwnedValue, Value};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::borrow::Borrow;
@@ -45,48 +43,23 @@ impl<const N: usize> From<[Document; N]> for UpdateModifications {
     }
 }
 
-fn parse_update(given: Value, settings: &Settings, target: Target) -> Result<Update> {
-    Update::parse(
-        given,
-        settings.array_filters()?.map(OwnedValue::as_value),
-        &settings.environment(target)?,
-    )
-}
+/// An edit, and what the documents that it makes are checked for.
+type Checked = (Edit, DateGuard);
 
-fn updating(
-    modifications: UpdateModifications,
-    settings: &Settings,
-    target: Target,
-) -> Result<Action> {
+fn updating(modifications: UpdateModifications) -> Result<Checked> {
     let encoded = encode_value(match modifications {
         UpdateModifications::Document(operators) => operators.into(),
         UpdateModifications::Pipeline(stages) => stages.into(),
     })?;
-    let update = parse_update(encoded.as_value(), settings, target)?;
-    if update.is_replacement() {
-        return Err(Error::refused(
-            Code::FAILED_TO_PARSE,
-            "an update needs operators: put the fields into `$set`. `replace_one` would remove all others",
-        ));
-    }
-    Ok(Action::Update { update, upsert: settings.upsert, guard: DateGuard::default() })
+    Ok((Edit::Update(encoded), DateGuard::default()))
 }
 
-fn replacing<T: Serialize + 'static>(
-    replacement: &T,
-    settings: &Settings,
-    target: Target,
-) -> Result<Action> {
-    let encoded = encode(replacement)?;
-    let valid = ebbdb_index::validate(encoded.as_bytes())?;
-    let update = parse_update(Value::of_document(valid), settings, target)?;
-    if !update.is_replacement() {
-        return Err(Error::refused(
-            Code::FAILED_TO_PARSE,
-            "a replacement cannot hold operators such as `$set`: use `update_one` for those",
-        ));
-    }
-    Ok(Action::Update { update, upsert: settings.upsert, guard: date_guard::<T>() })
+fn replacing<T: Serialize + 'static>(replacement: &T) -> Result<Checked> {
+    Ok((Edit::Replace(encode(replacement)?), date_guard::<T>()))
+}
+
+fn deleting() -> Checked {
+    (Edit::Delete, DateGuard::default())
 }
 
 fn update_result(outcome: Outcome) -> UpdateResult {
@@ -111,7 +84,7 @@ impl<T: Serialize + 'static, S: Scope> Collection<T, S> {
     pub fn insert_one(&self, document: impl Borrow<T>) -> Result<InsertOneResult> {
         let stored = ValidDocument::new(encode(document.borrow())?)?;
         let inserted_id = stored.id().to_bson();
-        write::insert(self.target()?, vec![stored], self.guard())?;
+        self.call(Insert { documents: vec![stored], guard: self.guard() })?;
         Ok(InsertOneResult { inserted_id })
     }
 
@@ -120,7 +93,7 @@ impl<T: Serialize + 'static, S: Scope> Collection<T, S> {
         &self,
         documents: impl IntoIterator<Item = impl Borrow<T>>,
     ) -> Result<InsertManyResult> {
-        let target = self.target()?;
+        self.namespace()?;
         let documents = documents.into_iter();
         let mut stored = Vec::with_capacity(documents.size_hint().0);
         for document in documents {
@@ -128,7 +101,7 @@ impl<T: Serialize + 'static, S: Scope> Collection<T, S> {
         }
         let inserted_ids = stored.iter().map(|document| document.id().to_bson()).collect();
         if !stored.is_empty() {
-            write::insert(target, stored, self.guard())?;
+            self.call(Insert { documents: stored, guard: self.guard() })?;
         }
         Ok(InsertManyResult { inserted_ids })
     }
@@ -146,8 +119,7 @@ impl<T: Serialize + 'static, S: Scope> Collection<T, S> {
         with: impl Borrow<T>,
         options: UpdateOptions,
     ) -> Result<UpdateResult> {
-        let action = replacing(with.borrow(), &options.0, self.target()?)?;
-        self.modify(filter, action, false, &options.0).map(update_result)
+        self.modify(filter, replacing(with.borrow())?, Reach::One, options.0).map(update_result)
     }
 
     fn guard(&self) -> DateGuard {
@@ -193,8 +165,7 @@ impl<T, S: Scope> Collection<T, S> {
         update: impl Into<UpdateModifications>,
         options: UpdateOptions,
     ) -> Result<UpdateResult> {
-        let action = updating(update.into(), &options.0, self.target()?)?;
-        self.modify(filter, action, false, &options.0).map(update_result)
+        self.modify(filter, updating(update.into())?, Reach::One, options.0).map(update_result)
     }
 
     /// Updates every document that matches `filter`, in bounded memory.
@@ -217,8 +188,7 @@ impl<T, S: Scope> Collection<T, S> {
         update: impl Into<UpdateModifications>,
         options: UpdateOptions,
     ) -> Result<UpdateResult> {
-        let action = updating(update.into(), &options.0, self.target()?)?;
-        self.modify(filter, action, true, &options.0).map(update_result)
+        self.modify(filter, updating(update.into())?, Reach::Many, options.0).map(update_result)
     }
 
     /// Deletes one document that matches `filter`.
@@ -232,7 +202,7 @@ impl<T, S: Scope> Collection<T, S> {
         filter: Document,
         options: DeleteOptions,
     ) -> Result<DeleteResult> {
-        self.modify(filter, Action::Delete, false, &options.0).map(delete_result)
+        self.modify(filter, deleting(), Reach::One, options.0).map(delete_result)
     }
 
     /// Deletes every document that matches `filter`, in bounded memory and so in several commits
@@ -247,30 +217,19 @@ impl<T, S: Scope> Collection<T, S> {
         filter: Document,
         options: DeleteOptions,
     ) -> Result<DeleteResult> {
-        self.modify(filter, Action::Delete, true, &options.0).map(delete_result)
+        self.modify(filter, deleting(), Reach::Many, options.0).map(delete_result)
     }
 
     fn modify(
         &self,
         filter: Document,
-        action: Action,
-        many: bool,
-        settings: &Settings,
+        (edit, guard): Checked,
+        reach: Reach,
+        settings: Settings,
     ) -> Result<Outcome> {
-        write::modify(self.target()?, &self.change(filter, action, many, settings)?)
-    }
-
-    fn change(
-        &self,
-        filter: Document,
-        mut action: Action,
-        many: bool,
-        settings: &Settings,
-    ) -> Result<Change> {
-        if let Action::Update { guard, .. } = &mut action {
-            *guard = guard.bypassing_validator(self.bypasses_validator);
-        }
-        Change::new(settings.select(self.target()?, filter)?, action, many)
+        let (filter, durability) = (encode_filter(filter)?, settings.durability);
+        let guard = guard.bypassing_validator(self.bypasses_validator);
+        self.call_with(Modify { filter, edit, reach, guard, settings }, durability, None)
     }
 }
 
@@ -307,11 +266,7 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
         update: impl Into<UpdateModifications>,
         options: FindOneAndUpdateOptions,
     ) -> Result<Option<T>> {
-        self.find_and_modify(
-            filter,
-            updating(update.into(), &options.0, self.target()?)?,
-            &options.0,
-        )
+        self.find_and_modify(filter, updating(update.into())?, options.0)
     }
 
     /// Replaces one document that matches `filter`, and returns it as it was, atomically.
@@ -332,11 +287,7 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
     where
         T: Serialize,
     {
-        self.find_and_modify(
-            filter,
-            replacing(with.borrow(), &options.0, self.target()?)?,
-            &options.0,
-        )
+        self.find_and_modify(filter, replacing(with.borrow())?, options.0)
     }
 
     /// Deletes one document that matches `filter` and returns it. Of several callers, one gets it.
@@ -350,20 +301,15 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Collection<T, S> {
         filter: Document,
         options: FindOneAndDeleteOptions,
     ) -> Result<Option<T>> {
-        self.find_and_modify(filter, Action::Delete, &options.0)
+        self.find_and_modify(filter, deleting(), options.0)
     }
 
     fn find_and_modify(
         &self,
         filter: Document,
-        action: Action,
-        settings: &Settings,
+        edit: Checked,
+        settings: Settings,
     ) -> Result<Option<T>> {
-        let target = self.target()?;
-        let change = self.change(filter, action, false, settings)?;
-        let after = settings.return_document == ReturnDocument::After;
-        let image = Image { after, projection: settings.projection(target)? };
-        let outcome = write::find_and_modify(target, &change, &image)?;
-        outcome.image.map(|document| decode(document.into())).transpose()
+        self.modify(filter, edit, Reach::OneReturned, settings)?.image.map(decode).transpose()
     }
 }

@@ -3,8 +3,8 @@
 
 use super::arguments::{Arguments, Shape};
 use super::{Request, Setting};
-use crate::Store;
 use crate::error::{Code, Error, Result};
+use crate::open_store::OpenStore;
 use crate::operations::values::integer;
 use ebbdb_index::Value;
 
@@ -31,7 +31,7 @@ pub(super) fn check(request: &Request) -> Result<bool> {
 }
 
 /// Makes durable what a command has written.
-pub(super) fn sync(store: &Store) -> Result<()> {
+pub(super) fn sync(store: &OpenStore) -> Result<()> {
     if store.engine().is_read_only() { Ok(()) } else { store.engine().files.sync() }
 }
 

@@ -3,7 +3,7 @@
 use super::{follow, table};
 use crate::operations::values::integer;
 use bson::RawDocument;
-use ebbdb_index::field;
+use ebbdb_index::{Value, field};
 use std::time::Duration;
 
 /// What a command does to the store. Transactions and replica sets go by this, not by its name.
@@ -33,15 +33,17 @@ pub fn max_time(command: &RawDocument) -> Option<Duration> {
     Some(Duration::from_millis(millis.cast_unsigned()))
 }
 
+/// Whether `pipeline` ends in `$out` or `$merge`.
+pub(crate) fn writes_its_results(pipeline: Value) -> bool {
+    let last = || pipeline.as_array()?.last()?.1.as_document();
+    last().is_some_and(|last| field(last, "$out").or(field(last, "$merge")).is_some())
+}
+
 impl CommandKind {
     /// The kind of `command`, whose name is `name`. An `aggregate` that writes its results counts as
     /// changing the catalog, since it takes commits of its own.
     pub fn of_command(name: &str, command: &RawDocument) -> Option<Self> {
-        let writes = || {
-            let last = field(command, "pipeline")?.as_array()?.last()?.1.as_document()?;
-            field(last, "$out").or(field(last, "$merge"))
-        };
-        if name == "aggregate" && writes().is_some() {
+        if name == "aggregate" && field(command, "pipeline").is_some_and(writes_its_results) {
             Some(Self::CatalogWrite)
         } else {
             Self::of(name)

@@ -22,17 +22,19 @@ mod transaction;
 mod unsupported;
 mod writes;
 
+pub(crate) use kind::writes_its_results;
 pub use kind::{CommandKind, max_time, opens_change_stream};
 pub(crate) use registry::CursorRegistry;
 pub(crate) use session::SessionTable;
 pub use session::retries::may_touch_many;
 
+use crate::ClientId;
 use crate::error::{Code, Error, Result};
+use crate::open_store::OpenStore;
 use crate::operations::{Access, Selection, Target, TimeLimit, collections, names};
 use crate::query::{Context, Environment, Filter};
 use crate::storage::CollectionDef;
 use crate::storage::{Batch, Namespace};
-use crate::{ClientId, Store};
 use arguments::Arguments;
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::{Collation, Value, fields};
@@ -42,7 +44,7 @@ use table::Command;
 
 /// One command, as its handler sees it.
 struct Request<'a> {
-    store: &'a Store,
+    store: &'a OpenStore,
     access: Access<'a>,
     client: Option<ClientId>,
     database: &'a str,
@@ -77,12 +79,13 @@ impl Setting {
 
 /// Runs a command whose BSON has been validated.
 pub(crate) fn run(
-    store: &Store,
+    store: &OpenStore,
+    access: Access,
     client: Option<ClientId>,
     database: &str,
     command: &RawDocument,
 ) -> Result<RawDocumentBuf> {
-    let request = Request::parse(store, Access::direct(store.engine()), database, command)
+    let request = Request::parse(store, access, database, command)
         .inspect_err(|_| transactions::abort_for_refused(store, command))?;
     let request = Request { client, ..request };
     match Numbered::of(request.arguments)? {
@@ -94,7 +97,7 @@ pub(crate) fn run(
 
 /// As [`run`], for an `access` that leads through a program's transaction.
 pub(crate) fn run_through(
-    store: &Store,
+    store: &OpenStore,
     access: Access,
     database: &str,
     command: &RawDocument,
@@ -106,7 +109,7 @@ pub(crate) fn run_through(
 
 /// Runs a write as part of `batch`, with the reply that it would have by itself.
 pub(crate) fn run_in_shared_commit(
-    store: &Store,
+    store: &OpenStore,
     batch: &mut Batch,
     database: &str,
     command: &RawDocument,
@@ -125,7 +128,6 @@ pub(crate) fn run_in_shared_commit(
 
 fn execute(request: &Request) -> Result<RawDocumentBuf> {
     let store = request.store;
-    store.engine().health.check_process()?;
     store.cursors().close_idle(|| store.steady_now());
     names::check_database(request.database)?;
     if let Some(comment) = request.arguments.get("comment") {
@@ -142,7 +144,7 @@ fn execute(request: &Request) -> Result<RawDocumentBuf> {
 
 impl<'a> Request<'a> {
     fn parse(
-        store: &'a Store,
+        store: &'a OpenStore,
         access: Access<'a>,
         database: &'a str,
         document: &'a RawDocument,

@@ -279,21 +279,23 @@ fn not_found(id: CursorId) -> Error {
 
 #[cfg(test)]
 mod tests {
+    use crate::sharing::Plan;
     use crate::{ManualClock, Options, Store};
     use bson::{DateTime, doc};
     use std::time::Duration;
 
     fn with_a_timed_out_cursor(test: impl FnOnce(&Store)) {
         let (dir, clock) = (tempfile::tempdir().unwrap(), ManualClock::new(DateTime::now()));
-        let config = Options::default().clock(clock.clone()).on_disk(dir.path()).unwrap();
-        let store = Store::without_threads(config).unwrap();
+        let options = Options::default().clock(clock.clone());
+        let plan = Plan { has_threads: false, ..Plan::new(dir.path(), options).unwrap() };
+        let store = Store::of(plan).unwrap();
         let db = store.database("app");
         db.run_command(doc! { "insert": "items", "documents": [{}, {}] }).unwrap();
         db.run_command(doc! { "find": "items", "batchSize": 1 }).unwrap();
         clock.advance(Duration::from_secs(600));
-        assert_eq!(store.cursors().len(), 1);
+        assert_eq!(store.owned().cursors().len(), 1);
         test(&store);
-        assert_eq!(store.cursors().len(), 0);
+        assert_eq!(store.owned().cursors().len(), 0);
     }
 
     #[test]
@@ -306,8 +308,8 @@ mod tests {
     #[test]
     fn the_sweeper_closes_idle_cursors_when_no_command_comes() {
         with_a_timed_out_cursor(|store| {
-            store.start_threads().unwrap();
-            let still_open = |_: &u32| store.cursors().len() > 0;
+            store.owned().start_threads().unwrap();
+            let still_open = |_: &u32| store.owned().cursors().len() > 0;
             (0..6000).take_while(still_open).for_each(|_| {
                 std::thread::sleep(Duration::from_millis(10));
             });

@@ -8,7 +8,7 @@ use super::reply::Reply;
 use crate::error::{Code, Error, Result};
 use crate::operations::values::wrong_type;
 use crate::query::Pipeline;
-use crate::stats::{ClockDoubt, CollectionStats, Failure, Usage};
+use crate::stats::{ClockDoubt, CollectionStats, Failure, OperationStats, Usage};
 use bson::{Bson, Document, RawDocumentBuf, doc};
 use ebbdb_index::{DocumentBuilder, Value, field, fields};
 use std::time::Duration;
@@ -64,6 +64,36 @@ fn average_size(usage: &Usage) -> Bson {
     number(usage.live.bytes.checked_div(usage.live.count).unwrap_or(0))
 }
 
+fn micros(span: Duration) -> Bson {
+    number(span.as_micros().try_into().unwrap_or(u64::MAX))
+}
+
+fn operation(OperationStats { name, count, latency }: &OperationStats) -> (String, Bson) {
+    let within = |share| latency.quantile(share).map(micros);
+    let numbers = doc! {
+        "count": number(*count),
+        "totalMicros": micros(latency.total),
+        "medianMicros": within(0.5),
+        "p99Micros": within(0.99),
+    };
+    (name.clone(), numbers.into())
+}
+
+/// The same numbers in MongoDB's four classes, for its monitoring tools.
+fn op_latencies(operations: &[OperationStats]) -> Document {
+    let class = |names: &[&str]| {
+        let of_class = || operations.iter().filter(|it| names.contains(&&*it.name));
+        let (time, count) = (of_class().map(|it| it.latency.total), of_class().map(|it| it.count));
+        doc! { "latency": time.sum::<Duration>().as_micros() as i64, "ops": count.sum::<u64>() as i64 }
+    };
+    doc! {
+        "reads": class(&["find", "aggregate", "getMore"]),
+        "writes": class(&["insert", "update", "delete", "findAndModify"]),
+        "commands": class(&["other"]),
+        "transactions": class(&["transaction"]),
+    }
+}
+
 pub(super) fn server_status(request: &Request) -> Result<Reply> {
     let stats = request.store.stats()?;
     let (activity, cursors) = (stats.activity, request.store.cursors());
@@ -79,6 +109,9 @@ pub(super) fn server_status(request: &Request) -> Result<Reply> {
         "localTime": stats.now,
         "storageEngine": { "name": "ebbdb", "persistent": true, "readOnly": request.store.engine().is_read_only() },
         "expiry": expiry,
+        "operations": stats.operations.iter().map(operation).collect::<Document>(),
+        "opLatencies": op_latencies(&stats.operations),
+        "sharing": { "owner": number(stats.owner.into()), "guests": number(stats.guests) },
         "failures": stats.failures.into_iter().map(failure).collect::<Vec<_>>(),
         "storage": {
             "segments": number(stats.total.segments),

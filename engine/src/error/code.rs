@@ -60,6 +60,7 @@ codes! {
     NO_REPLICATION_ENABLED = 76, "NoReplicationEnabled";
     INDEX_OPTIONS_CONFLICT = 85, "IndexOptionsConflict";
     INDEX_KEY_SPECS_CONFLICT = 86, "IndexKeySpecsConflict";
+    NETWORK_TIMEOUT = 89, "NetworkTimeout";
     INVALID_REPLICA_SET_CONFIG = 93, "InvalidReplicaSetConfig";
     NOT_YET_INITIALIZED = 94, "NotYetInitialized";
     OPERATION_FAILED = 96, "OperationFailed";
@@ -78,6 +79,7 @@ codes! {
     CANNOT_INDEX_PARALLEL_ARRAYS = 171, "CannotIndexParallelArrays";
     QUERY_PLAN_KILLED = 175, "QueryPlanKilled";
     AMBIGUOUS_INDEX_KEY_PATTERN = 181, "AmbiguousIndexKeyPattern";
+    INCOMPATIBLE_SERVER_VERSION = 188, "IncompatibleServerVersion";
     PRIMARY_STEPPED_DOWN = 189, "PrimarySteppedDown";
     INVALID_INDEX_SPECIFICATION_OPTION = 197, "InvalidIndexSpecificationOption";
     INCOMPLETE_TRANSACTION_HISTORY = 217, "IncompleteTransactionHistory";
@@ -93,6 +95,7 @@ codes! {
     INDEX_BUILD_ABORTED = 276, "IndexBuildAborted";
     CHANGE_STREAM_FATAL_ERROR = 280, "ChangeStreamFatalError";
     CHANGE_STREAM_HISTORY_LOST = 286, "ChangeStreamHistoryLost";
+    TRANSACTION_EXCEEDED_LIFETIME_LIMIT_SECONDS = 290, "TransactionExceededLifetimeLimitSeconds";
     NO_QUERY_EXECUTION_PLANS = 291, "NoQueryExecutionPlans";
     QUERY_EXCEEDED_MEMORY_LIMIT_NO_DISK_USE_ALLOWED = 292, "QueryExceededMemoryLimitNoDiskUseAllowed";
     API_VERSION_ERROR = 322, "APIVersionError";

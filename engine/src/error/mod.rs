@@ -45,11 +45,39 @@ pub enum Error {
         what: String,
     },
 
-    /// Another process, or another [`Store`](crate::Store) in this one, has the directory open.
-    #[error("{} is in use: close the program or the Store that has it open", .dir.display())]
+    /// Another process, or another [`Store`](crate::Store) in this one, has the directory open, and
+    /// the two cannot share it. One is [exclusive](crate::Options::exclusive), has a
+    /// [clock](crate::Options::clock) of its own, or is repairing the store.
+    #[error(
+        "{} is in use by {}: close the program or the Store that has it open",
+        .dir.display(),
+        .process.map_or("another process".into(), |id| format!("process {id}"))
+    )]
     InUse {
         /// The store's directory.
         dir: PathBuf,
+        /// The process that has it, if that is known.
+        process: Option<u32>,
+    },
+
+    /// Another process owns the store, and has shown no sign of life for 10 s. Nothing was written.
+    #[error(
+        "the store's owner, process {process}, does not answer: if it is stopped, continue it or end it"
+    )]
+    Unresponsive {
+        /// The owner.
+        process: u32,
+    },
+
+    /// The process that owned the store died or stopped after a write was sent to it. The write is
+    /// made in full or not at all, and it is not known which.
+    #[error(
+        "the store's owner, process {process}, ended or stopped before it answered, so the write \
+         may or may not have been made: read what is stored before you try again"
+    )]
+    Unconfirmed {
+        /// The owner.
+        process: u32,
     },
 
     /// The directory holds no store, and one cannot be made there.
@@ -121,10 +149,9 @@ pub enum Error {
     #[error("the store is closed: open it again to use it")]
     Closed,
 
-    /// This process is a child that was forked after the store was opened.
+    /// This process is a child that was forked inside a transaction, which stays with the parent.
     #[error(
-        "the store belongs to the process that this one was forked from: open it after the fork, \
-         in one process, or share it through `ebb serve`"
+        "the transaction belongs to the process that this one was forked from: fork outside it"
     )]
     Forked,
 
@@ -169,6 +196,8 @@ impl Error {
             Self::Refused { code, .. } => *code,
             Self::Unsupported { .. } => Code::NOT_IMPLEMENTED,
             Self::InUse { .. } => Code::DB_PATH_IN_USE,
+            Self::Unresponsive { .. } => Code::NETWORK_TIMEOUT,
+            Self::Unconfirmed { .. } => Code::PRIMARY_STEPPED_DOWN,
             Self::NotAStore { .. } => Code::INVALID_PATH,
             Self::NewerFormat { .. } => Code::UNSUPPORTED_FORMAT,
             Self::Damaged { .. } => Code::DATA_CORRUPTION_DETECTED,
@@ -186,6 +215,22 @@ impl Error {
 
     pub(crate) fn is_long_search(&self) -> bool {
         self.code() == LONG_SEARCH
+    }
+
+    /// A cursor or a feed has ended with the process that owned the store.
+    pub(crate) fn state_lost() -> Self {
+        let message = "the store has changed hands, and the cursor ended with that: query again";
+        Self::refused(Code::CURSOR_NOT_FOUND, message)
+    }
+
+    pub(crate) fn is_state_lost(&self) -> bool {
+        self.code() == Code::CURSOR_NOT_FOUND
+    }
+
+    pub(crate) fn transaction_lost() -> Self {
+        let message = "the store has changed hands during the transaction, so nothing was stored: \
+                       run it again";
+        Self::refused(Code::WRITE_CONFLICT, message)
     }
 
     pub(crate) fn failed_sync(file: PathBuf, cause: io::Error) -> Self {

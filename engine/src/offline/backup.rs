@@ -1,9 +1,12 @@
 //! Copying a store into a new directory.
 
 use super::target::outside;
-use super::{Backup, Progress};
+use super::{Backup, Progress, reader_of};
+use crate::calls::Caller;
+use crate::calls::store::BackUp;
 use crate::options::disk;
-use crate::storage::{self, Engine};
+use crate::sharing::{BackupTarget, here_or_there};
+use crate::storage::{BackupDirectory, Directory, Engine};
 use crate::{Error, Options, Result};
 use std::path::Path;
 use std::sync::Arc;
@@ -15,24 +18,34 @@ pub fn backup(
     new: impl AsRef<Path>,
     progress: impl FnMut(Progress),
 ) -> Result<Backup> {
-    Engine::open(Options::default().read_only(true).on_disk(dir.as_ref())?)
-        .and_then(|engine| back_up(&engine, new.as_ref(), progress))
+    let plan = reader_of(dir.as_ref(), Options::default())?;
+    let fill = |call, target: &mut dyn Caller| {
+        here_or_there(&plan, &call, target, |config, target| {
+            BackUp::fill(&Engine::open(config)?, target)
+        })
+    };
+    // First, so that a mistyped name leaves no new directory behind.
+    let source = Directory { vfs: Arc::new(disk(&plan.dir)?) };
+    source
+        .list()
+        .and_then(|_| back_up(&plan.dir, new.as_ref(), progress, fill))
         .map_err(Error::with_advice)
 }
 
+/// Makes `new` ready for a copy of the store `dir`, and has `fill` write that.
 pub(crate) fn back_up(
-    engine: &Engine,
+    dir: &Path,
     new: &Path,
     progress: impl FnMut(Progress),
+    fill: impl FnOnce(BackUp, &mut dyn Caller) -> Result<Backup>,
 ) -> Result<Backup> {
-    let new = outside(&engine.path(), new)?;
-    let existed = new.exists();
-    storage::backup(engine, Arc::new(disk(&new)?.copy_of(&engine.path())), progress).inspect_err(
-        |_| {
-            if !existed {
-                // An empty directory would open as an empty store. This removes no other kind.
-                let _ = std::fs::remove_dir(&new);
-            }
-        },
-    )
+    let new = outside(dir, new)?;
+    let (existed, target) = (new.exists(), Arc::new(disk(&new)?.copy_of(dir)));
+    let fill = |directory: &_| fill(BackUp {}, &mut BackupTarget { directory, progress });
+    BackupDirectory::fill_with(target, fill).inspect_err(|_| {
+        if !existed {
+            // An empty directory would open as an empty store. This removes no other kind.
+            let _ = std::fs::remove_dir(&new);
+        }
+    })
 }

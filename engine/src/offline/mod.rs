@@ -1,11 +1,13 @@
-//! Looking at, checking and copying a store that no program has open for writing.
+//! Looking at, checking and copying a store without opening it for writing.
 //!
-//! Each call but [`grep()`] and [`directory_bytes`] takes a shared lock. None changes anything in the store, so they work on a
-//! read-only directory. The reports are plain data, and serialize with serde.
+//! None of these changes anything in the store, so they work on a read-only directory. If a process has
+//! the store open, that one does the work. Otherwise they read the files, and start again if a writer
+//! comes. Only [`repair()`] needs the store to itself. The reports are plain data, and serialize with serde.
 
 mod backup;
 mod grep;
 mod inspect;
+mod owner;
 mod repair;
 mod size;
 mod target;
@@ -19,7 +21,18 @@ pub(crate) use backup::back_up;
 pub use backup::backup;
 pub use grep::grep;
 pub use inspect::*;
+pub use owner::check_owner;
 pub use repair::repair;
 pub use size::directory_bytes;
 pub use target::{outside, prepare_target};
 pub use verify::verify;
+
+use crate::sharing::Plan;
+use crate::{Options, Result};
+use std::path::Path;
+
+fn reader_of(dir: &Path, mut options: Options) -> Result<Plan> {
+    // What the owner does for these calls does not go by their clock.
+    options.has_own_clock = false;
+    Plan::new(dir, options.read_only(true))
+}

@@ -2,7 +2,7 @@
 
 use super::TimeLimit;
 use crate::error::{Code, Error, Result};
-use crate::storage::{Batch, Engine, Namespace, OpenTransaction, Patience, Snapshot};
+use crate::storage::{Batch, Durability, Engine, Namespace, OpenTransaction, Patience, Snapshot};
 use parking_lot::Mutex;
 use std::cell::{RefCell, RefMut};
 use std::sync::Arc;
@@ -64,11 +64,12 @@ pub(crate) struct Access<'a> {
     pub transaction: Option<Within<'a>>,
     /// How long a write may wait for other writers.
     pub time_limit: Option<&'a TimeLimit>,
+    pub durability: Durability,
 }
 
 impl<'a> Access<'a> {
     pub fn direct(engine: &'a Arc<Engine>) -> Self {
-        Self { engine, transaction: None, time_limit: None }
+        Self { engine, transaction: None, time_limit: None, durability: engine.config.durability }
     }
 
     /// `look` may run more than once, so it must change nothing outside itself.
@@ -87,6 +88,10 @@ impl<'a> Access<'a> {
             Some(Within::Open(open)) => open.lock().step(change),
             None => {
                 refuse_inside_transaction(self.engine)?;
+                let change = |batch: &mut Batch| {
+                    batch.durability = self.durability;
+                    change(batch)
+                };
                 self.patiently(|patience| self.engine.write_within(patience, change))
             }
         }
@@ -132,14 +137,15 @@ thread_local! {
 pub(crate) fn refuse_inside_transaction(engine: &Engine) -> Result<()> {
     // While the thread is ending the list is gone, and so is any transaction.
     let inside = TRANSACTING.try_with(|held| held.borrow().contains(&std::ptr::from_ref(engine)));
-    if inside == Ok(true) {
-        return Err(Error::refused(
-            Code::ILLEGAL_OPERATION,
-            "this thread has a transaction open on the store: write through \
-             `tx.collection(&collection)`, and do anything else after the transaction ends",
-        ));
-    }
-    Ok(())
+    if inside == Ok(true) { Err(inside_transaction()) } else { Ok(()) }
+}
+
+pub(crate) fn inside_transaction() -> Error {
+    Error::refused(
+        Code::ILLEGAL_OPERATION,
+        "this thread has a transaction open on the store: write through \
+         `tx.collection(&collection)`, and do anything else after the transaction ends",
+    )
 }
 
 /// Marks the thread as inside a transaction until it is dropped, by a panic too.

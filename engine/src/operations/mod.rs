@@ -22,7 +22,9 @@ mod time_limit;
 pub(crate) mod values;
 pub(crate) mod write;
 
-pub(crate) use access::{Access, LockedBatch, Target, Within, refuse_inside_transaction, transact};
+pub(crate) use access::{
+    Access, LockedBatch, Target, Within, inside_transaction, refuse_inside_transaction, transact,
+};
 pub(crate) use expiry_options::ExpiryOptions;
 pub(crate) use plan::{Verbosity, explain};
 pub(crate) use selection::Selection;

@@ -6,25 +6,19 @@ use super::{Selection, Target};
 use crate::error::{Code, Error, Result};
 use crate::query::{Filter, Projection, ValueSet, distinct_values};
 use crate::storage::{Found, Reader, Snapshot, id_key};
-use bson::RawDocument;
+use bson::RawDocumentBuf;
 use ebbdb_index::{MAX_DOCUMENT_BYTES, OwnedValue, Value, compare};
 
 const DISTINCT_TOO_LARGE: Code = Code(17217);
 
-/// Gives `decode` the document with this `_id`, where it lies.
-pub(crate) fn get<T>(
-    target: Target,
-    id: Value,
-    decode: impl Fn(&RawDocument) -> Result<T>,
-) -> Result<Option<T>> {
+/// The document with this `_id`.
+pub(crate) fn get(target: Target, id: Value) -> Result<Option<RawDocumentBuf>> {
     let key = id_key(id);
     target.access.read(|snapshot| {
         let Some(reader) = snapshot.table(target.namespace) else { return Ok(None) };
         match reader.get(&key)? {
-            Some(found) => decode(&found.document).map(Some),
-            None if reader.def().collation.affects(id) => {
-                get_collated(reader, snapshot, id, &decode)
-            }
+            Some(found) => Ok(Some(found.document.into_owned())),
+            None if reader.def().collation.affects(id) => get_collated(reader, snapshot, id),
             None => Ok(None),
         }
     })
@@ -33,29 +27,23 @@ pub(crate) fn get<T>(
 /// A collection's collation takes other spellings of the `_id` for equal.
 #[cold]
 #[inline(never)]
-fn get_collated<T>(
-    reader: Reader,
-    snapshot: &Snapshot,
-    id: Value,
-    decode: impl Fn(&RawDocument) -> Result<T>,
-) -> Result<Option<T>> {
+fn get_collated(reader: Reader, snapshot: &Snapshot, id: Value) -> Result<Option<RawDocumentBuf>> {
     let selection = Selection::new(Filter::of_id(id.to_owned(), &reader.def().collation));
     let search = Search::new(reader, &selection, context_at(snapshot.now()));
-    search.first(|found| decode(&found.document))
+    search.first(|found| Ok(found.document.into_owned()))
 }
 
-pub(crate) fn find_one<T>(
+pub(crate) fn find_one(
     target: Target,
     selection: &Selection,
     projection: Option<&Projection>,
-    decode: impl Fn(&RawDocument) -> Result<T>,
-) -> Result<Option<T>> {
+) -> Result<Option<RawDocumentBuf>> {
     target.access.read(|snapshot| {
         let Some(reader) = snapshot.table(target.namespace) else { return Ok(None) };
         let context = context_at(snapshot.now());
         Search::new(reader, selection, context).first(|found| match projection {
-            Some(shape) => decode(&shape.apply(&found.document, &selection.filter, &context)?),
-            None => decode(&found.document),
+            Some(shape) => shape.apply(&found.document, &selection.filter, &context),
+            None => Ok(found.document.into_owned()),
         })
     })
 }

@@ -27,6 +27,70 @@ pub struct Stats {
     pub collections: Vec<CollectionStats>,
     /// What has happened since the store was opened.
     pub activity: Activity,
+    /// What it has been asked since then, by any process.
+    pub operations: Vec<OperationStats>,
+    /// The process that has the store open. It is "opened" anew when that changes.
+    pub owner: u32,
+    /// How many other [`Store`](crate::Store)s use it through that process.
+    pub guests: u64,
+}
+
+/// One kind of operation.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct OperationStats {
+    /// `find`, `aggregate`, `getMore`, `insert`, `update`, `delete`, `findAndModify`, `transaction` or
+    /// `other`. A `get` is a `find`, and a count is an `aggregate`.
+    pub name: String,
+    /// How many calls and commands there were, those that failed included.
+    pub count: u64,
+    /// How long they took in the store's owner. For a cursor that is its opening.
+    pub latency: Latency,
+}
+
+/// A histogram of times. While an operation takes less than 16 µs, one in 16 is timed for all of them.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Latency {
+    /// The sum of the times.
+    #[serde(rename = "totalMicros", serialize_with = "micros")]
+    pub total: Duration,
+    /// The bucket `n` counts those that took at most [`Latency::limit`]`(n)`, and more than the limit
+    /// before. The last has all that took longer.
+    pub buckets: Vec<u64>,
+}
+
+impl Latency {
+    pub(crate) const BUCKETS: usize = 28;
+
+    /// 2<sup>`bucket`</sup> µs.
+    pub fn limit(bucket: usize) -> Duration {
+        Duration::from_micros(1 << bucket.min(Self::BUCKETS - 1))
+    }
+
+    pub(crate) fn bucket_of(time: Duration) -> usize {
+        let micros = time.as_nanos().div_ceil(1000);
+        (micros.next_power_of_two().ilog2() as usize).min(Self::BUCKETS - 1)
+    }
+
+    /// The limit of the bucket that this `share` of the operations reach up to, such as 0.99. `None` if
+    /// there were none.
+    pub fn quantile(&self, share: f64) -> Option<Duration> {
+        let wanted = (self.buckets.iter().sum::<u64>() as f64 * share).max(1.0);
+        let mut so_far = 0;
+        let is_reached = |count: &u64| {
+            so_far += count;
+            so_far as f64 >= wanted
+        };
+        self.buckets.iter().position(is_reached).map(Self::limit)
+    }
+
+    /// The times that have been added since `earlier`.
+    #[must_use]
+    pub fn since(&self, earlier: &Self) -> Self {
+        let added = self.buckets.iter().zip(&earlier.buckets).map(|(a, b)| a.saturating_sub(*b));
+        Self { total: self.total.saturating_sub(earlier.total), buckets: added.collect() }
+    }
 }
 
 /// The clock has jumped more than a minute ahead of the time that has really passed.
@@ -160,6 +224,10 @@ pub struct Activity {
 
 fn millis<S: Serializer>(span: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
     serializer.serialize_i64(span.as_millis().try_into().unwrap_or(i64::MAX))
+}
+
+fn micros<S: Serializer>(span: &Duration, serializer: S) -> Result<S::Ok, S::Error> {
+    serializer.serialize_i64(span.as_micros().try_into().unwrap_or(i64::MAX))
 }
 
 impl Add for Amount {

@@ -5,7 +5,7 @@
 //! sweeps a backup. It holds a view and no lock.
 
 use super::engine::Engine;
-use super::files::{Directory, FileKind};
+use super::files::{Directory, DirectoryLock, FileKind};
 use super::ids::SegmentId;
 use super::maintenance::{Destination, RewriteJob};
 use super::manifest::{FileEntry, Manifest, SegmentEntry};
@@ -18,27 +18,61 @@ use arc_swap::Guard;
 use ebbdb_wal::{Log, Vfs};
 use std::sync::Arc;
 
-/// Copies the store into `target`, which must be missing or empty. A failure leaves it empty.
-pub fn backup(
-    engine: &Engine,
-    target: Arc<dyn Vfs>,
-    progress: impl FnMut(Progress),
-) -> Result<Backup> {
-    engine.health.check_open()?;
-    let target = Directory { vfs: target };
-    let _lock = target.claim()?;
-    let backup = fill(engine, &target, progress).inspect_err(|_| {
-        // If clearing fails too, the marker of an unfinished copy stays, and keeps what is left
-        // from being opened.
-        let _ = clear(&target);
-    })?;
-    tracing::info!(backup.documents, backup.bytes, "made a backup");
-    Ok(backup)
+/// The directory that a backup goes to. It is locked, and does not open until it is finished.
+pub struct BackupDirectory {
+    dir: Directory,
+    _lock: DirectoryLock,
 }
 
-fn fill(engine: &Engine, target: &Directory, mut progress: impl FnMut(Progress)) -> Result<Backup> {
-    target.begin_copy()?;
+impl BackupDirectory {
+    /// Has `fill` write the copy into `target`, which must be missing or empty. A failure leaves it empty.
+    pub fn fill_with(
+        target: Arc<dyn Vfs>,
+        fill: impl FnOnce(&Self) -> Result<Backup>,
+    ) -> Result<Backup> {
+        let dir = Directory { vfs: target };
+        let target = Self { _lock: dir.claim()?, dir };
+        let filled = target.dir.begin_copy().and_then(|()| fill(&target));
+        let backup = filled.and_then(|backup| target.dir.end_copy().map(|()| backup));
+        // If clearing fails too, the marker of an unfinished copy stays, and keeps what is left from
+        // being opened.
+        let backup = backup.inspect_err(|_| drop(target.clear()))?;
+        tracing::info!(backup.documents, backup.bytes, "made a backup");
+        Ok(backup)
+    }
 
+    pub fn vfs(&self) -> Arc<dyn Vfs> {
+        Arc::clone(&self.dir.vfs)
+    }
+
+    /// Removes what has been copied so far, the manifest first.
+    pub fn start_over(&self) -> Result<()> {
+        self.dir.remove(Directory::MANIFEST)?;
+        for (name, kind) in self.dir.list()? {
+            if !matches!(kind, FileKind::Foreign | FileKind::Incidental | FileKind::Lock) {
+                self.dir.remove(&name)?;
+            }
+        }
+        self.dir.sync()
+    }
+
+    /// The marker goes only when all else is gone.
+    fn clear(&self) -> Result<()> {
+        self.start_over()?;
+        self.dir.remove(Directory::UNFINISHED)?;
+        // The lock file goes last, because a directory whose lock file is gone refuses every change.
+        self.dir.remove(Directory::LOCK)
+    }
+}
+
+/// Writes the files of a backup. `target` stands for a [`BackupDirectory`], and is only written to.
+pub fn fill_backup(
+    engine: &Engine,
+    target: Arc<dyn Vfs>,
+    mut progress: impl FnMut(Progress),
+) -> Result<Backup> {
+    engine.health.check_open()?;
+    let target = &Directory { vfs: target };
     // This waits for pending commits. One of them may extend a document, which would otherwise be
     // left out as expired.
     let moment = engine.timeline.settle();
@@ -53,6 +87,7 @@ fn fill(engine: &Engine, target: &Directory, mut progress: impl FnMut(Progress))
     let (mut done, mut last_segment, mut collections) = (0, SegmentId(0), Vec::new());
     let mut new_id = || {
         last_segment.0 += 1;
+        engine.files.dir().yield_to_writer()?;
         engine.health.check_open().map(|()| last_segment)
     };
     let (mut destination, mut expired) = (Destination::new(target, &engine.config, &mut new_id), 0);
@@ -93,7 +128,6 @@ fn fill(engine: &Engine, target: &Directory, mut progress: impl FnMut(Progress))
     let manifest = Manifest { first_log, next_segment, next_catalog_id, files, collections };
     let manifest_bytes = manifest.write(target)?.len;
     engine.timeline.witness().copy_to(target)?;
-    target.end_copy()?;
 
     Ok(Backup {
         as_of: moment.now.into(),
@@ -103,18 +137,4 @@ fn fill(engine: &Engine, target: &Directory, mut progress: impl FnMut(Progress))
         expired,
         bytes: manifest_bytes + manifest.files.values().map(|file| file.len as u64).sum::<u64>(),
     })
-}
-
-/// Removes what a backup has written: the manifest first, and the marker only when all else is gone.
-fn clear(target: &Directory) -> Result<()> {
-    target.remove(Directory::MANIFEST)?;
-    for (name, kind) in target.list()? {
-        if !matches!(kind, FileKind::Foreign | FileKind::Incidental | FileKind::Lock) {
-            target.remove(&name)?;
-        }
-    }
-    target.sync()?;
-    target.remove(Directory::UNFINISHED)?;
-    // The lock file goes last, because a directory whose lock file is gone refuses every change.
-    target.remove(Directory::LOCK)
 }

@@ -1,4 +1,4 @@
-//! What a store is told when it is opened. None of it changes afterwards.
+//! What a store is told when it is opened. Only `erase_within` changes afterwards.
 
 use super::boot_clock::BootClock;
 use super::catalog::Compile;
@@ -6,6 +6,7 @@ use super::tuning::Tuning;
 use crate::{Clock, Result};
 use ebbdb_wal::Vfs;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::time::Duration;
 
 /// How a store is opened.
@@ -16,7 +17,7 @@ pub struct Config {
     /// The witness of `clock`. `None` if that is its own.
     pub boot_clock: Option<Arc<dyn BootClock>>,
     pub durability: Durability,
-    pub erase_within: Duration,
+    pub erase_within: Allowance,
     pub compression: bool,
     pub read_only: bool,
     pub create: bool,
@@ -26,22 +27,42 @@ pub struct Config {
     pub consensus: Option<Arc<dyn Consensus>>,
 }
 
+/// The `erase_within` that is in force. A guest may shorten it. Clones share it.
+#[derive(Clone)]
+pub struct Allowance(Arc<AtomicU64>);
+
+impl Allowance {
+    pub fn new(within: Duration) -> Self {
+        let allowance = Self(Arc::default());
+        allowance.set(within);
+        allowance
+    }
+
+    pub fn get(&self) -> Duration {
+        Duration::from_millis(self.0.load(Relaxed))
+    }
+
+    pub fn set(&self, within: Duration) {
+        self.0.store(within.as_millis().try_into().unwrap_or(u64::MAX), Relaxed);
+    }
+}
+
 impl Config {
     /// The time between two sweeps.
     pub fn tick(&self) -> Duration {
-        (self.erase_within / 8).min(Duration::from_secs(1))
+        (self.erase_within.get() / 8).min(Duration::from_secs(1))
     }
 
     /// How long an event is kept for change streams. They may resume within half of `erase_within`,
     /// and then need a moment to read. The rest is left for erasing the event.
     pub fn history_lifetime(&self) -> Duration {
-        self.erase_within / 2 + self.tick() / 2
+        self.erase_within.get() / 2 + self.tick() / 2
     }
 
     /// A step back of the clock from this size on ends the histories. A smaller one delays their
     /// erasure by less than is to spare.
     pub fn tolerated_step(&self) -> Duration {
-        self.erase_within / 8
+        self.erase_within.get() / 8
     }
 
     /// Whether this store decides what is written and what expires, as any does outside a replica set.
@@ -68,6 +89,9 @@ pub const MAX_AGREED_BYTES: usize = 256 << 20;
 pub trait Consensus: Send + Sync + 'static {
     /// Whether this store decides what is written and what expires.
     fn leads(&self) -> bool;
+
+    /// `None` while this store lacks the set's data. The number changes whenever it is filled anew.
+    fn filling(&self) -> Option<u64>;
 
     /// Tells the state that has been applied from every other.
     fn version(&self) -> StateVersion;

@@ -122,11 +122,13 @@ impl Engine {
     }
 
     /// Leaves an empty log and nothing overdue, so that a program which opens the store only for
-    /// moments still erases. Callers are refused by now, and the threads have ended.
-    pub fn close(&self) -> Result<()> {
+    /// moments still erases. Callers are refused by now, and the threads have ended. `last` is called
+    /// while the directory is still locked.
+    pub fn close(&self, last: impl FnOnce()) -> Result<()> {
         // A write that came in before callers were refused ends first.
         self.committer.while_idle(|| ());
         let closed = if self.is_read_only() { Ok(()) } else { self.tidy_and_seal() };
+        last();
         self.release();
         tracing::debug!(dir = %self.path().display(), "closed the store");
         let remaining = self.maintenance.failures.remaining().into_iter().next();

@@ -76,8 +76,8 @@ impl Work {
     }
 }
 
-impl Health {
-    pub fn new() -> Self {
+impl Default for Health {
+    fn default() -> Self {
         Self {
             origin: forkguard::new(),
             closed: false.into(),
@@ -85,7 +85,9 @@ impl Health {
             failures: Mutex::default(),
         }
     }
+}
 
+impl Health {
     /// Fails in a forked child. There the threads are missing, and any lock may be held for ever.
     #[inline]
     pub fn check_process(&self) -> Result<()> {

@@ -190,14 +190,16 @@ mod witness;
 mod workers;
 mod write;
 
-pub use backup::backup;
+pub use backup::{BackupDirectory, fill_backup};
 pub use boot_clock::{BootClock, SystemBootClock};
 #[cfg(feature = "simulation")]
 pub use boot_clock::{BootId, Uptime};
 pub use catalog::{
     CollectionDef, EXPIRE_INTO, IndexDef, Namespace, PRIMARY_NAME, Predicate, REQUIRE_EXPIRY,
 };
-pub use config::{Config, Consensus, Durability, FOLDER, MAX_AGREED_BYTES, StateVersion};
+pub use config::{
+    Allowance, Config, Consensus, Durability, FOLDER, MAX_AGREED_BYTES, StateVersion,
+};
 pub use engine::Engine;
 pub use files::Directory;
 #[cfg(feature = "simulation")]
@@ -209,13 +211,13 @@ pub use read::{Entry, Found, Horizon, Place, Reader, Resume, RunId, Snapshot, Sn
 pub use recovery::OnFault;
 #[cfg(feature = "simulation")]
 pub use salvage::unpacked;
-pub use salvage::{repair, search, verify};
+pub use salvage::{repair, search, verify, verify_open};
 pub use system_collections::{LOCAL_DATABASE, SystemCollection};
 pub use time::UnixMillis;
 #[cfg(feature = "simulation")]
 pub use tuning::Pause;
 pub use tuning::Tuning;
 pub use valid_document::{ValidDocument, id_key, id_of};
-pub use view::Watch;
+pub use view::{Timeline, Watch};
 pub use workers::Workers;
 pub use write::{Batch, OpenTransaction, Patience, WRAPPER_BYTES};

@@ -4,10 +4,11 @@
 //! point leaves the next opening the same work.
 
 use super::config::Config;
+use super::counters::Counters;
 use super::engine::Engine;
 use super::files::{Directory, DirectoryLock, FileKind};
 use super::health::Health;
-use super::ids::{FIRST_CATALOG_ID, FileId, SegmentId, SharedSeq};
+use super::ids::{FIRST_CATALOG_ID, FileId, SegmentId, Seq, SharedSeq};
 use super::maintenance::{Dependencies, Maintenance};
 use super::manifest::{FileEntry, Manifest, SegmentEntry};
 use super::segment::{Extent, Segment, SegmentFile};
@@ -18,7 +19,8 @@ use super::view::{LogStart, Part, Timeline, View};
 use super::witness::Witness;
 use super::write::backlog::{self, Round};
 use super::write::{Committer, Writer};
-use crate::{Code, Error, Result};
+use crate::{Code, Error, ManualClock, Result};
+use bson::DateTime;
 use ebbdb_wal::{LockMode, Log, LogNumber, Replay};
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
@@ -71,7 +73,7 @@ impl Engine {
         let live = LiveFiles::new(view.segments(), first_log, next_segment);
         gaps.into_iter().for_each(|(id, gaps)| live.take_up(id, gaps, now));
         let replay = read_log(&dir, first_log, fault)?;
-        let witness = Arc::new(Witness::open(&config, &dir)?);
+        let (witness, config) = (Arc::new(Witness::open(&config, &dir)?), Arc::new(config));
         let (view, mut writer) = apply(&dir, &config, &witness, view, &replay, fault)?;
         if writer.hand_over_dropped(&live, replay.last_file(), now) {
             live.note_stale_manifest();
@@ -86,10 +88,41 @@ impl Engine {
             remove_leftovers(&dir, &files, first_log..=replay.last_file())?;
             Some(log)
         };
-        let (config, counters) = (Arc::new(config), Arc::default());
-        let health = Arc::new(Health::new());
-        let files = Arc::new(StoreFiles::new(dir, lock, log, live));
-        let timeline = Arc::new(Timeline::new(Arc::clone(&config.clock), witness, view));
+        let files = StoreFiles::new(dir, lock, log, live);
+        let timeline = Timeline::new(Arc::clone(&config.clock), witness, view);
+        let engine = Self::assemble(config, Default::default(), files, timeline, writer);
+        if !engine.is_read_only() {
+            prepare_for_writing(&engine)?;
+        }
+        Ok(engine)
+    }
+
+    /// A read-only engine that shows the present state for good, by a clock that stands at `now`. To this
+    /// one it is a long reader: it holds up no writer and no erasure. It needs no closing.
+    pub fn frozen(&self, now: DateTime) -> Result<Self> {
+        self.health.check_open()?;
+        let (clock, real) = (Arc::new(ManualClock::new(now)), Config::clone(&self.config));
+        let config =
+            Arc::new(Config { clock, boot_clock: None, read_only: true, consensus: None, ..real });
+        let moment = self.timeline.settle();
+        let [highest, settled] = [UnixMillis::MIN; 2].map(RisingTime::new);
+        let view = View { highest, settled, ..View::clone(&moment.view) };
+        view.published.set(moment.seq);
+        let witness = Arc::new(Witness::open(&config, self.files.dir())?);
+        let writer = Writer::after(moment.seq, &config, Arc::clone(&witness));
+        let timeline = Timeline::new(Arc::clone(&config.clock), witness, view);
+        let shared = (Arc::clone(&self.health), Arc::clone(&self.counters));
+        Ok(Self::assemble(config, shared, self.files.for_reading(), timeline, writer))
+    }
+
+    fn assemble(
+        config: Arc<Config>,
+        (health, counters): (Arc<Health>, Arc<Counters>),
+        files: StoreFiles,
+        timeline: Timeline,
+        writer: Writer,
+    ) -> Self {
+        let (files, timeline) = (Arc::new(files), Arc::new(timeline));
         let committer = Arc::new(Committer::new(
             Arc::clone(&config),
             Arc::clone(&health),
@@ -106,11 +139,7 @@ impl Engine {
             counters: &counters,
             committer: &committer,
         });
-        let engine = Self { config, counters, health, files, timeline, committer, maintenance };
-        if !engine.is_read_only() {
-            prepare_for_writing(&engine)?;
-        }
-        Ok(engine)
+        Self { config, counters, health, files, timeline, committer, maintenance }
     }
 }
 
@@ -160,12 +189,17 @@ fn lock_or_create(config: &Config) -> Result<DirectoryLock> {
     if may_create {
         dir.create()?;
     }
-    // Before locking, which would leave a file in a directory that is not ours.
-    if !dir.holds_store()? && !may_create {
-        return Err(dir.not_a_store("it is empty; check the path"));
-    }
+    let holds_store = || match dir.holds_store()? {
+        false if !may_create => Err(dir.not_a_store("it is empty; check the path")),
+        holds_store => Ok(holds_store),
+    };
+    // Before locking, which would leave a file in a directory that is not ours. One that has a lock file
+    // may be in use, and then its names change while they are listed.
+    holds_store()
+        .map(drop)
+        .or_else(|error| dir.vfs.len(Directory::LOCK).map(drop).or(Err(error)))?;
     let lock = dir.lock(if config.read_only { LockMode::Shared } else { LockMode::Exclusive })?;
-    if may_create && !dir.holds_store()? {
+    if !holds_store()? {
         Witness::begin(config, &dir)?;
         create(&dir)?;
     }
@@ -252,13 +286,14 @@ pub(super) fn read_log(dir: &Directory, first: LogNumber, fault: OnFault<'_>) ->
 
 fn apply(
     dir: &Directory,
-    config: &Config,
+    config: &Arc<Config>,
     witness: &Arc<Witness>,
     view: View,
     replay: &Replay,
     fault: OnFault<'_>,
 ) -> Result<(View, Writer)> {
-    let (mut view, mut writer) = (Arc::new(view), Writer::new(config, Arc::clone(witness)));
+    let (mut view, mut writer) =
+        (Arc::new(view), Writer::after(Seq::default(), config, Arc::clone(witness)));
     let now = config.clock.now().into();
     // With several log files, a flush was cut off. Only another flush removes the older ones.
     if replay.last_file() > view.log_start.file {

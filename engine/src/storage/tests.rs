@@ -54,7 +54,7 @@ fn assert_halts_and_keeps_its_files(flushes_first: bool, bug: impl FnOnce(&Engin
     let _ = catch_unwind(AssertUnwindSafe(|| bug(&engine)));
     assert!(matches!(insert(&engine, 2), Err(Error::Halted { .. })));
     assert!(matches!(engine.maintenance.flusher.flush(), Err(Error::Halted { .. })));
-    assert!(engine.close().is_err());
+    assert!(engine.close(|| ()).is_err());
     assert_eq!(std::fs::read(dir.path().join("manifest")).unwrap(), manifest);
 
     let count = open(dir.path()).read(|snapshot| snapshot.table(&namespace()).unwrap().count());
@@ -84,6 +84,10 @@ fn it_does_so_even_if_a_transaction_catches_the_panic_and_commits() {
 struct Proposals(AtomicUsize);
 
 impl Consensus for Proposals {
+    fn filling(&self) -> Option<u64> {
+        Some(0)
+    }
+
     fn leads(&self) -> bool {
         true
     }
@@ -117,7 +121,7 @@ fn a_manifest_that_overstates_what_is_dead_breaks_no_invariant() {
     let dir = tempfile::tempdir().unwrap();
     let engine = open(dir.path());
     (1..=3).for_each(|id| insert(&engine, id).unwrap());
-    engine.close().unwrap();
+    engine.close(|| ()).unwrap();
     let mut manifest = Manifest::read(engine.files.dir(), engine.config.compile).unwrap();
     let entry = &mut manifest.collections[0].1[0];
     entry.dead.bytes = u64::MAX;

@@ -1,6 +1,7 @@
 //! The sizes that maintenance works with, and the points at which a test can interrupt it.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 /// Sizes that trade memory, disk and speed. Only `history_bytes` affects what a store shows.
 #[derive(Clone)]
@@ -25,6 +26,8 @@ pub struct Tuning {
     pub reserve_bytes: u64,
     /// The size of one watch's history.
     pub history_bytes: u64,
+    /// How long one process waits for another that shows no sign of life, or holds its writer lock.
+    pub patience: Duration,
     /// Makes the `_id`s of delivered documents the same in each run.
     pub delivery_id_seed: Option<u64>,
     /// Called at each [`Pause`], on the thread that does the work.
@@ -45,6 +48,7 @@ impl Default for Tuning {
             id_map_bytes: 48 << 20,
             reserve_bytes: 256 << 10,
             history_bytes: 256 << 20,
+            patience: Duration::from_secs(10),
             delivery_id_seed: None,
             pause: None,
         }
@@ -65,6 +69,7 @@ impl Tuning {
         id_map_bytes: 192,
         reserve_bytes: 4 << 10,
         history_bytes: 256 << 10,
+        patience: Duration::from_secs(10),
         delivery_id_seed: None,
         pause: None,
     };

@@ -2,7 +2,7 @@
 //!
 //! Real time only paces the threads. What is due is read from the store's clock.
 
-use super::config::Durability;
+use super::config::Config;
 use super::engine::Engine;
 use super::health::Work;
 use super::inspect;
@@ -30,12 +30,12 @@ struct Worker {
 
 /// A thread takes its next step after `period`, or sooner if `signal` wakes it.
 struct Rhythm {
-    period: Duration,
+    period: fn(&Config) -> Duration,
     signal: Arc<Signal>,
 }
 
 impl Rhythm {
-    fn every(period: Duration) -> Self {
+    fn every(period: fn(&Config) -> Duration) -> Self {
         Self { period, signal: Arc::default() }
     }
 
@@ -55,9 +55,8 @@ impl Workers {
         if engine.is_read_only() {
             return Ok(());
         }
-        let tick = engine.maintenance.schedule.tick;
         engine.maintenance.throttle.turn_on();
-        self.repeat(engine, "ebbdb-sweeper", Rhythm::every(tick), move |engine| {
+        self.repeat(engine, "ebbdb-sweeper", Rhythm::every(Config::tick), move |engine| {
             engine.maintenance.failures.attempt(Work::Sweep, || {
                 chore(engine);
                 engine.maintenance.sweeper.sweep().and_then(|()| engine.files.vouch())
@@ -66,26 +65,24 @@ impl Workers {
             engine.maintenance.rewriter.compact_signal().wake();
         })?;
         self.spawn(engine, "ebbdb-notifier", Arc::clone(&engine.committer.catalog_signal), notify)?;
-        let rhythm = Rhythm::every(2 * tick).or_at(engine.committer.flush_signal());
+        let rhythm =
+            Rhythm::every(|config| 2 * config.tick()).or_at(engine.committer.flush_signal());
         self.repeat(engine, "ebbdb-flusher", rhythm, |Engine { maintenance, .. }| {
             maintenance.failures.attempt(Work::Flush, || maintenance.flusher.flush_if_due());
         })?;
-        let rhythm = Rhythm::every(2 * tick).or_at(engine.maintenance.rewriter.compact_signal());
+        let rhythm = Rhythm::every(|config| 2 * config.tick())
+            .or_at(engine.maintenance.rewriter.compact_signal());
         self.repeat(engine, "ebbdb-compactor", rhythm, |engine| {
             engine.maintenance.failures.attempt(Work::Compaction, || compact_and_map_ids(engine));
         })?;
-        if engine.config.durability == Durability::Buffered {
-            self.repeat(engine, "ebbdb-syncer", Rhythm::every(SYNC_EVERY), |engine| {
-                engine.maintenance.failures.attempt(Work::Sync, || engine.files.sync());
-            })?;
-        }
-        let rhythm = Rhythm::every(CHECK_DIRECTORY_EVERY);
+        self.spawn(engine, "ebbdb-syncer", Arc::clone(&engine.committer.sync_signal), sync)?;
+        let rhythm = Rhythm::every(|_| CHECK_DIRECTORY_EVERY);
         self.repeat(engine, "ebbdb-watchdog", rhythm, |Engine { maintenance, .. }| {
             maintenance
                 .failures
                 .attempt(Work::DirectoryCheck, || maintenance.watchdog.check_directory());
         })?;
-        let (rhythm, mut is_late) = (Rhythm::every(engine.config.erase_within / 4), false);
+        let (rhythm, mut is_late) = (Rhythm::every(|config| config.erase_within.get() / 4), false);
         self.repeat(engine, "ebbdb-monitor", rhythm, move |engine| {
             engine.maintenance.failures.halt_on_panic(|| is_late = check_erasure(engine, is_late));
         })?;
@@ -100,7 +97,7 @@ impl Workers {
 
     /// Waits for the threads, once the engine refuses callers.
     pub fn join(&mut self, engine: &Engine) {
-        self.0.iter().for_each(|worker| worker.signal.wake());
+        self.wake();
         // The syncer is ending, and a rewrite may take long to end, so buffered commits are synced
         // now. Closing meets any failure again.
         if !self.0.is_empty() {
@@ -110,9 +107,9 @@ impl Workers {
         self.0.drain(..).for_each(|worker| drop(worker.thread.join()));
     }
 
-    /// For a forked child, in which the threads do not exist and must not be joined or detached.
-    pub fn forget(&mut self) {
-        self.0.drain(..).for_each(std::mem::forget);
+    /// Has each thread take a step now, and work out its next pause anew.
+    pub fn wake(&self) {
+        self.0.iter().for_each(|worker| worker.signal.wake());
     }
 
     fn repeat(
@@ -124,7 +121,7 @@ impl Workers {
     ) -> Result<()> {
         self.spawn(engine, name, signal, move |engine, signal| {
             loop {
-                signal.wait(period);
+                signal.wait(period(&engine.config));
                 if !may_work(engine) {
                     return;
                 }
@@ -154,6 +151,17 @@ fn may_work(Engine { health, files, .. }: &Engine) -> bool {
         && files.check_writable().inspect_err(|halt| health.note_halt(halt)).is_ok()
 }
 
+/// Syncs soon after each buffered commit, and sleeps while there is none.
+fn sync(engine: &Engine, signal: &Signal) {
+    while may_work(engine) {
+        let has_work = engine.committer.has_buffered();
+        signal.wait(if has_work { SYNC_EVERY } else { engine.config.erase_within.get() });
+        if has_work {
+            engine.maintenance.failures.attempt(Work::Sync, || engine.committer.sync_buffered());
+        }
+    }
+}
+
 /// Tells of each expiry soon after its deadline, in the collections where somebody is told.
 fn notify(engine: &Engine, signal: &Signal) {
     let (mut generation, mut collections) = (None, Vec::new());
@@ -164,7 +172,7 @@ fn notify(engine: &Engine, signal: &Signal) {
             collections = engine.maintenance.sweeper.collections_to_tell_of();
         }
         let is_idle = collections.is_empty();
-        signal.wait(if is_idle { engine.config.erase_within } else { NOTIFY_EVERY });
+        signal.wait(if is_idle { engine.config.erase_within.get() } else { NOTIFY_EVERY });
         if !may_work(engine) {
             return;
         }
@@ -185,7 +193,7 @@ fn compact_and_map_ids(Engine { health, files, maintenance, .. }: &Engine) -> Re
 fn resume_builds(engine: &Engine, signal: &Signal) {
     let builder = &engine.maintenance.index_builder;
     let builds = builder.background_builds();
-    let mut pause = engine.maintenance.schedule.tick;
+    let mut pause = engine.config.tick();
     while may_work(engine) {
         let mut is_over = false;
         engine.maintenance.failures.attempt(Work::IndexBuild, || {
@@ -198,7 +206,7 @@ fn resume_builds(engine: &Engine, signal: &Signal) {
         }
         // The pauses grow, because an attempt may rewrite a whole segment before it fails.
         signal.wait(pause);
-        pause = (2 * pause).min(engine.config.erase_within / 4);
+        pause = (2 * pause).min(engine.config.erase_within.get() / 4);
     }
 }
 
@@ -208,7 +216,7 @@ fn check_erasure(engine: &Engine, was_late: bool) -> bool {
     // Damage is reported by the work that it holds up.
     let Ok(stats) = inspect::stats(engine, &mut |_| Ok(())) else { return was_late };
     let (lag, backlog) = (stats.total.erasure_lag, stats.total.backlog.count);
-    let is_late = lag > engine.config.erase_within;
+    let is_late = lag > engine.config.erase_within.get();
     if is_late && !was_late {
         tracing::warn!(
             lag_seconds = lag.as_secs(),

@@ -8,6 +8,9 @@ use std::io::{self, Read};
 /// The largest message, as `hello` announces it.
 pub const MAX_MESSAGE_BYTES: usize = 48_000_000;
 
+/// Why any other OP_QUERY is refused.
+pub const ONLY_FOR_HANDSHAKE: &str = "OP_QUERY is only for the handshake: upgrade the driver";
+
 const HEADER_BYTES: usize = 16;
 const OP_REPLY: u32 = 1;
 const OP_QUERY: u32 = 2004;
@@ -185,7 +188,7 @@ fn parse_sequence(section: &[u8]) -> Result<(&CStr, RawArrayBuf), Fault> {
 
 fn parse_query(mut rest: Bytes<'_>) -> Result<Request<'_>, Fault> {
     let (_flags, namespace, _skip, _limit) = (rest.u32()?, rest.text()?, rest.u32()?, rest.u32()?);
-    let only_commands = || malformed("OP_QUERY is only for the handshake: upgrade the driver");
+    let only_commands = || malformed(ONLY_FOR_HANDSHAKE);
     let database = namespace.strip_suffix(".$cmd").ok_or_else(only_commands)?;
     let query = rest.document()?;
     Ok(Request { database, command: Cow::Borrowed(query.get_document("$query").unwrap_or(query)) })

@@ -9,17 +9,21 @@
 //! | the bytes of requests and replies | `message` |
 //! | one connection's requests, answered in turn | `connection` |
 //! | the reply to a driver's handshake | `hello` |
+//! | what every server says of itself | `about` |
 //! | the reply to a command that failed | `reply` |
 
+mod about;
 mod connection;
 mod hello;
 mod message;
 mod reply;
 
 pub use crate::commands::{CommandKind, max_time, may_touch_many, opens_change_stream};
+pub use about::{about, check_generic, connection_status, version};
 pub use connection::{Handler, Response, await_message, serve};
 pub use hello::{MONGODB_VERSION, hello, is_handshake};
 pub use message::{
-    Envelope, Fault, MAX_MESSAGE_BYTES, ReplyForm, Request, read, read_reply, write,
+    Envelope, Fault, MAX_MESSAGE_BYTES, ONLY_FOR_HANDSHAKE, ReplyForm, Request, read, read_reply,
+    write,
 };
 pub use reply::{failure, refusal};

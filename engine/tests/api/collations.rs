@@ -2,7 +2,7 @@
 
 use crate::fixture::{Fixture, START, assert_refused, at_ms, code, ids, open};
 use ebbdb::bson::{Bson, Document, doc};
-use ebbdb::simulation::{self, Steps};
+use ebbdb::simulation;
 use ebbdb::{
     AggregateOptions, Code, Collection, DeleteOptions, DistinctOptions, FindOptions, Index,
     ManualClock, Options, Store, UpdateOptions,

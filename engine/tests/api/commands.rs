@@ -77,13 +77,14 @@ fn idle_cursors_are_closed() {
 #[test]
 fn an_open_cursor_does_not_keep_the_store_open() {
     let dir = tempfile::tempdir().unwrap();
-    let db = open(&dir, ManualClock::new(START)).database("app");
+    let store = open(&dir, ManualClock::new(START));
+    let db = store.database("app");
     db.run_command(doc! { "insert": "items", "documents": [{}, {}] }).unwrap();
     let stages = [doc! { "$set": { "n": 1 } }];
     let aggregate =
         doc! { "aggregate": "items", "pipeline": &stages[..], "cursor": { "batchSize": 1 } };
     db.run_command(aggregate).unwrap();
-    drop(db);
+    drop((db, store));
     assert_eq!(open(&dir, ManualClock::new(START)).list_database_names().unwrap(), ["app"]);
 }
 

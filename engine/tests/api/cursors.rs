@@ -2,7 +2,6 @@
 
 use crate::fixture::{Fixture, START, at_ms, code, ids, open};
 use ebbdb::bson::{DateTime, Document, doc};
-use ebbdb::simulation::Steps;
 use ebbdb::{Clock, Code, CountOptions, Cursor, FindOptions, Index, ManualClock};
 use std::time::Duration;
 
@@ -42,7 +41,7 @@ fn sparse_matches_of_an_unindexed_find_come_once_in_id_order_and_as_they_are_the
         6_000,
         |id| doc! { "_id": id, "rare": id % 50 == 7, "until": at_ms(9_000 - i64::from(id)) },
     );
-    ebbdb::simulation::Steps::flush(&f.store).unwrap();
+    f.store.flush().unwrap();
     let mut cursor = f.items.find(doc! { "rare": true }).unwrap();
     assert!(ids(cursor.by_ref().take(40)).into_iter().eq((7..2_000).step_by(50)));
 
@@ -176,7 +175,8 @@ impl Clock for Ticking {
 #[test]
 fn a_time_limit_counts_work_and_not_waiting() {
     let (dir, clock) = (tempfile::tempdir().unwrap(), ManualClock::new(START));
-    let db = open(&dir, Ticking(clock.clone())).database("app");
+    let store = open(&dir, Ticking(clock.clone()));
+    let db = store.database("app");
     let items = db.collection::<Document>("items");
     items.insert_many((0..2000).map(|id| doc! { "_id": id })).unwrap();
 
@@ -198,7 +198,8 @@ fn a_time_limit_counts_work_and_not_waiting() {
 #[test]
 fn a_time_limit_stops_much_work_on_few_documents() {
     let dir = tempfile::tempdir().unwrap();
-    let db = open(&dir, Ticking(ManualClock::new(START))).database("app");
+    let store = open(&dir, Ticking(ManualClock::new(START)));
+    let db = store.database("app");
     let row = vec![0; 70];
     let item = doc! { "a": &row, "b": &row, "c": &row };
     db.collection::<Document>("small").insert_one(item).unwrap();

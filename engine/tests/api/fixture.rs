@@ -1,27 +1,58 @@
-//! A store with a manual clock and no threads.
+//! A store with a manual clock and no threads. `api_as_guest.rs` has every test use it as a guest.
 
 use ebbdb::bson::{DateTime, Document, doc};
-use ebbdb::simulation::{self, Tuning};
+use ebbdb::simulation::{self, Steps, Tuning};
 use ebbdb::{Clock, Code, Collection, Database, Durability, Index, ManualClock, Options, Store};
 use std::fmt::Debug;
-use std::sync::Arc;
+use std::ops::Deref;
 use std::time::Duration;
 use tempfile::TempDir;
 
 pub const START: DateTime = DateTime::from_millis(1_900_000_000_000);
 
 pub struct Fixture {
-    pub store: Store,
+    pub store: Opened,
     pub db: Database,
     pub items: Collection<Document>,
     pub clock: ManualClock,
     _dir: TempDir,
 }
 
-pub fn open(dir: &TempDir, clock: impl Clock) -> Store {
+/// The store that a test uses, and its owner. The guest is dropped first.
+pub struct Opened {
+    guest: Option<Store>,
+    owner: Store,
+}
+
+pub fn open(dir: &TempDir, clock: impl Clock) -> Opened {
     let options = Options::default().clock(clock).durability(Durability::Buffered);
-    let disk = ebbdb_wal::Disk::new(dir.path()).unwrap();
-    simulation::open(Arc::new(disk), options, Tuning::default()).unwrap()
+    let open = || simulation::open_shared(dir.path(), options.clone(), Tuning::default()).unwrap();
+    let owner = open();
+    let guest = (env!("CARGO_CRATE_NAME") == "api_as_guest").then(open);
+    assert!(owner.is_owner() && !guest.as_ref().is_some_and(Store::is_owner));
+    Opened { guest, owner }
+}
+
+impl Opened {
+    pub fn close(self) -> ebbdb::Result<()> {
+        self.guest.map_or(Ok(()), Store::close).and(self.owner.close())
+    }
+
+    pub fn flush(&self) -> ebbdb::Result<()> {
+        self.owner.flush()
+    }
+
+    pub fn expire(&self) -> ebbdb::Result<()> {
+        self.owner.expire()
+    }
+}
+
+impl Deref for Opened {
+    type Target = Store;
+
+    fn deref(&self) -> &Store {
+        self.guest.as_ref().unwrap_or(&self.owner)
+    }
 }
 
 impl Fixture {

@@ -9,7 +9,7 @@ mod cursor_limits;
 mod cursors;
 mod date_guard;
 mod documents;
-mod fixture;
+pub(crate) mod fixture;
 mod guards;
 mod indexes;
 mod misnamed_dates;

@@ -2,7 +2,6 @@
 
 use crate::fixture::{Fixture, at_ms, ids};
 use ebbdb::bson::{Document, doc};
-use ebbdb::simulation::Steps;
 use ebbdb::{Collection, Cursor, FindOptions, Index, Scope};
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;

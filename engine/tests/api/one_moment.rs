@@ -23,7 +23,7 @@ impl Clock for Teller {
         if let Some(store) = store {
             self.transfers.fetch_add(1, SeqCst);
             transfer(&store).unwrap();
-            *self.store.lock().unwrap() = Some(store);
+            *self.store.lock().unwrap() = Some(store.clone());
         }
         START
     }
@@ -49,7 +49,7 @@ fn replies(commands: impl IntoIterator<Item = Document>) -> Vec<Document> {
     accounts.create_index(Index::new(doc! { "balance": 1 })).unwrap();
     let account = |id| doc! { "_id": id, "balance": 100, "serial": 0, "one": [1] };
     accounts.insert_many((0..ACCOUNTS).map(account)).unwrap();
-    *teller.store.lock().unwrap() = Some(store);
+    *teller.store.lock().unwrap() = Some(store.clone());
     let run = |mut command: Document| {
         let before = teller.transfers.load(SeqCst);
         command.insert("maxTimeMS", 1000);

@@ -2,7 +2,6 @@
 
 use crate::fixture::{Fixture, at_ms, code, ids};
 use ebbdb::bson::{Document, doc};
-use ebbdb::simulation::Steps;
 use ebbdb::{Code, FindOptions, Index};
 
 fn indexed(indexes: impl IntoIterator<Item = Index>) -> Fixture {

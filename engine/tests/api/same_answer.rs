@@ -3,7 +3,6 @@
 
 use crate::fixture::{Fixture, at_ms, ids};
 use ebbdb::bson::{Bson, Decimal128, Document, Regex, bson, doc};
-use ebbdb::simulation::Steps;
 use ebbdb::{Code, Collection, CountOptions, FindOptions, Index};
 use proptest::collection::vec;
 use proptest::option;

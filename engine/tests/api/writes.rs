@@ -2,7 +2,6 @@
 
 use crate::fixture::{Fixture, assert_refused, at_ms, code, ids};
 use ebbdb::bson::doc;
-use ebbdb::simulation::Steps;
 use ebbdb::{
     Code, Error, FindOneAndDeleteOptions, FindOneAndUpdateOptions, Index, ReturnDocument,
     UpdateOptions,

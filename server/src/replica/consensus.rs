@@ -1,5 +1,7 @@
 //! The store's [`Consensus`]: its plans become Raft's entries.
 
+use super::ReplicaSet;
+use super::status::Role;
 use super::storage::Applied;
 use super::types::{ApplyOutcome, Proposal, Raft, Types, Vote};
 use ebbdb::replica::{Consensus, MAX_AGREED_BYTES, StateVersion};
@@ -9,7 +11,7 @@ use openraft::{Instant, RaftMetrics, ReadPolicy, ServerState};
 use parking_lot::Mutex;
 use std::pin::pin;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
-use std::sync::{Arc, OnceLock};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::Duration;
 use tokio::runtime::Handle;
 
@@ -22,6 +24,8 @@ pub(super) struct RaftConsensus {
     pub applied: Arc<Mutex<Applied>>,
     /// Set later, because Raft needs the open store, and opening the store needs this struct.
     raft: OnceLock<Raft>,
+    /// Set later still, since the set holds this struct.
+    pub set: OnceLock<Weak<ReplicaSet>>,
     /// The vote by which this member was elected, once it has applied every entry that can be
     /// committed before its own next proposal. It leads only while Raft's vote is still this one.
     caught_up_in: Mutex<Option<Vote>>,
@@ -44,6 +48,7 @@ impl RaftConsensus {
             runtime,
             applied: Arc::default(),
             raft: OnceLock::new(),
+            set: OnceLock::new(),
             caught_up_in: Mutex::default(),
             step_downs: 0.into(),
         }
@@ -134,6 +139,11 @@ impl RaftConsensus {
 impl Consensus for RaftConsensus {
     fn leads(&self) -> bool {
         self.leader_vote().is_some_and(|vote| *self.caught_up_in.lock() == Some(vote))
+    }
+
+    fn filling(&self) -> Option<u64> {
+        let set = self.set.get()?.upgrade()?;
+        set.machine.filling().filter(|_| matches!(set.role(), Role::Primary | Role::Secondary))
     }
 
     fn version(&self) -> StateVersion {

@@ -87,8 +87,10 @@ pub struct MemberSetup {
     pub hosts: Vec<Host>,
     /// How long expired documents may stay in any file, Raft's included.
     pub erase_within: Duration,
-    /// How members know each other. Without it they must all be on loopback.
+    /// How members know each other. Without it they must all be on loopback, or `insecure`.
     pub tls: Option<Tls>,
+    /// See [`Setup::insecure`](crate::Setup::insecure).
+    pub insecure: bool,
 }
 
 /// One running member of a replica set. It needs a [`Server`](crate::Server) to be reached.
@@ -154,7 +156,7 @@ fn raft_config(name: &str) -> openraft::Config {
 impl Member {
     /// Opens or makes the member's store in `dir`, and begins to look for the others.
     pub fn start(dir: &Path, options: Options, setup: MemberSetup) -> Result<Self> {
-        let mut dialer = Dialer::new(setup.name.clone(), setup.tls.clone());
+        let mut dialer = Dialer::new(setup.name.clone(), setup.tls.clone(), setup.insecure);
         dialer.check(&setup.hosts).map_err(Error::new)?;
         let runtime =
             tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_time().build();
@@ -214,6 +216,7 @@ impl Member {
             dialer,
             brought_data,
         });
+        set.consensus.set.get_or_init(|| Arc::downgrade(&set));
         let mut member = Self { set, threads: Vec::new(), runtime: Some(runtime) };
         member.spawn("writer", move |set| write_batching::serve(set, &queue))?;
         member.spawn("supervisor", chores::supervise)?;

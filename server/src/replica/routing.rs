@@ -42,7 +42,9 @@ impl ReplicaSet {
             let plain = || self.without_met_options(command);
             if kind == Some(CommandKind::DocumentWrite)
                 && !may_touch_many(command)
-                && let Some(reply) = write_batching::submit(&self.writes, database, plain()?)?
+                && let Some(reply) = self
+                    .replica
+                    .counted(name, || write_batching::submit(&self.writes, database, plain()?))?
             {
                 return Ok(reply);
             }

@@ -183,8 +183,7 @@ impl ClientHandler<'_> {
         let (name, Request { database, command }) = (request.name(), request);
         let (client, shared) = (self.client, &self.client.shared);
         if form == ReplyForm::Legacy && !wire::is_handshake(name) {
-            let message = "OP_QUERY is only for the handshake: upgrade the driver";
-            return refuse(client, Code::UNSUPPORTED_OP_QUERY_COMMAND, message);
+            return refuse(client, Code::UNSUPPORTED_OP_QUERY_COMMAND, wire::ONLY_FOR_HANDSHAKE);
         }
         shared.traffic.count_command(name, command);
         if name == members::COMMAND {

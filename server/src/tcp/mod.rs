@@ -32,7 +32,7 @@ use connection_table::ConnectionTable;
 use ebbdb::{ClientId, Store};
 use refusals::Refusals;
 use std::io;
-use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
+use std::net::{SocketAddr, TcpListener, TcpStream};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
 use std::thread;
@@ -102,6 +102,7 @@ impl Server {
         let deployment =
             if set.is_some() { Deployment::ReplicaSet } else { Deployment::Standalone };
         setup.check(deployment)?;
+        setup.warn_if_insecure();
         let address = setup.address;
         let cannot_listen = |cause| {
             Error::new(format!(
@@ -135,14 +136,7 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         self.shared.stopping.store(true, SeqCst);
-        // Only a connection wakes a thread that is accepting.
-        let mut address = self.address();
-        match address.ip() {
-            IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
-            IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
-            _ => {}
-        }
-        if TcpStream::connect_timeout(&address, DRAIN_TIME).is_ok() {
+        if socket::wake_listener(self.address(), DRAIN_TIME).is_ok() {
             self.acceptor.take().map(thread::JoinHandle::join);
         }
         self.shared.connections.close_all(DRAIN_TIME);

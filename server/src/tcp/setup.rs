@@ -32,6 +32,8 @@ pub struct Setup {
     pub tls: Option<Tls>,
     /// With them, a connection can only shake hands and `ping` until it has logged in.
     pub users: Option<Users>,
+    /// Lets any address do without `tls` and `users`, for a network that is private by other means.
+    pub insecure: bool,
 }
 
 /// Whether a server has its store to itself.
@@ -51,13 +53,25 @@ impl Setup {
             limits: Limits::default(),
             tls: None,
             users: None,
+            insecure: false,
+        }
+    }
+
+    pub(super) fn warn_if_insecure(&self) {
+        let risk = match (&self.tls, &self.users) {
+            (_, None) => "whoever can reach this address can read and change every document",
+            (None, Some(_)) => "documents cross the network in the clear",
+            (Some(_), Some(_)) => "it waives nothing here, since TLS and users are given",
+        };
+        if self.insecure {
+            tracing::warn!(address = %self.address.ip(), "--insecure is set: {risk}");
         }
     }
 
     /// Refuses what would let in more than was meant.
     pub fn check(&self, deployment: Deployment) -> Result<()> {
         let (ip, is_secure) = (self.address.ip(), self.tls.is_some() && self.users.is_some());
-        if !ip.is_loopback() && !is_secure {
+        if !ip.is_loopback() && !is_secure && !self.insecure {
             return Err(Error::new(format!(
                 "others can reach {ip}, so it needs TLS and a user: give --tls-cert, --tls-key and --users \
                  (see `ebb user --help`)"

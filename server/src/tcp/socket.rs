@@ -2,7 +2,7 @@
 
 use socket2::{Domain, SockRef, Socket, TcpKeepalive, Type};
 use std::io;
-use std::net::{SocketAddr, TcpListener, TcpStream};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr, TcpListener, TcpStream};
 use std::time::Duration;
 
 /// After a restart every pool connects at once, and one that finds the queue full retries only
@@ -15,7 +15,7 @@ const KEEPALIVE: TcpKeepalive = TcpKeepalive::new()
     .with_interval(Duration::from_secs(10))
     .with_retries(6);
 
-pub(super) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
+pub(crate) fn listen(address: SocketAddr) -> io::Result<TcpListener> {
     let socket = Socket::new(Domain::for_address(address), Type::STREAM, None)?;
     // Without this, a restart would have to wait until the last run's connections have timed out.
     socket.set_reuse_address(true)?;
@@ -34,4 +34,14 @@ pub(crate) fn prepare(socket: &TcpStream) -> io::Result<()> {
 pub(crate) fn set_timeout(socket: &TcpStream, timeout: Duration) -> io::Result<()> {
     socket.set_read_timeout(Some(timeout))?;
     socket.set_write_timeout(Some(timeout))
+}
+
+/// Only a connection wakes a thread that is accepting on `address`.
+pub(crate) fn wake_listener(mut address: SocketAddr, timeout: Duration) -> io::Result<()> {
+    match address.ip() {
+        IpAddr::V4(Ipv4Addr::UNSPECIFIED) => address.set_ip(Ipv4Addr::LOCALHOST.into()),
+        IpAddr::V6(Ipv6Addr::UNSPECIFIED) => address.set_ip(Ipv6Addr::LOCALHOST.into()),
+        _ => {}
+    }
+    TcpStream::connect_timeout(&address, timeout).map(drop)
 }

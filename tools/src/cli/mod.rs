@@ -13,11 +13,14 @@ mod import;
 mod inspect;
 mod now;
 mod other_formats;
+mod ping;
+mod place;
 mod repair;
 mod restore;
 #[cfg(feature = "server")]
 mod serve;
 mod shell;
+mod top;
 mod undelivered;
 #[cfg(feature = "server")]
 mod user;
@@ -79,6 +82,8 @@ enum Command {
     Restore(restore::Arguments),
     Dump(dump::Arguments),
     Inspect(inspect::Arguments),
+    Top(top::Arguments),
+    Ping(ping::Arguments),
     Why(why::Arguments),
     Grep(grep::Arguments),
     Verify(verify::Arguments),
@@ -116,6 +121,8 @@ pub fn main() -> ExitCode {
         Command::Dump(arguments) => dump::run(&arguments, format),
         Command::Completions(arguments) => completions::run(&arguments),
         Command::Inspect(arguments) => inspect::run(&arguments, format),
+        Command::Top(arguments) => top::run(&arguments, format),
+        Command::Ping(arguments) => ping::run(arguments, format),
         Command::Why(arguments) => why::run(&arguments, format),
         Command::Grep(arguments) => Ok(grep::run(&arguments, format)),
         Command::Verify(arguments) => verify::run(&arguments, format),
@@ -151,7 +158,7 @@ fn with_store<T>(
     options: Options,
     work: impl FnOnce(&Store) -> Result<T>,
 ) -> Result<T> {
-    let store = Store::open_with(dir, options)?;
+    let store = Store::open_with(dir, options.for_tool())?;
     let result = work(&store);
     if let Err(close_error) = store.close() {
         if let Err(error) = result {

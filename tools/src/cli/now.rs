@@ -5,7 +5,7 @@ use crate::literal::{Numbers, Values, parse_date};
 use crate::render::report::instant;
 use crate::report;
 use bson::{Bson, DateTime};
-use ebbdb::{ManualClock, Options, Store, offline};
+use ebbdb::{Options, Store, offline};
 use std::path::Path;
 
 #[derive(clap::Args)]
@@ -45,7 +45,7 @@ impl Now {
         let options = Options::default().read_only(true);
         let options = match (self.now, present) {
             (None, Present::Running) => options,
-            _ => options.clock(ManualClock::new(self.get())),
+            _ => options.as_of(self.get()),
         };
         with_store(dir, options, |store| {
             if !self.is_given()

@@ -3,12 +3,12 @@
 use crate::render::{printable, to_json};
 use crate::shell::Format;
 use crate::{Error, Result};
-use bson::bson;
+use bson::{Bson, doc};
 use clap::builder::NonEmptyStringValueParser;
 use ebbdb::{Durability, Options, Store};
 use ebbdb_server::replica::{Host, Member, MemberSetup};
 use ebbdb_server::security::{Tls, Users};
-use ebbdb_server::{Deployment, Limits, Server, Setup, logging, raise_file_limit};
+use ebbdb_server::{Deployment, Limits, Metrics, Server, Setup, logging, raise_file_limit};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use signal_hook::consts::{SIGINT, SIGTERM};
 use signal_hook::flag;
@@ -56,7 +56,11 @@ pub(super) struct Arguments {
     #[arg(long, value_name = "N")]
     max_connections: Option<NonZeroUsize>,
 
-    /// The address to listen on. Any but loopback needs TLS and --users
+    /// Answer Prometheus at http://ADDRESS/metrics, without TLS or a login
+    #[arg(long, value_name = "IP:PORT")]
+    metrics: Option<SocketAddr>,
+
+    /// The address to listen on. Any but loopback needs TLS and --users, or --insecure
     #[arg(long, default_value = "127.0.0.1", value_name = "IP", help_heading = "Security")]
     bind: IpAddr,
 
@@ -71,6 +75,10 @@ pub(super) struct Arguments {
     /// Who may log in, as `ebb user add` writes it
     #[arg(long, value_name = "FILE", help_heading = "Security")]
     users: Option<PathBuf>,
+
+    /// Do without TLS and users on any address, as in a container's private network
+    #[arg(long, help_heading = "Security")]
+    insecure: bool,
 
     /// Be a member of the replica set of this name
     #[arg(long, value_name = "NAME", requires = "members", value_parser = NonEmptyStringValueParser::new(), help_heading = "Replica set")]
@@ -107,7 +115,8 @@ pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
         let options =
             Options::default().erase_within(arguments.erase_within).durability(durability);
         let store = Store::open_with(&arguments.dir, options)?;
-        serve(Server::start_with(store.clone(), setup)?, arguments, format, || stop.load(SeqCst));
+        let server = Server::start_with(store.clone(), setup)?;
+        serve(server, &store, arguments, format, || stop.load(SeqCst))?;
         store.close().map_err(|error| ebbdb_server::Error::for_log(&error))?;
         return Ok(ExitCode::SUCCESS);
     };
@@ -116,22 +125,36 @@ pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
     let member = Member::start(
         &arguments.dir,
         Options::default(),
-        MemberSetup { name, hosts, erase_within, tls },
+        MemberSetup { name, hosts, erase_within, tls, insecure: arguments.insecure },
     )?;
-    serve(Server::start_member(&member, setup)?, arguments, format, || {
+    serve(Server::start_member(&member, setup)?, member.store(), arguments, format, || {
         stop.load(SeqCst) || member.has_failed()
-    });
+    })?;
     member.close()?;
     Ok(ExitCode::SUCCESS)
 }
 
-fn serve(server: Server, arguments: &Arguments, format: Format, must_stop: impl Fn() -> bool) {
+fn serve(
+    server: Server,
+    store: &Store,
+    arguments: &Arguments,
+    format: Format,
+    must_stop: impl Fn() -> bool,
+) -> Result<()> {
+    let metrics = arguments.metrics.map(|at| Metrics::start(store.clone(), at)).transpose()?;
+    let metrics_url = metrics.as_ref().map(|it| format!("http://{}/metrics", it.address()));
     let uri = arguments.uri(server.address());
     let announcement = match format {
-        Format::Json => to_json(&bson!({ "uri": uri, "address": server.address().to_string() })),
-        Format::Human => {
-            format!("serving {} at {uri}", printable(&arguments.dir.to_string_lossy()))
+        Format::Json => {
+            let mut fields = doc! { "uri": uri, "address": server.address().to_string() };
+            fields.extend(metrics_url.map(|url| ("metrics".to_owned(), Bson::from(url))));
+            to_json(&fields.into())
         }
+        Format::Human => format!(
+            "serving {} at {uri}{}",
+            printable(&arguments.dir.to_string_lossy()),
+            metrics_url.map(|url| format!(" and its metrics at {url}")).unwrap_or_default()
+        ),
     };
     logging::end_startup();
     // A server that was started with its output closed serves all the same.
@@ -139,6 +162,7 @@ fn serve(server: Server, arguments: &Arguments, format: Format, must_stop: impl 
     while !must_stop() {
         std::thread::sleep(SIGNAL_POLL);
     }
+    Ok(())
 }
 
 impl Arguments {
@@ -153,6 +177,7 @@ impl Arguments {
                 .map(|(certificate, key)| Tls::load(certificate, key, self.member_ca.as_deref()))
                 .transpose()?,
             users: self.users.as_ref().map(Users::in_file),
+            insecure: self.insecure,
         };
         setup.check(match self.replica_set {
             Some(_) => Deployment::ReplicaSet,

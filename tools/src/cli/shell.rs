@@ -1,14 +1,19 @@
 //! `ebb shell`: chooses where the statements come from.
 
 use super::now::{Now, Present};
+use super::place::Place;
 use super::with_store;
 use crate::shell::{Ending, Format, Shell};
 use crate::{Error, Result};
-use ebbdb::{Options, Store};
+use ebbdb::Options;
 use std::fs::File;
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+
+/// Long enough for a replica set's election.
+#[cfg(feature = "server")]
+const FIND_SERVER_WITHIN: std::time::Duration = std::time::Duration::from_secs(10);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -16,6 +21,7 @@ Examples:
   ebb shell data setup.js
   ebb shell data --json --eval 'db.tokens.find({ user: \"ada\" })'
   ebb shell backup --read-only --now -7d
+  ebb shell 'mongodb://ada@db.example.com/app?tls=true&tlsCAFile=ca.pem'
 
 With no FILE and no --eval, statements come from a prompt, or from standard input if that is
 not a terminal. A script stops at its first error, with status 1. The statement `help` lists
@@ -25,8 +31,9 @@ what the shell takes.";
 #[derive(clap::Args)]
 #[command(after_help = EXAMPLES, mut_arg("now", |now| now.requires("read_only")))]
 pub(super) struct Arguments {
-    /// The store's directory, made if it is missing
-    dir: PathBuf,
+    /// The store's directory, made if it is missing, or a server's mongodb:// URI
+    #[arg(value_name = "DIR|URI")]
+    place: PathBuf,
 
     /// A script to run, or - for standard input
     file: Option<PathBuf>,
@@ -51,13 +58,8 @@ enum Input {
 }
 
 pub(super) fn run(arguments: Arguments, format: Format) -> Result<ExitCode> {
-    let Arguments { dir, file, eval, read_only, now } = arguments;
-    // The mongo shell takes a server's address here, and it would become a new, empty directory.
-    if dir.to_string_lossy().contains("://") {
-        return Err(Error::invalid(
-            "the shell opens a store's directory, and connects to no server: write `ebb shell DIR`",
-        ));
-    }
+    let Arguments { place, file, eval, read_only, now } = arguments;
+    let place = Place::of(&place)?;
     let mut inputs: Vec<_> = eval.into_iter().map(Input::Text).collect();
     match file {
         Some(path) if path == Path::new("-") => inputs.push(Input::Pipe),
@@ -67,8 +69,8 @@ pub(super) fn run(arguments: Arguments, format: Format) -> Result<ExitCode> {
         None if io::stdin().is_terminal() => inputs.push(Input::Prompt),
         None => inputs.push(Input::Pipe),
     }
-    let work = |store: &Store| {
-        let mut shell = Shell::new(store, io::stdout().lock()).format(format);
+    let work = |shell: Shell| {
+        let mut shell = shell.format(format);
         for input in inputs {
             let ending = match input {
                 Input::Text(text) => shell.run(text.as_bytes()),
@@ -84,9 +86,22 @@ pub(super) fn run(arguments: Arguments, format: Format) -> Result<ExitCode> {
         }
         Ok(ExitCode::SUCCESS)
     };
-    match read_only {
-        true => now.read_store(&dir, Present::Running, work),
-        false => with_store(&dir, Options::default(), work),
+    let output = io::stdout().lock();
+    match (place, read_only) {
+        (Place::Directory(dir), true) => {
+            now.read_store(dir, Present::Running, |store| work(Shell::new(store, output)))
+        }
+        (Place::Directory(dir), false) => {
+            with_store(dir, Options::default(), |store| work(Shell::new(store, output)))
+        }
+        #[cfg(feature = "server")]
+        (Place::Server(_), true) => {
+            Err(Error::invalid("--read-only is for a directory, not for a URI"))
+        }
+        #[cfg(feature = "server")]
+        (Place::Server(uri), false) => {
+            work(Shell::of_server(crate::Remote::connect(uri, FIND_SERVER_WITHIN)?, output))
+        }
     }
 }
 

@@ -13,7 +13,7 @@ pub(super) struct Arguments {
 
 pub(super) fn refusal() -> Error {
     Error::invalid(
-        "this build of ebb lacks the feature `server`, which `ebb serve` and `ebb user` need: \
+        "this build of ebb lacks the feature `server`, which `ebb serve`, `ebb user` and URIs need: \
          install it again without --no-default-features",
     )
 }

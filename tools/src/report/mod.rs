@@ -1,4 +1,4 @@
-//! What `ebb inspect` and `ebb why` find, as text for people. Each function gives lines, which
+//! What `ebb inspect`, `ebb why` and `ebb top` find, as text for people. Each function gives lines, which
 //! whoever prints them escapes.
 
 mod clock;
@@ -7,6 +7,7 @@ mod expiries;
 mod explanation;
 mod log;
 mod segments;
+mod top;
 mod words;
 
 pub(crate) use clock::{clock_doubt, end_of_doubt};
@@ -15,6 +16,7 @@ pub(crate) use expiries::expiries;
 pub(crate) use explanation::{explanations, not_found};
 pub(crate) use log::log;
 pub(crate) use segments::segments;
+pub(crate) use top::top;
 pub(crate) use words::{evidence, in_shell};
 
 use crate::render::report::{counted, instant};
@@ -26,6 +28,9 @@ pub(crate) fn heading<T>(dir: &Path, inspection: &Inspection<T>) -> Vec<String> 
     let mut lines = vec![format!("{} at {}", dir.display(), instant(inspection.now))];
     if let Some(doubt) = &inspection.clock_doubt {
         lines.extend([format!("The {}.", clock_doubt(doubt)), end_of_doubt(doubt)]);
+    }
+    if let Some(process) = inspection.owner {
+        lines.push(format!("Open in process {process}."));
     }
     if inspection.commits_in_log > 0 {
         let commits = counted(inspection.commits_in_log, "commit");

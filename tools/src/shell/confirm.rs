@@ -15,7 +15,7 @@ pub(super) fn confirm(database: &Database, command: &Document, ask: &Ask) -> Res
     let Some(collection) = sets_a_ttl(command) else { return Ok(()) };
     let mut rehearsal = command.clone();
     rehearsal.insert("dryRun", true);
-    let preview = database.store.database(&database.name).run_command(rehearsal)?;
+    let preview = database.backend.run(&database.name, rehearsal)?;
     let number = |name| preview.get(name).and_then(as_integer).unwrap_or(0).unsigned_abs();
     let (doomed, live) = (number("expiringAtOnce"), number("liveDocuments"));
     let question = format!(

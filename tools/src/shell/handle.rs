@@ -1,18 +1,18 @@
 //! A database and a collection by name, and the commands sent to them.
 
+use super::backend::Backend;
 use super::confirm::{Ask, confirm};
 use super::transaction::Link;
 use crate::error::excerpt;
 use crate::{Error, Result};
 use bson::{Document, RawDocument, RawDocumentBuf, doc};
-use ebbdb::Store;
 
 /// The name of the cursor of such an `aggregate`, which no collection can have.
 const WHOLE_DATABASE: &str = "$cmd.aggregate";
 
 #[derive(Clone)]
 pub(super) struct Database {
-    pub store: Store,
+    pub backend: Backend,
     pub name: String,
     /// Where commands go instead of to the store.
     pub transaction: Option<Link>,
@@ -21,8 +21,8 @@ pub(super) struct Database {
 }
 
 impl Database {
-    pub(super) fn new(store: &Store, name: &str) -> Self {
-        Self { store: store.clone(), name: name.into(), transaction: None, ask: None }
+    pub(super) fn new(backend: Backend, name: &str) -> Self {
+        Self { backend, name: name.into(), transaction: None, ask: None }
     }
 
     pub(super) fn sibling(&self, name: &str) -> Self {
@@ -48,7 +48,7 @@ impl Database {
         }
         let mut reply = match self.transaction {
             Some(_) => self.run_raw(&RawDocumentBuf::try_from(&command)?)?,
-            None => self.store.database(&self.name).run_command(command)?,
+            None => self.backend.run(&self.name, command)?,
         };
         // The double 1.0 would be shown as `Double(1)`.
         if let Some(ok) = reply.get_mut("ok") {
@@ -60,7 +60,7 @@ impl Database {
     pub(super) fn run_raw(&self, command: &RawDocument) -> Result<Document> {
         let reply = match &self.transaction {
             Some(link) => link.run(&self.name, command.to_owned())?,
-            None => self.store.database(&self.name).run_raw_command(command)?,
+            None => self.backend.run_raw(&self.name, command)?,
         };
         Ok(reply.try_into()?)
     }

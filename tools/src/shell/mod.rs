@@ -3,6 +3,7 @@
 //! A statement is read whole, then evaluated. Each method becomes one of MongoDB's commands, so
 //! the shell has no behaviour of its own beneath them.
 
+mod backend;
 mod confirm;
 mod cursor;
 mod functions;
@@ -20,6 +21,7 @@ pub use output::Format;
 
 use crate::text::{Decoded, Pipe, Source};
 use crate::{Error, Result};
+use backend::Backend;
 use cursor::Cursor;
 use ebbdb::Store;
 use handle::Database;
@@ -76,8 +78,19 @@ pub struct Shell<'a> {
 impl<'a> Shell<'a> {
     /// A shell in the database `test` that prints its results to `output`.
     pub fn new(store: &Store, output: impl Write + 'a) -> Self {
+        Self::on(Database::new(Backend::Store(store.clone()), "test"), output)
+    }
+
+    /// A shell that sends its commands to a server. It begins in the database that the URI names.
+    #[cfg(feature = "server")]
+    pub fn of_server(remote: crate::Remote, output: impl Write + 'a) -> Self {
+        let name = remote.database.clone().unwrap_or_else(|| "test".into());
+        Self::on(Database::new(Backend::Server(remote.into()), &name), output)
+    }
+
+    fn on(database: Database, output: impl Write + 'a) -> Self {
         Self {
-            database: Database::new(store, "test"),
+            database,
             output: Output::new(output),
             sleep: Box::new(std::thread::sleep),
             page_size: None,
@@ -196,6 +209,9 @@ pub(crate) fn list_collections(
     database: &str,
     filter: bson::Document,
 ) -> Result<Vec<bson::Document>> {
-    let entries = methods::database::collection_infos(&Database::new(store, database), filter)?;
+    let entries = methods::database::collection_infos(
+        &Database::new(Backend::Store(store.clone()), database),
+        filter,
+    )?;
     Ok(entries.iter().filter_map(bson::Bson::as_document).cloned().collect())
 }

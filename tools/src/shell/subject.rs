@@ -39,7 +39,7 @@ impl Subject {
 
 impl Scope for Shell<'_> {
     fn now(&self) -> DateTime {
-        self.database.store.now()
+        self.database.backend.now()
     }
 
     fn resolve(&mut self, chain: Chain) -> Result<Bson> {

@@ -4,11 +4,11 @@
 //! closure runs on a thread of its own, and the handles send it their commands.
 
 use super::Shell;
+use super::backend::Backend;
 use super::subject::Subject;
 use crate::literal::expression::Expression;
 use crate::{Error, Result};
 use bson::{RawDocumentBuf, doc};
-use ebbdb::Store;
 use std::sync::mpsc::{Receiver, Sender, channel};
 use std::thread;
 
@@ -35,12 +35,12 @@ fn broken_off() -> Error {
 }
 
 /// Commits only when told to: if the shell goes away, nothing is written.
-fn serve(store: &Store, messages: Receiver<Message>) -> Result<()> {
-    store.transaction(|transaction| {
+fn serve(backend: &Backend, messages: Receiver<Message>) -> Result<()> {
+    backend.transaction(|run| {
         loop {
             match messages.recv().map_err(|_| broken_off())? {
                 Message::Run { database, command, reply } => {
-                    let result = transaction.run_raw_command(&database, &command);
+                    let result = run(&database, &command);
                     reply.send(result).map_err(|_| broken_off())?;
                 }
                 Message::End(outcome) => return outcome,
@@ -52,9 +52,9 @@ fn serve(store: &Store, messages: Receiver<Message>) -> Result<()> {
 impl Shell<'_> {
     pub(super) fn transact(&mut self, body: Vec<Expression>) -> Result<()> {
         let (sender, messages) = channel();
-        let store = self.database.store.clone();
+        let backend = self.database.backend.clone();
         let server = thread::Builder::new()
-            .spawn(move || serve(&store, messages))
+            .spawn(move || serve(&backend, messages))
             .map_err(|cause| Error::invalid(format!("cannot begin a transaction: {cause}")))?;
         self.database.transaction = Some(Link(sender.clone()));
         let outcome = body.into_iter().try_for_each(|statement| self.run_inside(statement));

@@ -60,7 +60,7 @@ fn a_mistyped_name_creates_nothing() {
     for (arguments, message) in [
         (&["shell", "data", "missing.js"][..], "missing.js: cannot open the script"),
         (&["shell", "data", "."], "not a script"),
-        (&["shell", "mongodb://example.invalid/app"], "connects to no server"),
+        (&["shell", "redis://127.0.0.1/0"], "begins with mongodb://"),
         (&["compact", "data"], "not an EbbDB store"),
         (&["compact", "."], "not an EbbDB store"),
     ] {
@@ -88,21 +88,22 @@ fn piped_statements_run_as_they_arrive() {
 }
 
 #[test]
-fn a_second_process_is_told_that_the_store_is_in_use_until_the_first_is_killed() {
+fn a_second_process_uses_the_store_through_the_first_and_after_that_is_killed() {
     let folder = Folder::new();
     let mut first = folder.start(&["shell", "data"]);
     send(&mut first, "db.c.insertOne({_id: 1}).acknowledged;\n");
     let mut lines = BufReader::new(first.stdout.take().unwrap()).lines();
     assert_eq!(lines.next().unwrap().unwrap(), "true");
 
-    for (status, stdout, stderr) in [folder.eval("db.c.drop()"), folder.run(&["compact", "data"])] {
-        assert_eq!((status, stdout.as_str()), (1, ""));
-        assert_holds(stderr, "data is in use");
-    }
+    assert_eq!(folder.eval("db.c.insertOne({_id: 2}).insertedId"), success("2\n"));
+    assert_holds(folder.output(&["compact", "data"]), "compacted");
+    let (status, _, stderr) = folder.run(&["repair", "data", "--to", "new"]);
+    assert_eq!(status, 1);
+    assert_holds(stderr, &format!("data is in use by process {}", first.id()));
 
     first.kill().unwrap();
     first.wait().unwrap();
-    assert_eq!(folder.eval("db.c.find()"), success("{\"_id\":1}\n"));
+    assert_eq!(folder.eval("db.c.find()"), success("{\"_id\":1}\n{\"_id\":2}\n"));
 }
 
 #[test]

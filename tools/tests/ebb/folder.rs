@@ -36,6 +36,7 @@ impl Folder {
     pub fn files(&self, dir: &str) -> BTreeMap<String, Vec<u8>> {
         let entries = fs::read_dir(self.0.path().join(dir)).unwrap().map(Result::unwrap);
         entries
+            .filter(|entry| entry.file_name() != "ebb.sock")
             .map(|e| (e.file_name().into_string().unwrap(), fs::read(e.path()).unwrap()))
             .collect()
     }

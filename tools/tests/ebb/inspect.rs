@@ -265,14 +265,14 @@ fn stored_text_never_reaches_the_terminal() {
 
 #[cfg(unix)]
 #[test]
-fn the_tools_share_a_read_only_directory_with_readers_but_not_with_a_writer() {
+fn the_tools_share_a_read_only_directory_with_readers_but_not_with_an_exclusive_writer() {
     use std::os::unix::fs::PermissionsExt;
     let folder = logins();
     let dir = folder.0.path().join("data");
     let others = [vec!["why", "data", "app.logins", "1"], vec!["backup", "data", "copy"]];
     let tools = || TOPICS.map(inspect).into_iter().chain(others.clone());
 
-    let writer = ebbdb::Store::open(&dir).unwrap();
+    let writer = ebbdb::Store::open_with(&dir, ebbdb::Options::default().exclusive(true)).unwrap();
     tools().for_each(|arguments| assert_holds(folder.run(&arguments).2, "is in use"));
     drop(writer);
 

@@ -30,6 +30,10 @@ impl Running {
         Self(child, uri.unwrap().to_owned())
     }
 
+    pub fn uri(&self) -> &str {
+        &self.1
+    }
+
     pub fn address(&self) -> SocketAddr {
         self.1.strip_prefix("mongodb://").unwrap().parse().unwrap()
     }
@@ -79,11 +83,14 @@ fn a_signal_closes_the_store_cleanly() {
 #[test]
 fn a_port_or_a_store_that_is_taken_is_named() {
     let (dir, other) = (tempfile::tempdir().unwrap(), tempfile::tempdir().unwrap());
-    let server = Running::start(dir.path());
+    let (server, alone) = (Running::start(dir.path()), other.path().join("alone"));
+    let _alone =
+        ebbdb::Store::open_with(&alone, ebbdb::Options::default().exclusive(true)).unwrap();
+    let in_use = format!("is in use by process {}", std::process::id());
     let port = server.1.rsplit(':').next().unwrap();
 
     for (mut second, cause) in
-        [(serve(dir.path(), "0"), "is in use"), (serve(other.path(), port), "--port")]
+        [(serve(&alone, "0"), &*in_use), (serve(&other.path().join("new"), port), "--port")]
     {
         let output = second.output().unwrap();
         assert_eq!(output.status.code(), Some(1));

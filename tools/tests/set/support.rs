@@ -198,7 +198,13 @@ impl TestSet {
             return node.running = Some(Running::Process(child));
         }
         let hosts = hosts.iter().map(|host| host.parse().unwrap()).collect();
-        let given = MemberSetup { name: "rs".into(), hosts, erase_within, tls: node.tls.clone() };
+        let given = MemberSetup {
+            name: "rs".into(),
+            hosts,
+            erase_within,
+            tls: node.tls.clone(),
+            insecure: false,
+        };
         let member =
             Member::start(node.dir.path(), Options::default().clock(node.clock.clone()), given)
                 .unwrap();

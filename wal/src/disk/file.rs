@@ -22,6 +22,13 @@ impl DiskFile {
     }
 }
 
+#[cfg(unix)]
+impl std::os::fd::AsRawFd for DiskFile {
+    fn as_raw_fd(&self) -> std::os::fd::RawFd {
+        self.file.as_raw_fd()
+    }
+}
+
 impl VfsFile for DiskFile {
     #[cfg(unix)]
     fn write_at(&self, offset: u64, bytes: &[u8]) -> io::Result<()> {

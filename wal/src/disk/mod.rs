@@ -6,15 +6,17 @@ mod lock;
 mod owner;
 mod space;
 
-use crate::{LockMode, Mapping, Vfs, VfsFile};
+pub use lock::WAIT_FOR_READERS;
+
+use crate::{LockHolder, LockMode, Mapping, Vfs, VfsFile};
 use file::DiskFile;
-use lock::Lock;
+use lock::{Lock, Stamp};
 use parking_lot::Mutex;
 use std::any::Any;
 use std::fs::{self, DirBuilder, File, OpenOptions};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::sync::{Arc, Weak};
+use std::sync::{Arc, OnceLock, Weak};
 use std::time::SystemTime;
 
 /// A directory of the operating system.
@@ -25,6 +27,9 @@ pub struct Disk {
     original: Option<PathBuf>,
     /// The lock that was taken through this value, for as long as it is held.
     lock: Mutex<Weak<Lock>>,
+    is_shared: bool,
+    /// The lock file, and its state when it was first locked for reading.
+    read_since: OnceLock<(PathBuf, Stamp)>,
     #[cfg(unix)]
     owner: Mutex<Option<owner::Owner>>,
 }
@@ -37,6 +42,8 @@ impl Disk {
             dir: std::path::absolute(dir)?,
             original: None,
             lock: Mutex::default(),
+            is_shared: false,
+            read_since: OnceLock::new(),
             #[cfg(unix)]
             owner: Mutex::default(),
         })
@@ -47,6 +54,13 @@ impl Disk {
     #[must_use]
     pub fn copy_of(self, original: &Path) -> Self {
         Self { original: Some(original.to_owned()), ..self }
+    }
+
+    /// Whether others may use the store while this has it locked. A writer then says that it takes
+    /// guests, and a reader lets a writer in: it must heed [`Vfs::has_writer_come`].
+    #[must_use]
+    pub fn shared(self, is_shared: bool) -> Self {
+        Self { is_shared, ..self }
     }
 
     /// The path of a file that is about to be changed. If the locked directory has been moved or
@@ -161,19 +175,33 @@ impl Vfs for Disk {
     }
 
     fn lock(&self, name: &str, mode: LockMode) -> io::Result<Box<dyn Any + Send + Sync>> {
-        // First, so that a process which is turned away leaves no lock file behind.
-        let mut lock = Lock::of_directory(&self.dir, mode)?;
         let path = self.path(name);
-        match mode {
-            LockMode::Exclusive => lock.add(self.open_or_create(path)?, mode)?,
-            LockMode::Shared => match File::open(&path) {
-                Err(e) if e.kind() == ErrorKind::NotFound => {}
-                opened => lock.add(DiskFile { file: opened?, path }, mode)?,
-            },
-        }
+        let lock = match mode {
+            LockMode::Exclusive => {
+                Lock::for_writing(&self.dir, || self.open_or_create(path), self.is_shared)?
+            }
+            LockMode::Shared => {
+                let (lock, stamp) = Lock::for_reading(&self.dir, &path, self.is_shared)?;
+                self.read_since.get_or_init(|| (path, stamp));
+                lock
+            }
+        };
         let lock = Arc::new(lock);
         *self.lock.lock() = Arc::downgrade(&lock);
         Ok(Box::new(lock))
+    }
+
+    fn lock_holder(&self, name: &str) -> Option<LockHolder> {
+        Lock::holder(&self.path(name))
+    }
+
+    fn refuse_guests(&self) {
+        self.lock.lock().upgrade().inspect(|lock| lock.write_note(false));
+    }
+
+    fn has_writer_come(&self) -> bool {
+        let has_changed = |(path, stamp): &(PathBuf, Stamp)| lock::stamp(path) != *stamp;
+        self.is_shared && self.read_since.get().is_some_and(has_changed)
     }
 
     fn lock_is_in_place(&self) -> io::Result<bool> {

@@ -98,7 +98,7 @@ pub(super) fn keep(
     let now = batch.now();
     Record::Receipt.write(batch, id, now.plus(KEPT), Some(reply).filter(|_| !quotes))?;
     if quotes {
-        let until = now.plus(engine.maintenance.schedule.quote_lifetime()).min(deadline);
+        let until = now.plus(engine.maintenance.schedule().quote_lifetime()).min(deadline);
         // If the reply is too large to keep, the write still stands. A retry then gets an error
         // instead of the reply.
         let _ = Record::QuotingReply.write(batch, id, until, Some(reply));

@@ -5,10 +5,10 @@
 
 use super::table::{LIFETIME, State, Transaction};
 use super::{TxnId, receipt};
-use crate::Store;
 use crate::commands::reply::Reply;
 use crate::commands::{Request, Setting, execute, transaction};
 use crate::error::{Code, Error, Result};
+use crate::open_store::OpenStore;
 use crate::operations::{Access, Within};
 use crate::storage::{OpenTransaction, UnixMillis};
 use bson::{RawDocument, RawDocumentBuf};
@@ -69,7 +69,7 @@ pub(in crate::commands) fn run(
 }
 
 /// Aborts the transaction of a command that was refused before it could run, if it has one.
-pub(in crate::commands) fn abort_for_refused(store: &Store, command: &RawDocument) {
+pub(in crate::commands) fn abort_for_refused(store: &OpenStore, command: &RawDocument) {
     let found = TxnId::of_step(command).and_then(|id| store.sessions().get(id).ok()?);
     let Some(found) = found else { return };
     with_state(store, &found, |state| {
@@ -80,7 +80,7 @@ pub(in crate::commands) fn abort_for_refused(store: &Store, command: &RawDocumen
 }
 
 /// Keeps the time limit before `work`, and closes the transaction's cursors once it has ended.
-fn with_state<T>(store: &Store, found: &Transaction, work: impl FnOnce(&mut State) -> T) -> T {
+fn with_state<T>(store: &OpenStore, found: &Transaction, work: impl FnOnce(&mut State) -> T) -> T {
     found.with_state(|state| {
         let was_open = matches!(state, State::Open(_));
         if was_open && found.ends_at <= store.steady_now().into() {

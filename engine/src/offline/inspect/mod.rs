@@ -2,6 +2,7 @@
 
 mod files;
 mod future;
+mod look;
 mod ttl;
 mod why;
 
@@ -16,16 +17,19 @@ pub use future::{FutureDate, FutureDates};
 pub use ttl::{Bucket, CollectionExpiry, Expiries, Lifetime, NeverExpiring, inspect_ttl};
 pub use why::{Explanation, Explanations, Unerased, Verdict, why};
 
-use super::Damage;
-use crate::stats::{ClockDoubt, CollectionStats, Usage};
-use crate::storage::{Engine, Inspector, OnFault, inspect};
-use crate::{Error, ManualClock, Options, Result};
-use bson::DateTime;
-use serde::Serialize;
-use std::collections::BTreeSet;
-use std::path::Path;
+pub(crate) use look::{Look, look_at_open};
 
-const MAX_DAMAGE: usize = 100;
+use super::{Damage, reader_of};
+use crate::calls::Silent;
+use crate::calls::inspections::{InspectClock, InspectContents};
+use crate::sharing::here_or_there;
+use crate::stats::{ClockDoubt, CollectionStats, Usage};
+use crate::storage::inspect;
+use crate::{Options, Result};
+use bson::DateTime;
+use look::{Sight, look};
+use serde::Serialize;
+use std::path::Path;
 
 /// What was found in a store, and the state that the store is in.
 #[derive(Clone, Debug, Serialize)]
@@ -40,8 +44,11 @@ pub struct Inspection<T> {
     /// What was found, the log's commits included.
     #[serde(flatten)]
     pub found: T,
-    /// How many commits are in the log. Closing a store leaves none.
+    /// How many commits are in the log. Closing a store leaves none. It is 0 for a store that is in use.
     pub commits_in_log: u64,
+    /// The process that has the store open, if one has.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub owner: Option<u32>,
     /// The segments that the findings leave out as a whole.
     pub unreadable: Vec<UnreadableSegment>,
     /// The first hundred faults that were met. What they hide is left out of the findings. Only
@@ -66,7 +73,13 @@ pub struct Contents {
 
 /// Counts what the store in `dir` will hold at `now` if nothing more is written or erased.
 pub fn inspect(dir: impl AsRef<Path>, now: DateTime) -> Result<Inspection<Contents>> {
-    look(dir.as_ref(), now, |engine, _, fault| {
+    look(dir.as_ref(), &InspectContents { now }, &mut Silent)
+}
+
+impl Look for InspectContents {
+    type Found = Contents;
+
+    fn find(&self, Sight { engine, fault, .. }: Sight) -> Result<Contents> {
         let (stats, (log_bytes, directory_bytes)) =
             (inspect::stats(engine, fault)?, inspect::file_sizes(engine)?);
         Ok(Contents {
@@ -75,42 +88,11 @@ pub fn inspect(dir: impl AsRef<Path>, now: DateTime) -> Result<Inspection<Conten
             log_bytes,
             directory_bytes,
         })
-    })
+    }
 }
 
-/// The doubt about the system's clock that the store in `dir` would have if it were opened now.
+/// The doubt about the system's clock that the store in `dir` has, or would have if it were opened now.
 pub fn clock_doubt(dir: impl AsRef<Path>) -> Result<Option<ClockDoubt>> {
-    inspect::clock_doubt_in(Options::default().read_only(true).on_disk(dir.as_ref())?)
-}
-
-/// Opens the store with its clock stopped at `now`, and notes the damage that `find` passes over.
-fn look<T>(
-    dir: &Path,
-    now: DateTime,
-    find: impl FnOnce(&Engine, &Inspector, OnFault<'_>) -> Result<T>,
-) -> Result<Inspection<T>> {
-    let options = Options::default().read_only(true).clock(ManualClock::new(now));
-    let mut damage = BTreeSet::new();
-    let mut note = |error: Error| {
-        if !error.is_damage() {
-            return Err(error);
-        }
-        if damage.len() < MAX_DAMAGE {
-            damage.insert(Damage::from(error));
-        }
-        Ok(())
-    };
-    let looked = inspect::open(options.on_disk(dir)?).and_then(|(engine, faults)| {
-        faults.into_iter().try_for_each(&mut note)?;
-        let inspector = Inspector::of(&engine)?;
-        let found = find(&engine, &inspector, &mut note)?;
-        Ok((
-            found,
-            inspector.commits(),
-            inspect::unreadable_segments(&engine, &inspector, &mut note)?,
-        ))
-    });
-    let (found, commits_in_log, unreadable) = looked.map_err(Error::with_advice)?;
-    let (clock_doubt, damage) = (clock_doubt(dir)?, damage.into_iter().collect());
-    Ok(Inspection { now, clock_doubt, found, commits_in_log, unreadable, damage })
+    let plan = reader_of(dir.as_ref(), Options::default())?;
+    here_or_there(&plan, &InspectClock {}, &mut Silent, |config, _| inspect::clock_doubt_in(config))
 }

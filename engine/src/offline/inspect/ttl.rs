@@ -1,8 +1,10 @@
 //! What expires when, and what never will.
 
 use super::future::{FutureDates, FutureTally};
-use super::{Inspection, look};
+use super::{Inspection, Look, Sight, look};
 use crate::Result;
+use crate::calls::Listening;
+use crate::calls::inspections::InspectTtl;
 use crate::offline::Progress;
 use crate::operations::no_deadline::{NoDeadline, NoDeadlineCause, path_of};
 use crate::stats::Usage;
@@ -29,9 +31,15 @@ const STRIDE: u64 = 1024;
 pub fn inspect_ttl(
     dir: impl AsRef<Path>,
     now: DateTime,
-    mut progress: impl FnMut(Progress),
+    progress: impl FnMut(Progress),
 ) -> Result<Inspection<Expiries>> {
-    look(dir.as_ref(), now, |engine, inspector, fault| {
+    look(dir.as_ref(), &InspectTtl { now }, &mut Listening(progress))
+}
+
+impl Look for InspectTtl {
+    type Found = Expiries;
+
+    fn find(&self, Sight { engine, inspector, fault, caller, .. }: Sight) -> Result<Expiries> {
         let stats = inspect::stats(engine, fault)?.collections;
         let all: Vec<_> = inspector.collections().zip(stats).collect();
         let has_ttl = |def: &CollectionDef| ttl_indexes(def).next().is_some();
@@ -44,8 +52,10 @@ pub fn inspect_ttl(
                     tally.add(def, document, deadline, inspector.now);
                     done += 1;
                     if done % STRIDE == 0 || done == total {
-                        progress(Progress { done, total });
+                        caller.progress(Progress { done, total });
+                        engine.files.dir().yield_to_writer()?;
                     }
+                    Ok(())
                 })?;
             }
             let histogram = tally.histogram();
@@ -62,7 +72,7 @@ pub fn inspect_ttl(
             });
         }
         Ok(Expiries { collections })
-    })
+    }
 }
 
 /// What [`inspect_ttl`] finds.

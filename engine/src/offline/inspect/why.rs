@@ -2,7 +2,9 @@
 
 use super::future::{FutureDate, future_dates};
 use super::ttl::{Lifetime, ttl_indexes};
-use super::{Inspection, look};
+use super::{Inspection, Look, Sight, look};
+use crate::calls::Silent;
+use crate::calls::inspections::Why;
 use crate::operations::names::full_namespace;
 use crate::operations::no_deadline::NoDeadline;
 use crate::storage::{
@@ -29,40 +31,43 @@ pub fn why(
     ids: &[Bson],
     now: DateTime,
 ) -> Result<Inspection<Explanations>> {
-    let wanted = full_namespace(namespace)?;
-    let mut unknown = None;
-    let inspection = look(dir.as_ref(), now, |engine, inspector, fault| {
-        let mut may_remain = false;
-        let (mut documents, mut unerased, mut keys) = (Vec::new(), Vec::new(), BTreeSet::new());
-        match inspector.collections().find(|def| def.namespace == wanted) {
-            None => unknown = Some(no_such_collection(inspector, &wanted)),
-            Some(def) => {
-                may_remain = inspector.has_unsearchable_remains(engine, def)?;
-                for id in ids {
-                    let key = id_key(OwnedValue::from_bson(id)?.as_value());
-                    if keys.insert(key.clone()) {
-                        let seen =
-                            inspector.version(def, &key).or_else(|e| fault(e).map(|()| None));
-                        documents
-                            .extend(seen?.map(|seen| Explanation::of(def, seen, inspector.now)));
-                        let dead = inspector
-                            .dead_versions(def, &key)
-                            .or_else(|e| fault(e).map(|()| Vec::new()));
-                        unerased.extend(dead?.into_iter().map(|version| Unerased::of(id, version)));
-                    }
-                }
+    let ids = ids.iter().map(|id| Ok(OwnedValue::from_bson(id)?)).collect::<Result<_>>()?;
+    look(dir.as_ref(), &Why { now, namespace: full_namespace(namespace)?, ids }, &mut Silent)
+}
+
+impl Look for Why {
+    type Found = Explanations;
+
+    fn find(
+        &self,
+        Sight { engine, inspector, fault, is_damaged, .. }: Sight,
+    ) -> Result<Explanations> {
+        let mut found = Explanations {
+            namespace: self.namespace.to_string(),
+            tried: self.ids.iter().map(|id| id.as_value().to_bson()).collect(),
+            documents: Vec::new(),
+            unerased: Vec::new(),
+            may_remain: false,
+        };
+        let Some(def) = inspector.collections().find(|def| def.namespace == self.namespace) else {
+            // In a damaged store the collection may have been lost, and then the damage is the answer.
+            return is_damaged
+                .then_some(found)
+                .ok_or_else(|| no_such_collection(inspector, &self.namespace));
+        };
+        found.may_remain = inspector.has_unsearchable_remains(engine, def)?;
+        let mut keys = BTreeSet::new();
+        for (id, key) in found.tried.iter().zip(self.ids.iter().map(|id| id_key(id.as_value()))) {
+            if keys.insert(key.clone()) {
+                let seen = inspector.version(def, &key).or_else(|e| fault(e).map(|()| None));
+                found.documents.extend(seen?.map(|seen| Explanation::of(def, seen, inspector.now)));
+                let dead =
+                    inspector.dead_versions(def, &key).or_else(|e| fault(e).map(|()| Vec::new()));
+                found.unerased.extend(dead?.into_iter().map(|version| Unerased::of(id, version)));
             }
         }
-        Ok(Explanations {
-            namespace: wanted.to_string(),
-            tried: ids.to_vec(),
-            documents,
-            unerased,
-            may_remain,
-        })
-    })?;
-    // In a damaged store the collection may have been lost, and then the damage is the answer.
-    unknown.filter(|_| inspection.damage.is_empty()).map_or(Ok(inspection), Err)
+        Ok(found)
+    }
 }
 
 fn no_such_collection(inspector: &Inspector, wanted: &Namespace) -> Error {

@@ -6,10 +6,11 @@
 
 use super::scratch::{self, Allowance, Scratch};
 use crate::error::{Error, Result};
+use std::hash::{BuildHasher, Hasher, RandomState};
 use std::io::{self, BufReader, BufWriter, Read, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 
-pub(super) type Fingerprint = u128;
+pub(crate) type Fingerprint = u128;
 
 const BYTES: usize = size_of::<Fingerprint>();
 /// A table of this many takes 8.5 MiB.
@@ -17,7 +18,17 @@ const MAX_IN_MEMORY: usize = 400_000;
 /// A search reads one page of each file.
 const PAGE_ENTRIES: usize = 256;
 
-pub(super) struct Fingerprints {
+pub(crate) fn fingerprint(key: &RandomState, id: &[u8]) -> Fingerprint {
+    let half = |which: u8| {
+        let mut hasher = key.build_hasher();
+        hasher.write_u8(which);
+        hasher.write(id);
+        Fingerprint::from(hasher.finish())
+    };
+    (half(0) << 64) | half(1)
+}
+
+pub(crate) struct Fingerprints {
     memory: foldhash::HashSet<Fingerprint>,
     max_in_memory: usize,
     allowance: &'static Allowance,

@@ -4,13 +4,13 @@
 //! was moved behind it. Of each `_id` only a hash is kept, under a random key that is never written
 //! down, so nothing is left to erase. With 128 bits, no two can be expected ever to collide.
 
-use super::fingerprints::{Fingerprint, Fingerprints};
+use super::fingerprints::{Fingerprints, fingerprint};
 use crate::error::{Error, Result};
 use crate::operations::values::id_of;
 use crate::storage::{Engine, Found, Horizon, Reader, id_key};
 use bson::RawDocument;
 use ebbdb_index::{DocumentBuilder, fields};
-use std::hash::{BuildHasher, Hasher, RandomState};
+use std::hash::RandomState;
 
 /// Room for the `_id`s of a first chunk of the usual kind.
 const FIRST_BYTES: usize = 1000;
@@ -64,14 +64,4 @@ impl Given {
         let recent = self.recent.as_ref().map_or(0, DocumentBuilder::len);
         recent + self.earlier.as_ref().map_or(0, Fingerprints::held_bytes)
     }
-}
-
-fn fingerprint(key: &RandomState, id: &[u8]) -> Fingerprint {
-    let half = |which: u8| {
-        let mut hasher = key.build_hasher();
-        hasher.write_u8(which);
-        hasher.write(id);
-        Fingerprint::from(hasher.finish())
-    };
-    (half(0) << 64) | half(1)
 }

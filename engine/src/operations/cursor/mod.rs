@@ -35,6 +35,7 @@ use view::View;
 
 pub(crate) use chunk_reader::ChunkSize;
 pub(crate) use destination::drop_abandoned;
+pub(crate) use fingerprints::{Fingerprints, fingerprint};
 
 /// How a find or an aggregation is carried out.
 #[derive(Clone, Copy)]

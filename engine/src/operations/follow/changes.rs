@@ -195,7 +195,11 @@ impl Endless for Changes {
         self.has_ended
     }
 
+    fn place(&self) -> RawDocumentBuf {
+        Token { place: self.follower.place, is_invalidated: self.has_ended }.encode()
+    }
+
     fn resume_token(&self) -> Option<RawDocumentBuf> {
-        Some(Token { place: self.follower.place, is_invalidated: self.has_ended }.encode())
+        Some(self.place())
     }
 }

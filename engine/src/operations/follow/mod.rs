@@ -25,6 +25,9 @@ pub(crate) trait Endless: Send {
     /// Whether no result will ever come again.
     fn has_ended(&self) -> bool;
 
+    /// Where it stands, in a form that holds for any later opening of the store.
+    fn place(&self) -> RawDocumentBuf;
+
     /// What a change stream can be resumed after.
     fn resume_token(&self) -> Option<RawDocumentBuf> {
         None

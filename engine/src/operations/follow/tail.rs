@@ -7,7 +7,8 @@ use crate::operations::values::id_of;
 use crate::operations::{Selection, Target};
 use crate::query::{Filter, Projection};
 use crate::storage::{CollectionId, Engine, Found, IndexId, Order, id_key};
-use ebbdb_index::{Direction, Key, KeyRange};
+use bson::{RawDocument, RawDocumentBuf};
+use ebbdb_index::{Direction, DocumentBuilder, KeyRange, OwnedValue, field};
 
 pub(crate) struct Tail {
     collection: CollectionId,
@@ -18,11 +19,11 @@ pub(crate) struct Tail {
     /// The number of the first document that is added after its opening.
     first_new: Order,
     /// The last document that it has passed. If that is evicted, later ones may have been too.
-    last: Option<(Order, Key)>,
+    last: Option<(Order, OwnedValue)>,
 }
 
-fn place_of(found: &Found) -> (Order, Key) {
-    (found.order(), id_key(id_of(&found.document)))
+fn place_of(found: &Found) -> (Order, OwnedValue) {
+    (found.order(), id_of(&found.document).to_owned())
 }
 
 fn position_lost() -> Error {
@@ -55,6 +56,15 @@ impl Tail {
         Ok(Some(Self { collection, filter, projection, to_skip, to_give, first_new, last: None }))
     }
 
+    /// Goes on from an [`Endless::place`].
+    pub fn go_to(&mut self, place: &RawDocument) -> Result<()> {
+        let order = |name| place.get_i64(name).map(|number| Order(number.cast_unsigned()));
+        self.collection = CollectionId(place.get_i32("collection")?.cast_unsigned());
+        self.first_new = order("firstNew")?;
+        self.last = order("last").ok().zip(field(place, "id").map(|id| id.to_owned()));
+        Ok(())
+    }
+
     /// Whether it has met any document, even one that did not match.
     pub fn has_begun(&self) -> bool {
         self.last.is_some()
@@ -71,7 +81,11 @@ impl Endless for Tail {
         let start = self.last.as_ref().map_or_else(Vec::new, |(order, _)| order.key().into());
         let rest = [KeyRange { start, end: None }];
         let mut documents = reader.scan(IndexId::NATURAL, &rest, Direction::Ascending, None)?;
-        if self.last.is_some() && documents.next()?.as_ref().map(place_of) != self.last {
+        if let Some((order, id)) = &self.last
+            && !documents.next()?.is_some_and(|found| {
+                found.order() == *order && id_key(id_of(&found.document)) == id_key(id.as_value())
+            })
+        {
             return Err(position_lost());
         }
         let context = context_at(engine.clock().now().into());
@@ -99,6 +113,18 @@ impl Endless for Tail {
             self.last = Some(place_of(&found));
         }
         Ok(())
+    }
+
+    fn place(&self) -> RawDocumentBuf {
+        let (mut place, order) =
+            (DocumentBuilder::new(), |it: Order| OwnedValue::from(it.0.cast_signed()));
+        place.append("collection", OwnedValue::from(self.collection.0.cast_signed()).as_value());
+        place.append("firstNew", order(self.first_new).as_value());
+        if let Some((last, id)) = &self.last {
+            place.append("last", order(*last).as_value());
+            place.append("id", id.as_value());
+        }
+        place.finish()
     }
 
     fn has_ended(&self) -> bool {

@@ -247,7 +247,8 @@ mod tests {
         });
         let namespace = Namespace::new("app", "items");
         let deletes = deletes.map(|delete| (&namespace, delete));
-        let report = bulk(Access::direct(store.engine()), deletes, true, &TimeLimit::default());
+        let report =
+            bulk(Access::direct(store.owned().engine()), deletes, true, &TimeLimit::default());
         assert_eq!(report.unwrap().affected(), 100);
     }
 }

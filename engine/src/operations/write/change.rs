@@ -32,7 +32,7 @@ pub(crate) struct Outcome {
     pub upserted_id: Option<OwnedValue>,
     /// The version that a find-and-modify asked for.
     pub image: Option<RawDocumentBuf>,
-    pub(super) examined: u64,
+    pub examined: u64,
 }
 
 /// Which version of the document a find-and-modify returns, and in what shape.

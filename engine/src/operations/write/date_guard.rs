@@ -21,8 +21,8 @@ use ebbdb_index::{Value, field};
 #[derive(Clone, Copy, Default)]
 pub(crate) struct DateGuard {
     /// The Rust type that the documents were serialized from, if any.
-    type_name: Option<&'static str>,
-    bypasses_validator: bool,
+    pub type_name: Option<&'static str>,
+    pub bypasses_validator: bool,
 }
 
 impl DateGuard {

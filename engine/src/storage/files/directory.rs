@@ -16,6 +16,7 @@ pub enum FileKind {
     Manifest,
     NextManifest,
     Lock,
+    Socket,
     Reserve,
     /// The witness's side file, or its next version.
     Witness,
@@ -32,6 +33,7 @@ impl FileKind {
             Directory::MANIFEST => Self::Manifest,
             Directory::NEXT_MANIFEST => Self::NextManifest,
             Directory::LOCK => Self::Lock,
+            Directory::SOCKET => Self::Socket,
             super::Reserve::FILE => Self::Reserve,
             Directory::WITNESS | Directory::NEXT_WITNESS => Self::Witness,
             _ if name.starts_with('.') || name == "lost+found" => Self::Incidental,
@@ -43,7 +45,7 @@ impl FileKind {
 
     /// A directory that has no such file counts as empty.
     fn is_content(self) -> bool {
-        !matches!(self, Self::Incidental | Self::Lock | Self::Witness)
+        !matches!(self, Self::Incidental | Self::Lock | Self::Socket | Self::Witness)
     }
 }
 
@@ -54,6 +56,7 @@ pub struct Directory {
 
 impl Directory {
     pub const LOCK: &str = "ebb.lock";
+    pub const SOCKET: &str = "ebb.sock";
     pub const MANIFEST: &str = "manifest";
     /// A new manifest is written under this name, and then renamed.
     pub const NEXT_MANIFEST: &str = "manifest.next";
@@ -176,9 +179,19 @@ impl Directory {
     /// Holds the directory until the result is dropped.
     pub fn lock(&self, mode: LockMode) -> Result<DirectoryLock> {
         self.vfs.lock(Self::LOCK, mode).map_err(|cause| match cause.kind() {
-            ErrorKind::WouldBlock => Error::InUse { dir: self.vfs.path("") },
+            ErrorKind::WouldBlock => self.in_use(),
             _ => self.io("lock", Self::LOCK)(cause),
         })
+    }
+
+    /// For long work under a shared lock. It fails if a writer wants the directory.
+    pub fn yield_to_writer(&self) -> Result<()> {
+        if self.vfs.has_writer_come() { Err(self.in_use()) } else { Ok(()) }
+    }
+
+    fn in_use(&self) -> Error {
+        let process = self.vfs.lock_holder(Self::LOCK).map(|holder| holder.process);
+        Error::InUse { dir: self.vfs.path(""), process }
     }
 
     pub fn sync(&self) -> Result<()> {

@@ -37,7 +37,7 @@ impl Inspector {
         &self,
         def: &CollectionDef,
         fault: OnFault<'_>,
-        mut each: impl FnMut(&RawDocument, UnixMillis),
+        mut each: impl FnMut(&RawDocument, UnixMillis) -> Result<()>,
     ) -> Result<()> {
         let parts = self.view.table(def.id)?.parts.iter();
         for part in
@@ -48,7 +48,7 @@ impl Inspector {
                 match part.record(position, Access::Scan) {
                     Ok(record) => (part.deadline(def, position, &record.document).into_iter())
                         .filter(|&deadline| !self.has_passed(deadline))
-                        .for_each(|deadline| each(&record.document, deadline)),
+                        .try_for_each(|deadline| each(&record.document, deadline))?,
                     Err(error) => fault(error)?,
                 }
             }

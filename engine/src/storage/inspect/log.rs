@@ -12,6 +12,7 @@ use crate::{Code, Error, Result};
 use bson::RawDocumentBuf;
 use ebbdb_wal::{Frame, Header, LogNumber};
 use std::collections::BTreeMap;
+use std::io;
 use std::sync::Arc;
 
 /// The catalog as the records so far have left it.
@@ -36,7 +37,8 @@ pub fn log_files(
     let (mut files, mut standing) = (Vec::new(), Standing::Current);
     for (name, kind) in engine.files.dir().list()? {
         let FileKind::Log(number) = kind else { continue };
-        match engine.files.dir().vfs.read(&name).map_err(engine.files.dir().reading(&name)) {
+        let Some(read) = unless_flushed(engine.files.dir().vfs.read(&name)) else { continue };
+        match read.map_err(engine.files.dir().reading(&name)) {
             Ok(bytes) if Some(number) < first => {
                 files.push(names.file(number, &bytes, &mut Standing::Flushed));
             }
@@ -51,9 +53,16 @@ pub fn log_files(
 pub fn file_sizes(engine: &Engine) -> Result<(u64, u64)> {
     let (dir, mut log) = (engine.files.dir(), 0);
     for (name, _) in dir.list()?.into_iter().filter(|(_, kind)| matches!(kind, FileKind::Log(_))) {
-        log += dir.vfs.len(&name).map_err(dir.io("measure", &name))?;
+        log += unless_flushed(dir.vfs.len(&name))
+            .unwrap_or(Ok(0))
+            .map_err(dir.io("measure", &name))?;
     }
     Ok((log, dir.vfs.allocated_bytes().map_err(dir.io("measure", ""))?))
+}
+
+/// In a store that is in use, a file may be gone by the time that its name has been listed.
+fn unless_flushed<T>(outcome: io::Result<T>) -> Option<io::Result<T>> {
+    Some(outcome).filter(|it| !it.as_ref().is_err_and(|e| e.kind() == io::ErrorKind::NotFound))
 }
 
 impl Names {

@@ -45,5 +45,8 @@ pub fn stats(engine: &Engine, fault: OnFault<'_>) -> Result<Stats> {
         directory_bytes,
         collections,
         activity,
+        operations: Vec::new(),
+        owner: std::process::id(),
+        guests: 0,
     })
 }

@@ -32,7 +32,6 @@ pub struct Compactor {
     eraser: Eraser,
     checkpointer: Arc<Checkpointer>,
     pressures: Arc<Pressures>,
-    schedule: Schedule,
     /// Held while segments are rewritten or blanked, so that each has one job at a time.
     rewriting: Mutex<Obstacles>,
     /// The view's generation, the commit and whether the disk was full, when there was last nothing to
@@ -61,7 +60,6 @@ impl Round {
 impl Compactor {
     pub fn new(
         below: &Dependencies<'_>,
-        schedule: Schedule,
         rewriter: &Arc<Rewriter>,
         checkpointer: &Arc<Checkpointer>,
         pressures: &Arc<Pressures>,
@@ -75,7 +73,6 @@ impl Compactor {
             eraser: Eraser::new(below, checkpointer),
             checkpointer: Arc::clone(checkpointer),
             pressures: Arc::clone(pressures),
-            schedule,
             rewriting: Mutex::default(),
             tidy_at: Mutex::default(),
         }
@@ -185,9 +182,9 @@ impl Compactor {
         Ok(done.map(|done| done.refusals))
     }
 
-    pub(super) fn while_idle(&self, work: impl FnOnce()) {
+    pub(super) fn while_idle<T>(&self, work: impl FnOnce() -> T) -> T {
         let _rewriting = self.rewriting.lock();
-        work();
+        work()
     }
 
     /// Every segment from this number on is written after the rewrite that is under way has ended.
@@ -257,7 +254,7 @@ impl Compactor {
         obstacles: &Obstacles,
         choose: impl FnOnce(&Policy<'_>) -> Result<Round>,
     ) -> Result<Round> {
-        let (schedule, tuning) = (self.schedule, &self.config.tuning);
+        let (schedule, tuning) = (Schedule::new(&self.config), &self.config.tuning);
         let (moment, disk_is_full) =
             (&self.timeline.witnessed_moment(), self.files.reserve().disk_is_full());
         choose(&Policy { schedule, tuning, moment, obstacles, disk_is_full })

@@ -28,7 +28,6 @@ pub struct Flusher {
     committer: Arc<Committer>,
     rewriter: Arc<Rewriter>,
     checkpointer: Arc<Checkpointer>,
-    schedule: Schedule,
     /// Held throughout a flush.
     flushing: Mutex<()>,
 }
@@ -36,7 +35,6 @@ pub struct Flusher {
 impl Flusher {
     pub fn new(
         below: &Dependencies<'_>,
-        schedule: Schedule,
         rewriter: &Arc<Rewriter>,
         checkpointer: &Arc<Checkpointer>,
     ) -> Self {
@@ -47,7 +45,6 @@ impl Flusher {
             committer: Arc::clone(below.committer),
             rewriter: Arc::clone(rewriter),
             checkpointer: Arc::clone(checkpointer),
-            schedule,
             flushing: Mutex::default(),
         }
     }
@@ -75,9 +72,9 @@ impl Flusher {
         }
     }
 
-    pub(super) fn while_idle(&self, work: impl FnOnce()) {
+    pub(super) fn while_idle<T>(&self, work: impl FnOnce() -> T) -> T {
         let _flushing = self.flushing.lock();
-        work();
+        work()
     }
 
     fn flush_locked(&self, _flushing: &MutexGuard<'_, ()>) -> Result<()> {
@@ -102,6 +99,7 @@ impl Flusher {
     fn flush_is_due(&self) -> bool {
         let unflushed = self.committer.unflushed();
         let (moment, tuning) = (self.timeline.witnessed_moment(), &self.config.tuning);
+        let schedule = Schedule::new(&self.config);
         let memtables = || {
             let tables = moment.view.tables.values();
             tables.flat_map(|table| table.memtables().iter().map(|part| (&table.def, part)))
@@ -110,12 +108,12 @@ impl Flusher {
         // later. Otherwise writing documents that have already expired would cause a flush at every
         // sweep.
         let swept_since = memtables()
-            .filter_map(|(def, part)| Some(part.expiry.since?.minus(self.schedule.head_start(def))))
+            .filter_map(|(def, part)| Some(part.expiry.since?.minus(schedule.head_start(def))))
             .min();
         let swept_since =
             swept_since.map(|since| since.max(unflushed.first_write.unwrap_or(since)));
         let erase = swept_since.into_iter().chain(unflushed.deleted_since).any(|since| {
-            self.files.reserve().disk_is_full() || is_over(self.schedule.grace, since, moment.now)
+            self.files.reserve().disk_is_full() || is_over(schedule.grace, since, moment.now)
         });
         let all_gone = || {
             memtables()

@@ -26,18 +26,16 @@ pub struct IdMapper {
     config: Arc<Config>,
     timeline: Arc<Timeline>,
     committer: Arc<Committer>,
-    schedule: Schedule,
     /// Held throughout a step. It holds the segments whose `_id`s could not be read.
     mapping: Mutex<BTreeSet<SegmentId>>,
 }
 
 impl IdMapper {
-    pub fn new(below: &Dependencies<'_>, schedule: Schedule) -> Self {
+    pub fn new(below: &Dependencies<'_>) -> Self {
         Self {
             config: Arc::clone(below.config),
             timeline: Arc::clone(below.timeline),
             committer: Arc::clone(below.committer),
-            schedule,
             mapping: Mutex::default(),
         }
     }
@@ -104,7 +102,7 @@ impl IdMapper {
         let unmapped = table.segments().iter().filter(|part| part.slot.is_none());
         let (mut chosen, mut keys) = (Vec::new(), 0);
         for file in unmapped.filter_map(Part::as_segment).filter(|f| !unreadable.contains(&f.id)) {
-            if keys * KEY_BYTES < self.schedule.spare_bytes
+            if keys * KEY_BYTES < Schedule::new(&self.config).spare_bytes
                 && id_map.has_room(keys + u64::from(file.len()))
             {
                 keys += u64::from(file.len());

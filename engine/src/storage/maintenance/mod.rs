@@ -99,7 +99,6 @@ pub struct Dependencies<'a> {
 
 /// All the jobs of one store, and the few sequences that take several of them.
 pub struct Maintenance {
-    pub schedule: Schedule,
     pub index_builder: IndexBuilder,
     pub sweeper: Sweeper,
     pub watch_keeper: Arc<WatchKeeper>,
@@ -112,30 +111,29 @@ pub struct Maintenance {
     pub checkpointer: Arc<Checkpointer>,
     pub clock_keeper: Arc<ClockKeeper>,
     pub failures: Arc<Failures>,
+    config: Arc<Config>,
     health: Arc<Health>,
     files: Arc<StoreFiles>,
 }
 
 impl Maintenance {
     pub fn new(below: &Dependencies<'_>) -> Self {
-        let schedule = Schedule::new(below.config);
         let failures = Arc::new(Failures::new(below));
         let clock_keeper = Arc::new(ClockKeeper::new(below));
         let checkpointer = Arc::new(Checkpointer::new(below));
         let (rewriter, pressures) = (Arc::new(Rewriter::new(below)), Arc::default());
-        let flusher = Arc::new(Flusher::new(below, schedule, &rewriter, &checkpointer));
-        let compactor =
-            Arc::new(Compactor::new(below, schedule, &rewriter, &checkpointer, &pressures));
+        let flusher = Arc::new(Flusher::new(below, &rewriter, &checkpointer));
+        let compactor = Arc::new(Compactor::new(below, &rewriter, &checkpointer, &pressures));
         let throttle = Arc::new(Throttle::new(below, &flusher, &pressures));
         let watch_keeper = Arc::new(WatchKeeper::new(below));
         Self {
             index_builder: IndexBuilder::new(below, &flusher, &compactor, &throttle),
             sweeper: Sweeper::new(below, &clock_keeper, &watch_keeper, &throttle),
-            id_mapper: IdMapper::new(below, schedule),
+            id_mapper: IdMapper::new(below),
             watchdog: Watchdog::new(below, &checkpointer),
             health: Arc::clone(below.health),
             files: Arc::clone(below.files),
-            schedule,
+            config: Arc::clone(below.config),
             watch_keeper,
             throttle,
             compactor,
@@ -145,6 +143,10 @@ impl Maintenance {
             clock_keeper,
             failures,
         }
+    }
+
+    pub fn schedule(&self) -> Schedule {
+        Schedule::new(&self.config)
     }
 
     /// Makes the expiry of all that is due final, and then reclaims.
@@ -178,7 +180,7 @@ impl Maintenance {
         let flushed = self.flusher.flush();
         self.reclaim()?;
         flushed.or_else(|_| self.flusher.flush())?;
-        self.compactor.erase_ahead(self.schedule.spare_bytes / 8)?;
+        self.compactor.erase_ahead(self.schedule().spare_bytes / 8)?;
         self.files.remove_obsolete()?;
         self.files.reserve().trim()
     }
@@ -192,7 +194,7 @@ impl Maintenance {
     }
 
     /// Runs `work` while no job is writing a segment.
-    pub fn while_idle(&self, work: impl FnOnce()) {
-        self.compactor.while_idle(|| self.flusher.while_idle(work));
+    pub fn while_idle<T>(&self, work: impl FnOnce() -> T) -> T {
+        self.compactor.while_idle(|| self.flusher.while_idle(work))
     }
 }

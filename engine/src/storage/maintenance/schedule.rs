@@ -24,7 +24,7 @@ pub struct Schedule {
 
 impl Schedule {
     pub fn new(config: &Config) -> Self {
-        let (erase_within, tick) = (config.erase_within, config.tick());
+        let (erase_within, tick) = (config.erase_within.get(), config.tick());
         // A short allowance needs a larger share for the work, since syncs do not get faster with it.
         let margin = (erase_within / 4).max(Duration::from_secs(2)).min(erase_within / 8 * 5);
         let spare_bytes = erase_within.as_secs().clamp(1, 60) * BYTES_PER_SECOND / 8;

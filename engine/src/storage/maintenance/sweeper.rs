@@ -69,8 +69,8 @@ impl Sweeper {
         left_undone = left_undone.and(self.watch_keeper.tidy());
         let throttle = || self.throttle.wait();
         let began = UnixMillis::from(self.timeline.steady_now());
-        let round =
-            Round::throttled(&throttle).telling_until(began.plus(self.config.erase_within / 4));
+        let round = Round::throttled(&throttle)
+            .telling_until(began.plus(self.config.erase_within.get() / 4));
         loop {
             let mut more = false;
             for collection in backlog::collections(&self.timeline) {

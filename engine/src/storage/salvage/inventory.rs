@@ -16,14 +16,14 @@ use std::sync::Arc;
 /// A file with more damaged places than this has only so many listed, which bounds the memory.
 const MAX_PLACES: usize = 1000;
 
-/// A store that is held under a shared lock.
+/// A store's files, which nobody changes meanwhile.
 pub struct Inventory {
     pub dir: Directory,
     pub files: Vec<(String, FileKind)>,
     /// What is left of it, whether or not the store would open with it.
     pub manifest: Option<Manifest>,
     pub compile: Compile,
-    _lock: DirectoryLock,
+    _lock: Option<DirectoryLock>,
 }
 
 /// A segment to read, and its collection and entry if the manifest lists it.
@@ -93,13 +93,19 @@ impl Findings {
 impl Inventory {
     /// Fails if the directory is no store, is in use, or was written by a newer release.
     pub fn begin(config: &Config, findings: &mut Findings) -> Result<Self> {
-        let (dir, compile) = (Directory { vfs: Arc::clone(&config.vfs) }, config.compile);
+        let dir = Directory { vfs: Arc::clone(&config.vfs) };
         match dir.holds_store() {
             Ok(true) | Err(Error::Damaged { .. }) => {}
             Ok(false) => return Err(dir.not_a_store("it is empty; check the path")),
             Err(error) => return Err(error),
         }
-        let lock = dir.lock(LockMode::Shared)?;
+        let _lock = Some(dir.lock(LockMode::Shared)?);
+        Ok(Self { _lock, ..Self::of_open(config, findings)? })
+    }
+
+    /// For a store that this process has open. It holds only while nothing is flushed or compacted.
+    pub fn of_open(config: &Config, findings: &mut Findings) -> Result<Self> {
+        let (dir, compile) = (Directory { vfs: Arc::clone(&config.vfs) }, config.compile);
         let manifest = match Manifest::read(&dir, compile) {
             Err(newer @ Error::NewerFormat { .. }) if Manifest::has_sound_header(&dir) => {
                 return Err(newer);
@@ -111,7 +117,7 @@ impl Inventory {
                 Manifest::salvage(&dir, compile)?
             }
         };
-        Ok(Self { files: dir.list()?, dir, manifest, compile, _lock: lock })
+        Ok(Self { files: dir.list()?, dir, manifest, compile, _lock: None })
     }
 
     /// The manifest's segments, or without one all that there are, oldest first.

@@ -25,4 +25,4 @@ pub use repair::repair;
 pub use search::search;
 #[cfg(feature = "simulation")]
 pub use search::unpacked;
-pub use verify::verify;
+pub use verify::{verify, verify_open};

@@ -139,7 +139,7 @@ impl NewStore {
             }
         }
         self.engine.maintenance.compact(|_| {})?;
-        self.engine.close()?;
+        self.engine.close(|| ())?;
         self.engine.files.dir().end_copy()
     }
 

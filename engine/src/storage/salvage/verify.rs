@@ -14,7 +14,12 @@ use crate::storage::valid_document::id_of;
 use crate::storage::view::Expired;
 use crate::{Error, Result};
 use ebbdb_wal::Replay;
+use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+/// In a store that is in use, no further segment is begun after this long without a pause.
+const TURN: Duration = Duration::from_millis(100);
 
 pub fn verify(config: Config, progress: &mut dyn FnMut(Progress)) -> Result<Verification> {
     let mut findings = Findings::default();
@@ -26,6 +31,7 @@ pub fn verify(config: Config, progress: &mut dyn FnMut(Progress)) -> Result<Veri
 
     let mut versions = 0;
     for source in &sources {
+        inventory.dir.yield_to_writer()?;
         versions += check_segment(&inventory, source, &mut findings)?;
         findings.unhindered()?;
         meter.advance(3 * source.bytes());
@@ -35,11 +41,57 @@ pub fn verify(config: Config, progress: &mut dyn FnMut(Progress)) -> Result<Veri
     note_leftovers(&inventory, replay, &mut findings);
     if !findings.has_damage_in(Directory::MANIFEST) {
         check_wiped(&inventory, &mut findings);
-        check_collections(config, &mut findings, &mut meter)?;
+        let (engine, faults) = Engine::open_damaged(config)?;
+        // After a lost record, others that rest on it fail.
+        let log_is_whole = !findings.has_log_damage();
+        let faults = faults.into_iter().filter(|fault| log_is_whole || fault.is_hindrance());
+        faults.for_each(|fault| findings.add(fault));
+        check_collections(&engine, log_is_whole, &mut findings, &mut meter)?;
     }
     meter.finish();
     let (damage, notes) = findings.finish()?;
     Ok(Verification { segments: sources.len() as u64, versions, commits, damage, notes })
+}
+
+/// As [`verify`], for a store that is being written to. It checks the segments that there were at first,
+/// unless they are replaced before their turn, in which case a rewrite has checked each record.
+pub fn verify_open(engine: &Engine, progress: &mut dyn FnMut(Progress)) -> Result<Verification> {
+    let (mut findings, view) = (Findings::default(), engine.timeline.view());
+    let mut waiting: BTreeSet<_> = view.segments().map(|segment| segment.id).collect();
+    let mut meter =
+        Meter::new(4 * view.segments().map(|it| it.disk_bytes()).sum::<u64>(), progress);
+    drop(view);
+    let (mut segments, mut versions) = (0, 0);
+    while !waiting.is_empty() {
+        // Flushing and erasing wait during a turn, and go on between two.
+        let bytes = engine.maintenance.while_idle(|| {
+            engine.health.check_open()?;
+            let (inventory, began) =
+                (Inventory::of_open(&engine.config, &mut findings)?, Instant::now());
+            let mut sources = inventory.sources(&mut findings);
+            sources.retain(|source| waiting.contains(&source.place.id));
+            waiting = sources.iter().map(|source| source.place.id).collect();
+            let mut bytes = 0;
+            for source in sources.iter().take_while(|_| began.elapsed() < TURN) {
+                versions += check_segment(&inventory, source, &mut findings)?;
+                (segments, bytes) = (segments + 1, bytes + source.bytes());
+                waiting.remove(&source.place.id);
+            }
+            findings.unhindered().map(|()| bytes)
+        })?;
+        meter.advance(3 * bytes);
+    }
+    let commits = engine.maintenance.while_idle(|| {
+        engine.health.check_open()?;
+        let inventory = Inventory::of_open(&engine.config, &mut findings)?;
+        check_wiped(&inventory, &mut findings);
+        let replay = engine.committer.while_idle(|| inventory.read_log(&mut findings));
+        Ok::<_, Error>(replay.iter().flat_map(Replay::records).count() as u64)
+    })?;
+    check_collections(engine, true, &mut findings, &mut meter)?;
+    meter.finish();
+    let (damage, notes) = findings.finish()?;
+    Ok(Verification { segments, versions, commits, damage, notes })
 }
 
 /// Gives the number of intact records.
@@ -119,19 +171,20 @@ fn check_wiped(inventory: &Inventory, findings: &mut Findings) {
     }
 }
 
-/// Checks the store as opening leaves it, with the log applied.
-fn check_collections(config: Config, findings: &mut Findings, meter: &mut Meter<'_>) -> Result<()> {
-    // After a lost record, others that rest on it fail, and a key may seem to be taken twice.
-    let log_is_whole = !findings.has_log_damage();
-    let (engine, faults) = Engine::open_damaged(config)?;
-    let faults = faults.into_iter().filter(|fault| log_is_whole || fault.is_hindrance());
-    faults.for_each(|fault| findings.add(fault));
+/// Checks the store with its log applied. Unless that is whole, a key may seem to be taken twice.
+fn check_collections(
+    engine: &Engine,
+    log_is_whole: bool,
+    findings: &mut Findings,
+    meter: &mut Meter<'_>,
+) -> Result<()> {
     let snapshot = engine.snapshot_ignoring_clock()?;
     for reader in snapshot.all_collections().filter_map(|def| snapshot.table_by_id(def.id)) {
         let indexes = reader.def().indexes.iter().filter(|index| !index.is_outdated);
+        engine.files.dir().yield_to_writer()?;
         check_trees_exist(reader, findings);
         for index in indexes.filter(|index| index.unique && index.is_ready() && log_is_whole) {
-            let searched = find_duplicates(&engine, reader, index, findings);
+            let searched = find_duplicates(engine, reader, index, findings);
             findings.check(searched);
         }
         meter.advance(reader.bytes());

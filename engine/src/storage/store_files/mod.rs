@@ -12,6 +12,7 @@ use super::invariant;
 use crate::{Error, Result};
 use ebbdb_wal::{Log, LogPosition};
 use parking_lot::Mutex;
+use std::sync::Arc;
 
 pub struct StoreFiles {
     dir: Directory,
@@ -20,7 +21,7 @@ pub struct StoreFiles {
     /// `None` when read-only.
     log: Option<Log>,
     reserve: Reserve,
-    live: LiveFiles,
+    live: Arc<LiveFiles>,
 }
 
 /// Halts the store when it is dropped, if its thread has found an [`invariant`] broken meanwhile.
@@ -31,7 +32,19 @@ pub struct HaltGuard<'a> {
 
 impl StoreFiles {
     pub fn new(dir: Directory, lock: DirectoryLock, log: Option<Log>, live: LiveFiles) -> Self {
-        Self { reserve: Reserve::new(dir.clone()), lock: Some(lock).into(), dir, log, live }
+        Self {
+            reserve: Reserve::new(dir.clone()),
+            lock: Some(lock).into(),
+            dir,
+            log,
+            live: live.into(),
+        }
+    }
+
+    /// The same files, without the lock and the log.
+    pub fn for_reading(&self) -> Self {
+        let (dir, live) = (self.dir.clone(), Arc::clone(&self.live));
+        Self { reserve: Reserve::new(dir.clone()), lock: None.into(), dir, log: None, live }
     }
 
     pub fn dir(&self) -> &Directory {
@@ -107,12 +120,6 @@ impl StoreFiles {
     /// Gives the directory up. The store has halted, and nothing is writing any more.
     pub fn unlock(&self) {
         self.lock.lock().take();
-    }
-
-    /// For a forked child: closes its copy of the lock, which leaves the parent's as it is.
-    pub fn disown(&self) {
-        // A thread that held the mutex at the fork does not exist here, and would never give it up.
-        drop(self.lock.try_lock().and_then(|mut lock| lock.take()));
     }
 }
 

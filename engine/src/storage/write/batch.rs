@@ -14,6 +14,7 @@ use super::journal::Changes;
 use super::private::Workspace;
 use crate::Result;
 use crate::storage::catalog::Compile;
+use crate::storage::config::Durability;
 use crate::storage::ids::{CollectionId, Seq};
 use crate::storage::memtable::Memtable;
 use crate::storage::read::{DeadlineTracker, Resume, Snapshot};
@@ -25,12 +26,13 @@ use arc_swap::Guard;
 use ebbdb_index::{Key, Keys, Position};
 use ebbdb_wal::LogRecord;
 use std::sync::Arc;
-use std::time::Duration;
 
 pub struct Batch {
     /// The published view, or a private copy once an effect has changed it.
     pub(super) view: Arc<View>,
     pub(super) now: UnixMillis,
+    /// The store's own, unless the caller sets another.
+    pub durability: Durability,
     pub(super) witness: Arc<Witness>,
     pub(super) tracker: Option<Arc<DeadlineTracker>>,
     pub(super) compile: Compile,
@@ -60,7 +62,6 @@ pub struct BatchState {
     pub events: Events,
     /// The size of a watch's history, and how long its entries are kept.
     pub history_bytes: u64,
-    pub history_lifetime: Duration,
     /// The highest time before the small steps back that the histories have outlasted.
     pub before_steps: Option<UnixMillis>,
     /// How far eviction from a capped collection has come.

@@ -69,7 +69,7 @@ pub(super) fn restart_time_and_lock<'a>(
 /// histories end as well.
 fn expire_before_step(committer: &Committer, batch: &mut Batch) -> Result<()> {
     batch.expire_all_due()?;
-    batch.store_events()?;
+    batch.store_events(&committer.config)?;
     let highest = batch.state.before_steps.take().max(Some(batch.witnessed()));
     let step = highest.map(|highest| highest.since(committer.timeline.steady_now().into()));
     if step >= Some(committer.config.tolerated_step()) {

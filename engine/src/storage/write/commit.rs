@@ -12,8 +12,10 @@
 //!
 //! With `Durability::Buffered` step 4 is left out, and the lock is given up after step 5. A commit
 //! that makes a new view, by changing the catalog or as an `Expire`, keeps the lock through both.
+//! Each batch has its own durability. Publishing a buffered one also publishes those before it, even if
+//! they are still waiting for their sync.
 
-use super::batch::{Batch, BatchState, CommitSummary};
+use super::batch::{Batch, CommitSummary};
 use super::journal::Journal;
 use super::turns::Turns;
 use super::writer::{Unflushed, Writer};
@@ -30,7 +32,7 @@ use ebbdb_wal::LogPosition;
 use parking_lot::{Mutex, MutexGuard};
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
 use std::time::Duration;
 
 /// Makes every change to what a store holds, one at a time.
@@ -49,6 +51,10 @@ pub struct Committer {
     /// A copy of the writer's [`Unflushed::load`], for those who must not wait for its lock.
     load: AtomicU64,
     flush_signal: Arc<Signal>,
+    /// Whether a buffered commit has been logged since the syncer's last sync began.
+    has_buffered: AtomicBool,
+    /// Is woken when that becomes so.
+    pub sync_signal: Arc<Signal>,
     /// Is woken when a collection has been redefined.
     pub catalog_signal: Arc<Signal>,
     /// Rings when a commit is published that a change stream or a tailable cursor may be waiting for.
@@ -134,6 +140,8 @@ impl Committer {
             writer,
             load,
             flush_signal,
+            has_buffered: false.into(),
+            sync_signal: Arc::default(),
             catalog_signal,
             arrivals,
         };
@@ -143,7 +151,7 @@ impl Committer {
 
     /// Makes one commit of what `plan` does, or none if it fails.
     ///
-    /// Either way it returns only when all that `plan` saw is as durable as the store was asked to be.
+    /// Either way it returns only when all that `plan` saw is as durable as the batch asks.
     #[inline]
     pub fn commit<T>(
         &self,
@@ -195,8 +203,9 @@ impl Committer {
         plan: impl FnOnce(&mut Batch) -> Result<T>,
     ) -> Result<T> {
         let mut batch = guard.writer.begin(self.timeline.view(), guard.pending.now);
-        let outcome = batch
-            .attempt(|batch| plan(batch).and_then(|value| batch.store_events().map(|()| value)));
+        let outcome = batch.attempt(|batch| {
+            plan(batch).and_then(|value| batch.store_events(&self.config).map(|()| value))
+        });
         self.config.tuning.pause_at(pause);
         // Even if `plan` failed, since its error may tell of a commit that is not durable yet.
         self.finish_commit(guard, batch)?;
@@ -219,20 +228,20 @@ impl Committer {
     ) -> Result<()> {
         let _halt = self.files.halt_guard();
         let CommitSummary { expired, is_awaited, defines, .. } = batch.state.summary;
-        let now = batch.state.witnessed;
+        let (now, durability) = (batch.state.witnessed, batch.durability);
         let view = self.log_batch(&mut writer, batch)?;
         let (seq, logged_to) = (writer.seq, writer.logged_to);
         if self.timeline.is_current(&view) {
             // The commit has changed only memtables and dead sets, as writes of documents do.
             drop(view);
-            if self.config.durability == Durability::Sync {
+            if durability == Durability::Sync {
                 drop(writer);
-                self.await_durable(logged_to)?;
+                self.await_as(durability, logged_to)?;
             }
             pending.publish(seq);
         } else {
             // The next commit must be planned on the new view, so the lock is kept through the sync.
-            self.await_durable(logged_to)?;
+            self.await_as(durability, logged_to)?;
             let live = self.files.live();
             let drops = logged_to.is_some_and(|end| writer.hand_over_dropped(live, end.file, now));
             self.timeline.replace(Arc::unwrap_or_clone(view), seq);
@@ -254,12 +263,16 @@ impl Committer {
     pub(super) fn log_batch(&self, writer: &mut Writer, mut batch: Batch) -> Result<Arc<View>> {
         let appended = match writer.refusal_of(&batch) {
             Some(refusal) => Err(refusal),
-            None => (batch.bytes() > 0).then(|| self.append(&mut batch.state, writer)).transpose(),
+            None => (batch.bytes() > 0).then(|| self.append(&mut batch, writer)).transpose(),
         };
         let view = match appended {
             Ok(Some(end)) => {
                 writer.logged_to = Some(end);
                 self.counters.log_bytes.add(batch.bytes() as u64);
+                if batch.durability == Durability::Buffered && !self.has_buffered() {
+                    self.has_buffered.store(true, SeqCst);
+                    self.sync_signal.wake();
+                }
                 writer.keep(batch)
             }
             Ok(None) | Err(_) => writer.undo(batch),
@@ -268,8 +281,12 @@ impl Committer {
         appended.map(|_| view)
     }
 
-    fn append(&self, state: &mut BatchState, writer: &Writer) -> Result<LogPosition> {
-        let (log, sync_follows) = (self.files.log()?, self.config.durability == Durability::Sync);
+    fn append(
+        &self,
+        Batch { state, durability, .. }: &mut Batch,
+        writer: &Writer,
+    ) -> Result<LogPosition> {
+        let (log, sync_follows) = (self.files.log()?, *durability == Durability::Sync);
         let CommitSummary { load, key_load, grows, .. } = state.summary;
         let append =
             || log.append(&mut state.record, sync_follows).map_err(|e| self.files.dir().explain(e));
@@ -285,7 +302,11 @@ impl Committer {
     }
 
     pub(super) fn await_durable(&self, logged_to: Option<LogPosition>) -> Result<()> {
-        match (self.config.durability, logged_to) {
+        self.await_as(self.config.durability, logged_to)
+    }
+
+    fn await_as(&self, durability: Durability, logged_to: Option<LogPosition>) -> Result<()> {
+        match (durability, logged_to) {
             (Durability::Sync, Some(end)) => self.files.sync_through(end),
             _ => Ok(()),
         }
@@ -344,6 +365,17 @@ impl Committer {
         self.load.load(Relaxed)
     }
 
+    #[inline]
+    pub fn has_buffered(&self) -> bool {
+        self.has_buffered.load(SeqCst)
+    }
+
+    /// Makes every buffered commit so far durable.
+    pub fn sync_buffered(&self) -> Result<()> {
+        self.has_buffered.store(false, SeqCst);
+        self.files.sync()
+    }
+
     pub fn is_open_for_writing(&self) -> bool {
         self.health.check_open().and_then(|()| self.files.check_writable()).is_ok()
     }
@@ -354,9 +386,9 @@ impl Committer {
     }
 
     /// Runs `work` while no commit is being planned.
-    pub fn while_idle(&self, work: impl FnOnce()) {
+    pub fn while_idle<T>(&self, work: impl FnOnce() -> T) -> T {
         let _writer = self.writer.lock();
-        work();
+        work()
     }
 }
 

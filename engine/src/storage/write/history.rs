@@ -3,7 +3,7 @@
 use super::batch::Batch;
 use super::documents::reader;
 use super::events::Event;
-use crate::storage::config::MAX_AGREED_BYTES;
+use crate::storage::config::{Config, MAX_AGREED_BYTES};
 use crate::storage::read::{Entry, Head, Place, RunId, last_deadline_of_entries};
 use crate::storage::system_collections::SystemCollection;
 use crate::storage::time::UnixMillis;
@@ -85,31 +85,31 @@ impl Batch {
 
     /// The last step in planning a commit.
     #[inline]
-    pub(super) fn store_events(&mut self) -> Result<()> {
+    pub(super) fn store_events(&mut self, config: &Config) -> Result<()> {
         if self.state.events.all.is_empty() {
             return Ok(());
         }
         let events = std::mem::take(&mut self.state.events).all;
+        let until = self.witnessed().plus(config.history_lifetime());
         // The writer is slowed by what maintenance has to do for its own collection.
         let written = self.state.summary.written;
         // A watcher must not make a write fail, as it would in a commit that is nearly too large.
         let stored = self.attempt(|batch| {
-            batch.append_all(&events, true).map_err(drop)?;
+            batch.append_all(&events, Some(until)).map_err(drop)?;
             if batch.state.is_replicated && batch.bytes() > MAX_AGREED_BYTES {
                 Err(())
             } else {
                 Ok(())
             }
         });
-        let stored = stored.or_else(|()| self.append_all(&events, false));
+        let stored = stored.or_else(|()| self.append_all(&events, None));
         self.state.summary.written = written;
         stored
     }
 
-    /// Without `keeps`, the events only use up their numbers.
-    fn append_all(&mut self, events: &[Event], keeps: bool) -> Result<()> {
+    /// Keeps the events `until` then. Without that they only use up their numbers.
+    fn append_all(&mut self, events: &[Event], until: Option<UnixMillis>) -> Result<()> {
         let (mut heads, run, time) = (BTreeMap::new(), self.run(), self.witnessed());
-        let until = time.plus(self.state.history_lifetime);
         for (watch, body) in events.iter().flat_map(|it| it.watches.iter().map(|to| (to, &it.body)))
         {
             if !heads.contains_key(watch) {
@@ -118,7 +118,7 @@ impl Batch {
             let Some(Some(head)) = heads.get_mut(watch) else { continue };
             let mut entry = Entry { place: head.end, run, offset: head.written, time, body: None };
             head.end = entry.place_after();
-            if let Some(body) = body.as_ref().filter(|_| keeps) {
+            if let Some((body, until)) = body.as_ref().zip(until) {
                 let fits = body.as_bytes().len() + ENTRY_BYTES <= MAX_DOCUMENT_BYTES;
                 entry.body = fits.then(|| body.clone());
                 let stored = entry.encode(until);
@@ -128,7 +128,7 @@ impl Batch {
         }
         for (watch, head) in heads {
             let Some(mut head) = head else { continue };
-            if keeps {
+            if until.is_some() {
                 self.trim(&mut head)?;
             }
             SystemCollection::Watches.put(self, head.encode(watch)?)?;

@@ -69,7 +69,16 @@ impl OpenTransaction {
         let Committer { config, timeline, .. } = &*self.committer;
         let (witness, compile) = (Arc::clone(timeline.witness()), config.compile);
         let (state, private) = (Box::default(), Some(workspace));
-        let mut batch = Batch { view, now, witness, tracker: None, compile, state, private };
+        let mut batch = Batch {
+            view,
+            now,
+            durability: config.durability,
+            witness,
+            tracker: None,
+            compile,
+            state,
+            private,
+        };
         let outcome = batch.attempt(work);
         self.workspace = batch.private.ok_or_else(ended);
         self.charge();

@@ -30,7 +30,7 @@ pub fn commit<T, E: From<Error>>(
     let outcome = batch.attempt(|batch| {
         let value = plan(batch)?;
         health.check_process()?;
-        batch.store_events()?;
+        batch.store_events(config)?;
         let now = pending.insert(timeline.begin_pending()).now;
         if tracker.earliest() <= now {
             let message = "a document that the transaction read expired before its commit, so \

@@ -3,7 +3,6 @@
 use super::batch::{Batch, BatchState, CommitSummary};
 use super::delivery::DeliveryIds;
 use super::journal::Journal;
-use crate::storage::catalog::Compile;
 use crate::storage::config::Config;
 use crate::storage::ids::Seq;
 use crate::storage::store_files::{Holder, LiveFiles};
@@ -13,15 +12,12 @@ use crate::storage::witness::Witness;
 use crate::{Error, Result};
 use ebbdb_wal::{LogNumber, LogPosition};
 use std::sync::Arc;
-use std::time::Duration;
 
 pub struct Writer {
     witness: Arc<Witness>,
     pub(super) journal: Arc<Journal>,
-    compile: Compile,
-    is_replicated: bool,
+    config: Arc<Config>,
     delivery_id_seed: Option<u64>,
-    history: (u64, Duration),
     /// The last commit. Readers may not see it yet.
     pub(super) seq: Seq,
     /// Where its record ends, if this run wrote one.
@@ -49,17 +45,16 @@ pub struct Unflushed {
 }
 
 impl Writer {
-    pub fn new(config: &Config, witness: Arc<Witness>) -> Self {
+    /// `seq` is the last commit so far.
+    pub fn after(seq: Seq, config: &Arc<Config>, witness: Arc<Witness>) -> Self {
         Self {
             witness,
             journal: Arc::default(),
-            compile: config.compile,
-            is_replicated: config.consensus.is_some(),
-            seq: Seq::default(),
+            config: Arc::clone(config),
+            seq,
             logged_to: None,
             spare: None,
             delivery_id_seed: config.tuning.delivery_id_seed,
-            history: (config.tuning.history_bytes, config.history_lifetime()),
             refuse_growth: None,
             unflushed: Unflushed::default(),
             dropped: Vec::new(),
@@ -71,16 +66,17 @@ impl Writer {
         let mut state = self.spare.take().unwrap_or_else(|| self.new_state());
         state.witnessed = self.witness.confirm(now);
         (state.committed, state.planned) = (self.seq, Some(state.witnessed));
-        (state.is_replicated, state.changes) = (self.is_replicated, self.journal.begin());
-        let (witness, compile) = (Arc::clone(&self.witness), self.compile);
-        Batch { view, now, witness, tracker: None, compile, state, private: None }
+        let Config { compile, durability, ref consensus, .. } = *self.config;
+        (state.is_replicated, state.changes) = (consensus.is_some(), self.journal.begin());
+        let witness = Arc::clone(&self.witness);
+        Batch { view, now, durability, witness, tracker: None, compile, state, private: None }
     }
 
     fn new_state(&mut self) -> Box<BatchState> {
         let mut state = Box::<BatchState>::default();
         // A seed serves once, or the `_id`s would repeat after a panic.
         state.delivery_ids = DeliveryIds::new(self.delivery_id_seed.take());
-        (state.history_bytes, state.history_lifetime) = self.history;
+        state.history_bytes = self.config.tuning.history_bytes;
         state
     }
 

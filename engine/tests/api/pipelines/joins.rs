@@ -147,7 +147,8 @@ impl Clock for Ticking {
 fn a_join_without_an_index_is_linear_and_any_join_can_be_stopped() {
     const ROWS: i32 = 600;
     let dir = tempfile::tempdir().unwrap();
-    let db = open(&dir, Ticking::default()).database("app");
+    let store = open(&dir, Ticking::default());
+    let db = store.database("app");
     let items = db.collection::<Document>("items");
     let token = |id: i32| doc! { "_id": id, "item": id, "kind": 1, "in": [{ "item": [id, -1] }] };
     items.insert_many((0..ROWS).map(|id| doc! { "_id": id, "two": [id, id + 1] })).unwrap();

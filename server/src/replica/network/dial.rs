@@ -20,6 +20,8 @@ pub(in crate::replica) struct Dialer {
     pub set: String,
     pub from: MemberId,
     pub tls: Option<Tls>,
+    /// Whether hosts other than loopback may be spoken to.
+    reaches_out: bool,
     /// Each connection to a host holds a clone of its token.
     tokens: Arc<Mutex<HashMap<Host, Token>>>,
 }
@@ -43,8 +45,9 @@ pub(in crate::replica) struct Link {
 }
 
 impl Dialer {
-    pub fn new(set: String, tls: Option<Tls>) -> Self {
-        Self { set, from: MemberId::default(), tls, tokens: Arc::default() }
+    pub fn new(set: String, tls: Option<Tls>, insecure: bool) -> Self {
+        let reaches_out = tls.is_some() || insecure;
+        Self { set, from: MemberId::default(), tls, reaches_out, tokens: Arc::default() }
     }
 
     /// Says why a set cannot have these members, if so.
@@ -54,7 +57,7 @@ impl Dialer {
         {
             return Err(format!("a set has 1 to {MAX_MEMBERS} members, each named once"));
         }
-        match hosts.iter().find(|host| !host.is_loopback() && self.tls.is_none()) {
+        match hosts.iter().find(|host| !host.is_loopback() && !self.reaches_out) {
             Some(host) => Err(format!(
                 "{host} is not on loopback, so the members need --tls-cert, --tls-key and --member-ca"
             )),
@@ -82,8 +85,7 @@ impl Dialer {
         let token = self.token(host)?;
         let mut socket = Err(io::Error::other("it has no address that may be reached without TLS"));
         let addresses = (host.name.as_str(), host.port).to_socket_addrs()?;
-        for address in addresses.filter(|address| self.tls.is_some() || address.ip().is_loopback())
-        {
+        for address in addresses.filter(|address| self.reaches_out || address.ip().is_loopback()) {
             socket = socket.or_else(|_| TcpStream::connect_timeout(&address, CONNECT_TIME));
         }
         let socket = Socket(Arc::new(Counted { tcp: socket?, _token: token }));
@@ -160,7 +162,7 @@ mod tests {
 
     #[test]
     fn the_connections_to_one_member_are_bounded() {
-        let dialer = Dialer::new("rs".into(), None);
+        let dialer = Dialer::new("rs".into(), None, false);
         let [silent, other]: [Host; 2] = ["one:1", "two:1"].map(|host| host.parse().unwrap());
         let mut held: Vec<_> = (0..MAX_LINKS).map(|_| dialer.token(&silent).unwrap()).collect();
 

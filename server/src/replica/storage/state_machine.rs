@@ -80,8 +80,13 @@ impl StateMachine {
 
     /// Runs `read`, unless the store is being replaced at any time meanwhile.
     pub fn unless_installing<T>(&self, read: impl FnOnce() -> T) -> Option<T> {
-        let before = Some(self.0.installing.load(SeqCst)).filter(|count| count % 2 == 0)?;
-        Some(read()).filter(|_| self.0.installing.load(SeqCst) == before)
+        let before = self.filling()?;
+        Some(read()).filter(|_| self.filling() == Some(before))
+    }
+
+    /// `None` while the store is being replaced, and another number after each time.
+    pub fn filling(&self) -> Option<u64> {
+        Some(self.0.installing.load(SeqCst)).filter(|count| count % 2 == 0)
     }
 
     fn apply_entry(&self, entry: Entry) -> io::Result<ApplyOutcome> {
