@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 NAMES = {"ebbdb": "EbbDB", "sqlite": "SQLite", "redb": "redb", "fjall": "fjall", "lmdb": "LMDB",
-         "rocksdb": "RocksDB", "mongodb": "mongod", "sqlite-secure": "SQLite"}
+         "rocksdb": "RocksDB", "mongodb": "mongod", "sqlite-secure": "SQLite", "valkey": "Valkey"}
 
 
 class Row(NamedTuple):
@@ -121,6 +121,14 @@ DASHBOARD = [Row(label, "dashboard", "dashboard", f"{name}_cpu_ms", " ms") for l
 AGENDA = [Row(label, "agenda", f"agenda-{name}", "ops_per_cpu_s") for label, name in [
     ("a job among 100,000 finished ones", "finished"), ("a job among 100,000 pending ones", "pending"),
     ("a job among 100,000 that are due", "due"), ("a poll that finds none of 100,000 due", "idle")]]
+PROCESSES = [
+    Row("300 short runs, 8 at once", "processes", "short-runs", "wall_s", " s"),
+    Row("300 short runs, one after another", "processes", "short-runs", "in_turn_s", " s"),
+    Row("4 processes insert, synced", "processes", "writers", "synced_s"),
+    Row("4 processes insert, buffered", "processes", "writers", "buffered_s"),
+    Row("the same, while a fifth is the owner", "processes", "writers", "all_guests_s"),
+    Row("a guest's get", "processes", "guest-gets"),
+]
 STEADY = [("Live", "live_mb", " MB"), ("Disk, first half", "disk_early_mb", " MB"),
           ("Disk, second half", "disk_late_mb", " MB"), ("Written ÷ input", "written_per_input", ""),
           ("Device ÷ input", "device_per_input", ""), ("Files", "files_max", ""), ("Latest erasure", "erasure_lag_max_s", " s")]
@@ -220,7 +228,7 @@ def main() -> None:
               "wire": lambda: comparison(WIRE), "steady": steady, "set": replica_set, "cpu": lambda: comparison(CPU),
               "shapes": lambda: comparison(SHAPES), "indexed": lambda: alone(INDEXED), "day": lambda: alone(DAY),
               "deletes": lambda: comparison(DELETES), "increments": increments, "bounds": lambda: alone(BOUNDS),
-              "dashboard": dashboard, "agenda": lambda: comparison(AGENDA)}
+              "dashboard": dashboard, "agenda": lambda: comparison(AGENDA), "processes": lambda: comparison(PROCESSES)}
     for page in [ROOT / "docs/benchmarks.md", ROOT / "docs/replica-sets.md"]:
         marked = r"(<!-- report.py: (.+) -->\n\n)(\|.*\n)+"
         page.write_text(re.sub(marked, lambda found: found[1] + tables[found[2]](), page.read_text()))

@@ -29,6 +29,7 @@ workloads:  limits check load-events expire-all load-sessions reopen get get-2 t
 only when named:
             disk-sessions disk-logins disk-logs disk-logs-indexed disk-file cold many-collections multikey
             dashboard steady-fixed steady-mixed steady-even steady-refresh
+            short-runs writers guest-gets (the last also with the store valkey, which needs VALKEY)
             queue day deletes increments increments-undated (these go by the real clock for --secs)
 --scatter:  sessions' deadlines are unrelated to their insertion order
 --log FILE: the events for disk-file, as JSON lines or CSV; --index a,b indexes those fields";

@@ -1,11 +1,12 @@
-//! Support for the tests of EbbDB: a simulated disk, a store on it, the crash simulation, and the
-//! conformance runner.
+//! Support for the tests of EbbDB: a simulated disk, a store on it, the crash simulation, the
+//! conformance runner, and processes that share a store.
 
 mod boot_clock;
 pub mod conformance;
 pub mod disk;
 pub mod fuzz;
 mod rng;
+pub mod sharing;
 pub mod simulation;
 mod store;
 

@@ -4,7 +4,8 @@
 
 use bson::{Document, doc};
 use ebbdb::{Error, Store};
-use std::collections::BTreeMap;
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 
@@ -32,59 +33,91 @@ fn assert_passes(child: libc::pid_t) {
     assert_eq!(status, 0, "the child's checks failed");
 }
 
-fn files(dir: &Path) -> BTreeMap<std::path::PathBuf, Vec<u8>> {
-    let paths = dir.read_dir().unwrap().map(|entry| entry.unwrap().path());
-    // The parent's sweeper vouches for the last commit, so of a log only the name is compared.
-    let read = |path: &Path| match path.extension() {
-        Some(log) if log == "log" => Vec::new(),
-        _ => std::fs::read(path).unwrap(),
-    };
-    paths.map(|path| (path.clone(), read(&path))).collect()
-}
-
 fn ids(dir: &Path) -> Vec<bson::Bson> {
     let store = Store::open(dir).unwrap();
     store.database("app").collection::<Document>("c").distinct("_id", doc! {}).unwrap()
 }
 
-fn a_childs_calls_fail_and_its_drop_touches_nothing() {
+fn a_child_goes_on_as_a_guest_and_its_close_leaves_the_parent_alone() {
     let dir = tempfile::tempdir().unwrap();
     let store = Store::open(&dir).unwrap();
     let collection = store.database("app").collection::<Document>("c");
-    collection.insert_one(&doc! { "_id": 1 }).unwrap();
-    let before = files(dir.path());
+    let parents = store.begin_transaction().unwrap();
+    // Without an `_id`, so that the processes must not make the same ones.
+    let insert = || collection.insert_many([doc! {}, doc! {}]).unwrap();
+    insert();
 
+    let in_child = || {
+        insert();
+        store.transaction(|tx| tx.collection(&collection).insert_one(doc! {})).unwrap();
+        assert!(!store.is_owner());
+        assert_eq!(store.stats().unwrap().owner, std::os::unix::process::parent_id());
+        assert!(parents.collection(&collection).insert_one(doc! {}).is_err());
+        let grandchild = fork().unwrap_or_else(|| exit_child(|| drop(insert())));
+        assert_passes(grandchild);
+        store.clone().close().unwrap();
+        assert!(matches!(collection.get(1), Err(Error::Closed)));
+    };
+    let children = [(); 3].map(|()| fork().unwrap_or_else(|| exit_child(in_child)));
+    children.into_iter().for_each(assert_passes);
+
+    insert();
+    parents.commit().unwrap();
+    assert!(store.is_owner());
+    assert_eq!(ids(dir.path()).len(), 2 + 3 * 5 + 2);
+}
+
+fn a_child_that_never_calls_the_store_does_not_keep_its_dead_parents_lock_or_socket() {
+    let dir = tempfile::tempdir().unwrap();
+    let (mut ours, mut theirs) = UnixStream::pair().unwrap();
+    let Some(parent) = fork() else {
+        exit_child(|| {
+            let store = Store::open(&dir).unwrap();
+            let collection = store.database("app").collection::<Document>("c");
+            collection.insert_one(doc! { "_id": "parent" }).unwrap();
+            if fork().is_none() {
+                drop(ours);
+                theirs.write_all(b"?").and_then(|()| theirs.read_exact(&mut [0])).unwrap();
+                collection.insert_one(doc! { "_id": "orphan" }).unwrap();
+                theirs.write_all(b"!").unwrap();
+            }
+            // It dies with the store open.
+            std::mem::forget((store, collection));
+        })
+    };
+    drop(theirs);
+    assert_passes(parent);
+    ours.read_exact(&mut [0]).unwrap();
+
+    let heir = Store::open(&dir).unwrap();
+    assert!(heir.is_owner());
+    ours.write_all(b"!").and_then(|()| ours.read_exact(&mut [0])).unwrap();
+    assert_eq!(ids(dir.path()), ["orphan".into(), "parent".into()]);
+}
+
+/// Only root can become another user.
+#[allow(unsafe_code)]
+fn another_user_cannot_connect_even_through_an_open_directory() {
+    const NOBODY: u32 = 65534;
+    let dir = tempfile::tempdir().unwrap();
+    let _store = Store::open(&dir).unwrap();
+    std::fs::set_permissions(&dir, std::os::unix::fs::PermissionsExt::from_mode(0o755)).unwrap();
     let Some(child) = fork() else {
         exit_child(|| {
-            let outcomes = [
-                collection.insert_one(&doc! { "_id": "child" }).map(drop),
-                collection.get(1).map(drop),
-                collection.delete_many(doc! {}).map(drop),
-                store.database("app").run_command(doc! { "ping": 1 }).map(drop),
-                store.transaction(|_| Ok(())),
-                store.stats().map(drop),
-                store.compact(),
-                store.trust_clock(),
-                store.backup(dir.path().with_extension("copy")).map(drop),
-                store.clone().close(),
-            ];
-            assert!(outcomes.iter().all(|outcome| matches!(outcome, Err(Error::Forked))));
-            drop((collection, store));
-            // The parent still has the directory, and the child may have another.
-            assert!(matches!(Store::open(&dir), Err(Error::InUse { .. })));
-            assert!(ids(tempfile::tempdir().unwrap().path()).is_empty());
+            // SAFETY: these calls take and give only numbers.
+            if unsafe { libc::setgid(NOBODY) == 0 && libc::setuid(NOBODY) == 0 } {
+                let refusal = UnixStream::connect(dir.path().join("ebb.sock")).unwrap_err();
+                assert_eq!(refusal.kind(), std::io::ErrorKind::PermissionDenied);
+                assert!(Store::open(&dir).is_err());
+            }
         })
     };
     assert_passes(child);
-
-    assert_eq!(files(dir.path()), before);
-    collection.insert_one(&doc! { "_id": 2 }).unwrap();
-    store.close().unwrap();
-    assert_eq!(ids(dir.path()), [1.into(), 2.into()]);
 }
 
-fn a_child_that_is_forked_inside_a_transaction_commits_nothing() {
+fn a_child_that_is_forked_inside_a_transaction_commits_nothing(as_guest: bool) {
     let dir = tempfile::tempdir().unwrap();
+    let _owner = as_guest.then(|| Store::open(&dir).unwrap());
     let store = Store::open(&dir).unwrap();
     let collection = store.database("app").collection::<Document>("c");
 
@@ -102,7 +135,10 @@ fn a_child_that_is_forked_inside_a_transaction_commits_nothing() {
 }
 
 #[test]
-fn a_store_belongs_to_the_process_that_opened_it() {
-    a_childs_calls_fail_and_its_drop_touches_nothing();
-    a_child_that_is_forked_inside_a_transaction_commits_nothing();
+fn a_forked_child_is_a_process_like_any_other() {
+    a_child_goes_on_as_a_guest_and_its_close_leaves_the_parent_alone();
+    a_child_that_never_calls_the_store_does_not_keep_its_dead_parents_lock_or_socket();
+    another_user_cannot_connect_even_through_an_open_directory();
+    a_child_that_is_forked_inside_a_transaction_commits_nothing(false);
+    a_child_that_is_forked_inside_a_transaction_commits_nothing(true);
 }

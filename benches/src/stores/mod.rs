@@ -7,6 +7,7 @@ mod lmdb;
 mod redb;
 #[cfg(feature = "rocksdb")]
 mod rocksdb;
+pub mod shared;
 mod sqlite;
 mod sqlite_tables;
 

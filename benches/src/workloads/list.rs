@@ -3,7 +3,7 @@
 use super::Bench;
 use super::steady::Traffic;
 use crate::meter::Metrics;
-use crate::stores::{WITH_DELETES, WITH_QUERIES, WITH_SHAPES};
+use crate::stores::{Mode, WITH_DELETES, WITH_QUERIES, WITH_SHAPES};
 use crate::{doc, limits, shapes};
 use anyhow::Result;
 
@@ -19,6 +19,7 @@ pub struct Workload {
 }
 
 const EBBDB: &[&str] = &["ebbdb"];
+const FOR_WRITERS: &[&str] = &["ebbdb", "sqlite"];
 
 /// In running order.
 pub const ALL: &[Workload] = &[
@@ -39,6 +40,14 @@ pub const ALL: &[Workload] = &[
     new("queries", |it| it.queries()).of(WITH_QUERIES),
     new("collections", |it| it.collections()).of(WITH_QUERIES),
     special("dashboard", |it| it.dashboard()).of(WITH_QUERIES),
+    special("short-runs", |it| it.short_runs()).of(FOR_WRITERS),
+    special("writers", |it| it.writers()).of(FOR_WRITERS),
+    special("guest-gets", |it| it.guest_gets()).of(&["ebbdb", "valkey"]),
+    // What each process of those three does.
+    special("part-short-run", |it| it.short_run()),
+    special("part-writer", |it| it.writer(Mode::NoFsync)),
+    special("part-synced-writer", |it| it.writer(Mode::Fsync)),
+    special("part-reader", |it| it.reader()),
     special("disk-sessions", |it| it.disk_of(shapes::session, &[])).of(WITH_SHAPES),
     special("disk-logins", |it| it.disk_of(shapes::login, &[])).of(WITH_SHAPES),
     special("disk-logs", |it| it.disk_of(shapes::log_event, &[])).of(WITH_SHAPES),

@@ -8,6 +8,7 @@ mod disk;
 mod erasure;
 mod expiry;
 mod list;
+mod processes;
 mod queries;
 mod queue;
 mod steady;

@@ -217,6 +217,11 @@ impl Error {
         self.code() == LONG_SEARCH
     }
 
+    pub(crate) fn not_primary() -> Self {
+        let message = "this member is not the primary: write to the one that is";
+        Self::refused(Code::NOT_WRITABLE_PRIMARY, message)
+    }
+
     /// A cursor or a feed has ended with the process that owned the store.
     pub(crate) fn state_lost() -> Self {
         let message = "the store has changed hands, and the cursor ended with that: query again";

@@ -1,7 +1,7 @@
 //! mongosh and MongoDB's drivers, on the store's own socket. Whoever can connect may do anything.
 
 use super::connections::Entry;
-use super::session::if_whole;
+use super::session::if_fit;
 use crate::calls::store::Command;
 use crate::calls::{self, Call, Silent, Terms};
 use crate::open_store::OpenStore;
@@ -51,7 +51,7 @@ fn run(
         if !entry.begin(effect) {
             return Err(Error::Closed);
         }
-        if_whole(store, effect, || calls::run(call, store, terms, None, &mut None, &mut Silent))
+        if_fit(store, effect, || calls::run(call, store, terms, None, &mut None, &mut Silent))
     };
     let own = match name {
         _ if wire::is_handshake(name) => {

@@ -59,8 +59,8 @@ fn leaving() -> io::Error {
     ErrorKind::ConnectionAborted.into()
 }
 
-/// Runs `work`, unless the store is a member of a replica set that lacks the set's data.
-pub(super) fn if_whole<T>(
+/// Runs `work`, unless the store is a member of a replica set that lacks the set's data, or the role.
+pub(super) fn if_fit<T>(
     store: &OpenStore,
     effect: Effect,
     work: impl FnOnce() -> Result<T>,
@@ -70,6 +70,9 @@ pub(super) fn if_whole<T>(
         let message = "this member does not have the set's data now: ask another";
         Error::refused(Code::NOT_PRIMARY_OR_SECONDARY, message)
     };
+    if effect == Effect::Writes && !consensus.leads() {
+        return Err(Error::not_primary());
+    }
     let before = consensus.filling().ok_or_else(lacks_data)?;
     let outcome = work();
     let is_void = effect == Effect::Reads && consensus.filling() != Some(before);
@@ -78,7 +81,7 @@ pub(super) fn if_whole<T>(
 
 impl Session {
     pub fn new(store: &Arc<OpenStore>, process: u32, wishes: Wishes) -> Result<Self> {
-        let frozen = wishes.as_of.map(|now| if_whole(store, Effect::Reads, || store.frozen(now)));
+        let frozen = wishes.as_of.map(|now| if_fit(store, Effect::Reads, || store.frozen(now)));
         Ok(Self {
             store: frozen.transpose()?.map_or_else(|| Arc::clone(store), Arc::new),
             process,
@@ -241,7 +244,7 @@ impl calls::Receiver for Incoming<'_, '_> {
             let terms =
                 Terms { collection: heading.collection.as_ref(), durability: heading.durability };
             let (store, caller) = (&session.store, &mut line.sender);
-            if_whole(store, effect, || calls::run(call, store, terms, within, state, caller))
+            if_fit(store, effect, || calls::run(call, store, terms, within, state, caller))
         };
         // What a bug has left of a write is unknown, so the guest must not be told that it was not begun.
         let outcome = catch_unwind(AssertUnwindSafe(run)).unwrap_or_else(|_| {

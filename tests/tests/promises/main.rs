@@ -10,6 +10,7 @@ mod concerns;
 mod corners;
 mod delivered;
 mod directory;
+mod durability;
 mod erased;
 mod erased_in_place;
 mod exact;

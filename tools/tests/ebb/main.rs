@@ -14,6 +14,8 @@ mod future_dates;
 mod grep;
 mod history;
 mod import;
+#[cfg(unix)]
+mod in_use;
 mod inspect;
 mod literals;
 mod manual;

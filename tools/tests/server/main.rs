@@ -9,6 +9,7 @@ mod hostile;
 mod jumping_clock;
 mod log;
 mod loops;
+mod operating;
 mod process;
 mod transfers;
 mod users_file;

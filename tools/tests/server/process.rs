@@ -14,7 +14,11 @@ pub fn serve(dir: &Path, port: &str) -> Command {
     command
 }
 
-pub struct Running(Child, String);
+pub struct Running {
+    child: Child,
+    uri: String,
+    pub announcement: String,
+}
 
 impl Running {
     pub fn start(dir: &Path) -> Self {
@@ -27,30 +31,30 @@ impl Running {
         let mut child = command.stdout(Stdio::piped()).spawn().unwrap();
         let line = BufReader::new(child.stdout.take().unwrap()).lines().next().unwrap().unwrap();
         let uri = line.split([' ', '"']).find(|word| word.starts_with("mongodb://"));
-        Self(child, uri.unwrap().to_owned())
+        Self { child, uri: uri.unwrap().to_owned(), announcement: line }
     }
 
     pub fn uri(&self) -> &str {
-        &self.1
+        &self.uri
     }
 
     pub fn address(&self) -> SocketAddr {
-        self.1.strip_prefix("mongodb://").unwrap().parse().unwrap()
+        self.uri.strip_prefix("mongodb://").unwrap().parse().unwrap()
     }
 
     pub fn signal(&self, signal: Signal) {
-        kill_process(Pid::from_child(&self.0), signal).unwrap();
+        kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
     pub fn stop(&mut self) -> ExitStatus {
         self.signal(Signal::TERM);
-        self.0.wait().unwrap()
+        self.child.wait().unwrap()
     }
 }
 
 impl Drop for Running {
     fn drop(&mut self) {
-        let _ = (self.0.kill(), self.0.wait());
+        let _ = (self.child.kill(), self.child.wait());
     }
 }
 
@@ -60,19 +64,21 @@ fn a_signal_closes_the_store_cleanly() {
     let dir = tempfile::tempdir().unwrap();
     for (signal, earlier) in ["INT", "TERM"].into_iter().zip(0..) {
         let mut server = Running::start(dir.path());
-        assert!(server.1.starts_with("mongodb://127.0.0.1:"));
-        let kept =
-            Client::with_uri_str(&server.1).unwrap().database("app").collection::<Document>("kept");
+        assert!(server.uri.starts_with("mongodb://127.0.0.1:"));
+        let kept = Client::with_uri_str(&server.uri)
+            .unwrap()
+            .database("app")
+            .collection::<Document>("kept");
         assert_eq!(kept.count_documents(doc! {}).run().unwrap(), earlier);
         kept.insert_one(doc! {}).run().unwrap();
 
         Command::new("sh")
             .arg("-c")
-            .arg(format!("kill -{signal} {}", server.0.id()))
+            .arg(format!("kill -{signal} {}", server.child.id()))
             .status()
             .unwrap();
 
-        assert!(server.0.wait().unwrap().success());
+        assert!(server.child.wait().unwrap().success());
         let files = std::fs::read_dir(&dir).unwrap().map(|entry| entry.unwrap().path());
         let logs = files.filter(|file| file.extension().is_some_and(|ending| ending == "log"));
         let lengths: Vec<_> = logs.map(|log| log.metadata().unwrap().len()).collect();
@@ -87,7 +93,7 @@ fn a_port_or_a_store_that_is_taken_is_named() {
     let _alone =
         ebbdb::Store::open_with(&alone, ebbdb::Options::default().exclusive(true)).unwrap();
     let in_use = format!("is in use by process {}", std::process::id());
-    let port = server.1.rsplit(':').next().unwrap();
+    let port = server.uri.rsplit(':').next().unwrap();
 
     for (mut second, cause) in
         [(serve(&alone, "0"), &*in_use), (serve(&other.path().join("new"), port), "--port")]

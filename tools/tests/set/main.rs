@@ -12,5 +12,6 @@ mod members;
 mod proxy;
 mod security;
 mod support;
+mod tools;
 mod transfers;
 mod writes;

@@ -222,3 +222,28 @@ fn a_user_that_an_earlier_build_stored_logs_in() {
         Client::with_uri_str(format!("mongodb://app:open%20sesame@{}", server.address())).unwrap();
     assert!(items(&client).insert_one(doc! {}).run().is_ok());
 }
+
+#[test]
+fn the_shell_logs_in_over_tls_and_ping_needs_no_login() {
+    let keys = Keys::new();
+    let (server, _dir) =
+        single(Setup { tls: Some(keys.tls()), users: Some(keys.users()), ..Setup::loopback(0) });
+    let ebb = |command: &str, login: &str, rest: &[&str]| {
+        let uri = format!("mongodb://{login}{}/?appName=t{}", server.address(), keys.option());
+        let output =
+            Command::new(env!("CARGO_BIN_EXE_ebb")).args([command, &uri]).args(rest).output();
+        let output = output.unwrap();
+        (
+            output.status.success(),
+            String::from_utf8([output.stdout, output.stderr].concat()).unwrap(),
+        )
+    };
+    let insert = ["--eval", "db.c.insertOne({}).acknowledged"];
+    assert_eq!(ebb("shell", "app:open%20sesame@", &insert), (true, "true\n".into()));
+    let (is_in, refusal) = ebb("shell", "app:mistaken@", &insert);
+    assert!(
+        !is_in && refusal.contains("cannot log in") && !refusal.contains("mistaken"),
+        "{refusal}"
+    );
+    assert_eq!(ebb("ping", "", &[]), (true, "ok\n".into()));
+}

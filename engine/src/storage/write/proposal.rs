@@ -36,8 +36,7 @@ pub(super) fn lock_planning<'a>(
     let Some(consensus) = committer.config.consensus.as_deref() else { return Ok(None) };
     let lock = caller.lock(&committer.planning)?;
     if !consensus.leads() {
-        let message = "this member is not the primary: write to the one that is";
-        return Err(Error::refused(Code::NOT_WRITABLE_PRIMARY, message));
+        return Err(Error::not_primary());
     }
     // The version is read before the state that it stands for. If a commit is applied in between, a
     // sound plan is refused as stale, which is safe. The other order could accept a stale plan.
