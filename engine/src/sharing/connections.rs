@@ -6,10 +6,14 @@ use parking_lot::{Condvar, Mutex};
 use std::collections::HashMap;
 use std::net::Shutdown;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// How long a close waits for guests to take their last replies and farewells.
 const WAIT_FOR_FAREWELLS: Duration = Duration::from_secs(1);
+
+/// Opening and closing take a dozen syncs, and a guest's short run takes one. So an owner that wants to
+/// close goes on serving until nobody has come for the first of these times, and at most for the second.
+const LINGER: (Duration, Duration) = (Duration::from_millis(4), Duration::from_millis(50));
 
 pub(super) struct Connections {
     table: Mutex<Table>,
@@ -22,6 +26,7 @@ struct Table {
     open: HashMap<u64, (Stream, Activity)>,
     taken: u64,
     phase: Phase,
+    last_arrival: Option<Instant>,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -59,10 +64,15 @@ impl Connections {
         if table.phase == Phase::Stopped {
             stream.shut_down(Shutdown::Both);
         }
-        table.taken += 1;
+        (table.taken, table.last_arrival) = (table.taken + 1, Some(Instant::now()));
         let number = Some(table.taken).filter(|_| table.open.len() < self.limit)?;
         table.open.insert(number, (stream.clone(), Activity::Attending));
         Some(Entry { connections: Arc::clone(self), number })
+    }
+
+    /// Others have had to wait for the store, so more of them may be about to come.
+    pub fn expect_arrivals(&self) {
+        self.table.lock().last_arrival = Some(Instant::now());
     }
 
     /// Returns when each write that has begun is made and answered, and no other can begin.
@@ -70,6 +80,12 @@ impl Connections {
         let mut table = self.table.lock();
         if table.phase != Phase::Serving {
             return;
+        }
+        let latest = Instant::now() + LINGER.1;
+        while let Some(until) = table.last_arrival.map(|at| latest.min(at + LINGER.0))
+            && Instant::now() < until
+        {
+            self.changed.wait_until(&mut table, until);
         }
         table.phase = Phase::Draining;
         for (stream, activity) in table.open.values() {

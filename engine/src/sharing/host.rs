@@ -37,13 +37,8 @@ impl Host {
         Ok(host)
     }
 
-    fn connections(&self) -> &Arc<Connections> {
+    pub fn connections(&self) -> &Arc<Connections> {
         &self.reception.connections
-    }
-
-    /// See [`Connections::drain`].
-    pub fn drain(&self) {
-        self.connections().drain();
     }
 
     /// Removes the socket and ends every connection. The directory's lock must still be held.

@@ -68,9 +68,14 @@ impl Ownership {
         Ok(owned)
     }
 
+    /// See [`Connections::expect_arrivals`](super::connections::Connections::expect_arrivals).
+    pub fn expect_arrivals(&self) {
+        self.host.iter().for_each(|host| host.connections().expect_arrivals());
+    }
+
     /// The socket stays until the lock goes, so that those who wait know that the owner still runs.
     pub fn close(&self) -> Result<()> {
-        self.host.iter().for_each(Host::drain);
+        self.host.iter().for_each(|host| host.connections().drain());
         self.store.end(|engine| engine.close(|| self.host.iter().for_each(Host::stop)))
     }
 

@@ -156,7 +156,14 @@ impl Seat {
             let seat = Arc::downgrade(self);
             plan.options.is_tool.then(|| Box::new(move || make_way(seat)) as Wanted)
         };
-        let role = match attach(plan, approach, |config| Ownership::open(plan, config, wanted()))? {
+        let mut has_waited = false;
+        let open = |config| {
+            let opened = Ownership::open(plan, config, wanted());
+            opened.iter().filter(|_| has_waited).for_each(Ownership::expect_arrivals);
+            has_waited = true;
+            opened
+        };
+        let role = match attach(plan, approach, open)? {
             Attached::Here(owned) => Arc::new(Role::Owner(owned)),
             Attached::There(guest) => Arc::new(Role::Guest(guest)),
         };

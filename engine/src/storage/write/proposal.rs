@@ -13,7 +13,7 @@ use crate::storage::config::{Consensus, StateVersion};
 use crate::storage::read::DeadlineTracker;
 use crate::storage::time::UnixMillis;
 use crate::storage::view::PendingCommit;
-use crate::{Clock, Code, Error, Result};
+use crate::{Clock, Error, Result};
 use parking_lot::MutexGuard;
 use std::sync::Arc;
 
