@@ -34,11 +34,11 @@
 //! | hear of changes and of expiry | [`Collection::watch`], [`Collection::tail`] |
 //! | send a MongoDB command | [`Database::run_command`] |
 //! | monitor a store, or copy it | [`Store::stats`], [`Store::backup`] |
-//! | look into a store that is not in use | [`offline`] |
+//! | look into a store without opening it for writing | [`offline`] |
 //! | tell failures apart | [`Error`], [`Code`] |
 //!
 //! Calls block, and need no async runtime. By default a write that has returned survives a power
-//! cut. Any number of threads may share a store. Reads do not take the writer lock, but they do
+//! cut. Any number of threads and processes may share a store. Reads do not take the writer lock, but they do
 //! take short internal locks, and a read that meets a document at its deadline can wait for a
 //! commit that is under way and may extend it.
 

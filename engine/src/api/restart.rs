@@ -52,7 +52,11 @@ impl Restart {
             if self.has_restarted && (is_full || ids.contains(id)?) {
                 return Ok(false);
             }
-            ids.insert(id, std::env::temp_dir)?;
+            match ids.insert(id, std::env::temp_dir) {
+                // Without room for them, the cursor fails only if the store does change hands.
+                Err(_) if !self.has_restarted => self.ids = None,
+                noted => noted?,
+            }
         }
         self.given += 1;
         Ok(true)

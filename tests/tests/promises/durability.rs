@@ -81,3 +81,24 @@ fn a_guests_writes_are_as_durable_as_it_has_asked() {
         assert_eq!(Vec::from_iter(was_synced), [guests == Sync; 4]);
     }
 }
+
+#[test]
+fn a_buffered_write_does_not_show_readers_a_synced_one_before_its_sync() {
+    let db = TestStore::default();
+    db.insert(doc! { "_id": 0 });
+    let held = db.disk.hold_next_sync("");
+    std::thread::scope(|scope| {
+        scope.spawn(|| db.insert(doc! { "_id": 1 }));
+        held.wait_until_reached();
+        let logged = || db.store().stats().unwrap().activity.log_bytes_written;
+        let before = logged();
+        let buffered = db.collection().with_durability(Buffered);
+        scope.spawn(move || buffered.insert_one(doc! { "_id": 2 }).unwrap());
+        while logged() == before {
+            std::thread::yield_now();
+        }
+        (0..200).for_each(|_| assert_eq!(db.ids(), [0]));
+        drop(held);
+    });
+    assert_eq!(db.ids(), [0, 1, 2]);
+}

@@ -136,7 +136,7 @@ fn publish_earlier_time(
     }
     shift(&mut writer.unflushed.deleted_since);
     shift(&mut writer.unflushed.first_write);
-    committer.await_durable(writer.logged_to)?;
+    committer.await_durable(writer)?;
     timeline.replace_and_restart(view, writer.seq, clock);
     tracing::warn!(step = ?highest.since(clock), "the clock stepped back");
     timeline.observe_clock();

@@ -12,8 +12,8 @@
 //!
 //! With `Durability::Buffered` step 4 is left out, and the lock is given up after step 5. A commit
 //! that makes a new view, by changing the catalog or as an `Expire`, keeps the lock through both.
-//! Each batch has its own durability. Publishing a buffered one also publishes those before it, even if
-//! they are still waiting for their sync.
+//! Each batch has its own durability. Commits are published in order, so a buffered one waits for the
+//! sync of an earlier one that has asked for it.
 
 use super::batch::{Batch, CommitSummary};
 use super::journal::Journal;
@@ -230,18 +230,19 @@ impl Committer {
         let CommitSummary { expired, is_awaited, defines, .. } = batch.state.summary;
         let (now, durability) = (batch.state.witnessed, batch.durability);
         let view = self.log_batch(&mut writer, batch)?;
-        let (seq, logged_to) = (writer.seq, writer.logged_to);
+        let (seq, logged_to, needed) =
+            (writer.seq, writer.logged_to, writer.needs_durable(durability));
         if self.timeline.is_current(&view) {
             // The commit has changed only memtables and dead sets, as writes of documents do.
             drop(view);
-            if durability == Durability::Sync {
+            if let Some(end) = needed {
                 drop(writer);
-                self.await_as(durability, logged_to)?;
+                self.files.sync_through(end)?;
             }
             pending.publish(seq);
         } else {
             // The next commit must be planned on the new view, so the lock is kept through the sync.
-            self.await_as(durability, logged_to)?;
+            needed.map_or(Ok(()), |end| self.files.sync_through(end))?;
             let live = self.files.live();
             let drops = logged_to.is_some_and(|end| writer.hand_over_dropped(live, end.file, now));
             self.timeline.replace(Arc::unwrap_or_clone(view), seq);
@@ -269,7 +270,9 @@ impl Committer {
             Ok(Some(end)) => {
                 writer.logged_to = Some(end);
                 self.counters.log_bytes.add(batch.bytes() as u64);
-                if batch.durability == Durability::Buffered && !self.has_buffered() {
+                if batch.durability == Durability::Sync {
+                    writer.synced_commits_end = Some(end);
+                } else if !self.has_buffered() {
                     self.has_buffered.store(true, SeqCst);
                     self.sync_signal.wake();
                 }
@@ -301,15 +304,11 @@ impl Committer {
         }
     }
 
-    pub(super) fn await_durable(&self, logged_to: Option<LogPosition>) -> Result<()> {
-        self.await_as(self.config.durability, logged_to)
-    }
-
-    fn await_as(&self, durability: Durability, logged_to: Option<LogPosition>) -> Result<()> {
-        match (durability, logged_to) {
-            (Durability::Sync, Some(end)) => self.files.sync_through(end),
-            _ => Ok(()),
-        }
+    /// Comes before a new view publishes every commit so far.
+    pub(super) fn await_durable(&self, writer: &Writer) -> Result<()> {
+        writer
+            .needs_durable(self.config.durability)
+            .map_or(Ok(()), |end| self.files.sync_through(end))
     }
 
     /// Called under the writer lock whenever the memtables' load changes.
@@ -347,8 +346,7 @@ impl Committer {
         change: impl FnOnce(&mut View) -> Result<()>,
     ) -> Result<()> {
         self.files.check_writable()?;
-        // A new view publishes every commit so far.
-        self.await_durable(writer.logged_to)?;
+        self.await_durable(writer)?;
         let mut view = View::clone(&self.timeline.view());
         change(&mut view)?;
         self.timeline.replace(view, writer.seq);

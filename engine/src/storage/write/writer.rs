@@ -3,7 +3,7 @@
 use super::batch::{Batch, BatchState, CommitSummary};
 use super::delivery::DeliveryIds;
 use super::journal::Journal;
-use crate::storage::config::Config;
+use crate::storage::config::{Config, Durability};
 use crate::storage::ids::Seq;
 use crate::storage::store_files::{Holder, LiveFiles};
 use crate::storage::time::UnixMillis;
@@ -22,6 +22,8 @@ pub struct Writer {
     pub(super) seq: Seq,
     /// Where its record ends, if this run wrote one.
     pub(super) logged_to: Option<LogPosition>,
+    /// Where the record of the last commit ends that has asked for a sync.
+    pub(super) synced_commits_end: Option<LogPosition>,
     /// The buffers of the last batch, for the next one to use. A panic during a commit loses them.
     spare: Option<Box<BatchState>>,
     /// If this is set, the commit that is being planned fails with it if it adds to the store.
@@ -53,6 +55,7 @@ impl Writer {
             config: Arc::clone(config),
             seq,
             logged_to: None,
+            synced_commits_end: None,
             spare: None,
             delivery_id_seed: config.tuning.delivery_id_seed,
             refuse_growth: None,
@@ -123,6 +126,15 @@ impl Writer {
             live.note_unerased(segment.unwrap_or(Holder::Log(log)), since, part.stored());
         }
         !dropped.is_empty()
+    }
+
+    /// How far the log must be durable before every commit so far is published, on behalf of one with
+    /// this `durability`. Nobody may see a commit that has asked for a sync before it has had it.
+    pub(super) fn needs_durable(&self, durability: Durability) -> Option<LogPosition> {
+        match durability {
+            Durability::Sync => self.logged_to,
+            Durability::Buffered => self.synced_commits_end,
+        }
     }
 
     /// The reason why `batch` may not be committed, if there is one.
