@@ -46,6 +46,13 @@ impl Store {
         self.seat().is_owner()
     }
 
+    /// For `ebb`: whether a store that was opened [`Options::as_of`] has shown one state all along. It
+    /// cannot once a writer has come, or the owner has left.
+    #[doc(hidden)]
+    pub fn has_kept_its_moment(&self) -> bool {
+        self.seat().has_first_role()
+    }
+
     /// Returns when every write that any process has made so far survives power loss, whatever its
     /// [`Durability`].
     pub fn sync(&self) -> Result<()> {

@@ -95,7 +95,27 @@ fn a_child_that_never_calls_the_store_does_not_keep_its_dead_parents_lock_or_soc
     assert_eq!(ids(dir.path()), ["orphan".into(), "parent".into()]);
 }
 
-/// Only root can become another user.
+fn a_daemon_becomes_the_owner_when_the_parent_that_opened_the_store_has_gone() {
+    let dir = tempfile::tempdir().unwrap();
+    let (mut ours, mut theirs) = UnixStream::pair().unwrap();
+    let store = Store::open(&dir).unwrap();
+    let collection = store.database("app").collection::<Document>("c");
+    let inherited = store.begin_transaction().unwrap();
+    let Some(daemon) = fork() else {
+        exit_child(|| {
+            drop((ours, inherited));
+            theirs.read_exact(&mut [0]).unwrap();
+            collection.insert_one(doc! { "_id": "daemon" }).unwrap();
+            assert!(store.is_owner());
+            assert_eq!(ids(dir.path()), ["daemon".into()]);
+        })
+    };
+    store.close().unwrap();
+    ours.write_all(b"!").unwrap();
+    assert_passes(daemon);
+}
+
+/// Only root can become another user. For any other, `sharing/socket.rs` checks the socket's mode.
 #[allow(unsafe_code)]
 fn another_user_cannot_connect_even_through_an_open_directory() {
     const NOBODY: u32 = 65534;
@@ -138,6 +158,7 @@ fn a_child_that_is_forked_inside_a_transaction_commits_nothing(as_guest: bool) {
 fn a_forked_child_is_a_process_like_any_other() {
     a_child_goes_on_as_a_guest_and_its_close_leaves_the_parent_alone();
     a_child_that_never_calls_the_store_does_not_keep_its_dead_parents_lock_or_socket();
+    a_daemon_becomes_the_owner_when_the_parent_that_opened_the_store_has_gone();
     another_user_cannot_connect_even_through_an_open_directory();
     a_child_that_is_forked_inside_a_transaction_commits_nothing(false);
     a_child_that_is_forked_inside_a_transaction_commits_nothing(true);

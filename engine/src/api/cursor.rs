@@ -5,7 +5,7 @@ use super::scope::Route;
 use super::{Collection, Scope, codec};
 use crate::Store;
 use crate::calls::cursors::{Next, Open};
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::sharing::Kept;
 use bson::RawDocumentBuf;
 use serde::de::DeserializeOwned;
@@ -28,8 +28,9 @@ use std::marker::PhantomData;
 /// transaction in full or not at all.
 ///
 /// In a guest each document takes one exchange with the store's owner. If the store changes hands, a
-/// find without a sort, a skip or a projection goes on. Any other cursor that has given a document
-/// fails with [`Code::CURSOR_NOT_FOUND`](crate::Code::CURSOR_NOT_FOUND).
+/// find without a sort, a skip or a projection goes on. Any other cursor goes on if the query still
+/// begins with what it has given, and otherwise fails with
+/// [`Code::CURSOR_NOT_FOUND`](crate::Code::CURSOR_NOT_FOUND).
 ///
 /// A document that is not a `T` gives an error and the cursor goes on. Any other error ends it.
 pub struct Cursor<T, S = Store> {
@@ -72,7 +73,8 @@ impl Reading {
             match outcome {
                 Ok(Some(document)) if restart.is_new(&document)? => return Ok(Some(document)),
                 Ok(Some(_)) => {}
-                Err(lost) if lost.is_state_lost() && restart.is_possible() => {
+                Ok(None) if restart.is_behind() => return Err(Error::state_lost()),
+                Err(lost) if lost.is_state_lost() => {
                     restart.open_again(route, &mut self.kept)?;
                 }
                 outcome => return outcome,

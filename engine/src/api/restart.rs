@@ -1,22 +1,38 @@
 //! Opening a cursor again when the store has changed hands, and leaving out what it has given.
 
 use super::scope::Route;
-use crate::Result;
 use crate::calls::cursors::{Open, Query};
 use crate::calls::{Call, Effect};
 use crate::operations::cursor::{Fingerprints, fingerprint};
 use crate::sharing::Kept;
 use crate::storage::{Namespace, id_key, id_of};
+use crate::{Error, Result};
 use bson::RawDocument;
-use std::hash::RandomState;
+use std::hash::{DefaultHasher, Hasher, RandomState};
 
 pub(super) struct Restart {
     collection: Namespace,
     open: Open,
-    given: u64,
-    /// The `_id`s that it has given. `None` if they would not tell where to go on.
+    given: Sequence,
+    /// The `_id`s that it has given. `None` if they would not tell where to go on. The cursor then goes
+    /// on only if the query begins with the same results again.
     ids: Option<(Fingerprints, RandomState)>,
-    has_restarted: bool,
+    /// What the query has brought since it was made again.
+    repeated: Option<Sequence>,
+}
+
+/// Tells one series of documents from another.
+#[derive(Default)]
+struct Sequence {
+    count: u64,
+    digest: DefaultHasher,
+}
+
+impl Sequence {
+    fn push(&mut self, document: &RawDocument) {
+        self.count += 1;
+        self.digest.write(document.as_bytes());
+    }
 }
 
 impl Restart {
@@ -32,33 +48,42 @@ impl Restart {
             && (settings.sort.is_none() && settings.projection.is_none() && settings.skip == 0);
         let (collection, open, ids) =
             (collection.clone(), open.clone(), is_plain.then(Default::default));
-        Some(Box::new(Self { collection, open, given: 0, ids, has_restarted: false }))
-    }
-
-    pub fn is_possible(&self) -> bool {
-        self.ids.is_some() || self.given == 0
+        Some(Box::new(Self { collection, open, given: Sequence::default(), ids, repeated: None }))
     }
 
     pub fn open_again(&mut self, route: Route, kept: &mut Kept) -> Result<()> {
-        self.has_restarted = true;
+        self.repeated = Some(Sequence::default());
         route.call(self.open.clone(), Some(&self.collection), None, Some(kept))
+    }
+
+    /// Whether the query has yet to repeat some of what was given.
+    pub fn is_behind(&self) -> bool {
+        self.ids.is_none() && self.repeated.as_ref().is_some_and(|it| it.count < self.given.count)
     }
 
     /// Whether `document` is to be given. From then on it counts as given.
     pub fn is_new(&mut self, document: &RawDocument) -> Result<bool> {
+        let (is_behind, has_restarted) = (self.is_behind(), self.repeated.is_some());
+        if let Some(repeated) = self.repeated.as_mut().filter(|_| is_behind) {
+            repeated.push(document);
+            let differs = repeated.count == self.given.count
+                && repeated.digest.finish() != self.given.digest.finish();
+            return if differs { Err(Error::state_lost()) } else { Ok(false) };
+        }
         if let Some((ids, key)) = &mut self.ids {
             let id = fingerprint(key, &id_key(id_of(document)));
-            let is_full = (1..=self.given).contains(&self.open.settings.limit);
-            if self.has_restarted && (is_full || ids.contains(id)?) {
+            let is_full = (1..=self.given.count).contains(&self.open.settings.limit);
+            if has_restarted && (is_full || ids.contains(id)?) {
                 return Ok(false);
             }
             match ids.insert(id, std::env::temp_dir) {
-                // Without room for them, the cursor fails only if the store does change hands.
-                Err(_) if !self.has_restarted => self.ids = None,
+                // Without room for them, it goes by the sequence like any other cursor.
+                Err(_) if !has_restarted => self.ids = None,
                 noted => noted?,
             }
         }
-        self.given += 1;
+        self.given.push(document);
+        self.repeated.iter_mut().for_each(|repeated| repeated.count = self.given.count);
         Ok(true)
     }
 }

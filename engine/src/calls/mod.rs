@@ -148,24 +148,24 @@ pub(crate) fn run<'a, C: Call<'a>>(
 }
 
 /// Is given a call that came through the socket, once its type is known.
-pub(crate) trait Receiver {
+pub(crate) trait Visitor {
     type Outcome;
 
-    fn receive<'a, C: Call<'a>>(self, call: C) -> Self::Outcome;
+    fn visit<'a, C: Call<'a>>(self, call: C) -> Self::Outcome;
 }
 
-/// Reads the call `name` from `from`, and gives it to `receiver`.
-pub(crate) fn dispatch<R: Receiver>(
+/// Reads the call `name` from `from`, and gives it to `visitor`.
+pub(crate) fn dispatch<R: Visitor>(
     name: &str,
     mut from: Reader<'_>,
-    receiver: R,
+    visitor: R,
 ) -> Result<R::Outcome> {
     macro_rules! one_of {
         ($($module:ident: $($call:ident)*;)*) => {
             match name {
                 $($($module::$call::NAME => {
                     let call: $module::$call = from.take()?;
-                    from.end().map(|()| receiver.receive(call))
+                    from.end().map(|()| visitor.visit(call))
                 })*)*
                 _ => {
                     let message = format!("the store's owner does not know the call {name:?}: upgrade it");

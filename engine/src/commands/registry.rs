@@ -267,9 +267,9 @@ fn next_to_evict(
 
 fn not_found(id: CursorId) -> Error {
     let message = format!(
-        "cursor id {} not found: it ended, was closed, was idle for {} minutes, or made way at the \
-         limit of {MAX_OPEN_CURSORS} open cursors or {} MiB. Run the query again, and close the \
-         cursors that you do not read to their end",
+        "cursor id {} not found: it ended, was closed, was idle for {} minutes, was opened with an \
+         earlier owner of the store, or made way at the limit of {MAX_OPEN_CURSORS} open cursors or \
+         {} MiB. Run the query again, and close the cursors that you do not read to their end",
         id.0,
         IDLE_TIMEOUT_MS / 60_000,
         MAX_HELD_BYTES >> 20

@@ -61,6 +61,7 @@ codes! {
     INDEX_OPTIONS_CONFLICT = 85, "IndexOptionsConflict";
     INDEX_KEY_SPECS_CONFLICT = 86, "IndexKeySpecsConflict";
     NETWORK_TIMEOUT = 89, "NetworkTimeout";
+    SHUTDOWN_IN_PROGRESS = 91, "ShutdownInProgress";
     INVALID_REPLICA_SET_CONFIG = 93, "InvalidReplicaSetConfig";
     NOT_YET_INITIALIZED = 94, "NotYetInitialized";
     OPERATION_FAILED = 96, "OperationFailed";

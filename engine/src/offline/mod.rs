@@ -2,7 +2,8 @@
 //!
 //! None of these changes anything in the store, so they work on a read-only directory. If a process has
 //! the store open, that one does the work. Otherwise they read the files, and start again if a writer
-//! comes. Only [`repair()`] needs the store to itself. The reports are plain data, and serialize with serde.
+//! comes. If writers keep coming and going, they own the store on the writers' behalf until they are done.
+//! Only [`repair()`] needs the store to itself. The reports are plain data, and serialize with serde.
 
 mod backup;
 mod grep;
@@ -17,6 +18,8 @@ pub use crate::reports::{
     Backup, Damage, Misfit, Occurrence, Progress, Repair, RepairedCollection, Search, SetAside,
     Unsearched, Verification,
 };
+#[doc(hidden)]
+pub use crate::sharing::Attempts;
 pub(crate) use backup::back_up;
 pub use backup::backup;
 pub use grep::grep;

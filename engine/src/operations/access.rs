@@ -5,6 +5,7 @@ use crate::error::{Code, Error, Result};
 use crate::storage::{Batch, Durability, Engine, Namespace, OpenTransaction, Patience, Snapshot};
 use parking_lot::Mutex;
 use std::cell::{RefCell, RefMut};
+use std::path::PathBuf;
 use std::sync::Arc;
 
 /// A collection, which need not exist, and the way to it.
@@ -129,31 +130,36 @@ impl<'a> Access<'a> {
 }
 
 thread_local! {
-    /// The engines whose writer lock this thread holds while it runs a user's code.
-    static TRANSACTING: RefCell<Vec<*const Engine>> = const { RefCell::new(Vec::new()) };
+    /// The directories of the stores whose writer lock this thread holds while it runs a user's code.
+    static TRANSACTING: RefCell<Vec<PathBuf>> = const { RefCell::new(Vec::new()) };
 }
 
 /// A write through an ordinary handle would wait for ever for the lock that its own thread holds.
 pub(crate) fn refuse_inside_transaction(engine: &Engine) -> Result<()> {
-    // While the thread is ending the list is gone, and so is any transaction.
-    let inside = TRANSACTING.try_with(|held| held.borrow().contains(&std::ptr::from_ref(engine)));
-    if inside == Ok(true) { Err(inside_transaction()) } else { Ok(()) }
+    refuse_inside_transaction_on(|| engine.config.vfs.path(""))
 }
 
-pub(crate) fn inside_transaction() -> Error {
-    Error::refused(
+/// The same by the store's directory, since the handle may be another `Store`'s.
+pub(crate) fn refuse_inside_transaction_on(dir: impl Fn() -> PathBuf) -> Result<()> {
+    let real = |dir: PathBuf| dir.canonicalize().unwrap_or(dir);
+    let is_own = |held: &PathBuf| real(held.clone()) == real(dir());
+    // While the thread is ending the list is gone, and so is any transaction.
+    if TRANSACTING.try_with(|held| held.borrow().iter().any(is_own)) != Ok(true) {
+        return Ok(());
+    }
+    Err(Error::refused(
         Code::ILLEGAL_OPERATION,
         "this thread has a transaction open on the store: write through \
          `tx.collection(&collection)`, and do anything else after the transaction ends",
-    )
+    ))
 }
 
 /// Marks the thread as inside a transaction until it is dropped, by a panic too.
-struct Transacting;
+pub(crate) struct Transacting;
 
 impl Transacting {
-    fn enter(engine: &Engine) -> Self {
-        let _ = TRANSACTING.try_with(|held| held.borrow_mut().push(engine));
+    pub fn enter(dir: PathBuf) -> Self {
+        let _ = TRANSACTING.try_with(|held| held.borrow_mut().push(dir));
         Self
     }
 }
@@ -170,6 +176,6 @@ pub(crate) fn transact<T, E: From<Error>>(
     body: impl FnOnce(&dyn LockedBatch) -> Result<T, E>,
 ) -> Result<T, E> {
     refuse_inside_transaction(engine)?;
-    let _inside = Transacting::enter(engine);
+    let _inside = Transacting::enter(engine.config.vfs.path(""));
     engine.transact(|batch| body(&RefCell::new(batch)))
 }

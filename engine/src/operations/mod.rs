@@ -23,7 +23,8 @@ pub(crate) mod values;
 pub(crate) mod write;
 
 pub(crate) use access::{
-    Access, LockedBatch, Target, Within, inside_transaction, refuse_inside_transaction, transact,
+    Access, LockedBatch, Target, Transacting, Within, refuse_inside_transaction,
+    refuse_inside_transaction_on, transact,
 };
 pub(crate) use expiry_options::ExpiryOptions;
 pub(crate) use plan::{Verbosity, explain};

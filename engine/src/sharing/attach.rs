@@ -1,11 +1,13 @@
 //! Getting at a store: by its lock if that is free, and otherwise through its owner.
 
+use super::attempts::Attempts;
 use super::errand::{Errand, call_as_guest};
 use super::greeting::{Answer, Purpose, Wishes, greet};
 use super::guest::{Guest, cannot_connect, is_absence, no_room};
 use super::plan::Plan;
 use super::socket::is_timeout;
 use crate::calls::{Call, Caller, Terms};
+use crate::operations::refuse_inside_transaction_on;
 use crate::storage::{Config, Directory};
 use crate::{Error, Result};
 use std::sync::Arc;
@@ -53,6 +55,7 @@ pub(super) fn attach<T>(
     let began = Instant::now();
     let (mut holder, mut held_since) = (None, began);
     loop {
+        plan.check_directory()?;
         let config = plan.config()?;
         let vfs = Arc::clone(&config.vfs);
         if began.elapsed() >= deference {
@@ -124,23 +127,30 @@ pub(crate) fn here_or_there<'a, C: Call<'a>>(
     here: impl Fn(Config, &mut dyn Caller) -> Result<C::Reply>,
 ) -> Result<C::Reply> {
     debug_assert!(plan.options.read_only, "a writer must not let the store be taken from it");
+    // The owner's work may need the writer lock.
+    refuse_inside_transaction_on(|| plan.dir.to_path_buf())?;
     let terms = Terms { collection: None, durability: plan.options.durability };
+    let mut attempts = Attempts::new(&plan.dir);
     loop {
-        let undisturbed = |config: Config| {
+        let unless_disturbed = |config: Config| {
             let vfs = Arc::clone(&config.vfs);
             let outcome = here(config, caller);
-            if !vfs.has_writer_come() {
-                return outcome;
+            if vfs.has_writer_come() {
+                caller.start_over().map(|()| None)
+            } else {
+                outcome.map(Some)
             }
-            caller.start_over().and(Err(in_use(plan, None)))
         };
-        let guest = match attach(plan, Approach::AT_ONCE, undisturbed)? {
-            Attached::Here(reply) => return Ok(reply),
-            Attached::There(guest) => guest,
+        let reply = match attach(plan, Approach::AT_ONCE, unless_disturbed)? {
+            Attached::Here(reply) => reply,
+            Attached::There(guest) => {
+                let mut errand = Errand { terms, transaction: None, kept: None, caller };
+                call_as_guest(&guest, call, &mut errand)?
+            }
         };
-        let mut errand = Errand { terms, transaction: None, kept: None, caller };
-        if let Some(outcome) = call_as_guest(&guest, call, &mut errand).transpose() {
-            return outcome;
+        match reply {
+            Some(reply) => return Ok(reply),
+            None => attempts.again()?,
         }
     }
 }

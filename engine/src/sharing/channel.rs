@@ -58,7 +58,7 @@ message!(enum Response<'a> {
 /// Is called when a read or a write has timed out. If it fails, so does that.
 pub(super) type OnStall<'a> = &'a mut dyn FnMut() -> io::Result<()>;
 
-pub(super) fn give_up() -> io::Result<()> {
+pub(super) fn time_out() -> io::Result<()> {
     Err(ErrorKind::TimedOut.into())
 }
 
@@ -106,7 +106,7 @@ impl Sender {
     /// Waits no longer than the stream's timeout. After a frame that went only in part, any other would
     /// be taken for the rest of it.
     pub fn send_or_hang_up(&mut self) -> io::Result<()> {
-        self.send(&mut give_up).inspect_err(|_| self.stream.shut_down(Shutdown::Both))
+        self.send(&mut time_out).inspect_err(|_| self.stream.shut_down(Shutdown::Both))
     }
 
     /// Sends a response that has no body.

@@ -1,9 +1,9 @@
 //! The owner's connections, and what each is doing. That decides how a close ends it.
 
-use super::socket::{self, Stream};
+use super::socket::Stream;
 use crate::calls::Effect;
 use parking_lot::{Condvar, Mutex};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::net::Shutdown;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
@@ -24,15 +24,19 @@ pub(super) struct Connections {
 #[derive(Default)]
 struct Table {
     open: HashMap<u64, (Stream, Activity)>,
+    /// Those that a guest makes calls through. It opens another if one of them is ended while idle.
+    replaceable: BTreeSet<u64>,
     taken: u64,
     phase: Phase,
     last_arrival: Option<Instant>,
 }
 
-#[derive(Clone, Copy, Default, PartialEq)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 enum Phase {
     #[default]
     Serving,
+    /// No write begins any more. Reads go on, since a write may take long, and a transaction may need them.
+    EndingWrites,
     /// No call begins any more, and greetings are still answered.
     Draining,
     Stopped,
@@ -53,19 +57,46 @@ pub(super) struct Entry {
     pub number: u64,
 }
 
-impl Connections {
-    pub fn new() -> Self {
-        Self { table: Mutex::default(), changed: Condvar::new(), limit: socket::max_connections() }
+impl Table {
+    fn takes_calls(&self) -> bool {
+        self.phase < Phase::Draining
     }
 
-    /// `None` if there is no room.
+    fn has(&self, wanted: Activity) -> bool {
+        self.open.values().any(|(_, activity)| *activity == wanted)
+    }
+
+    fn note(&mut self, number: u64, now: Activity) {
+        self.open.entry(number).and_modify(|(_, activity)| *activity = now);
+    }
+
+    /// Ends the oldest connection that a guest has no use for just now.
+    fn make_room(&mut self) {
+        let idle = self.replaceable.iter().find(|number| self.open[number].1 == Activity::Idle);
+        if let Some(&number) = idle {
+            self.replaceable.remove(&number);
+            self.open[&number].0.shut_down(Shutdown::Read);
+        }
+    }
+}
+
+impl Connections {
+    pub fn new(limit: usize) -> Self {
+        Self { table: Mutex::default(), changed: Condvar::new(), limit }
+    }
+
+    /// `None` if there is no room now.
     pub fn add(self: &Arc<Self>, stream: &Stream) -> Option<Entry> {
         let mut table = self.table.lock();
         if table.phase == Phase::Stopped {
             stream.shut_down(Shutdown::Both);
         }
         (table.taken, table.last_arrival) = (table.taken + 1, Some(Instant::now()));
-        let number = Some(table.taken).filter(|_| table.open.len() < self.limit)?;
+        if table.open.len() >= self.limit {
+            table.make_room();
+            return None;
+        }
+        let number = table.taken;
         table.open.insert(number, (stream.clone(), Activity::Attending));
         Some(Entry { connections: Arc::clone(self), number })
     }
@@ -87,19 +118,21 @@ impl Connections {
         {
             self.changed.wait_until(&mut table, until);
         }
-        table.phase = Phase::Draining;
+        table.phase = table.phase.max(Phase::EndingWrites);
+        self.changed.wait_while(&mut table, |table| table.has(Activity::Running(Effect::Writes)));
+        table.phase = table.phase.max(Phase::Draining);
+        self.changed.notify_all();
         for (stream, activity) in table.open.values() {
             match activity {
-                Activity::Attending | Activity::Running(Effect::Writes) => {}
+                Activity::Attending => {}
                 // Its thread wakes, and says farewell.
                 Activity::Idle => stream.shut_down(Shutdown::Read),
                 // It may take long, and the guest can send it to the next owner.
                 Activity::Running(_) => stream.shut_down(Shutdown::Both),
             }
         }
-        let any = |wanted| move |table: &mut Table| table.open.values().any(|it| it.1 == wanted);
-        self.changed.wait_while(&mut table, any(Activity::Running(Effect::Writes)));
-        self.changed.wait_while_for(&mut table, any(Activity::Idle), WAIT_FOR_FAREWELLS);
+        let has_idle = |table: &mut Table| table.has(Activity::Idle);
+        self.changed.wait_while_for(&mut table, has_idle, WAIT_FOR_FAREWELLS);
     }
 
     pub fn stop(&self) {
@@ -110,7 +143,7 @@ impl Connections {
     }
 
     pub fn is_serving(&self) -> bool {
-        self.table.lock().phase == Phase::Serving
+        self.table.lock().takes_calls()
     }
 
     pub fn await_stop(&self, at_most: Duration) {
@@ -123,29 +156,36 @@ impl Entry {
     /// False if the owner is leaving, and the call must not be made.
     pub fn begin(&self, effect: Effect) -> bool {
         let mut table = self.connections.table.lock();
-        let is_serving = table.phase == Phase::Serving;
-        if let Some((_, activity)) = table.open.get_mut(&self.number).filter(|_| is_serving) {
-            *activity = Activity::Running(effect);
+        if effect == Effect::Writes {
+            // A farewell now would only make the guest ask again.
+            self.connections.changed.wait_while(&mut table, |it| it.phase == Phase::EndingWrites);
         }
-        is_serving
+        table.takes_calls().then(|| table.note(self.number, Activity::Running(effect))).is_some()
     }
 
     /// It comes before the reply is sent, since the guest's next call may follow that at once. False if
     /// the owner is leaving, and a farewell must follow the reply.
     pub fn rest(&self) -> bool {
         let mut table = self.connections.table.lock();
-        table.open.entry(self.number).and_modify(|(_, activity)| *activity = Activity::Idle);
-        let is_serving = table.phase == Phase::Serving;
-        if !is_serving {
+        table.note(self.number, Activity::Idle);
+        if table.phase != Phase::Serving {
             self.connections.changed.notify_all();
         }
-        is_serving
+        table.takes_calls()
+    }
+
+    /// As [`Entry::rest`], when a guest's connection for calls is welcomed.
+    pub fn rest_for_guest(&self) -> bool {
+        self.connections.table.lock().replaceable.insert(self.number);
+        self.rest()
     }
 }
 
 impl Drop for Entry {
     fn drop(&mut self) {
-        self.connections.table.lock().open.remove(&self.number);
+        let mut table = self.connections.table.lock();
+        table.open.remove(&self.number);
+        table.replaceable.remove(&self.number);
         self.connections.changed.notify_all();
     }
 }

@@ -49,7 +49,8 @@ fn run(
         let call = Command { client: Some(client), database, command };
         let (effect, _) = call.nature();
         if !entry.begin(effect) {
-            return Err(Error::Closed);
+            let message = "the store's owner is closing it, and nothing was done: try again";
+            return Err(Error::refused(Code::SHUTDOWN_IN_PROGRESS, message));
         }
         if_fit(store, effect, || calls::run(call, store, terms, None, &mut None, &mut Silent))
     };

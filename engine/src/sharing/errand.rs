@@ -41,22 +41,23 @@ pub(super) fn call_as_guest<'a, C: Call<'a>>(
     call: &C,
     errand: &mut Errand,
 ) -> Result<Option<C::Reply>> {
-    let answered = guest.borrow().and_then(|mut connection| {
-        send(guest, &mut connection, call, errand).inspect(|_| guest.give_back(connection))
-    });
-    let loss = match answered {
-        Ok((outcome, _)) => return outcome.map(Some),
+    let loss = match guest.through_any(|connection| send(guest, connection, call, errand)) {
+        Ok(((outcome, _), connection)) => {
+            guest.give_back(connection);
+            return outcome.map(Some);
+        }
         Err(loss) => loss,
     };
     // Within an open transaction a write stores nothing.
-    let may_have_written = call.nature().0 == Effect::Writes && errand.transaction.is_none();
+    let effect = if errand.transaction.is_some() { Effect::Reads } else { call.nature().0 };
     let process = guest.owner;
     if !matches!(loss, Loss::Own(_)) {
         // The owner may yet work on them, so they can no longer be trusted.
         errand.transaction.iter_mut().chain(&mut errand.kept).for_each(|it| **it = Kept::default());
     }
     match loss {
-        Loss::Cut | Loss::Silence { is_sent: true } if may_have_written => {
+        Loss::Cut if effect == Effect::Writes => Err(Error::Unconfirmed { process }),
+        Loss::Silence { is_sent: true } if effect != Effect::Reads => {
             Err(Error::Unconfirmed { process })
         }
         Loss::NotBegun | Loss::Cut => errand.caller.start_over().map(|()| None),

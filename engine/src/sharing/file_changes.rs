@@ -96,7 +96,10 @@ struct DepartingFile(Departing, String);
 
 impl Departing {
     fn send(&self, change: FileChange) -> io::Result<()> {
-        Sender::new(self.0.clone()).tell(&Response::File(change))
+        let mut sender = Sender::new(self.0.clone());
+        sender.prepare(&Response::File(change), &());
+        // The guest's disk may be slow, and a backup holds up nobody. A close ends the connection.
+        sender.send(&mut || Ok(()))
     }
 }
 

@@ -3,7 +3,7 @@
 //! The connection by which it has joined stays open, and each side learns by its end that the other has
 //! gone. Calls go through further connections, one for each thread that is calling.
 
-use super::channel::{MAX_REQUEST_BYTES, Receiver, Request, Response, Sender, Slot, give_up};
+use super::channel::{MAX_REQUEST_BYTES, Receiver, Request, Response, Sender, Slot, time_out};
 use super::file_changes::Arriving;
 use super::greeting::{Answer, Purpose, SessionId, greet};
 use super::socket::{Stream, is_timeout};
@@ -106,11 +106,25 @@ impl Guest {
     pub fn release(&self, slot: Slot) {
         let mut sender = Sender::new(self.presence.clone());
         sender.prepare(&slot, &());
-        _ = sender.send(&mut give_up);
+        _ = sender.send(&mut time_out);
     }
 
-    /// A connection of the caller's own, until it is given back.
-    pub fn borrow(&self) -> Result<Connection, Loss> {
+    /// Has `send` use a connection, which is then the caller's own until it is given back.
+    pub fn through_any<T>(
+        &self,
+        mut send: impl FnMut(&mut Connection) -> Result<T, Loss>,
+    ) -> Result<(T, Connection), Loss> {
+        loop {
+            let mut connection = self.borrow()?;
+            match send(&mut connection) {
+                // The owner may only have needed its place. If it has gone, no new one is to be had.
+                Err(Loss::NotBegun) => {}
+                answered => return Ok((answered?, connection)),
+            }
+        }
+    }
+
+    fn borrow(&self) -> Result<Connection, Loss> {
         if let Some(connection) = self.idle.lock().pop() {
             return Ok(connection);
         }
@@ -168,7 +182,14 @@ impl Guest {
         self.send_and_await(connection, caller)?;
         let mut frame = Reader::of_reply(connection.receiver.last());
         let is_kept = matches!(frame.take(), Ok(Response::Done { is_kept: true }));
-        let outcome = frame.take().map_err(Loss::Own)?;
+        let outcome = match frame.take().map_err(Loss::Own)? {
+            // To reopen this process's `Store` would only join the same owner again.
+            Err(Error::Halted { cause }) => {
+                let cause = format!("{cause}. Its owner, process {}, has to close it", self.owner);
+                Err(Error::Halted { cause })
+            }
+            outcome => outcome,
+        };
         connection.receiver.forget_last();
         Ok((outcome, is_kept))
     }

@@ -15,8 +15,14 @@ pub(crate) struct Kept(Place);
 enum Place {
     #[default]
     Nowhere,
-    Here(Opening, State),
+    Here(Held),
     There(Loan),
+}
+
+struct Held {
+    opening: Opening,
+    state: State,
+    origin: forkguard::Guard,
 }
 
 /// A slot of the owner's, which is released when this is dropped.
@@ -28,16 +34,20 @@ struct Loan {
 impl Kept {
     /// False once a call has ended the state, or it is lost.
     pub fn is_alive(&self) -> bool {
-        matches!(self.0, Place::Here(_, Some(_)) | Place::There(Loan { slot: Some(_), .. }))
+        matches!(
+            self.0,
+            Place::Here(Held { state: Some(_), .. }) | Place::There(Loan { slot: Some(_), .. })
+        )
     }
 
     #[inline]
     pub(super) fn here(&mut self, store: &OpenStore) -> &mut State {
-        if !matches!(self.0, Place::Here(opening, _) if opening == store.opening()) {
-            self.0 = Place::Here(store.opening(), None);
+        let opening = store.opening();
+        if !matches!(&self.0, Place::Here(held) if held.opening == opening) {
+            self.0 = Place::Here(Held { opening, state: None, origin: forkguard::new() });
         }
-        let Place::Here(_, state) = &mut self.0 else { unreachable!("it has just been put here") };
-        state
+        let Place::Here(held) = &mut self.0 else { unreachable!("it has just been put here") };
+        &mut held.state
     }
 
     pub(super) fn there(&mut self, guest: &Arc<Guest>) -> Slot {
@@ -55,6 +65,15 @@ impl Kept {
     pub(super) fn note_end(&mut self) {
         if let Place::There(loan) = &mut self.0 {
             loan.slot = None;
+        }
+    }
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        if self.origin.detected_fork() {
+            // To drop it takes locks, which a thread of the parent's may have held at the fork.
+            std::mem::forget(self.state.take());
         }
     }
 }

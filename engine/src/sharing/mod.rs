@@ -9,6 +9,7 @@
 //! | both | `seat` | the role that this process has, and passing calls on |
 //! | | `plan`, `attach` | what the store was opened with; getting a role by it |
 //! | | `errand` | one call in one role, and what a lost reply means for it |
+//! | | `attempts` | a tool's long job, in a store that keeps changing hands |
 //! | | `kept` | a cursor's or a transaction's state, wherever that lies |
 //! | | `transaction` | a closure transaction, in either role |
 //! | owner | `ownership` | opening and closing the engine together with the socket |
@@ -26,6 +27,7 @@
 //! error says so. Reads are simply sent again.
 
 mod attach;
+mod attempts;
 mod channel;
 mod connections;
 mod drivers;
@@ -44,6 +46,7 @@ mod socket;
 mod transaction;
 
 pub(crate) use attach::here_or_there;
+pub use attempts::Attempts;
 pub(crate) use errand::Errand;
 pub(crate) use file_changes::BackupTarget;
 pub(crate) use kept::Kept;

@@ -17,12 +17,15 @@ use std::io::{self, BufReader};
 use std::sync::{Arc, Weak};
 use std::time::Duration;
 
+const WAIT_FOR_TOOL: Duration = Duration::from_millis(200);
+
 pub(super) struct Reception {
     pub store: Arc<OpenStore>,
     pub connections: Arc<Connections>,
     directory: Identity,
     takes_guests: bool,
     is_tool: bool,
+    is_keeper: bool,
     patience: Duration,
     wanted: Mutex<Option<Wanted>>,
     sessions: Mutex<HashMap<SessionId, Weak<Session>>>,
@@ -37,6 +40,8 @@ enum Use {
 struct Visit<'a> {
     reception: &'a Reception,
     entry: &'a Entry,
+    /// The connection until its first message, which it has only a while to send.
+    silent: Option<&'a Stream>,
     goes_on_for: Option<Use>,
 }
 
@@ -44,10 +49,13 @@ impl Reception {
     pub fn new(plan: &Plan, store: &Arc<OpenStore>, wanted: Option<Wanted>) -> io::Result<Self> {
         Ok(Self {
             store: Arc::clone(store),
-            connections: Arc::new(Connections::new()),
+            connections: Arc::new(Connections::new(socket::max_connections(
+                plan.tuning.connections,
+            ))),
             directory: socket::identity(&plan.dir)?,
             takes_guests: !plan.options.has_own_clock,
             is_tool: wanted.is_some(),
+            is_keeper: plan.is_keeper,
             patience: plan.tuning.patience,
             wanted: wanted.into(),
             sessions: Mutex::default(),
@@ -55,8 +63,8 @@ impl Reception {
     }
 
     pub fn serve(&self, stream: Stream, entry: &Entry) -> io::Result<()> {
-        stream.set_timeouts(None, self.patience)?;
-        let mut visit = Visit { reception: self, entry, goes_on_for: None };
+        stream.set_timeouts(Some(self.patience), self.patience)?;
+        let mut visit = Visit { reception: self, entry, silent: Some(&stream), goes_on_for: None };
         let mut buffered = BufReader::new(stream.clone());
         wire::serve(&mut buffered, &mut visit)?;
         let receiver = Receiver::new(buffered, MAX_REQUEST_BYTES);
@@ -78,6 +86,9 @@ impl Reception {
             }
             Purpose::Claim if self.is_tool => {
                 self.make_way();
+                Ok(Answer::Later)
+            }
+            Purpose::Join(wishes) if wishes.is_program && self.hands_over_soon() => {
                 Ok(Answer::Later)
             }
             Purpose::Join(wishes) if self.takes_guests => {
@@ -112,11 +123,17 @@ impl Reception {
         let mut sessions = self.sessions.lock();
         sessions.retain(|_, session| session.strong_count() > 0);
         sessions.insert(id, Arc::downgrade(&session));
-        drop(sessions);
-        if wishes.is_program {
-            self.make_way();
-        }
         Ok((id, session))
+    }
+
+    /// Has a tool make way. If it is not busy, the program is spared a change of owner after its start.
+    fn hands_over_soon(&self) -> bool {
+        if self.is_keeper || self.wanted.lock().is_none() {
+            return false;
+        }
+        self.make_way();
+        self.connections.await_stop(WAIT_FOR_TOOL);
+        !self.connections.is_serving()
     }
 
     fn make_way(&self) {
@@ -127,18 +144,23 @@ impl Reception {
 }
 
 impl Handler for Visit<'_> {
+    fn may_idle(&self) -> bool {
+        self.silent.is_none()
+    }
+
     fn respond(
         &mut self,
         received: Result<Request<'_>, Fault>,
         form: ReplyForm,
     ) -> io::Result<Response> {
-        let Self { reception, entry, goes_on_for } = self;
+        let Self { reception, entry, silent, goes_on_for } = self;
+        silent.take().map_or(Ok(()), |stream| stream.set_timeouts(None, reception.patience))?;
         Ok(match received {
             Ok(request) if request.name() == greeting::COMMAND => {
                 let greeting = Greeting::read(&request.command);
                 let answer = greeting.and_then(|greeting| reception.answer(&greeting, goes_on_for));
                 // From the welcome on a call may come, and a close must say farewell to it.
-                if matches!(goes_on_for, Some(Use::Calls(_))) && !entry.rest() {
+                if matches!(goes_on_for, Some(Use::Calls(_))) && !entry.rest_for_guest() {
                     *goes_on_for = None;
                     return Ok(Response::HangUp);
                 }

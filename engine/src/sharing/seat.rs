@@ -1,19 +1,19 @@
 //! The role that this process has in a store, and the one place where a call is made here or sent.
 
 use super::attach::{Approach, Attached, attach};
+use super::attempts::Attempts;
 use super::errand::{Errand, call_as_guest, call_as_owner};
 use super::guest::Guest;
 use super::host::Wanted;
 use super::ownership::{Ownership, log_failure};
 use super::plan::Plan;
-use super::transaction::refuse_inside_own;
 use crate::calls::{Call, Effect};
 use crate::open_store::OpenStore;
-use crate::operations::refuse_inside_transaction;
+use crate::operations::refuse_inside_transaction_on;
 use crate::{Error, Result};
 use arc_swap::ArcSwapOption;
 use parking_lot::Mutex;
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::sync::{Arc, OnceLock, Weak};
 use std::thread;
 use std::time::{Duration, Instant};
@@ -31,8 +31,9 @@ pub(crate) struct Seat {
     for_good: OnceLock<Arc<OpenStore>>,
     /// `None` between two roles. The next call then finds one.
     role: ArcSwapOption<Role>,
-    /// Held while a role is found or given up.
-    changing: Mutex<()>,
+    /// Held while a role is found or given up. It has the last failure to find one, and its time.
+    changing: Mutex<Option<(Error, Instant)>>,
+    roles_taken: AtomicU64,
     is_closed: AtomicBool,
     /// In a forked child, the seat that stands in for this one. Nothing else here is touched there: the
     /// threads are missing, and any lock may be held for ever.
@@ -53,13 +54,15 @@ impl Seat {
         let changing = seat.changing.lock();
         seat.take_role(&plan, Approach::AT_ONCE)?;
         drop(changing);
+        // If it has just been created, this is the first that is seen of it.
+        plan.check_directory().inspect_err(|_| seat.close_quietly())?;
         Ok(seat)
     }
 
     fn vacant(plan: Plan, is_closed: bool) -> Arc<Self> {
-        let (for_good, role, changing, in_child) = Default::default();
+        let (for_good, role, changing, roles_taken, in_child) = Default::default();
         let (origin, is_closed) = (forkguard::new(), is_closed.into());
-        Arc::new(Self { plan, origin, for_good, role, changing, is_closed, in_child })
+        Arc::new(Self { plan, origin, for_good, role, changing, roles_taken, is_closed, in_child })
     }
 
     #[inline]
@@ -96,6 +99,7 @@ impl Seat {
         call: C,
         mut errand: Errand,
     ) -> Result<C::Reply> {
+        let mut attempts = None;
         loop {
             let role = self.role()?;
             let outcome = match &*role {
@@ -111,7 +115,7 @@ impl Seat {
                 }
                 Role::Guest(guest) => {
                     if call.nature().0 != Effect::Reads && errand.transaction.is_none() {
-                        refuse_inside_own(&self.plan.dir)?;
+                        self.refuse_inside_transaction()?;
                     }
                     call_as_guest(guest, &call, &mut errand)
                 }
@@ -119,6 +123,10 @@ impl Seat {
             match outcome.transpose() {
                 Some(outcome) => return outcome,
                 None => self.give_up(&role),
+            }
+            drop(role);
+            if self.plan.options.is_tool {
+                attempts.get_or_insert_with(|| Attempts::new(&self.plan.dir)).again()?;
             }
         }
     }
@@ -134,6 +142,15 @@ impl Seat {
         !self.is_closed.load(SeqCst) && self.role.load().as_deref().is_some_and(owns)
     }
 
+    pub(super) fn refuse_inside_transaction(&self) -> Result<()> {
+        refuse_inside_transaction_on(|| self.plan.dir.to_path_buf())
+    }
+
+    /// Whether it has had one role only, so that a frozen store still shows the state of its opening.
+    pub fn has_first_role(&self) -> bool {
+        self.roles_taken.load(SeqCst) == 1
+    }
+
     fn check_open(&self) -> Result<()> {
         if self.is_closed.load(SeqCst) { Err(Error::Closed) } else { Ok(()) }
     }
@@ -143,11 +160,20 @@ impl Seat {
         if let Some(role) = self.role.load_full() {
             return Ok(role);
         }
-        let _changing = self.changing.lock();
+        let asked = Instant::now();
+        let mut failure = self.changing.lock();
         self.check_open()?;
-        let deference = if self.plan.is_program() { Duration::ZERO } else { DEFERENCE };
+        if let Some(role) = self.role.load_full() {
+            return Ok(role);
+        }
+        // Threads that have waited for one try share its failure, or their timeouts would add up.
+        if let Some((error, _)) = failure.as_ref().filter(|(_, at)| *at > asked) {
+            return Err(error.clone());
+        }
+        let deference = if self.plan.stands_by() { Duration::ZERO } else { DEFERENCE };
         let approach = Approach { deference, may_go_on: &|| self.check_open() };
-        self.role.load_full().map_or_else(|| self.take_role(&self.plan, approach), Ok)
+        let taken = self.take_role(&self.plan, approach);
+        taken.inspect_err(|error| *failure = Some((error.clone(), Instant::now())))
     }
 
     /// The caller holds `changing`.
@@ -175,12 +201,13 @@ impl Seat {
             Role::Owner(owned) if !plan.options.is_tool => {
                 _ = self.for_good.set(Arc::clone(&owned.store))
             }
-            Role::Guest(guest) if !plan.options.read_only => {
+            Role::Guest(guest) if plan.stands_by() => {
                 let guest = Arc::clone(guest);
                 self.spawn("ebbdb-standby", move || seat.stand_by(&guest, &watched))?;
             }
             Role::Owner(_) | Role::Guest(_) => {}
         }
+        self.roles_taken.fetch_add(1, SeqCst);
         self.role.store(Some(Arc::clone(&role)));
         Ok(role)
     }
@@ -211,13 +238,21 @@ impl Seat {
         self.find_role();
     }
 
+    /// Goes on trying, since whoever keeps it from the store may leave without a word.
     fn find_role(self: &Arc<Self>) {
-        match self.role() {
-            Ok(_) | Err(Error::Closed) => {}
-            Err(error) => tracing::warn!(
-                error = error.for_log(),
-                "the store has changed hands, and this process cannot get at it now"
-            ),
+        let (patience, mut failures) = (self.plan.tuning.patience, 0);
+        while let Err(error) = self.role()
+            && !matches!(error, Error::Closed)
+        {
+            if failures == 0 {
+                let error = error.for_log();
+                tracing::warn!(
+                    error,
+                    "the store has changed hands, and this process cannot get at it now"
+                );
+            }
+            failures += 1;
+            thread::sleep(patience / 10 * failures.min(20));
         }
     }
 
@@ -247,10 +282,7 @@ impl Seat {
     }
 
     pub fn close(&self) -> Result<()> {
-        match self.role.load().as_deref() {
-            Some(Role::Owner(owned)) => refuse_inside_transaction(owned.store.engine())?,
-            _ => refuse_inside_own(&self.plan.dir)?,
-        }
+        self.refuse_inside_transaction()?;
         self.end(Ownership::close)
     }
 
@@ -286,7 +318,9 @@ fn make_way(seat: Weak<Seat>) {
         while !seat.try_to_make_way() {
             thread::sleep(WAIT_FOR_CALLS / 10);
         }
-        seat.find_role();
+        if seat.plan.stands_by() {
+            seat.find_role();
+        }
     };
     // Without a thread the tool stays the owner, and the program its guest.
     _ = thread::Builder::new().name("ebbdb-handover".into()).spawn(hand_over);

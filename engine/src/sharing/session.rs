@@ -1,6 +1,6 @@
 //! The owner's side of one guest: its calls, and what is kept for it between them.
 
-use super::channel::{Heading, Receiver, Request, Response, Sender, Slot, give_up};
+use super::channel::{Heading, Receiver, Request, Response, Sender, Slot, time_out};
 use super::connections::Entry;
 use super::file_changes::Departing;
 use super::greeting::Wishes;
@@ -70,7 +70,8 @@ pub(super) fn if_fit<T>(
         let message = "this member does not have the set's data now: ask another";
         Error::refused(Code::NOT_PRIMARY_OR_SECONDARY, message)
     };
-    if effect == Effect::Writes && !consensus.leads() {
+    // A write that finds nothing to change makes no commit, which would prove that it saw the latest state.
+    if effect == Effect::Writes && !consensus.confirm() {
         return Err(Error::not_primary());
     }
     let before = consensus.filling().ok_or_else(lacks_data)?;
@@ -93,7 +94,7 @@ impl Session {
 
     /// Drops the states that the guest releases, until it has gone.
     pub fn attend(&self, mut receiver: Receiver) -> io::Result<()> {
-        while let Ok(slot) = Reader::of_request(receiver.receive(&mut give_up)?).take::<Slot>() {
+        while let Ok(slot) = Reader::of_request(receiver.receive(&mut time_out)?).take::<Slot>() {
             let released = self.states.lock().remove(&slot);
             drop(released);
         }
@@ -122,7 +123,7 @@ impl Session {
 
 impl Line<'_> {
     fn serve_one(&mut self, receiver: &mut Receiver) -> io::Result<()> {
-        let mut frame = Reader::of_request(receiver.receive(&mut give_up)?);
+        let mut frame = Reader::of_request(receiver.receive(&mut time_out)?);
         match frame.take() {
             Ok(Request::Call(heading)) => self.run_call(&heading, frame, None)?,
             Ok(Request::Lock) => self.run_transaction(receiver)?,
@@ -155,8 +156,13 @@ impl Line<'_> {
     /// Holds the writer lock for the guest, and prepares the reply to its `Unlock`.
     fn run_transaction(&mut self, receiver: &mut Receiver) -> io::Result<()> {
         let Session { store, read_only, .. } = self.session;
-        if *read_only {
-            self.prepare::<()>(false, &Err(Error::ReadOnly));
+        let fit = if *read_only {
+            Err(Error::ReadOnly)
+        } else {
+            if_fit(store, Effect::Writes, || Ok(()))
+        };
+        if fit.is_err() {
+            self.prepare(false, &fit);
             return Ok(());
         }
         self.entry.begin(Effect::Writes).then_some(()).ok_or_else(leaving)?;
@@ -204,7 +210,7 @@ impl Line<'_> {
         self.prepare(false, &Ok(()));
         loop {
             let received =
-                self.sender.send_or_hang_up().and_then(|()| receiver.receive(&mut give_up));
+                self.sender.send_or_hang_up().and_then(|()| receiver.receive(&mut time_out));
             let mut frame = Reader::of_request(received.map_err(|_| Undone::Cut)?);
             match frame.take() {
                 Ok(Request::Call(heading)) => {
@@ -218,10 +224,10 @@ impl Line<'_> {
     }
 }
 
-impl calls::Receiver for Incoming<'_, '_> {
+impl calls::Visitor for Incoming<'_, '_> {
     type Outcome = io::Result<()>;
 
-    fn receive<'a, C: Call<'a>>(self, call: C) -> io::Result<()> {
+    fn visit<'a, C: Call<'a>>(self, call: C) -> io::Result<()> {
         let Self { line, heading, locked } = self;
         let (session, (effect, _)) = (line.session, call.nature());
         if locked.is_none() && !line.entry.begin(effect) {

@@ -10,7 +10,8 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-const MAX_CONNECTIONS: usize = 1000;
+/// How many connections may wait to be accepted.
+const BACKLOG: i32 = 1000;
 
 /// One end of a connection. Clones share it.
 #[derive(Clone)]
@@ -23,7 +24,7 @@ pub(super) struct Listener {
 }
 
 /// Tells a file from any other on this machine.
-pub(super) type Identity = (u64, u64);
+pub(crate) type Identity = (u64, u64);
 
 fn new_socket() -> io::Result<Uninherited<Socket>> {
     Uninherited::open(|| Socket::new(Domain::UNIX, Type::STREAM, None))
@@ -45,8 +46,8 @@ pub(super) fn identity(path: &Path) -> io::Result<Identity> {
 }
 
 /// Guests must leave the owner descriptors for its own files.
-pub(super) fn max_connections() -> usize {
-    system::max_open_files().map_or(MAX_CONNECTIONS, |files| MAX_CONNECTIONS.min(files / 2))
+pub(super) fn max_connections(wanted: usize) -> usize {
+    system::max_open_files().map_or(wanted, |files| wanted.min(files / 2))
 }
 
 pub(super) fn is_timeout(error: &io::Error) -> bool {
@@ -98,7 +99,7 @@ impl Listener {
         // Nobody can connect before `listen`.
         system::give_access(&listener.path, &fs::metadata(dir.join(Directory::LOCK))?)
             .and_then(|()| listener.socket.set_nonblocking(true))
-            .and_then(|()| listener.socket.listen(MAX_CONNECTIONS as i32))
+            .and_then(|()| listener.socket.listen(BACKLOG))
             .inspect_err(|_| listener.close())?;
         Ok(listener)
     }

@@ -6,10 +6,9 @@ use super::guest::{Connection, Guest, Loss};
 use super::seat::{Role, Seat};
 use crate::calls::{Call, Silent, transactions};
 use crate::open_store::OpenStore;
-use crate::operations::{LockedBatch, Within, inside_transaction};
+use crate::operations::{LockedBatch, Transacting, Within};
 use crate::{Code, Durability, Error, Result};
 use std::cell::RefCell;
-use std::path::Path;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
@@ -31,33 +30,6 @@ struct Borrowed {
     asked: Instant,
     limit: Duration,
     origin: forkguard::Guard,
-}
-
-thread_local! {
-    /// The stores in which this thread has a transaction, in either role.
-    static INSIDE: RefCell<Vec<Arc<Path>>> = const { RefCell::new(Vec::new()) };
-}
-
-/// A guest's write would wait for the lock that its own thread holds, perhaps through another `Store`.
-pub(super) fn refuse_inside_own(dir: &Path) -> Result<()> {
-    let is_inside = INSIDE.try_with(|inside| inside.borrow().iter().any(|own| **own == *dir));
-    if is_inside == Ok(true) { Err(inside_transaction()) } else { Ok(()) }
-}
-
-/// Marks the thread as inside a transaction until it is dropped, by a panic too.
-struct Inside;
-
-impl Inside {
-    fn enter(dir: &Arc<Path>) -> Self {
-        _ = INSIDE.try_with(|inside| inside.borrow_mut().push(Arc::clone(dir)));
-        Self
-    }
-}
-
-impl Drop for Inside {
-    fn drop(&mut self) {
-        _ = INSIDE.try_with(|inside| inside.borrow_mut().pop());
-    }
 }
 
 impl Locked<'_> {
@@ -128,7 +100,7 @@ impl Seat {
             let role = self.role()?;
             match &*role {
                 Role::Owner(owned) => {
-                    let (store, _inside) = (&*owned.store, Inside::enter(&self.plan.dir));
+                    let store = &*owned.store;
                     let body = |batch: &dyn LockedBatch| body(Locked(Holder::Owner(store, batch)));
                     return transactions::under_lock(store, body);
                 }
@@ -138,7 +110,7 @@ impl Seat {
                 },
             }
         };
-        let _inside = Inside::enter(&self.plan.dir);
+        let _inside = Transacting::enter(self.plan.dir.to_path_buf());
         match body(Locked(Holder::Guest(&borrowed))) {
             Ok((value, durability)) => Ok(borrowed.unlock(Some(durability)).map(|()| value)?),
             Err(error) => {
@@ -151,16 +123,14 @@ impl Seat {
 
     /// `None` if the owner has gone.
     fn lock_as_guest(&self, guest: &Arc<Guest>) -> Result<Option<Borrowed>> {
-        refuse_inside_own(&self.plan.dir)?;
+        self.refuse_inside_transaction()?;
         let asked = Instant::now();
-        let locked = guest.borrow().and_then(|mut connection| {
-            let (outcome, _) = guest.exchange(&mut connection, &Request::Lock, &(), &mut Silent)?;
-            Ok(outcome.map(|()| connection))
-        });
+        let locked =
+            guest.through_any(|line| guest.exchange(line, &Request::Lock, &(), &mut Silent));
         match locked {
-            Ok(connection) => Ok(Some(Borrowed {
+            Ok(((outcome, _), connection)) => Ok(Some(Borrowed {
                 guest: Arc::clone(guest),
-                connection: Ok(connection?).into(),
+                connection: Ok(outcome.map(|()| connection)?).into(),
                 asked,
                 limit: self.plan.tuning.patience,
                 origin: forkguard::new(),

@@ -90,6 +90,9 @@ pub trait Consensus: Send + Sync + 'static {
     /// Whether this store decides what is written and what expires.
     fn leads(&self) -> bool;
 
+    /// The same, after asking a majority. A member that has been deposed may not know it yet.
+    fn confirm(&self) -> bool;
+
     /// `None` while this store lacks the set's data. The number changes whenever it is filled anew.
     fn filling(&self) -> Option<u64>;
 

@@ -175,8 +175,8 @@ fn refuse_if_member(engine: &Engine) -> Result<()> {
         return Ok(());
     }
     let message = format!(
-        "{} is a member of a replica set: write to it through `ebb serve --replica-set`, open it \
-         read-only, or make a store of its own with `ebb backup`",
+        "{} is a member of a replica set that is not running: start it with `ebb serve --replica-set`, \
+         open it read-only, or make a store of its own with `ebb backup`",
         engine.path().display()
     );
     Err(Error::refused(Code::NOT_WRITABLE_PRIMARY, message))

@@ -92,6 +92,10 @@ impl Consensus for Proposals {
         true
     }
 
+    fn confirm(&self) -> bool {
+        true
+    }
+
     fn version(&self) -> StateVersion {
         StateVersion::default()
     }

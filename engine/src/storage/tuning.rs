@@ -28,6 +28,8 @@ pub struct Tuning {
     pub history_bytes: u64,
     /// How long one process waits for another that shows no sign of life, or holds its writer lock.
     pub patience: Duration,
+    /// How many connections the store's socket takes. Each has a thread.
+    pub connections: usize,
     /// Makes the `_id`s of delivered documents the same in each run.
     pub delivery_id_seed: Option<u64>,
     /// Called at each [`Pause`], on the thread that does the work.
@@ -49,6 +51,7 @@ impl Default for Tuning {
             reserve_bytes: 256 << 10,
             history_bytes: 256 << 20,
             patience: Duration::from_secs(10),
+            connections: 1000,
             delivery_id_seed: None,
             pause: None,
         }
@@ -70,6 +73,7 @@ impl Tuning {
         reserve_bytes: 4 << 10,
         history_bytes: 256 << 10,
         patience: Duration::from_secs(10),
+        connections: 1000,
         delivery_id_seed: None,
         pause: None,
     };

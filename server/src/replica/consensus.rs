@@ -120,9 +120,14 @@ impl RaftConsensus {
         };
         Ok(response.data)
     }
+}
 
-    /// Asks a majority whether this member still leads, so that what it reads next is the latest.
-    pub fn confirm(&self) -> bool {
+impl Consensus for RaftConsensus {
+    fn leads(&self) -> bool {
+        self.leader_vote().is_some_and(|vote| *self.caught_up_in.lock() == Some(vote))
+    }
+
+    fn confirm(&self) -> bool {
         let asked = || self.while_leading(|raft| raft.ensure_linearizable(ReadPolicy::ReadIndex));
         // Try again, since one round of heartbeats may time out on a busy machine. The loop ends if
         // the majority is really lost.
@@ -133,12 +138,6 @@ impl RaftConsensus {
             std::thread::sleep(POLL / 10);
         }
         false
-    }
-}
-
-impl Consensus for RaftConsensus {
-    fn leads(&self) -> bool {
-        self.leader_vote().is_some_and(|vote| *self.caught_up_in.lock() == Some(vote))
     }
 
     fn filling(&self) -> Option<u64> {

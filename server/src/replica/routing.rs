@@ -3,7 +3,7 @@
 use super::status::Role;
 use super::{ReplicaSet, write_batching};
 use bson::{RawDocument, RawDocumentBuf};
-use ebbdb::replica::LOCAL_DATABASE;
+use ebbdb::replica::{Consensus, LOCAL_DATABASE};
 use ebbdb::wire::{CommandKind, may_touch_many, opens_change_stream};
 use ebbdb::{ClientId, Code, Error, Result};
 use ebbdb_index::{Number, field};

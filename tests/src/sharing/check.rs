@@ -10,7 +10,7 @@ use std::path::Path;
 use std::time::Duration;
 
 /// A worker may note a failure this long after the harm that has caused it.
-const NOTED_WITHIN_MS: i64 = 15_000;
+const NOTED_WITHIN_MS: i64 = 5000;
 const CHECK_ERASURE_EVERY_MS: i64 = 250;
 
 /// A process was killed, or was stopped for a while.
@@ -28,7 +28,7 @@ pub struct Records {
     /// By the time at which each has expired or was stored, whichever is later.
     unchecked_marks: BTreeMap<i64, String>,
     last_check: i64,
-    erasures: usize,
+    pub erasures: usize,
 }
 
 impl Records {

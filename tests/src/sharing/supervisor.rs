@@ -110,5 +110,7 @@ pub fn supervise(setup: &Setup) -> String {
         harms.push(Harm { process, from, to: now(), is_stop });
     }
     workers.iter_mut().for_each(Running::close);
+    let is_long = setup.duration >= 3 * setup.erase_within;
+    assert!(!is_long || records.erasures > 0, "no erasure was checked");
     check::all(&dir, records, &harms)
 }

@@ -98,7 +98,7 @@ fn the_shortest_erase_within_applies_until_its_guest_is_long_gone() {
 fn a_guests_transaction_that_takes_too_long_is_undone_and_frees_the_other_writers() {
     let shared = Shared::new();
     let [owner, guest] =
-        [(); 2].map(|()| shared.open_impatient(Duration::from_millis(500)).unwrap());
+        [(); 2].map(|()| shared.open_with_patience(Duration::from_millis(500)).unwrap());
     let ((is_inside, inside), (has_written, written)) = (channel(), channel());
     std::thread::scope(|scope| {
         scope.spawn(move || {
@@ -123,8 +123,14 @@ fn a_guests_transaction_that_takes_too_long_is_undone_and_frees_the_other_writer
 fn a_write_through_one_store_inside_anothers_transaction_is_refused() {
     let shared = Shared::new();
     let (owner, guest) = (shared.open(), shared.open());
-    let outcome = owner.transaction(|_| items(&guest).insert_one(doc! {}));
-    assert_eq!(outcome.unwrap_err().code(), Code::ILLEGAL_OPERATION);
+    let link = TempDir::new().unwrap();
+    std::os::unix::fs::symlink(shared.path(), link.path().join("store")).unwrap();
+    let linked =
+        open_shared(&link.path().join("store"), shared.options(), Tuning::default()).unwrap();
+    for (outer, inner) in [(&owner, &guest), (&guest, &owner), (&owner, &linked)] {
+        let outcome = outer.transaction(|_| items(inner).insert_one(doc! {}));
+        assert_eq!(outcome.unwrap_err().code(), Code::ILLEGAL_OPERATION);
+    }
 }
 
 #[test]

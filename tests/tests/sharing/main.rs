@@ -41,7 +41,7 @@ impl Shared {
         open_shared(self.path(), options, Tuning::default()).unwrap()
     }
 
-    fn open_impatient(&self, patience: Duration) -> ebbdb::Result<Store> {
+    fn open_with_patience(&self, patience: Duration) -> ebbdb::Result<Store> {
         open_shared(self.path(), self.options(), Tuning { patience, ..Tuning::default() })
     }
 
@@ -80,7 +80,18 @@ fn eventually(mut holds: impl FnMut() -> bool) {
 
 #[test]
 fn real_processes_keep_every_promise_while_owners_are_closed_killed_and_stopped() {
+    share(&[]);
+}
+
+#[test]
+fn no_call_of_a_real_process_fails_while_owners_only_close() {
+    share(&["--gentle"]);
+}
+
+/// No erasure falls due, since a busy machine would fail that check. `.ci/run` has a longer run for it.
+fn share(arguments: &[&str]) {
     let mut share = std::process::Command::new(env!("CARGO_BIN_EXE_share"));
-    let output = share.args(["--seconds", "4", "--erase-within", "60"]).output().unwrap();
+    let output =
+        share.args(["--seconds", "3", "--erase-within", "60"]).args(arguments).output().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
 }

@@ -65,6 +65,31 @@ fn a_check_starts_again_through_the_writer_that_has_interrupted_it() {
 }
 
 #[test]
+fn a_backup_ends_though_a_short_program_comes_and_goes_during_each_try() {
+    let (dir, copy) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+    let run = || items(&Store::open(&dir).unwrap()).insert_one(doc! {}).map(drop).unwrap();
+    run();
+    let mut runs = 1;
+    let interrupt = |progress: offline::Progress| {
+        if progress.done == progress.total {
+            runs += 1;
+            run();
+        }
+    };
+    let backup = offline::backup(&dir, &copy, interrupt).unwrap();
+    assert!((4..runs).contains(&backup.documents), "{backup:?} after {runs}");
+    assert_eq!(offline::check_owner(&dir).unwrap(), None);
+}
+
+#[test]
+fn a_check_inside_a_transaction_is_refused() {
+    let shared = filled_and_closed(1);
+    let refusal =
+        shared.open().transaction(|_| offline::verify(shared.path(), shared.options(), drop));
+    assert_eq!(refusal.unwrap_err().code(), ebbdb::Code::ILLEGAL_OPERATION);
+}
+
+#[test]
 fn a_frozen_guest_keeps_its_moment_and_holds_up_no_erasure() {
     let shared = filled_and_closed(3000);
     let owner = shared.open();
@@ -80,6 +105,9 @@ fn a_frozen_guest_keeps_its_moment_and_holds_up_no_erasure() {
 
     assert!(!shared.files_hold("marker-7."));
     assert_eq!(Vec::from_iter(items(&now).find(doc! {}).unwrap().map(id)), Vec::from_iter(0..3000));
+    assert!(now.has_kept_its_moment());
+    owner.close().unwrap();
+    assert!(items(&now).get(7).unwrap().is_none() && !now.has_kept_its_moment());
 }
 
 #[test]

@@ -89,6 +89,28 @@ fn a_store_that_can_have_no_socket_opens_without_guests() {
 }
 
 #[test]
+fn idle_connections_make_way_for_newcomers_and_their_cursors_go_on() {
+    let shared = Shared::new();
+    let tuning = Tuning { connections: 6, ..Tuning::default() };
+    let _owner = open_shared(shared.path(), shared.options(), tuning).unwrap();
+    let first = shared.open();
+    fill(&first, 2);
+    let find = doc! { "find": "items", "batchSize": 1 };
+    let found = first.database("app").run_command(find).unwrap();
+    let others = [(); 4].map(|()| shared.open());
+    others.iter().for_each(|other| assert!(items(other).get(1).unwrap().is_some()));
+    let cursor = found.get_document("cursor").unwrap().get_i64("id").unwrap();
+    first.database("app").run_command(doc! { "getMore": cursor, "collection": "items" }).unwrap();
+}
+
+#[test]
+fn a_connection_that_never_speaks_is_ended() {
+    let shared = Shared::new();
+    let _owner = shared.open_with_patience(Duration::from_millis(20)).unwrap();
+    assert_eq!(connect(&shared).read(&mut [0]).unwrap(), 0);
+}
+
+#[test]
 fn garbage_ends_at_most_its_own_connection() {
     let shared = Shared::new();
     let (owner, guest, mut rng) = (shared.open(), shared.open(), Rng::new(1));
@@ -134,7 +156,9 @@ fn garbage_ends_at_most_its_own_connection() {
 #[test]
 fn a_guest_that_never_reads_holds_up_no_call_no_erasure_and_no_close() {
     let shared = Shared::new();
-    let (owner, guest) = (shared.open(), shared.open());
+    // So no timeout comes to the rescue.
+    let (owner, guest) =
+        (shared.open_with_patience(Duration::from_hours(24)).unwrap(), shared.open());
     items(&owner).insert_one(doc! { "_id": 1, "text": "marker. ".repeat(200_000) }).unwrap();
     let [_presence, mut calls] = join(&shared);
     calls.write_all(&sized(&call("get", &sized(rawdoc! { "": 1 }.as_bytes()))).repeat(10)).unwrap();
@@ -166,7 +190,7 @@ fn locked_without_an_owner(shared: &Shared) -> impl Sized {
 fn an_owner_that_does_not_answer_is_named() {
     let shared = Shared::new();
     let _stopped = (locked_without_an_owner(&shared), impersonate(&shared));
-    let error = shared.open_impatient(Duration::from_millis(50)).unwrap_err();
+    let error = shared.open_with_patience(Duration::from_millis(50)).unwrap_err();
     assert!(matches!(error, Error::Unresponsive { process } if process == std::process::id()));
 }
 

@@ -54,6 +54,42 @@ fn no_read_or_write_fails_and_none_is_made_twice_across_clean_closes() {
 }
 
 #[test]
+fn a_transaction_may_read_through_an_ordinary_handle_while_the_owner_waits_to_close() {
+    let shared = Shared::new();
+    let (owner, guest) = (shared.open(), shared.open());
+    std::thread::scope(|scope| {
+        let body = |tx: ebbdb::Transaction| {
+            let closing = owner.clone();
+            scope.spawn(|| closing.close().unwrap());
+            eventually(|| !owner.is_owner());
+            // Longer than the owner lingers.
+            let began = Instant::now();
+            while began.elapsed() < Duration::from_millis(100) {
+                assert_eq!(items(&shared.open()).count_documents(doc! {})?, 0);
+            }
+            tx.collection(&items(&guest)).insert_one(doc! {})
+        };
+        guest.transaction(body).unwrap();
+    });
+    assert_eq!(items(&guest).count_documents(doc! {}).unwrap(), 1);
+}
+
+#[test]
+fn an_idle_guest_that_cannot_open_the_store_takes_over_later() {
+    let shared = Shared::new();
+    let owner = shared.open();
+    let idle = shared.open_with_patience(Duration::from_secs(1)).unwrap();
+    let manifest = shared.path().join("manifest");
+    let sound = std::fs::read(&manifest).unwrap();
+    std::fs::write(&manifest, "spoiled").unwrap();
+    owner.abandon();
+    // The first call may come before the guest's own try, and the second comes after it.
+    (0..2).for_each(|_| assert!(matches!(items(&idle).get(1), Err(Error::Damaged { .. }))));
+    std::fs::write(&manifest, sound).unwrap();
+    eventually(|| idle.is_owner());
+}
+
+#[test]
 fn a_write_under_which_the_owner_dies_says_that_it_may_have_been_made() {
     let shared = Shared::new();
     let ((is_planned, planned), (may_go_on, going_on)) = (channel(), channel::<()>());
@@ -78,7 +114,7 @@ fn a_write_under_which_the_owner_dies_says_that_it_may_have_been_made() {
 }
 
 #[test]
-fn a_plain_cursor_goes_on_and_a_sorted_one_fails_once_it_has_begun() {
+fn a_plain_cursor_goes_on_and_a_sorted_one_unless_what_it_has_given_has_changed() {
     let shared = Shared::new();
     let (owner, guest) = (shared.open(), shared.open());
     fill(&guest, 100);
@@ -86,10 +122,13 @@ fn a_plain_cursor_goes_on_and_a_sorted_one_fails_once_it_has_begun() {
     let sorted = || find(FindOptions::default().sort(doc! { "_id": -1 }));
     let (mut plain, mut limited) =
         (find(FindOptions::default()), find(FindOptions::default().limit(50)));
-    let (mut begun, unread) = (sorted(), sorted());
+    let (mut begun, mut outdated, unread) = (sorted(), sorted(), sorted());
+    let mut emptied =
+        items(&guest).aggregate([doc! { "$match": { "_id": { "$lt": 2 } } }]).unwrap();
     let [mut given, mut few] =
         [&mut plain, &mut limited].map(|it| Vec::from_iter(it.take(40).map(id)));
     assert_eq!(begun.next().map(id), Some(99));
+    assert_eq!((outdated.nth(30).map(id), emptied.next().map(id)), (Some(69), Some(0)));
 
     items(&owner).delete_many(doc! { "_id": { "$in": [0, 1, 70] } }).unwrap();
     owner.close().unwrap();
@@ -99,8 +138,11 @@ fn a_plain_cursor_goes_on_and_a_sorted_one_fails_once_it_has_begun() {
     few.extend(limited.map(id));
     assert_eq!(few, Vec::from_iter(0..50));
     assert_eq!(unread.count(), 97);
-    assert_eq!(begun.next().unwrap().unwrap_err().code(), Code::CURSOR_NOT_FOUND);
-    assert!(begun.next().is_none());
+    assert_eq!(Vec::from_iter(begun.map(id)), Vec::from_iter((2..99).rev().filter(|id| *id != 70)));
+    for mut cursor in [outdated, emptied] {
+        assert_eq!(cursor.next().unwrap().unwrap_err().code(), Code::CURSOR_NOT_FOUND);
+        assert!(cursor.next().is_none());
+    }
 }
 
 #[test]
@@ -146,7 +188,7 @@ fn an_open_transaction_conflicts_and_is_run_again() {
 }
 
 #[test]
-fn a_tool_hands_the_store_to_a_program_and_takes_it_back_when_that_has_gone() {
+fn a_tool_hands_the_store_to_a_program_and_takes_it_back_at_its_first_call_after_that_has_gone() {
     let shared = Shared::new();
     let tool = shared.open_with(shared.options().for_tool());
     fill(&tool, 3);
@@ -158,7 +200,9 @@ fn a_tool_hands_the_store_to_a_program_and_takes_it_back_when_that_has_gone() {
     eventually(|| program.is_owner());
     items(&tool).insert_one(doc! {}).unwrap();
     drop(program);
-    eventually(|| tool.is_owner());
+    assert!(!tool.is_owner());
+    items(&tool).get(1).unwrap();
+    assert!(tool.is_owner());
 
     let exclusive = shared.open_with(shared.options().exclusive(true));
     assert_eq!(items(&exclusive).count_documents(doc! {}).unwrap(), 4);
@@ -173,4 +217,15 @@ fn a_store_that_was_removed_is_not_made_anew_by_a_guest() {
     drop(owner);
     assert!(matches!(items(&guest).insert_one(doc! {}), Err(Error::NotAStore { .. })));
     assert!(!shared.path().exists());
+}
+
+#[test]
+fn a_guest_does_not_take_another_store_that_has_been_put_in_its_place() {
+    let (shared, other, aside) = (Shared::new(), Shared::new(), TempDir::new().unwrap());
+    let (owner, guest) = (shared.open(), shared.open());
+    drop(other.open());
+    std::fs::rename(shared.path(), &aside).unwrap();
+    std::fs::rename(other.path(), shared.path()).unwrap();
+    drop(owner);
+    assert!(matches!(items(&guest).get(1), Err(Error::NotAStore { .. })));
 }

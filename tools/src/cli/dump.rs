@@ -10,7 +10,7 @@ use crate::transfer::{Name, collections};
 use crate::{Error, Result, progress};
 use bson::{Document, RawDocumentBuf, doc};
 use ebbdb::Store;
-use ebbdb::offline::Progress;
+use ebbdb::offline::{Attempts, Progress};
 use ebbdb_wal::{Disk, Vfs};
 use flate2::Compression;
 use flate2::write::GzEncoder;
@@ -38,13 +38,26 @@ pub(super) struct Arguments {
 }
 
 pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
-    let Arguments { dir, dump, gzip, now } = arguments;
+    let mut attempts = Attempts::new(&arguments.dir);
+    while !try_to_dump(arguments, format)? {
+        attempts.again()?;
+    }
+    Ok(ExitCode::SUCCESS)
+}
+
+/// False if the store has changed hands meanwhile, so that the dump would not be of one moment.
+fn try_to_dump(Arguments { dir, dump, gzip, now }: &Arguments, format: Format) -> Result<bool> {
     now.read_store(dir, Present::Frozen, |store| {
         let dump = ebbdb::offline::prepare_target(dir, dump)?;
         let unfinished = begin(&dump)?;
-        let written = write_all(store, &unfinished, *gzip).inspect_err(|_| {
+        let written = write_all(store, &unfinished, *gzip);
+        let is_torn = !store.has_kept_its_moment();
+        if is_torn || written.is_err() {
             let _ = fs::remove_dir_all(&unfinished);
-        });
+        }
+        if is_torn {
+            return Ok(false);
+        }
         let (collections, documents) = written?;
         publish(&unfinished, &dump).map_err(unwritable(&dump))?;
         warn_of_undelivered(store, now, |_, _| true)?;
@@ -60,9 +73,9 @@ pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
                 counted(collections, "collection"),
                 instant(store.now())
             )]),
-        }
-    })?;
-    Ok(ExitCode::SUCCESS)
+        }?;
+        Ok(true)
+    })
 }
 
 fn unwritable(path: &Path) -> impl Fn(io::Error) -> Error {

@@ -77,6 +77,12 @@ pub(super) fn run(Arguments { dir, name, filter, now }: Arguments) -> Result<Exi
         out.flush().map_err(Error::output)?;
         drop(progress);
         super::remark(&format!("exported {} from {name}", counted(done, "document")));
+        if !store.has_kept_its_moment() {
+            super::warn(
+                "the store changed hands meanwhile, so later lines may show later writes. For one \
+                 moment, use `ebb dump`, or export from a backup",
+            );
+        }
         warn_of_undelivered(store, &now, |source, target| [source, target].contains(&&name))
     })?;
     Ok(ExitCode::SUCCESS)

@@ -5,10 +5,14 @@ use crate::render::report::{print_json, print_lines, roughly};
 use crate::shell::Format;
 use crate::{Error, Result};
 use bson::doc;
+use ebbdb::offline::check_owner;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::mpsc;
 use std::time::Duration;
+
+/// A store that is changing hands has no owner for a moment.
+const WAIT_FOR_TAKEOVER: Duration = Duration::from_millis(200);
 
 const EXAMPLES: &str = "\
 Examples:
@@ -46,12 +50,16 @@ pub(super) fn run(Arguments { place, timeout }: Arguments, format: Format) -> Re
 }
 
 /// Gives the process that owns a directory.
-#[cfg_attr(not(feature = "server"), expect(unused_variables))]
 fn ask(place: &Path, timeout: Duration) -> Result<Option<u32>> {
     match Place::of(place)? {
-        Place::Directory(dir) => ebbdb::offline::check_owner(dir)?
-            .map(Some)
-            .ok_or_else(|| Error::invalid("no process has the store open").in_file(dir.display())),
+        Place::Directory(dir) => {
+            if let Some(owner) = check_owner(dir)? {
+                return Ok(Some(owner));
+            }
+            std::thread::sleep(WAIT_FOR_TAKEOVER.min(timeout / 2));
+            let nobody = || Error::invalid("no process has the store open").in_file(dir.display());
+            check_owner(dir)?.map(Some).ok_or_else(nobody)
+        }
         // Sooner than the whole check, so that the driver can say what it has met.
         #[cfg(feature = "server")]
         Place::Server(uri) => {

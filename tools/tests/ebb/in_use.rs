@@ -92,7 +92,31 @@ fn a_program_starts_beside_an_export_that_is_held_up_and_the_export_is_whole() {
     program.compact().unwrap();
 
     let all = Vec::from_iter(first.into_iter().chain(lines));
-    assert_eq!((all.len(), BTreeSet::from_iter(&all).len(), finish(export).0), (4000, 4000, 0));
+    let (status, _, stderr) = finish(export);
+    assert_eq!((all.len(), BTreeSet::from_iter(&all).len(), status), (4000, 4000, 0));
+    assert_holds(stderr, "later lines may show later writes");
+}
+
+#[test]
+fn a_dump_is_of_one_moment_while_short_programs_come_and_go() {
+    let folder = Folder::new();
+    let add_to_both = |count: i32| {
+        let store = open(&folder);
+        let both = ["a", "b"].map(|name| store.database("app").collection::<Document>(name));
+        let add = |tx: ebbdb::Transaction, to| {
+            tx.collection(to).insert_many((0..count).map(|_| doc! {})).map(drop)
+        };
+        store.transaction(|tx| both.iter().try_for_each(|to| add(tx, to))).unwrap();
+    };
+    add_to_both(20_000);
+    let mut dump = folder.start(&["dump", "data", "dumped"]);
+    while dump.try_wait().unwrap().is_none() {
+        add_to_both(1);
+    }
+    let (status, _, stderr) = finish(dump);
+    assert_eq!(status, 0, "{stderr}");
+    let bytes = |name| folder.0.path().join("dumped/app").join(name).metadata().unwrap().len();
+    assert_eq!(bytes("a.bson"), bytes("b.bson"));
 }
 
 #[test]
