@@ -154,9 +154,15 @@ fn may_work(Engine { health, files, .. }: &Engine) -> bool {
 /// Syncs soon after each buffered commit, and sleeps while there is none.
 fn sync(engine: &Engine, signal: &Signal) {
     while may_work(engine) {
-        let has_work = engine.committer.has_buffered();
-        signal.wait(if has_work { SYNC_EVERY } else { engine.config.erase_within.get() });
-        if has_work {
+        if !engine.committer.has_buffered() {
+            signal.wait(engine.config.erase_within.get());
+            continue;
+        }
+        // A commit during the last sync has left a wake-up. It must not cut the pause short, or a busy
+        // store would sync without a break. A close may have left one too.
+        signal.wait(Duration::ZERO);
+        if may_work(engine) {
+            signal.wait(SYNC_EVERY);
             engine.maintenance.failures.attempt(Work::Sync, || engine.committer.sync_buffered());
         }
     }
