@@ -66,11 +66,17 @@ impl<T, S> Cursor<T, S> {
 }
 
 impl Reading {
+    #[inline]
     fn next(&mut self, route: Route) -> Result<Option<RawDocumentBuf>> {
+        let Some(mut restart) = self.restart.take() else { return self.fetch(route) };
+        let outcome = self.next_with(&mut restart, route);
+        self.restart = Some(restart);
+        outcome
+    }
+
+    fn next_with(&mut self, restart: &mut Restart, route: Route) -> Result<Option<RawDocumentBuf>> {
         loop {
-            let outcome = self.fetch(route);
-            let Some(restart) = &mut self.restart else { return outcome };
-            match outcome {
+            match self.fetch(route) {
                 Ok(Some(document)) if restart.is_new(&document)? => return Ok(Some(document)),
                 Ok(Some(_)) => {}
                 Ok(None) if restart.is_behind() => return Err(Error::state_lost()),
@@ -88,7 +94,10 @@ impl Reading {
             return Ok(self.ahead.next());
         }
         let page = route.call(Next { taken: self.taken }, None, None, Some(&mut self.kept))?;
-        (self.taken, self.ahead) = (self.taken + 1, page.rest.into_iter());
+        self.taken += 1;
+        if !page.rest.is_empty() {
+            self.ahead = page.rest.into_iter();
+        }
         Ok(page.first)
     }
 }
@@ -97,9 +106,13 @@ impl<T: DeserializeOwned + Send + 'static, S: Scope> Iterator for Cursor<T, S> {
     type Item = Result<T>;
 
     fn next(&mut self) -> Option<Result<T>> {
-        let next = self.reading.next(self.scope.route().0);
-        let next = next.inspect_err(|_| self.reading = Reading::default());
-        next.transpose().map(|document| codec::decode(document?))
+        match self.reading.next(self.scope.route().0) {
+            Ok(next) => next.map(codec::decode),
+            Err(error) => {
+                self.reading = Reading::default();
+                Some(Err(error))
+            }
+        }
     }
 }
 

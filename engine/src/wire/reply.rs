@@ -39,7 +39,9 @@ fn label(error: &Error, command: &RawDocument) -> Option<&'static str> {
     ];
     let (code, has) = (error.code(), |name| field(command, name).is_some());
     // Another member, or this server once it has restarted, can answer.
-    let is_passing = NOT_PRIMARY.contains(&code) || matches!(error, Error::Closed);
+    let is_passing = NOT_PRIMARY.contains(&code)
+        || code == Code::SHUTDOWN_IN_PROGRESS
+        || matches!(error, Error::Closed);
     let ends_transaction = has("commitTransaction") || has("abortTransaction");
     let is_undone = [Code::WRITE_CONFLICT, Code::NO_SUCH_TRANSACTION].contains(&code);
     if has("autocommit") && (is_undone || is_passing && !ends_transaction) {
