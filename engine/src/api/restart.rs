@@ -4,7 +4,7 @@ use super::scope::Route;
 use crate::calls::cursors::{Open, Query};
 use crate::calls::{Call, Effect};
 use crate::operations::cursor::{Fingerprints, fingerprint};
-use crate::sharing::Kept;
+use crate::sharing::{Attempts, Kept};
 use crate::storage::{Namespace, id_key, id_of};
 use crate::{Error, Result};
 use bson::RawDocument;
@@ -19,6 +19,7 @@ pub(super) struct Restart {
     ids: Option<(Fingerprints, RandomState)>,
     /// What the query has brought since it was made again.
     repeated: Option<Sequence>,
+    attempts: Option<Attempts>,
 }
 
 /// Tells one series of documents from another.
@@ -48,10 +49,18 @@ impl Restart {
             && (settings.sort.is_none() && settings.projection.is_none() && settings.skip == 0);
         let (collection, open, ids) =
             (collection.clone(), open.clone(), is_plain.then(Default::default));
-        Some(Box::new(Self { collection, open, given: Sequence::default(), ids, repeated: None }))
+        Some(Box::new(Self {
+            collection,
+            open,
+            given: Sequence::default(),
+            ids,
+            repeated: None,
+            attempts: None,
+        }))
     }
 
     pub fn open_again(&mut self, route: Route, kept: &mut Kept) -> Result<()> {
+        route.store().seat().count_restart(&mut self.attempts)?;
         self.repeated = Some(Sequence::default());
         route.call(self.open.clone(), Some(&self.collection), None, Some(kept))
     }

@@ -125,10 +125,16 @@ impl Seat {
                 None => self.give_up(&role),
             }
             drop(role);
-            if self.plan.options.is_tool {
-                attempts.get_or_insert_with(|| Attempts::new(&self.plan.dir)).again()?;
-            }
+            self.count_restart(&mut attempts)?;
         }
+    }
+
+    /// Notes that a job starts again. A program needs no count, since it soon becomes the owner itself.
+    pub fn count_restart(&self, attempts: &mut Option<Attempts>) -> Result<()> {
+        if !self.plan.options.is_tool {
+            return Ok(());
+        }
+        attempts.get_or_insert_with(|| Attempts::new(&self.plan.dir)).again()
     }
 
     /// The store, if this process is its owner and will stay so.

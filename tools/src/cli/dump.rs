@@ -107,6 +107,9 @@ fn write_all(store: &Store, root: &Path, gzip: bool) -> Result<(u64, u64)> {
         let collection = name.in_store::<RawDocumentBuf>(store);
         write_file(&path(DOCUMENTS), gzip, |write| {
             collection.find(doc! {})?.try_for_each(|document| {
+                if !store.has_kept_its_moment() {
+                    return Err(Error::invalid("the store has changed hands"));
+                }
                 done += 1;
                 if done % 1024 == 0 {
                     progress(Progress { done, total });

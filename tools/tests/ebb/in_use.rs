@@ -98,7 +98,7 @@ fn a_program_starts_beside_an_export_that_is_held_up_and_the_export_is_whole() {
 }
 
 #[test]
-fn a_dump_is_of_one_moment_while_short_programs_come_and_go() {
+fn a_dump_is_of_one_moment_and_an_export_ends_while_short_programs_come_and_go() {
     let folder = Folder::new();
     let add_to_both = |count: i32| {
         let store = open(&folder);
@@ -109,12 +109,16 @@ fn a_dump_is_of_one_moment_while_short_programs_come_and_go() {
         store.transaction(|tx| both.iter().try_for_each(|to| add(tx, to))).unwrap();
     };
     add_to_both(20_000);
-    let mut dump = folder.start(&["dump", "data", "dumped"]);
-    while dump.try_wait().unwrap().is_none() {
-        add_to_both(1);
+    for arguments in [["dump", "data", "dumped"], ["export", "data", "app.a"]] {
+        let tool = folder.start(&arguments);
+        let tool = std::thread::spawn(|| finish(tool));
+        for runs in (0..).take_while(|_| !tool.is_finished()) {
+            assert!(runs < 20_000, "{arguments:?} never ends");
+            add_to_both(1);
+        }
+        let (status, _, stderr) = tool.join().unwrap();
+        assert_eq!(status, 0, "{stderr}");
     }
-    let (status, _, stderr) = finish(dump);
-    assert_eq!(status, 0, "{stderr}");
     let bytes = |name| folder.0.path().join("dumped/app").join(name).metadata().unwrap().len();
     assert_eq!(bytes("a.bson"), bytes("b.bson"));
 }
