@@ -8,7 +8,7 @@ use crate::error::Result;
 use crate::open_store::{OpenStore, Operation};
 use crate::operations::{Access, cursor, refuse_inside_transaction, values::check_request};
 use crate::sharing::Plan;
-pub use crate::storage::{Consensus, FOLDER, MAX_AGREED_BYTES, StateVersion};
+pub use crate::storage::{Consensus, FOLDER, MAX_AGREED_BYTES, SNAPSHOT, StateVersion};
 
 use crate::storage::{
     Batch, Build, Engine, Snapshot, SystemCollection, ValidDocument, replication,
@@ -94,6 +94,12 @@ impl Replica {
     /// `erase_within`, because others may still hold old versions of which it has none left.
     pub fn mark_time(&self) -> Result<()> {
         replication::mark_time(self.engine())
+    }
+
+    /// Takes the other members as witnesses of the clock. They vouch for `agreed`, and this store's own clock
+    /// is believed up to `credit` past that. If it is further ahead, only what is due by `agreed` expires.
+    pub fn vouch_for(&self, agreed: bson::DateTime, credit: std::time::Duration) {
+        self.engine().timeline.witness().hear_members(agreed.into(), credit);
     }
 
     /// Makes one commit of all that `body` does, so that many clients' writes share one agreement.

@@ -38,6 +38,7 @@ codes! {
     AUTHENTICATION_FAILED = 18, "AuthenticationFailed";
     ILLEGAL_OPERATION = 20, "IllegalOperation";
     INVALID_BSON = 22, "InvalidBSON";
+    ALREADY_INITIALIZED = 23, "AlreadyInitialized";
     NAMESPACE_NOT_FOUND = 26, "NamespaceNotFound";
     INDEX_NOT_FOUND = 27, "IndexNotFound";
     PATH_NOT_VIABLE = 28, "PathNotViable";
@@ -67,6 +68,7 @@ codes! {
     OPERATION_FAILED = 96, "OperationFailed";
     DB_PATH_IN_USE = 98, "DBPathInUse";
     UNSATISFIABLE_WRITE_CONCERN = 100, "UnsatisfiableWriteConcern";
+    CONFIGURATION_IN_PROGRESS = 109, "ConfigurationInProgress";
     NOT_EXACT_VALUE_FIELD = 111, "NotExactValueField";
     WRITE_CONFLICT = 112, "WriteConflict";
     COMMAND_NOT_SUPPORTED = 115, "CommandNotSupported";
@@ -92,6 +94,7 @@ codes! {
     NO_SUCH_TRANSACTION = 251, "NoSuchTransaction";
     TRANSACTION_COMMITTED = 256, "TransactionCommitted";
     INVALID_RESUME_TOKEN = 260, "InvalidResumeToken";
+    EXCEEDED_TIME_LIMIT = 262, "ExceededTimeLimit";
     OPERATION_NOT_SUPPORTED_IN_TRANSACTION = 263, "OperationNotSupportedInTransaction";
     INDEX_BUILD_ABORTED = 276, "IndexBuildAborted";
     CHANGE_STREAM_FATAL_ERROR = 280, "ChangeStreamFatalError";

@@ -50,7 +50,7 @@ fn dismantle(document: Document) {
 
 /// A number as MongoDB reads one in an option: doubles are truncated, decimals are rounded to
 /// even, and both saturate. `None` for NaN and for anything that is no number.
-pub(crate) fn integer(value: Value) -> Option<i64> {
+pub fn integer(value: Value) -> Option<i64> {
     let whole = match value.as_number()? {
         Number::Int(number) => return Some(number.into()),
         Number::Long(number) => return Some(number),

@@ -198,7 +198,7 @@ pub use catalog::{
     CollectionDef, EXPIRE_INTO, IndexDef, Namespace, PRIMARY_NAME, Predicate, REQUIRE_EXPIRY,
 };
 pub use config::{
-    Allowance, Config, Consensus, Durability, FOLDER, MAX_AGREED_BYTES, StateVersion,
+    Allowance, Config, Consensus, Durability, FOLDER, MAX_AGREED_BYTES, SNAPSHOT, StateVersion,
 };
 pub use engine::Engine;
 pub use files::Directory;

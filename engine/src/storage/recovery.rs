@@ -202,6 +202,8 @@ fn lock_or_create(config: &Config) -> Result<DirectoryLock> {
     if !holds_store()? {
         Witness::begin(config, &dir)?;
         create(&dir)?;
+    } else if config.consensus.is_none() {
+        dir.refuse_half_installed()?;
     }
     Ok(lock)
 }

@@ -17,7 +17,8 @@ pub fn is_handshake(name: &str) -> bool {
 
 /// The reply to the handshake `command`. A server may append fields about its set and its logins.
 ///
-/// There is no `topologyVersion`, so that drivers poll instead of expecting the server to wait.
+/// Only a member of a set adds a `topologyVersion`. Without one, drivers poll instead of expecting the
+/// server to wait.
 pub fn hello(
     command: &RawDocument,
     now: DateTime,

@@ -19,6 +19,7 @@ mod message;
 mod reply;
 
 pub use crate::commands::{CommandKind, max_time, may_touch_many, opens_change_stream};
+pub use crate::operations::values::integer;
 pub use about::{about, check_generic, connection_status, version};
 pub use connection::{Handler, Response, await_message, serve};
 pub use hello::{MONGODB_VERSION, hello, is_handshake};
@@ -26,4 +27,4 @@ pub use message::{
     Envelope, Fault, MAX_MESSAGE_BYTES, ONLY_FOR_HANDSHAKE, ReplyForm, Request, read, read_reply,
     write,
 };
-pub use reply::{failure, refusal};
+pub use reply::{failure, refusal, says_not_primary};

@@ -29,14 +29,20 @@ pub fn failure(error: &Error, command: &RawDocument) -> RawDocumentBuf {
     reply
 }
 
+const NOT_PRIMARY: [Code; 4] = [
+    Code::NOT_WRITABLE_PRIMARY,
+    Code::PRIMARY_STEPPED_DOWN,
+    Code::NOT_PRIMARY_NO_SECONDARY_OK,
+    Code::NOT_PRIMARY_OR_SECONDARY,
+];
+
+/// Whether `reply` refuses a command because it has come to the wrong member of a set.
+pub fn says_not_primary(reply: &RawDocument) -> bool {
+    reply.get_i32("code").is_ok_and(|code| NOT_PRIMARY.contains(&Code(code)))
+}
+
 /// What a driver may do about `error`, in the words of the drivers' specifications.
 fn label(error: &Error, command: &RawDocument) -> Option<&'static str> {
-    const NOT_PRIMARY: [Code; 4] = [
-        Code::NOT_WRITABLE_PRIMARY,
-        Code::PRIMARY_STEPPED_DOWN,
-        Code::NOT_PRIMARY_NO_SECONDARY_OK,
-        Code::NOT_PRIMARY_OR_SECONDARY,
-    ];
     let (code, has) = (error.code(), |name| field(command, name).is_some());
     // Another member, or this server once it has restarted, can answer.
     let is_passing = NOT_PRIMARY.contains(&code)

@@ -34,7 +34,8 @@ pub(super) fn supervise(set: &Arc<ReplicaSet>) {
         }
         // `inherit` lists the index builds that the last primary left unfinished. It runs before
         // this member leads, so that no build of a new client's is taken for one of them.
-        if let Some(duties) = set.consensus.catch_up(|| set.replica.inherit()) {
+        let may_lead = set.clocks.lock().are_compared;
+        if may_lead && let Some(duties) = set.consensus.catch_up(|| set.replica.inherit()) {
             let set = Arc::clone(set);
             // Nobody joins this thread. Its work fails once the store closes, and then it ends.
             let taking_over = move || {
@@ -46,6 +47,9 @@ pub(super) fn supervise(set: &Arc<ReplicaSet>) {
         if role != before {
             tracing::info!("this member is now {}", role.name());
         }
+        set.raft.runtime_config().elect(!set.is_frozen());
+        // This wakes the drivers that wait for a change.
+        set.hello();
         purge(set);
     }
 }

@@ -1,16 +1,14 @@
-//! Founding the set, and keeping Raft's membership as the roster says.
+//! Probing the members, and keeping Raft's membership as the roster says.
 //!
-//! The founder begins as a set of one, and the others join as any later member does: as learners
-//! that are sent a snapshot, and that vote once they have caught up.
+//! A member joins as a learner, which is sent a snapshot, and votes once it has caught up.
 
-use super::network::{Answer, Call, Link, Probes, explain};
+use super::founding::try_to_found;
+use super::network::{Answer, Call, Link, Probe, Probes, explain};
 use super::types::{MemberId, Proposal, Roster};
 use super::{Host, ReplicaSet};
-use crate::{Error, Result};
 use ebbdb::replica::Consensus;
 use openraft::ChangeMembers;
 use std::collections::{BTreeMap, BTreeSet, HashMap};
-use std::sync::atomic::Ordering::SeqCst;
 use std::time::{Duration, Instant};
 
 const WHILE_UNSETTLED: Duration = Duration::from_millis(50);
@@ -24,13 +22,17 @@ const LOG_AFTER: Duration = Duration::from_secs(2);
 
 pub(super) fn run(set: &ReplicaSet) {
     let (mut links, mut log) = (HashMap::new(), WarningLog::default());
-    // A new member whose `--members` names only itself may be a wiped member of an existing set.
-    // Give that set time to call before founding another.
-    let is_alone = set.setup.hosts.len() == 1 && !set.has_begun();
+    // `--initiate` may have been left on a member that was wiped. Give its set time to call.
+    let is_alone = set.setup.initiate && !set.has_begun();
     let mut wait = if is_alone { TIMEOUT + 2 * WHEN_SETTLED } else { Duration::ZERO };
     while set.pause(wait) {
-        let probes = probe_all(set, &mut links);
+        let asked_at = set.replica.store().now();
+        let probes = probe_all(set, &mut links, asked_at);
         set.probes.lock().clone_from(&probes);
+        set.compare_clocks(&probes, asked_at);
+        if set.consensus.leads() && set.stands_back() {
+            set.hand_over();
+        }
         let mut warnings = set.warnings(&probes);
         let is_settled = set.has_begun()
             && (!set.consensus.leads() || reconcile(set, &probes) == Some(Progress::Settled));
@@ -65,22 +67,29 @@ impl WarningLog {
 }
 
 /// Probes all hosts in parallel, so that several silent ones cost only one timeout.
-fn probe_all(set: &ReplicaSet, links: &mut HashMap<Host, Link>) -> Probes {
-    // Read in this order. A roster, once there, stays, so if `is_on_roster` is true then `hosts`
-    // are the roster's and not those of `--members`.
-    let (is_on_roster, hosts) = (set.roster().is_some(), set.hosts());
+fn probe_all(set: &ReplicaSet, links: &mut HashMap<Host, Link>, now: bson::DateTime) -> Probes {
+    let roster = set.roster();
+    let mut hosts = roster.as_ref().map_or(&set.setup.hosts, |roster| &roster.hosts).clone();
+    hosts.extend(set.metrics().membership_config.nodes().map(|(_, host)| host.clone()));
     links.retain(|host, _| hosts.contains(host));
     for host in hosts {
         links.entry(host).or_insert_with_key(|host| set.dialer.link(host));
     }
-    let probe = |link: &mut Link| match link.call(&Call::Probe { is_on_roster }, TIMEOUT) {
-        Ok(Answer::Probe(probe)) => Ok(probe),
+    let call = |host: &Host| {
+        let own = roster.as_ref().filter(|roster| roster.hosts.contains(host));
+        Call::Probe { is_on_roster: own.is_some(), founder: own.map(|roster| roster.founder) }
+    };
+    let skew = |theirs: i64| theirs.saturating_sub(now.timestamp_millis());
+    let probe = |host: &Host, link: &mut Link| match link.call(&call(host), TIMEOUT) {
+        Ok(Answer::Probe(probe)) => {
+            Ok(Probe { skew_millis: probe.clock_millis.map_or(0, skew), ..probe })
+        }
         Ok(_) => Err("it is no member".into()),
         Err(cause) => Err(explain(&cause)),
     };
     std::thread::scope(|scope| {
         let asking = links.iter_mut().map(|(host, link)| {
-            (host, std::thread::Builder::new().spawn_scoped(scope, move || probe(link)))
+            (host, std::thread::Builder::new().spawn_scoped(scope, move || probe(host, link)))
         });
         let answers = asking.collect::<Vec<_>>().into_iter().map(|(host, thread)| {
             let answer = thread.ok().and_then(|thread| thread.join().ok());
@@ -88,56 +97,6 @@ fn probe_all(set: &ReplicaSet, links: &mut HashMap<Host, Link>) -> Probes {
         });
         answers.collect()
     })
-}
-
-/// Founds the set if all of `--members` answer and this member is the one to do it: the one with
-/// data, or else the one with the highest id. Gives a warning if an operator may have to act.
-fn try_to_found(set: &ReplicaSet, probes: &Probes) -> Result<Option<String>> {
-    let own = set.probe();
-    let answers: BTreeMap<_, _> =
-        probes.iter().filter_map(|(host, probe)| Some((host, probe.as_ref().ok()?))).collect();
-    let rival = answers
-        .iter()
-        .find(|(_, other)| other.id != own.id && (other.has_begun || other.brings_data));
-    if let Some((host, _)) = rival.filter(|_| own.brings_data) {
-        return Err(Error::new(format!(
-            "this store has data, and so has {host}. A set begins with the data of one: start the others on \
-             new directories, and move data in with `ebb dump` and mongorestore"
-        )));
-    }
-    if set.is_expected.load(SeqCst) {
-        return Ok(own.brings_data.then(|| {
-            "a set has called, and this store has data: keep that, and start the member on a new directory".into()
-        }));
-    }
-    if answers.values().any(|other| other.has_begun) {
-        return Ok(Some("waiting to be called by the primary. If this member is new, add it with replSetReconfig".into()));
-    }
-    if answers.len() < probes.len() {
-        return Ok(None);
-    }
-    let ids: BTreeSet<_> = answers.values().map(|probe| probe.id).collect();
-    let Some((&host, _)) =
-        answers.iter().find(|(_, probe)| probe.id == own.id).filter(|_| ids.len() == answers.len())
-    else {
-        return Err(Error::new("--members must name each member once, this one included"));
-    };
-    if let Some((other, _)) = answers.iter().find(|(_, other)| other.given_hosts != own.given_hosts)
-    {
-        return Ok(Some(format!("{other} was given other --members: start all with the same")));
-    }
-    if answers
-        .values()
-        .max_by_key(|probe| (probe.brings_data, probe.id))
-        .is_some_and(|founder| founder.id == own.id)
-    {
-        // A failure shows in the metrics.
-        let _ = set
-            .consensus
-            .runtime
-            .block_on(set.raft.initialize(BTreeMap::from([(own.id, host.clone())])));
-    }
-    Ok(None)
 }
 
 /// Whether Raft's membership is still on its way to the roster.
@@ -157,6 +116,7 @@ fn reconcile(set: &ReplicaSet, probes: &Probes) -> Option<Progress> {
             name: set.setup.name.clone(),
             founder: set.id,
             version: 1,
+            numbers: Vec::new(),
             hosts: set.setup.hosts.clone(),
         };
         return set.consensus.propose(Proposal::Roster(first)).ok().map(|_| Progress::Changing);

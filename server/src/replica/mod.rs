@@ -9,7 +9,7 @@
 //! 1. `routing` checks that this member is the primary.
 //! 2. `write_batching` queues the write, and has the store *plan* it together with any others that
 //!    are waiting. Planning yields the commit's *effects*, such as "put this document", and changes
-//!    nothing yet. `retryable_writes` adds a receipt, so that a driver's retry is not made twice.
+//!    nothing yet. The store adds a receipt, so that a driver's retry is not made twice.
 //! 3. `consensus` proposes the effects as one entry of Raft's log, with the version of the state
 //!    that they were planned on.
 //! 4. Raft saves the entry (`storage/log.rs`) and sends it to the others (`network/`).
@@ -33,15 +33,23 @@
 //!
 //! | Job | Where |
 //! | --- | --- |
-//! | founding the set, and adding and removing members | `membership`, `reconfig` |
+//! | founding the set | `founding` |
+//! | adding and removing members | `membership`, `reconfig` |
+//! | giving up the primary's place | `handover` |
+//! | comparing the members' clocks | `clocks` |
+//! | what lets a driver follow a failover, and read its own writes | `topology`, `causality` |
 //! | taking over after an election, committing the time, erasing Raft's log | `chores` |
 //! | what drivers and operators are told | `status`, `warnings` |
 //! | what Raft's entries hold | `types` |
 //!
 //! Only Raft itself runs on Tokio. Everything else is a thread that blocks, as in a single server.
 
+mod causality;
 mod chores;
+mod clocks;
 mod consensus;
+mod founding;
+mod handover;
 mod host;
 mod membership;
 mod network;
@@ -49,6 +57,7 @@ mod reconfig;
 mod routing;
 mod status;
 mod storage;
+mod topology;
 mod types;
 mod warnings;
 mod write_batching;
@@ -63,7 +72,6 @@ use ebbdb::{Durability, Options, Store};
 use network::{Dialer, Probe, Probes};
 use parking_lot::{Condvar, Mutex};
 use std::path::Path;
-use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, mpsc};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -85,6 +93,8 @@ pub struct MemberSetup {
     pub name: String,
     /// The members to found the set with, this one among them. Later the set knows them itself.
     pub hosts: Vec<Host>,
+    /// Whether to found a set of one without waiting for `replSetInitiate`.
+    pub initiate: bool,
     /// How long expired documents may stay in any file, Raft's included.
     pub erase_within: Duration,
     /// How members know each other. Without it they must all be on loopback, or `insecure`.
@@ -110,11 +120,11 @@ pub(crate) struct ReplicaSet {
     machine: StateMachine,
     replica: Replica,
     dialer: Dialer,
-    /// Whether the store has collections from before it was a member.
-    brought_data: bool,
-    /// Whether an existing set has this member on its roster. If so it must wait to be added, and
-    /// not found a set of its own.
-    is_expected: AtomicBool,
+    founding: founding::Founding,
+    clocks: Mutex<clocks::Clocks>,
+    topology: topology::Topology,
+    /// Until then it stands for no election, since it has been asked to step down.
+    frozen_until: Mutex<Option<Instant>>,
     probes: Mutex<Probes>,
     writes: Mutex<Option<mpsc::Sender<write_batching::QueuedWrite>>>,
     shutdown: Mutex<Shutdown>,
@@ -202,7 +212,10 @@ impl Member {
         let (writes, queue) = mpsc::channel();
         let set = Arc::new(ReplicaSet {
             id: log.id(),
-            is_expected: false.into(),
+            founding: founding::Founding::new(brought_data, setup.initiate),
+            clocks: Mutex::default(),
+            topology: topology::Topology::default(),
+            frozen_until: Mutex::default(),
             probes: Mutex::default(),
             writes: Some(writes).into(),
             shutdown: Mutex::default(),
@@ -214,7 +227,6 @@ impl Member {
             machine,
             replica,
             dialer,
-            brought_data,
         });
         set.consensus.set.get_or_init(|| Arc::downgrade(&set));
         let mut member = Self { set, threads: Vec::new(), runtime: Some(runtime) };
@@ -236,6 +248,14 @@ impl Member {
     /// Whether it cannot go on. [`Member::close`] then says why.
     pub fn has_failed(&self) -> bool {
         self.set.shutdown.lock().has_begun
+    }
+
+    /// If it is the primary, has a secondary take over. That spares the drivers an election's delay, so call
+    /// it before the member's server is stopped.
+    pub fn hand_over(&self) {
+        if self.set.role() == status::Role::Primary && self.set.hand_over() {
+            tracing::info!("another member has taken over");
+        }
     }
 
     /// Leaves the set's work to the others, and closes the store.
@@ -291,6 +311,17 @@ impl ReplicaSet {
         }
         self.consensus.step_down();
         self.shutdown_begun.notify_all();
+    }
+
+    /// Whether `holds` comes true within `patience`, and before the member shuts down.
+    fn wait_until(&self, patience: Duration, mut holds: impl FnMut() -> bool) -> bool {
+        let began = Instant::now();
+        while !holds() {
+            if began.elapsed() >= patience || !self.pause(Duration::from_millis(10)) {
+                return false;
+            }
+        }
+        true
     }
 
     /// Sleeps for `time`, or until the member shuts down. False if it is shutting down.

@@ -3,7 +3,16 @@
 use super::types::{ApplyOutcome, Proposal, Roster};
 use super::{Host, ReplicaSet};
 use bson::{Document, RawDocument, doc};
+use ebbdb::wire::{integer, max_time};
 use ebbdb::{Code, Error, Result};
+use ebbdb_index::{Number, Value, field};
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+/// How long a reconfiguration without `maxTimeMS` waits for removed members to lose their votes.
+const REMOVAL_TIME: Duration = Duration::from_secs(60);
+/// The highest `_id` that a member may be given.
+const MAX_NUMBER: i64 = 1_000_000_000;
 
 fn invalid(message: impl Into<String>) -> Error {
     Error::refused(Code::INVALID_REPLICA_SET_CONFIG, message)
@@ -18,58 +27,109 @@ fn refuse_others(given: &RawDocument, known: &[&str]) -> Result<()> {
     })
 }
 
+pub(super) fn refuse_force(command: &RawDocument, advice: &str) -> Result<()> {
+    let is_forced = field(command, "force").is_some_and(|force| force.as_bool() != Some(false));
+    if is_forced { Err(Error::Unsupported { what: format!("`force`: {advice}") }) } else { Ok(()) }
+}
+
+/// The hosts of a configuration for the set `name`, each with its `_id` if it is given one.
+pub(super) fn hosts_in(config: &RawDocument, name: &str) -> Result<Vec<(Option<i32>, Host)>> {
+    refuse_others(config, &["_id", "version", "protocolVersion", "members"])?;
+    if config.get_str("_id").ok() != Some(name) {
+        return Err(invalid(format!("`_id` must be {name:?}")));
+    }
+    let members = config.get_array("members").map_err(|_| invalid("`members` must be an array"))?;
+    let hosts = members.into_iter().map(|member| {
+        let member =
+            member?.as_document().ok_or_else(|| invalid("a member is a document with a `host`"))?;
+        refuse_others(member, &["_id", "host"])?;
+        let whole = |given: Value| {
+            let number =
+                integer(given).filter(|it| (0..=MAX_NUMBER).contains(it)).map(|it| it as i32);
+            number.ok_or_else(|| invalid("a member's `_id` is a whole number, from 0 to a billion"))
+        };
+        let host = member.get_str("host").unwrap_or_default().parse().map_err(invalid)?;
+        Ok((field(member, "_id").map(whole).transpose()?, host))
+    });
+    hosts.collect()
+}
+
+/// A host without an `_id` keeps the one that it has, or gets one above all others.
+fn numbers_of(members: &[(Option<i32>, Host)], old: &Roster) -> Result<Vec<i32>> {
+    let known = members.iter().filter_map(|it| it.0).chain(old.members().map(|it| it.0));
+    let mut unused = known.max().map_or(0, |highest| highest + 1)..;
+    let numbers = Vec::from_iter(members.iter().filter_map(|(given, host)| {
+        given.or_else(|| Some(old.members().find(|it| it.1 == host)?.0)).or_else(|| unused.next())
+    }));
+    let are_distinct = BTreeSet::from_iter(&numbers).len() == numbers.len();
+    are_distinct.then_some(numbers).ok_or_else(|| invalid("two members have the same `_id`"))
+}
+
 impl ReplicaSet {
     pub(super) fn config(&self) -> Result<Document> {
-        let Roster { name, version, hosts, .. } = self.known_roster()?;
-        let members = hosts
-            .iter()
-            .zip(0..)
-            .map(|(host, number)| doc! { "_id": number, "host": host.to_string() });
-        let members: Vec<_> = members.collect();
-        Ok(
-            doc! { "config": { "_id": name, "version": version, "protocolVersion": 1, "members": members }, "ok": 1.0 },
-        )
+        let roster = self.known_roster()?;
+        let member =
+            |(number, host): (i32, &Host)| doc! { "_id": number, "host": host.to_string() };
+        let config = doc! {
+            "_id": &roster.name,
+            "version": roster.version,
+            "protocolVersion": 1,
+            "members": Vec::from_iter(roster.members().map(member)),
+        };
+        Ok(doc! { "config": config, "ok": 1.0 })
     }
 
-    /// Returns when the roster is agreed. `membership` then brings members in and out.
+    /// Returns when the roster is agreed, and no member that is off it votes. `membership` brings members
+    /// in and out.
     pub(super) fn reconfigure(&self, command: &RawDocument) -> Result<Document> {
-        if command.get_bool("force").unwrap_or(false) {
-            return Err(Error::Unsupported {
-                what: "`force`: without a majority, found a new set from `ebb backup` of the member that has applied the most"
-                    .into(),
-            });
-        }
+        let advice = "without a majority, found a new set from `ebb backup` of the member that has \
+                      applied the most";
+        refuse_force(command, advice)?;
         self.require_primary()?;
         let old = self.known_roster()?;
         let config = command
             .get_document("replSetReconfig")
             .map_err(|_| invalid("give the configuration, as `replSetGetConfig` shows it"))?;
-        refuse_others(config, &["_id", "version", "protocolVersion", "members"])?;
-        if config.get_str("_id").ok() != Some(&old.name) {
-            return Err(invalid(format!("`_id` must stay {:?}", old.name)));
-        }
-        let next =
+        let members = hosts_in(config, &old.name)?;
+        let version =
             old.version.checked_add(1).ok_or_else(|| invalid("the set has run out of versions"))?;
-        let version = ebbdb_index::field(config, "version").and_then(|version| version.as_number());
-        if !version.is_some_and(|version| version.compare(ebbdb_index::Number::Int(next)).is_eq()) {
-            return Err(invalid(format!("`version` must be {next}, one more than now")));
+        let given = field(config, "version").and_then(|version| version.as_number());
+        if !given.is_some_and(|given| given.compare(Number::Int(version)).is_eq()) {
+            return Err(invalid(format!("`version` must be {version}, one more than now")));
         }
-        let members =
-            config.get_array("members").map_err(|_| invalid("`members` must be an array"))?;
-        let hosts = members.into_iter().map(|member| {
-            let member = member?
-                .as_document()
-                .ok_or_else(|| invalid("a member is a document with a `host`"))?;
-            refuse_others(member, &["_id", "host"])?;
-            member.get_str("host").unwrap_or_default().parse::<Host>().map_err(invalid)
-        });
-        let hosts = hosts.collect::<Result<Vec<_>>>()?;
+        let numbers = numbers_of(&members, &old)?;
+        let hosts = Vec::from_iter(members.into_iter().map(|(_, host)| host));
         self.dialer.check(&hosts).map_err(invalid)?;
-        match self.consensus.propose(Proposal::Roster(Roster { version: next, hosts, ..old }))? {
-            ApplyOutcome::Applied => Ok(doc! { "ok": 1.0 }),
-            ApplyOutcome::Stale => {
-                Err(invalid("the configuration has changed meanwhile: read it again"))
-            }
+        let leaving = || self.voting_hosts().into_iter().find(|host| !hosts.contains(host));
+        leaving().map_or(Ok(()), |host| self.check_removal(&host, &hosts))?;
+        let roster = Roster { version, hosts: hosts.clone(), numbers, ..old };
+        if self.consensus.propose(Proposal::Roster(roster))? == ApplyOutcome::Stale {
+            return Err(invalid("the configuration has changed meanwhile: read it again"));
         }
+        self.wait_until(max_time(command).unwrap_or(REMOVAL_TIME), || leaving().is_none());
+        let Some(host) = leaving() else { return Ok(doc! { "ok": 1.0 }) };
+        let message = format!(
+            "the configuration is changed, but {host} votes until all new members have caught up: \
+             keep it running while `rs.status()` lists it"
+        );
+        Err(Error::refused(Code::MAX_TIME_MS_EXPIRED, message))
+    }
+
+    /// Refuses to take the voter `leaving` off the roster, if it would have to go on voting.
+    fn check_removal(&self, leaving: &Host, staying: &[Host]) -> Result<()> {
+        let (voting, probes) = (self.voting_hosts(), self.probes.lock().clone());
+        // A host that is named for the first time has not been asked yet.
+        let is_down = |host: &&Host| probes.get(host).is_some_and(Result::is_err);
+        let obstacle = match staying.iter().filter(is_down).find(|host| !voting.contains(host)) {
+            Some(absent) => {
+                format!("the added member {absent} is not up: start or remove that first")
+            }
+            None if 2 * staying.iter().filter(is_down).count() >= staying.len() => {
+                "no majority of the other members is up: start those first".into()
+            }
+            None => return Ok(()),
+        };
+        let message = format!("{leaving} cannot be removed, since {obstacle}");
+        Err(Error::refused(Code::CONFIGURATION_IN_PROGRESS, message))
     }
 }

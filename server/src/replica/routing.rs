@@ -19,17 +19,14 @@ impl ReplicaSet {
         let run = |command: &RawDocument| {
             self.replica.store().database(database).run_raw_command_for(client, command)
         };
+        let command = &*self.await_cause(command)?;
         let kind = CommandKind::of_command(name, command);
         match name {
             "replSetGetStatus" => return Ok((&self.status()?).try_into()?),
             "replSetGetConfig" => return Ok((&self.config()?).try_into()?),
             "replSetReconfig" => return Ok((&self.reconfigure(command)?).try_into()?),
-            "replSetInitiate" => {
-                return Err(Error::refused(
-                    Code::ILLEGAL_OPERATION,
-                    "the members found their set themselves, from --members",
-                ));
-            }
+            "replSetInitiate" => return Ok((&self.initiate(command)?).try_into()?),
+            "replSetStepDown" => return Ok((&self.step_down(command)?).try_into()?),
             _ if field(command, "autocommit").is_some() => {
                 return self.run_in_transaction(database, name, command, run);
             }

@@ -9,6 +9,7 @@ use ebbdb::{Code, Error, Result};
 use openraft::RaftMetrics;
 use openraft::async_runtime::WatchReceiver;
 use serde::{Deserialize, Serialize};
+use std::collections::BTreeSet;
 
 /// What a member is to its set. The numbers are MongoDB's.
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -52,8 +53,10 @@ impl ReplicaSet {
         })
     }
 
-    pub(super) fn hosts(&self) -> Vec<Host> {
-        self.roster().map_or_else(|| self.setup.hosts.clone(), |roster| roster.hosts)
+    /// The addresses of Raft's voters, in either step of a change.
+    pub(super) fn voting_hosts(&self) -> BTreeSet<Host> {
+        let voters = self.consensus.applied.lock().voters.clone();
+        voters.voter_ids().filter_map(|id| voters.get_node(&id).cloned()).collect()
     }
 
     pub(super) fn has_begun(&self) -> bool {
@@ -81,8 +84,8 @@ impl ReplicaSet {
         }
     }
 
-    /// Whether this member takes writes, and the fields that tell a driver of the set.
-    pub(crate) fn hello(&self) -> (bool, Document) {
+    /// The part of [`hello`](Self::hello) whose changes a driver must hear of at once.
+    pub(super) fn standing(&self) -> (bool, Document) {
         let (role, metrics) = (self.role(), self.metrics());
         let host_of = |id| metrics.membership_config.get_node(&id).map(Host::to_string);
         let (Some(roster), Some(me), Role::Primary | Role::Secondary) =
@@ -96,7 +99,6 @@ impl ReplicaSet {
             "hosts": roster.hosts.iter().map(Host::to_string).collect::<Vec<_>>(),
             "me": me,
             "secondary": role == Role::Secondary,
-            "lastWrite": { "lastWriteDate": DateTime::from_millis(self.consensus.applied.lock().millis) },
         };
         if let Some(primary) = metrics
             .current_leader
@@ -127,6 +129,7 @@ impl ReplicaSet {
     pub(super) fn status(&self) -> Result<Document> {
         let (roster, metrics, own) = (self.known_roster()?, self.metrics(), self.probe());
         let mut probes = self.probes.lock().clone();
+        let warnings = self.warnings(&probes);
         probes.extend(
             metrics
                 .membership_config
@@ -147,8 +150,13 @@ impl ReplicaSet {
             let sets = voters.get_joint_config();
             !sets.is_empty() && sets.iter().all(|set| set.contains(&id))
         };
-        let members = roster.hosts.iter().zip(0..).map(|(host, number)| {
-            let mut member = doc! { "_id": number, "name": host.to_string() };
+        // A majority has to be found among these, whatever the roster says.
+        let voting_hosts = self.voting_hosts();
+        let leaving = voting_hosts.iter().filter(|host| !roster.hosts.contains(host));
+        let listed = roster.members().map(|(number, host)| (doc! { "_id": number }, host));
+        let members = listed.chain(leaving.map(|host| (doc! { "leaving": true }, host))).map(|(mut member, host)| {
+            let counts = voting_hosts.contains(host);
+            member.extend(doc! { "name": host.to_string(), "votes": i32::from(counts) });
             member.extend(match probes.get(host).cloned().unwrap_or(Err("it has not been asked yet".into())) {
                 Err(cause) => doc! { "health": 0.0, "state": 8, "stateStr": "(not reachable/healthy)", "lastHeartbeatMessage": cause },
                 Ok(probe) => doc! {
@@ -156,7 +164,8 @@ impl ReplicaSet {
                     "state": probe.role as i32,
                     "stateStr": probe.role.name(),
                     "self": probe.id == self.id,
-                    "votes": i32::from(votes(probe.id)),
+                    "votes": i32::from(votes(probe.id) || counts && !roster.hosts.contains(host)),
+                    "clockSkewMillis": probe.skew_millis,
                     "appliedIndex": index(probe.applied),
                     "optimeDate": DateTime::from_millis(probe.applied_millis),
                     "lagCommits": newest_index - index(probe.applied),
@@ -170,6 +179,7 @@ impl ReplicaSet {
             "date": self.replica.store().now(),
             "myState": own.role as i32,
             "term": metrics.current_term as i64,
+            "warnings": Vec::from_iter(warnings),
             "members": members.collect::<Vec<_>>(),
             "ok": 1.0,
         })

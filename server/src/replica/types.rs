@@ -51,6 +51,17 @@ pub(super) struct Roster {
     /// Counts from 1.
     pub version: i32,
     pub hosts: Vec<Host>,
+    /// The `_id` of each host. If there are none, the hosts count from 0.
+    #[serde(default)]
+    pub numbers: Vec<i32>,
+}
+
+impl Roster {
+    /// Each host with its `_id`.
+    pub fn members(&self) -> impl Iterator<Item = (i32, &Host)> {
+        let number = |at: usize| self.numbers.get(at).copied().unwrap_or(at as i32);
+        self.hosts.iter().enumerate().map(move |(at, host)| (number(at), host))
+    }
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -1,8 +1,12 @@
 //! What the members' answers show to be wrong with a set, in words for its operator.
 
+use super::clocks::NOTICEABLE_MILLIS;
 use super::network::Probes;
 use super::{Host, ReplicaSet};
 use std::collections::BTreeSet;
+
+const TWO_SETS: &str = "IN ANOTHER SET OF THE SAME NAME, and clients may write to both. Stop the set \
+                        that was founded by mistake, save its data with `ebb dump`, and empty its directories";
 
 impl ReplicaSet {
     pub(super) fn warnings(&self, probes: &Probes) -> BTreeSet<String> {
@@ -17,6 +21,15 @@ impl ReplicaSet {
                 ))
             }
             Err(cause) => Some(format!("cannot reach the member {host}: {cause}")),
+            Ok(probe) if self.is_other_founding(probe.founder) => {
+                Some(format!("{host} is {TWO_SETS}"))
+            }
+            Ok(probe) if probe.skew_millis.saturating_abs() > NOTICEABLE_MILLIS => {
+                let side = if probe.skew_millis > 0 { "ahead of" } else { "behind" };
+                Some(format!(
+                    "the clock of {host} is {side} this member's: set the wrong one right"
+                ))
+            }
             Ok(probe) => (probe.erase_within != self.setup.erase_within).then(|| {
                 format!(
                     "{host} has --erase-within {}: give all members the same",
@@ -24,7 +37,22 @@ impl ReplicaSet {
                 )
             }),
         };
-        probes.iter().filter_map(of_host).chain(duplicate_members(probes)).collect()
+        let unasked = self.awaits_request().then(|| {
+            "waiting to be called by its set. If there is none yet, found a set of one with \
+             rs.initiate() or --initiate"
+                .to_owned()
+        });
+        let stranger = self
+            .founding
+            .has_met_stranger()
+            .then(|| format!("a member that calls this one is {TWO_SETS}"));
+        probes
+            .iter()
+            .filter_map(of_host)
+            .chain(duplicate_members(probes))
+            .chain(stranger)
+            .chain(unasked)
+            .collect()
     }
 }
 

@@ -151,6 +151,10 @@ impl Handler for ClientHandler<'_> {
             Ok(request) if is_client || request.name() == members::COMMAND => {
                 let reply = self.answer(&request, form);
                 match self.admission {
+                    // The client reads no reply, and would go on sending its writes here.
+                    _ if form == ReplyForm::Silent && wire::says_not_primary(&reply) => {
+                        Response::HangUp
+                    }
                     Admission::Client => Response::Reply(reply),
                     Admission::OverLimit | Admission::Member => Response::LastReply(reply),
                 }
@@ -202,7 +206,11 @@ impl ClientHandler<'_> {
                 return refuse(client, Code::UNAUTHORIZED, message);
             }
         };
-        outcome.unwrap_or_else(|error| wire::failure(&error, command))
+        let mut reply = outcome.unwrap_or_else(|error| wire::failure(&error, command));
+        if let Some(set) = shared.set.as_ref().filter(|_| self.is_authorized()) {
+            reply.append(bson::cstr!("operationTime"), set.operation_time());
+        }
+        reply
     }
 
     fn admit_member(&mut self, command: &RawDocument) -> RawDocumentBuf {
@@ -217,6 +225,9 @@ impl ClientHandler<'_> {
 
     fn run(&self, database: &str, name: &str, command: &RawDocument) -> Result<RawDocumentBuf> {
         let (client, shared) = (self.client, &self.client.shared);
+        if let Some(set) = shared.set.as_ref().filter(|_| wire::is_handshake(name)) {
+            set.await_change(command, || socket::is_quiet(self.socket))?;
+        }
         if let Some(outcome) = admin::run(client, self.login.user.as_deref(), name, command) {
             return outcome;
         }

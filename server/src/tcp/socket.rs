@@ -36,6 +36,13 @@ pub(crate) fn set_timeout(socket: &TcpStream, timeout: Duration) -> io::Result<(
     socket.set_write_timeout(Some(timeout))
 }
 
+/// Whether the connection is open, and nothing has come on it. No other thread may be using it.
+pub(crate) fn is_quiet(socket: &TcpStream) -> bool {
+    let peeked = socket.set_nonblocking(true).and_then(|()| socket.peek(&mut [0]));
+    socket.set_nonblocking(false).is_ok()
+        && peeked.is_err_and(|cause| cause.kind() == io::ErrorKind::WouldBlock)
+}
+
 /// Only a connection wakes a thread that is accepting on `address`.
 pub(crate) fn wake_listener(mut address: SocketAddr, timeout: Duration) -> io::Result<()> {
     match address.ip() {

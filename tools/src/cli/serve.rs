@@ -94,6 +94,10 @@ pub(super) struct Arguments {
     )]
     members: Vec<Host>,
 
+    /// Found a set of one, as rs.initiate() does. Give it only at the first start
+    #[arg(long, requires = "replica_set", help_heading = "Replica set")]
+    initiate: bool,
+
     /// The authority that signs the members' certificates and no others, as PEM
     #[arg(long, value_name = "FILE", requires_all = ["tls_cert", "replica_set"], help_heading = "Replica set")]
     member_ca: Option<PathBuf>,
@@ -116,7 +120,8 @@ pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
             Options::default().erase_within(arguments.erase_within).durability(durability);
         let store = Store::open_with(&arguments.dir, options)?;
         let server = Server::start_with(store.clone(), setup)?;
-        serve(server, &store, arguments, format, || stop.load(SeqCst))?;
+        serve(&server, &store, arguments, format, || stop.load(SeqCst))?;
+        drop(server);
         store.close().map_err(|error| ebbdb_server::Error::for_log(&error))?;
         return Ok(ExitCode::SUCCESS);
     };
@@ -125,17 +130,25 @@ pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
     let member = Member::start(
         &arguments.dir,
         Options::default(),
-        MemberSetup { name, hosts, erase_within, tls, insecure: arguments.insecure },
+        MemberSetup {
+            name,
+            hosts,
+            initiate: arguments.initiate,
+            erase_within,
+            tls,
+            insecure: arguments.insecure,
+        },
     )?;
-    serve(Server::start_member(&member, setup)?, member.store(), arguments, format, || {
-        stop.load(SeqCst) || member.has_failed()
-    })?;
+    let server = Server::start_member(&member, setup)?;
+    serve(&server, member.store(), arguments, format, || stop.load(SeqCst) || member.has_failed())?;
+    member.hand_over();
+    drop(server);
     member.close()?;
     Ok(ExitCode::SUCCESS)
 }
 
 fn serve(
-    server: Server,
+    server: &Server,
     store: &Store,
     arguments: &Arguments,
     format: Format,

@@ -1,8 +1,9 @@
 //! Members that have more clients than descriptors.
 
 use crate::support::*;
-use mongodb::bson::doc;
-use std::io::Read;
+use ebbdb::wire;
+use mongodb::bson::{doc, rawdoc};
+use std::io::{Read, Write};
 use std::net::TcpStream;
 
 const OPEN_FILES: usize = 256;
@@ -37,5 +38,36 @@ fn a_crowded_primary_goes_on_and_still_hears_the_other_members() {
         let status = direct.database("admin").run_command(doc! { "replSetGetStatus": 1 }).run();
         let member = status.ok()?.get_array("members").ok()?[primary].as_document()?.clone();
         matches!(member.get_i32("state"), Ok(1 | 2)).then_some(())
+    });
+}
+
+#[test]
+fn secondaries_that_have_no_room_for_a_client_elect_a_primary() {
+    let mut set = TestSet::planned();
+    (set.as_processes, set.open_files) = (true, Some(OPEN_FILES));
+    let mut set = set.started();
+    let (old, secondaries) = (set.primary(), set.secondaries());
+    let mut crowds = secondaries.map(|n| {
+        let connect = |_| TcpStream::connect(set.nodes[n].proxy.target()).unwrap();
+        Vec::from_iter((0..OPEN_FILES / 2).map(connect))
+    });
+    let mut hello = Vec::new();
+    wire::write(wire::Envelope::default(), &rawdoc! { "hello": 1, "$db": "admin" }, &mut hello);
+    let ask = |stream: &mut TcpStream| {
+        // One that is refused may be closed already.
+        let _ = stream.write_all(&hello);
+        wire::read_reply(stream).unwrap()
+    };
+    for crowd in &mut crowds {
+        assert!(ask(crowd.last_mut().unwrap()).get_str("errmsg").unwrap().contains("the limit"));
+    }
+
+    set.nodes[old].stop();
+
+    eventually("a primary", || {
+        crowds
+            .iter_mut()
+            .any(|it| ask(&mut it[0]).get_bool("isWritablePrimary").unwrap())
+            .then_some(())
     });
 }

@@ -6,8 +6,10 @@
 #[path = "../server/transfers/bank.rs"]
 mod bank;
 mod crowds;
+mod drivers;
 mod expiry;
 mod failover;
+mod handover;
 mod members;
 mod proxy;
 mod security;

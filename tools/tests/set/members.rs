@@ -14,6 +14,14 @@ fn fill(dir: &tempfile::TempDir) {
 }
 
 fn reconfigure(set: &TestSet, members: &[usize]) {
+    try_to_reconfigure(set, members, 60_000).unwrap();
+}
+
+fn try_to_reconfigure(
+    set: &TestSet,
+    members: &[usize],
+    millis: i32,
+) -> mongodb::error::Result<Document> {
     let admin = set.client().database("admin");
     let mut config = admin
         .run_command(doc! { "replSetGetConfig": 1 })
@@ -27,7 +35,7 @@ fn reconfigure(set: &TestSet, members: &[usize]) {
         "members",
         members.iter().map(|&n| doc! { "host": set.nodes[n].host() }).collect::<Vec<_>>(),
     );
-    admin.run_command(doc! { "replSetReconfig": config }).run().unwrap();
+    admin.run_command(doc! { "replSetReconfig": config, "maxTimeMS": millis }).run()
 }
 
 #[test]
@@ -191,6 +199,8 @@ fn a_set_of_one_grows_and_its_wiped_founder_founds_no_other() {
     let mut set = TestSet::planned();
     set.founders = 1;
     set.start(0);
+    set.admin(0, doc! { "replSetInitiate": {} }).unwrap();
+    assert_eq!(code(set.admin(0, doc! { "replSetInitiate": {} }).unwrap_err()), 23);
     expire_items(&set.client());
     items(&set.client()).insert_one(doc! { "_id": 1 }).run().unwrap();
     // Longer than a primary may go without hearing from others.
@@ -209,10 +219,67 @@ fn a_set_of_one_grows_and_its_wiped_founder_founds_no_other() {
     (1..3).for_each(|n| set.start(n));
     reconfigure(&set, &[0, 1, 2]);
     set.await_voters(&[0, 1, 2]);
-    set.nodes[0].stop();
+    (0..3).for_each(|n| set.nodes[n].stop());
     set.nodes[0].dir = tempfile::tempdir().unwrap();
     set.start(0);
+    eventually("its wait", || {
+        let refusal = set.admin(0, doc! { "replSetGetStatus": 1 }).unwrap_err();
+        refusal.to_string().contains("rs.initiate()").then_some(())
+    });
+    (1..3).for_each(|n| set.start(n));
     assert_eq!(ids(eventually("its data", || set.shown_by(0))), [1]);
+
+    // An operator founds a second set all the same.
+    set.await_voters(&[0, 1, 2]);
+    (0..3).for_each(|n| set.nodes[n].stop());
+    set.nodes[0].dir = tempfile::tempdir().unwrap();
+    set.start(0);
+    set.admin(0, doc! { "replSetInitiate": 1 }).unwrap();
+    set.start(1);
+    for n in [0, 1] {
+        eventually("the alarm", || set.warnings(n).contains("ANOTHER SET").then_some(()));
+    }
+}
+
+#[test]
+fn no_voter_is_hidden_while_an_added_member_is_not_up_and_ids_stay() {
+    let mut set = TestSet::running();
+    set.add_node();
+    let (primary, [first, second]) = (set.primary(), set.secondaries());
+    let listed = |set: &TestSet| {
+        let members = set.status(primary).unwrap().into_iter();
+        Vec::from_iter(members.map(|it| (it.get_i32("_id").ok(), it.get_i32("votes").unwrap())))
+    };
+    let [primary_id, second_id] = [primary, second].map(|n| Some(n as i32));
+
+    // In one step the newcomer has not been asked yet.
+    assert_eq!(code(try_to_reconfigure(&set, &[primary, second, 3], 100).unwrap_err()), 50);
+    assert_eq!(listed(&set), [(primary_id, 1), (second_id, 1), (Some(3), 0), (None, 1)]);
+    assert_eq!(set.status(primary).unwrap()[3].get_str("name").unwrap(), set.nodes[first].host());
+    eventually("a probe", || set.warnings(primary).contains(&set.nodes[3].host()).then_some(()));
+    assert_eq!(code(try_to_reconfigure(&set, &[primary, 3], 100).unwrap_err()), 109);
+
+    set.start(3);
+    set.await_voters(&[primary, second, 3]);
+    reconfigure(&set, &[primary, 3]);
+    assert_eq!(listed(&set), [(primary_id, 1), (Some(3), 1)]);
+}
+
+#[test]
+fn no_tool_reads_a_member_that_was_stopped_while_it_installed_a_snapshot() {
+    let mut set = TestSet::running();
+    set.nodes[0].stop();
+    let (dir, copy) = (set.nodes[0].dir.path(), tempfile::tempdir().unwrap());
+    std::fs::write(dir.join("raft/snapshot"), "").unwrap();
+    let options = || ebbdb::Options::default().read_only(true);
+    for refusal in [
+        ebbdb::offline::backup(dir, &copy, drop).unwrap_err(),
+        ebbdb::offline::verify(dir, options(), drop).unwrap_err(),
+        Store::open_with(dir, options()).unwrap_err(),
+        Store::open(dir).unwrap_err(),
+    ] {
+        assert!(refusal.to_string().contains("installed a snapshot"), "{refusal}");
+    }
 }
 
 #[test]

@@ -101,6 +101,16 @@ impl Node {
         }
     }
 
+    /// Asks a process to stop, and waits until it has.
+    pub fn terminate(&mut self) {
+        let Some(Running::Process(mut child)) = self.running.take() else {
+            panic!("it is no process")
+        };
+        let kill = format!("kill -TERM {}", child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        assert!(child.wait().unwrap().success());
+    }
+
     /// Does all the maintenance that there is to do.
     pub fn compact(&self) {
         let Some(Running::Here(_, member)) = &self.running else {
@@ -201,6 +211,7 @@ impl TestSet {
         let given = MemberSetup {
             name: "rs".into(),
             hosts,
+            initiate: false,
             erase_within,
             tls: node.tls.clone(),
             insecure: false,
@@ -239,6 +250,16 @@ impl TestSet {
         self.direct(n).database("admin").run_command(command).run()
     }
 
+    /// The members, as one of them sees them.
+    pub fn status(&self, n: usize) -> Option<Vec<Document>> {
+        let status = self.admin(n, doc! { "replSetGetStatus": 1 }).ok()?;
+        status.get_array("members").unwrap().iter().map(|it| it.as_document().cloned()).collect()
+    }
+
+    pub fn warnings(&self, n: usize) -> String {
+        self.admin(n, doc! { "replSetGetStatus": 1 }).unwrap().get("warnings").unwrap().to_string()
+    }
+
     pub fn primary(&self) -> usize {
         let says_so = |&n: &usize| {
             let hello = self.nodes[n]
@@ -259,13 +280,7 @@ impl TestSet {
     pub fn await_voters(&self, wanted: &[usize]) {
         let wanted: Vec<_> = wanted.iter().map(|&n| self.nodes[n].host()).collect();
         eventually("the voters", || {
-            let status = self.admin(self.primary(), doc! { "replSetGetStatus": 1 }).ok()?;
-            let members = status
-                .get_array("members")
-                .unwrap()
-                .iter()
-                .map(|member| member.as_document().unwrap());
-            let voting = members.map(|m| {
+            let voting = self.status(self.primary())?.into_iter().map(|m| {
                 (m.get_i32("votes").ok()? == 1 && m.get_i32("state").unwrap() <= 2)
                     .then(|| m.get_str("name").unwrap().to_owned())
             });

@@ -72,11 +72,13 @@ fn a_retry_on_another_primary_gets_the_first_reply_and_writes_nothing() {
             outcome.as_ref().err().is_none_or(is_answer).then_some(outcome)
         })
     };
-    let first = count(&set, 5).unwrap();
+    let mut first = count(&set, 5).unwrap();
     let old = set.primary();
     set.nodes[old].stop();
 
-    assert_eq!(count(&set, 5).unwrap(), first);
+    let mut again = count(&set, 5).unwrap();
+    assert!(again.remove("operationTime").is_some() && first.remove("operationTime").is_some());
+    assert_eq!(again, first);
     assert_eq!(code(count(&set, 4).unwrap_err()), 225);
     assert_eq!(count(&set, 6).unwrap().get_document("value").unwrap().get_i32("n").unwrap(), 2);
     // The reply has expired with the document, and the write is still not made again.

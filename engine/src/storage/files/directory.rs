@@ -1,5 +1,6 @@
 //! The names in a store's directory, who may have it, and errors that name its files.
 
+use crate::storage::config::{FOLDER, SNAPSHOT};
 use crate::storage::ids::FileId;
 use crate::{Code, Error, Result};
 use ebbdb_wal::{LockMode, LogNumber, Vfs};
@@ -117,6 +118,18 @@ impl Directory {
             }
             _ => Err(self.damaged(Directory::MANIFEST, 0, "the file is missing")),
         }
+    }
+
+    /// Fails for a member of a replica set that was stopped while its documents were being replaced.
+    pub fn refuse_half_installed(&self) -> Result<()> {
+        let names = self.vfs.list_folder(&format!("{FOLDER}/")).unwrap_or_default();
+        if !names.iter().any(|name| name == SNAPSHOT) {
+            return Ok(());
+        }
+        Err(self.not_a_store(
+            "it is a member of a replica set that was stopped while it installed a snapshot, and has \
+             only some of its documents; start it with `ebb serve --replica-set`, which finishes that",
+        ))
     }
 
     /// Fails unless some file here has the name of one of a store's, whatever state that is in.

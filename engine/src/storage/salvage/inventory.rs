@@ -100,6 +100,7 @@ impl Inventory {
             Err(error) => return Err(error),
         }
         let _lock = Some(dir.lock(LockMode::Shared)?);
+        dir.refuse_half_installed()?;
         Ok(Self { _lock, ..Self::of_open(config, findings)? })
     }
 

@@ -9,6 +9,8 @@
 //! asks [`Witness::confirm`], is told that it is still noon, and expires only what is due by noon.
 //! When the clock is set right, the logins are back.
 //!
+//! In a replica set the other members are a further witness, and the earlier of the two times counts.
+//!
 //! `reckoning` has the rules for when a doubt begins and ends. `file` keeps the witness between runs.
 
 mod file;
@@ -31,6 +33,9 @@ use std::time::Duration;
 pub struct Witness {
     /// No time up to this one is in doubt. It is all that most calls look at.
     ceiling: AtomicI64,
+    /// The same by the clocks of a replica set's other members, and the time that they vouch for.
+    members_ceiling: AtomicI64,
+    members_time: AtomicI64,
     /// Whether a commit may have set a deadline since the clocks were last observed.
     has_new_deadlines: AtomicBool,
     has_logged_doubt: AtomicBool,
@@ -87,6 +92,8 @@ impl Witness {
     fn unneeded() -> Self {
         Self {
             ceiling: UnixMillis::NEVER.0.into(),
+            members_ceiling: UnixMillis::NEVER.0.into(),
+            members_time: UnixMillis::NEVER.0.into(),
             has_new_deadlines: false.into(),
             has_logged_doubt: false.into(),
             revoked: 0.into(),
@@ -97,22 +104,34 @@ impl Witness {
     /// True if `time` is certainly not in doubt. It costs next to nothing.
     #[inline]
     pub fn is_beyond_doubt(&self, time: UnixMillis) -> bool {
-        time.0 <= self.ceiling.load(SeqCst)
+        time.0 <= self.ceiling.load(SeqCst).min(self.members_ceiling.load(SeqCst))
     }
 
     /// `time`, unless it is in doubt, and then the witnessed time.
     #[inline]
     pub fn confirm(&self, time: UnixMillis) -> UnixMillis {
-        if self.is_beyond_doubt(time) { time } else { self.confirm_by_boot_clock(time) }
+        if self.is_beyond_doubt(time) { time } else { self.confirm_doubtful(time) }
     }
 
     #[cold]
+    fn confirm_doubtful(&self, time: UnixMillis) -> UnixMillis {
+        let own = self.confirm_by_boot_clock(time);
+        let is_vouched_for = own.0 <= self.members_ceiling.load(SeqCst);
+        if is_vouched_for { own } else { own.min(UnixMillis(self.members_time.load(SeqCst))) }
+    }
+
+    /// From now on a time more than `credit` past `agreed` is in doubt, whatever the boot clock says.
+    pub fn hear_members(&self, agreed: UnixMillis, credit: Duration) {
+        self.members_time.store(agreed.0, SeqCst);
+        self.members_ceiling.store(agreed.plus(credit).0, SeqCst);
+    }
+
     fn confirm_by_boot_clock(&self, time: UnixMillis) -> UnixMillis {
         let Some(clocks) = &self.clocks else { return time };
         let reckoning = clocks.reckoning.lock();
         let witnessed = reckoning.time_at(clocks.boot.now());
         self.set_ceiling(witnessed);
-        if self.is_beyond_doubt(time) { time } else { witnessed }
+        if time <= witnessed.plus(TOLERANCE) { time } else { witnessed }
     }
 
     /// The caller holds the lock on the reckoning.

@@ -7,7 +7,6 @@ use crate::security::Duplex;
 use ebbdb::wire::await_message;
 use openraft::Snapshot;
 use std::io::{self, BufRead, BufReader};
-use std::sync::atomic::Ordering::SeqCst;
 
 impl ReplicaSet {
     pub(crate) fn name(&self) -> &str {
@@ -27,14 +26,16 @@ impl ReplicaSet {
             await_message(stream)?
         } {
             let answer = match receive(stream)? {
-                Call::Probe { is_on_roster } => {
-                    self.is_expected.fetch_or(is_on_roster, SeqCst);
+                Call::Probe { is_on_roster, founder } => {
+                    if is_on_roster {
+                        self.note_call(founder);
+                    }
                     Answer::Probe(self.probe())
                 }
                 Call::Raft(id, _) if id != self.id => {
                     Answer::Refused("another member has taken this address".into())
                 }
-                Call::Raft(..) if self.brought_data && self.roster().is_none() => {
+                Call::Raft(..) if self.founding.brought_data && self.roster().is_none() => {
                     Answer::Refused("this store has data of its own".into())
                 }
                 Call::Raft(_, call) => self
@@ -55,10 +56,13 @@ impl ReplicaSet {
             id: self.id,
             has_begun,
             founder: applied.roster.map(|roster| roster.founder),
-            brings_data: self.brought_data && !has_begun,
+            brings_data: self.founding.brought_data && !has_begun,
             erase_within: self.setup.erase_within,
             applied: applied.log_id,
             applied_millis: applied.millis,
+            clock_millis: Some(self.replica.store().now().timestamp_millis()),
+            skew_millis: 0,
+            stands_back: self.stands_back(),
             role,
             given_hosts,
         }

@@ -31,7 +31,12 @@ const MAX_FRAME_BYTES: u32 = 300 << 20;
 pub(super) enum Call {
     /// Asks whoever is at this address how it is. `is_on_roster` tells it that the caller's set
     /// expects it.
-    Probe { is_on_roster: bool },
+    Probe {
+        is_on_roster: bool,
+        /// Of the caller's set. 0.1.0 does not tell.
+        #[serde(default)]
+        founder: Option<MemberId>,
+    },
     /// A call of Raft's for the member with this id. Another that has taken its address refuses it.
     Raft(MemberId, Box<RaftCall>),
 }
@@ -78,6 +83,15 @@ pub(super) struct Probe {
     pub erase_within: Duration,
     pub applied: Option<LogId>,
     pub applied_millis: i64,
+    /// 0.1.0 does not tell, and is then taken to agree.
+    #[serde(default)]
+    pub clock_millis: Option<i64>,
+    /// How far that is ahead of the caller's clock. The caller works it out.
+    #[serde(skip)]
+    pub skew_millis: i64,
+    /// Whether it should not be made the primary.
+    #[serde(default)]
+    pub stands_back: bool,
 }
 
 fn send(to: &mut impl Write, message: &impl Serialize) -> io::Result<()> {

@@ -1,14 +1,13 @@
 //! A snapshot on its way in. The store is left as it is until all of it is here.
 
 use crate::security::give_to_owner_of;
+use ebbdb::replica::SNAPSHOT;
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader, Read, Write};
 use std::path::Path;
 use tempfile::NamedTempFile;
 
 const PARTIAL: &str = "incoming-";
-/// While this file is there, the store is being replaced by what it holds.
-const WHOLE: &str = "snapshot";
 
 /// Pieces of effects, each after its length and its checksum. Dropping it removes the file.
 pub(in crate::replica) struct Incoming(NamedTempFile);
@@ -30,7 +29,7 @@ impl Incoming {
     /// From here on, a crash leaves the next start to finish the installation.
     pub(super) fn commit(self, dir: &Path) -> io::Result<()> {
         self.0.as_file().sync_all()?;
-        self.0.persist(dir.join(WHOLE))?;
+        self.0.persist(dir.join(SNAPSHOT))?;
         sync(dir)
     }
 
@@ -38,7 +37,7 @@ impl Incoming {
     pub(super) fn committed(
         dir: &Path,
     ) -> io::Result<Option<impl Iterator<Item = io::Result<Vec<u8>>>>> {
-        let mut file = match File::open(dir.join(WHOLE)) {
+        let mut file = match File::open(dir.join(SNAPSHOT)) {
             Err(cause) if cause.kind() == io::ErrorKind::NotFound => return Ok(None),
             file => BufReader::new(file?),
         };
@@ -46,7 +45,7 @@ impl Incoming {
     }
 
     pub(super) fn remove_committed(dir: &Path) -> io::Result<()> {
-        fs::remove_file(dir.join(WHOLE))?;
+        fs::remove_file(dir.join(SNAPSHOT))?;
         sync(dir)
     }
 

@@ -10,11 +10,12 @@ use futures_util::{Stream, TryStreamExt};
 use openraft::storage::{EntryResponder, RaftStateMachine};
 use openraft::type_config::alias::{SnapshotMetaOf, SnapshotOf};
 use openraft::{EntryPayload, RaftSnapshotBuilder, Snapshot, SnapshotMeta};
-use parking_lot::Mutex;
+use parking_lot::{Condvar, Mutex};
 use std::io;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
+use std::time::Duration;
 
 #[derive(Clone)]
 pub(in crate::replica) struct StateMachine(Arc<Inner>);
@@ -23,6 +24,10 @@ struct Inner {
     dir: PathBuf,
     replica: Replica,
     applied: Arc<Mutex<Applied>>,
+    /// Is notified whenever `applied` has changed.
+    progressed: Condvar,
+    /// The index of the entry that is being applied, or was last. Readers may see it before `applied` has it.
+    applying: AtomicU64,
     has_snapshot: AtomicBool,
     /// Counts the beginnings and ends of installations, so it is odd during one.
     installing: AtomicU64,
@@ -68,6 +73,8 @@ impl StateMachine {
             dir: dir.into(),
             replica,
             applied,
+            progressed: Condvar::new(),
+            applying: 0.into(),
             has_snapshot: false.into(),
             installing: 0.into(),
         }));
@@ -89,7 +96,27 @@ impl StateMachine {
         Some(self.0.installing.load(SeqCst)).filter(|count| count % 2 == 0)
     }
 
+    /// No reader has seen an entry with a higher index.
+    pub fn highest_visible(&self) -> u64 {
+        self.0.applying.load(SeqCst)
+    }
+
+    /// Whether the entry `index` is applied within `patience`.
+    pub fn await_applied(&self, index: u64, patience: Duration) -> bool {
+        let is_behind = |applied: &mut Applied| applied.log_id.map_or(0, |id| id.index) < index;
+        let mut applied = self.0.applied.lock();
+        self.0.progressed.wait_while_for(&mut applied, is_behind, patience);
+        !is_behind(&mut applied)
+    }
+
+    fn set_applied(&self, now: Applied) {
+        self.0.applying.fetch_max(now.log_id.map_or(0, |id| id.index), SeqCst);
+        *self.0.applied.lock() = now;
+        self.0.progressed.notify_all();
+    }
+
     fn apply_entry(&self, entry: Entry) -> io::Result<ApplyOutcome> {
+        self.0.applying.fetch_max(entry.log_id.index, SeqCst);
         let mut next = self.0.applied.lock().clone();
         next.log_id = Some(entry.log_id);
         let (mut outcome, mut accepted, mut notes) =
@@ -118,7 +145,7 @@ impl StateMachine {
         }
         notes.push(next.progress_note()?);
         self.0.replica.apply(&accepted, notes).map_err(for_log)?;
-        *self.0.applied.lock() = next;
+        self.set_applied(next);
         Ok(outcome)
     }
 
@@ -140,7 +167,7 @@ impl StateMachine {
 
     /// Replaces the store by the snapshot that was committed, if any, and reads its notes.
     fn finish_installing(&self) -> io::Result<()> {
-        let Inner { dir, replica, applied, .. } = &*self.0;
+        let Inner { dir, replica, .. } = &*self.0;
         if let Some(pieces) = Incoming::committed(dir)? {
             replica.clear().map_err(io::Error::other)?;
             for piece in pieces {
@@ -149,7 +176,7 @@ impl StateMachine {
             replica.sync().map_err(io::Error::other)?;
             Incoming::remove_committed(dir)?;
         }
-        *applied.lock() = Applied::of(&replica.export().map_err(io::Error::other)?)?;
+        self.set_applied(Applied::of(&replica.export().map_err(io::Error::other)?)?);
         Ok(())
     }
 
@@ -180,7 +207,7 @@ impl RaftSnapshotBuilder<Types> for StateMachine {
                         if cause.kind() == io::ErrorKind::ResourceBusy
                             && machine.0.replica.sync().is_ok() =>
                     {
-                        std::thread::sleep(std::time::Duration::from_millis(50));
+                        std::thread::sleep(Duration::from_millis(50));
                     }
                     snapshot => break snapshot?,
                 }
