@@ -101,7 +101,7 @@ pub(super) fn try_to_found(set: &ReplicaSet, probes: &Probes) -> Result<Option<S
     if let Some((host, _)) = rival.filter(|_| own.brings_data) {
         return Err(Error::new(format!(
             "this store has data, and so has {host}. A set begins with the data of one: start the others on \
-             new directories, and move data in with `ebb dump` and mongorestore"
+             new directories, and move data in with `ebb dump` and `ebb restore`"
         )));
     }
     if set.founding.is_expected.load(SeqCst) {

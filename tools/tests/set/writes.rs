@@ -86,3 +86,27 @@ fn a_retry_on_another_primary_gets_the_first_reply_and_writes_nothing() {
     assert_eq!(code(count(&set, 6).unwrap_err()), 217);
     assert_eq!(set.shown_by(set.primary()).unwrap(), []);
 }
+
+#[test]
+fn a_retry_gets_its_job_though_documents_that_the_scan_passed_have_expired() {
+    let mut set = TestSet::planned();
+    set.erase_within = std::time::Duration::from_secs(60);
+    let set = set.started();
+    let (client, app) = (set.client(), set.client().database("app"));
+    expire_items(&client);
+    let mut session = client.start_session().run().unwrap();
+    // The second scan is too long to be made under the writer lock.
+    for (round, passed) in [(1, 3), (2, 5000)] {
+        let others = (0..passed).map(|id| doc! { "_id": id, "until": at(10 * round) });
+        let job = doc! { "_id": "job", "ready": true, "until": at(10 * round + 5) };
+        app.collection("items").insert_many(others.chain([job.clone()])).run().unwrap();
+        let take = doc! { "findAndModify": "items", "query": { "ready": true }, "remove": true, "txnNumber": round };
+        let mut take =
+            || client.database("app").run_command(take.clone()).session(&mut session).run();
+        assert_eq!(take().unwrap().get_document("value").unwrap(), &job);
+        set.set_clocks(10 * round);
+        assert_eq!(take().unwrap().get_document("value").unwrap(), &job);
+        set.set_clocks(10 * round + 5);
+        assert_eq!(code(take().unwrap_err()), 217);
+    }
+}

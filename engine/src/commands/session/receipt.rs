@@ -19,11 +19,6 @@ use std::time::Duration;
 /// How long a receipt is kept: as long as `hello` says that a session lasts.
 const KEPT: Duration = Duration::from_mins(30);
 
-/// The fields of a reply that may hold something from a document.
-const QUOTING: [&str; 3] = ["value", "upserted", "writeErrors"];
-/// A `bulkWrite` has those among its results if one of these counts is not 0.
-const QUOTING_COUNTS: [&str; 2] = ["nUpserted", "nErrors"];
-
 /// The two records that a session can have in the store.
 #[derive(Clone, Copy)]
 enum Record {
@@ -85,6 +80,15 @@ pub(super) fn earlier_reply(snapshot: &Snapshot, id: TxnId) -> Result<Option<Raw
     })
 }
 
+/// Whether `reply` has the list `name`. A `bulkWrite` has its entries among its results, and a `count`.
+fn lists(reply: &RawDocument, name: &str, count: &str) -> bool {
+    field(reply, name).is_some() || reply.get_i32(count).is_ok_and(|count| count > 0)
+}
+
+pub(super) fn has_errors(reply: &RawDocument) -> bool {
+    lists(reply, "writeErrors", "nErrors")
+}
+
 /// Stores the receipt of `id`. What `reply` may quote expires at `deadline` or later.
 pub(super) fn keep(
     engine: &Engine,
@@ -93,8 +97,9 @@ pub(super) fn keep(
     reply: &RawDocument,
     deadline: UnixMillis,
 ) -> Result<()> {
-    let quotes = QUOTING.iter().any(|name| field(reply, name).is_some())
-        || QUOTING_COUNTS.iter().any(|name| reply.get_i32(name).is_ok_and(|count| count > 0));
+    let quotes = field(reply, "value").is_some()
+        || lists(reply, "upserted", "nUpserted")
+        || has_errors(reply);
     let now = batch.now();
     Record::Receipt.write(batch, id, now.plus(KEPT), Some(reply).filter(|_| !quotes))?;
     if quotes {

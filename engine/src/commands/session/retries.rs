@@ -104,7 +104,9 @@ fn once(
     batch.attempt(|batch| {
         let tracking = batch.track_deadlines(Arc::clone(engine.clock()));
         let reply = write(batch);
-        let (deadline, reply) = (batch.earliest_deadline(tracking), reply?);
+        let (earliest, reply) = (batch.earliest_deadlines(tracking), reply?);
+        // An error's text may quote any document that the search has passed.
+        let deadline = if receipt::has_errors(&reply) { earliest.seen } else { earliest.touched };
         receipt::keep(engine, batch, id, &reply, deadline).map(|()| reply)
     })
 }

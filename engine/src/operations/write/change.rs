@@ -136,6 +136,9 @@ impl Change {
         image: Option<&Image>,
     ) -> Result<Outcome> {
         let current = &*found.document;
+        if image.is_some() {
+            batch.note_returned(reader.def().deadline(current));
+        }
         let Action::Update { update, guard, .. } = &self.action else {
             let image = self.shape(image, current, context)?;
             batch.remove(reader, &found)?;

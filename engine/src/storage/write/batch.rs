@@ -66,6 +66,8 @@ pub struct BatchState {
     pub before_steps: Option<UnixMillis>,
     /// How far eviction from a capped collection has come.
     pub evicted: Option<(CollectionId, Resume)>,
+    /// See [`Batch::note_returned`].
+    pub returned: Option<UnixMillis>,
 }
 
 /// What maintenance needs to know of a commit.

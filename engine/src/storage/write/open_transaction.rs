@@ -128,6 +128,7 @@ impl OpenTransaction {
         let workspace = std::mem::replace(&mut self.workspace, Err(ended()))?;
         let (seq, unlogged) = (batch.state.committed, batch.state.changes.as_ref());
         self.check(&batch.view, seq, batch.now(), unlogged, MAX_TRIES_UNDER_LOCK)?;
+        workspace.returned.inspect(|deadline| batch.note_returned(*deadline));
         let mut created = HashMap::new();
         for (collection, action) in workspace.into_writes() {
             play(batch, collection, action, &mut created).map_err(|failure| match failure {

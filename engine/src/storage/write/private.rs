@@ -35,6 +35,8 @@ pub struct Workspace {
     pub bytes: usize,
     /// Whether it has been asked for a write that only the holder of the writer lock can make.
     pub has_refused: bool,
+    /// See [`Batch::note_returned`].
+    pub returned: Option<UnixMillis>,
 }
 
 /// One write, as it is played at the commit.
@@ -65,7 +67,7 @@ struct Undo {
 impl Workspace {
     pub fn new(reads: Arc<Mutex<ReadSet>>) -> Self {
         let (writes, overlays, base) = Default::default();
-        Self { reads, base, writes, overlays, bytes: 0, has_refused: false }
+        Self { reads, base, writes, overlays, bytes: 0, has_refused: false, returned: None }
     }
 
     /// The number of writes.

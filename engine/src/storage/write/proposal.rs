@@ -27,6 +27,14 @@ pub(super) struct PlanningGuard<'a> {
 /// Where in a batch its [`Batch::track_deadlines`] began.
 pub struct TrackingStart(usize);
 
+/// The earliest deadlines that a write has met.
+pub struct Earliest {
+    /// Among the documents that it has stored or returned.
+    pub touched: UnixMillis,
+    /// Among those too that its search has passed.
+    pub seen: UnixMillis,
+}
+
 /// `None` unless the store is a member of a replica set. Fails unless it is then the primary.
 #[inline]
 pub(super) fn lock_planning<'a>(
@@ -108,6 +116,7 @@ impl Batch {
     /// Begins to note the deadlines of the documents that are read or written.
     pub fn track_deadlines(&mut self, clock: Arc<dyn Clock>) -> TrackingStart {
         self.tracker = Some(Arc::new(DeadlineTracker::new(clock, Arc::clone(&self.view))));
+        self.state.returned = None;
         TrackingStart(self.bytes())
     }
 
@@ -116,8 +125,15 @@ impl Batch {
         self.tracker.iter().for_each(|tracker| tracker.saw(deadline));
     }
 
-    /// Stops noting deadlines, and gives the earliest one since `TrackingStart`.
-    pub fn earliest_deadline(&mut self, TrackingStart(from): TrackingStart) -> UnixMillis {
+    /// Notes the deadline of a document that a write gives back to its caller.
+    pub fn note_returned(&mut self, deadline: UnixMillis) {
+        let earliest =
+            self.private.as_mut().map_or(&mut self.state.returned, |it| &mut it.returned);
+        *earliest = Some(earliest.map_or(deadline, |so_far| so_far.min(deadline)));
+    }
+
+    /// Stops noting deadlines, and gives the earliest ones since `TrackingStart`.
+    pub fn earliest_deadlines(&mut self, TrackingStart(from): TrackingStart) -> Earliest {
         let tracker = self.tracker.take();
         // What was taken for expired at the later time must stay so for the rest of the batch.
         self.now = tracker.as_ref().map_or(self.now, |tracker| tracker.now());
@@ -126,6 +142,10 @@ impl Batch {
             let document = bson::RawDocument::from_bytes(document).ok()?;
             Some(self.view.table(collection).ok()?.def.deadline(document))
         });
-        written.chain(tracker.map(|tracker| tracker.earliest())).min().unwrap_or(UnixMillis::NEVER)
+        let touched = written.chain(self.state.returned).min().unwrap_or(UnixMillis::NEVER);
+        Earliest {
+            touched,
+            seen: tracker.map_or(touched, |tracker| touched.min(tracker.earliest())),
+        }
     }
 }
