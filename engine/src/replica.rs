@@ -8,7 +8,9 @@ use crate::error::Result;
 use crate::open_store::{OpenStore, Operation};
 use crate::operations::{Access, cursor, refuse_inside_transaction, values::check_request};
 use crate::sharing::Plan;
-pub use crate::storage::{Consensus, FOLDER, MAX_AGREED_BYTES, SNAPSHOT, StateVersion};
+pub use crate::storage::{
+    Consensus, FOLDER, MAX_AGREED_BYTES, NOTICEABLE_SKEW, SNAPSHOT, StateVersion,
+};
 
 use crate::storage::{
     Batch, Build, Engine, Snapshot, SystemCollection, ValidDocument, replication,
@@ -96,10 +98,10 @@ impl Replica {
         replication::mark_time(self.engine())
     }
 
-    /// Takes the other members as witnesses of the clock. They vouch for `agreed`, and this store's own clock
-    /// is believed up to `credit` past that. If it is further ahead, only what is due by `agreed` expires.
-    pub fn vouch_for(&self, agreed: bson::DateTime, credit: std::time::Duration) {
-        self.engine().timeline.witness().hear_members(agreed.into(), credit);
+    /// Takes the members as witnesses of the clock: a majority of theirs had reached `agreed` at the moment
+    /// `at`. If this store's is more than [`NOTICEABLE_SKEW`] ahead, documents expire for good only by theirs.
+    pub fn hear_members(&self, agreed: bson::DateTime, at: std::time::Instant) {
+        self.engine().timeline.witness().hear_members(agreed.into(), at);
     }
 
     /// Makes one commit of all that `body` does, so that many clients' writes share one agreement.

@@ -219,5 +219,6 @@ pub use tuning::Pause;
 pub use tuning::Tuning;
 pub use valid_document::{ValidDocument, id_key, id_of};
 pub use view::{Timeline, Watch};
+pub use witness::NOTICEABLE_SKEW;
 pub use workers::Workers;
 pub use write::{Batch, OpenTransaction, Patience, WRAPPER_BYTES};

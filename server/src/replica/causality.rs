@@ -16,9 +16,15 @@ const FIRST_TIME: u64 = 1 << 32;
 
 impl ReplicaSet {
     /// No command that has ended so far has seen or made anything later.
-    pub(crate) fn operation_time(&self) -> Timestamp {
+    ///
+    /// `None` while a member may be of 0.1.0, which would refuse the session's next `afterClusterTime`.
+    pub(crate) fn operation_time(&self) -> Option<Timestamp> {
+        let probes = self.probes.lock();
+        if probes.is_empty() || probes.values().flatten().any(|it| it.clock_millis.is_none()) {
+            return None;
+        }
         let bits = FIRST_TIME + self.machine.highest_visible();
-        Timestamp { time: (bits >> 32) as u32, increment: bits as u32 }
+        Some(Timestamp { time: (bits >> 32) as u32, increment: bits as u32 })
     }
 
     /// Waits for the command's `afterClusterTime`, and gives the command without it.

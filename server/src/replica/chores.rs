@@ -1,12 +1,16 @@
 //! A member's chores, each on a thread of its own, since any of them may have to wait long.
 
+use super::status::Role;
 use super::{ReplicaSet, failure};
 use ebbdb::replica::Consensus;
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 const TICK: Duration = Duration::from_millis(25);
 const CHECK_FILE_EVERY: Duration = Duration::from_millis(250);
+/// A member that has stepped down stands for election all the same if there is no primary for this long.
+/// It may be the only one that can win.
+const THAW_AFTER: Duration = Duration::from_secs(3);
 const RETRY: Duration = Duration::from_secs(1);
 /// Raft's log is erased in rounds, this many in each `erase_within`. An entry's file is gone after
 /// two of them.
@@ -24,7 +28,7 @@ fn round(set: &ReplicaSet) -> Duration {
 
 /// Takes over when this member is elected, and ends it if Raft fails or the store halts.
 pub(super) fn supervise(set: &Arc<ReplicaSet>) {
-    let mut role = set.role();
+    let (mut role, mut last_led) = (set.role(), Instant::now());
     while set.pause(TICK) {
         if let Err(cause) = set.metrics().running_state {
             return set.fail(cause);
@@ -47,7 +51,10 @@ pub(super) fn supervise(set: &Arc<ReplicaSet>) {
         if role != before {
             tracing::info!("this member is now {}", role.name());
         }
-        set.raft.runtime_config().elect(!set.is_frozen());
+        if set.probes.lock().values().flatten().any(|probe| probe.role == Role::Primary) {
+            last_led = Instant::now();
+        }
+        set.raft.runtime_config().elect(!set.is_frozen() || last_led.elapsed() >= THAW_AFTER);
         // This wakes the drivers that wait for a change.
         set.hello();
         purge(set);

@@ -1,13 +1,12 @@
-//! The members' clocks as each other's witnesses: nothing expires that a majority calls live.
+//! The members' clocks as each other's witnesses: nothing expires until a majority's clocks say so.
 
 use super::ReplicaSet;
 use super::network::Probes;
 use bson::DateTime;
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 
-/// A probe cannot tell a smaller difference from its own delay.
-pub(super) const NOTICEABLE_MILLIS: i64 = 2000;
-/// A member whose clock is further from the majority's than this should not lead.
+/// A member whose clock is further from a majority's than this should not lead.
 const FAR_MILLIS: i64 = 60_000;
 /// Clocks that are all being set differ for a moment.
 const FAR_FOR: Duration = Duration::from_secs(2);
@@ -25,48 +24,74 @@ impl Clocks {
     }
 }
 
-/// The greatest of `skews` that no majority of all `voters` is behind. A silent one may be anywhere.
-fn vouched_for(mut skews: Vec<i64>, voters: usize) -> Option<i64> {
-    skews.sort_unstable();
-    skews.iter().rev().nth(voters.div_ceil(2).checked_sub(1)?).copied()
+/// What a majority says of this member's clock, in milliseconds.
+#[derive(Clone, Copy, Debug, PartialEq)]
+struct Verdict {
+    /// A majority is at least this far ahead of it.
+    reached: i64,
+    /// A majority is at most this far ahead of it.
+    not_past: i64,
+}
+
+impl Verdict {
+    /// By the `skews` of those `voters` that have answered. `None` unless they are a majority.
+    fn of(mut skews: Vec<i64>, voters: usize) -> Option<Self> {
+        skews.sort_unstable();
+        Some(Self { reached: *skews.iter().nth_back(voters / 2)?, not_past: skews[voters / 2] })
+    }
+
+    fn is_far_off(self) -> bool {
+        self.reached > FAR_MILLIS || self.not_past < -FAR_MILLIS
+    }
 }
 
 impl ReplicaSet {
-    /// Tells the store how far the voters' clocks bear its own out.
-    pub(super) fn compare_clocks(&self, probes: &Probes, asked_at: DateTime) {
-        let voters: Vec<_> = self.metrics().membership_config.voter_ids().collect();
-        let skew_of = |id| match probes.values().flatten().find(|probe| probe.id == id) {
-            _ if id == self.id => Some(0),
+    /// Tells the store how far the voters' clocks bear its own out. `asked` is when the probes were sent.
+    pub(super) fn compare_clocks(&self, probes: &Probes, asked: (DateTime, Instant)) {
+        let skew_of = |id: &_| match probes.values().flatten().find(|probe| probe.id == *id) {
+            _ if *id == self.id => Some(0),
             probe => probe.map(|probe| probe.skew_millis),
         };
-        let skews: Vec<_> = voters.iter().copied().filter_map(skew_of).collect();
-        let is_majority = 2 * skews.len() > voters.len();
-        let Some(skew) = vouched_for(skews, voters.len()).filter(|_| is_majority) else { return };
-        let agreed = asked_at.timestamp_millis().saturating_add(skew);
-        // A clock that agrees is believed until the next comparison, and for a good while longer.
-        let credit = if skew < -NOTICEABLE_MILLIS { 0 } else { FAR_MILLIS };
-        self.replica.vouch_for(DateTime::from_millis(agreed), Duration::from_millis(credit as u64));
+        let judge = |voters: &BTreeSet<_>| {
+            Verdict::of(voters.iter().filter_map(skew_of).collect(), voters.len())
+        };
+        // While the voters change, Raft needs a majority of the old ones and one of the new.
+        let membership = self.metrics().membership_config;
+        let verdicts: Option<Vec<_>> = membership.get_joint_config().iter().map(judge).collect();
+        let verdicts = verdicts.unwrap_or_default();
+        let Some(reached) = verdicts.iter().map(|verdict| verdict.reached).min() else { return };
+        let agreed = DateTime::from_millis(asked.0.timestamp_millis().saturating_add(reached));
+        let is_alone = membership.voter_ids().eq([self.id]);
+        self.replica.hear_members(if is_alone { DateTime::MAX } else { agreed }, asked.1);
         let mut clocks = self.clocks.lock();
         let since = clocks.far_off_since.unwrap_or_else(Instant::now);
-        *clocks = Clocks {
-            are_compared: true,
-            far_off_since: (skew.saturating_abs() > FAR_MILLIS).then_some(since),
-        };
+        let is_far_off = verdicts.iter().all(|verdict| verdict.is_far_off());
+        *clocks = Clocks { are_compared: true, far_off_since: is_far_off.then_some(since) };
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use super::vouched_for;
+    use super::Verdict;
+
+    const YEAR: i64 = 31_536_000_000;
 
     #[test]
-    fn a_time_counts_unless_a_majority_may_be_behind_it() {
-        assert_eq!(vouched_for(vec![0], 1), Some(0));
-        assert_eq!(vouched_for(vec![0, -9, -8], 3), Some(-8));
-        assert_eq!(vouched_for(vec![0, -9, 1], 3), Some(0));
-        assert_eq!(vouched_for(vec![0, -9], 3), Some(-9));
-        assert_eq!(vouched_for(vec![0, -9, -9, 0], 4), Some(0));
-        assert_eq!(vouched_for(vec![0, 0, -9], 5), Some(-9));
-        assert_eq!(vouched_for(vec![0], 3), None);
+    fn a_time_counts_once_a_majority_has_reached_it_and_only_a_majority_calls_a_clock_wrong() {
+        for (skews, voters, expected) in [
+            (vec![0], 1, Some((0, false))),
+            (vec![0, YEAR], 2, Some((0, false))),
+            (vec![0, -YEAR], 2, Some((-YEAR, false))),
+            (vec![0, -YEAR, -YEAR], 3, Some((-YEAR, true))),
+            (vec![0, YEAR, YEAR], 3, Some((YEAR, true))),
+            (vec![0, -YEAR, YEAR], 3, Some((0, false))),
+            (vec![0, -YEAR], 3, Some((-YEAR, false))),
+            (vec![0, 0, -YEAR, -YEAR], 4, Some((-YEAR, false))),
+            (vec![0, 5, -9], 5, Some((-9, false))),
+            (vec![0], 3, None),
+        ] {
+            let verdict = Verdict::of(skews.clone(), voters);
+            assert_eq!(verdict.map(|it| (it.reached, it.is_far_off())), expected, "{skews:?}");
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! A primary gives its place to a secondary, without the wait for an election's timeout.
 
+use super::network::Probe;
 use super::status::Role;
 use super::types::MemberId;
 use super::{ReplicaSet, reconfig};
@@ -11,7 +12,9 @@ use ebbdb_index::field;
 use std::time::{Duration, Instant};
 
 /// How long one secondary has to take over.
-pub(super) const HANDOVER_TIME: Duration = Duration::from_secs(2);
+const HANDOVER_TIME: Duration = Duration::from_secs(2);
+/// A secondary that has more entries to apply, and from more milliseconds, would keep the writes waiting.
+const MOST_LAG: (u64, i64) = (100, 2000);
 /// MongoDB's default for `secondaryCatchUpPeriodSecs`.
 const CATCH_UP_TIME: Duration = Duration::from_secs(10);
 
@@ -32,7 +35,12 @@ impl ReplicaSet {
     fn heir(&self) -> Option<MemberId> {
         let (metrics, probes) = (self.metrics(), self.probes.lock().clone());
         let (membership, matched) = (metrics.membership_config, metrics.replication?);
-        let fit = probes.values().flatten().filter(|probe| {
+        let (own, index) = (self.probe(), |probe: &Probe| probe.applied.map_or(0, |id| id.index));
+        let is_near = |probe: &&Probe| {
+            index(&own).saturating_sub(index(probe)) <= MOST_LAG.0
+                || own.applied_millis.saturating_sub(probe.applied_millis) <= MOST_LAG.1
+        };
+        let fit = probes.values().flatten().filter(is_near).filter(|probe| {
             let votes = membership.voter_ids().any(|id| id == probe.id);
             probe.id != self.id && votes && probe.role == Role::Secondary && !probe.stands_back
         });

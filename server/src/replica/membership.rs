@@ -26,10 +26,10 @@ pub(super) fn run(set: &ReplicaSet) {
     let is_alone = set.setup.initiate && !set.has_begun();
     let mut wait = if is_alone { TIMEOUT + 2 * WHEN_SETTLED } else { Duration::ZERO };
     while set.pause(wait) {
-        let asked_at = set.replica.store().now();
-        let probes = probe_all(set, &mut links, asked_at);
+        let asked = (set.replica.store().now(), Instant::now());
+        let probes = probe_all(set, &mut links, asked.0);
         set.probes.lock().clone_from(&probes);
-        set.compare_clocks(&probes, asked_at);
+        set.compare_clocks(&probes, asked);
         if set.consensus.leads() && set.stands_back() {
             set.hand_over();
         }

@@ -11,6 +11,7 @@ use std::time::Duration;
 
 /// How long a reconfiguration without `maxTimeMS` waits for removed members to lose their votes.
 const REMOVAL_TIME: Duration = Duration::from_secs(60);
+const PROBE_TIME: Duration = Duration::from_secs(3);
 /// The highest `_id` that a member may be given.
 const MAX_NUMBER: i64 = 1_000_000_000;
 
@@ -101,6 +102,10 @@ impl ReplicaSet {
         let hosts = Vec::from_iter(members.into_iter().map(|(_, host)| host));
         self.dialer.check(&hosts).map_err(invalid)?;
         let leaving = || self.voting_hosts().into_iter().find(|host| !hosts.contains(host));
+        // A member that has only just been added may not have been asked yet whether it is up.
+        self.wait_until(PROBE_TIME, || {
+            old.hosts.iter().all(|it| self.probes.lock().contains_key(it))
+        });
         leaving().map_or(Ok(()), |host| self.check_removal(&host, &hosts))?;
         let roster = Roster { version, hosts: hosts.clone(), numbers, ..old };
         if self.consensus.propose(Proposal::Roster(roster))? == ApplyOutcome::Stale {

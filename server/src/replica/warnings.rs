@@ -1,9 +1,10 @@
 //! What the members' answers show to be wrong with a set, in words for its operator.
 
-use super::clocks::NOTICEABLE_MILLIS;
 use super::network::Probes;
 use super::{Host, ReplicaSet};
+use ebbdb::replica::NOTICEABLE_SKEW;
 use std::collections::BTreeSet;
+use std::time::Duration;
 
 const TWO_SETS: &str = "IN ANOTHER SET OF THE SAME NAME, and clients may write to both. Stop the set \
                         that was founded by mistake, save its data with `ebb dump`, and empty its directories";
@@ -24,7 +25,9 @@ impl ReplicaSet {
             Ok(probe) if self.is_other_founding(probe.founder) => {
                 Some(format!("{host} is {TWO_SETS}"))
             }
-            Ok(probe) if probe.skew_millis.saturating_abs() > NOTICEABLE_MILLIS => {
+            Ok(probe)
+                if Duration::from_millis(probe.skew_millis.unsigned_abs()) > NOTICEABLE_SKEW =>
+            {
                 let side = if probe.skew_millis > 0 { "ahead of" } else { "behind" };
                 Some(format!(
                     "the clock of {host} is {side} this member's: set the wrong one right"

@@ -207,8 +207,9 @@ impl ClientHandler<'_> {
             }
         };
         let mut reply = outcome.unwrap_or_else(|error| wire::failure(&error, command));
-        if let Some(set) = shared.set.as_ref().filter(|_| self.is_authorized()) {
-            reply.append(bson::cstr!("operationTime"), set.operation_time());
+        let set = shared.set.as_ref().filter(|_| self.is_authorized());
+        if let Some(time) = set.and_then(|set| set.operation_time()) {
+            reply.append(bson::cstr!("operationTime"), time);
         }
         reply
     }

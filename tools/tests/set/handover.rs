@@ -5,7 +5,7 @@ use mongodb::bson::doc;
 
 #[test]
 fn a_primary_steps_down_on_request_but_only_for_a_secondary_that_can_take_over() {
-    let set = TestSet::running();
+    let mut set = TestSet::running();
     let step_down =
         |n| set.admin(n, doc! { "replSetStepDown": 600, "secondaryCatchUpPeriodSecs": 10 });
     let first = set.primary();
@@ -33,6 +33,9 @@ fn a_primary_steps_down_on_request_but_only_for_a_secondary_that_can_take_over()
     let hopeless = doc! { "replSetStepDown": 1, "secondaryCatchUpPeriodSecs": 0 };
     assert_eq!(code(set.admin(third, hopeless).unwrap_err()), 262);
     assert_eq!(set.primary(), third);
+
+    set.nodes[third].stop();
+    assert_ne!(set.primary(), third);
 }
 
 #[test]
@@ -68,4 +71,23 @@ fn a_primary_whose_clock_is_a_year_ahead_shows_expires_nothing_and_makes_way() {
     set.nodes[ahead].set_clock(0);
     items(&client).insert_one(doc! { "_id": 3 }).run().unwrap();
     assert_eq!(ids(set.agreed(&[other])), [1, 2, 3]);
+}
+
+#[test]
+fn a_clock_that_was_half_a_minute_ahead_expires_nothing_when_it_is_set_right() {
+    let set = TestSet::running();
+    let (client, ahead, [other, _]) = (set.client(), set.primary(), set.secondaries());
+    expire_items(&client);
+    items(&client).insert_one(doc! { "_id": 1, "until": at(20) }).run().unwrap();
+    for (seconds, is_skewed) in [(30, true), (0, false)] {
+        set.nodes[ahead].set_clock(seconds);
+        set.nodes[ahead].compact();
+        set.shown_by(ahead).unwrap();
+        eventually("a comparison", || {
+            (set.warnings(ahead).contains("clock") == is_skewed).then_some(())
+        });
+    }
+    items(&client).insert_one(doc! { "_id": 2 }).run().unwrap();
+    eventually("the insert", || set.shown_by(other).filter(|all| ids(all.clone()).contains(&2)));
+    assert_eq!(ids(set.shown_by(other).unwrap()), [1, 2]);
 }

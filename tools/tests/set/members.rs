@@ -256,7 +256,6 @@ fn no_voter_is_hidden_while_an_added_member_is_not_up_and_ids_stay() {
     assert_eq!(code(try_to_reconfigure(&set, &[primary, second, 3], 100).unwrap_err()), 50);
     assert_eq!(listed(&set), [(primary_id, 1), (second_id, 1), (Some(3), 0), (None, 1)]);
     assert_eq!(set.status(primary).unwrap()[3].get_str("name").unwrap(), set.nodes[first].host());
-    eventually("a probe", || set.warnings(primary).contains(&set.nodes[3].host()).then_some(()));
     assert_eq!(code(try_to_reconfigure(&set, &[primary, 3], 100).unwrap_err()), 109);
 
     set.start(3);

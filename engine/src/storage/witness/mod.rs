@@ -9,11 +9,12 @@
 //! asks [`Witness::confirm`], is told that it is still noon, and expires only what is due by noon.
 //! When the clock is set right, the logins are back.
 //!
-//! In a replica set the other members are a further witness, and the earlier of the two times counts.
+//! In a replica set the other `members` are a further witness, and the earlier of the two times counts.
 //!
 //! `reckoning` has the rules for when a doubt begins and ends. `file` keeps the witness between runs.
 
 mod file;
+mod members;
 mod reckoning;
 #[cfg(test)]
 mod tests;
@@ -24,18 +25,18 @@ use super::config::Config;
 use super::files::Directory;
 use super::time::UnixMillis;
 use crate::{Clock, Result};
+use members::Members;
+pub use members::NOTICEABLE_SKEW;
 use parking_lot::Mutex;
 use reckoning::{Reckoning, StepBack, TOLERANCE};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicI64, AtomicU64, Ordering::SeqCst};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 pub struct Witness {
     /// No time up to this one is in doubt. It is all that most calls look at.
     ceiling: AtomicI64,
-    /// The same by the clocks of a replica set's other members, and the time that they vouch for.
-    members_ceiling: AtomicI64,
-    members_time: AtomicI64,
+    members: Members,
     /// Whether a commit may have set a deadline since the clocks were last observed.
     has_new_deadlines: AtomicBool,
     has_logged_doubt: AtomicBool,
@@ -92,8 +93,7 @@ impl Witness {
     fn unneeded() -> Self {
         Self {
             ceiling: UnixMillis::NEVER.0.into(),
-            members_ceiling: UnixMillis::NEVER.0.into(),
-            members_time: UnixMillis::NEVER.0.into(),
+            members: Members::new(),
             has_new_deadlines: false.into(),
             has_logged_doubt: false.into(),
             revoked: 0.into(),
@@ -104,7 +104,7 @@ impl Witness {
     /// True if `time` is certainly not in doubt. It costs next to nothing.
     #[inline]
     pub fn is_beyond_doubt(&self, time: UnixMillis) -> bool {
-        time.0 <= self.ceiling.load(SeqCst).min(self.members_ceiling.load(SeqCst))
+        time.0 <= self.ceiling.load(SeqCst) && self.members.is_beyond_doubt(time)
     }
 
     /// `time`, unless it is in doubt, and then the witnessed time.
@@ -115,15 +115,12 @@ impl Witness {
 
     #[cold]
     fn confirm_doubtful(&self, time: UnixMillis) -> UnixMillis {
-        let own = self.confirm_by_boot_clock(time);
-        let is_vouched_for = own.0 <= self.members_ceiling.load(SeqCst);
-        if is_vouched_for { own } else { own.min(UnixMillis(self.members_time.load(SeqCst))) }
+        self.members.confirm(self.confirm_by_boot_clock(time))
     }
 
-    /// From now on a time more than `credit` past `agreed` is in doubt, whatever the boot clock says.
-    pub fn hear_members(&self, agreed: UnixMillis, credit: Duration) {
-        self.members_time.store(agreed.0, SeqCst);
-        self.members_ceiling.store(agreed.plus(credit).0, SeqCst);
+    /// A majority of a replica set's clocks had reached `agreed` at the moment `at`.
+    pub fn hear_members(&self, agreed: UnixMillis, at: Instant) {
+        self.members.hear(agreed, at);
     }
 
     fn confirm_by_boot_clock(&self, time: UnixMillis) -> UnixMillis {
