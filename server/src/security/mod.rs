@@ -8,6 +8,7 @@ mod users;
 pub(crate) use ownership::give_to_owner_of;
 pub use tls::Tls;
 pub(crate) use tls::{Duplex, PeerCertificate};
+pub(crate) use users::Edition;
 pub use users::Users;
 pub(crate) use users::Verifier;
 

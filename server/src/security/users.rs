@@ -12,6 +12,7 @@ use std::fs::File;
 use std::io::{self, ErrorKind, Read, Write};
 use std::num::NonZeroU32;
 use std::path::PathBuf;
+use std::time::SystemTime;
 
 /// MongoDB's own number. A driver works through them once for each process.
 const ITERATIONS: NonZeroU32 = NonZeroU32::new(15_000).unwrap();
@@ -30,7 +31,14 @@ pub(crate) struct Verifier {
     pub iterations: NonZeroU32,
     pub stored_key: String,
     pub server_key: String,
+    /// Tells the user from an earlier one of the same name. It outlasts a change of password. 0.1.0 gave none.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub id: Option<String>,
 }
+
+/// Tells one state of a file of users from another.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Edition(u64, SystemTime);
 
 /// A file of users, each of whom may do everything. It is read at each login.
 #[derive(Clone, Debug)]
@@ -67,6 +75,8 @@ impl Users {
         let [stored_key, server_key] =
             scram::keys(&password, &salt, ITERATIONS).map(|key| BASE64_STANDARD.encode(key));
         let mut all = if self.file.exists() { self.read()? } else { BTreeMap::new() };
+        let new_id = BASE64_STANDARD.encode(random::<12>()?);
+        let id = all.remove(name).map_or(Some(new_id), |user| user.id);
         all.insert(
             name.into(),
             Verifier {
@@ -74,12 +84,13 @@ impl Users {
                 iterations: ITERATIONS,
                 stored_key,
                 server_key,
+                id,
             },
         );
         self.write(&all)
     }
 
-    /// Removes a user. Connections that have logged in stay open.
+    /// Removes a user. A server ends each of that user's connections at its next command.
     pub fn remove(&self, name: &str) -> Result<()> {
         let mut all = self.read()?;
         all.remove(name).ok_or_else(|| self.error(format!("there is no user {name:?}")))?;
@@ -96,7 +107,19 @@ impl Users {
             iterations: ITERATIONS,
             stored_key: String::new(),
             server_key: String::new(),
+            id: None,
         }))
+    }
+
+    /// `None` if the file cannot be looked at.
+    pub(crate) fn edition(&self) -> Option<Edition> {
+        let found = self.file.metadata().ok()?;
+        Some(Edition(found.len(), found.modified().ok()?))
+    }
+
+    /// Whether the user who had this name and `id` is still there.
+    pub(crate) fn has(&self, name: &str, id: Option<&str>) -> Result<bool> {
+        Ok(self.read()?.get(name).is_some_and(|user| user.id.as_deref() == id))
     }
 
     fn read(&self) -> Result<BTreeMap<String, Verifier>> {

@@ -146,6 +146,12 @@ impl Handler for ClientHandler<'_> {
             }
             socket::set_timeout(self.socket, shared.setup.limits.stall)?;
         }
+        if received.is_ok()
+            && shared.setup.users.as_ref().is_some_and(|it| self.login.is_revoked(it))
+        {
+            let message = "the user that this connection has logged in as has been removed";
+            return Ok(Response::LastReply(refuse(client, Code::UNAUTHORIZED, message)));
+        }
         let is_client = self.admission == Admission::Client;
         Ok(match received {
             Ok(request) if is_client || request.name() == members::COMMAND => {

@@ -2,7 +2,7 @@
 
 use super::Client;
 use crate::security::scram::{self, Challenge, Greeting};
-use crate::security::{Users, random};
+use crate::security::{Edition, Users, random};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bson::spec::BinarySubtype;
@@ -18,6 +18,11 @@ pub(super) struct Login {
     step: Step,
     /// The name that the login under way has given.
     claimed: Option<String>,
+    /// The ids of the user that it has claimed, and of the one that it is.
+    claimed_id: Option<String>,
+    user_id: Option<String>,
+    /// The state of the file in which the user was last looked for.
+    checked: Option<Edition>,
 }
 
 #[derive(Default)]
@@ -83,6 +88,21 @@ impl Login {
         }))
     }
 
+    /// Whether the user has been removed since logging in. A file that cannot be read removes nobody, since
+    /// it may be in the middle of being edited.
+    pub fn is_revoked(&mut self, users: &Users) -> bool {
+        let Some(name) = &self.user else { return false };
+        let edition = users.edition();
+        if edition == self.checked {
+            return false;
+        }
+        let is_there = users.has(name, self.user_id.as_deref()).ok();
+        if is_there == Some(true) {
+            self.checked = edition;
+        }
+        is_there == Some(false)
+    }
+
     fn start(&mut self, users: &Users, command: &RawDocument) -> Result<RawDocumentBuf> {
         self.claimed = None;
         if command.get_str("mechanism").ok() != Some(scram::MECHANISM) {
@@ -95,6 +115,7 @@ impl Login {
             users.verifier(&greeting.user).and_then(|verifier| Ok((verifier, random::<24>()?)));
         let (verifier, nonce) =
             prepared.map_err(|error| Error::refused(Code::INTERNAL_ERROR, error.to_string()))?;
+        self.claimed_id.clone_from(&verifier.id);
         let challenge = greeting.challenge(verifier, &BASE64_STANDARD.encode(nonce));
         let skip = command
             .get_document("options")
@@ -114,6 +135,7 @@ impl Login {
             Step::Challenged { challenge, skip_empty_exchange } => {
                 let proof = challenge.check(payload(command)?).ok_or_else(refused)?;
                 (self.user, self.step) = (Some(challenge.user), Step::Proven);
+                (self.user_id, self.checked) = (self.claimed_id.take(), None);
                 Ok(reply(&proof, skip_empty_exchange))
             }
         }

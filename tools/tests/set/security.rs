@@ -100,6 +100,25 @@ fn only_the_right_password_gets_past_the_handshake() {
 }
 
 #[test]
+fn a_removed_users_connection_ends_even_if_the_name_is_taken_again() {
+    let keys = Keys::new();
+    let (server, _dir) = single(Setup { users: Some(keys.users()), ..Setup::loopback(0) });
+    let uri = format!("mongodb://app:open%20sesame@{}/?maxPoolSize=1", server.address());
+    let client = Client::with_uri_str(uri).unwrap();
+    let insert = || items(&client).insert_one(doc! {}).run();
+    insert().unwrap();
+    keys.users().set("app", "another").unwrap();
+    insert().unwrap();
+
+    keys.users().remove("app").unwrap();
+    keys.users().set("app", "a third").unwrap();
+    keys.users().set("other", "sesame").unwrap();
+
+    assert_eq!(code(insert().unwrap_err()), 13);
+    assert!(insert().is_err());
+}
+
+#[test]
 fn before_a_login_messages_are_small_and_connections_give_way() {
     let keys = Keys::new();
     let limits = Limits { connections: 4, ..Limits::default() };
