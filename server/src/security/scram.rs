@@ -94,7 +94,7 @@ mod tests {
         let [stored_key, server_key] = keys.map(|key| BASE64_STANDARD.encode(key));
         let greeting = Greeting::parse("n,,n=user,r=rOprNGfwEbeRWgbNEkqO").unwrap();
         greeting.challenge(
-            Verifier { salt: salt.into(), iterations, stored_key, server_key },
+            Verifier { salt: salt.into(), iterations, stored_key, server_key, id: None },
             &NONCE[20..],
         )
     }
