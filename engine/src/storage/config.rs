@@ -108,9 +108,3 @@ pub trait Consensus: Send + Sync + 'static {
 /// A state of the replicated data.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct StateVersion(pub u64);
-
-/// The folder within a member's directory that is left to its [`Consensus`].
-pub const FOLDER: &str = "raft";
-
-/// While this file is in [`FOLDER`], the store is being replaced by what it holds.
-pub const SNAPSHOT: &str = "snapshot";

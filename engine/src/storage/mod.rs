@@ -197,11 +197,9 @@ pub use boot_clock::{BootId, Uptime};
 pub use catalog::{
     CollectionDef, EXPIRE_INTO, IndexDef, Namespace, PRIMARY_NAME, Predicate, REQUIRE_EXPIRY,
 };
-pub use config::{
-    Allowance, Config, Consensus, Durability, FOLDER, MAX_AGREED_BYTES, SNAPSHOT, StateVersion,
-};
+pub use config::{Allowance, Config, Consensus, Durability, MAX_AGREED_BYTES, StateVersion};
 pub use engine::Engine;
-pub use files::Directory;
+pub use files::{Directory, FOLDER, SNAPSHOT};
 #[cfg(feature = "simulation")]
 pub use health::Work;
 pub use ids::{CollectionId, IndexId, Order};

@@ -1,12 +1,16 @@
 //! The names in a store's directory, who may have it, and errors that name its files.
 
-use crate::storage::config::{FOLDER, SNAPSHOT};
 use crate::storage::ids::FileId;
 use crate::{Code, Error, Result};
 use ebbdb_wal::{LockMode, LogNumber, Vfs};
 use std::any::Any;
 use std::io::{self, ErrorKind};
 use std::sync::Arc;
+
+/// The folder within the directory of a replica set's member that is left to its consensus.
+pub const FOLDER: &str = "raft";
+/// While this file is in [`FOLDER`], the store is being replaced by what it holds.
+pub const SNAPSHOT: &str = "snapshot";
 
 /// Holds a directory until it is dropped.
 pub type DirectoryLock = Box<dyn Any + Send + Sync>;
@@ -122,7 +126,14 @@ impl Directory {
 
     /// Fails for a member of a replica set that was stopped while its documents were being replaced.
     pub fn refuse_half_installed(&self) -> Result<()> {
-        let names = self.vfs.list_folder(&format!("{FOLDER}/")).unwrap_or_default();
+        let names = match self.vfs.list_folder(&format!("{FOLDER}/")) {
+            Err(cause)
+                if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
+            {
+                return Ok(());
+            }
+            names => names.map_err(self.io("list", FOLDER))?,
+        };
         if !names.iter().any(|name| name == SNAPSHOT) {
             return Ok(());
         }

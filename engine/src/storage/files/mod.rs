@@ -5,5 +5,5 @@ mod directory;
 mod reserve;
 
 pub use codec::{Decoder, Encoder};
-pub use directory::{Directory, DirectoryLock, FileKind};
+pub use directory::{Directory, DirectoryLock, FOLDER, FileKind, SNAPSHOT};
 pub use reserve::Reserve;
