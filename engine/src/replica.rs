@@ -34,7 +34,11 @@ impl Replica {
     /// Opens or makes the store in `dir`. From its first [`apply`](Self::apply) on it can be opened
     /// for writing only in this way.
     pub fn open(dir: &Path, options: Options, consensus: Arc<dyn Consensus>) -> Result<Self> {
-        let store = Store::of(Plan { consensus: Some(consensus), ..Plan::new(dir, options)? })?;
+        Self::of(Plan { consensus: Some(consensus), ..Plan::new(dir, options)? })
+    }
+
+    pub(crate) fn of(plan: Plan) -> Result<Self> {
+        let store = Store::of(plan)?;
         Ok(Self { owned: Arc::clone(store.owned()), store })
     }
 
@@ -165,11 +169,11 @@ pub struct SharedCommit<'a> {
 
 impl SharedCommit<'_> {
     /// Runs a command that writes documents, with the reply that it would have alone. If it fails,
-    /// the commit goes on without it. `None` if it has to scan, and so must be run by itself.
+    /// the commit goes on without it. `None` if it would take long, and so must be run by itself.
     pub fn run(&mut self, database: &str, command: &RawDocument) -> Result<Option<RawDocumentBuf>> {
         check_request(command)?;
         match commands::run_in_shared_commit(self.store, self.batch, database, command) {
-            Err(failure) if failure.is_long_search() => Ok(None),
+            Err(failure) if failure.is_long_write() => Ok(None),
             outcome => outcome.map(Some),
         }
     }

@@ -8,6 +8,7 @@ use bson::RawDocumentBuf;
 use ebbdb_index::{Direction, KeyRange};
 
 use crate::offline::{Backup, Progress, Repair, Verification};
+use crate::replica::{Consensus, Replica};
 use crate::sharing::Plan;
 use crate::storage::Work;
 use crate::{Options, Result, Store};
@@ -17,8 +18,22 @@ use std::sync::Arc;
 
 /// Opens a store on `vfs` and starts no thread, so nothing happens but through [`Steps`].
 pub fn open(vfs: Arc<dyn Vfs>, options: Options, tuning: Tuning) -> Result<Store> {
+    Store::of(plan(vfs, options, tuning)?)
+}
+
+/// As [`open`], for a member of a replica set.
+pub fn open_replica(
+    vfs: Arc<dyn Vfs>,
+    options: Options,
+    tuning: Tuning,
+    consensus: Arc<dyn Consensus>,
+) -> Result<Replica> {
+    Replica::of(Plan { consensus: Some(consensus), ..plan(vfs, options, tuning)? })
+}
+
+fn plan(vfs: Arc<dyn Vfs>, options: Options, tuning: Tuning) -> Result<Plan> {
     let plan = Plan::new(&vfs.path("."), options)?;
-    Store::of(Plan { tuning, simulated: Some(vfs), has_threads: false, ..plan })
+    Ok(Plan { tuning, simulated: Some(vfs), has_threads: false, ..plan })
 }
 
 /// Opens the store in a real directory as its owner or as a guest, even with an injected clock, which all

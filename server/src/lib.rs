@@ -22,7 +22,8 @@
 //! 1. [`Server`] accepts a TCP connection and gives it a thread (`tcp/mod.rs`).
 //! 2. That thread reads one message after another with the library's `ebbdb::wire`, and hands each
 //!    to `tcp/connection.rs`.
-//! 3. If the server has [users](security::Users), the client must log in first (`tcp/login.rs`).
+//! 3. If the server has [users](security::Users), the client must log in first (`tcp/login.rs`),
+//!    and its roles must allow the command (`security/roles.rs`).
 //! 4. A command about the server itself, such as `hello`, is answered in `tcp/admin.rs`.
 //! 5. Any other goes to the store. In a [`replica`] set it passes through `replica/routing.rs`
 //!    first, which checks that this member may answer it.

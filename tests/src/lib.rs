@@ -1,4 +1,4 @@
-//! Support for the tests of EbbDB: a simulated disk, a store on it, the crash simulation, the
+//! Support for the tests of EbbDB: a simulated disk, a store on it, the crash simulations, the
 //! conformance runner, and processes that share a store.
 
 mod boot_clock;
@@ -6,6 +6,9 @@ pub mod conformance;
 pub mod disk;
 pub mod fuzz;
 mod rng;
+pub mod seeds;
+#[cfg(feature = "sets")]
+pub mod set_simulation;
 pub mod sharing;
 pub mod simulation;
 mod store;

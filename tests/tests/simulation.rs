@@ -2,11 +2,13 @@
 
 use ebbdb::Durability::{self, Buffered, Sync};
 use ebbdb_tests::disk::Fault;
-use ebbdb_tests::simulation::{CRASHES_PER_SEED, Run, Tally, fail_every_call};
+use ebbdb_tests::seeds::{CRASHES_PER_SEED, Run};
+use ebbdb_tests::set_simulation::{SetTally, ThreeMembers};
+use ebbdb_tests::simulation::{OneStore, Tally, fail_every_call};
 
 fn simulate(seed: u64, crashes: u64, threads: usize) -> Tally {
     let run = Run { seed, crashes, threads, trace: false };
-    run.simulate(|_| {}).unwrap_or_else(|failure| panic!("{failure}"))
+    run.simulate::<OneStore>(|_| {}).unwrap_or_else(|failure| panic!("{failure}"))
 }
 
 #[test]
@@ -31,6 +33,19 @@ fn a_run_ends_where_the_model_cannot_tell_whether_the_clock_is_in_doubt() {
 fn a_seed_replays_the_same_run() {
     assert_eq!(simulate(1_000, 40, 1), simulate(1_000, 40, 1));
     assert_ne!(simulate(1_000, 5, 1), simulate(1_001, 5, 1));
+}
+
+fn simulate_sets(seed: u64, crashes: u64) -> SetTally {
+    let run = Run { seed, crashes, threads: 2, trace: false };
+    run.simulate::<ThreeMembers>(|_| {}).unwrap_or_else(|failure| panic!("{failure}"))
+}
+
+#[test]
+fn a_set_keeps_its_promises_through_a_thousand_crashes() {
+    for (label, count) in simulate_sets(0, 1_000).counts() {
+        assert!(count > 0, "the run had no {label}");
+    }
+    assert_eq!(simulate_sets(77, 30), simulate_sets(77, 30));
 }
 
 fn survives_at_every_call(fault: Fault, durability: Durability, loses_power: bool) {

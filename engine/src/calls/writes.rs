@@ -15,7 +15,7 @@ use ebbdb_index::{OwnedValue, Value};
 travels_as! {
     DateGuard => (Option<Name>, bool):
         |guard| (guard.type_name.map(Name), guard.bypasses_validator),
-        |sent| Ok(DateGuard { type_name: sent.0.map(|name| name.0), bypasses_validator: sent.1 });
+        |sent| Ok(DateGuard { type_name: sent.0.map(|name| name.0), bypasses_validator: sent.1, ..DateGuard::default() });
 }
 
 message!(Outcome { matched, modified, upserted_id, image, examined });

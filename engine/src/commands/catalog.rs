@@ -38,7 +38,7 @@ pub(super) fn create(request: &Request) -> Result<Reply> {
         capped: arguments.flag("capped")?.unwrap_or(false),
         collation: Some(&collation),
         limits,
-        expiry: expiry_options(arguments)?,
+        expiry: expiry_options(commented_options(arguments)?.unwrap_or(arguments))?,
         validation: validation(arguments)?,
         expire_after_secs: arguments.integer("expireAfterSeconds")?.map(Some),
         ..CollectionOptions::default()
@@ -55,6 +55,16 @@ pub(super) fn create(request: &Request) -> Result<Reply> {
     }
     collections::create(request.target(&namespace), options)?;
     Ok(Reply::new())
+}
+
+/// `ebb dump` puts the options that MongoDB would refuse into the `comment` of `create`, which mongorestore
+/// passes on: `{comment: {ebbdb: {requireExpiry: true}}}`.
+fn commented_options(arguments: Arguments<'_>) -> Result<Option<Arguments<'_>>> {
+    const SHAPE: Shape = Shape { takes: &[REQUIRE_EXPIRY, EXPIRE_INTO], refuses: &[] };
+    let has_plain = SHAPE.takes.iter().any(|name| arguments.get(name).is_some());
+    let comment = arguments.get("comment").and_then(Value::as_document).filter(|_| !has_plain);
+    let own = comment.and_then(|comment| comment.get_document("ebbdb").ok());
+    own.map(|own| Arguments::nested("create.comment.ebbdb", &SHAPE, own)).transpose()
 }
 
 /// What `collMod` changes in a collection itself.

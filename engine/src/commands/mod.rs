@@ -65,6 +65,8 @@ enum Setting {
     Alone,
     /// A commit that also has its receipt, or others' commands. It replies as it would alone.
     SharedCommit,
+    /// Nothing, and each of its commits notes for a retry what it has done.
+    InParts(TxnId),
     /// A transaction of the Rust API or the shell.
     Program,
     /// A driver's transaction.

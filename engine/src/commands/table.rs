@@ -83,7 +83,8 @@ static COMMANDS: &[Command] = &[
         .refuses(&["min", "max", "returnKey", "showRecordId", "oplogReplay"])
         .explained_by(reads::find_selection),
     Command::new(&["insert"], DocumentWrite, writes::insert)
-        .takes(&["documents", "ordered", "bypassDocumentValidation", "bypassEmptyTsReplacement"]),
+        .takes(&["documents", "ordered", "bypassDocumentValidation", "bypassEmptyTsReplacement",
+            "indexesFollow"]),
     Command::new(&["update"], DocumentWrite, writes::update)
         .takes(&["updates", "ordered", "bypassDocumentValidation", "bypassEmptyTsReplacement",
             "let"])

@@ -27,11 +27,10 @@ const UNSUPPORTED: &[(&str, &str)] = &[
         "no plan is cached, and `hint` chooses an index",
     ),
     (
-        "createUser updateUser dropUser dropAllUsersFromDatabase usersInfo grantRolesToUser \
-         revokeRolesFromUser createRole updateRole dropRole dropAllRolesFromDatabase rolesInfo \
+        "dropAllUsersFromDatabase createRole updateRole dropRole dropAllRolesFromDatabase rolesInfo \
          grantRolesToRole revokeRolesFromRole grantPrivilegesToRole revokePrivilegesFromRole \
          invalidateUserCache logout saslContinue",
-        "there are no roles, and `ebb user` manages the users of a server",
+        "the users of `ebb serve` have the roles `read`, `readWrite` and `root`, and no others",
     ),
     (
         "replSetGetStatus replSetGetConfig replSetInitiate replSetReconfig replSetStepDown \
@@ -50,7 +49,8 @@ const UNSUPPORTED: &[(&str, &str)] = &[
 ];
 
 const SERVER_ONLY: &str = "hello isMaster ismaster buildInfo buildinfo connectionStatus \
-                           getCmdLineOpts getLog getParameter";
+                           getCmdLineOpts getLog getParameter createUser updateUser dropUser \
+                           usersInfo grantRolesToUser revokeRolesFromUser";
 
 /// The code is the same for all, because drivers and mongosh fall back by it.
 pub(super) fn refusal(name: &str) -> Error {

@@ -29,6 +29,7 @@ codes! {
     INTERNAL_ERROR = 1, "InternalError";
     BAD_VALUE = 2, "BadValue";
     FAILED_TO_PARSE = 9, "FailedToParse";
+    USER_NOT_FOUND = 11, "UserNotFound";
     UNSUPPORTED_FORMAT = 12, "UnsupportedFormat";
     UNAUTHORIZED = 13, "Unauthorized";
     TYPE_MISMATCH = 14, "TypeMismatch";
@@ -43,6 +44,7 @@ codes! {
     INDEX_NOT_FOUND = 27, "IndexNotFound";
     PATH_NOT_VIABLE = 28, "PathNotViable";
     INVALID_PATH = 30, "InvalidPath";
+    ROLE_NOT_FOUND = 31, "RoleNotFound";
     CANNOT_BACKFILL_ARRAY = 34, "CannotBackfillArray";
     CONFLICTING_UPDATE_OPERATORS = 40, "ConflictingUpdateOperators";
     CURSOR_NOT_FOUND = 43, "CursorNotFound";
@@ -54,6 +56,7 @@ codes! {
     EMPTY_FIELD_NAME = 56, "EmptyFieldName";
     DOTTED_FIELD_NAME = 57, "DottedFieldName";
     COMMAND_NOT_FOUND = 59, "CommandNotFound";
+    WRITE_CONCERN_FAILED = 64, "WriteConcernFailed";
     IMMUTABLE_FIELD = 66, "ImmutableField";
     CANNOT_CREATE_INDEX = 67, "CannotCreateIndex";
     INVALID_OPTIONS = 72, "InvalidOptions";

@@ -13,7 +13,7 @@ use std::sync::Arc;
 const SYNC: &str = "sync";
 
 /// It never reaches a user.
-const LONG_SEARCH: Code = Code(-1);
+const LONG_WRITE: Code = Code(-1);
 
 /// The result of any EbbDB call.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
@@ -208,13 +208,14 @@ impl Error {
         }
     }
 
-    /// A write has given up its search under the writer lock, and must be made in another way.
-    pub(crate) fn long_search() -> Self {
-        Self::refused(LONG_SEARCH, "the write must search without the writer lock")
+    /// A write would hold the writer lock for too long, and must be made in another way: its search
+    /// without the lock, or its statements in several commits.
+    pub(crate) fn long_write() -> Self {
+        Self::refused(LONG_WRITE, "the write is too long for one turn under the writer lock")
     }
 
-    pub(crate) fn is_long_search(&self) -> bool {
-        self.code() == LONG_SEARCH
+    pub(crate) fn is_long_write(&self) -> bool {
+        self.code() == LONG_WRITE
     }
 
     pub(crate) fn not_primary() -> Self {

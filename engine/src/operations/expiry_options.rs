@@ -104,6 +104,12 @@ pub(super) fn admit(collection: &CollectionDef, document: &RawDocument) -> Resul
     if collection.require_expiry && !will_expire(collection, document) {
         return Err(would_never_expire(collection, document));
     }
+    check_deliverable(collection, document)
+}
+
+/// The part of [`admit`] that `expireInto` needs.
+#[inline]
+pub(super) fn check_deliverable(collection: &CollectionDef, document: &RawDocument) -> Result<()> {
     // A level takes at least seven bytes.
     if collection.expire_into.is_some() && document.as_bytes().len() > 7 * (MAX_DEPTH - 1) {
         let room = (MAX_DOCUMENT_BYTES - WRAPPER_BYTES, MAX_DEPTH - 1);

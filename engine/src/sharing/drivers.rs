@@ -59,7 +59,7 @@ fn run(
             let is_writable = config.leads() && store.check_health().is_ok();
             Ok(wire::hello(command, store.now(), client, is_writable))
         }
-        "connectionStatus" => Ok(wire::connection_status(None)),
+        "connectionStatus" => Ok(wire::connection_status()),
         "getCmdLineOpts" => Ok(rawdoc! { "argv": [], "parsed": {}, "ok": 1.0 }),
         // The program's log is its own.
         "getLog" => Ok(rawdoc! { "totalLinesWritten": 0, "log": [], "ok": 1.0 }),

@@ -2,7 +2,7 @@
 
 use super::MONGODB_VERSION;
 use crate::{Code, Error, Result};
-use bson::{RawArrayBuf, RawDocument, RawDocumentBuf, rawdoc};
+use bson::{RawDocument, RawDocumentBuf, rawdoc};
 use ebbdb_index::MAX_DOCUMENT_BYTES;
 
 /// What drivers add to any command, besides the fields that begin with `$`.
@@ -41,13 +41,9 @@ pub fn check_generic(
     }
 }
 
-/// The reply to `connectionStatus`, for a client that has logged in as `user`.
-pub fn connection_status(user: Option<&str>) -> RawDocumentBuf {
-    let users: RawArrayBuf =
-        user.iter().map(|&user| rawdoc! { "user": user, "db": "admin" }).collect();
-    let roles: RawArrayBuf =
-        user.iter().map(|_| rawdoc! { "role": "root", "db": "admin" }).collect();
-    rawdoc! { "authInfo": { "authenticatedUsers": users, "authenticatedUserRoles": roles }, "ok": 1.0 }
+/// The reply to `connectionStatus`, for a client that has not logged in.
+pub fn connection_status() -> RawDocumentBuf {
+    rawdoc! { "authInfo": { "authenticatedUsers": [], "authenticatedUserRoles": [] }, "ok": 1.0 }
 }
 
 /// [`MONGODB_VERSION`] as text.

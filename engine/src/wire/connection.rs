@@ -1,6 +1,7 @@
 //! One connection's requests, answered in turn.
 
 use super::message::{self, Envelope, Fault, MAX_MESSAGE_BYTES, ReplyForm, Request};
+use super::restorer::Restorer;
 use bson::RawDocumentBuf;
 use std::io::{self, BufRead, BufReader, ErrorKind, Read, Write};
 
@@ -48,10 +49,12 @@ pub fn serve(
     handler: &mut impl Handler,
 ) -> io::Result<()> {
     let (mut incoming, mut outgoing) = (Vec::new(), Vec::new());
+    let mut restorer = Restorer::default();
     while !handler.may_idle() || await_message(stream)? {
         let mut envelope = Envelope::default();
         let limit = handler.max_message_bytes();
-        let received = message::read(stream, limit, &mut incoming, &mut envelope);
+        let mut received = message::read(stream, limit, &mut incoming, &mut envelope);
+        received.iter_mut().for_each(|request| restorer.adapt(request));
         let response = handler.respond(received, envelope.reply)?;
         let (Response::Reply(reply) | Response::LastReply(reply)) = &response else { break };
         if envelope.reply != ReplyForm::Silent {

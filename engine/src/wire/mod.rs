@@ -11,12 +11,14 @@
 //! | the reply to a driver's handshake | `hello` |
 //! | what every server says of itself | `about` |
 //! | the reply to a command that failed | `reply` |
+//! | letting mongorestore load a collection that has `requireExpiry` | `restorer` |
 
 mod about;
 mod connection;
 mod hello;
 mod message;
 mod reply;
+mod restorer;
 
 pub use crate::commands::{CommandKind, max_time, may_touch_many, opens_change_stream};
 pub use crate::operations::values::integer;

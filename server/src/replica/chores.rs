@@ -6,7 +6,7 @@ use ebbdb::replica::Consensus;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-const TICK: Duration = Duration::from_millis(25);
+pub(super) const TICK: Duration = Duration::from_millis(25);
 const CHECK_FILE_EVERY: Duration = Duration::from_millis(250);
 /// A member that has stepped down stands for election all the same if there is no primary for this long.
 /// It may be the only one that can win.
@@ -17,10 +17,6 @@ const RETRY: Duration = Duration::from_secs(1);
 const ROUNDS: u32 = 8;
 /// Rounds of a long `erase_within` are no longer than this.
 const LONGEST_ROUND: Duration = Duration::from_secs(10);
-/// Entries stay in memory for members that lag. At this size the older half goes.
-const KEPT_BYTES: usize = 32 << 20;
-/// The same, while a member that answers still needs them, as after a snapshot.
-const KEPT_BYTES_ON_DEMAND: usize = 256 << 20;
 
 fn round(set: &ReplicaSet) -> Duration {
     (set.setup.erase_within / ROUNDS).min(LONGEST_ROUND)
@@ -38,7 +34,11 @@ pub(super) fn supervise(set: &Arc<ReplicaSet>) {
         }
         // `inherit` lists the index builds that the last primary left unfinished. It runs before
         // this member leads, so that no build of a new client's is taken for one of them.
-        let may_lead = set.clocks.lock().are_compared;
+        let is_left_out = set.is_left_out();
+        if is_left_out {
+            set.consensus.step_down();
+        }
+        let may_lead = set.clocks.lock().are_compared && !is_left_out;
         if may_lead && let Some(duties) = set.consensus.catch_up(|| set.replica.inherit()) {
             let set = Arc::clone(set);
             // Nobody joins this thread. Its work fails once the store closes, and then it ends.
@@ -57,51 +57,13 @@ pub(super) fn supervise(set: &Arc<ReplicaSet>) {
         set.raft.runtime_config().elect(!set.is_frozen() || last_led.elapsed() >= THAW_AFTER);
         // This wakes the drivers that wait for a change.
         set.hello();
-        purge(set);
     }
-}
-
-/// Has Raft let go of entries in memory. Their files go by time, in [`erase`].
-fn purge(set: &ReplicaSet) {
-    let metrics = set.metrics();
-    let (applied, purged) =
-        (metrics.last_applied.map(|id| id.index), metrics.purged.map(|id| id.index));
-    let is_needed = |goal: u64| {
-        let probes = set.probes.lock();
-        let mut lagging = metrics
-            .replication
-            .iter()
-            .flatten()
-            .filter(|(_, matched)| matched.is_none_or(|id| id.index < goal));
-        lagging.any(|(id, _)| probes.values().flatten().any(|probe| probe.id == *id))
-    };
-    let goal = match set.log.older_half(KEPT_BYTES) {
-        // Purge once at the start. Raft sends a new member a snapshot only if the log is
-        // incomplete, and only a snapshot has the data that the founder brought along.
-        _ if purged.is_none() && set.consensus.leads() => applied,
-        Some(goal) if is_needed(goal) => set.log.older_half(KEPT_BYTES_ON_DEMAND),
-        goal => goal,
-    };
-    let Some(goal) = goal.min(applied).filter(|&goal| Some(goal) > purged) else { return };
-    let (trigger, runtime) = (set.raft.trigger(), &set.consensus.runtime);
-    // Raft purges only what a snapshot covers. A failure shows in the metrics.
-    let covered = metrics.snapshot.map(|id| id.index).filter(|&covered| Some(covered) > purged);
-    let _ = match covered {
-        Some(covered) => runtime.block_on(trigger.purge_log(goal.min(covered))),
-        None => runtime.block_on(trigger.snapshot()),
-    };
 }
 
 /// Removes what has been applied from Raft's files.
 pub(super) fn erase(set: &ReplicaSet) {
     while set.pause(round(set)) {
-        let Some(applied) = set.consensus.applied.lock().log_id else { continue };
-        if let Err(cause) = set
-            .replica
-            .sync()
-            .map_err(std::io::Error::other)
-            .and_then(|()| set.log.erase_through(applied))
-        {
+        if let Err(cause) = set.machine.erase_log() {
             return set.fail(cause);
         }
     }

@@ -32,6 +32,8 @@ pub(super) struct RaftConsensus {
     /// How often [`step_down`](Self::step_down) has been called. A read checks that this did not
     /// change while it ran.
     step_downs: AtomicU64,
+    /// Since when each thread that now waits for a majority has done so.
+    waits: Mutex<Vec<std::time::Instant>>,
 }
 
 /// Whether this member is Raft's leader, and a majority has lately acknowledged that.
@@ -51,6 +53,7 @@ impl RaftConsensus {
             set: OnceLock::new(),
             caught_up_in: Mutex::default(),
             step_downs: 0.into(),
+            waits: Mutex::default(),
         }
     }
 
@@ -108,9 +111,24 @@ impl RaftConsensus {
         })
     }
 
+    fn awaiting_majority<T>(&self, wait: impl FnOnce() -> T) -> T {
+        let began = std::time::Instant::now();
+        self.waits.lock().push(began);
+        let outcome = wait();
+        let mut waits = self.waits.lock();
+        waits.iter().position(|at| *at == began).map(|own| waits.swap_remove(own));
+        outcome
+    }
+
+    /// How long the oldest question to the other members has been open.
+    pub fn longest_wait(&self) -> Duration {
+        self.waits.lock().iter().min().map_or(Duration::ZERO, |began| began.elapsed())
+    }
+
     /// Adds an entry to Raft's log, and waits until this member has applied it.
     pub fn propose(&self, proposal: Proposal) -> Result<ApplyOutcome> {
-        let Some(Ok(response)) = self.while_leading(|raft| raft.client_write(proposal)) else {
+        let write = || self.while_leading(|raft| raft.client_write(proposal));
+        let Some(Ok(response)) = self.awaiting_majority(write) else {
             // The entry may yet be committed. Stepping down keeps this member from reading or
             // planning as primary until `catch_up` has settled that.
             self.step_down();
@@ -131,13 +149,15 @@ impl Consensus for RaftConsensus {
         let asked = || self.while_leading(|raft| raft.ensure_linearizable(ReadPolicy::ReadIndex));
         // Try again, since one round of heartbeats may time out on a busy machine. The loop ends if
         // the majority is really lost.
-        while self.leads() {
-            if asked().is_some_and(|outcome| outcome.is_ok()) {
-                return true;
+        self.awaiting_majority(|| {
+            while self.leads() {
+                if asked().is_some_and(|outcome| outcome.is_ok()) {
+                    return true;
+                }
+                std::thread::sleep(POLL / 10);
             }
-            std::thread::sleep(POLL / 10);
-        }
-        false
+            false
+        })
     }
 
     fn filling(&self) -> Option<u64> {

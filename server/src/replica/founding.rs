@@ -33,12 +33,14 @@ pub(super) struct Founding {
     is_asked: AtomicBool,
     /// When a member of another founding last took this one for one of its own.
     stranger_called: Mutex<Option<Instant>>,
+    /// The founders that other members have left behind by a forced reconfiguration.
+    pub superseded: Mutex<BTreeSet<MemberId>>,
 }
 
 impl Founding {
     pub fn new(brought_data: bool, is_asked: bool) -> Self {
-        let (is_expected, stranger_called) = Default::default();
-        Self { brought_data, is_expected, is_asked: is_asked.into(), stranger_called }
+        let (is_expected, stranger_called, superseded) = Default::default();
+        Self { brought_data, is_expected, is_asked: is_asked.into(), stranger_called, superseded }
     }
 
     pub fn has_met_stranger(&self) -> bool {
@@ -63,7 +65,9 @@ impl ReplicaSet {
     }
 
     pub(super) fn is_other_founding(&self, founder: Option<MemberId>) -> bool {
-        self.roster().zip(founder).is_some_and(|(own, other)| own.founder != other)
+        self.roster().zip(founder).is_some_and(|(own, other)| {
+            own.founder != other && !own.former_founders.contains(&other) && !self.is_left_out()
+        })
     }
 
     /// `replSetInitiate`.

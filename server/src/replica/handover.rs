@@ -58,10 +58,10 @@ impl ReplicaSet {
 
     /// `replSetStepDown`.
     pub(super) fn step_down(&self, command: &RawDocument) -> Result<Document> {
-        reconfig::refuse_force(
-            command,
-            "a primary steps down only for a secondary that can take over",
-        )?;
+        if reconfig::is_forced(command) {
+            let what = "`force`: a primary steps down only for a secondary that can take over";
+            return Err(Error::Unsupported { what: what.into() });
+        }
         let frozen_for = seconds(command, "replSetStepDown")?.unwrap_or_default();
         let patience = seconds(command, "secondaryCatchUpPeriodSecs")?.unwrap_or(CATCH_UP_TIME);
         self.require_primary()?;

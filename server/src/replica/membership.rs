@@ -27,7 +27,9 @@ pub(super) fn run(set: &ReplicaSet) {
     let mut wait = if is_alone { TIMEOUT + 2 * WHEN_SETTLED } else { Duration::ZERO };
     while set.pause(wait) {
         let asked = (set.replica.store().now(), Instant::now());
-        let probes = probe_all(set, &mut links, asked.0);
+        let probes = probe_all(set, &mut links);
+        let former = probes.values().flatten().flat_map(|probe| &probe.former_founders);
+        set.founding.superseded.lock().extend(former);
         set.probes.lock().clone_from(&probes);
         set.compare_clocks(&probes, asked);
         if set.consensus.leads() && set.stands_back() {
@@ -67,8 +69,8 @@ impl WarningLog {
 }
 
 /// Probes all hosts in parallel, so that several silent ones cost only one timeout.
-fn probe_all(set: &ReplicaSet, links: &mut HashMap<Host, Link>, now: bson::DateTime) -> Probes {
-    let roster = set.roster();
+pub(super) fn probe_all(set: &ReplicaSet, links: &mut HashMap<Host, Link>) -> Probes {
+    let (roster, now) = (set.roster(), set.replica.store().now());
     let mut hosts = roster.as_ref().map_or(&set.setup.hosts, |roster| &roster.hosts).clone();
     hosts.extend(set.metrics().membership_config.nodes().map(|(_, host)| host.clone()));
     links.retain(|host, _| hosts.contains(host));
@@ -77,7 +79,8 @@ fn probe_all(set: &ReplicaSet, links: &mut HashMap<Host, Link>, now: bson::DateT
     }
     let call = |host: &Host| {
         let own = roster.as_ref().filter(|roster| roster.hosts.contains(host));
-        Call::Probe { is_on_roster: own.is_some(), founder: own.map(|roster| roster.founder) }
+        let (founder, forgetful) = (own.map(|it| it.founder), set.dialer.followers.forgetful());
+        Call::Probe { is_on_roster: own.is_some(), founder, forgetful }
     };
     let skew = |theirs: i64| theirs.saturating_sub(now.timestamp_millis());
     let probe = |host: &Host, link: &mut Link| match link.call(&call(host), TIMEOUT) {
@@ -115,6 +118,7 @@ fn reconcile(set: &ReplicaSet, probes: &Probes) -> Option<Progress> {
         let first = Roster {
             name: set.setup.name.clone(),
             founder: set.id,
+            former_founders: Vec::new(),
             version: 1,
             numbers: Vec::new(),
             hosts: set.setup.hosts.clone(),

@@ -35,6 +35,9 @@
 //! | --- | --- |
 //! | founding the set | `founding` |
 //! | adding and removing members | `membership`, `reconfig` |
+//! | going on after the loss of a majority | `force` |
+//! | keeping entries for members that lag | `retention` |
+//! | `w` and `wtimeout` | `write_concern` |
 //! | giving up the primary's place | `handover` |
 //! | comparing the members' clocks | `clocks` |
 //! | what lets a driver follow a failover, and read its own writes | `topology`, `causality` |
@@ -48,19 +51,24 @@ mod causality;
 mod chores;
 mod clocks;
 mod consensus;
+mod force;
 mod founding;
 mod handover;
 mod host;
 mod membership;
 mod network;
 mod reconfig;
+mod retention;
 mod routing;
+#[cfg(feature = "simulation")]
+pub mod simulation;
 mod status;
 mod storage;
 mod topology;
 mod types;
 mod warnings;
 mod write_batching;
+mod write_concern;
 
 pub use host::Host;
 
@@ -149,15 +157,13 @@ fn raft_config(name: &str) -> openraft::Config {
         election_timeout_max: 800,
         // A member that was cut off must not depose a primary when it is back.
         enable_pre_vote: Some(true),
-        // `chores` decides when to purge the log. A snapshot costs nothing until it is sent, so
+        // `retention` decides when to purge the log. A snapshot costs nothing until it is sent, so
         // there is no need to make any ahead.
         snapshot_policy: openraft::SnapshotPolicy::Never,
         max_in_snapshot_log_to_keep: u64::MAX / 2,
         install_snapshot_timeout: network::INSTALL_TIME.as_millis() as u64,
         // A member that is building an index must still answer heartbeats.
         enable_unbounded_state_machine_buffer: Some(true),
-        // Otherwise a member that was put back from a copy of its files would stop the primary.
-        allow_log_reversion: Some(true),
         backoff: Some("100ms".into()),
         ..Default::default()
     }
@@ -233,6 +239,7 @@ impl Member {
         member.spawn("writer", move |set| write_batching::serve(set, &queue))?;
         member.spawn("supervisor", chores::supervise)?;
         member.spawn("eraser", |set| chores::erase(set))?;
+        member.spawn("retention", |set| retention::run(set))?;
         member.spawn("watchdog", |set| chores::check_log_file(set))?;
         member.spawn("builder", |set| chores::build_ahead(set))?;
         member.spawn("timekeeper", |set| chores::keep_time(set))?;
@@ -272,9 +279,7 @@ impl Member {
         self.threads.drain(..).for_each(|thread| drop(thread.join()));
         // Erase Raft's log, so that a stopped member's files hold no document that a single store's
         // would not.
-        let last =
-            self.set.consensus.applied.lock().log_id.filter(|_| self.set.replica.sync().is_ok());
-        let _ = last.map(|last| self.set.log.erase_through(last));
+        let _ = self.set.machine.erase_log();
         let closed = self.store().clone().close();
         runtime.shutdown_timeout(Duration::from_secs(1));
         self.set.shutdown.lock().failure.take().map_or(Ok(()), Err)?;

@@ -1,7 +1,7 @@
 //! `replSetGetConfig` and `replSetReconfig`, with which mongosh's `rs.add` and `rs.remove` work.
 
 use super::types::{ApplyOutcome, Proposal, Roster};
-use super::{Host, ReplicaSet};
+use super::{Host, ReplicaSet, force};
 use bson::{Document, RawDocument, doc};
 use ebbdb::wire::{integer, max_time};
 use ebbdb::{Code, Error, Result};
@@ -28,9 +28,12 @@ fn refuse_others(given: &RawDocument, known: &[&str]) -> Result<()> {
     })
 }
 
-pub(super) fn refuse_force(command: &RawDocument, advice: &str) -> Result<()> {
-    let is_forced = field(command, "force").is_some_and(|force| force.as_bool() != Some(false));
-    if is_forced { Err(Error::Unsupported { what: format!("`force`: {advice}") }) } else { Ok(()) }
+pub(super) fn is_forced(command: &RawDocument) -> bool {
+    let is_zero =
+        |force: Value| force.as_number().is_some_and(|it| it.compare(Number::Int(0)).is_eq());
+    field(command, "force").is_some_and(|force| {
+        force.as_bool().unwrap_or(force.as_number().is_some() && !is_zero(force))
+    })
 }
 
 /// The hosts of a configuration for the set `name`, each with its `_id` if it is given one.
@@ -83,10 +86,11 @@ impl ReplicaSet {
     /// Returns when the roster is agreed, and no member that is off it votes. `membership` brings members
     /// in and out.
     pub(super) fn reconfigure(&self, command: &RawDocument) -> Result<Document> {
-        let advice = "without a majority, found a new set from `ebb backup` of the member that has \
-                      applied the most";
-        refuse_force(command, advice)?;
-        self.require_primary()?;
+        // A primary has a majority, and needs no force.
+        let is_forced = is_forced(command) && self.require_primary().is_err();
+        if !is_forced {
+            self.require_primary()?;
+        }
         let old = self.known_roster()?;
         let config = command
             .get_document("replSetReconfig")
@@ -95,12 +99,16 @@ impl ReplicaSet {
         let version =
             old.version.checked_add(1).ok_or_else(|| invalid("the set has run out of versions"))?;
         let given = field(config, "version").and_then(|version| version.as_number());
-        if !given.is_some_and(|given| given.compare(Number::Int(version)).is_eq()) {
+        if !is_forced && !given.is_some_and(|given| given.compare(Number::Int(version)).is_eq()) {
             return Err(invalid(format!("`version` must be {version}, one more than now")));
         }
         let numbers = numbers_of(&members, &old)?;
         let hosts = Vec::from_iter(members.into_iter().map(|(_, host)| host));
         self.dialer.check(&hosts).map_err(invalid)?;
+        if is_forced {
+            let roster = Roster { version, hosts, numbers, ..old };
+            return force::reconfigure(self, roster).map(|()| doc! { "ok": 1.0 });
+        }
         let leaving = || self.voting_hosts().into_iter().find(|host| !hosts.contains(host));
         // A member that has only just been added may not have been asked yet whether it is up.
         self.wait_until(PROBE_TIME, || {

@@ -1,12 +1,13 @@
 //! Which member may answer a driver's command, and what it must make sure of first.
 
 use super::status::Role;
+use super::write_concern::Patience;
 use super::{ReplicaSet, write_batching};
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb::replica::{Consensus, LOCAL_DATABASE};
 use ebbdb::wire::{CommandKind, may_touch_many, opens_change_stream};
 use ebbdb::{ClientId, Code, Error, Result};
-use ebbdb_index::{Number, field};
+use ebbdb_index::field;
 
 impl ReplicaSet {
     pub(crate) fn run(
@@ -28,7 +29,7 @@ impl ReplicaSet {
             "replSetInitiate" => return Ok((&self.initiate(command)?).try_into()?),
             "replSetStepDown" => return Ok((&self.step_down(command)?).try_into()?),
             _ if field(command, "autocommit").is_some() => {
-                return self.run_in_transaction(database, name, command, run);
+                return self.run_in_transaction(client, database, name, command);
             }
             _ if kind == Some(CommandKind::Local) => return run(command),
             _ => {}
@@ -36,21 +37,24 @@ impl ReplicaSet {
         if matches!(kind, Some(CommandKind::DocumentWrite | CommandKind::CatalogWrite)) {
             self.require_primary()?;
             refuse_local(database, command)?;
+            let patience = Patience::of(&self.consensus, name, command);
             let plain = || self.without_met_options(command);
+            let submit = || write_batching::submit(&self.writes, database, plain()?, patience);
             if kind == Some(CommandKind::DocumentWrite)
                 && !may_touch_many(command)
-                && let Some(reply) = self
-                    .replica
-                    .counted(name, || write_batching::submit(&self.writes, database, plain()?))?
+                && let Some(reply) = self.replica.counted(name, submit)?
             {
                 return Ok(reply);
             }
-            // This write may find nothing to change, and then no commit proves that it saw the
-            // set's latest state. So ask a majority first whether this member still leads.
-            if !self.consensus.confirm() {
-                return Err(self.not_primary(Code::NOT_WRITABLE_PRIMARY));
-            }
-            return run(&plain()?);
+            let (database, command) = (self.replica.store().database(database), plain()?);
+            return self.run_patiently(patience, move |set| {
+                // This write may find nothing to change, and then no commit proves that it saw the
+                // set's latest state. So ask a majority first whether this member still leads.
+                if !set.consensus.confirm() {
+                    return Err(set.not_primary(Code::NOT_WRITABLE_PRIMARY));
+                }
+                database.run_raw_command_for(client, &command)
+            });
         }
         let read = || self.machine.unless_installing(|| run(command));
         // A cursor stays with the member that opened it.
@@ -84,18 +88,27 @@ impl ReplicaSet {
     /// A transaction lives on the primary. Until its commit it only reads, even when it writes.
     fn run_in_transaction(
         &self,
+        client: ClientId,
         database: &str,
         name: &str,
         command: &RawDocument,
-        run: impl Fn(&RawDocument) -> Result<RawDocumentBuf>,
     ) -> Result<RawDocumentBuf> {
         self.require_primary()?;
         refuse_local(database, command)?;
+        let database = self.replica.store().database(database);
+        let run = move |command: &RawDocument| database.run_raw_command_for(client, command);
         if matches!(name, "commitTransaction" | "abortTransaction") {
-            return run(&self.without_met_options(command)?);
+            let patience = Patience::of(&self.consensus, name, command);
+            let plain = self.without_met_options(command)?;
+            return self.run_patiently(patience, move |_| run(&plain));
         }
         let answer = self.consensus.read_latest(|| self.machine.unless_installing(|| run(command)));
         answer.flatten().unwrap_or_else(|| Err(self.not_primary(Code::NOT_WRITABLE_PRIMARY)))
+    }
+
+    /// Runs `read`, unless the store is being replaced by a snapshot meanwhile.
+    pub(crate) fn unless_installing<T>(&self, read: impl FnOnce() -> T) -> Option<T> {
+        self.machine.unless_installing(read)
     }
 
     pub(super) fn require_primary(&self) -> Result<()> {
@@ -114,46 +127,6 @@ impl ReplicaSet {
                 "not primary: connect with `replicaSet={name}`, and the driver finds the member that is"
             ),
         )
-    }
-
-    /// The command without the options that the set fulfils itself, and that a single store would
-    /// refuse: every write is durable on a majority.
-    fn without_met_options(&self, command: &RawDocument) -> Result<RawDocumentBuf> {
-        let mut plain = RawDocumentBuf::new();
-        for entry in command {
-            let (name, value) = entry?;
-            match (name.as_str(), value.as_document()) {
-                ("writeConcern", Some(concern)) => plain.append(name, self.unmet_part(concern)?),
-                _ => plain.append(name, value),
-            }
-        }
-        Ok(plain)
-    }
-
-    /// The part of a write concern that a majority's commit does not meet. The store checks that
-    /// part.
-    fn unmet_part(&self, concern: &RawDocument) -> Result<RawDocumentBuf> {
-        let majority = self.consensus.applied.lock().voters.voter_ids().count() as i32 / 2 + 1;
-        let copies = field(concern, "w").and_then(|w| w.as_number());
-        if copies.is_some_and(|copies| copies.compare(Number::Int(majority)).is_gt()) {
-            let message = format!(
-                "a write waits for a majority of {majority}, and for no more: use `w: \"majority\"`"
-            );
-            return Err(Error::refused(Code::UNSATISFIABLE_WRITE_CONCERN, message));
-        }
-        let mut rest = RawDocumentBuf::new();
-        for entry in concern {
-            let (name, value) = entry?;
-            let is_met = match name.as_str() {
-                "w" => copies.is_some_and(|copies| copies.compare(Number::Int(1)).is_gt()),
-                "j" | "fsync" => value.as_bool().is_some(),
-                _ => false,
-            };
-            if !is_met {
-                rest.append(name, value);
-            }
-        }
-        Ok(rest)
     }
 }
 

@@ -16,7 +16,7 @@ use std::collections::BTreeSet;
 pub(super) enum Role {
     Primary = 1,
     Secondary = 2,
-    /// It waits for the set's state, or is installing it.
+    /// It waits for the set's state, is installing it, or has not yet come as far as before its start.
     Starting = 5,
     Removed = 10,
 }
@@ -35,6 +35,10 @@ impl Role {
 impl ReplicaSet {
     pub(super) fn metrics(&self) -> RaftMetrics<Types> {
         self.raft.metrics().borrow_watched().clone()
+    }
+
+    pub(super) fn term(&self) -> u64 {
+        self.raft.metrics().borrow_watched().current_term
     }
 
     pub(super) fn roster(&self) -> Option<Roster> {
@@ -66,7 +70,10 @@ impl ReplicaSet {
     }
 
     pub(super) fn role(&self) -> Role {
-        let leads = self.consensus.leads();
+        if self.is_left_out() {
+            return Role::Removed;
+        }
+        let (leads, has_recovered) = (self.consensus.leads(), self.machine.has_recovered());
         let applied = self.consensus.applied.lock();
         let (Some(roster), Some(())) = (&applied.roster, self.machine.unless_installing(|| ()))
         else {
@@ -79,7 +86,7 @@ impl ReplicaSet {
         match applied.voters.get_node(&self.id) {
             Some(_) if leads && is_founded => Role::Primary,
             Some(host) if !roster.hosts.contains(host) => Role::Removed,
-            Some(_) if is_founded => Role::Secondary,
+            Some(_) if is_founded && has_recovered => Role::Secondary,
             _ => Role::Starting,
         }
     }

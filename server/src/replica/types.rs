@@ -30,6 +30,12 @@ pub(super) type Voters = StoredMembershipOf<Types>;
 )]
 pub(super) struct MemberId(pub u64);
 
+impl MemberId {
+    pub fn random() -> crate::Result<Self> {
+        crate::security::random().map(|bytes| Self(u64::from_le_bytes(bytes)))
+    }
+}
+
 impl From<u64> for MemberId {
     fn from(id: u64) -> Self {
         Self(id)
@@ -46,8 +52,11 @@ impl fmt::Display for MemberId {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Roster {
     pub name: String,
-    /// Tells two sets of one name apart.
+    /// Tells two sets of one name apart. A forced reconfiguration draws a new one.
     pub founder: MemberId,
+    /// What `founder` was before each of those.
+    #[serde(default)]
+    pub former_founders: Vec<MemberId>,
     /// Counts from 1.
     pub version: i32,
     pub hosts: Vec<Host>,
@@ -57,6 +66,12 @@ pub(super) struct Roster {
 }
 
 impl Roster {
+    /// Whether it may take the place of `old`.
+    pub fn follows(&self, old: Option<&Self>) -> bool {
+        let is_forced = old.is_some_and(|old| self.former_founders.last() == Some(&old.founder));
+        is_forced || self.version - 1 == old.map_or(0, |old| old.version)
+    }
+
     /// Each host with its `_id`.
     pub fn members(&self) -> impl Iterator<Item = (i32, &Host)> {
         let number = |at: usize| self.numbers.get(at).copied().unwrap_or(at as i32);
@@ -68,7 +83,7 @@ impl Roster {
 pub(super) enum Proposal {
     /// A commit of the store's, planned on the state `base` at the primary's time `millis`.
     Commit { base: StateVersion, millis: i64, effects: Bytes },
-    /// Takes effect if its version is the next.
+    /// Takes effect if it [follows](Roster::follows) the present one.
     Roster(Roster),
 }
 

@@ -9,9 +9,13 @@ use std::time::Duration;
 const TWO_SETS: &str = "IN ANOTHER SET OF THE SAME NAME, and clients may write to both. Stop the set \
                         that was founded by mistake, save its data with `ebb dump`, and empty its directories";
 
+const LEFT_OUT: &str = "left out by a forced reconfiguration. It may have writes that the set has lost: \
+                        save them with `ebb dump`, and empty its directory";
+
 impl ReplicaSet {
     pub(super) fn warnings(&self, probes: &Probes) -> BTreeSet<String> {
         let own_host = self.metrics().membership_config.get_node(&self.id).cloned();
+        let former = self.roster().map(|it| it.former_founders).unwrap_or_default();
         let of_host = |(host, probe): (&Host, &Result<super::Probe, String>)| match probe {
             probe
                 if Some(host) == own_host.as_ref()
@@ -22,6 +26,9 @@ impl ReplicaSet {
                 ))
             }
             Err(cause) => Some(format!("cannot reach the member {host}: {cause}")),
+            Ok(probe) if probe.founder.is_some_and(|it| former.contains(&it)) => {
+                Some(format!("{host} was {LEFT_OUT}"))
+            }
             Ok(probe) if self.is_other_founding(probe.founder) => {
                 Some(format!("{host} is {TWO_SETS}"))
             }
@@ -55,6 +62,7 @@ impl ReplicaSet {
             .chain(duplicate_members(probes))
             .chain(stranger)
             .chain(unasked)
+            .chain(self.is_left_out().then(|| format!("this member was {LEFT_OUT}")))
             .collect()
     }
 }

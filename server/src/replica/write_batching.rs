@@ -1,6 +1,7 @@
 //! The writes that arrive while one commit is being agreed on are planned together as the next.
 
 use super::ReplicaSet;
+use super::write_concern::Patience;
 use bson::RawDocumentBuf;
 use ebbdb::replica::SharedCommit;
 use ebbdb::wire::max_time;
@@ -9,13 +10,13 @@ use parking_lot::Mutex;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender, SyncSender};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 /// A commit takes no further write from this size on.
 const BATCH_BYTES: usize = 4 << 20;
 const BATCH_WRITES: usize = 1000;
 
-/// `None` for a write that has to scan, and so must be run by itself.
+/// `None` for a write that takes long, and so must be run by itself.
 type Outcome = Result<Option<RawDocumentBuf>>;
 
 pub(super) struct QueuedWrite {
@@ -44,18 +45,31 @@ pub(super) fn submit(
     queue: &Mutex<Option<Sender<QueuedWrite>>>,
     database: &str,
     command: RawDocumentBuf,
+    patience: Option<Patience>,
 ) -> Outcome {
-    let limit = max_time(&command).unwrap_or(Duration::MAX);
+    let mut last_turn = max_time(&command).and_then(|limit| Instant::now().checked_add(limit));
     let ((reply, replied), fate) = (mpsc::sync_channel(1), Arc::<OnceLock<_>>::default());
     let write = QueuedWrite { database: database.into(), command, reply, fate: Arc::clone(&fate) };
     // If the queue is closed, the write is dropped with its sender, which ends the wait below.
     queue.lock().as_ref().map(|queue| queue.send(write).is_ok());
-    match replied.recv_timeout(limit) {
-        Ok(outcome) => outcome,
-        Err(RecvTimeoutError::Timeout) if fate.set(Fate::TimedOut).is_ok() => Err(timed_out()),
-        Err(_) => replied.recv().unwrap_or_else(|_| {
-            Err(Error::refused(Code::PRIMARY_STEPPED_DOWN, "this member is stopping"))
-        }),
+    loop {
+        let for_turn = last_turn.map(|at| at.saturating_duration_since(Instant::now()));
+        let wait = for_turn.into_iter().chain(patience.map(Patience::next_look)).min();
+        match replied.recv_timeout(wait.unwrap_or(Duration::MAX)) {
+            Ok(outcome) => return outcome,
+            Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err(Error::refused(Code::PRIMARY_STEPPED_DOWN, "this member is stopping"));
+            }
+        }
+        let is_late = last_turn.take_if(|at| Instant::now() >= *at).is_some();
+        if is_late && fate.set(Fate::TimedOut).is_ok() {
+            return Err(timed_out());
+        }
+        if let Some(patience) = patience.filter(|patience| patience.is_over()) {
+            fate.get_or_init(|| Fate::TimedOut);
+            return Ok(Some(patience.last_reply()));
+        }
     }
 }
 
@@ -124,7 +138,7 @@ mod tests {
     fn a_write_whose_time_ran_out_in_the_queue_is_never_planned() {
         let (queue, waiting) = mpsc::channel();
         let command = rawdoc! { "insert": "logins", "maxTimeMS": 1 };
-        let refusal = submit(&Mutex::new(Some(queue)), "app", command).unwrap_err();
+        let refusal = submit(&Mutex::new(Some(queue)), "app", command, None).unwrap_err();
         assert_eq!(refusal.code(), Code::MAX_TIME_MS_EXPIRED);
         assert!(!waiting.recv().unwrap().claim());
     }

@@ -1,16 +1,17 @@
-//! What a server needs to leave loopback: TLS, and users who prove their passwords.
+//! What a server needs to leave loopback: TLS, and users who prove their passwords and have roles.
 
 mod ownership;
+pub(crate) mod roles;
 pub(crate) mod scram;
+pub(crate) mod stored_users;
 mod tls;
 mod users;
 
 pub(crate) use ownership::give_to_owner_of;
 pub use tls::Tls;
 pub(crate) use tls::{Duplex, PeerCertificate};
-pub(crate) use users::Edition;
 pub use users::Users;
-pub(crate) use users::Verifier;
+pub(crate) use users::{Edition, Verifier, check_name};
 
 use crate::{Error, Result};
 use aws_lc_rs::rand::{SecureRandom, SystemRandom};

@@ -33,7 +33,6 @@ pub(crate) struct Greeting<'a> {
 
 /// A login that waits for the client's proof.
 pub(crate) struct Challenge {
-    pub user: String,
     /// What the client is sent.
     pub message: String,
     verifier: Verifier,
@@ -58,7 +57,6 @@ impl<'a> Greeting<'a> {
             message: format!("r={nonce},s={},i={}", verifier.salt, verifier.iterations),
             echo: format!("c={},r={nonce}", BASE64_STANDARD.encode(self.header)),
             client_first: self.bare.into(),
-            user: self.user,
             verifier,
         }
     }

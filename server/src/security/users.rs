@@ -36,6 +36,33 @@ pub(crate) struct Verifier {
     pub id: Option<String>,
 }
 
+impl Verifier {
+    /// For a new user.
+    pub fn new(password: &str) -> Result<Self> {
+        // The cause is left out of the error, since it would quote a part of the password.
+        let password = stringprep::saslprep(password).ok().filter(|password| !password.is_empty());
+        let password = password.ok_or_else(|| {
+            Error::new(
+                "the password is empty, or has a character that SCRAM forbids: choose another",
+            )
+        })?;
+        let salt = random::<SALT_BYTES>()?;
+        let [stored_key, server_key] =
+            scram::keys(&password, &salt, ITERATIONS).map(|key| BASE64_STANDARD.encode(key));
+        let (salt, id) = (BASE64_STANDARD.encode(salt), BASE64_STANDARD.encode(random::<12>()?));
+        Ok(Self { salt, iterations: ITERATIONS, stored_key, server_key, id: Some(id) })
+    }
+}
+
+pub(crate) fn check_name(name: &str) -> Result<()> {
+    if !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains(char::is_control) {
+        return Err(Error::new(format!(
+            "a name has 1 to {MAX_NAME_BYTES} bytes, and no control character"
+        )));
+    }
+    Ok(())
+}
+
 /// Tells one state of a file of users from another.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) struct Edition(u64, SystemTime);
@@ -59,34 +86,13 @@ impl Users {
 
     /// Adds a user, or gives one a new password.
     pub fn set(&self, name: &str, password: &str) -> Result<()> {
-        if !(1..=MAX_NAME_BYTES).contains(&name.len()) || name.contains(char::is_control) {
-            return Err(Error::new(format!(
-                "a name has 1 to {MAX_NAME_BYTES} bytes, and no control character"
-            )));
-        }
-        // The cause is left out of the error, since it would quote a part of the password.
-        let password = stringprep::saslprep(password).ok().filter(|password| !password.is_empty());
-        let password = password.ok_or_else(|| {
-            Error::new(
-                "the password is empty, or has a character that SCRAM forbids: choose another",
-            )
-        })?;
-        let salt = random::<SALT_BYTES>()?;
-        let [stored_key, server_key] =
-            scram::keys(&password, &salt, ITERATIONS).map(|key| BASE64_STANDARD.encode(key));
+        check_name(name)?;
+        let mut verifier = Verifier::new(password)?;
         let mut all = if self.file.exists() { self.read()? } else { BTreeMap::new() };
-        let new_id = BASE64_STANDARD.encode(random::<12>()?);
-        let id = all.remove(name).map_or(Some(new_id), |user| user.id);
-        all.insert(
-            name.into(),
-            Verifier {
-                salt: BASE64_STANDARD.encode(salt),
-                iterations: ITERATIONS,
-                stored_key,
-                server_key,
-                id,
-            },
-        );
+        if let Some(user) = all.remove(name) {
+            verifier.id = user.id;
+        }
+        all.insert(name.into(), verifier);
         self.write(&all)
     }
 
@@ -97,12 +103,12 @@ impl Users {
         self.write(&all)
     }
 
-    /// The verifier of the user `name`. An unknown name gets a made-up one, with a stable salt,
-    /// that no password fits. So a login does not show which names exist.
-    pub(crate) fn verifier(&self, name: &str) -> Result<Verifier> {
+    /// The verifier of the user `name`. An unknown name gets an `Err` with a made-up one, with a stable
+    /// salt, that no password fits. So a login does not show which names exist.
+    pub(crate) fn verifier(&self, name: &str) -> Result<Result<Verifier, Verifier>> {
         let mut all = self.read()?;
         let secret: String = all.values().take(1).map(|user| user.server_key.as_str()).collect();
-        Ok(all.remove(name).unwrap_or_else(|| Verifier {
+        Ok(all.remove(name).ok_or_else(|| Verifier {
             salt: BASE64_STANDARD.encode(&scram::sign(secret.as_bytes(), name)[..SALT_BYTES]),
             iterations: ITERATIONS,
             stored_key: String::new(),

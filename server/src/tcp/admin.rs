@@ -1,6 +1,7 @@
 //! The commands that are about the server and its connections, not about the store.
 
 use super::Client;
+use super::account::Account;
 use crate::logging::{self, Excerpt};
 use crate::security::scram::MECHANISM;
 use bson::{Document, RawArrayBuf, RawDocument, RawDocumentBuf, rawdoc};
@@ -10,14 +11,16 @@ use ebbdb::{Code, Error, Result};
 /// The reply to the command `name`, unless it is the store's to answer.
 pub(super) fn run(
     client: &Client,
-    user: Option<&str>,
+    account: Option<&Account>,
     name: &str,
     command: &RawDocument,
 ) -> Option<Result<RawDocumentBuf>> {
     let reply = match name {
         _ if is_handshake(name) => hello(client, command),
         "serverStatus" => return Some(server_status(client, command)),
-        "connectionStatus" => Ok(wire::connection_status(user)),
+        "connectionStatus" => {
+            account.map_or_else(|| Ok(wire::connection_status()), Account::status)
+        }
         "getCmdLineOpts" => Ok(rawdoc! {
             "argv": [],
             "parsed": { "net": { "port": i32::from(client.shared.address.port()) } },

@@ -2,8 +2,8 @@
 //! ends this connection alone.
 
 use super::login::{Login, MAX_ANONYMOUS_BYTES};
-use super::{Client, Connection, admin, members, socket};
-use crate::security::{Duplex, PeerCertificate};
+use super::{Client, Connection, admin, members, socket, user_commands};
+use crate::security::{Duplex, PeerCertificate, roles, stored_users};
 use bson::{RawDocument, RawDocumentBuf, rawdoc};
 use ebbdb::wire::{
     self, CommandKind, Envelope, Fault, Handler, MAX_MESSAGE_BYTES, ReplyForm, Request, Response,
@@ -147,7 +147,8 @@ impl Handler for ClientHandler<'_> {
             socket::set_timeout(self.socket, shared.setup.limits.stall)?;
         }
         if received.is_ok()
-            && shared.setup.users.as_ref().is_some_and(|it| self.login.is_revoked(it))
+            && let (Some(account), Some(file)) = (&mut self.login.account, &shared.setup.users)
+            && !account.refresh(shared, file)
         {
             let message = "the user that this connection has logged in as has been removed";
             return Ok(Response::LastReply(refuse(client, Code::UNAUTHORIZED, message)));
@@ -186,7 +187,7 @@ impl Handler for ClientHandler<'_> {
 
 impl ClientHandler<'_> {
     fn is_authorized(&self) -> bool {
-        self.client.shared.setup.users.is_none() || self.login.user.is_some()
+        self.client.shared.setup.users.is_none() || self.login.account.is_some()
     }
 
     fn answer(&mut self, request: &Request<'_>, form: ReplyForm) -> RawDocumentBuf {
@@ -232,16 +233,34 @@ impl ClientHandler<'_> {
 
     fn run(&self, database: &str, name: &str, command: &RawDocument) -> Result<RawDocumentBuf> {
         let (client, shared) = (self.client, &self.client.shared);
+        let account = self.login.account.as_ref();
+        if let Some(account) = account {
+            roles::authorize(&account.roles, database, name, command)?;
+        }
         if let Some(set) = shared.set.as_ref().filter(|_| wire::is_handshake(name)) {
             set.await_change(command, || socket::is_quiet(self.socket))?;
         }
-        if let Some(outcome) = admin::run(client, self.login.user.as_deref(), name, command) {
+        if let Some(outcome) = admin::run(client, account, name, command) {
             return outcome;
         }
-        let reply = match &shared.set {
+        let in_store = |database, name: &str, command: &RawDocument| match &shared.set {
             Some(set) => set.run(client.id, database, name, command),
             None => shared.store.database(database).run_raw_command_for(client.id, command),
-        }?;
+        };
+        if user_commands::has(name) {
+            return user_commands::answer(
+                shared.setup.users.as_ref(),
+                (database, name, command),
+                |it| {
+                    let name = it.iter().next().transpose()?.map_or("", |(name, _)| name.as_str());
+                    in_store(stored_users::DATABASE, name, it)
+                },
+            );
+        }
+        let reply = in_store(database, name, command)?;
+        if let Some(account) = account.filter(|_| name == "listDatabases") {
+            return account.own_databases(reply);
+        }
         if CommandKind::of(name) == Some(CommandKind::DocumentWrite) {
             shared.refusals.of_statements(database, name, command, &reply);
         }

@@ -1,8 +1,9 @@
 //! Who is at the other end of a connection.
 
-use super::Client;
+use super::account::Account;
+use super::{Client, Shared};
 use crate::security::scram::{self, Challenge, Greeting};
-use crate::security::{Edition, Users, random};
+use crate::security::{Users, random};
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use bson::spec::BinarySubtype;
@@ -14,15 +15,10 @@ pub(super) const MAX_ANONYMOUS_BYTES: usize = 16 << 10;
 
 #[derive(Default)]
 pub(super) struct Login {
-    pub user: Option<String>,
+    pub account: Option<Account>,
     step: Step,
     /// The name that the login under way has given.
     claimed: Option<String>,
-    /// The ids of the user that it has claimed, and of the one that it is.
-    claimed_id: Option<String>,
-    user_id: Option<String>,
-    /// The state of the file in which the user was last looked for.
-    checked: Option<Edition>,
 }
 
 #[derive(Default)]
@@ -32,7 +28,7 @@ enum Step {
     /// The client's proof is due. With `skip_empty_exchange` the reply to that ends the login.
     /// Without it, the client sends one more message, which is empty.
     Challenged {
-        challenge: Box<Challenge>,
+        challenge: Box<(Challenge, Account)>,
         skip_empty_exchange: bool,
     },
     Proven,
@@ -73,9 +69,9 @@ impl Login {
         let outcome = match &client.shared.setup.users {
             None => Err(failed("the server has no users: connect without a name and password")),
             Some(_) if name == "saslContinue" => self.continue_login(step, command),
-            Some(users) => self.start(users, command),
+            Some(users) => self.start(&client.shared, users, command),
         };
-        if self.user.is_some() {
+        if self.account.is_some() {
             client.shared.connections.note_login(client.id);
         }
         Some(outcome.map_err(|error| {
@@ -88,22 +84,12 @@ impl Login {
         }))
     }
 
-    /// Whether the user has been removed since logging in. A file that cannot be read removes nobody, since
-    /// it may be in the middle of being edited.
-    pub fn is_revoked(&mut self, users: &Users) -> bool {
-        let Some(name) = &self.user else { return false };
-        let edition = users.edition();
-        if edition == self.checked {
-            return false;
-        }
-        let is_there = users.has(name, self.user_id.as_deref()).ok();
-        if is_there == Some(true) {
-            self.checked = edition;
-        }
-        is_there == Some(false)
-    }
-
-    fn start(&mut self, users: &Users, command: &RawDocument) -> Result<RawDocumentBuf> {
+    fn start(
+        &mut self,
+        shared: &Shared,
+        users: &Users,
+        command: &RawDocument,
+    ) -> Result<RawDocumentBuf> {
         self.claimed = None;
         if command.get_str("mechanism").ok() != Some(scram::MECHANISM) {
             return Err(failed("the only mechanism is SCRAM-SHA-256: set `authMechanism` to that"));
@@ -111,18 +97,16 @@ impl Login {
         let greeting = Greeting::parse(payload(command)?)
             .ok_or_else(|| failed("the SCRAM message is malformed"))?;
         self.claimed = Some(greeting.user.clone());
-        let prepared =
-            users.verifier(&greeting.user).and_then(|verifier| Ok((verifier, random::<24>()?)));
-        let (verifier, nonce) =
-            prepared.map_err(|error| Error::refused(Code::INTERNAL_ERROR, error.to_string()))?;
-        self.claimed_id.clone_from(&verifier.id);
+        let (account, verifier) = Account::claim(shared, users, &greeting.user)?;
+        let nonce =
+            random::<24>().map_err(|it| Error::refused(Code::INTERNAL_ERROR, it.to_string()))?;
         let challenge = greeting.challenge(verifier, &BASE64_STANDARD.encode(nonce));
         let skip = command
             .get_document("options")
             .and_then(|options| options.get_bool("skipEmptyExchange"));
         let answer = reply(&challenge.message, false);
         self.step = Step::Challenged {
-            challenge: Box::new(challenge),
+            challenge: Box::new((challenge, account)),
             skip_empty_exchange: skip.unwrap_or(false),
         };
         Ok(answer)
@@ -133,9 +117,9 @@ impl Login {
             Step::None => Err(failed("no login is under way: begin with `saslStart`")),
             Step::Proven => Ok(reply("", true)),
             Step::Challenged { challenge, skip_empty_exchange } => {
+                let (challenge, account) = *challenge;
                 let proof = challenge.check(payload(command)?).ok_or_else(refused)?;
-                (self.user, self.step) = (Some(challenge.user), Step::Proven);
-                (self.user_id, self.checked) = (self.claimed_id.take(), None);
+                (self.account, self.step) = (Some(account), Step::Proven);
                 Ok(reply(&proof, skip_empty_exchange))
             }
         }

@@ -9,6 +9,7 @@
 //! | how many are let in, and who gives way | `capacity`, `connection_table` |
 //! | what is counted and logged | `traffic`, `refusals` |
 
+mod account;
 mod admin;
 mod capacity;
 mod connection;
@@ -19,6 +20,7 @@ mod refusals;
 mod setup;
 pub(crate) mod socket;
 mod traffic;
+mod user_commands;
 
 pub use capacity::raise_file_limit;
 pub(crate) use members::introduce_member;

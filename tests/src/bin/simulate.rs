@@ -1,7 +1,10 @@
 //! Runs the crash simulation for as long as is asked, or replays one seed.
 
 use clap::Parser;
-use ebbdb_tests::simulation::{Run, Tally};
+use ebbdb_tests::seeds::{Run, Simulation};
+use ebbdb_tests::set_simulation::ThreeMembers;
+use ebbdb_tests::simulation::OneStore;
+use std::fmt::Display;
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -21,23 +24,31 @@ struct Arguments {
     /// How many stores to simulate at a time
     #[arg(long, default_value = "1")]
     threads: NonZeroUsize,
+    /// Simulate replica sets of three, in place of single stores
+    #[arg(long)]
+    set: bool,
     /// Print each step
     #[arg(long)]
     trace: bool,
 }
 
 fn main() -> ExitCode {
-    let Arguments { crashes, seed, threads, trace } = Arguments::parse();
-    let (started, reported) = (Instant::now(), AtomicU64::new(0));
-    let progress = |tally: &Tally| {
-        let reports = tally.crashes() / REPORT_EVERY;
-        if reported.swap(reports, Relaxed) < reports {
-            eprintln!("{} crashes in {:.0?}", tally.crashes(), started.elapsed());
+    let Arguments { crashes, seed, threads, set, trace } = Arguments::parse();
+    let run = Run { seed, crashes, threads: threads.get(), trace };
+    if set { simulate::<ThreeMembers>(run) } else { simulate::<OneStore>(run) }
+}
+
+fn simulate<S: Simulation<Tally: Display>>(run: Run) -> ExitCode {
+    let (started, so_far) = (Instant::now(), AtomicU64::new(0));
+    let progress = |crashes: u64| {
+        if so_far.swap(crashes, Relaxed) / REPORT_EVERY < crashes / REPORT_EVERY {
+            eprintln!("{crashes} crashes in {:.0?}", started.elapsed());
         }
     };
-    match (Run { seed, crashes, threads: threads.get(), trace }).simulate(progress) {
+    match run.simulate::<S>(progress) {
         Ok(tally) => {
-            println!("{tally}{} crashes in {:.1?}, all clean", tally.crashes(), started.elapsed());
+            let (crashes, time) = (so_far.into_inner(), started.elapsed());
+            println!("{tally}{crashes} crashes in {time:.1?}, all clean");
             ExitCode::SUCCESS
         }
         Err(failure) => {

@@ -14,7 +14,8 @@ pub(super) const VALIDATOR: &str = "validator";
 pub(crate) const TIME_SERIES: &str = "timeseries";
 pub(super) const REQUIRE_EXPIRY: &str = "requireExpiry";
 pub(crate) const EXPIRE_INTO: &str = "expireInto";
-/// Holds the options that a MongoDB server would refuse. mongorestore passes over this field.
+/// Holds the options that a MongoDB server would refuse. mongorestore passes over this field, so they
+/// are also in the option `comment`, which MongoDB ignores and EbbDB's `create` reads.
 const OWN_OPTIONS: &str = "ebbdb";
 
 #[derive(Default)]
@@ -44,6 +45,7 @@ impl Metadata {
                 Some(_) => return Err(malformed(name)),
             }
         }
+        options.remove("comment");
         let indexes = match file.remove("indexes") {
             Some(Bson::Array(all)) => all.iter().map(|one| one.as_document().cloned()).collect(),
             None | Some(Bson::Null) => Some(Vec::new()),
@@ -57,6 +59,9 @@ impl Metadata {
     pub fn into_json(mut self) -> String {
         let own = [REQUIRE_EXPIRY, EXPIRE_INTO].into_iter();
         let own: Document = own.filter_map(|n| Some((n.into(), self.options.remove(n)?))).collect();
+        if !own.is_empty() {
+            self.options.insert("comment", doc! { OWN_OPTIONS: &own });
+        }
         let mut file = doc! {
             "options": self.options,
             "indexes": self.indexes,

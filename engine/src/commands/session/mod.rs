@@ -9,12 +9,15 @@
 //! | `table` | the transactions that are open, or have just ended |
 //! | `retries` | making a write once |
 //! | `receipt` | the stored proof that a write or a commit was made |
+//! | `parts` | the same for each commit of a long list of statements |
 
+mod parts;
 mod receipt;
 pub(super) mod retries;
 mod table;
 pub(super) mod transactions;
 
+pub(super) use parts::Parts;
 pub(crate) use table::SessionTable;
 
 use super::arguments::Arguments;

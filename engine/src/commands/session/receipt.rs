@@ -10,14 +10,16 @@
 use super::{TxnId, too_old};
 use crate::error::{Code, Error, Result};
 use crate::storage::{Batch, Engine, Snapshot, SystemCollection, UnixMillis, ValidDocument};
-use bson::raw::RawBinaryRef;
+use bson::raw::{CStr, RawBinaryRef};
 use bson::spec::BinarySubtype;
 use bson::{DateTime, RawDocument, RawDocumentBuf, cstr};
 use ebbdb_index::{Value, field};
 use std::time::Duration;
 
 /// How long a receipt is kept: as long as `hello` says that a session lasts.
-const KEPT: Duration = Duration::from_mins(30);
+pub(super) const KEPT: Duration = Duration::from_mins(30);
+/// Marks the receipt of a write that has no reply of its own, since it is made in `parts`.
+const IN_PARTS: &CStr = cstr!("inParts");
 
 /// The two records that a session can have in the store.
 #[derive(Clone, Copy)]
@@ -73,11 +75,30 @@ pub(super) fn earlier_reply(snapshot: &Snapshot, id: TxnId) -> Result<Option<Raw
     let records = [receipt].into_iter().chain(quote);
     let mut own = records.filter(|record| record.get_i64("number").ok() == Some(id.number));
     let reply = own.find_map(|record| record.get_document("reply").ok().map(ToOwned::to_owned));
-    reply.map(Some).ok_or_else(|| {
-        let message = "the write was made before, and its reply has been erased with the document \
-                       that it quoted";
-        Error::refused(Code::INCOMPLETE_TRANSACTION_HISTORY, message)
-    })
+    reply.map(Some).ok_or_else(reply_is_erased)
+}
+
+/// Whether the write `id` has begun to be made in parts.
+pub(super) fn is_in_parts(snapshot: &Snapshot, id: TxnId) -> Result<bool> {
+    let receipt = Record::Receipt.read(&snapshot.as_of(UnixMillis::MIN), id)?;
+    Ok(receipt.is_some_and(|receipt| {
+        receipt.get_i64("number").ok() == Some(id.number) && receipt.get_bool(IN_PARTS).is_ok()
+    }))
+}
+
+/// Stores that the write `id` is being made in parts.
+pub(super) fn begin_parts(batch: &mut Batch, id: TxnId) -> Result<()> {
+    let mut record = Record::Receipt.of(id);
+    record.append(cstr!("number"), id.number);
+    record.append(cstr!("until"), DateTime::from(batch.now().plus(KEPT)));
+    record.append(IN_PARTS, true);
+    SystemCollection::Receipts.put(batch, ValidDocument::new(record)?)
+}
+
+pub(super) fn reply_is_erased() -> Error {
+    let message =
+        "the write was made before, and its reply has been erased with the document that it quoted";
+    Error::refused(Code::INCOMPLETE_TRANSACTION_HISTORY, message)
 }
 
 /// Whether `reply` has the list `name`. A `bulkWrite` has its entries among its results, and a `count`.

@@ -1,9 +1,10 @@
-//! Making a write once, however often a driver tries it. It is one commit, with its receipt.
+//! Making a write once, however often a driver tries it. It is one commit with its receipt, or if it
+//! is a long list of statements, several `parts`.
 
 use super::{TxnId, receipt};
 use crate::commands::{CommandKind, Request, Setting, concern, execute};
 use crate::error::{Code, Error, Result};
-use crate::operations::write::without_lock;
+use crate::operations::write::{COMMIT_BYTES, without_lock};
 use crate::operations::{Access, LockedBatch, Within};
 use crate::storage::Batch;
 use bson::{RawDocument, RawDocumentBuf};
@@ -27,7 +28,12 @@ pub fn may_touch_many(command: &RawDocument) -> bool {
         || statements("deletes").any(is_unlimited)
 }
 
-/// Runs `request` in a commit of its own.
+fn has_several_statements(command: &RawDocument) -> bool {
+    let mut lists = ["documents", "updates", "deletes", "ops"].into_iter();
+    lists.any(|name| field(command, name).and_then(|all| all.as_array()?.nth(1)).is_some())
+}
+
+/// Runs `request` in commits of its own.
 pub(in crate::commands) fn run(request: &Request, id: TxnId) -> Result<RawDocumentBuf> {
     let name = request.command.name();
     if request.command.kind != CommandKind::DocumentWrite {
@@ -54,8 +60,15 @@ fn make_once(request: &Request, id: TxnId) -> Result<RawDocumentBuf> {
         })
     };
     match under_lock(|batch| Within::Shared(batch)) {
-        Err(failure) if failure.is_long_search() => {}
+        Err(failure) if failure.is_long_write() => {}
         outcome => return outcome,
+    }
+    if has_several_statements(request.document) {
+        return match execute(&request.within(request.access, Setting::InParts(id))) {
+            // Another attempt has made it in one commit meanwhile, whose receipt has the reply.
+            Err(failure) if failure.is_long_write() => under_lock(|batch| Within::Shared(batch)),
+            outcome => outcome,
+        };
     }
     let reply = OnceCell::new();
     let work = |access: Access| execute(&request.within(access, Setting::SharedCommit));
@@ -85,6 +98,10 @@ fn execute_in(
     request: &Request,
     within: fn(&dyn LockedBatch) -> Within,
 ) -> Result<RawDocumentBuf> {
+    if request.document.as_bytes().len() > COMMIT_BYTES && has_several_statements(request.document)
+    {
+        return Err(Error::long_write());
+    }
     let locked = RefCell::new(batch);
     let access = Access { transaction: Some(within(&locked)), ..request.access };
     execute(&request.within(access, Setting::SharedCommit))
@@ -98,8 +115,14 @@ fn once(
     write: impl FnOnce(&mut Batch) -> Result<RawDocumentBuf>,
 ) -> Result<RawDocumentBuf> {
     let (Some(id), engine) = (id, request.store.engine()) else { return batch.attempt(write) };
-    if let Some(reply) = receipt::earlier_reply(&batch.snapshot(), id)? {
-        return Ok(reply);
+    match receipt::earlier_reply(&batch.snapshot(), id) {
+        Ok(None) => {}
+        Ok(Some(reply)) => return Ok(reply),
+        Err(failure) => {
+            let goes_on = has_several_statements(request.document)
+                && receipt::is_in_parts(&batch.snapshot(), id)?;
+            return Err(if goes_on { Error::long_write() } else { failure });
+        }
     }
     batch.attempt(|batch| {
         let tracking = batch.track_deadlines(Arc::clone(engine.clock()));

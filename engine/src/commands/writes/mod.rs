@@ -8,9 +8,10 @@ mod bulk_write;
 
 pub(super) use bulk_write::bulk_write;
 
-use super::Request;
 use super::arguments::{Arguments, Shape};
 use super::reply::Reply;
+use super::session::Parts;
+use super::{Request, Setting};
 use crate::collation::COLLATION;
 use crate::error::{Code, Error, Result};
 use crate::operations::values::parse_projection;
@@ -83,7 +84,8 @@ impl Uncompiled<'_> {
 
 fn guard(request: &Request) -> Result<DateGuard> {
     let bypasses = request.arguments.flag("bypassDocumentValidation")? == Some(true);
-    Ok(DateGuard::default().bypassing_validator(bypasses))
+    let indexes_follow = request.arguments.flag("indexesFollow")? == Some(true);
+    Ok(DateGuard { indexes_follow, ..DateGuard::default().bypassing_validator(bypasses) })
 }
 
 fn malformed(message: &str) -> Error {
@@ -113,7 +115,13 @@ fn run_across<'a>(
     statements: impl ExactSizeIterator<Item = (&'a Namespace, Result<Statement>)>,
 ) -> Result<Report> {
     let ordered = request.arguments.boolean("ordered")?.unwrap_or(true);
-    let report = write::bulk(request.access_in_time(), statements, ordered, &request.time_limit)?;
+    let parts = match request.setting {
+        Setting::InParts(id) => Some(Parts::new(request.store.engine(), id)),
+        _ => None,
+    };
+    let (access, ledger) = (request.access_in_time(), parts.as_ref().map(|parts| parts as _));
+    let report = write::bulk(access, statements, ordered, &request.time_limit, ledger)?;
+    parts.as_ref().map_or(Ok(()), Parts::check_report)?;
     match report.failures.first() {
         // In `writeErrors` it would be easy to miss, and half of the work would be committed.
         Some((_, failure)) if request.is_in_transaction() => Err(failure.clone()),

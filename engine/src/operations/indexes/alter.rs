@@ -35,6 +35,9 @@ pub(crate) fn alter(
         let altered = index.map(|change| alter_index(batch, &collection, change)).transpose()?;
         Ok((collection.id, unfinished, altered.unwrap_or_default()))
     })?;
+    while !options.limits.is_empty()
+        && target.access.write(|batch| batch.evict_surplus(collection))?
+    {}
     if let Some(index) = unfinished {
         target.access.engine.maintenance.index_builder.finish(collection, &[index])?;
     }

@@ -2,15 +2,15 @@
 //!
 //! Neighbouring statements share a commit, so a thousand of them cost one sync.
 
-use super::long_search::Searching;
-use super::{COMMIT_BYTES, Change, DateGuard, Outcome, modify_counting};
+use super::long_search::{Searching, without_lock};
+use super::{COMMIT_BYTES, Change, DateGuard, Ledger, Outcome, Report, modify_counting};
 use crate::error::{Code, Error, Result};
 use crate::operations::collections::existing_or_new;
 use crate::operations::search::context_at;
-use crate::operations::{Access, Target, TimeLimit};
+use crate::operations::{Access, Target, TimeLimit, Within};
 use crate::query::WorkMark;
 use crate::storage::{Batch, Namespace, ValidDocument};
-use ebbdb_index::OwnedValue;
+use std::cell::OnceCell;
 use std::collections::VecDeque;
 
 /// Statements that scan give up the writer lock after about this many documents.
@@ -24,44 +24,6 @@ pub(crate) enum Statement {
     Change(Box<Change>),
 }
 
-/// What one statement did, apart from an upsert.
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Counts {
-    /// Documents inserted, matched or deleted.
-    pub matched: u64,
-    pub modified: u64,
-}
-
-/// Statements are known by their position in the list, and are in that order here.
-#[derive(Default)]
-pub(crate) struct Report {
-    pub counts: Vec<(usize, Counts)>,
-    pub upserted: Vec<(usize, OwnedValue)>,
-    pub failures: Vec<(usize, Error)>,
-}
-
-impl Report {
-    /// Documents inserted, matched, upserted or deleted.
-    pub fn affected(&self) -> u64 {
-        self.counts.iter().map(|(_, it)| it.matched).sum::<u64>() + self.upserted.len() as u64
-    }
-
-    pub fn modified(&self) -> u64 {
-        self.counts.iter().map(|(_, it)| it.modified).sum()
-    }
-
-    fn add(&mut self, position: usize, Outcome { matched, modified, upserted_id, .. }: Outcome) {
-        self.counts.push((position, Counts { matched, modified }));
-        self.upserted.extend(upserted_id.map(|id| (position, id)));
-    }
-
-    fn absorb(&mut self, later: Self) {
-        self.counts.extend(later.counts);
-        self.upserted.extend(later.upserted);
-        self.failures.extend(later.failures);
-    }
-}
-
 /// A statement and its collection. One that could not be parsed fails when its turn comes.
 type Addressed<'a> = (&'a Namespace, Result<Statement>);
 type Queue<'a> = VecDeque<(usize, Addressed<'a>)>;
@@ -71,19 +33,29 @@ type Queue<'a> = VecDeque<(usize, Addressed<'a>)>;
 /// The time limit, or a commit that fails, stops the list in either case. If it is not ordered, every
 /// statement from there on is then a failure, since the caller takes the others for done. The result
 /// is an `Err` if nothing was run, or if nobody can tell what was stored.
+///
+/// In a shared commit it fails with `Error::long_write` if it needs more than one turn. Whoever shares
+/// the commit out then runs the whole command again, by itself.
 pub(crate) fn bulk<'a>(
     access: Access,
     statements: impl ExactSizeIterator<Item = Addressed<'a>>,
     ordered: bool,
     time_limit: &TimeLimit,
+    ledger: Option<&dyn Ledger>,
 ) -> Result<Report> {
     let (total, mut statements) = (statements.len(), statements.enumerate());
     let (mut queue, mut report) = (Queue::new(), Report::default());
-    while !ordered || report.failures.is_empty() {
-        if queue.is_empty() {
+    while (!ordered || report.failures.is_empty()) && report.end() < total {
+        // The ledger may have told of statements that an earlier attempt ran.
+        while queue.pop_front_if(|(position, _)| *position < report.end()).is_some() {}
+        let Some(&(position, (namespace, ref next))) = queue.front() else {
             refill(&mut queue, &mut statements);
+            assert!(!queue.is_empty(), "a statement was taken and not reported");
+            continue;
+        };
+        if matches!(access.transaction, Some(Within::Shared(_))) && queue.len() < total {
+            return Err(Error::long_write());
         }
-        let Some(&(position, (namespace, ref next))) = queue.front() else { break };
         if let Some(change) = needing_own_commits(next) {
             let mut outcome = Outcome::default();
             if let Err(failure) =
@@ -95,24 +67,26 @@ pub(crate) fn bulk<'a>(
             queue.pop_front();
             continue;
         }
-        let committed = time_limit
-            .check()
-            .and_then(|()| access.write(|batch| Ok(fill(batch, access, &mut queue, ordered))));
+        let mut long = None;
+        let mut work = |batch: &mut Batch| {
+            let part;
+            (part, long) = fill(batch, access, &mut queue, ordered);
+            Ok(part)
+        };
+        let committed = time_limit.check().and_then(|()| {
+            access.write(|batch| match ledger {
+                Some(ledger) => ledger.once(batch, position, &mut work),
+                None => work(batch),
+            })
+        });
         match committed {
-            Ok((part, long)) => {
+            Ok(part) => {
                 report.absorb(part);
-                if let Some((position, namespace, change)) = long {
-                    // Whoever shares the commit out runs the whole command again.
-                    access.transaction.map_or(Ok(()), |_| Err(Error::long_search()))?;
-                    let apply = |batch: &mut Batch| {
-                        change.apply_to_first(batch, namespace, None, Searching::Fully)
-                    };
-                    match access.write_after_long_search(apply) {
-                        Ok(outcome) => report.add(position, outcome),
-                        Err(failure) => {
-                            report.failures.push((position, certain(failure, position)?))
-                        }
-                    }
+                if let Some(long @ (position, ..)) = long {
+                    access.transaction.map_or(Ok(()), |_| Err(Error::long_write()))?;
+                    report.absorb(search_long(access, &long, ledger).or_else(|failure| {
+                        certain(failure, position).map(|it| Report::of(position, Err(it)))
+                    })?);
                 }
             }
             Err(failure) => {
@@ -132,6 +106,9 @@ pub(crate) fn bulk<'a>(
 /// Gives `failure` back if its commit is surely not stored, which is what a statement's failure
 /// says. Any other fails the command, and that also has drivers look for a set's next primary.
 fn certain(failure: Error, position: usize) -> Result<Error> {
+    if failure.is_long_write() {
+        return Err(failure);
+    }
     if failure.is_handover() {
         let message = "the primary has changed, and the write may have been made wholly, partly or not at all";
         return Err(Error::refused(Code::PRIMARY_STEPPED_DOWN, message));
@@ -171,6 +148,35 @@ fn needing_own_commits(statement: &Result<Statement>) -> Option<&Change> {
 /// A statement that has given up its search, with its position and its collection.
 type LongSearch<'a> = (usize, &'a Namespace, Box<Change>);
 
+/// Runs a statement that has to scan, in a commit of its own.
+fn search_long(
+    access: Access,
+    &(position, namespace, ref change): &LongSearch,
+    ledger: Option<&dyn Ledger>,
+) -> Result<Report> {
+    let apply = |batch: &mut Batch| change.apply_to_first(batch, namespace, None, Searching::Fully);
+    let Some(ledger) = ledger else {
+        return access.write_after_long_search(apply).map(|it| Report::of(position, Ok(it)));
+    };
+    // Even one that fails or finds nothing is noted. After the later statements it might find something.
+    let search = |open: Access| match open.write(apply) {
+        Err(conflict) if conflict.code() == Code::WRITE_CONFLICT => Err(conflict),
+        outcome => Ok(Report::of(position, outcome)),
+    };
+    let noted = OnceCell::new();
+    without_lock(access, search, |open, report| {
+        let mut store = |batch: &mut Batch| {
+            batch.note_deadline(open.earliest_deadline());
+            open.commit_into(batch).map(|()| report.clone())
+        };
+        access.write(|batch| ledger.once(batch, position, &mut store)).map(|it| _ = noted.set(it))
+    })?;
+    let mut under_lock = |batch: &mut Batch| Ok(Report::of(position, batch.attempt(apply)));
+    noted
+        .into_inner()
+        .map_or_else(|| access.write(|batch| ledger.once(batch, position, &mut under_lock)), Ok)
+}
+
 /// Applies statements from the front of `queue` until the commit is large enough, or one has to search
 /// for long.
 fn fill<'a>(
@@ -187,7 +193,7 @@ fn fill<'a>(
             Ok(Statement::Insert(document, guard)) => insert(batch, namespace, document, guard),
             Ok(Statement::Change(change)) => {
                 match change.apply_to_first(batch, namespace, None, access.searching()) {
-                    Err(failure) if failure.is_long_search() => {
+                    Err(failure) if failure.is_long_write() => {
                         return (report, Some((position, namespace, change)));
                     }
                     outcome => outcome,
@@ -247,8 +253,13 @@ mod tests {
         });
         let namespace = Namespace::new("app", "items");
         let deletes = deletes.map(|delete| (&namespace, delete));
-        let report =
-            bulk(Access::direct(store.owned().engine()), deletes, true, &TimeLimit::default());
+        let report = bulk(
+            Access::direct(store.owned().engine()),
+            deletes,
+            true,
+            &TimeLimit::default(),
+            None,
+        );
         assert_eq!(report.unwrap().affected(), 100);
     }
 }

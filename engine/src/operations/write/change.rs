@@ -100,7 +100,7 @@ impl Change {
             let mut search = Search::new(reader, &self.selection, context);
             // An open transaction cannot write to a capped collection.
             if searching == Searching::Briefly && reader.def().cap.is_none() {
-                search = search.giving_up_after(BRIEF_SEARCH, Error::long_search);
+                search = search.giving_up_after(BRIEF_SEARCH, Error::long_write);
             }
             changed = search.first(|found| self.apply(batch, reader, found, &context, image))?;
             examined = search.examined();

@@ -8,7 +8,7 @@
 use super::undated;
 use crate::error::{Code, Error, Result};
 use crate::operations::collections::{TimeSeries, validate};
-use crate::operations::expiry_options::admit;
+use crate::operations::expiry_options::{admit, check_deliverable};
 use crate::operations::no_deadline::path_of;
 use crate::operations::spelling::{self, Misspelling};
 use crate::query::Context;
@@ -23,6 +23,8 @@ pub(crate) struct DateGuard {
     /// The Rust type that the documents were serialized from, if any.
     pub type_name: Option<&'static str>,
     pub bypasses_validator: bool,
+    /// A restore makes the indexes after the documents, so `requireExpiry` waits for a TTL index.
+    pub indexes_follow: bool,
 }
 
 impl DateGuard {
@@ -51,6 +53,9 @@ impl DateGuard {
                 None if self.bypasses_validator => {}
                 None => validate(collection, document, before, context)?,
             }
+        }
+        if self.indexes_follow && ttl_indexes(collection).next().is_none() {
+            return check_deliverable(collection, document);
         }
         let Some(type_name) = self.type_name else {
             return admit(collection, document).map(|()| undated::warn_once(collection, document));

@@ -18,7 +18,7 @@ const ATTEMPTS: usize = 8;
 /// How far a write may search in the batch that it is given.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Searching {
-    /// It fails with `Error::long_search` if that is not enough.
+    /// It fails with `Error::long_write` if that is not enough.
     Briefly,
     Fully,
 }
@@ -39,7 +39,7 @@ impl Access<'_> {
         change: impl Fn(&mut Batch, Searching) -> Result<T>,
     ) -> Result<T> {
         match self.write(|batch| change(batch, self.searching())) {
-            Err(failure) if failure.is_long_search() && self.transaction.is_none() => {
+            Err(failure) if failure.is_long_write() && self.transaction.is_none() => {
                 self.write_after_long_search(|batch| change(batch, Searching::Fully))
             }
             outcome => outcome,

@@ -5,12 +5,14 @@ mod change;
 mod date_guard;
 mod long_search;
 mod many;
+mod report;
 mod undated;
 
-pub(crate) use bulk::{Counts, Report, Statement, bulk};
+pub(crate) use bulk::{Statement, bulk};
 pub(crate) use change::{Action, Change, Image, Outcome, find_and_modify};
 pub(crate) use date_guard::DateGuard;
 pub(crate) use long_search::without_lock;
+pub(crate) use report::{Counts, Ledger, Report};
 pub(super) use undated::in_place_of_date;
 
 use super::Target;
@@ -21,7 +23,7 @@ use crate::storage::ValidDocument;
 
 /// Work that may be split is committed at about this size, which bounds memory and lets other
 /// writers and the sweeper in between.
-const COMMIT_BYTES: usize = 4 << 20;
+pub(crate) const COMMIT_BYTES: usize = 4 << 20;
 
 /// Inserts all of `documents` in one commit, or none of them.
 pub(crate) fn insert(

@@ -1,17 +1,17 @@
-//! Planning writes of documents: unique keys, expired rivals and capped collections.
+//! Planning writes of documents: unique keys and expired rivals.
 
 use super::batch::Batch;
 use super::events::Happened;
 use super::private::Action;
 use crate::Result;
 use crate::storage::catalog::{BuildState, IndexDef};
-use crate::storage::ids::{CollectionId, IndexId, Order, Seq};
+use crate::storage::ids::{CollectionId, Order, Seq};
 use crate::storage::read::{Found, Reader, Snapshot};
 use crate::storage::segment::Scratch;
 use crate::storage::valid_document::{ValidDocument, id_key, id_of};
-use crate::storage::view::{Located, Part, Table};
+use crate::storage::view::{Located, Table};
 use bson::{RawDocument, RawDocumentBuf};
-use ebbdb_index::{Direction, KeyRange, Keys, Value};
+use ebbdb_index::{Keys, Value};
 
 /// From this many documents on, an insert asks each segment's filter about all of their `_id`s in
 /// turn, which is faster than asking all filters about each.
@@ -208,33 +208,6 @@ impl Batch {
                 self.remove_expired(reader, &holder).map(|()| true)
             })?;
         }
-        Ok(())
-    }
-
-    /// Deletes a capped collection's oldest documents until one more of `incoming` bytes fits.
-    fn evict_for(&mut self, reader: Reader<'_>, incoming: u64) -> Result<()> {
-        let (table, id) = (reader.table, reader.def().id);
-        let Some(cap) = table.def.cap else { return Ok(()) };
-        let (mut documents, mut bytes) = (table.parts.iter().map(Part::not_dead))
-            .fold((1, incoming), |(documents, bytes), part| {
-                (documents + u64::from(part.0), bytes + part.1)
-            });
-        let fits = |documents, bytes| documents <= cap.documents && bytes <= cap.bytes;
-        if fits(documents, bytes) {
-            return Ok(());
-        }
-        let everything = [KeyRange::all()];
-        let after = self.state.evicted.take().filter(|(other, _)| *other == id).map(|(_, at)| at);
-        let mut oldest =
-            reader.scan(IndexId::NATURAL, &everything, Direction::Ascending, after.as_ref())?;
-        while !fits(documents, bytes)
-            && let Some(found) = oldest.next()?
-        {
-            self.remove(reader, &found)?;
-            documents -= 1;
-            bytes = bytes.saturating_sub(found.document.as_bytes().len() as u64);
-        }
-        self.state.evicted = oldest.resume()?.map(|at| (id, at));
         Ok(())
     }
 }

@@ -13,7 +13,7 @@
 //! | `backlog` | the commits that move documents for `expireInto` |
 //! | `proposal` | the steps that take the place of logging in a replica set |
 //! | `batch` | a commit while it is planned, and undoing it |
-//! | `documents`, `definitions`, `expiry`, `delivery`, `revocation` | planning each kind of change |
+//! | `documents`, `definitions`, `expiry`, `delivery`, `revocation`, `eviction` | planning each kind of change |
 //! | `events`, `history` | what change streams are told, and storing that |
 //! | `system` | the store's own collections |
 //! | `effect`, `apply` | what a log record holds, and what each effect does |
@@ -28,6 +28,7 @@ mod delivery;
 mod documents;
 mod effect;
 mod events;
+mod eviction;
 pub mod expiry;
 mod history;
 mod journal;

@@ -1,12 +1,31 @@
 //! Answering another member's calls.
 
 use super::{Answer, Call, Probe, RaftCall, receive, send};
-use crate::replica::ReplicaSet;
 use crate::replica::storage::{Incoming, SnapshotContents};
+use crate::replica::types::LogId;
+use crate::replica::{ReplicaSet, failure, force};
 use crate::security::Duplex;
 use ebbdb::wire::await_message;
 use openraft::Snapshot;
 use std::io::{self, BufRead, BufReader};
+use std::time::Duration;
+
+/// A member takes no further entries while it holds this much in memory and has some left to apply.
+const MOST_HELD_BYTES: usize = 128 << 20;
+/// Shorter than any call's timeout.
+const WAIT_FOR_ROOM: Duration = Duration::from_millis(800);
+
+/// Waits for the next call in the middle of a snapshot, and says whether one has come. Silence ends the
+/// connection, and with it the file.
+fn await_piece(stream: &mut impl BufRead) -> io::Result<bool> {
+    loop {
+        match stream.fill_buf() {
+            // This process was stopped, and has been continued.
+            Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+            bytes => return Ok(!bytes?.is_empty()),
+        }
+    }
+}
 
 impl ReplicaSet {
     pub(crate) fn name(&self) -> &str {
@@ -19,14 +38,12 @@ impl ReplicaSet {
         stream: &mut BufReader<Box<dyn Duplex + '_>>,
     ) -> io::Result<()> {
         let mut incoming = None;
-        // In the middle of a snapshot, silence ends the connection, and with it the file.
-        while if incoming.is_some() {
-            !stream.fill_buf()?.is_empty()
-        } else {
-            await_message(stream)?
-        } {
+        while if incoming.is_some() { await_piece(stream)? } else { await_message(stream)? } {
             let answer = match receive(stream)? {
-                Call::Probe { is_on_roster, founder } => {
+                Call::Probe { is_on_roster, founder, forgetful } => {
+                    if forgetful.contains(&self.id) {
+                        self.stop_for_lost_entries();
+                    }
                     if is_on_roster {
                         self.note_call(founder);
                     }
@@ -38,6 +55,9 @@ impl ReplicaSet {
                 Call::Raft(..) if self.founding.brought_data && self.roster().is_none() => {
                     Answer::Refused("this store has data of its own".into())
                 }
+                Call::Raft(_, call) if call.vote().is_some_and(|it| force::is_former(self, it)) => {
+                    Answer::Refused("a forced reconfiguration has left the caller out".into())
+                }
                 Call::Raft(_, call) => self
                     .answer_raft(*call, &mut incoming)
                     .unwrap_or_else(|cause| Answer::Refused(cause.to_string())),
@@ -45,6 +65,21 @@ impl ReplicaSet {
             send(stream.get_mut(), &answer)?;
         }
         Ok(())
+    }
+
+    fn stop_for_lost_entries(&self) {
+        let cause = "it lacks writes that it has acknowledged, so its files are an old copy, or its \
+                     disk has lost what was synced";
+        let advice = "Start it on a new directory, which the set fills";
+        self.end(Some(failure("this member has stopped", cause).with_advice(advice)));
+    }
+
+    /// Entries stay in memory until they are applied, and may come faster than that. Those that are not
+    /// committed are never waited for, since it may take further entries to commit them.
+    fn has_room(&self, committed: Option<LogId>) -> bool {
+        let to_apply = committed.min(self.log.last());
+        self.log.memory_bytes() < MOST_HELD_BYTES
+            || self.consensus.applied.lock().log_id >= to_apply
     }
 
     pub(in crate::replica) fn probe(&self) -> Probe {
@@ -55,7 +90,9 @@ impl ReplicaSet {
         Probe {
             id: self.id,
             has_begun,
-            founder: applied.roster.map(|roster| roster.founder),
+            founder: applied.roster.as_ref().map(|roster| roster.founder),
+            former_founders: applied.roster.map(|it| it.former_founders).unwrap_or_default(),
+            last: self.log.last(),
             brings_data: self.founding.brought_data && !has_begun,
             erase_within: self.setup.erase_within,
             applied: applied.log_id,
@@ -76,6 +113,11 @@ impl ReplicaSet {
         let (raft, runtime) = (&self.raft, &self.consensus.runtime);
         Ok(match call {
             RaftCall::Append(request) => {
+                let has_room =
+                    || request.entries.is_empty() || self.has_room(request.leader_commit);
+                if !self.wait_until(WAIT_FOR_ROOM, has_room) {
+                    return Err("this member has yet to apply the entries that it has".into());
+                }
                 Answer::Append(runtime.block_on(raft.append_entries(request))?.map_err(Into::into))
             }
             RaftCall::Vote(request) => Answer::Vote(runtime.block_on(raft.vote(request))?),

@@ -1,6 +1,6 @@
 //! Opening a connection to another member, and calling it.
 
-use super::{Answer, Call, receive, send};
+use super::{Answer, Call, Followers, receive, send};
 use crate::replica::types::MemberId;
 use crate::replica::{Host, MAX_LINKS, MAX_MEMBERS};
 use crate::security::{Duplex, Tls};
@@ -9,7 +9,7 @@ use crate::tcp::socket::{prepare, set_timeout};
 use parking_lot::Mutex;
 use std::collections::{BTreeSet, HashMap};
 use std::io::{self, BufReader, Read, Write};
-use std::net::{TcpStream, ToSocketAddrs};
+use std::net::{Shutdown, TcpStream, ToSocketAddrs};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -20,6 +20,7 @@ pub(in crate::replica) struct Dialer {
     pub set: String,
     pub from: MemberId,
     pub tls: Option<Tls>,
+    pub followers: Followers,
     /// Whether hosts other than loopback may be spoken to.
     reaches_out: bool,
     /// Each connection to a host holds a clone of its token.
@@ -47,7 +48,8 @@ pub(in crate::replica) struct Link {
 impl Dialer {
     pub fn new(set: String, tls: Option<Tls>, insecure: bool) -> Self {
         let reaches_out = tls.is_some() || insecure;
-        Self { set, from: MemberId::default(), tls, reaches_out, tokens: Arc::default() }
+        let (from, followers, tokens) = Default::default();
+        Self { set, from, tls, followers, reaches_out, tokens }
     }
 
     /// Says why a set cannot have these members, if so.
@@ -120,7 +122,22 @@ impl Write for Socket {
     }
 }
 
+/// Dropping it ends a link's connection, and so any call that is waiting on it.
+pub(super) struct HangUp(Socket);
+
+impl Drop for HangUp {
+    fn drop(&mut self) {
+        // The connection may have ended already.
+        let _ = self.0.0.tcp.shutdown(Shutdown::Both);
+    }
+}
+
 impl Link {
+    /// `None` while it has no connection.
+    pub(super) fn hang_up_on_drop(&self) -> Option<HangUp> {
+        self.open.as_ref().map(|(socket, _)| HangUp(socket.clone()))
+    }
+
     /// Fails if the member is silent for longer than `timeout`.
     pub fn call(&mut self, call: &Call, timeout: Duration) -> io::Result<Answer> {
         let (socket, mut stream) =

@@ -5,9 +5,11 @@
 
 mod answer;
 mod dial;
+mod followers;
 mod peer;
 
 pub(super) use dial::{Dialer, Link, explain};
+pub(super) use followers::Followers;
 
 use super::Host;
 use super::status::Role;
@@ -36,6 +38,9 @@ pub(super) enum Call {
         /// Of the caller's set. 0.1.0 does not tell.
         #[serde(default)]
         founder: Option<MemberId>,
+        /// The members that have lost entries which they had acknowledged to the caller.
+        #[serde(default)]
+        forgetful: Vec<MemberId>,
     },
     /// A call of Raft's for the member with this id. Another that has taken its address refuses it.
     Raft(MemberId, Box<RaftCall>),
@@ -51,6 +56,19 @@ pub(super) enum RaftCall {
     Piece(Bytes),
     /// Installs the snapshot whose pieces have come on this connection.
     Install(Vote, SnapshotMetaOf<Types>),
+}
+
+impl RaftCall {
+    /// The vote that its caller has, or asks for.
+    fn vote(&self) -> Option<Vote> {
+        match self {
+            Self::Append(request) => Some(request.vote),
+            Self::Vote(request) | Self::PreVote(request) => Some(request.vote),
+            Self::Transfer(request) => Some(*request.from_leader()),
+            Self::Install(vote, _) => Some(*vote),
+            Self::Piece(_) => None,
+        }
+    }
 }
 
 #[derive(Serialize, Deserialize)]
@@ -76,6 +94,12 @@ pub(super) struct Probe {
     pub has_begun: bool,
     /// The founder of the set whose data it has, if any.
     pub founder: Option<MemberId>,
+    /// See [`Roster::former_founders`](super::types::Roster::former_founders).
+    #[serde(default)]
+    pub former_founders: Vec<MemberId>,
+    /// The last entry in its log.
+    #[serde(default)]
+    pub last: Option<LogId>,
     /// Whether its store has data that no set has taken on.
     pub brings_data: bool,
     /// Its `--members`, in order.

@@ -8,17 +8,18 @@ use futures_util::future::{Either, select};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
 use openraft::network::RPCOption;
 use openraft::raft::{
-    AppendEntriesRequest, AppendResult, SnapshotResponse, TransferLeaderRequest,
+    AppendEntriesRequest, AppendResult, SnapshotResponse, StreamAppendError, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
 };
 use openraft::type_config::alias::SnapshotOf;
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use std::io;
 use std::pin::pin;
-use std::sync::Arc;
 use std::time::Duration;
 
 const TIMEOUT: Duration = Duration::from_secs(1);
+/// How long a member may be silent in the middle of a snapshot, and still go on with it.
+const LONGEST_PAUSE: Duration = Duration::from_mins(10);
 /// For each so many bytes, a call gets a further second. A slow disk and network manage that.
 const BYTES_PER_SECOND: usize = 2 << 20;
 
@@ -83,9 +84,20 @@ impl RaftNetworkV2<Types> for Peer {
     ) -> Result<AppendResult<Types>, RPCError<Types>> {
         let bytes: usize = request.entries.iter().map(memory_bytes).sum();
         let timeout = TIMEOUT * (1 + bytes.div_ceil(BYTES_PER_SECOND) as u32);
+        let (vote, previous) = (request.vote, request.prev_log_id);
+        let acknowledged = self.dialer.followers.acknowledged(self.id, vote);
         let Answer::Append(result) = self.call(RaftCall::Append(request), timeout).await? else {
             return Err(mismatch().into());
         };
+        match result {
+            Ok(last) => self.dialer.followers.note_acknowledged(self.id, vote, last),
+            // Raft assumes that this never happens. The member is told by the next probe, and stops.
+            Err(StreamAppendError::Conflict(_)) if previous <= acknowledged => {
+                self.dialer.followers.note_loss(self.id);
+                return Err(unreachable(io::Error::other("it has lost entries")).into());
+            }
+            Err(_) => {}
+        }
         Ok(result.map_err(Into::into))
     }
 
@@ -124,21 +136,27 @@ impl RaftNetworkV2<Types> for Peer {
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        let (id, mut link, wanted) = (self.id, self.dialer.link(&self.host), Arc::new(()));
-        let still_wanted = Arc::downgrade(&wanted);
+        // An empty piece first, so that nothing is read for a member that is down.
+        self.call(RaftCall::Piece(Default::default()), TIMEOUT).await?;
+        let (id, last, mut link) =
+            (self.id, snapshot.meta.last_log_id, self.link.take().ok_or_else(mismatch)?);
+        let _transfer = (self.dialer.followers.begin_transfer(id, last), link.hang_up_on_drop());
+        tracing::info!(member = %self.host, "sending a snapshot");
         let sending = blocking(move || {
             let mut call = |call, timeout| link.call(&Call::Raft(id, Box::new(call)), timeout);
-            // An empty one first, so that nothing is read for a member that is down.
-            call(RaftCall::Piece(Default::default()), TIMEOUT)?;
             snapshot.snapshot.stream(|piece| {
-                still_wanted.upgrade().ok_or(io::ErrorKind::Interrupted)?;
-                call(RaftCall::Piece(piece.to_vec().into()), 10 * TIMEOUT).map(drop)
+                call(RaftCall::Piece(piece.to_vec().into()), LONGEST_PAUSE).map(drop)
             })?;
             drop(snapshot.snapshot);
             call(RaftCall::Install(vote, snapshot.meta), INSTALL_TIME)
         });
         match select(pin!(sending), pin!(cancel)).await {
-            Either::Left((Ok(Answer::Install(response)), _)) => Ok(response),
+            Either::Left((Ok(Answer::Install(response)), _)) => {
+                if response.vote == vote {
+                    self.dialer.followers.note_acknowledged(id, vote, last);
+                }
+                Ok(response)
+            }
             Either::Left((outcome, _)) => {
                 Err(outcome.map_or_else(unreachable, |_| mismatch()).into())
             }

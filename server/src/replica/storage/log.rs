@@ -1,22 +1,20 @@
 //! Raft's log and vote: in memory, and as records of a write-ahead log.
 //!
-//! Entries quote documents, so they must leave the disk within `erase_within`. They may stay in
-//! memory for longer, for members that lag. *Erasing* removes entries from the files: it begins a
-//! new file, and deletes the oldest ones if the store holds all their entries. *Purging*, which is
-//! Raft's word, removes them from memory too. After a restart, what was erased counts as purged.
+//! Entries quote documents, so they must leave the directory within `erase_within`. They may stay in
+//! memory or on the `shelf` for longer, for members that lag. *Erasing* removes entries from the files: it
+//! begins a new file, and deletes the oldest ones if the store holds all their entries. *Purging*, which is
+//! Raft's word, removes them altogether. After a restart, what was erased counts as purged.
 
 use super::blocking;
+use super::log_state::{Change, Head, State};
 use crate::replica::types::{Entry, LogId, MemberId, Types, Vote, decode, encode, memory_bytes};
 use ebbdb::replica::Replica;
-use ebbdb_wal::{Disk, Log, LogNumber, LogPosition, LogRecord, Replay, Vfs};
+use ebbdb_wal::{Log, LogNumber, LogPosition, LogRecord, Replay, Vfs};
 use openraft::storage::{IOFlushed, LogState, RaftLogReader, RaftLogStorage};
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
-use std::collections::BTreeMap;
 use std::fmt::Debug;
 use std::io;
-use std::ops::RangeBounds;
-use std::path::Path;
+use std::ops::{Bound, Range, RangeBounds};
 use std::sync::{Arc, mpsc};
 
 /// About the most that is sent to a member at once.
@@ -24,77 +22,47 @@ const MESSAGE_BYTES: usize = 4 << 20;
 
 #[derive(Clone)]
 pub(in crate::replica) struct RaftLog {
-    disk: Arc<dyn Vfs>,
+    pub(super) disk: Arc<dyn Vfs>,
     wal: Arc<Log>,
-    state: Arc<Mutex<State>>,
+    pub(super) state: Arc<Mutex<State>>,
     /// Held from reading the head until its successor is written, and across a rotation.
     head_lock: Arc<Mutex<()>>,
     /// For its reserve of disk space.
     replica: Replica,
-    /// To the thread that syncs, which answers in the order of asking.
+    /// To the [`Syncer`].
     syncs: mpsc::Sender<(LogPosition, IOFlushed<Types>)>,
 }
 
-#[derive(Serialize, Deserialize)]
-enum Change {
-    /// Each file begins with one, so that none depends on those before it.
-    Head(Head),
-    Append(Entry),
-    /// Removes the entries from this index on.
-    Truncate(u64),
+/// Syncs the entries that Raft has appended, and tells it so in the order of asking.
+pub(in crate::replica) struct Syncer {
+    wal: Arc<Log>,
+    requests: mpsc::Receiver<(LogPosition, IOFlushed<Types>)>,
 }
 
-#[derive(Clone, Copy, Default, Serialize, Deserialize)]
-struct Head {
-    id: Option<MemberId>,
-    vote: Option<Vote>,
-    erased: Option<LogId>,
-}
-
-#[derive(Default)]
-struct State {
-    head: Head,
-    purged: Option<LogId>,
-    entries: BTreeMap<u64, Entry>,
-    bytes: usize,
-    /// Each file, with the highest index that was written to it.
-    files: BTreeMap<LogNumber, Option<u64>>,
-}
-
-impl State {
-    fn apply(&mut self, file: LogNumber, change: Change) {
-        let highest = self.files.entry(file).or_default();
-        match change {
-            Change::Head(head) => self.head = head,
-            Change::Append(entry) => {
-                *highest = Some(entry.log_id.index).max(*highest);
-                self.bytes += memory_bytes(&entry);
-                self.bytes -=
-                    self.entries.insert(entry.log_id.index, entry).as_ref().map_or(0, memory_bytes);
-            }
-            Change::Truncate(from) => {
-                self.bytes -=
-                    self.entries.split_off(&from).values().map(memory_bytes).sum::<usize>()
-            }
-        }
+impl Syncer {
+    /// Works until the log is dropped.
+    pub fn run(self) {
+        self.requests.iter().for_each(|request| self.serve(request));
     }
 
-    fn purge(&mut self, last: Option<LogId>) {
-        let kept = self.entries.split_off(&last.map_or(0, |id| id.index + 1));
-        self.bytes -=
-            std::mem::replace(&mut self.entries, kept).values().map(memory_bytes).sum::<usize>();
-        self.purged = last;
+    /// Serves the oldest request, and says whether there was one.
+    #[cfg(feature = "simulation")]
+    pub fn step(&self) -> bool {
+        self.requests.try_recv().map(|request| self.serve(request)).is_ok()
+    }
+
+    fn serve(&self, (end, done): (LogPosition, IOFlushed<Types>)) {
+        done.io_completed(self.wal.sync(end).map_err(io::Error::other));
     }
 }
 
 impl RaftLog {
-    pub fn open(dir: &Path, replica: Replica) -> io::Result<Self> {
-        let disk: Arc<dyn Vfs> = Arc::new(Disk::new(dir)?);
-        disk.create_dir()?;
-        #[cfg(unix)]
-        if let (true, Some(store)) = (disk.list()?.is_empty(), dir.parent()) {
-            crate::security::give_to_owner_of(store, &std::fs::File::open(dir)?)?;
-        }
+    /// A new log belongs to the member `new_id`.
+    pub(super) fn open(
+        disk: Arc<dyn Vfs>,
+        replica: Replica,
+        new_id: MemberId,
+    ) -> io::Result<(Self, Syncer)> {
         let mut numbers: Vec<_> =
             disk.list()?.iter().filter_map(|name| LogNumber::of_file(name)).collect();
         numbers.sort();
@@ -113,22 +81,13 @@ impl RaftLog {
                     state.apply(file, decode(frame.payload)?);
                 }
                 state.purge(state.head.erased);
+                state.inherited = state.last().map(|id| id.index);
                 Log::resume(Arc::clone(&disk), &replay)
             }
         };
-        let (wal, (syncs, requests)) =
-            (Arc::new(wal.map_err(io::Error::other)?), mpsc::channel::<(_, IOFlushed<_>)>());
-        let syncing = Arc::clone(&wal);
-        std::thread::Builder::new().name("ebb-raft-log".into()).spawn(move || {
-            requests.iter().for_each(|(end, done)| {
-                done.io_completed(syncing.sync(end).map_err(io::Error::other))
-            });
-        })?;
-        let id = state.head.id.map_or_else(
-            || crate::security::random().map(|bytes| MemberId(u64::from_le_bytes(bytes))),
-            Ok,
-        );
-        let id = id.map_err(io::Error::other)?;
+        let (wal, (syncs, requests)) = (Arc::new(wal.map_err(io::Error::other)?), mpsc::channel());
+        let (syncer, has_id) =
+            (Syncer { wal: Arc::clone(&wal), requests }, state.head.id.is_some());
         let log = Self {
             disk,
             wal,
@@ -137,7 +96,10 @@ impl RaftLog {
             replica,
             syncs,
         };
-        log.change_head(|head| head.id = Some(id)).map(|()| log)
+        if !has_id {
+            log.change_head(|head| head.id = Some(new_id))?;
+        }
+        Ok((log, syncer))
     }
 
     pub fn id(&self) -> MemberId {
@@ -152,17 +114,45 @@ impl RaftLog {
         Err(io::Error::other(format!("{} was removed or replaced while in use", path.display())))
     }
 
-    /// If the entries take more than `limit` bytes, the index to purge through so that half of
-    /// `limit` is left.
-    pub fn older_half(&self, limit: usize) -> Option<u64> {
-        let state = self.state.lock();
-        let mut surplus = (state.bytes > limit).then(|| state.bytes - limit / 2)?;
-        let mut entries = state.entries.iter();
-        let last = entries.find(|(_, entry)| {
-            surplus = surplus.saturating_sub(memory_bytes(entry));
-            surplus == 0
-        });
-        last.map(|(&index, _)| index)
+    pub fn last(&self) -> Option<LogId> {
+        self.state.lock().last()
+    }
+
+    /// The index of the last entry that an earlier run may have applied, and shown to a reader. The store
+    /// can have lost that in a power failure, so nobody may read it until it has come as far again.
+    pub fn inherited(&self) -> Option<u64> {
+        self.state.lock().inherited
+    }
+
+    /// What the entries in memory take.
+    pub fn memory_bytes(&self) -> usize {
+        self.state.lock().bytes
+    }
+
+    /// Makes every entry so far durable.
+    pub(super) fn sync(&self) -> io::Result<()> {
+        self.wal.sync(self.wal.end()).map_err(io::Error::other)
+    }
+
+    /// The entries in `range`, as far as they are there and begin within `most_bytes`.
+    async fn read(&self, mut range: Range<u64>, most_bytes: usize) -> io::Result<Vec<Entry>> {
+        let (mut entries, mut bytes) = (Vec::new(), 0);
+        while bytes < most_bytes {
+            let (shelved, mut more) = {
+                let state = self.state.lock();
+                range.start = range.start.max(state.first_index());
+                let room = most_bytes - bytes;
+                (state.shelf.find(&range, room), state.in_memory(&range, room))
+            };
+            if let Some(shelved) = shelved {
+                more = blocking(move || shelved.read()).await?;
+            }
+            let Some(last) = more.last() else { break };
+            range.start = last.log_id.index + 1;
+            bytes += more.iter().map(memory_bytes).sum::<usize>();
+            entries.append(&mut more);
+        }
+        Ok(entries)
     }
 
     fn write(&self, change: Change) -> io::Result<LogPosition> {
@@ -198,7 +188,7 @@ impl RaftLog {
 
     /// Deletes the files that have no entry after `last`. The store must hold all up to `last`
     /// durably.
-    pub fn erase_through(&self, last: LogId) -> io::Result<()> {
+    pub(super) fn erase_through(&self, last: LogId) -> io::Result<()> {
         let _head_lock = self.head_lock.lock();
         let head = self.state.lock().head;
         if head.erased >= Some(last) {
@@ -225,23 +215,21 @@ impl RaftLogReader<Types> for RaftLog {
         &mut self,
         range: R,
     ) -> io::Result<Vec<Entry>> {
-        let state = self.state.lock();
-        let from_start =
-            state.entries.range((range.start_bound().cloned(), std::ops::Bound::Unbounded));
-        Ok(from_start
-            .take_while(|(index, _)| range.contains(index))
-            .map(|(_, entry)| entry.clone())
-            .collect())
+        let start = match range.start_bound() {
+            Bound::Included(&index) => index,
+            Bound::Excluded(&index) => index.saturating_add(1),
+            Bound::Unbounded => 0,
+        };
+        let end = match range.end_bound() {
+            Bound::Included(&index) => index.saturating_add(1),
+            Bound::Excluded(&index) => index,
+            Bound::Unbounded => u64::MAX,
+        };
+        self.read(start..end, usize::MAX).await
     }
 
     async fn limited_get_log_entries(&mut self, start: u64, end: u64) -> io::Result<Vec<Entry>> {
-        let (mut entries, mut bytes) = (self.try_get_log_entries(start..end).await?, 0);
-        entries.retain(|entry| {
-            let fits = bytes < MESSAGE_BYTES;
-            bytes += memory_bytes(entry);
-            fits
-        });
-        Ok(entries)
+        self.read(start..end, MESSAGE_BYTES).await
     }
 
     async fn read_vote(&mut self) -> io::Result<Option<Vote>> {
@@ -254,8 +242,7 @@ impl RaftLogStorage<Types> for RaftLog {
 
     async fn get_log_state(&mut self) -> io::Result<LogState<Types>> {
         let state = self.state.lock();
-        let last = state.entries.values().next_back().map(|entry| entry.log_id);
-        Ok(LogState { last_purged_log_id: state.purged, last_log_id: last.or(state.purged) })
+        Ok(LogState { last_purged_log_id: state.purged, last_log_id: state.last() })
     }
 
     async fn get_log_reader(&mut self) -> Self {

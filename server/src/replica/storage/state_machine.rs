@@ -3,7 +3,7 @@
 //! No snapshot is kept, since it would hold documents past their time. Whoever asks for one gets the
 //! present state, which is read from the segments as it is sent.
 
-use super::{Applied, Incoming, blocking};
+use super::{Applied, Incoming, RaftLog, blocking};
 use crate::replica::types::{ApplyOutcome, Entry, LogId, Proposal, Types, Voters};
 use ebbdb::replica::{Export, Replica, StateVersion};
 use futures_util::{Stream, TryStreamExt};
@@ -12,7 +12,6 @@ use openraft::type_config::alias::{SnapshotMetaOf, SnapshotOf};
 use openraft::{EntryPayload, RaftSnapshotBuilder, Snapshot, SnapshotMeta};
 use parking_lot::{Condvar, Mutex};
 use std::io;
-use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::SeqCst};
 use std::time::Duration;
@@ -21,7 +20,7 @@ use std::time::Duration;
 pub(in crate::replica) struct StateMachine(Arc<Inner>);
 
 struct Inner {
-    dir: PathBuf,
+    log: RaftLog,
     replica: Replica,
     applied: Arc<Mutex<Applied>>,
     /// Is notified whenever `applied` has changed.
@@ -31,6 +30,8 @@ struct Inner {
     has_snapshot: AtomicBool,
     /// Counts the beginnings and ends of installations, so it is odd during one.
     installing: AtomicU64,
+    /// How many snapshots have begun to come.
+    received: AtomicU64,
 }
 
 /// A snapshot's data.
@@ -64,25 +65,39 @@ fn for_log(error: ebbdb::Error) -> io::Error {
 
 impl StateMachine {
     pub(super) fn open(
-        dir: &Path,
+        log: RaftLog,
         replica: Replica,
         applied: Arc<Mutex<Applied>>,
     ) -> io::Result<Self> {
-        Incoming::remove_partial(dir)?;
+        Incoming::remove_partial(&*log.disk)?;
         let machine = Self(Arc::new(Inner {
-            dir: dir.into(),
+            log,
             replica,
             applied,
             progressed: Condvar::new(),
             applying: 0.into(),
             has_snapshot: false.into(),
             installing: 0.into(),
+            received: 0.into(),
         }));
         machine.finish_installing().map(|()| machine)
     }
 
     pub fn receive(&self) -> io::Result<Incoming> {
-        Incoming::begin(&self.0.dir)
+        Incoming::begin(&self.0.log.disk, self.0.received.fetch_add(1, SeqCst))
+    }
+
+    /// Removes what has been applied from Raft's files.
+    pub fn erase_log(&self) -> io::Result<()> {
+        let Some(applied) = self.0.applied.lock().log_id else { return Ok(()) };
+        self.0.replica.sync().map_err(io::Error::other)?;
+        self.0.log.erase_through(applied)
+    }
+
+    /// Whether it has applied all that it may have shown before its last start.
+    pub fn has_recovered(&self) -> bool {
+        let inherited = self.0.log.inherited();
+        self.0.applied.lock().log_id.map(|id| id.index) >= inherited
     }
 
     /// Runs `read`, unless the store is being replaced at any time meanwhile.
@@ -128,7 +143,7 @@ impl StateMachine {
                 notes.push(next.members_note()?);
             }
             EntryPayload::Normal(Proposal::Roster(roster))
-                if roster.version - 1 == next.roster.as_ref().map_or(0, |old| old.version) =>
+                if roster.follows(next.roster.as_ref()) =>
             {
                 next.roster = Some(roster);
                 notes.push(next.members_note()?);
@@ -157,7 +172,7 @@ impl StateMachine {
                 outgoing.stream(|piece| incoming.add(piece)).map(|()| incoming)?
             }
         };
-        incoming.commit(&self.0.dir)?;
+        incoming.commit()?;
         self.0.installing.fetch_add(1, SeqCst);
         self.finish_installing()?;
         self.0.installing.fetch_add(1, SeqCst);
@@ -167,14 +182,12 @@ impl StateMachine {
 
     /// Replaces the store by the snapshot that was committed, if any, and reads its notes.
     fn finish_installing(&self) -> io::Result<()> {
-        let Inner { dir, replica, .. } = &*self.0;
-        if let Some(pieces) = Incoming::committed(dir)? {
+        let (disk, replica) = (&*self.0.log.disk, &self.0.replica);
+        if Incoming::is_committed(disk)? {
             replica.clear().map_err(io::Error::other)?;
-            for piece in pieces {
-                replica.apply(&piece?, Vec::new()).map_err(for_log)?;
-            }
+            Incoming::read_committed(disk, |it| replica.apply(it, Vec::new()).map_err(for_log))?;
             replica.sync().map_err(io::Error::other)?;
-            Incoming::remove_committed(dir)?;
+            Incoming::remove_committed(disk)?;
         }
         self.set_applied(Applied::of(&replica.export().map_err(io::Error::other)?)?);
         Ok(())
@@ -235,6 +248,8 @@ impl RaftStateMachine<Types> for StateMachine {
     {
         let (machine, entries): (_, Vec<_>) = (self.clone(), entries.try_collect().await?);
         blocking(move || {
+            // Raft may have a majority without this member's log. But `has_recovered` goes by that.
+            machine.0.log.sync()?;
             entries.into_iter().try_for_each(|(entry, responder)| {
                 let outcome = machine.apply_entry(entry)?;
                 responder.into_iter().for_each(|responder| responder.send(outcome));

@@ -19,6 +19,10 @@ fn open_in(dir: &TempDir) -> (RaftLog, StateMachine) {
     open(&dir.path().join("raft"), &replica_in(dir), Arc::default()).unwrap()
 }
 
+fn log_in(dir: &TempDir, replica: &Replica) -> RaftLog {
+    open(dir.path(), replica, Arc::default()).unwrap().0
+}
+
 fn run(test: impl Future<Output = ()>) {
     tokio::runtime::Builder::new_multi_thread().enable_time().build().unwrap().block_on(test);
 }
@@ -60,8 +64,7 @@ fn the_log_reopens_as_it_was_and_erasing_removes_its_bytes() {
                 .map(|entry| std::fs::read(entry.unwrap().path()).unwrap());
             files.any(|bytes| bytes.windows(marker.len()).any(|window| window == marker))
         };
-        let (mut log, vote) =
-            (RaftLog::open(dir.path(), replica.clone()).unwrap(), Vote::new(7, MemberId(2)));
+        let (mut log, vote) = (log_in(&dir, &replica), Vote::new(7, MemberId(2)));
         log.save_vote(&vote).await.unwrap();
         log.append([commit(0, 0, b"<first>"), commit(1, 0, b"<second>")], IOFlushed::noop())
             .await
@@ -80,7 +83,7 @@ fn the_log_reopens_as_it_was_and_erasing_removes_its_bytes() {
         );
         assert!(!holds(b"<first>") && !holds(b"<second>"));
 
-        let mut reopened = RaftLog::open(dir.path(), replica.clone()).unwrap();
+        let mut reopened = log_in(&dir, &replica);
         let ids: Vec<_> = reopened
             .try_get_log_entries(..)
             .await
@@ -91,6 +94,36 @@ fn the_log_reopens_as_it_was_and_erasing_removes_its_bytes() {
         assert_eq!(ids, [id(2), id(3)]);
         assert_eq!(reopened.get_log_state().await.unwrap().last_purged_log_id, Some(id(1)));
         assert_eq!((reopened.id(), reopened.read_vote().await.unwrap()), (log.id(), Some(vote)));
+    });
+}
+
+#[test]
+fn entries_are_read_across_memory_and_the_shelf_and_no_named_file_gets_them() {
+    run(async {
+        let (dir, store) = (TempDir::new().unwrap(), TempDir::new().unwrap());
+        let mut log = log_in(&dir, &replica_in(&store));
+        let entries = (0..20).map(|index| commit(index, 0, &vec![index as u8; 1 << 20]));
+        log.append(entries, IOFlushed::noop()).await.unwrap();
+        log.erase_through(id(19)).unwrap();
+        log.shelve(3..9).unwrap();
+        log.shelve(3..15).unwrap();
+        assert_eq!((log.memory_bytes() >> 20, log.last_shelved()), (8, Some(14)));
+        assert_eq!(std::fs::read_dir(&dir).unwrap().count(), 1);
+
+        let firsts = |entries: Vec<Entry>| {
+            Vec::from_iter(entries.into_iter().map(|entry| match entry.payload {
+                EntryPayload::Normal(Proposal::Commit { effects, .. }) => effects[0],
+                _ => panic!("it is no commit"),
+            }))
+        };
+        assert_eq!(firsts(log.try_get_log_entries(..).await.unwrap()), Vec::from_iter(0..20));
+        assert_eq!(firsts(log.limited_get_log_entries(7, 20).await.unwrap()), [7, 8, 9, 10]);
+        assert_eq!(firsts(log.try_get_log_entries(4..6).await.unwrap()), [4, 5]);
+        assert_eq!([1, 7, 10].map(|most| log.worth_purging(most)), [1, 2, 8].map(Some));
+        log.purge(id(10)).await.unwrap();
+        assert_eq!(firsts(log.try_get_log_entries(..).await.unwrap()), Vec::from_iter(11..20));
+        log.purge(id(14)).await.unwrap();
+        assert_eq!(log.last_shelved(), None);
     });
 }
 
@@ -155,7 +188,8 @@ fn a_snapshot_that_root_receives_belongs_to_the_directorys_owner() {
         chown(&dir, Some(4242), Some(4242)).unwrap();
     }
 
-    super::Incoming::begin(dir.path()).unwrap().commit(dir.path()).unwrap();
+    let disk: Arc<dyn Vfs> = Arc::new(Disk::new(dir.path()).unwrap());
+    Incoming::begin(&disk, 0).unwrap().commit().unwrap();
 
     let owner = |name| dir.path().join(name).metadata().unwrap().uid();
     assert_eq!(owner("snapshot"), owner("."));
@@ -173,7 +207,7 @@ fn an_installation_that_a_crash_cut_off_is_finished_and_a_partial_snapshot_is_re
             .unwrap();
         let (mut whole, partial) = (machine.receive().unwrap(), machine.receive().unwrap());
         whole.add(&effects_of("new")).unwrap();
-        whole.commit(&raft).unwrap();
+        whole.commit().unwrap();
         std::mem::forget(partial);
         drop(machine);
 
