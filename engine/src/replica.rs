@@ -16,7 +16,7 @@ use crate::storage::{
     Batch, Build, Engine, Snapshot, SystemCollection, ValidDocument, replication,
 };
 use crate::{Options, Store, commands};
-use bson::{RawDocument, RawDocumentBuf};
+use bson::{DateTime, RawDocument, RawDocumentBuf};
 use std::path::Path;
 use std::sync::Arc;
 
@@ -102,10 +102,11 @@ impl Replica {
         replication::mark_time(self.engine())
     }
 
-    /// Takes the members as witnesses of the clock: a majority of theirs had reached `agreed` at the moment
-    /// `at`. If this store's is more than [`NOTICEABLE_SKEW`] ahead, documents expire for good only by theirs.
-    pub fn hear_members(&self, agreed: bson::DateTime, at: std::time::Instant) {
-        self.engine().timeline.witness().hear_members(agreed.into(), at);
+    /// Takes the members as witnesses of the clock. At the moment `at`, a majority of theirs had reached
+    /// `reached`, and a majority was not past `not_past`. If this store's is more than [`NOTICEABLE_SKEW`]
+    /// ahead, documents expire for good only by theirs. If it is behind, receipts last by theirs.
+    pub fn hear_members(&self, reached: DateTime, not_past: DateTime, at: std::time::Instant) {
+        self.engine().timeline.witness().hear_members(reached.into(), not_past.into(), at);
     }
 
     /// Makes one commit of all that `body` does, so that many clients' writes share one agreement.

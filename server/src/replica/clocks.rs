@@ -60,9 +60,11 @@ impl ReplicaSet {
         let verdicts: Option<Vec<_>> = membership.get_joint_config().iter().map(judge).collect();
         let verdicts = verdicts.unwrap_or_default();
         let Some(reached) = verdicts.iter().map(|verdict| verdict.reached).min() else { return };
-        let agreed = DateTime::from_millis(asked.0.timestamp_millis().saturating_add(reached));
+        let not_past = verdicts.iter().map(|verdict| verdict.not_past).fold(reached, i64::max);
+        let time = |skew| DateTime::from_millis(asked.0.timestamp_millis().saturating_add(skew));
         let is_alone = membership.voter_ids().eq([self.id]);
-        self.replica.hear_members(if is_alone { DateTime::MAX } else { agreed }, asked.1);
+        let reached = if is_alone { DateTime::MAX } else { time(reached) };
+        self.replica.hear_members(reached, time(not_past), asked.1);
         let mut clocks = self.clocks.lock();
         let since = clocks.far_off_since.unwrap_or_else(Instant::now);
         let is_far_off = verdicts.iter().all(|verdict| verdict.is_far_off());

@@ -173,6 +173,7 @@ impl ReplicaSet {
                     "self": probe.id == self.id,
                     "votes": i32::from(votes(probe.id) || counts && !roster.hosts.contains(host)),
                     "clockSkewMillis": probe.skew_millis,
+                    "snapshotsSent": self.dialer.followers.snapshots_sent(probe.id),
                     "appliedIndex": index(probe.applied),
                     "optimeDate": DateTime::from_millis(probe.applied_millis),
                     "lagCommits": newest_index - index(probe.applied),

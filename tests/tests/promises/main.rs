@@ -17,6 +17,7 @@ mod exact;
 mod finality;
 mod index_builds;
 mod long_searches;
+mod long_writes;
 mod lost_directory;
 mod many_collections;
 mod open_transactions;

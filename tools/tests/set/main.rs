@@ -5,10 +5,12 @@
 
 #[path = "../server/transfers/bank.rs"]
 mod bank;
+mod catching_up;
 mod crowds;
 mod drivers;
 mod expiry;
 mod failover;
+mod forcing;
 mod handover;
 mod members;
 mod proxy;
@@ -16,4 +18,5 @@ mod security;
 mod support;
 mod tools;
 mod transfers;
+mod users;
 mod writes;

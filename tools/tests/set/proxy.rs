@@ -17,6 +17,8 @@ struct Shared {
     /// Members' calls are dropped without a word if they hold any of these bytes.
     filters: Mutex<Vec<Vec<u8>>>,
     has_ended: AtomicBool,
+    holds_up: AtomicBool,
+    has_held_up: AtomicBool,
 }
 
 impl Proxy {
@@ -50,8 +52,18 @@ impl Proxy {
         self.shared.filters.lock().push(bytes.into());
     }
 
+    /// Holds up each connection after its first megabyte, until [`Proxy::mend`].
+    pub fn hold_up(&self) {
+        self.shared.holds_up.store(true, SeqCst);
+    }
+
+    pub fn has_held_up(&self) -> bool {
+        self.shared.has_held_up.load(SeqCst)
+    }
+
     pub fn mend(&self) {
         self.shared.filters.lock().clear();
+        self.shared.holds_up.store(false, SeqCst);
     }
 }
 
@@ -72,10 +84,15 @@ fn relay(shared: &Arc<Shared>, client: TcpStream, server: TcpStream) {
     for (mut from, mut to) in ways {
         let (shared, greeting) = (Arc::clone(shared), Arc::clone(&greeting));
         std::thread::spawn(move || {
-            let (mut buffer, mut is_silent) = (vec![0; 1 << 16], false);
+            let (mut buffer, mut is_silent, mut carried) = (vec![0; 1 << 16], false, 0);
             to.set_nodelay(true).unwrap();
             while let Ok(len @ 1..) = from.read(&mut buffer) {
                 let greeting = greeting.lock().get_or_insert_with(|| buffer[..len].into()).clone();
+                carried += len;
+                while carried > 1 << 20 && shared.holds_up.load(SeqCst) {
+                    shared.has_held_up.store(true, SeqCst);
+                    std::thread::sleep(std::time::Duration::from_millis(10));
+                }
                 // Once bytes are missing, nothing after them may pass.
                 is_silent |= holds(&greeting, b"ebbMember")
                     && shared.filters.lock().iter().any(|part| holds(&greeting, part));

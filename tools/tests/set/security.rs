@@ -14,7 +14,7 @@ use std::process::{Command, Stdio};
 use tempfile::TempDir;
 
 /// An authority, with one certificate for 127.0.0.1, and a user.
-struct Keys(TempDir);
+pub struct Keys(TempDir);
 
 impl Keys {
     fn new() -> Self {
@@ -58,6 +58,14 @@ impl Keys {
     fn option(&self) -> String {
         format!("&tls=true&tlsCAFile={}", self.file("ca").display())
     }
+}
+
+/// A running set with TLS, whose clients log in as the user in its file.
+pub fn secured_set() -> (TestSet, Keys) {
+    let (keys, mut set) = (Keys::new(), TestSet::planned());
+    set.login = ("app:open%20sesame@".into(), keys.option());
+    set.nodes.iter_mut().for_each(|it| (it.tls, it.users) = (Some(keys.tls()), Some(keys.users())));
+    (set.started(), keys)
 }
 
 fn single(setup: Setup) -> (Server, TempDir) {
@@ -190,12 +198,7 @@ fn a_password_from_a_file_is_the_same_however_that_was_saved() {
 
 #[test]
 fn a_member_that_the_authority_did_not_sign_gets_nothing() {
-    let (keys, stranger, mut set) = (Keys::new(), Keys::new(), TestSet::planned());
-    set.login = ("app:open%20sesame@".into(), keys.option());
-    set.nodes
-        .iter_mut()
-        .for_each(|node| (node.tls, node.users) = (Some(keys.tls()), Some(keys.users())));
-    let mut set = set.started();
+    let ((mut set, keys), stranger) = (secured_set(), Keys::new());
     items(&set.client()).insert_one(doc! { "_id": 1, "secret": "<marker>" }).run().unwrap();
     set.agreed(&[0, 1, 2]);
     // A user's password does not make a member.

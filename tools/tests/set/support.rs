@@ -101,13 +101,16 @@ impl Node {
         }
     }
 
+    pub fn signal(&self, name: &str) {
+        let Some(Running::Process(child)) = &self.running else { panic!("it is no process") };
+        let kill = format!("kill -{name} {}", child.id());
+        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+    }
+
     /// Asks a process to stop, and waits until it has.
     pub fn terminate(&mut self) {
-        let Some(Running::Process(mut child)) = self.running.take() else {
-            panic!("it is no process")
-        };
-        let kill = format!("kill -TERM {}", child.id());
-        assert!(Command::new("sh").args(["-c", &kill]).status().unwrap().success());
+        self.signal("TERM");
+        let Some(Running::Process(mut child)) = self.running.take() else { unreachable!() };
         assert!(child.wait().unwrap().success());
     }
 

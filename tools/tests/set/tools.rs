@@ -75,3 +75,47 @@ fn a_dump_and_a_restore_through_the_primary_keep_documents_and_options() {
 
     assert_eq!((ids(set.agreed(&[0, 1, 2])), options()), (vec![1], before));
 }
+
+/// The commands are those that mongorestore sends, for a dump of `ebb dump` and for one of mongodump.
+#[test]
+fn mongorestore_keeps_the_options_and_the_documents_of_a_collection_that_requires_expiry() {
+    let set = TestSet::running();
+    let own = doc! { "requireExpiry": true, "expireInto": "lapsed" };
+    let restorer =
+        mongodb::sync::Client::with_uri_str(set.uri() + "&appName=mongorestore").unwrap();
+    for options in [options_in_a_dump(&own), own.clone()] {
+        let (app, mut create) = (restorer.database("app"), doc! { "create": "items" });
+        app.drop().run().unwrap();
+        create.extend(options);
+        app.run_command(create).run().unwrap();
+
+        assert!(items(&set.client()).insert_one(doc! { "until": at(10) }).run().is_err());
+        items(&restorer)
+            .insert_many([doc! { "_id": 1, "until": at(10) }, doc! { "_id": 2 }])
+            .run()
+            .unwrap();
+        expire_items(&restorer);
+
+        assert!(items(&restorer).insert_one(doc! {}).run().is_err());
+        assert_eq!(ids(set.agreed(&[0, 1, 2])), [1, 2]);
+        let listed = app.run_command(doc! { "listCollections": 1 }).run().unwrap().to_string();
+        assert!(listed.contains(&own.to_string()), "{listed}");
+    }
+}
+
+/// What mongorestore finds as the `options` of a collection that has `own`.
+fn options_in_a_dump(own: &mongodb::bson::Document) -> mongodb::bson::Document {
+    let [store, dump] = [(); 2].map(|()| tempfile::tempdir().unwrap());
+    ebbdb::Store::open(&store)
+        .unwrap()
+        .database("app")
+        .create_collection_with("items", own.clone())
+        .unwrap();
+    let mut ebb = Command::new(env!("CARGO_BIN_EXE_ebb"));
+    assert!(ebb.arg("dump").args([store.path(), dump.path()]).output().unwrap().status.success());
+    let text = std::fs::read_to_string(dump.path().join("app/items.metadata.json")).unwrap();
+    let metadata: serde_json::Value = serde_json::from_str(&text).unwrap();
+    let options = mongodb::bson::serialize_to_document(&metadata["options"]).unwrap();
+    assert!(options.keys().eq(["comment"]), "MongoDB would refuse {options}");
+    options
+}

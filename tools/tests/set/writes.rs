@@ -110,3 +110,89 @@ fn a_retry_gets_its_job_though_documents_that_the_scan_passed_have_expired() {
         assert_eq!(code(take().unwrap_err()), 217);
     }
 }
+
+#[test]
+fn a_long_bulk_takes_many_commits_and_a_retry_on_another_primary_repeats_none() {
+    let mut set = TestSet::planned();
+    set.erase_within = std::time::Duration::from_secs(600);
+    let mut set = set.started();
+    let client = set.client();
+    let mut session = client.start_session().run().unwrap();
+    items(&client).insert_one(doc! { "_id": "a", "n": 0 }).run().unwrap();
+    let slow = doc! { "q": { "_id": { "$regex": "a" } }, "u": { "$inc": { "n": 1 } } };
+    let bulk = doc! { "update": "items", "updates": vec![slow; 320] };
+    let mut numbered = bulk.clone();
+    numbered.insert("txnNumber", 1_i64);
+    let mut send = |command: &Document| {
+        let reply =
+            client.database("app").run_command(command.clone()).session(&mut session).run().ok()?;
+        Some((
+            reply.get_i32("n").unwrap_or(0),
+            reply.get_timestamp("operationTime").unwrap().increment,
+        ))
+    };
+
+    let [before, plain, first] =
+        [&doc! { "ping": 1 }, &bulk, &numbered].map(|it| send(it).unwrap());
+    assert!(plain.1 >= before.1 + 15 && first.1 >= plain.1 + 15, "{before:?} {plain:?} {first:?}");
+    let old = set.primary();
+    set.nodes[old].stop();
+    assert_eq!((first.0, eventually("the retry", || send(&numbered)).0), (320, 320));
+    assert_eq!(set.agreed(&[]), [doc! { "_id": "a", "n": 640 }]);
+}
+
+#[test]
+fn wtimeout_ends_the_wait_for_a_majority() {
+    let set = TestSet::running();
+    let update = |multi| doc! { "update": "items", "updates": [{ "q": {}, "u": { "$set": { "a": 1 } }, "multi": multi }] };
+    // The first shares a commit with others, and the second goes by itself.
+    for mut write in [update(false), update(true)] {
+        let primary = set.primary();
+        let app = set.direct(primary).database("app");
+        write.insert("writeConcern", doc! { "w": "majority", "wtimeout": 60_000 });
+        assert!(!app.run_command(write.clone()).run().unwrap().contains_key("writeConcernError"));
+
+        write.insert("writeConcern", doc! { "w": "majority", "wtimeout": 20 });
+        set.cut_off(primary);
+        let reply = app.run_command(write).run().unwrap();
+        let failure = reply.get_document("writeConcernError").unwrap();
+        assert_eq!(failure.get_i32("code").unwrap(), 64);
+        assert_eq!(failure.get_document("errInfo").unwrap(), &doc! { "wtimeout": true });
+        eventually("another primary", || (set.primary() != primary).then_some(()));
+        set.reconnect();
+        set.await_voters(&[0, 1, 2]);
+    }
+}
+
+#[test]
+fn what_a_primary_with_a_wrong_clock_keeps_for_a_retry_is_neither_lost_nor_erased_late() {
+    const YEAR: i64 = 365 * 86_400;
+    for skew in [-YEAR, YEAR] {
+        let set = TestSet::running();
+        let (client, wrong) = (set.client(), set.primary());
+        let mut session = client.start_session().run().unwrap();
+        items(&client)
+            .insert_many([doc! { "_id": 1 }, doc! { "_id": 2, "note": "<quoted>" }])
+            .run()
+            .unwrap();
+        let mut send = |command: &Document| {
+            client.database("app").run_command(command.clone()).session(&mut session).run().ok()
+        };
+        let take = doc! { "findAndModify": "items", "query": { "_id": 2 }, "remove": true, "txnNumber": 1_i64 };
+        let increment = doc! { "q": { "_id": 1 }, "u": { "$inc": { "n": 1 } } };
+        let count = doc! { "update": "items", "updates": [increment], "txnNumber": 2_i64 };
+
+        set.nodes[wrong].set_clock(skew);
+        for command in [&take, &count] {
+            eventually("the write", || send(command));
+        }
+        eventually("another primary", || (set.primary() != wrong).then_some(()));
+        set.set_clocks(5);
+
+        eventually("the erasure", || {
+            set.nodes.iter().all(|it| !it.files_hold("<quoted>")).then_some(())
+        });
+        eventually("the retry", || send(&count));
+        assert_eq!(set.agreed(&[]), [doc! { "_id": 1, "n": 1 }]);
+    }
+}

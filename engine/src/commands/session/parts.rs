@@ -1,4 +1,4 @@
-//! A retryable list of statements that is too long for one commit.
+//! A retryable list of statements that may be too long for one commit.
 //!
 //! Each of its commits is a *part*, and stores what its statements did. A retry runs the list again: it
 //! reads the parts that were made, and goes on after them. Both look under the writer lock, so a retry
@@ -103,12 +103,12 @@ impl<'a> Parts<'a> {
         }
         report.upserted.iter().for_each(|(position, _)| bytes[position - first] |= UPSERTED);
         report.failures.iter().for_each(|(position, _)| bytes[position - first] |= FAILED);
-        let (mut part, now) = (self.blank(Record::Outcomes, first), batch.now());
+        let mut part = self.blank(Record::Outcomes, first);
         part.append(cstr!("outcomes"), Binary { subtype: BinarySubtype::Generic, bytes });
-        self.put(batch, part, now.plus(receipt::KEPT))?;
+        self.put(batch, part, receipt::end_of_receipt(batch))?;
         if !report.upserted.is_empty() || !report.failures.is_empty() {
             let quotes = with_quotes(self.blank(Record::Quotes, first), report)?;
-            let until = now.plus(self.engine.maintenance.schedule().quote_lifetime());
+            let until = receipt::end_of_quote(self.engine, batch);
             // If they are too large to keep, the part still stands.
             let _ = self.put(batch, quotes, until.min(deadline));
         }

@@ -17,7 +17,7 @@ use ebbdb_index::{Value, field};
 use std::time::Duration;
 
 /// How long a receipt is kept: as long as `hello` says that a session lasts.
-pub(super) const KEPT: Duration = Duration::from_mins(30);
+const KEPT: Duration = Duration::from_mins(30);
 /// Marks the receipt of a write that has no reply of its own, since it is made in `parts`.
 const IN_PARTS: &CStr = cstr!("inParts");
 
@@ -61,6 +61,16 @@ impl Record {
     }
 }
 
+/// By a clock that is behind, a receipt would have expired already on the next primary.
+pub(super) fn end_of_receipt(batch: &Batch) -> UnixMillis {
+    batch.latest_time().plus(KEPT)
+}
+
+/// By a clock that is ahead, a quote would be erased late.
+pub(super) fn end_of_quote(engine: &Engine, batch: &Batch) -> UnixMillis {
+    batch.witnessed().plus(engine.maintenance.schedule().quote_lifetime())
+}
+
 /// The reply that `id` had, if it has been committed.
 pub(super) fn earlier_reply(snapshot: &Snapshot, id: TxnId) -> Result<Option<RawDocumentBuf>> {
     // A clock that has jumped ahead must not hide it, or the write would be made again.
@@ -90,7 +100,7 @@ pub(super) fn is_in_parts(snapshot: &Snapshot, id: TxnId) -> Result<bool> {
 pub(super) fn begin_parts(batch: &mut Batch, id: TxnId) -> Result<()> {
     let mut record = Record::Receipt.of(id);
     record.append(cstr!("number"), id.number);
-    record.append(cstr!("until"), DateTime::from(batch.now().plus(KEPT)));
+    record.append(cstr!("until"), DateTime::from(end_of_receipt(batch)));
     record.append(IN_PARTS, true);
     SystemCollection::Receipts.put(batch, ValidDocument::new(record)?)
 }
@@ -121,10 +131,9 @@ pub(super) fn keep(
     let quotes = field(reply, "value").is_some()
         || lists(reply, "upserted", "nUpserted")
         || has_errors(reply);
-    let now = batch.now();
-    Record::Receipt.write(batch, id, now.plus(KEPT), Some(reply).filter(|_| !quotes))?;
+    Record::Receipt.write(batch, id, end_of_receipt(batch), Some(reply).filter(|_| !quotes))?;
     if quotes {
-        let until = now.plus(engine.maintenance.schedule().quote_lifetime()).min(deadline);
+        let until = end_of_quote(engine, batch).min(deadline);
         // If the reply is too large to keep, the write still stands. A retry then gets an error
         // instead of the reply.
         let _ = Record::QuotingReply.write(batch, id, until, Some(reply));

@@ -1,5 +1,5 @@
 //! Making a write once, however often a driver tries it. It is one commit with its receipt, or if it
-//! is a long list of statements, several `parts`.
+//! is a list of statements that shares no commit with others, any number of `parts`.
 
 use super::{TxnId, receipt};
 use crate::commands::{CommandKind, Request, Setting, concern, execute};
@@ -59,16 +59,16 @@ fn make_once(request: &Request, id: TxnId) -> Result<RawDocumentBuf> {
             once(batch, request, Some(id), |batch| execute_in(batch, request, within))
         })
     };
-    match under_lock(|batch| Within::Shared(batch)) {
-        Err(failure) if failure.is_long_write() => {}
-        outcome => return outcome,
-    }
     if has_several_statements(request.document) {
         return match execute(&request.within(request.access, Setting::InParts(id))) {
-            // Another attempt has made it in one commit meanwhile, whose receipt has the reply.
+            // An earlier attempt has made it in a shared commit, whose receipt has the reply.
             Err(failure) if failure.is_long_write() => under_lock(|batch| Within::Shared(batch)),
             outcome => outcome,
         };
+    }
+    match under_lock(|batch| Within::Shared(batch)) {
+        Err(failure) if failure.is_long_write() => {}
+        outcome => return outcome,
     }
     let reply = OnceCell::new();
     let work = |access: Access| execute(&request.within(access, Setting::SharedCommit));

@@ -13,19 +13,27 @@ pub(super) struct Members {
     ceiling: AtomicI64,
     /// The time that a majority had reached, and when. It goes on from there, if need be for ever.
     heard: Mutex<(UnixMillis, Instant)>,
+    /// The time that a majority was not past at that moment.
+    not_past: AtomicI64,
 }
 
 impl Members {
     /// Until they are heard, they bear out any time.
     pub fn new() -> Self {
         let heard = (UnixMillis::NEVER, Instant::now()).into();
-        Self { ceiling: UnixMillis::NEVER.0.into(), heard }
+        Self { ceiling: UnixMillis::NEVER.0.into(), heard, not_past: UnixMillis::MIN.0.into() }
     }
 
-    pub fn hear(&self, agreed: UnixMillis, at: Instant) {
+    pub fn hear(&self, agreed: UnixMillis, not_past: UnixMillis, at: Instant) {
         let mut heard = self.heard.lock();
+        self.not_past.store(not_past.0, SeqCst);
         *heard = (agreed, at);
         self.ceiling.store(agreed.plus(NOTICEABLE_SKEW).0, SeqCst);
+    }
+
+    /// A member that leads has heard of it within the last seconds.
+    pub fn latest(&self) -> UnixMillis {
+        UnixMillis(self.not_past.load(SeqCst))
     }
 
     #[inline]

@@ -118,9 +118,15 @@ impl Witness {
         self.members.confirm(self.confirm_by_boot_clock(time))
     }
 
-    /// A majority of a replica set's clocks had reached `agreed` at the moment `at`.
-    pub fn hear_members(&self, agreed: UnixMillis, at: Instant) {
-        self.members.hear(agreed, at);
+    /// At the moment `at`, a majority of a replica set's clocks had reached `reached`, and a majority was
+    /// not past `not_past`.
+    pub fn hear_members(&self, reached: UnixMillis, not_past: UnixMillis, at: Instant) {
+        self.members.hear(reached, not_past, at);
+    }
+
+    /// The time that a majority of them is not past. Outside of a set it is before any other.
+    pub fn latest_of_members(&self) -> UnixMillis {
+        self.members.latest()
     }
 
     fn confirm_by_boot_clock(&self, time: UnixMillis) -> UnixMillis {

@@ -122,8 +122,13 @@ impl Batch {
     }
 
     /// The time through which it may make expiry final: [`Batch::now`], unless that is in doubt.
-    pub(in crate::storage) fn witnessed(&self) -> UnixMillis {
+    pub fn witnessed(&self) -> UnixMillis {
         self.witness.confirm(self.now())
+    }
+
+    /// [`Batch::now`], or the time of a replica set's other members if that may be later.
+    pub fn latest_time(&self) -> UnixMillis {
+        self.now().max(self.witness.latest_of_members())
     }
 
     /// The size of the log record so far.

@@ -19,6 +19,8 @@ struct Follower {
     acknowledged: Option<(Vote, LogId)>,
     /// The last entry in the snapshot that it was last sent.
     snapshot: Option<LogId>,
+    /// How many it has been sent, wholly or not.
+    snapshots: u32,
     /// Is alive during that transfer.
     transfer: Weak<()>,
     /// When it last lacked an entry that it had acknowledged.
@@ -47,7 +49,12 @@ impl Followers {
     pub(super) fn begin_transfer(&self, id: MemberId, last: Option<LogId>) -> Arc<()> {
         let transfer = Arc::new(());
         self.with(id, |it| (it.snapshot, it.transfer) = (last, Arc::downgrade(&transfer)));
+        self.with(id, |it| it.snapshots += 1);
         transfer
+    }
+
+    pub fn snapshots_sent(&self, id: MemberId) -> u32 {
+        self.with(id, |it| it.snapshots)
     }
 
     pub fn is_receiving(&self, id: MemberId) -> bool {
