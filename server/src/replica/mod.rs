@@ -164,6 +164,7 @@ fn raft_config(name: &str) -> openraft::Config {
         install_snapshot_timeout: network::INSTALL_TIME.as_millis() as u64,
         // A member that is building an index must still answer heartbeats.
         enable_unbounded_state_machine_buffer: Some(true),
+        broadcast_submitted_on_append: Some(true),
         backoff: Some("100ms".into()),
         ..Default::default()
     }
@@ -174,8 +175,9 @@ impl Member {
     pub fn start(dir: &Path, options: Options, setup: MemberSetup) -> Result<Self> {
         let mut dialer = Dialer::new(setup.name.clone(), setup.tls.clone(), setup.insecure);
         dialer.check(&setup.hosts).map_err(Error::new)?;
+        // Raft's tasks only pass messages to each other, and a second thread would add a wake-up to each.
         let runtime =
-            tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_time().build();
+            tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_time().build();
         let runtime = runtime.map_err(|cause| failure("cannot start threads", cause))?;
         let consensus = Arc::new(RaftConsensus::new(runtime.handle().clone()));
         // Raft's log makes a commit durable. The store is synced before that is purged.

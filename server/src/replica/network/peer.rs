@@ -5,8 +5,10 @@ use crate::replica::Host;
 use crate::replica::storage::{SnapshotContents, blocking};
 use crate::replica::types::{MemberId, Types, Vote, memory_bytes};
 use futures_util::future::{Either, select};
+use futures_util::{Stream, StreamExt, stream};
+use openraft::base::{BoxFuture, BoxStream};
 use openraft::errors::{RPCError, ReplicationClosed, StreamingError, Unreachable};
-use openraft::network::RPCOption;
+use openraft::network::{RPCOption, stream_append_sequential};
 use openraft::raft::{
     AppendEntriesRequest, AppendResult, SnapshotResponse, StreamAppendError, TransferLeaderRequest,
     TransferLeaderResponse, VoteRequest, VoteResponse,
@@ -14,12 +16,14 @@ use openraft::raft::{
 use openraft::type_config::alias::SnapshotOf;
 use openraft::{RaftNetworkFactory, RaftNetworkV2};
 use std::io;
-use std::pin::pin;
+use std::pin::{Pin, pin};
 use std::time::Duration;
 
 const TIMEOUT: Duration = Duration::from_secs(1);
 /// How long a member may be silent in the middle of a snapshot, and still go on with it.
 const LONGEST_PAUSE: Duration = Duration::from_mins(10);
+/// How long the notice of a commit waits for an entry to go with.
+const NOTICE_DELAY: Duration = Duration::from_millis(1);
 /// For each so many bytes, a call gets a further second. A slow disk and network manage that.
 const BYTES_PER_SECOND: usize = 2 << 20;
 
@@ -46,6 +50,24 @@ fn unreachable(cause: io::Error) -> Unreachable<Types> {
 
 fn mismatch() -> Unreachable<Types> {
     unreachable(io::Error::other("the answer is to another call"))
+}
+
+/// After each commit Raft sends a request without entries, to tell of it. While writes follow each other
+/// closely, the next entry's request tells the same, and would have to wait for that one's answer.
+fn merge_notices(
+    requests: impl Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin,
+) -> impl Stream<Item = AppendEntriesRequest<Types>> + Send {
+    stream::unfold(requests.peekable(), async |mut requests| {
+        let request = requests.next().await?;
+        if request.entries.is_empty() {
+            let start = (request.vote, request.prev_log_id);
+            let next = Pin::new(&mut requests).next_if(|it| (it.vote, it.prev_log_id) == start);
+            if let Ok(Some(next)) = tokio::time::timeout(NOTICE_DELAY, next).await {
+                return Some((next, requests));
+            }
+        }
+        Some((request, requests))
+    })
 }
 
 impl Peer {
@@ -99,6 +121,20 @@ impl RaftNetworkV2<Types> for Peer {
             Err(_) => {}
         }
         Ok(result.map_err(Into::into))
+    }
+
+    fn stream_append<'s, S>(
+        &'s mut self,
+        requests: S,
+        option: RPCOption,
+    ) -> BoxFuture<
+        's,
+        Result<BoxStream<'s, Result<AppendResult<Types>, RPCError<Types>>>, RPCError<Types>>,
+    >
+    where
+        S: Stream<Item = AppendEntriesRequest<Types>> + Send + Unpin + 'static,
+    {
+        stream_append_sequential(self, Box::pin(merge_notices(requests)), option)
     }
 
     async fn vote(
