@@ -15,8 +15,8 @@ Examples:
   ebb user add users.json app < password.txt
   ebb serve data --users users.json --bind 0.0.0.0 --tls-cert server.pem --tls-key server.key
 
-Every user may do everything. The file holds salted verifiers, and no passwords. A running server reads
-it at each login. Give each member of a replica set a copy.";
+These users may do everything, such as making users with roles by `createUser`, which a replica set
+replicates. The file holds salted verifiers, and no passwords. A running server reads it at each login.";
 
 /// Add, remove or list the users of a server
 #[derive(clap::Args)]
