@@ -68,7 +68,11 @@ pub(super) struct Roster {
 impl Roster {
     /// Whether it may take the place of `old`.
     pub fn follows(&self, old: Option<&Self>) -> bool {
-        let is_forced = old.is_some_and(|old| self.former_founders.last() == Some(&old.founder));
+        // `old` may itself be forced, and not have been applied yet when this one was made.
+        let is_forced = old.is_some_and(|old| {
+            self.founder != old.founder
+                && self.former_founders.len() >= old.former_founders.len().max(1)
+        });
         is_forced || self.version - 1 == old.map_or(0, |old| old.version)
     }
 
@@ -126,4 +130,24 @@ pub(super) fn encode(value: &impl Serialize) -> std::io::Result<Vec<u8>> {
 
 pub(super) fn decode<T: serde::de::DeserializeOwned>(bytes: &[u8]) -> std::io::Result<T> {
     rmp_serde::from_slice(bytes).map_err(std::io::Error::other)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_roster_follows_by_its_version_or_by_force() {
+        let roster = |version, founder, former: &[u64]| Roster {
+            name: "rs".into(),
+            founder: MemberId(founder),
+            former_founders: former.iter().copied().map(MemberId).collect(),
+            version,
+            hosts: Vec::new(),
+            numbers: Vec::new(),
+        };
+        let forced = roster(2, 8, &[7]);
+        let next = [roster(3, 8, &[7]), roster(2, 9, &[7]), roster(2, 8, &[7]), roster(2, 7, &[])];
+        assert_eq!(next.map(|it| it.follows(Some(&forced))), [true, true, false, false]);
+    }
 }

@@ -91,6 +91,10 @@ fn needs<'a>(
     let is_of_bulk = |field| texts_at(command, &[field]).map(|all| all == ["$cmd.bulkWrite"]);
     Ok(match name {
         _ if ebbdb::wire::is_handshake(name) => Vec::new(),
+        // Its filter is tried on every database, and the failure of an expression could tell of the others.
+        "listDatabases" if command.as_bytes().windows(6).any(|it| it == b"$expr\0") => {
+            vec![(Level::Root, "admin")]
+        }
         // A session or a transaction is known by an id that only its own client has.
         "ping" | "buildInfo" | "buildinfo" | "connectionStatus" | "getParameter"
         | "listDatabases" | "endSessions" | "refreshSessions" | "commitTransaction"
@@ -232,6 +236,7 @@ mod tests {
         for name in ["createUser", "applyOps", "serverStatus", "getLog", "replSetStepDown", "new"] {
             assert!(!may("own", RawDocumentBuf::try_from(&bson::doc! { name: 1 }).unwrap()));
         }
+        assert!(!may("admin", rawdoc! { "listDatabases": 1, "filter": { "$expr": true } }));
         assert!(Role::new("read", "admin").is_err() && Role::new("root", "own").is_err());
     }
 }

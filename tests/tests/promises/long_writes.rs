@@ -117,6 +117,30 @@ fn what_a_bulk_has_noted_of_its_upserts_is_erased_and_it_is_still_not_made_again
 }
 
 #[test]
+fn a_bulk_that_has_outlasted_the_record_of_its_first_commit_is_not_made_again() {
+    let db = TestStore::default();
+    db.insert(doc! { "_id": 1, "n": 0 });
+    let bulk = doc! { "update": "c", "updates": vec![doc! { "q": slow(1), "u": { "$inc": { "n": 1 } } }; 40] };
+    db.at_next(Pause::Planned, |db| db.set_clock(29 * 60_000));
+    numbered(&db, bulk.clone(), 1).unwrap();
+    db.set_clock(31 * 60_000);
+    db.sweep();
+
+    assert_eq!(numbered(&db, bulk, 1).unwrap_err().code(), Code::INCOMPLETE_TRANSACTION_HISTORY);
+    assert_eq!(all(&db), [doc! { "_id": 1, "n": 40 }]);
+}
+
+#[test]
+fn a_retry_that_runs_out_of_time_does_not_call_statements_undone_that_were_made() {
+    let db = TestStore::default();
+    let update = doc! { "q": slow(1), "u": { "$inc": { "n": 1 } } };
+    let bulk = doc! { "update": "c", "updates": vec![update; 40], "maxTimeMS": 1000 };
+    numbered(&db, bulk.clone(), 1).unwrap();
+    db.at_next(Pause::Planned, |db| db.set_clock(1001));
+    assert_eq!(numbered(&db, bulk, 1).unwrap_err().code(), Code::INCOMPLETE_TRANSACTION_HISTORY);
+}
+
+#[test]
 fn update_many_and_the_shrinking_of_a_capped_collection_go_a_few_thousand_at_a_time() {
     let db = TestStore::default();
     db.run(doc! { "create": "c", "capped": true, "size": 1 << 30 });

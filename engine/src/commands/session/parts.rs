@@ -34,15 +34,22 @@ pub(in crate::commands) struct Parts<'a> {
     engine: &'a Engine,
     id: TxnId,
     has_lost_quotes: Cell<bool>,
+    /// Whether an earlier attempt has made parts after the last that this one has read.
+    is_behind: Cell<bool>,
 }
 
 impl<'a> Parts<'a> {
     pub fn new(engine: &'a Engine, id: TxnId) -> Self {
-        Self { engine, id, has_lost_quotes: false.into() }
+        Self { engine, id, has_lost_quotes: false.into(), is_behind: false.into() }
     }
 
-    /// Fails if the list's report lacks something that has been erased since an earlier attempt.
+    /// Fails if the list's report does not tell all that an earlier attempt has done.
     pub fn check_report(&self) -> Result<()> {
+        if self.is_behind.get() {
+            let message =
+                "the write was made before, wholly or in part, and its retry was cut short";
+            return Err(Error::refused(Code::INCOMPLETE_TRANSACTION_HISTORY, message));
+        }
         if self.has_lost_quotes.get() { Err(receipt::reply_is_erased()) } else { Ok(()) }
     }
 
@@ -124,22 +131,30 @@ impl Ledger for Parts<'_> {
         work: &mut dyn FnMut(&mut Batch) -> Result<Report>,
     ) -> Result<Report> {
         let snapshot = batch.snapshot();
-        let has_begun = receipt::is_in_parts(&snapshot, self.id)?;
-        if has_begun && let Some(report) = self.read(&snapshot, first)? {
-            return Ok(report);
-        }
-        // Another attempt has made the whole list in one commit, and the caller must look for its reply.
-        if !has_begun && receipt::earlier_reply(&snapshot, self.id)?.is_some() {
-            return Err(Error::long_write());
+        match receipt::progress(&snapshot, self.id)? {
+            Some(done) if first < done => {
+                let part = self.read(&snapshot, first)?;
+                self.is_behind.set(part.as_ref().is_some_and(|part| part.end() < done));
+                return part.ok_or_else(|| {
+                    let message = format!(
+                        "the first {done} statements were run before, and it is no longer known what \
+                         they did: send only the others again"
+                    );
+                    Error::refused(Code::INCOMPLETE_TRANSACTION_HISTORY, message)
+                });
+            }
+            // Another attempt has made the whole list in one commit, and the caller must look for its reply.
+            None if receipt::earlier_reply(&snapshot, self.id)?.is_some() => {
+                return Err(Error::long_write());
+            }
+            _ => {}
         }
         drop(snapshot);
         let tracking = batch.track_deadlines(Arc::clone(self.engine.clock()));
         let report = work(batch);
         let (earliest, report) = (batch.earliest_deadlines(tracking), report?);
         if report.end() > first {
-            if !has_begun {
-                receipt::begin_parts(batch, self.id)?;
-            }
+            receipt::keep_progress(batch, self.id, report.end())?;
             // An error's text may quote any document that the search has passed.
             let deadline =
                 if report.failures.is_empty() { earliest.touched } else { earliest.seen };

@@ -18,7 +18,7 @@ use std::time::Duration;
 
 /// How long a receipt is kept: as long as `hello` says that a session lasts.
 const KEPT: Duration = Duration::from_mins(30);
-/// Marks the receipt of a write that has no reply of its own, since it is made in `parts`.
+/// Takes the place of the reply for a write that is made in `parts`. See [`progress`].
 const IN_PARTS: &CStr = cstr!("inParts");
 
 /// The two records that a session can have in the store.
@@ -88,20 +88,18 @@ pub(super) fn earlier_reply(snapshot: &Snapshot, id: TxnId) -> Result<Option<Raw
     reply.map(Some).ok_or_else(reply_is_erased)
 }
 
-/// Whether the write `id` has begun to be made in parts.
-pub(super) fn is_in_parts(snapshot: &Snapshot, id: TxnId) -> Result<bool> {
+/// If the write `id` is being made in parts, how many of its statements those have run.
+pub(super) fn progress(snapshot: &Snapshot, id: TxnId) -> Result<Option<usize>> {
     let receipt = Record::Receipt.read(&snapshot.as_of(UnixMillis::MIN), id)?;
-    Ok(receipt.is_some_and(|receipt| {
-        receipt.get_i64("number").ok() == Some(id.number) && receipt.get_bool(IN_PARTS).is_ok()
-    }))
+    let own = receipt.filter(|receipt| receipt.get_i64("number").ok() == Some(id.number));
+    Ok(own.and_then(|receipt| receipt.get_i32(IN_PARTS).ok()?.try_into().ok()))
 }
 
-/// Stores that the write `id` is being made in parts.
-pub(super) fn begin_parts(batch: &mut Batch, id: TxnId) -> Result<()> {
+pub(super) fn keep_progress(batch: &mut Batch, id: TxnId, statements: usize) -> Result<()> {
     let mut record = Record::Receipt.of(id);
     record.append(cstr!("number"), id.number);
     record.append(cstr!("until"), DateTime::from(end_of_receipt(batch)));
-    record.append(IN_PARTS, true);
+    record.append(IN_PARTS, statements as i32);
     SystemCollection::Receipts.put(batch, ValidDocument::new(record)?)
 }
 

@@ -120,7 +120,7 @@ fn once(
         Ok(Some(reply)) => return Ok(reply),
         Err(failure) => {
             let goes_on = has_several_statements(request.document)
-                && receipt::is_in_parts(&batch.snapshot(), id)?;
+                && receipt::progress(&batch.snapshot(), id)?.is_some();
             return Err(if goes_on { Error::long_write() } else { failure });
         }
     }

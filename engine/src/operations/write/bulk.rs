@@ -79,25 +79,20 @@ pub(crate) fn bulk<'a>(
                 None => work(batch),
             })
         });
-        match committed {
-            Ok(part) => {
-                report.absorb(part);
-                if let Some(long @ (position, ..)) = long {
-                    access.transaction.map_or(Ok(()), |_| Err(Error::long_write()))?;
-                    report.absorb(search_long(access, &long, ledger).or_else(|failure| {
-                        certain(failure, position).map(|it| Report::of(position, Err(it)))
-                    })?);
-                }
+        let mut failed = committed.map(|part| report.absorb(part)).err();
+        if let Some(long) = long.filter(|_| failed.is_none()) {
+            access.transaction.map_or(Ok(()), |_| Err(Error::long_write()))?;
+            failed = search_long(access, &long, ledger).map(|part| report.absorb(part)).err();
+        }
+        if let Some(failure) = failed {
+            let position = position.max(report.end());
+            let failure = certain(failure, position)?;
+            if position == 0 {
+                return Err(failure);
             }
-            Err(failure) => {
-                let failure = certain(failure, position)?;
-                if position == 0 {
-                    return Err(failure);
-                }
-                let undone = position..if ordered { position + 1 } else { total };
-                report.failures.extend(undone.map(|position| (position, failure.clone())));
-                break;
-            }
+            let undone = position..if ordered { position + 1 } else { total };
+            report.failures.extend(undone.map(|position| (position, failure.clone())));
+            break;
         }
     }
     Ok(report)
@@ -106,7 +101,9 @@ pub(crate) fn bulk<'a>(
 /// Gives `failure` back if its commit is surely not stored, which is what a statement's failure
 /// says. Any other fails the command, and that also has drivers look for a set's next primary.
 fn certain(failure: Error, position: usize) -> Result<Error> {
-    if failure.is_long_write() {
+    // The ledger has refused it, so an earlier attempt may have run it.
+    let by_ledger = [Code::INCOMPLETE_TRANSACTION_HISTORY, Code::TRANSACTION_TOO_OLD];
+    if failure.is_long_write() || by_ledger.contains(&failure.code()) {
         return Err(failure);
     }
     if failure.is_handover() {
@@ -148,7 +145,7 @@ fn needing_own_commits(statement: &Result<Statement>) -> Option<&Change> {
 /// A statement that has given up its search, with its position and its collection.
 type LongSearch<'a> = (usize, &'a Namespace, Box<Change>);
 
-/// Runs a statement that has to scan, in a commit of its own.
+/// Runs a statement that has to scan, in a commit of its own. An `Err` stops the list.
 fn search_long(
     access: Access,
     &(position, namespace, ref change): &LongSearch,
@@ -156,7 +153,10 @@ fn search_long(
 ) -> Result<Report> {
     let apply = |batch: &mut Batch| change.apply_to_first(batch, namespace, None, Searching::Fully);
     let Some(ledger) = ledger else {
-        return access.write_after_long_search(apply).map(|it| Report::of(position, Ok(it)));
+        return match access.write_after_long_search(apply) {
+            Err(failure) if certain(failure.clone(), position).is_err() => Err(failure),
+            outcome => Ok(Report::of(position, outcome)),
+        };
     };
     // Even one that fails or finds nothing is noted. After the later statements it might find something.
     let search = |open: Access| match open.write(apply) {

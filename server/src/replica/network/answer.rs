@@ -2,7 +2,6 @@
 
 use super::{Answer, Call, Probe, RaftCall, receive, send};
 use crate::replica::storage::{Incoming, SnapshotContents};
-use crate::replica::types::LogId;
 use crate::replica::{ReplicaSet, failure, force};
 use crate::security::Duplex;
 use ebbdb::wire::await_message;
@@ -74,14 +73,6 @@ impl ReplicaSet {
         self.end(Some(failure("this member has stopped", cause).with_advice(advice)));
     }
 
-    /// Entries stay in memory until they are applied, and may come faster than that. Those that are not
-    /// committed are never waited for, since it may take further entries to commit them.
-    fn has_room(&self, committed: Option<LogId>) -> bool {
-        let to_apply = committed.min(self.log.last());
-        self.log.memory_bytes() < MOST_HELD_BYTES
-            || self.consensus.applied.lock().log_id >= to_apply
-    }
-
     pub(in crate::replica) fn probe(&self) -> Probe {
         let (role, applied) = (self.role(), self.consensus.applied.lock().clone());
         let has_begun = self.has_begun();
@@ -114,7 +105,7 @@ impl ReplicaSet {
         Ok(match call {
             RaftCall::Append(request) => {
                 let has_room =
-                    || request.entries.is_empty() || self.has_room(request.leader_commit);
+                    || request.entries.is_empty() || !self.machine.is_swamped(MOST_HELD_BYTES);
                 if !self.wait_until(WAIT_FOR_ROOM, has_room) {
                     return Err("this member has yet to apply the entries that it has".into());
                 }

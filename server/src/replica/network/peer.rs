@@ -172,8 +172,18 @@ impl RaftNetworkV2<Types> for Peer {
         cancel: impl Future<Output = ReplicationClosed> + Send + 'static,
         _: RPCOption,
     ) -> Result<SnapshotResponse<Types>, StreamingError<Types>> {
-        // An empty piece first, so that nothing is read for a member that is down.
-        self.call(RaftCall::Piece(Default::default()), TIMEOUT).await?;
+        // A heartbeat first, so that nothing is read for a member that is down or would refuse it.
+        let heartbeat = AppendEntriesRequest {
+            vote,
+            prev_log_id: None,
+            entries: Vec::new(),
+            leader_commit: None,
+        };
+        if let Answer::Append(Err(StreamAppendError::HigherVote(vote))) =
+            self.call(RaftCall::Append(heartbeat), TIMEOUT).await?
+        {
+            return Ok(SnapshotResponse::new(vote));
+        }
         let (id, last, mut link) =
             (self.id, snapshot.meta.last_log_id, self.link.take().ok_or_else(mismatch)?);
         let _transfer = (self.dialer.followers.begin_transfer(id, last), link.hang_up_on_drop());

@@ -254,6 +254,11 @@ impl RaftLogStorage<Types> for RaftLog {
         blocking(move || log.change_head(|head| head.vote = Some(vote))).await
     }
 
+    async fn save_committed(&mut self, committed: Option<LogId>) -> io::Result<()> {
+        self.state.lock().committed = committed;
+        Ok(())
+    }
+
     async fn append<I: IntoIterator<Item = Entry> + Send>(
         &mut self,
         entries: I,

@@ -34,6 +34,8 @@ pub(super) struct State {
     pub bytes: usize,
     /// Each file, with the highest index that was written to it.
     pub files: BTreeMap<LogNumber, Option<u64>>,
+    /// The last entry that Raft has asked to be applied. It is not stored: `inherited` takes its place.
+    pub committed: Option<LogId>,
     /// See [`RaftLog::inherited`](super::RaftLog::inherited).
     pub inherited: Option<u64>,
 }

@@ -94,6 +94,13 @@ impl StateMachine {
         self.0.log.erase_through(applied)
     }
 
+    /// Whether the log holds `bytes` in memory, and waiting will free some. Only entries that this member
+    /// knows to be committed count for that, since it may take further ones to commit or remove the others.
+    pub fn is_swamped(&self, bytes: usize) -> bool {
+        let committed = self.0.log.state.lock().committed;
+        self.0.log.memory_bytes() >= bytes && self.0.applied.lock().log_id < committed
+    }
+
     /// Whether it has applied all that it may have shown before its last start.
     pub fn has_recovered(&self) -> bool {
         let inherited = self.0.log.inherited();

@@ -127,6 +127,22 @@ fn entries_are_read_across_memory_and_the_shelf_and_no_named_file_gets_them() {
     });
 }
 
+#[test]
+fn a_member_is_swamped_only_by_entries_that_it_can_apply() {
+    run(async {
+        let dir = TempDir::new().unwrap();
+        let (mut log, mut machine) = open_in(&dir);
+        let entries = || (0..3).map(|index| Entry::new_blank(id(index)));
+        log.append(entries(), IOFlushed::noop()).await.unwrap();
+        assert!(!machine.is_swamped(1));
+        log.save_committed(Some(id(1))).await.unwrap();
+        assert!(machine.is_swamped(1) && !machine.is_swamped(1 << 20));
+        let committed = entries().take(2).map(|entry| Ok((entry, None)));
+        machine.apply(futures_util::stream::iter(committed)).await.unwrap();
+        assert!(!machine.is_swamped(1));
+    });
+}
+
 /// The effects that make a collection with one document.
 fn effects_of(collection: &str) -> Vec<u8> {
     let dir = TempDir::new().unwrap();
