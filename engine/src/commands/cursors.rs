@@ -189,8 +189,11 @@ pub(super) fn kill(request: &Request) -> Result<Reply> {
     let ids = request.arguments.required("cursors", Arguments::array)?;
     let ids =
         ids.map(|(_, id)| cursor_id("killCursors.cursors", id)).collect::<Result<Vec<_>>>()?;
+    let cursors = request.store.cursors();
+    // A user's roles go by the database.
+    let kill = |id| cursors.is_of_database(id, request.database) && cursors.remove(id);
     let (killed, not_found): (Vec<_>, Vec<_>) =
-        ids.iter().map(|id| id.0).partition(|id| request.store.cursors().remove(CursorId(*id)));
+        ids.iter().map(|id| id.0).partition(|id| kill(CursorId(*id)));
     // Closing never fails or waits here, so drivers find the last two lists empty.
     let none: [i64; 0] = [];
     Ok(Reply::new()

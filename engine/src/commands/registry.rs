@@ -176,6 +176,11 @@ impl CursorRegistry {
         drop(open);
     }
 
+    pub(super) fn is_of_database(&self, id: CursorId, database: &str) -> bool {
+        let open = self.open.lock();
+        open.get(&id).is_some_and(|it| it.opener.namespace.split('.').next() == Some(database))
+    }
+
     /// Whether there was such a cursor.
     pub(super) fn remove(&self, id: CursorId) -> bool {
         let removed = self.open.lock().remove(&id);

@@ -36,7 +36,7 @@ pub(crate) use set::ValueSet;
 pub(crate) use sort::{Sort, SpillingSorter};
 pub(crate) use spill::{PAGE_BYTES, Page, Pages, Shelf, ShelfReader, Spill, take_array};
 pub(crate) use update::{Update, Updated};
-pub(crate) use work::WorkMark;
+pub(crate) use work::{WorkMark, record_update};
 
 use crate::{Code, Error};
 

@@ -38,6 +38,11 @@ pub(super) fn record_pattern() {
     record(PATTERN);
 }
 
+/// Counts an update of a document that has so many bytes. It may change nothing, and still take long.
+pub(crate) fn record_update(bytes: usize) {
+    record((PASSES * bytes) as u64);
+}
+
 /// A point in a thread's work.
 #[derive(Clone, Copy)]
 pub(crate) struct WorkMark(u64);

@@ -4,12 +4,13 @@
 
 use super::config::Config;
 use super::counters::Counters;
+use super::fair_lock::Patience;
 use super::health::Health;
 use super::maintenance::Maintenance;
 use super::read::Snapshot;
 use super::store_files::{StoreFiles, despite_full_disk};
 use super::view::Timeline;
-use super::write::{Batch, Caller, Committer, OpenTransaction, Patience, Turn, transaction};
+use super::write::{Batch, Caller, Committer, OpenTransaction, Turn, transaction};
 use crate::{Clock, Error, Result};
 use std::path::PathBuf;
 use std::sync::Arc;

@@ -24,7 +24,7 @@
 //! | `health`, `counters` | whether the store may be called, what has failed, and what has been done |
 //! | `config`, `tuning`, `system_collections`, `catalog` | how the store was opened, its sizes, and collections' definitions |
 //! | `valid_document`, `record`, `files` | documents and keys as storage passes them on; the directory |
-//! | `bitmap`, `ids`, `time`, `boot_clock`, `signal`, `invariant` | small values and tools |
+//! | `bitmap`, `ids`, `time`, `boot_clock`, `signal`, `fair_lock`, `invariant` | small values and tools |
 //!
 //! # Glossary
 //!
@@ -162,6 +162,7 @@ mod catalog;
 mod config;
 mod counters;
 mod engine;
+mod fair_lock;
 mod files;
 mod health;
 mod ids;
@@ -199,6 +200,7 @@ pub use catalog::{
 };
 pub use config::{Allowance, Config, Consensus, Durability, MAX_AGREED_BYTES, StateVersion};
 pub use engine::Engine;
+pub use fair_lock::Patience;
 pub use files::{Directory, FOLDER, SNAPSHOT};
 #[cfg(feature = "simulation")]
 pub use health::Work;
@@ -219,4 +221,4 @@ pub use valid_document::{ValidDocument, id_key, id_of};
 pub use view::{Timeline, Watch};
 pub use witness::NOTICEABLE_SKEW;
 pub use workers::Workers;
-pub use write::{Batch, OpenTransaction, Patience, WRAPPER_BYTES};
+pub use write::{Batch, OpenTransaction, WRAPPER_BYTES};

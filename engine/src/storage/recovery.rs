@@ -37,7 +37,13 @@ impl Engine {
     /// Opens the store, or creates one. No thread is started.
     pub fn open(config: Config) -> Result<Self> {
         let lock = lock_or_create(&config)?;
-        Self::recover(config, lock, &mut Err)
+        let is_reader = config.read_only && config.consensus.is_none();
+        let engine = Self::recover(config, lock, &mut Err)?;
+        // A member that has any of its set's state has at least its notes.
+        if is_reader && engine.timeline.view().tables.is_empty() {
+            engine.files.dir().refuse_unfilled_member()?;
+        }
+        Ok(engine)
     }
 
     /// Opens the store read-only, without the segments and log records that cannot be read, and

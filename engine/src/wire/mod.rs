@@ -11,7 +11,7 @@
 //! | the reply to a driver's handshake | `hello` |
 //! | what every server says of itself | `about` |
 //! | the reply to a command that failed | `reply` |
-//! | letting mongorestore load a collection that has `requireExpiry` | `restorer` |
+//! | what mongorestore needs done differently | `restorer` |
 
 mod about;
 mod connection;
@@ -30,3 +30,4 @@ pub use message::{
     write,
 };
 pub use reply::{failure, refusal, says_not_primary};
+pub use restorer::USERS;

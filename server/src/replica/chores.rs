@@ -101,7 +101,7 @@ pub(super) fn build_ahead(set: &ReplicaSet) {
 }
 
 impl ReplicaSet {
-    fn fail(&self, cause: impl std::fmt::Display) {
+    pub(super) fn fail(&self, cause: impl std::fmt::Display) {
         self.end(Some(
             failure("this member has stopped", cause).with_advice("Mend that and start it again"),
         ));

@@ -8,7 +8,7 @@
 //! one. It also gives the roster a new `founder`, which keeps those with the old one from being added.
 
 use super::ReplicaSet;
-use super::network::Probe;
+use super::network::{Probe, Probes};
 use super::status::Role;
 use super::types::{Entry, LogId, MemberId, Proposal, Roster, Vote};
 use ebbdb::{Code, Error, Result};
@@ -34,7 +34,19 @@ fn refusal(message: String) -> Error {
 
 /// Returns when the members on `roster` that are up have a primary. `roster` still has the old founder.
 pub(super) fn reconfigure(set: &ReplicaSet, mut roster: Roster) -> Result<()> {
+    // Raised before the others are asked, so that of two members which try at once, one sees the other.
+    let Some(_forcing) = set.founding.forcing.try_lock() else {
+        return Err(refusal("this member is being forced already: wait for that".into()));
+    };
     let probes = super::membership::probe_all(set, &mut HashMap::new());
+    for (host, other) in probes.iter().filter_map(|(host, it)| Some((host, it.as_ref().ok()?))) {
+        if other.former_founders.contains(&roster.founder) {
+            return Err(refusal(format!("the set has been forced already: use {host}")));
+        }
+        if other.is_forcing && other.id != set.id {
+            return Err(refusal(format!("{host} is being forced too: force only one member")));
+        }
+    }
     let members = set.metrics().membership_config;
     let up: BTreeMap<_, _> = (probes.iter())
         .filter_map(|(host, probe)| Some((host, probe.as_ref().ok()?)))
@@ -43,9 +55,6 @@ pub(super) fn reconfigure(set: &ReplicaSet, mut roster: Roster) -> Result<()> {
     let is_majority = |voters: &std::collections::BTreeSet<MemberId>| {
         2 * up.values().filter(|probe| voters.contains(&probe.id)).count() > voters.len()
     };
-    if set.is_left_out() {
-        return Err(refusal("the set has gone on without this member: use its primary".into()));
-    }
     if members.membership().get_joint_config().iter().all(is_majority)
         || up.values().any(|probe| probe.role == Role::Primary)
     {
@@ -103,9 +112,21 @@ pub(super) fn reconfigure(set: &ReplicaSet, mut roster: Roster) -> Result<()> {
 }
 
 impl ReplicaSet {
-    /// Whether it has met a member that has gone on from this one's set by force. It then serves nobody.
+    /// Whether it has ever met a member that has gone on from this one's set by force. It then serves nobody.
     pub(super) fn is_left_out(&self) -> bool {
-        let founder = self.consensus.applied.lock().roster.as_ref().map(|it| it.founder);
-        founder.is_some_and(|founder| self.founding.superseded.lock().contains(&founder))
+        self.founder().is_some_and(|founder| self.log.superseded() == Some(founder))
+    }
+
+    /// Stores for good that it is left out, if `probes` show that.
+    pub(super) fn note_if_left_out(&self, probes: &Probes) -> std::io::Result<()> {
+        let mut former = probes.values().flatten().flat_map(|probe| &probe.former_founders);
+        match self.founder().filter(|own| former.any(|it| it == own)) {
+            Some(own) if !self.is_left_out() => self.log.save_superseded(own),
+            _ => Ok(()),
+        }
+    }
+
+    fn founder(&self) -> Option<MemberId> {
+        self.consensus.applied.lock().roster.as_ref().map(|roster| roster.founder)
     }
 }

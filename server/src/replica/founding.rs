@@ -33,14 +33,14 @@ pub(super) struct Founding {
     is_asked: AtomicBool,
     /// When a member of another founding last took this one for one of its own.
     stranger_called: Mutex<Option<Instant>>,
-    /// The founders that other members have left behind by a forced reconfiguration.
-    pub superseded: Mutex<BTreeSet<MemberId>>,
+    /// Held while it forces a configuration.
+    pub forcing: Mutex<()>,
 }
 
 impl Founding {
     pub fn new(brought_data: bool, is_asked: bool) -> Self {
-        let (is_expected, stranger_called, superseded) = Default::default();
-        Self { brought_data, is_expected, is_asked: is_asked.into(), stranger_called, superseded }
+        let (is_expected, stranger_called, forcing) = Default::default();
+        Self { brought_data, is_expected, is_asked: is_asked.into(), stranger_called, forcing }
     }
 
     pub fn has_met_stranger(&self) -> bool {

@@ -28,8 +28,9 @@ pub(super) fn run(set: &ReplicaSet) {
     while set.pause(wait) {
         let asked = (set.replica.store().now(), Instant::now());
         let probes = probe_all(set, &mut links);
-        let former = probes.values().flatten().flat_map(|probe| &probe.former_founders);
-        set.founding.superseded.lock().extend(former);
+        if let Err(cause) = set.note_if_left_out(&probes) {
+            return set.fail(cause);
+        }
         set.probes.lock().clone_from(&probes);
         set.compare_clocks(&probes, asked);
         if set.consensus.leads() && set.stands_back() {

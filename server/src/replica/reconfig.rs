@@ -3,6 +3,7 @@
 use super::types::{ApplyOutcome, Proposal, Roster};
 use super::{Host, ReplicaSet, force};
 use bson::{Document, RawDocument, doc};
+use ebbdb::replica::Consensus;
 use ebbdb::wire::{integer, max_time};
 use ebbdb::{Code, Error, Result};
 use ebbdb_index::{Number, Value, field};
@@ -86,9 +87,10 @@ impl ReplicaSet {
     /// Returns when the roster is agreed, and no member that is off it votes. `membership` brings members
     /// in and out.
     pub(super) fn reconfigure(&self, command: &RawDocument) -> Result<Document> {
-        // A primary has a majority, and needs no force.
-        let is_forced = is_forced(command) && self.require_primary().is_err();
-        if !is_forced {
+        // A primary that still has its majority needs no force.
+        let needs_force =
+            is_forced(command) && (self.require_primary().is_err() || !self.consensus.confirm());
+        if !needs_force {
             self.require_primary()?;
         }
         let old = self.known_roster()?;
@@ -99,13 +101,15 @@ impl ReplicaSet {
         let version =
             old.version.checked_add(1).ok_or_else(|| invalid("the set has run out of versions"))?;
         let given = field(config, "version").and_then(|version| version.as_number());
-        if !is_forced && !given.is_some_and(|given| given.compare(Number::Int(version)).is_eq()) {
+        if !is_forced(command)
+            && !given.is_some_and(|given| given.compare(Number::Int(version)).is_eq())
+        {
             return Err(invalid(format!("`version` must be {version}, one more than now")));
         }
         let numbers = numbers_of(&members, &old)?;
         let hosts = Vec::from_iter(members.into_iter().map(|(_, host)| host));
         self.dialer.check(&hosts).map_err(invalid)?;
-        if is_forced {
+        if needs_force {
             let roster = Roster { version, hosts, numbers, ..old };
             return force::reconfigure(self, roster).map(|()| doc! { "ok": 1.0 });
         }

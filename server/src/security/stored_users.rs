@@ -6,8 +6,8 @@ use ebbdb::Store;
 use serde::{Deserialize, Serialize};
 
 /// Only `root` can reach this database.
-pub(crate) const DATABASE: &str = "admin";
-pub(crate) const COLLECTION: &str = "ebb.users";
+pub(crate) const DATABASE: &str = ebbdb::wire::USERS.0;
+pub(crate) const COLLECTION: &str = ebbdb::wire::USERS.1;
 
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct StoredUser {

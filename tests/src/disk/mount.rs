@@ -115,8 +115,8 @@ impl Vfs for Process {
         Ok(names)
     }
 
-    fn list_folder(&self, _: &str) -> io::Result<Vec<String>> {
-        self.list()
+    fn list_folder(&self, folder: &str) -> io::Result<Vec<String>> {
+        self.list().map(|names| if folder.is_empty() { names } else { Vec::new() })
     }
 
     fn lock(&self, name: &str, mode: LockMode) -> io::Result<Box<dyn Any + Send + Sync>> {

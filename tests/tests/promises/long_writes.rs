@@ -141,6 +141,21 @@ fn a_retry_that_runs_out_of_time_does_not_call_statements_undone_that_were_made(
 }
 
 #[test]
+fn updates_of_large_documents_take_turns_even_if_they_change_nothing() {
+    let fill = |db: &TestStore| {
+        db.insert(doc! { "_id": 0, "n": 0 });
+        db.insert(doc! { "_id": 1, "list": ["x".repeat(1 << 20)] });
+    };
+    let idle = doc! { "q": { "_id": 1 }, "u": { "$pull": { "list": "y" } } };
+    let count = doc! { "q": { "_id": 0 }, "u": { "$inc": { "n": 1 } } };
+    check_retries(
+        fill,
+        &doc! { "update": "c", "updates": [&count, &idle, &count, &idle, &count] },
+        3,
+    );
+}
+
+#[test]
 fn update_many_and_the_shrinking_of_a_capped_collection_go_a_few_thousand_at_a_time() {
     let db = TestStore::default();
     db.run(doc! { "create": "c", "capped": true, "size": 1 << 30 });

@@ -39,6 +39,13 @@ fn a_running_driver_follows_a_forced_set_and_those_left_out_serve_nobody() {
     items.insert_one(doc! { "_id": 4 }).run().unwrap();
     assert_eq!((set.primary(), ids(set.agreed(&[]))), (survivor, vec![1, 3, 4]));
 
+    let refusal = force(&set, other, &[other]).unwrap_err().to_string();
+    assert!(refusal.contains("forced already"), "{refusal}");
+    (0..3).for_each(|n| set.nodes[n].stop());
+    set.start(other);
+    assert!(set.warnings(other).contains("this member was left out"));
+    set.start(survivor);
+
     set.nodes[other].stop();
     set.nodes[other].dir = tempfile::tempdir().unwrap();
     set.start(other);
@@ -66,4 +73,27 @@ fn of_two_survivors_only_the_one_that_is_ahead_can_be_forced_and_both_go_on() {
 
     items(&set.client()).insert_one(doc! { "_id": 2 }).run().unwrap();
     assert_eq!(ids(set.agreed(&[behind, ahead])), [1, 2]);
+}
+
+#[test]
+fn two_survivors_that_are_forced_at_once_never_both_go_on() {
+    let mut set = TestSet::planned();
+    set.add_node();
+    set.founders = 4;
+    (0..4).for_each(|n| set.start(n));
+    set.await_voters(&[0, 1, 2, 3]);
+    [set.primary(), (set.primary() + 1) % 4].into_iter().for_each(|n| set.nodes[n].stop());
+    let survivors = Vec::from_iter((0..4).filter(|&n| set.nodes[n].is_running()));
+
+    let forced = std::thread::scope(|scope| {
+        let set = &set;
+        let both = Vec::from_iter(
+            survivors.iter().map(|&n| scope.spawn(move || force(set, n, &[n]).is_ok())),
+        );
+        both.into_iter().map(|it| it.join().unwrap()).filter(|is_forced| *is_forced).count()
+    });
+
+    assert!(forced <= 1);
+    let later = survivors.iter().filter(|&&n| force(&set, n, &[n]).is_ok()).count();
+    assert_eq!(later, 1);
 }

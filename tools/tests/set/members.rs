@@ -282,6 +282,16 @@ fn no_tool_reads_a_member_that_was_stopped_while_it_installed_a_snapshot() {
 }
 
 #[test]
+fn a_member_that_has_not_been_filled_gives_no_empty_backup() {
+    let mut set = TestSet::planned();
+    set.start(0);
+    set.nodes[0].stop();
+    let copy = tempfile::tempdir().unwrap();
+    let refusal = ebbdb::offline::backup(&set.nodes[0].dir, &copy, drop).unwrap_err();
+    assert!(refusal.to_string().contains("not been sent"), "{refusal}");
+}
+
+#[test]
 fn a_member_stops_when_its_files_or_rafts_are_removed() {
     let mut set = TestSet::running();
     set.await_voters(&[0, 1, 2]);

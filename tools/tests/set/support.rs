@@ -122,6 +122,10 @@ impl Node {
         member.store().compact().unwrap();
     }
 
+    pub fn is_running(&self) -> bool {
+        self.running.is_some()
+    }
+
     pub fn has_failed(&self) -> bool {
         matches!(&self.running, Some(Running::Here(_, member)) if member.has_failed())
     }

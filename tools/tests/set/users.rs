@@ -50,6 +50,19 @@ fn a_user_reaches_every_member_has_its_roles_at_once_and_ends_everywhere() {
         "{listed}"
     );
 
+    let restorer = Client::with_uri_str(set.uri() + "&appName=mongorestore").unwrap();
+    restorer.database("admin").collection::<Document>("ebb.users").drop().run().unwrap();
+    on_app(&ada, count()).unwrap();
+
+    let cursor = root
+        .database("other")
+        .run_command(doc! { "find": "secrets", "batchSize": 0 })
+        .run()
+        .unwrap();
+    let id = cursor.get_document("cursor").unwrap().get_i64("id").unwrap();
+    let killed = on_app(&ada, doc! { "killCursors": "secrets", "cursors": [id] }).unwrap();
+    assert_eq!(killed.get_array("cursorsNotFound").unwrap().len(), 1);
+
     set.nodes[primary].stop();
     let root = set.direct(set.primary());
     on_app(&root, doc! { "dropUser": "ada" }).unwrap();

@@ -8,7 +8,7 @@ use crate::error::{Code, Error, Result};
 use crate::operations::collections::existing_or_new;
 use crate::operations::search::{Search, context_at};
 use crate::operations::{Access, Selection, Target};
-use crate::query::{Context, Projection, Update, Updated};
+use crate::query::{Context, Projection, Update, Updated, record_update};
 use crate::storage::{Batch, Found, Namespace, Reader, ValidDocument};
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::OwnedValue;
@@ -144,6 +144,7 @@ impl Change {
             batch.remove(reader, &found)?;
             return Ok(Outcome { matched: 1, image, ..Outcome::default() });
         };
+        record_update(current.as_bytes().len());
         let Updated { document, counts_as_change } =
             update.apply(current, &self.selection.filter, context)?;
         let updated = ValidDocument::new(document)?;

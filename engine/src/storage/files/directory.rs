@@ -124,17 +124,32 @@ impl Directory {
         }
     }
 
-    /// Fails for a member of a replica set that was stopped while its documents were being replaced.
-    pub fn refuse_half_installed(&self) -> Result<()> {
-        let names = match self.vfs.list_folder(&format!("{FOLDER}/")) {
+    /// The names in the folder of a replica set's member. Any other store has none.
+    fn member_files(&self) -> Result<Vec<String>> {
+        match self.vfs.list_folder(&format!("{FOLDER}/")) {
             Err(cause)
                 if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::NotADirectory) =>
             {
-                return Ok(());
+                Ok(Vec::new())
             }
-            names => names.map_err(self.io("list", FOLDER))?,
-        };
-        if !names.iter().any(|name| name == SNAPSHOT) {
+            names => names.map_err(self.io("list", FOLDER)),
+        }
+    }
+
+    /// For a store without collections. A copy of a new member would pass for one of an empty set.
+    pub fn refuse_unfilled_member(&self) -> Result<()> {
+        if self.member_files()?.is_empty() {
+            return Ok(());
+        }
+        Err(self.not_a_store(
+            "it is a member of a replica set that has not been sent the set's documents yet; use another \
+             member, or start it with `ebb serve --replica-set`",
+        ))
+    }
+
+    /// Fails for a member of a replica set that was stopped while its documents were being replaced.
+    pub fn refuse_half_installed(&self) -> Result<()> {
+        if !self.member_files()?.iter().any(|name| name == SNAPSHOT) {
             return Ok(());
         }
         Err(self.not_a_store(

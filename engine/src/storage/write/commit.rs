@@ -23,17 +23,16 @@ use super::{clock_step, proposal};
 use crate::Result;
 use crate::storage::config::{Config, Durability};
 use crate::storage::counters::Counters;
+use crate::storage::fair_lock::{FairGuard, FairLock, Patience};
 use crate::storage::health::Health;
 use crate::storage::signal::{Bell, Signal};
 use crate::storage::store_files::{HaltGuard, StoreFiles};
 use crate::storage::tuning::Pause;
 use crate::storage::view::{PendingCommit, Timeline, View};
 use ebbdb_wal::LogPosition;
-use parking_lot::{Mutex, MutexGuard};
 use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed, Ordering::SeqCst};
-use std::time::Duration;
 
 /// Makes every change to what a store holds, one at a time.
 pub struct Committer {
@@ -44,10 +43,10 @@ pub struct Committer {
     pub(super) journal: Arc<Journal>,
     counters: Arc<Counters>,
     /// In a replica set, held from planning a commit until it is applied. Taken before `writer`.
-    pub(super) planning: Mutex<()>,
+    pub(super) planning: FairLock<()>,
     pub search_turns: Turns,
     /// The writer lock.
-    writer: Mutex<Writer>,
+    writer: FairLock<Writer>,
     /// A copy of the writer's [`Unflushed::load`], for those who must not wait for its lock.
     load: AtomicU64,
     flush_signal: Arc<Signal>,
@@ -65,11 +64,6 @@ pub struct Committer {
 /// comes down as a callback. It may flush or merge, so no lock may be held when it is called.
 pub type ThrottleFn<'a> = &'a dyn Fn() -> Result<()>;
 
-/// Is asked now and then while a writer waits for a lock. If it fails, the writer gives up.
-pub type Patience<'a> = Option<&'a dyn Fn() -> Result<()>>;
-
-const ASK_PATIENCE_EVERY: Duration = Duration::from_millis(5);
-
 /// Who wants a commit.
 #[derive(Clone, Copy)]
 pub enum Caller<'a> {
@@ -81,22 +75,8 @@ pub enum Caller<'a> {
 
 impl Caller<'_> {
     #[inline]
-    pub(super) fn lock<T>(self, mutex: &Mutex<T>) -> Result<MutexGuard<'_, T>> {
-        lock_patiently(mutex, if let Self::User(_, patience) = self { patience } else { None })
-    }
-}
-
-#[inline]
-pub(super) fn lock_patiently<'m, T>(
-    mutex: &'m Mutex<T>,
-    patience: Patience<'_>,
-) -> Result<MutexGuard<'m, T>> {
-    let Some(patience) = patience else { return Ok(mutex.lock()) };
-    loop {
-        match mutex.try_lock_for(ASK_PATIENCE_EVERY) {
-            Some(guard) => return Ok(guard),
-            None => patience()?,
-        }
+    pub(super) fn lock<T>(self, lock: &FairLock<T>) -> Result<FairGuard<'_, T>> {
+        lock.lock_patiently(if let Self::User(_, patience) = self { patience } else { None })
     }
 }
 
@@ -104,7 +84,7 @@ pub(super) fn lock_patiently<'m, T>(
 pub(super) struct WriterGuard<'a> {
     /// First, so that a store with a broken invariant halts before the next writer gets the lock.
     pub halt: HaltGuard<'a>,
-    writer: MutexGuard<'a, Writer>,
+    writer: FairGuard<'a, Writer>,
 }
 
 /// The right to plan one commit.
@@ -126,7 +106,7 @@ impl Committer {
         writer: Writer,
     ) -> Self {
         let journal = Arc::clone(&writer.journal);
-        let (unflushed, writer) = (writer.unflushed, writer.into());
+        let (unflushed, writer) = (writer.unflushed, FairLock::new(writer));
         let (planning, load, flush_signal, catalog_signal, arrivals) = Default::default();
         let committer = Self {
             config,

@@ -42,7 +42,7 @@ mod turns;
 mod writer;
 
 pub use batch::{Batch, Workload};
-pub use commit::{Caller, Committer, Patience};
+pub use commit::{Caller, Committer};
 pub use delivery::WRAPPER_BYTES;
 pub use effect::Effect;
 pub use open_transaction::OpenTransaction;

@@ -10,16 +10,16 @@ use super::batch::Batch;
 use super::commit::{Caller, Committer, WriterGuard};
 use super::effect::Effect;
 use crate::storage::config::{Consensus, StateVersion};
+use crate::storage::fair_lock::FairGuard;
 use crate::storage::read::DeadlineTracker;
 use crate::storage::time::UnixMillis;
 use crate::storage::view::PendingCommit;
 use crate::{Clock, Error, Result};
-use parking_lot::MutexGuard;
 use std::sync::Arc;
 
 /// The `planning` lock, with the state of the set that the commit is planned on.
 pub(super) struct PlanningGuard<'a> {
-    _lock: MutexGuard<'a, ()>,
+    _lock: FairGuard<'a, ()>,
     consensus: &'a dyn Consensus,
     base: StateVersion,
 }

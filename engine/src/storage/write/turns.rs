@@ -1,19 +1,18 @@
 //! Lets writes that search without the writer lock take turns, while they keep foiling each other.
 
-use super::commit::{Patience, lock_patiently};
 use crate::Result;
-use parking_lot::{Mutex, MutexGuard};
+use crate::storage::fair_lock::{FairGuard, FairLock, Patience};
 use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
 
 #[derive(Default)]
 pub struct Turns {
-    turn: Mutex<()>,
+    turn: FairLock<()>,
     /// How many of those who have or want the turn have met a conflict.
     foiled: AtomicUsize,
 }
 
 pub struct Turn<'a> {
-    _turn: MutexGuard<'a, ()>,
+    _turn: FairGuard<'a, ()>,
     _foiled: Option<Foiled<'a>>,
 }
 
@@ -29,7 +28,7 @@ impl Turns {
         if self.foiled.load(SeqCst) == 0 {
             return Ok(None);
         }
-        Ok(Some(Turn { _turn: lock_patiently(&self.turn, patience)?, _foiled: foiled }))
+        Ok(Some(Turn { _turn: self.turn.lock_patiently(patience)?, _foiled: foiled }))
     }
 }
 

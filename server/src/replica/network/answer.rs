@@ -83,6 +83,7 @@ impl ReplicaSet {
             has_begun,
             founder: applied.roster.as_ref().map(|roster| roster.founder),
             former_founders: applied.roster.map(|it| it.former_founders).unwrap_or_default(),
+            is_forcing: self.founding.forcing.is_locked(),
             last: self.log.last(),
             brings_data: self.founding.brought_data && !has_begun,
             erase_within: self.setup.erase_within,

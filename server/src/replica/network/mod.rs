@@ -97,6 +97,9 @@ pub(super) struct Probe {
     /// See [`Roster::former_founders`](super::types::Roster::former_founders).
     #[serde(default)]
     pub former_founders: Vec<MemberId>,
+    /// Whether it is forcing a configuration now.
+    #[serde(default)]
+    pub is_forcing: bool,
     /// The last entry in its log.
     #[serde(default)]
     pub last: Option<LogId>,

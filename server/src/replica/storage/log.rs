@@ -114,6 +114,15 @@ impl RaftLog {
         Err(io::Error::other(format!("{} was removed or replaced while in use", path.display())))
     }
 
+    /// The founder of a set of this member's that others have left behind by force.
+    pub fn superseded(&self) -> Option<MemberId> {
+        self.state.lock().head.superseded
+    }
+
+    pub fn save_superseded(&self, founder: MemberId) -> io::Result<()> {
+        self.change_head(|head| head.superseded = Some(founder))
+    }
+
     pub fn last(&self) -> Option<LogId> {
         self.state.lock().last()
     }

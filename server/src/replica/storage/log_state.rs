@@ -21,6 +21,9 @@ pub(super) struct Head {
     pub id: Option<MemberId>,
     pub vote: Option<Vote>,
     pub erased: Option<LogId>,
+    /// See [`RaftLog::superseded`](super::RaftLog::superseded).
+    #[serde(default)]
+    pub superseded: Option<MemberId>,
 }
 
 #[derive(Default)]
