@@ -103,7 +103,11 @@ pub(super) fn reconfigure(set: &ReplicaSet, mut roster: Roster) -> Result<()> {
         Ok(Err(cause)) => return Err(failed(format!("the set has changed meanwhile: {cause}"))),
         Err(cause) => return Err(failed(cause.to_string())),
     }
-    if set.wait_until(ELECTION_TIME, || set.roster().is_some_and(|it| it.founder == founder)) {
+    let has_primary = || {
+        let is_other = set.probes.lock().values().flatten().any(|it| it.role == Role::Primary);
+        set.founder() == Some(founder) && (is_other || set.role() == Role::Primary)
+    };
+    if set.wait_until(ELECTION_TIME, has_primary) {
         return Ok(());
     }
     let message =

@@ -44,7 +44,8 @@ fn a_dump_restores_to_the_same_documents_options_and_indexes() {
     // A MongoDB server would refuse these as options.
     let metadata = &folder.files("plain/app")["logins.metadata.json"];
     let metadata: serde_json::Value = serde_json::from_slice(metadata).unwrap();
-    assert_eq!(metadata["options"], serde_json::json!({}));
+    let own = serde_json::json!({ "requireExpiry": true, "expireInto": "ended" });
+    assert_eq!(metadata["options"], serde_json::json!({ "comment": { "ebbdb": own } }));
 
     assert_holds(folder.run(&["dump", "data", "plain"]).2, "not empty");
     assert_holds(folder.run(&["dump", "data", "data/inside"]).2, "within the store");
