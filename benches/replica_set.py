@@ -48,7 +48,7 @@ class Servers:
 
     def await_all(self) -> None:
         while len(self.ports) > 1 and not all(
-            member.get("votes") and member["lagCommits"] < 100
+            member["health"] and member["votes"] and member["lagCommits"] < 100
             for member in self.client.admin.command("replSetGetStatus")["members"]
         ):
             time.sleep(0.1)
