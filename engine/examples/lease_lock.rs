@@ -1,68 +1,43 @@
-//! A lock that frees itself when its holder stops renewing it, used from async code.
+//! A lock that frees itself when its holder stops renewing it, and a resource that checks its fencing tokens.
 //!
 //! `cargo run --example lease_lock`
-//!
-//! A write waits for the disk, so each goes through `spawn_blocking`. Handles are cheap to clone.
 
-use ebbdb::bson::{DateTime, Document, doc};
-use ebbdb::{Collection, Error, Index, Store};
+use ebbdb::bson::DateTime;
+use ebbdb::{FencingToken, ManualClock, Options, Store};
 use std::time::Duration;
-use tokio::task::spawn_blocking;
-
-type Result<T> = std::result::Result<T, Box<dyn std::error::Error>>;
 
 const LEASE: Duration = Duration::from_secs(30);
 
-struct Lock {
-    locks: Collection<Document>,
-    /// The lock's name and the holder's.
-    held: Document,
+/// What the lock protects. It refuses a holder once it has heard from a later one.
+#[derive(Default)]
+struct Report {
+    latest: Option<FencingToken>,
 }
 
-impl Lock {
-    /// The `_id` is free again from the millisecond that the last lease ends.
-    async fn acquire(
-        locks: &Collection<Document>,
-        name: &str,
-        holder: &str,
-    ) -> Result<Option<Self>> {
-        let lock = Self { locks: locks.clone(), held: doc! { "_id": name, "holder": holder } };
-        let (locks, mut lease) = (locks.clone(), lock.held.clone());
-        lease.insert("renewed", DateTime::now());
-        match spawn_blocking(move || locks.insert_one(lease)).await? {
-            Ok(_) => Ok(Some(lock)),
-            Err(Error::DuplicateKey(_)) => Ok(None),
-            Err(error) => Err(error.into()),
-        }
-    }
-
-    /// False if the lease has run out. Then another may hold the lock, and the work must stop.
-    async fn renew(&self) -> Result<bool> {
-        let (locks, held) = (self.locks.clone(), self.held.clone());
-        let renew = move || locks.update_one(held, doc! { "$currentDate": { "renewed": true } });
-        Ok(spawn_blocking(renew).await??.matched_count == 1)
-    }
-
-    async fn release(self) -> Result<()> {
-        spawn_blocking(move || self.locks.delete_one(self.held)).await??;
-        Ok(())
+impl Report {
+    fn accepts(&mut self, token: FencingToken) -> bool {
+        self.latest = self.latest.max(Some(token));
+        self.latest == Some(token)
     }
 }
 
-fn main() -> Result<()> {
-    let dir = tempfile::tempdir()?;
-    let locks = Store::open(&dir)?.database("app").collection("locks");
-    locks.create_index(Index::new(doc! { "renewed": 1 }).expire_after(LEASE))?;
+fn main() -> Result<(), Box<dyn std::error::Error>> {
+    let (dir, clock) = (tempfile::tempdir()?, ManualClock::new(DateTime::now()));
+    let store = Store::open_with(&dir, Options::default().clock(clock.clone()))?;
+    let (lock, mut report) = (store.cache::<()>("jobs").lock("report"), Report::default());
 
-    tokio::runtime::Runtime::new()?.block_on(async {
-        let lock = Lock::acquire(&locks, "report", "worker-1").await?.ok_or("it was free")?;
-        assert!(Lock::acquire(&locks, "report", "worker-2").await?.is_none());
-        assert!(lock.renew().await?);
-        lock.release().await?;
-        assert!(Lock::acquire(&locks, "report", "worker-2").await?.is_some());
-        println!("worker-2 got the lock once worker-1 had let go");
-        Ok(())
-    })
+    let slow = lock.acquire(LEASE)?;
+    assert!(lock.try_acquire(LEASE)?.is_none());
+    assert!(slow.renew(LEASE)? && report.accepts(slow.token()));
+
+    // Its holder stalls, and the lease lapses.
+    clock.advance(LEASE);
+    let next = lock.acquire(LEASE)?;
+    assert!(report.accepts(next.token()));
+
+    assert!(!report.accepts(slow.token()) && !slow.renew(LEASE)?);
+    println!("the report refused token {}, since it had seen {}", slow.token(), next.token());
+    Ok(())
 }
 
 #[test]

@@ -10,6 +10,12 @@ use std::time::Duration;
 pub trait Clock: Debug + Send + Sync + 'static {
     /// The present time. It may step in either direction.
     fn now(&self) -> DateTime;
+
+    /// Itself, if it is a clock that the command `testClock` may move.
+    #[doc(hidden)]
+    fn as_manual(&self) -> Option<&ManualClock> {
+        None
+    }
 }
 
 #[derive(Debug)]
@@ -23,7 +29,8 @@ impl Clock for SystemClock {
 
 /// A clock that moves only when told to, for testing expiry without sleeping.
 ///
-/// Clones share one time: give one to [`Options::clock`](crate::Options::clock) and keep another.
+/// Clones share one time: give one to [`Options::clock`](crate::Options::clock) and keep another. Drivers
+/// and the shell move it with the command `testClock`.
 #[derive(Clone, Debug)]
 pub struct ManualClock(Arc<AtomicI64>);
 
@@ -53,5 +60,9 @@ impl ManualClock {
 impl Clock for ManualClock {
     fn now(&self) -> DateTime {
         Self::now(self)
+    }
+
+    fn as_manual(&self) -> Option<&ManualClock> {
+        Some(self)
     }
 }

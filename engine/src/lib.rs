@@ -26,6 +26,8 @@
 //! | To | See |
 //! | --- | --- |
 //! | open a store, and choose durability and how soon to erase | [`Store`], [`Options`] |
+//! | keep values by key, count, or take a lock | [`Store::cache`], [`Cache`], [`Lock`] |
+//! | limit the size | [`Collection::set_max_bytes`], [`Store::set_max_bytes`] |
 //! | read and write documents or serde types | [`Collection`], [`Cursor`] |
 //! | make documents expire, or index them | [`Index`] |
 //! | preview a TTL, or refuse what would never expire | [`Collection::preview_index`], [`Collection::set_require_expiry`] |
@@ -37,12 +39,15 @@
 //! | look into a store without opening it for writing | [`offline`] |
 //! | tell failures apart | [`Error`], [`Code`] |
 //!
-//! Calls block, and need no async runtime. By default a write that has returned survives a power
+//! Calls block, and need no async runtime. The feature `tokio` adds the module `asynchronous`.
+//! By default a write that has returned survives a power
 //! cut. Any number of threads and processes may share a store. Reads do not take the writer lock, but they do
 //! take short internal locks, and a read that meets a document at its deadline can wait for a
 //! commit that is under way and may extend it.
 
 mod api;
+#[cfg(feature = "tokio")]
+pub mod asynchronous;
 mod calls;
 mod clock;
 mod collation;

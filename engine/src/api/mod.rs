@@ -1,10 +1,10 @@
 //! The typed Rust API. It converts arguments and results, and leaves the work to `calls`.
 
+mod cache;
 mod codec;
 mod collection;
 mod cursor;
 mod database;
-mod depth_limit;
 mod expiry;
 mod index;
 mod manage;
@@ -14,12 +14,16 @@ mod read;
 mod restart;
 mod results;
 mod scope;
+mod size_limits;
 mod transaction;
 mod watch;
 mod write;
 
 pub use crate::operations::cursor::MAX_CURSOR_FILES;
 pub use crate::operations::indexes::TtlPreview;
+pub use cache::{Cache, FencingToken, Key, Lease, Lock, Ttl};
+#[cfg(feature = "tokio")]
+pub(crate) use cache::{Pauses, Turn};
 pub use collection::Collection;
 pub use cursor::Cursor;
 pub use database::{ClientId, Database};

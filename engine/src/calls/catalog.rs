@@ -5,7 +5,7 @@ use super::{Call, Effect, Site};
 use crate::open_store::Operation;
 use crate::operations::collections::{self, CapLimits, CollectionOptions};
 use crate::operations::indexes::{self, IndexChange, IndexRef, IndexSpec, UnknownOptions};
-use crate::operations::{ExpiryOptions, names};
+use crate::operations::{EvictionOptions, ExpiryOptions, limit_store, names};
 use crate::{Result, TtlPreview};
 use bson::{Document, RawDocument, RawDocumentBuf};
 
@@ -96,6 +96,9 @@ pub(crate) enum Redefine<'a> {
     Rename(&'a str),
     Drop,
     DropDatabase(&'a str),
+    MaxBytes(Option<i64>),
+    NeverEvict(bool),
+    StoreMaxBytes(Option<i64>),
 }
 
 message!(enum Redefine<'a> {
@@ -108,13 +111,20 @@ message!(enum Redefine<'a> {
     6 => Rename(name),
     7 => Drop,
     8 => DropDatabase(name),
+    9 => MaxBytes(bytes),
+    10 => NeverEvict(is_spared),
+    11 => StoreMaxBytes(bytes),
 });
 
 impl<'a> Call<'a> for Redefine<'a> {
     const NAME: &'static str = "redefine";
-    const EFFECT: Effect = Effect::Writes;
-    const OPERATION: Option<Operation> = Some(Operation::Other);
     type Reply = ();
+
+    fn nature(&self) -> (Effect, Option<Operation>) {
+        let may_repeat =
+            matches!(self, Self::MaxBytes(_) | Self::NeverEvict(_) | Self::StoreMaxBytes(_));
+        (if may_repeat { Effect::Maintains } else { Effect::Writes }, Some(Operation::Other))
+    }
 
     fn run(self, site: Site<'_>) -> Result<()> {
         let (target, plain) = (site.target(), CollectionOptions::default());
@@ -132,14 +142,22 @@ impl<'a> Call<'a> for Redefine<'a> {
                 indexes::drop_indexes(target?, named.as_ref().map(|named| &named[..])).map(drop)
             }
             Self::RequireExpiry(is_required) => {
-                let options =
-                    ExpiryOptions { require_expiry: Some(is_required), ..Default::default() };
-                collections::set_expiry_options(target?, options)
+                let expiry = ExpiryOptions { require_expiry: Some(is_required), ..plain.expiry };
+                collections::set_options(target?, CollectionOptions { expiry, ..plain })
             }
             Self::ExpireInto(collection) => {
-                let options = ExpiryOptions { expire_into: Some(collection), ..Default::default() };
-                collections::set_expiry_options(target?, options)
+                let expiry = ExpiryOptions { expire_into: Some(collection), ..plain.expiry };
+                collections::set_options(target?, CollectionOptions { expiry, ..plain })
             }
+            Self::MaxBytes(bytes) => {
+                let eviction = EvictionOptions { max_bytes: Some(bytes), ..plain.eviction };
+                collections::set_options(target?, CollectionOptions { eviction, ..plain })
+            }
+            Self::NeverEvict(is_spared) => {
+                let eviction = EvictionOptions { never_evict: Some(is_spared), ..plain.eviction };
+                collections::set_options(target?, CollectionOptions { eviction, ..plain })
+            }
+            Self::StoreMaxBytes(bytes) => limit_store(site.access, bytes),
             Self::Rename(name) => {
                 let target = target?;
                 let to = names::namespace(target.namespace.database(), name)?;

@@ -6,6 +6,7 @@
 //! | File | Calls |
 //! | --- | --- |
 //! | `reads`, `writes` | on a collection's documents, with the options in `settings` |
+//! | `cache` | the writes of a cache and of its locks |
 //! | `cursors`, `feeds`, `transactions` | those that keep something from one call to the next |
 //! | `catalog` | on indexes, collections and databases |
 //! | `store` | commands, maintenance, `stats` and `backup` |
@@ -15,6 +16,7 @@
 //! To add a call, give it a struct with a `message!` and an `impl Call`, and list it in [`dispatch`]. If
 //! the bytes of an existing one change, raise `PROTOCOL` in `sharing/greeting.rs`.
 
+pub(crate) mod cache;
 pub(crate) mod catalog;
 pub(crate) mod cursors;
 mod failure;
@@ -177,6 +179,7 @@ pub(crate) fn dispatch<R: Visitor>(
     one_of! {
         reads: Get FindOne Count Distinct Explain ExpiryOf;
         writes: Insert Modify;
+        cache: Put Increment Acquire;
         cursors: Open Next;
         feeds: Follow Await;
         transactions: Begin Confirm Commit;

@@ -12,6 +12,7 @@ message!(Stats {
     failures,
     total,
     directory_bytes,
+    max_bytes,
     collections,
     activity,
     operations,
@@ -20,7 +21,7 @@ message!(Stats {
 });
 message!(ClockDoubt { ahead_by, witnessed, ends_in, hidden });
 message!(Failure { work, cause, times });
-message!(CollectionStats { namespace, capped, usage, indexes, unbuilt_indexes });
+message!(CollectionStats { namespace, capped, max_bytes, usage, indexes, unbuilt_indexes });
 message!(Usage {
     live,
     expired,
@@ -36,6 +37,7 @@ message!(Amount { count, bytes });
 message!(IndexStats { name, spec, ready, bytes });
 message!(Activity {
     documents_expired,
+    documents_evicted,
     flushes,
     rewrites,
     unlinks,

@@ -12,9 +12,11 @@ use crate::operations::collections::{
 use crate::operations::cursor::Results;
 use crate::operations::indexes::{self, IndexSpec, UnknownOptions};
 use crate::operations::values::{integer, wrong_type};
-use crate::operations::{ExpiryOptions, names};
+use crate::operations::{EvictionOptions, ExpiryOptions, limit_store, names};
 use crate::query::{Context, Filter};
-use crate::storage::{CollectionDef, EXPIRE_INTO, PRIMARY_NAME, REQUIRE_EXPIRY};
+use crate::storage::{
+    CollectionDef, EXPIRE_INTO, MAX_BYTES, NEVER_EVICT, PRIMARY_NAME, REQUIRE_EXPIRY,
+};
 use bson::{Document, RawDocument, RawDocumentBuf, doc};
 use ebbdb_index::Value;
 
@@ -34,11 +36,13 @@ pub(super) fn create(request: &Request) -> Result<Reply> {
     }
     let limits =
         CapLimits { bytes: arguments.integer("size")?, documents: arguments.integer("max")? };
+    let own = commented_options(arguments)?.unwrap_or(arguments);
     let mut options = CollectionOptions {
         capped: arguments.flag("capped")?.unwrap_or(false),
         collation: Some(&collation),
         limits,
-        expiry: expiry_options(commented_options(arguments)?.unwrap_or(arguments))?,
+        expiry: expiry_options(own)?,
+        eviction: eviction_options(own)?,
         validation: validation(arguments)?,
         expire_after_secs: arguments.integer("expireAfterSeconds")?.map(Some),
         ..CollectionOptions::default()
@@ -60,7 +64,8 @@ pub(super) fn create(request: &Request) -> Result<Reply> {
 /// `ebb dump` puts the options that MongoDB would refuse into the `comment` of `create`, which mongorestore
 /// passes on: `{comment: {ebbdb: {requireExpiry: true}}}`.
 fn commented_options(arguments: Arguments<'_>) -> Result<Option<Arguments<'_>>> {
-    const SHAPE: Shape = Shape { takes: &[REQUIRE_EXPIRY, EXPIRE_INTO], refuses: &[] };
+    const SHAPE: Shape =
+        Shape { takes: &[REQUIRE_EXPIRY, EXPIRE_INTO, MAX_BYTES, NEVER_EVICT], refuses: &[] };
     let has_plain = SHAPE.takes.iter().any(|name| arguments.get(name).is_some());
     let comment = arguments.get("comment").and_then(Value::as_document).filter(|_| !has_plain);
     let own = comment.and_then(|comment| comment.get_document("ebbdb").ok());
@@ -79,6 +84,7 @@ pub(super) fn changed_options(arguments: Arguments<'_>) -> Result<CollectionOpti
             documents: arguments.integer("cappedMax")?,
         },
         expiry: expiry_options(arguments)?,
+        eviction: eviction_options(arguments)?,
         validation: validation(arguments)?,
         bucketing: series.transpose()?,
         expire_after_secs: match arguments.get(TTL).and_then(Value::as_str) {
@@ -126,6 +132,25 @@ fn expiry_options(arguments: Arguments<'_>) -> Result<ExpiryOptions<'_>> {
         expire_into: (target.is_some() || arguments.is_null(EXPIRE_INTO)).then_some(target),
         discard_undelivered,
     })
+}
+
+/// `maxBytes: null` lifts the limit.
+fn eviction_options(arguments: Arguments<'_>) -> Result<EvictionOptions> {
+    let limit = arguments.integer(MAX_BYTES)?;
+    Ok(EvictionOptions {
+        max_bytes: (limit.is_some() || arguments.is_null(MAX_BYTES)).then_some(limit),
+        never_evict: arguments.flag(NEVER_EVICT)?,
+    })
+}
+
+/// The limit is a field of its own, since `{limitStore: 1}` must not set one of a byte.
+pub(super) fn set_store_limit(request: &Request) -> Result<Reply> {
+    request.require_admin()?;
+    let Some(limit) = eviction_options(request.arguments)?.max_bytes else {
+        let message = format!("`limitStore` needs `{MAX_BYTES}`: a number, or null for no limit");
+        return Err(Error::refused(Code::INVALID_OPTIONS, message));
+    };
+    limit_store(request.access(), limit).map(|()| Reply::new())
 }
 
 /// Only as `mongorestore --preserveUUID` sends it, after it has dropped the collections: to create

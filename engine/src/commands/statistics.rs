@@ -9,6 +9,7 @@ use crate::error::{Code, Error, Result};
 use crate::operations::values::wrong_type;
 use crate::query::Pipeline;
 use crate::stats::{ClockDoubt, CollectionStats, Failure, OperationStats, Usage};
+use crate::storage::MAX_BYTES;
 use bson::{Bson, Document, RawDocumentBuf, doc};
 use ebbdb_index::{DocumentBuilder, Value, field, fields};
 use std::time::Duration;
@@ -109,6 +110,10 @@ pub(super) fn server_status(request: &Request) -> Result<Reply> {
         "localTime": stats.now,
         "storageEngine": { "name": "ebbdb", "persistent": true, "readOnly": request.store.engine().is_read_only() },
         "expiry": expiry,
+        "eviction": {
+            "maxBytes": stats.max_bytes.map(number),
+            "evictedSinceOpening": number(activity.documents_evicted),
+        },
         "operations": stats.operations.iter().map(operation).collect::<Document>(),
         "opLatencies": op_latencies(&stats.operations),
         "sharing": { "owner": number(stats.owner.into()), "guests": number(stats.guests) },
@@ -206,7 +211,7 @@ fn named_collection(request: &Request) -> Result<CollectionStats> {
 
 fn storage_stats(stats: &CollectionStats, scale: Scale) -> Document {
     let (usage, indexes) = (&stats.usage, || stats.indexes.iter());
-    doc! {
+    let mut reply = doc! {
         "size": scale.of(usage.live.bytes),
         "count": number(usage.live.count),
         "avgObjSize": average_size(usage),
@@ -220,5 +225,7 @@ fn storage_stats(stats: &CollectionStats, scale: Scale) -> Document {
         "scaleFactor": number(scale.0),
         "segments": number(usage.segments),
         "expiry": expiry(usage),
-    }
+    };
+    reply.extend(stats.max_bytes.map(|bytes| (MAX_BYTES.to_owned(), scale.of(bytes))));
+    reply
 }

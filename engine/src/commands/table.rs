@@ -121,7 +121,8 @@ static COMMANDS: &[Command] = &[
     Command::new(&["explain"], OtherRead, explain::explain).takes(&["verbosity"]),
     Command::new(&["create"], CatalogWrite, catalog::create)
         .takes(&["capped", "size", "max", "idIndex", "requireExpiry", "expireInto", "validator",
-            "validationLevel", "validationAction", "timeseries", "expireAfterSeconds", "collation"])
+            "validationLevel", "validationAction", "timeseries", "expireAfterSeconds", "collation",
+            "maxBytes", "neverEvict"])
         .refuses(&["changeStreamPreAndPostImages", "clusteredIndex", "encryptedFields",
             "indexOptionDefaults", "pipeline", "storageEngine", "viewOn"]),
     Command::new(&["applyOps"], CatalogWrite, catalog::apply_ops)
@@ -147,8 +148,9 @@ static COMMANDS: &[Command] = &[
     Command::new(&["collMod"], CatalogWrite, indexes::coll_mod)
         .takes(&["index", "cappedSize", "cappedMax", "requireExpiry", "expireInto",
             "discardUndelivered", "dryRun", "validator", "validationLevel", "validationAction",
-            "timeseries", "expireAfterSeconds"])
+            "timeseries", "expireAfterSeconds", "maxBytes", "neverEvict"])
         .refuses(&["changeStreamPreAndPostImages", "pipeline", "viewOn"]),
+    Command::new(&["limitStore"], CatalogWrite, catalog::set_store_limit).takes(&["maxBytes"]),
     Command::new(&["dbStats", "dbstats"], OtherRead, statistics::database)
         .takes(&["scale"])
         .refuses(&["freeStorage"]),
@@ -157,6 +159,7 @@ static COMMANDS: &[Command] = &[
     // Its fields choose among sections, and the reply is small enough to give whole.
     Command::new(&["serverStatus"], OtherRead, statistics::server_status).takes(&[ANY_FIELD]),
     Command::new(&["trustClock"], Local, clock::trust),
+    Command::new(&["testClock"], Local, clock::test).takes(&["set", "advanceMillis"]),
     Command::new(&["ping"], Local, ping),
 ];
 

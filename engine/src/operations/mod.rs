@@ -5,6 +5,7 @@
 //! that little but the change itself happens under the writer lock.
 
 mod access;
+pub(crate) mod cache;
 pub(crate) mod collections;
 pub(crate) mod cursor;
 mod expiry_options;
@@ -17,6 +18,7 @@ pub(crate) mod read;
 mod search;
 mod search_read;
 mod selection;
+mod size_limits;
 mod spelling;
 mod time_limit;
 pub(crate) mod values;
@@ -29,4 +31,5 @@ pub(crate) use access::{
 pub(crate) use expiry_options::ExpiryOptions;
 pub(crate) use plan::{Verbosity, explain};
 pub(crate) use selection::Selection;
+pub(crate) use size_limits::{EvictionOptions, limit_store};
 pub(crate) use time_limit::TimeLimit;

@@ -23,6 +23,9 @@ pub struct Stats {
     pub total: Usage,
     /// The space that the whole directory takes on the disk: segments, log, reserve and all else.
     pub directory_bytes: u64,
+    /// The store's [size limit](crate::Store::set_max_bytes).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_bytes: Option<u64>,
     /// Each collection, in the order of their names.
     pub collections: Vec<CollectionStats>,
     /// What has happened since the store was opened.
@@ -136,6 +139,9 @@ pub struct CollectionStats {
     pub namespace: String,
     /// Whether it is capped.
     pub capped: bool,
+    /// Its own [size limit](crate::Collection::set_max_bytes).
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub max_bytes: Option<u64>,
     /// Its versions and files.
     #[serde(flatten)]
     pub usage: Usage,
@@ -206,6 +212,8 @@ pub struct IndexStats {
 pub struct Activity {
     /// Documents that have expired, those that were waiting for erasure at the opening included.
     pub documents_expired: u64,
+    /// Live documents that were deleted to keep to a size limit. A replica set counts them on its primary.
+    pub documents_evicted: u64,
     /// Times that the log was moved into segments.
     pub flushes: u64,
     /// Times that segments were copied, to erase, free space, merge or build an index.

@@ -81,7 +81,8 @@ pub fn fill_backup(
         (inspect::clock_doubt(engine), engine.timeline.witness().confirm(moment.now));
     let view = Guard::from_inner(Guard::into_inner(moment.view));
     let moment = Moment { view, now, ..moment };
-    let tables = moment.view.tables.values().filter(|table| !SystemCollection::is(&table.def));
+    let tables =
+        moment.view.tables.values().filter(|table| SystemCollection::is_copied(&table.def));
     let tables: Vec<_> = tables.collect();
     let total = tables.iter().flat_map(|table| &table.parts).map(|p| u64::from(p.len())).sum();
     let (mut done, mut last_segment, mut collections) = (0, SegmentId(0), Vec::new());
@@ -100,7 +101,7 @@ pub fn fill_backup(
             Expired::ByClock(moment.now)
         };
         for part in &table.parts {
-            let job = RewriteJob::new(table, vec![part.clone()], &moment);
+            let job = RewriteJob::new(table, vec![part.clone()], &moment, &engine.config.tuning);
             // Only an unfinished index can refuse a document, and its build meets that again.
             let copied = job.copy(left_out, &mut destination, &mut Vec::new())?;
             segments.extend(
@@ -132,7 +133,11 @@ pub fn fill_backup(
     Ok(Backup {
         as_of: moment.now.into(),
         clock_doubt,
-        collections: manifest.collections.len() as u64,
+        collections: manifest
+            .collections
+            .iter()
+            .filter(|(def, _)| !SystemCollection::is(def))
+            .count() as u64,
         documents: manifest.segments().map(|segment| u64::from(segment.documents)).sum(),
         expired,
         bytes: manifest_bytes + manifest.files.values().map(|file| file.len as u64).sum::<u64>(),

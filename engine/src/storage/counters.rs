@@ -25,6 +25,7 @@ pub struct Counters {
     /// killed. `stats` adds those that are still there. Counting each document as it expires would
     /// make a sweep cost work for each.
     pub expired_and_gone: Counter,
+    pub evicted: Counter,
     pub flushes: Counter,
     pub rewrites: Counter,
     pub unlinks: Counter,
@@ -41,6 +42,7 @@ impl Counters {
     pub fn read(&self) -> Activity {
         Activity {
             documents_expired: self.expired_and_gone.get(),
+            documents_evicted: self.evicted.get(),
             flushes: self.flushes.get(),
             rewrites: self.rewrites.get(),
             unlinks: self.unlinks.get(),

@@ -40,7 +40,8 @@ impl FileId {
     }
 }
 
-/// A document's insertion number in a capped collection, and 0 in any other.
+/// A document's insertion number in a capped collection. Where a size limit may evict it, each version gets
+/// the store's next number. Otherwise it is 0.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Order(pub u64);
 

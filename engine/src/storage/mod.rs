@@ -64,6 +64,13 @@
 //! - With `expireInto` it is **delivered**, or moved: deleted, and copied to another collection, in one
 //!   commit. What waits for that is the collection's **backlog** of deliveries.
 //!
+//! Size limits:
+//!
+//! - A collection is **limited** if it has `maxBytes`, or the store has. To **evict** a document is to delete
+//!   it for a limit's sake. Each part's **eviction queue** has its versions in the order in which they go.
+//! - The **budget** shares out what the directory may take beyond the limit, among the log, the reserve and
+//!   waste. The **room** is what is left of the share for waste.
+//!
 //! How things change:
 //!
 //! - An **effect** is one step of a commit: put, delete, expire, define or drop.
@@ -121,7 +128,7 @@
 //! The other locks in storage are leaves: none of those above is taken under them. They are `lists` in
 //! `LiveFiles`, `lock` in `StoreFiles`, `failures` in `Health`, `reckoning` in `Witness`,
 //! `undeliverable` in `Sweeper`, `streams` in `WatchKeeper`, and those inside a memtable, a dead set,
-//! an `Extent`, a `Spool` and its copies, an id map, the `Journal`, an `Overlay`, a `DeadlineTracker`,
+//! an `EvictionQueue`, an `Extent`, a `Spool` and its copies, an id map, the `Journal`, an `Overlay`, a `DeadlineTracker`,
 //! a `Signal`, a `Bell` and the `Disk`. An open transaction's `reads` belongs to one thread at a time.
 //! The locks outside storage, such as a cursor's, are taken before any of its own.
 //!
@@ -196,7 +203,8 @@ pub use boot_clock::{BootClock, SystemBootClock};
 #[cfg(feature = "simulation")]
 pub use boot_clock::{BootId, Uptime};
 pub use catalog::{
-    CollectionDef, EXPIRE_INTO, IndexDef, Namespace, PRIMARY_NAME, Predicate, REQUIRE_EXPIRY,
+    CollectionDef, EXPIRE_INTO, IndexDef, MAX_BYTES, NEVER_EVICT, Namespace, PRIMARY_NAME,
+    Predicate, REQUIRE_EXPIRY,
 };
 pub use config::{Allowance, Config, Consensus, Durability, MAX_AGREED_BYTES, StateVersion};
 pub use engine::Engine;
@@ -221,4 +229,4 @@ pub use valid_document::{ValidDocument, id_key, id_of};
 pub use view::{Timeline, Watch};
 pub use witness::NOTICEABLE_SKEW;
 pub use workers::Workers;
-pub use write::{Batch, OpenTransaction, WRAPPER_BYTES};
+pub use write::{Batch, COMMIT_BYTES, OpenTransaction, WRAPPER_BYTES};

@@ -236,6 +236,7 @@ fn load(dir: &Directory, manifest: Manifest, now: UnixMillis, fault: OnFault<'_>
         names: Default::default(),
         next_catalog_id: manifest.next_catalog_id,
         watched: None,
+        limits: Default::default(),
         log_start: Arc::new(LogStart { file: manifest.first_log, catalog }),
         frozen: None,
         generation: 0,

@@ -14,6 +14,8 @@ pub enum SystemCollection {
     Watches,
     /// The events in those histories. They expire.
     Changes,
+    /// It has no documents. Its options are those of the store.
+    Settings,
 }
 
 impl SystemCollection {
@@ -23,6 +25,7 @@ impl SystemCollection {
             Self::Receipts => "system.receipts",
             Self::Watches => "system.watches",
             Self::Changes => "system.changes",
+            Self::Settings => "system.settings",
         }
     }
 
@@ -38,17 +41,21 @@ impl SystemCollection {
 
     #[inline]
     pub fn named(namespace: &Namespace) -> Option<Self> {
-        let all = [Self::Notes, Self::Receipts, Self::Watches, Self::Changes];
+        let all = [Self::Notes, Self::Receipts, Self::Watches, Self::Changes, Self::Settings];
         let mut candidates = all.into_iter().filter(|_| namespace.database() == LOCAL_DATABASE);
         candidates.find(|system| system.name() == namespace.collection())
     }
 
-    /// Whether `def` is one of them, or the draft of an `$out`. No listing shows these, and a copy of a
-    /// store leaves them out, and so belongs to no set.
+    /// Whether `def` is one of them, or the draft of an `$out`. No listing shows these.
     #[inline]
     pub fn is(def: &CollectionDef) -> bool {
         def.namespace.database() == LOCAL_DATABASE
             && def.namespace.collection().starts_with("system.")
+    }
+
+    /// Whether a copy of the store has `def`. Without most of these, it belongs to no set.
+    pub(super) fn is_copied(def: &CollectionDef) -> bool {
+        !Self::is(def) || Self::of(def) == Some(Self::Settings)
     }
 
     /// Whether its documents may quote users' documents, and so have a deadline in the field `until`.

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-/// Sizes that trade memory, disk and speed. Only `history_bytes` affects what a store shows.
+/// Sizes that trade memory, disk and speed. Only `history_bytes` and `limit_allowance_bytes` affect what a
+/// store shows.
 #[derive(Clone)]
 pub struct Tuning {
     /// The memtables are flushed when together they take about this much memory.
@@ -26,6 +27,8 @@ pub struct Tuning {
     pub reserve_bytes: u64,
     /// The size of one watch's history.
     pub history_bytes: u64,
+    /// What the directory may take beyond 1.25 times a size limit, less the reserve of an empty store.
+    pub limit_allowance_bytes: u64,
     /// How long one process waits for another that shows no sign of life, or holds its writer lock.
     pub patience: Duration,
     /// How many connections the store's socket takes. Each has a thread.
@@ -50,6 +53,7 @@ impl Default for Tuning {
             id_map_bytes: 48 << 20,
             reserve_bytes: 256 << 10,
             history_bytes: 256 << 20,
+            limit_allowance_bytes: 6 << 20,
             patience: Duration::from_secs(10),
             connections: 1000,
             delivery_id_seed: None,
@@ -72,6 +76,7 @@ impl Tuning {
         id_map_bytes: 192,
         reserve_bytes: 4 << 10,
         history_bytes: 256 << 10,
+        limit_allowance_bytes: 256 << 10,
         patience: Duration::from_secs(10),
         connections: 1000,
         delivery_id_seed: None,

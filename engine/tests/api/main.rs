@@ -2,6 +2,8 @@
 
 #![allow(clippy::unwrap_used, reason = "the helpers of tests may panic too")]
 
+mod cache;
+mod cache_values;
 mod collations;
 mod commands;
 mod concurrency;
@@ -12,6 +14,7 @@ mod documents;
 pub(crate) mod fixture;
 mod guards;
 mod indexes;
+mod locks;
 mod misnamed_dates;
 mod moving_keys;
 mod one_moment;
@@ -19,5 +22,6 @@ mod pipelines;
 mod planner;
 mod same_answer;
 mod schemas;
+mod size_limits;
 mod transactions;
 mod writes;

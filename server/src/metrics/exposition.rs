@@ -56,6 +56,7 @@ pub(super) fn of(stats: &Stats) -> String {
     text.single("live_documents", total.live.count, "Documents that reads see.");
     text.single("live_bytes", total.live.bytes, "Their size as BSON.");
     text.single("expired_documents_total", activity.documents_expired, "Documents that have expired.");
+    text.single("evicted_documents_total", activity.documents_evicted, "Documents that a size limit has taken.");
     text.single("backlog_versions", total.backlog.count, "Versions that wait to be erased.");
     text.single("backlog_bytes", total.backlog.bytes, "Their size as BSON.");
     text.single("erasure_lag_seconds", total.erasure_lag.as_secs_f64(), "How long the oldest of them has waited.");

@@ -5,7 +5,7 @@ use crate::shell::Format;
 use crate::{Error, Result};
 use bson::{Bson, doc};
 use clap::builder::NonEmptyStringValueParser;
-use ebbdb::{Durability, Options, Store};
+use ebbdb::{Durability, ManualClock, Options, Store};
 use ebbdb_server::replica::{Host, Member, MemberSetup};
 use ebbdb_server::security::{Tls, Users};
 use ebbdb_server::{Deployment, Limits, Metrics, Server, Setup, logging, raise_file_limit};
@@ -51,6 +51,10 @@ pub(super) struct Arguments {
     /// Acknowledge writes before they are synced, which follows within 100 ms
     #[arg(long, conflicts_with = "replica_set")]
     buffered: bool,
+
+    /// For tests: the store's clock stands still, and the command testClock moves it
+    #[arg(long, conflicts_with = "replica_set")]
+    test_clock: bool,
 
     /// How many clients may be connected, if `ulimit -n` has room for them [default: 1000]
     #[arg(long, value_name = "N")]
@@ -116,8 +120,12 @@ pub(super) fn run(arguments: &Arguments, format: Format) -> Result<ExitCode> {
     raise_file_limit();
     let Some(name) = arguments.replica_set.clone() else {
         let durability = if arguments.buffered { Durability::Buffered } else { Durability::Sync };
-        let options =
+        let mut options =
             Options::default().erase_within(arguments.erase_within).durability(durability);
+        if arguments.test_clock {
+            tracing::warn!("the clock is for tests: nothing expires until testClock moves it");
+            options = options.clock(ManualClock::new(bson::DateTime::now()));
+        }
         let store = Store::open_with(&arguments.dir, options)?;
         let server = Server::start_with(store.clone(), setup)?;
         serve(&server, &store, arguments, format, || stop.load(SeqCst))?;

@@ -5,7 +5,8 @@
 
 use super::Name;
 use super::metadata::{
-    COLLATION, EXPIRE_INTO, Metadata, PARTIAL, REQUIRE_EXPIRY, TIME_SERIES, TTL, VALIDATOR, title,
+    COLLATION, EXPIRE_INTO, MAX_BYTES, Metadata, NEVER_EVICT, PARTIAL, REQUIRE_EXPIRY, TIME_SERIES,
+    TTL, VALIDATOR, title,
 };
 use crate::error::excerpt;
 use crate::literal::number::as_double;
@@ -14,9 +15,9 @@ use bson::{Bson, Document, doc};
 use ebbdb::Index;
 
 #[rustfmt::skip]
-const KEPT_OPTIONS: [&str; 10] = [
+const KEPT_OPTIONS: [&str; 12] = [
     "capped", "size", "max", REQUIRE_EXPIRY, EXPIRE_INTO, VALIDATOR, "validationAction",
-    "validationLevel", TIME_SERIES, TTL,
+    "validationLevel", TIME_SERIES, TTL, MAX_BYTES, NEVER_EVICT,
 ];
 /// They change no answer, or belong to an option that is named.
 const IDLE_OPTIONS: &str = "$nExtents autoIndexId clusteredIndex create flags idIndex \

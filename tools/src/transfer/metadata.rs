@@ -14,6 +14,8 @@ pub(super) const VALIDATOR: &str = "validator";
 pub(crate) const TIME_SERIES: &str = "timeseries";
 pub(super) const REQUIRE_EXPIRY: &str = "requireExpiry";
 pub(crate) const EXPIRE_INTO: &str = "expireInto";
+pub(super) const MAX_BYTES: &str = "maxBytes";
+pub(super) const NEVER_EVICT: &str = "neverEvict";
 /// Holds the options that a MongoDB server would refuse. mongorestore passes over this field, so they
 /// are also in the option `comment`, which MongoDB ignores and EbbDB's `create` reads.
 const OWN_OPTIONS: &str = "ebbdb";
@@ -57,7 +59,7 @@ impl Metadata {
     }
 
     pub fn into_json(mut self) -> String {
-        let own = [REQUIRE_EXPIRY, EXPIRE_INTO].into_iter();
+        let own = [REQUIRE_EXPIRY, EXPIRE_INTO, MAX_BYTES, NEVER_EVICT].into_iter();
         let own: Document = own.filter_map(|n| Some((n.into(), self.options.remove(n)?))).collect();
         if !own.is_empty() {
             self.options.insert("comment", doc! { OWN_OPTIONS: &own });

@@ -121,3 +121,29 @@ fn only_insecure_waives_tls_and_users_and_it_warns() {
     _ = (child.kill(), child.wait());
     assert!(warning.unwrap().contains("can read and change every document"));
 }
+
+#[test]
+fn only_a_server_that_was_started_with_a_test_clock_lets_a_driver_move_it() {
+    let (dir, advance) = (
+        tempfile::tempdir().unwrap(),
+        |millis: i32| doc! { "testClock": 1, "advanceMillis": millis },
+    );
+    let mut command = serve(&dir.path().join("test"), "0");
+    command.arg("--test-clock").stderr(Stdio::null());
+    let (tested, real) = (Running::of(command), Running::start(&dir.path().join("real")));
+    let [tested, real] =
+        [&tested, &real].map(|it| Client::with_uri_str(it.uri()).unwrap().database("app"));
+    let now = *tested.run_command(advance(0)).run().unwrap().get_datetime("now").unwrap();
+    let index = doc! { "key": { "at": 1 }, "name": "at", "expireAfterSeconds": 60 };
+    tested.run_command(doc! { "createIndexes": "tokens", "indexes": [index] }).run().unwrap();
+    let tokens = tested.collection::<Document>("tokens");
+    tokens.insert_one(doc! { "at": now }).run().unwrap();
+
+    for (command, left) in
+        [(advance(59_999), 1), (advance(1), 0), (doc! { "testClock": 1, "set": now }, 0)]
+    {
+        tested.run_command(command).run().unwrap();
+        assert_eq!(tokens.count_documents(doc! {}).run().unwrap(), left);
+    }
+    assert!(real.run_command(advance(1)).run().unwrap_err().to_string().contains("--test-clock"));
+}

@@ -156,3 +156,19 @@ fn a_members_own_notes_are_no_backlog() {
         assert_eq!(status.get_document("expiry").unwrap().get_i32("backlogDocuments").unwrap(), 0);
     }
 }
+
+#[test]
+fn the_primary_evicts_for_all_members_and_the_next_goes_on_in_the_same_order() {
+    let mut set = TestSet::running();
+    let insert =
+        |set: &TestSet, id: i32| items(&set.client()).insert_one(doc! { "_id": id }).run().unwrap();
+    set.admin(set.primary(), doc! { "limitStore": 1, "maxBytes": 3 * 14 }).unwrap();
+    [5, 1, 4, 2].into_iter().for_each(|id| drop(insert(&set, id)));
+    assert_eq!(ids(set.agreed(&[0, 1, 2])), [1, 2, 4]);
+
+    let (primary, others) = (set.primary(), set.secondaries());
+    set.nodes[primary].stop();
+    [0, 9].into_iter().for_each(|id| drop(insert(&set, id)));
+
+    assert_eq!(ids(set.agreed(&others)), [0, 2, 9]);
+}

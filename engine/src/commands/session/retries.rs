@@ -4,9 +4,10 @@
 use super::{TxnId, receipt};
 use crate::commands::{CommandKind, Request, Setting, concern, execute};
 use crate::error::{Code, Error, Result};
-use crate::operations::write::{COMMIT_BYTES, without_lock};
+use crate::operations::write::without_lock;
 use crate::operations::{Access, LockedBatch, Within};
 use crate::storage::Batch;
+use crate::storage::COMMIT_BYTES;
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::{Number, field};
 use std::cell::{OnceCell, RefCell};

@@ -11,11 +11,11 @@ pub(crate) use time_series::{Bucketing, TimeSeries, behind_buckets};
 pub(crate) use validator::Validation;
 pub(super) use validator::validate;
 
-use super::expiry_options::{ExpiryOptions, check_deliveries};
+use super::expiry_options::check_deliveries;
 use super::indexes::series;
 use super::{Access, Target, names};
 use crate::error::{Code, Error, Result};
-use crate::storage::{Batch, CollectionDef, EXPIRE_INTO, Namespace, REQUIRE_EXPIRY};
+use crate::storage::{Batch, CollectionDef, EXPIRE_INTO, MAX_BYTES, Namespace, REQUIRE_EXPIRY};
 use bson::Document;
 use options::{same_options, with_lifetime};
 use std::collections::BTreeMap;
@@ -73,7 +73,7 @@ fn check_is_same(present: &CollectionDef, wanted: &Document) -> Result<()> {
         Code::NAMESPACE_EXISTS,
         format!(
             "the collection {:?} exists with other options, {options}: use it as it is, or choose \
-             another name. `collMod` changes `{REQUIRE_EXPIRY}`, `{EXPIRE_INTO}`, the validator, \
+             another name. `collMod` changes `{REQUIRE_EXPIRY}`, `{EXPIRE_INTO}`, `{MAX_BYTES}`, the validator, \
              the lifetime in a time series and the limits of a capped collection, which evicts \
              what no longer fits",
             present.namespace.to_string(),
@@ -82,11 +82,12 @@ fn check_is_same(present: &CollectionDef, wanted: &Document) -> Result<()> {
 }
 
 /// Unlike `collMod`, it creates a collection that is missing.
-pub(crate) fn set_expiry_options(target: Target, expiry: ExpiryOptions) -> Result<()> {
+pub(crate) fn set_options(target: Target, options: CollectionOptions) -> Result<()> {
     target.redefine(|batch| {
         let collection = existing_or_new(batch, target.namespace)?;
-        CollectionOptions { expiry, ..Default::default() }.apply(batch, &collection)
-    })
+        options.apply(batch, &collection)
+    })?;
+    options.eviction.enforce(target.access)
 }
 
 /// Gives the collection as it was, or `None` if there was none.

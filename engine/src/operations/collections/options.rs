@@ -4,6 +4,7 @@ use super::time_series::{Bucketing, TIME_SERIES, TimeSeries};
 use super::validator::Validation;
 use crate::collation::store_in;
 use crate::error::{Code, Error, Result};
+use crate::operations::EvictionOptions;
 use crate::operations::expiry_options::{ExpiryOptions, check_deliveries};
 use crate::operations::indexes::series::{self, TTL};
 use crate::operations::values::{narrowest, same_document};
@@ -22,6 +23,7 @@ pub(crate) struct CollectionOptions<'a> {
     pub collation: Option<&'a Collation>,
     pub limits: CapLimits,
     pub expiry: ExpiryOptions<'a>,
+    pub eviction: EvictionOptions,
     pub validation: Validation<'a>,
     /// Only for a new collection.
     pub series: Option<TimeSeries<'a>>,
@@ -39,6 +41,7 @@ impl CollectionOptions<'_> {
     pub fn keeps_stored(self) -> bool {
         self.limits.is_empty()
             && self.expiry.is_empty()
+            && self.eviction.is_empty()
             && self.validation.is_empty()
             && self.bucketing.is_none()
     }
@@ -51,6 +54,7 @@ impl CollectionOptions<'_> {
         }
         self.limits.write_into(&mut options)?;
         self.expiry.write_into(namespace, &mut options)?;
+        self.eviction.write_into(&mut options)?;
         self.validation.write_into(&mut options)?;
         self.collation.map_or(Ok(()), |collation| store_in(&mut options, collation))?;
         if if self.capped { self.limits.bytes.is_none() } else { !self.limits.is_empty() } {
@@ -82,7 +86,7 @@ impl CollectionOptions<'_> {
         batch: &mut Batch,
         collection: &CollectionDef,
     ) -> Result<()> {
-        let Self { limits, expiry, validation, bucketing, .. } = self;
+        let Self { limits, expiry, eviction, validation, bucketing, .. } = self;
         if collection.cap.is_none() && !limits.is_empty() {
             return invalid("the collection is not capped, so it has no size or `max` to change");
         }
@@ -92,6 +96,7 @@ impl CollectionOptions<'_> {
         let mut options = collection.options.clone();
         limits.write_into(&mut options)?;
         expiry.write_into(&collection.namespace, &mut options)?;
+        eviction.write_into(&mut options)?;
         validation.write_into(&mut options)?;
         validation.write_defaults_into(&mut options);
         bucketing.map_or(Ok(()), |bucketing| bucketing.write_into(&mut options))?;

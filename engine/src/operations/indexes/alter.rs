@@ -38,6 +38,7 @@ pub(crate) fn alter(
     while !options.limits.is_empty()
         && target.access.write(|batch| batch.evict_surplus(collection))?
     {}
+    options.eviction.enforce(target.access)?;
     if let Some(index) = unfinished {
         target.access.engine.maintenance.index_builder.finish(collection, &[index])?;
     }

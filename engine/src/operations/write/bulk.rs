@@ -3,7 +3,7 @@
 //! Neighbouring statements share a commit, so a thousand of them cost one sync.
 
 use super::long_search::{Searching, without_lock};
-use super::{COMMIT_BYTES, Change, DateGuard, Ledger, Outcome, Report, modify_counting};
+use super::{Change, DateGuard, Ledger, Outcome, Report, modify_counting};
 use crate::error::{Code, Error, Result};
 use crate::operations::collections::existing_or_new;
 use crate::operations::search::context_at;
@@ -210,7 +210,7 @@ fn fill<'a>(
         }
         let stopped = ordered && !report.failures.is_empty();
         let is_long = examined >= EXAMINED_PER_COMMIT || start.turn_is_over();
-        if stopped || is_long || batch.weight() >= COMMIT_BYTES {
+        if stopped || is_long || batch.fullness_in(&access.engine.config.tuning) >= 1.0 {
             break;
         }
     }

@@ -40,7 +40,7 @@ impl DateGuard {
     /// Also applies the collection's own options, so every version that a user writes passes here.
     /// `before` is the version that it replaces.
     #[inline]
-    pub(super) fn check(
+    pub(in crate::operations) fn check(
         self,
         collection: &CollectionDef,
         document: &RawDocument,

@@ -4,12 +4,13 @@
 //! along an index cannot meet it again. They are changed a group at a time, and each is read and
 //! matched again under the lock, because it may have changed or expired since the snapshot.
 
-use super::{COMMIT_BYTES, Change, Outcome};
+use super::{Change, Outcome};
 use crate::error::{Code, Error, Result};
 use crate::operations::Target;
 use crate::operations::search::{Search, context_at};
 use crate::operations::values::id_of;
 use crate::query::{Context, WorkMark};
+use crate::storage::COMMIT_BYTES;
 use crate::storage::{Batch, CollectionId, Reader, id_key};
 use ebbdb_index::Key;
 
@@ -77,7 +78,8 @@ impl Chunk<'_> {
         let reader = snapshot.table_by_id(self.collection).ok_or_else(|| {
             Error::refused(Code::QUERY_PLAN_KILLED, "the collection was dropped during the write")
         })?;
-        let full = batch.weight() + COMMIT_BYTES;
+        let tuning = &self.target.access.engine.config.tuning;
+        let full = batch.fullness_in(tuning) + 1.0;
         let (mut progress, start) = (Progress::default(), WorkMark::now());
         for id in ids {
             match self.apply(batch, reader, id) {
@@ -88,7 +90,10 @@ impl Chunk<'_> {
                 }
                 Err(failure) => progress.failure = Some(failure),
             }
-            if progress.failure.is_some() || batch.weight() >= full || start.turn_is_over() {
+            if progress.failure.is_some()
+                || batch.fullness_in(tuning) >= full
+                || start.turn_is_over()
+            {
                 break;
             }
         }

@@ -21,10 +21,6 @@ use super::search::context_at;
 use crate::error::Result;
 use crate::storage::ValidDocument;
 
-/// Work that may be split is committed at about this size, which bounds memory and lets other
-/// writers and the sweeper in between.
-pub(crate) const COMMIT_BYTES: usize = 4 << 20;
-
 /// Inserts all of `documents` in one commit, or none of them.
 pub(crate) fn insert(
     target: Target,

@@ -13,6 +13,8 @@ use std::sync::{Arc, OnceLock};
 /// The names of the collection options that MongoDB lacks.
 pub const REQUIRE_EXPIRY: &str = "requireExpiry";
 pub const EXPIRE_INTO: &str = "expireInto";
+pub const MAX_BYTES: &str = "maxBytes";
+pub const NEVER_EVICT: &str = "neverEvict";
 
 /// See [`CollectionDef::any_has_had_a_collation`].
 static HAS_SEEN_A_COLLATION: AtomicBool = AtomicBool::new(false);
@@ -38,6 +40,10 @@ pub struct CollectionDef {
     pub require_expiry: bool,
     /// Where its documents go when they expire.
     pub expire_into: Option<Namespace>,
+    /// Its own size limit.
+    pub max_bytes: Option<u64>,
+    /// Whether the store's size limit may take its documents.
+    pub is_evictable: bool,
     /// `_id_` comes first.
     pub indexes: Vec<Arc<IndexDef>>,
     /// The specifications of the indexes that are recorded and not built. Storage only keeps them.
@@ -67,6 +73,8 @@ impl CollectionDef {
             collation,
             require_expiry: false,
             expire_into: None,
+            max_bytes: None,
+            is_evictable: false,
             indexes: vec![Arc::new(primary)],
             unbuilt: Vec::new(),
             has_schema: false,
@@ -90,6 +98,11 @@ impl CollectionDef {
             ["validator", "timeseries"].iter().any(|it| self.options.contains_key(it));
         self.derived = OnceLock::new();
         self.require_expiry = self.options.get_bool(REQUIRE_EXPIRY).unwrap_or(false);
+        self.max_bytes = whole_number(self.options.get(MAX_BYTES));
+        // `admin` has the server's users, and `local` the store's own collections.
+        self.is_evictable = self.cap.is_none()
+            && !self.options.contains_key(NEVER_EVICT)
+            && !matches!(self.namespace.database(), "admin" | "local");
         let target = self.options.get_str(EXPIRE_INTO).ok();
         let target = target.map(|name| Namespace::new(self.namespace.database(), name));
         // A collection that names itself is refused when the option is set, so only a forged file
@@ -131,6 +144,11 @@ impl CollectionDef {
     /// The TTL indexes that are in force.
     pub fn expiring(&self) -> impl Iterator<Item = (&IndexDef, Lifetime)> {
         self.secondary().iter().filter_map(|index| Some((&**index, index.lifetime_in_force()?)))
+    }
+
+    /// All that deadlines depend on, besides the documents.
+    pub(in crate::storage) fn lifetimes(&self) -> impl Iterator<Item = (IndexId, Lifetime)> {
+        self.expiring().map(|(index, ttl)| (index.id, ttl))
     }
 
     /// When `document` expires: the earliest of its deadlines.

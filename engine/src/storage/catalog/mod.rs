@@ -8,7 +8,7 @@ mod entry;
 mod index;
 mod namespace;
 
-pub use collection::{Cap, CollectionDef, EXPIRE_INTO, REQUIRE_EXPIRY};
+pub use collection::{Cap, CollectionDef, EXPIRE_INTO, MAX_BYTES, NEVER_EVICT, REQUIRE_EXPIRY};
 pub use index::{BuildState, Compile, IndexDef, PRIMARY_NAME, Predicate};
 pub use namespace::Namespace;
 

@@ -109,6 +109,7 @@ impl Inspector {
         Ok(CollectionStats {
             namespace: def.namespace.to_string(),
             capped: def.cap.is_some(),
+            max_bytes: def.max_bytes,
             usage,
             indexes: def.named_indexes().map(index).collect(),
             unbuilt_indexes: def.unbuilt.clone(),

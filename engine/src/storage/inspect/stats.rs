@@ -12,7 +12,7 @@ pub fn stats(engine: &Engine, fault: OnFault<'_>) -> Result<Stats> {
     let inspector = Inspector::of(engine)?;
     // At once, or what a rewrite replaces meanwhile would be counted here and in the inspector's view.
     let replaced = engine.files.live().unerased();
-    let clock_doubt = clock_doubt(engine);
+    let (clock_doubt, max_bytes) = (clock_doubt(engine), inspector.view.limits.store);
     let (mut collections, mut own) = inspector.usage_of_all(fault)?;
     let mut expired: u64 = collections.iter().map(|each| each.usage.expired.count).sum();
     let (now, witnessed) = (inspector.now, engine.timeline.witness().confirm(inspector.now));
@@ -43,6 +43,7 @@ pub fn stats(engine: &Engine, fault: OnFault<'_>) -> Result<Stats> {
         failures,
         total,
         directory_bytes,
+        max_bytes,
         collections,
         activity,
         operations: Vec::new(),

@@ -92,7 +92,7 @@ impl Flusher {
                 self.config.tuning.pause_at(Pause::Frozen);
                 self.flush_frozen()?;
             }
-            self.checkpointer.checkpoint()
+            self.checkpointer.checkpoint().map(|()| self.committer.note_flushed())
         })
     }
 
@@ -131,7 +131,7 @@ impl Flusher {
         };
         moment.view.frozen.is_some()
             || mostly_dead()
-            || unflushed.load >= tuning.memtable_bytes
+            || unflushed.charge() >= tuning.memtable_bytes
             || erase
             || (swept_since.is_some() && unflushed.load > tuning.small_segment_bytes && all_gone())
     }
@@ -166,7 +166,7 @@ impl Flusher {
                 Ok(()) | Err(Error::Damaged { .. }) => {}
                 failure => return failure,
             }
-            jobs.push(RewriteJob::new(table, vec![frozen.clone()], &moment));
+            jobs.push(RewriteJob::new(table, vec![frozen.clone()], &moment, &self.config.tuning));
         }
         drop(moment);
         self.rewriter.rewrite(jobs, RewriteKind::Flush).map(drop)

@@ -6,6 +6,7 @@
 //! | --- | --- | --- |
 //! | [`IndexBuilder`] | gives segments a new tree, and checks a unique index | |
 //! | [`Sweeper`] | makes expiry final, and delivers what `expireInto` asks for | `undeliverable` |
+//! | [`Evictor`] | evicts what is over a size limit, if no write does | |
 //! | [`Throttle`] | slows down a writer that outruns the flusher or the compactor | |
 //! | [`Compactor`] | unlinks, erases and merges segments, as `policy` chooses | `rewriting` |
 //! | [`Eraser`](eraser::Eraser) | blanks records in place, under the compactor's lock | |
@@ -44,6 +45,7 @@ mod clock_keeper;
 mod compactor;
 mod destination;
 mod eraser;
+mod evictor;
 mod failures;
 mod flusher;
 mod id_mapper;
@@ -52,6 +54,7 @@ mod metrics;
 mod policy;
 mod rewrite_job;
 mod rewriter;
+mod room;
 mod schedule;
 mod sizes;
 mod sweeper;
@@ -75,6 +78,7 @@ use crate::{Error, Result};
 use checkpointer::Checkpointer;
 use clock_keeper::ClockKeeper;
 use compactor::Compactor;
+use evictor::Evictor;
 use failures::Failures;
 use flusher::Flusher;
 use id_mapper::IdMapper;
@@ -102,6 +106,7 @@ pub struct Maintenance {
     pub index_builder: IndexBuilder,
     pub sweeper: Sweeper,
     pub watch_keeper: Arc<WatchKeeper>,
+    pub evictor: Arc<Evictor>,
     pub throttle: Arc<Throttle>,
     pub compactor: Arc<Compactor>,
     pub flusher: Arc<Flusher>,
@@ -124,17 +129,19 @@ impl Maintenance {
         let (rewriter, pressures) = (Arc::new(Rewriter::new(below)), Arc::default());
         let flusher = Arc::new(Flusher::new(below, &rewriter, &checkpointer));
         let compactor = Arc::new(Compactor::new(below, &rewriter, &checkpointer, &pressures));
-        let throttle = Arc::new(Throttle::new(below, &flusher, &pressures));
+        let throttle = Arc::new(Throttle::new(below, &flusher, &compactor, &pressures, &failures));
+        let evictor = Arc::new(Evictor::new(below, &throttle));
         let watch_keeper = Arc::new(WatchKeeper::new(below));
         Self {
             index_builder: IndexBuilder::new(below, &flusher, &compactor, &throttle),
-            sweeper: Sweeper::new(below, &clock_keeper, &watch_keeper, &throttle),
+            sweeper: Sweeper::new(below, &clock_keeper, &watch_keeper, &evictor, &throttle),
             id_mapper: IdMapper::new(below),
             watchdog: Watchdog::new(below, &checkpointer),
             health: Arc::clone(below.health),
             files: Arc::clone(below.files),
             config: Arc::clone(below.config),
             watch_keeper,
+            evictor,
             throttle,
             compactor,
             flusher,
@@ -183,6 +190,15 @@ impl Maintenance {
         self.compactor.erase_ahead(self.schedule().spare_bytes / 8)?;
         self.files.remove_obsolete()?;
         self.files.reserve().trim()
+    }
+
+    /// For after a size limit has been set. If that was exceeded, it also frees the space.
+    pub fn shrink_to_limits(&self) -> Result<()> {
+        if self.evictor.evict(usize::MAX)? {
+            self.flusher.flush()?;
+            self.reclaim()?;
+        }
+        Ok(())
     }
 
     /// Erases every version that is dead or expired by now, and the trees of dropped indexes.

@@ -1,10 +1,11 @@
 //! What the compactor does next. Nothing here changes anything.
 //!
 //! In the order of urgency, it removes the segments in which everything is gone, erases what is owed,
-//! frees space, merges, gathers small files, and gives old segments the present format.
+//! makes room under a size limit, frees space, merges, gathers small files, and gives old segments the present format.
 
 use super::rewrite_job::RewriteJob;
 use super::rewriter::RewriteKind;
+use super::room::Room;
 use super::schedule::{Schedule, is_over};
 use super::sizes::{is_spent, live_bytes, memory_weight, waste};
 use crate::storage::ids::{FileId, SegmentId};
@@ -23,6 +24,9 @@ const SHARED_BUDGETS: usize = 4;
 const MAX_WASTE: f64 = 1.0 / 3.0;
 /// On a full disk, a segment is worth rewriting from this share on.
 const MAX_WASTE_WHEN_FULL: f64 = 1.0 / 8.0;
+
+/// When room is tight, the average file has more waste than this.
+const MIN_WASTE_FOR_ROOM: f64 = 1.0 / 32.0;
 
 pub struct Policy<'a> {
     pub schedule: Schedule,
@@ -103,15 +107,19 @@ impl<'a> Policy<'a> {
     /// The most urgent rewrites that are not for erasure.
     pub fn to_rewrite(&self) -> (Vec<RewriteJob>, RewriteKind) {
         let files = self.files();
+        let crowding = self.to_make_room(&files);
+        if !crowding.is_empty() {
+            return (self.jobs(crowding), RewriteKind::Compaction);
+        }
         let leaving = self.to_leave(&files);
         if !leaving.is_empty() {
             return (self.jobs(leaving), RewriteKind::Gathering);
         }
-        for choose in [Self::to_shrink, Self::to_merge, Self::to_upgrade] {
+        for choose in [Self::to_split, Self::to_shrink, Self::to_merge, Self::to_upgrade] {
             let (mut round, mut weight) = (Vec::new(), 0);
             for table in self.moment.view.tables.values() {
                 let chosen = choose(self, self.sound_in(table).collect());
-                weight += chosen.iter().map(|it| memory_weight(it.part)).sum::<u64>();
+                weight += chosen.iter().map(|it| self.weight(it)).sum::<u64>();
                 round.extend(self.jobs(chosen));
                 if weight >= self.max_weight() || (self.disk_is_full && weight > 0) {
                     break;
@@ -132,6 +140,7 @@ impl<'a> Policy<'a> {
                 own[0].table,
                 own.iter().map(|it| it.part.clone()).collect(),
                 self.moment,
+                self.tuning,
             )
         };
         chosen.chunk_by(|a, b| a.table.def.id == b.table.def.id).map(job).collect()
@@ -149,7 +158,7 @@ impl<'a> Policy<'a> {
             // Each segment takes memory, and so many collections cannot all have that many.
             most = most.min(self.segment_budget(self.sound_in(table)).max(MAX_MERGE));
         }
-        let mergeable = self.sound_in(table).filter(|it| self.is_mergeable(it.part)).count();
+        let mergeable = self.sound_in(table).filter(|it| self.is_mergeable(it)).count();
         let crowding = mergeable.saturating_sub(most * 3 / 2) as f64 / most as f64;
         // Only deaths count. Holding a writer back does nothing about what expires.
         let since = self.sound_in(table).filter_map(|it| it.file.owed.since()).min();
@@ -157,6 +166,31 @@ impl<'a> Policy<'a> {
         let overdue = since.map(|since| self.moment.now.since(since.plus(grace + 2 * tick)));
         let lateness = overdue.unwrap_or_default().div_duration_f64(erase_within - grace);
         crowding.max(lateness.min(0.9)).min(1.0)
+    }
+
+    /// The segments of the most wasteful files, if the limited collections are short of room.
+    fn to_make_room(&self, files: &[Vec<Candidate<'a>>]) -> Vec<Candidate<'a>> {
+        let Some(room) = Room::of(&self.moment.view, self.tuning).filter(Room::is_tight) else {
+            return Vec::new();
+        };
+        let waste = |own: &[Candidate<'_>]| room.waste_in(own[0].file.file().id);
+        let mut wasteful: Vec<_> =
+            files.iter().filter(|own| waste(own) >= MIN_WASTE_FOR_ROOM).collect();
+        wasteful.sort_by(|a, b| waste(b).total_cmp(&waste(a)));
+        // The others grow cheaper to rewrite while they wait.
+        let best = wasteful.first().map_or(0.0, |own| waste(own));
+        wasteful.retain(|own| waste(own) >= best / 2.0);
+        self.whole_files(wasteful.into_iter(), 1)
+    }
+
+    /// A segment that is too large for a size limit which was set later. The reserve has room for the largest.
+    fn to_split(&self, own: Vec<Candidate<'a>>) -> Vec<Candidate<'a>> {
+        let is_too_large = |it: &Candidate<'_>| {
+            let most =
+                self.budgeted_segment_bytes(it).filter(|_| it.file.len() > 1 && !self.disk_is_full);
+            most.is_some_and(|most| it.file.document_bytes() > 2 * most)
+        };
+        own.into_iter().find(is_too_large).into_iter().collect()
     }
 
     fn to_shrink(&self, mut own: Vec<Candidate<'a>>) -> Vec<Candidate<'a>> {
@@ -182,7 +216,7 @@ impl<'a> Policy<'a> {
     /// Merging a large segment with small ones would copy much and save little.
     fn to_merge(&self, mut own: Vec<Candidate<'a>>) -> Vec<Candidate<'a>> {
         let budget = self.segment_budget(own.iter().copied());
-        own.retain(|it| self.is_mergeable(it.part));
+        own.retain(|it| self.is_mergeable(it));
         if own.len() <= budget || self.disk_is_full {
             return Vec::new();
         }
@@ -268,7 +302,7 @@ impl<'a> Policy<'a> {
     {
         let mut weight = 0;
         let taken = files.enumerate().take_while(|(before, own)| {
-            weight += own.iter().map(|it| memory_weight(it.part)).sum::<u64>();
+            weight += own.iter().map(|it| self.weight(it)).sum::<u64>();
             *before < at_least || weight <= self.max_weight()
         });
         taken.flat_map(|(_, own)| own).copied().collect()
@@ -297,16 +331,26 @@ impl<'a> Policy<'a> {
         !self.obstacles.damaged.contains(&it.file.id)
     }
 
-    fn is_mergeable(&self, part: &Part) -> bool {
-        memory_weight(part) <= self.max_weight() / 2 && part.not_dead().0 < MAX_DOCUMENTS / 2
+    fn is_mergeable(&self, it: &Candidate<'_>) -> bool {
+        self.weight(it) <= self.max_weight() / 2 && it.part.not_dead().0 < MAX_DOCUMENTS / 2
+    }
+
+    /// What a segment counts towards [`Policy::max_weight`]. A limited collection reaches that sooner.
+    fn weight(&self, it: &Candidate<'_>) -> u64 {
+        let Some(most) = self.budgeted_segment_bytes(it) else { return memory_weight(it.part) };
+        let bytes = live_bytes(it.part).max(it.part.not_dead().1);
+        memory_weight(it.part).max(bytes * self.max_weight() / most)
+    }
+
+    fn budgeted_segment_bytes(&self, it: &Candidate<'_>) -> Option<u64> {
+        self.moment.view.limits.segment_bytes(&it.table.def, self.tuning)
     }
 
     /// How many of `chosen`, from the first on, would fit into one segment.
     fn fit(&self, chosen: &[Candidate<'_>]) -> usize {
         let (mut weight, mut documents) = (0, 0);
         let fits = |it: &&Candidate<'_>| {
-            (weight, documents) =
-                (weight + memory_weight(it.part), documents + it.part.not_dead().0);
+            (weight, documents) = (weight + self.weight(it), documents + it.part.not_dead().0);
             weight < self.max_weight() && documents < MAX_DOCUMENTS
         };
         chosen.iter().take_while(fits).count()

@@ -14,10 +14,11 @@ use super::destination::Destination;
 use crate::reports::stats::Amount;
 use crate::storage::bitmap::Bitmap;
 use crate::storage::catalog::CollectionDef;
-use crate::storage::ids::{IndexId, Seq};
+use crate::storage::ids::{IndexId, Order, Seq};
 use crate::storage::invariant;
 use crate::storage::segment::{Dead, Segment, Written};
 use crate::storage::time::UnixMillis;
+use crate::storage::tuning::Tuning;
 use crate::storage::view::{Body, Expired, ExpiryMarks, Mark, Moment, Part, Table};
 use crate::{Error, Result};
 use ebbdb_index::Position;
@@ -30,6 +31,8 @@ pub struct RewriteJob {
     pub inputs: Vec<Part>,
     seq: Seq,
     now: UnixMillis,
+    /// Under a size limit, no output has more bytes of documents than this, unless it has only one.
+    budgeted_bytes: u64,
 }
 
 /// A job whose segments are written.
@@ -58,17 +61,27 @@ struct Moved {
 
 struct Survivor {
     deadline: UnixMillis,
+    order: Order,
     input: u32,
     position: Position,
 }
 
 impl RewriteJob {
-    pub fn new(table: &Table, inputs: Vec<Part>, moment: &Moment) -> Self {
-        Self { def: Arc::clone(&table.def), inputs, seq: moment.seq, now: moment.now }
+    pub fn new(table: &Table, inputs: Vec<Part>, moment: &Moment, tuning: &Tuning) -> Self {
+        let budgeted_bytes =
+            moment.view.limits.segment_bytes(&table.def, tuning).unwrap_or(u64::MAX);
+        Self {
+            def: Arc::clone(&table.def),
+            inputs,
+            seq: moment.seq,
+            now: moment.now,
+            budgeted_bytes,
+        }
     }
 
     /// Writes the versions that are neither dead nor `expired`. They go in the order of their deadlines,
-    /// so that those which expire together can later be blanked as one run.
+    /// so that those which expire together can later be blanked as one run. Equal deadlines go by age,
+    /// which makes it the order of eviction too.
     pub fn copy(
         self,
         expired: Expired,
@@ -80,8 +93,10 @@ impl RewriteJob {
             let (gone, len) = part.gone(&self.def, self.seq, expired)?;
             let (first, mut kept) = (survivors.len(), Bitmap::full(len));
             kept.remove_all(&gone);
+            let has_orders = self.def.cap.is_none() && part.last_order() > Order::default();
             part.each_deadline(&self.def, &kept, |position, deadline| {
-                survivors.push(Survivor { deadline, input, position });
+                let order = if has_orders { part.order_at(position) } else { Order::default() };
+                survivors.push(Survivor { deadline, order, input, position });
             })?;
             let (count, (not_dead, not_dead_bytes)) = (survivors.len() - first, part.not_dead());
             bytes += count as u64 * not_dead_bytes / u64::from(not_dead.max(1));
@@ -89,17 +104,25 @@ impl RewriteJob {
             let backlog = part.backlog_among(&gone, self.seq);
             trails.push(Trail { left_behind: gone, moved, backlog });
         }
-        survivors.sort_by_key(|survivor| survivor.deadline);
+        survivors.sort_by_key(|survivor| (survivor.deadline, survivor.order));
+        // The pieces get files of their own, so that each can be rewritten by itself.
+        let bytes = if bytes > self.budgeted_bytes { u64::MAX } else { bytes };
 
         let (mut outputs, mut rest, buffer) = (Vec::new(), &survivors[..], &mut Vec::new());
         while !rest.is_empty() {
             let output = outputs.len() as u32;
             outputs.push(to.write(&self.def, bytes, |writer, max_bytes| {
+                let mut taken = 0;
                 for position in (0..).map(Position) {
-                    let Some(survivor) = rest.split_off_first() else { break };
+                    let Some((survivor, later)) = rest.split_first() else { break };
                     let input = survivor.input as usize;
                     let record =
                         self.inputs[input].record_in(survivor.position, Access::Scan, buffer)?;
+                    taken += record.bytes() as u64;
+                    if taken > self.budgeted_bytes && position > Position(0) {
+                        break;
+                    }
+                    rest = later;
                     writer.add(&record)?;
                     let moved = Moved { output, position, bytes: record.bytes() as u32 };
                     trails[input].moved[survivor.position.index()] = Some(moved);

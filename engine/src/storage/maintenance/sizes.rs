@@ -7,10 +7,8 @@ use crate::storage::view::{Body, Expired, Part};
 
 /// About the length that a segment would have without its dead versions.
 pub fn live_bytes(part: &Part) -> u64 {
-    let Some(file) = part.as_segment() else { return 0 };
-    let ((count, bytes), (records, index)) = (part.not_dead(), file.record_and_index_bytes());
-    let share_of_records = bytes as f64 / file.document_bytes().max(1) as f64;
-    (records as f64 * share_of_records + index as f64 * share_not_dead(count, file.len())) as u64
+    let (count, bytes) = part.not_dead();
+    part.as_segment().map_or(0, |_| part.share_of_disk(count, bytes))
 }
 
 /// The space that rewriting a segment would free.
@@ -27,11 +25,9 @@ pub fn memory_weight(part: &Part) -> u64 {
         .map(|it| it.key_bytes as f64 + it.len() as f64 * TreeBuilder::ENTRY_BYTES as f64)
         .sum();
     let (count, bytes) = part.not_dead();
-    bytes.max((keys * share_not_dead(count, file.len())) as u64).min(u64::from(u32::MAX))
-}
-
-fn share_not_dead(count: u32, len: u32) -> f64 {
-    f64::from(count) / f64::from(len.max(1))
+    bytes
+        .max((keys * f64::from(count) / f64::from(file.len().max(1))) as u64)
+        .min(u64::from(u32::MAX))
 }
 
 /// Whether nothing is left in a segment, so that it can be given up unread.

@@ -5,6 +5,7 @@
 
 use super::Dependencies;
 use super::clock_keeper::ClockKeeper;
+use super::evictor::Evictor;
 use super::throttle::Throttle;
 use super::watch_keeper::WatchKeeper;
 use crate::storage::catalog::Namespace;
@@ -19,9 +20,12 @@ use parking_lot::Mutex;
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
+/// More would hold up the next sweep.
+const EVICTIONS_PER_SWEEP: usize = 16;
+
 /// A sweep that has expired all that it could.
 pub struct SweepOutcome {
-    /// The failure of a delivery, or of saving the clock's witness. Neither has held up the rest.
+    /// The failure of a delivery, an eviction or saving the clock's witness. None has held up the rest.
     pub left_undone: Result<()>,
 }
 
@@ -31,6 +35,7 @@ pub struct Sweeper {
     committer: Arc<Committer>,
     clock_keeper: Arc<ClockKeeper>,
     watch_keeper: Arc<WatchKeeper>,
+    evictor: Arc<Evictor>,
     throttle: Arc<Throttle>,
     /// The collections whose deliveries have met damage, which has been reported.
     undeliverable: Mutex<BTreeSet<CollectionId>>,
@@ -41,6 +46,7 @@ impl Sweeper {
         below: &Dependencies<'_>,
         clock_keeper: &Arc<ClockKeeper>,
         watch_keeper: &Arc<WatchKeeper>,
+        evictor: &Arc<Evictor>,
         throttle: &Arc<Throttle>,
     ) -> Self {
         Self {
@@ -49,6 +55,7 @@ impl Sweeper {
             committer: Arc::clone(below.committer),
             clock_keeper: Arc::clone(clock_keeper),
             watch_keeper: Arc::clone(watch_keeper),
+            evictor: Arc::clone(evictor),
             throttle: Arc::clone(throttle),
             undeliverable: Mutex::default(),
         }
@@ -85,6 +92,7 @@ impl Sweeper {
             // Whatever keeps one collection from delivering must not keep others from expiring.
             expiry::expire_in_place(&self.committer)?;
             if !more {
+                left_undone = left_undone.and(self.evictor.evict(EVICTIONS_PER_SWEEP).map(drop));
                 return Ok(SweepOutcome { left_undone });
             }
         }

@@ -5,16 +5,20 @@
 //! settles at the rate that maintenance can keep, and others notice nothing.
 
 use super::Dependencies;
+use super::compactor::Compactor;
+use super::failures::Failures;
 use super::flusher::Flusher;
+use super::room::Room;
 use crate::Result;
 use crate::storage::config::Config;
+use crate::storage::health::Work;
 use crate::storage::ids::CollectionId;
 use crate::storage::view::Timeline;
 use crate::storage::write::{Committer, Workload};
 use arc_swap::ArcSwapOption;
 use std::cell::Cell;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 /// How often a writer that waits looks whether it may go on.
@@ -24,6 +28,9 @@ const NANOS_PER_BYTE: f64 = 4.0;
 const MAX_PRESSURE: f64 = 0.995;
 /// A collection with less than one part in this many of the memtables is not what fills them.
 const SMALL_SHARE: u64 = 16;
+
+/// After a limit has been lowered there may be much to rewrite, and no writer waits for all of that.
+const MAX_ROUNDS_FOR_ROOM: usize = 32;
 
 thread_local! {
     /// The load of this thread's commits that it has not slept for yet, because that would be too short.
@@ -51,7 +58,11 @@ pub struct Throttle {
     timeline: Arc<Timeline>,
     committer: Arc<Committer>,
     flusher: Arc<Flusher>,
+    compactor: Arc<Compactor>,
     pressures: Arc<Pressures>,
+    failures: Arc<Failures>,
+    /// The generation of the last view in which the limited collections had room.
+    has_room_in: AtomicU64,
     /// A store without threads is not throttled, since its owner decides when maintenance runs.
     is_on: AtomicBool,
 }
@@ -60,14 +71,19 @@ impl Throttle {
     pub fn new(
         below: &Dependencies<'_>,
         flusher: &Arc<Flusher>,
+        compactor: &Arc<Compactor>,
         pressures: &Arc<Pressures>,
+        failures: &Arc<Failures>,
     ) -> Self {
         Self {
             config: Arc::clone(below.config),
             timeline: Arc::clone(below.timeline),
             committer: Arc::clone(below.committer),
             flusher: Arc::clone(flusher),
+            compactor: Arc::clone(compactor),
             pressures: Arc::clone(pressures),
+            failures: Arc::clone(failures),
+            has_room_in: u64::MAX.into(),
             is_on: false.into(),
         }
     }
@@ -77,18 +93,48 @@ impl Throttle {
         self.is_on.store(true, Relaxed);
     }
 
-    /// Before a commit: returns when the memtables are below twice their size. They get there only if a
-    /// flush is stuck. The caller holds none of maintenance's locks, and not the writer lock.
+    /// Before a commit: returns when the memtables are below twice their size. Without a size limit they get
+    /// there only if a flush is stuck. The caller holds none of maintenance's locks, and not the writer lock.
     ///
     /// If no thread is flushing, the caller does. Without a flush there is no memory for its write, so a
     /// failure of that is the caller's too.
     #[inline]
     pub fn wait(&self) -> Result<()> {
-        let overfull = || self.committer.load() >= 2 * self.config.tuning.memtable_bytes;
-        while self.is_on.load(Relaxed) && overfull() {
-            self.flusher.flush_unless_busy(POLL, overfull)?;
+        if !self.is_on.load(Relaxed) {
+            return Ok(());
+        }
+        while self.committer.is_overfull() {
+            self.flusher.flush_unless_busy(POLL, || self.committer.is_overfull())?;
+        }
+        if self.timeline.has_limits() {
+            self.make_room();
         }
         Ok(())
+    }
+
+    /// Does the compactor's work while the limited collections' files are too long. Only a new view
+    /// changes their lengths.
+    fn make_room(&self) {
+        for _ in 0..MAX_ROUNDS_FOR_ROOM {
+            let view = self.timeline.view();
+            let generation = view.generation;
+            if self.has_room_in.load(Relaxed) == generation {
+                return;
+            }
+            let room = Room::of(&view, &self.config.tuning);
+            // The eraser would make copies for whoever holds it.
+            drop(view);
+            let mut has_worked = false;
+            if room.is_some_and(|room| room.is_exhausted()) && self.committer.is_open_for_writing()
+            {
+                self.failures.attempt(Work::Compaction, || {
+                    self.compactor.compact_once().map(|did| has_worked = did)
+                });
+            }
+            if !has_worked {
+                return self.has_room_in.store(generation, Relaxed);
+            }
+        }
     }
 
     /// After a commit, with no lock held: sleeps for its share of what maintenance is behind with.
@@ -122,7 +168,7 @@ impl Throttle {
 
     #[inline]
     pub(in crate::storage) fn pressure_on(&self, collection: CollectionId) -> f64 {
-        let (load, full) = (self.committer.load(), self.config.tuning.memtable_bytes);
+        let (load, full) = (self.committer.charge(), self.config.tuning.memtable_bytes);
         let behind = self.pressures.on(collection);
         if load <= full {
             return behind;
@@ -130,6 +176,10 @@ impl Throttle {
         // The memtables are full, and the last ones are still being flushed.
         let overflow = (load - full) as f64 / (full / 2) as f64;
         let own = self.timeline.view().tables.get(&collection).map_or(0, |it| it.memtable().load());
-        behind.max(if own >= load / SMALL_SHARE { overflow } else { 2.0 * (overflow - 1.0) })
+        behind.max(if own >= self.committer.load() / SMALL_SHARE {
+            overflow
+        } else {
+            2.0 * (overflow - 1.0)
+        })
     }
 }

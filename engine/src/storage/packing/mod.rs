@@ -30,7 +30,7 @@ mod unpack;
 pub use frames::{Frame, frames};
 pub use packer::Packer;
 pub use table::Table;
-pub use unpack::{points_to_table, shared_values_of, unpack};
+pub use unpack::{points_to_table, shared_values_of, unchecked_order, unpack};
 
 /// Blanking one record reads the others of its group, so a group is small.
 const MAX_GROUP_RECORDS: usize = 512;

@@ -64,6 +64,13 @@ pub fn shared_values_of(
     (is_whole && checksum(out, order) == sum).then_some(Unpacked { order, end: rest.end })
 }
 
+/// The insertion number in the head of the record at `at`, whether or not the record is intact.
+pub fn unchecked_order(records: &[u8], at: usize) -> Option<Order> {
+    let (_, _, rest) = frame(records, at).filter(|(tag, ..)| tag & ORDERED != 0)?;
+    let mut from = Decoder(records.get(rest)?);
+    from.length().and_then(|_| from.varint()).map(Order)
+}
+
 /// Whether the intact record at `at` has the table of its group, or none, at this offset. Its checksum
 /// shows that only if it uses a shared value.
 pub fn points_to_table(records: &[u8], at: usize, table: Option<usize>) -> bool {

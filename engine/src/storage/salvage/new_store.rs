@@ -129,7 +129,7 @@ impl NewStore {
             let snapshot = batch.snapshot();
             snapshot
                 .all_collections()
-                .filter(|def| SystemCollection::is(def))
+                .filter(|def| !SystemCollection::is_copied(def))
                 .try_for_each(|def| batch.drop_collection(def.id))
         })?;
         // No thread flushes here, so a backlog of deliveries must not be moved in one go.

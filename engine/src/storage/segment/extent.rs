@@ -10,7 +10,7 @@ use super::{ALIGNMENT, MAGIC, format_1};
 use crate::storage::catalog::{CollectionDef, Compile};
 use crate::storage::files::Decoder;
 use crate::storage::ids::{IndexId, Order, SegmentId};
-use crate::storage::packing::unpack;
+use crate::storage::packing::{unchecked_order, unpack};
 use crate::{Error, Result};
 use ebbdb_index::{Blocks, Checked, Column, Damage, MAX_DOCUMENT_BYTES, Position};
 use ebbdb_wal::{Access, Header};
@@ -193,6 +193,12 @@ impl Extent {
                 Some(record.order)
             }
         }
+    }
+
+    /// What the record at `position` claims as its insertion number. `None` in format 1.
+    pub fn unchecked_order(&self, position: Position) -> Option<Order> {
+        let offset = self.offset_of(position).ok().filter(|_| !self.is_format_1())?;
+        unchecked_order(self.records(Access::Scan), offset)
     }
 
     /// Its bytes up to the end of the last record.

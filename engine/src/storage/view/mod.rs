@@ -5,8 +5,10 @@
 //! makes a new view. That is published only when every commit so far is, so an old view stays right
 //! for those who hold it.
 
+mod eviction_queue;
 mod gone;
 mod id_map;
+mod limits;
 mod marks;
 mod overlay;
 mod part;
@@ -14,8 +16,10 @@ mod revoked;
 mod timeline;
 mod watched;
 
+pub use eviction_queue::Standing;
 pub use gone::Expired;
 pub use id_map::IdMap;
+pub use limits::{Budget, Limits, excess};
 pub use marks::{ExpiryMarks, Mark};
 pub use overlay::Overlay;
 pub use part::{Body, Located, Part};
@@ -47,6 +51,7 @@ pub struct View {
     pub next_catalog_id: u32,
     /// `None` if nothing is watched.
     pub watched: Option<Arc<Watched>>,
+    pub limits: Limits,
     /// Where the log that holds everything outside the segments begins.
     pub log_start: Arc<LogStart>,
     /// Where it will begin when the frozen memtables have been flushed.
@@ -121,7 +126,10 @@ impl View {
         self.next_catalog_id =
             ids.fold(self.next_catalog_id, |next, id| next.max(id.saturating_add(1)));
         match self.tables.get(&def.id) {
-            Some(old) => drop(self.names.remove_mut(&old.def.namespace)),
+            Some(old) => {
+                self.limits.remove(&old.def);
+                self.names.remove_mut(&old.def.namespace);
+            }
             None => {
                 let (def, parts) = (Arc::clone(&def), vec![Part::memory()]);
                 let table =
@@ -132,6 +140,7 @@ impl View {
         if SystemCollection::of(&def) == Some(SystemCollection::Watches) {
             self.watched = Watched::of(&def.options);
         }
+        self.limits.add(&def);
         self.names.insert_mut(def.namespace.clone(), def.id);
         self.edit(def.id, |table| table.def = def)
     }
@@ -141,6 +150,7 @@ impl View {
         if SystemCollection::of(&table.def) == Some(SystemCollection::Watches) {
             self.watched = None;
         }
+        self.limits.remove(&table.def);
         self.tables.remove_mut(&id);
         self.names.remove_mut(&table.def.namespace);
         Ok(())

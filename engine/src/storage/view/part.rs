@@ -1,5 +1,6 @@
 //! A part of a collection, which is a segment or a memtable, with what has expired in it.
 
+use super::eviction_queue::EvictionQueue;
 use super::id_map::SegmentSlot;
 use super::marks::ExpiryMarks;
 use crate::Result;
@@ -12,6 +13,7 @@ use crate::storage::segment::{Dead, DeadSet, Segment};
 use crate::storage::time::UnixMillis;
 use ebbdb_index::Position;
 use ebbdb_wal::Access;
+use parking_lot::Mutex;
 use std::borrow::Cow;
 use std::sync::Arc;
 use std::time::Duration;
@@ -26,6 +28,7 @@ pub struct Part {
     pub safe_until: UnixMillis,
     /// Its place in the collection's id map, if it has one.
     pub slot: Option<Arc<SegmentSlot>>,
+    pub eviction_queue: Arc<Mutex<EvictionQueue>>,
     /// For a segment that this run has made, see [`Part::first_write`]. Otherwise it is `MIN`.
     first_write: UnixMillis,
 }
@@ -74,7 +77,8 @@ impl Part {
     }
 
     fn new(body: Body, expiry: ExpiryMarks) -> Self {
-        Self { body, expiry, safe_until: UnixMillis::MIN, slot: None, first_write: UnixMillis::MIN }
+        let (safe_until, first_write) = (UnixMillis::MIN, UnixMillis::MIN);
+        Self { body, expiry, safe_until, slot: None, eviction_queue: Arc::default(), first_write }
     }
 
     /// Says that this segment's versions were copied from `inputs` at the time `began`.
@@ -224,6 +228,25 @@ impl Part {
                 (file.len() - count, file.document_bytes().saturating_sub(bytes))
             }
             Body::Memory(memtable) => memtable.not_dead(),
+        }
+    }
+
+    /// About the length that a segment would have with only `count` of its documents, which take `bytes` as
+    /// BSON. For a memtable it is those bytes.
+    pub fn share_of_disk(&self, count: u32, bytes: u64) -> u64 {
+        let Some(file) = self.as_segment() else { return bytes };
+        let (records, index) = file.record_and_index_bytes();
+        let share_of_records = bytes as f64 / file.document_bytes().max(1) as f64;
+        let share_of_index = f64::from(count) / f64::from(file.len().max(1));
+        (records as f64 * share_of_records + index as f64 * share_of_index) as u64
+    }
+
+    /// The insertion number of the version at a position that is not blank. It is not checked, so it
+    /// serves only to choose an order of work.
+    pub fn order_at(&self, position: Position) -> Order {
+        match &self.body {
+            Body::Segment { file, .. } => file.unchecked_order(position).unwrap_or_default(),
+            Body::Memory(memtable) => memtable.record(position).order,
         }
     }
 

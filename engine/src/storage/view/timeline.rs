@@ -116,6 +116,11 @@ impl Timeline {
         self.view.load_full()
     }
 
+    pub fn has_limits(&self) -> bool {
+        !self.view.load().limits.is_empty()
+    }
+
+    #[inline]
     pub fn is_current(&self, view: &Arc<View>) -> bool {
         Arc::ptr_eq(&self.view.load(), view)
     }

@@ -61,7 +61,10 @@ impl BatchState {
         let load = document.len() as u64 + Memtable::OVERHEAD_BYTES + key_load;
         self.summary.load += load;
         self.summary.key_load += key_load;
-        (self.summary.grows, self.summary.written) = (true, Some(table.def.id));
+        (self.summary.grows, self.summary.growth) =
+            (true, self.summary.growth + document.len() as i64);
+        self.note_written(&table.def);
+        self.eviction.last_order.iter_mut().for_each(|last| *last = order.max(*last));
         self.summary.is_awaited |= table.def.cap.is_some()
             || SystemCollection::of(&table.def) == Some(SystemCollection::Watches);
         let (memtable, written) = (table.memtable(), self.planned.unwrap_or(UnixMillis::MIN));
@@ -80,8 +83,16 @@ impl BatchState {
         self.revoke(table, || id_key(id_of(&version.record.document)));
         Effect::Delete { collection: table.def.id, id: id.as_bytes() }.encode(&mut self.record);
         self.summary.load += id.as_bytes().len() as u64;
-        self.summary.written = Some(table.def.id);
+        self.note_written(&table.def);
         Ok(())
+    }
+
+    #[inline]
+    fn note_written(&mut self, def: &CollectionDef) {
+        self.summary.written = Some(def.id);
+        if def.max_bytes.is_some() && !self.eviction.written.contains(&def.id) {
+            self.eviction.written.push(def.id);
+        }
     }
 
     #[inline]
@@ -114,6 +125,7 @@ impl BatchState {
             }
         });
         self.summary.load += DEATH_BYTES;
+        self.summary.growth -= record.bytes() as i64;
     }
 
     /// Has the earlier versions of a document erased as well, and the log, which has its `_id`.
@@ -241,9 +253,7 @@ impl Batch {
             for (index, _) in old.expiring().filter(|(index, _)| ends(index)) {
                 self.bury_swept(def.id, index)?;
             }
-            let lifetimes =
-                |def: &CollectionDef| Vec::from_iter(def.expiring().map(|(it, ttl)| (it.id, ttl)));
-            if lifetimes(&old) != lifetimes(&def) {
+            if !old.lifetimes().eq(def.lifetimes()) {
                 self.owe_all_dead(def.id)?;
             }
         }

@@ -10,6 +10,7 @@
 
 use super::delivery::DeliveryIds;
 use super::events::Events;
+use super::eviction::EvictionState;
 use super::journal::Changes;
 use super::private::Workspace;
 use crate::Result;
@@ -20,12 +21,17 @@ use crate::storage::memtable::Memtable;
 use crate::storage::read::{DeadlineTracker, Resume, Snapshot};
 use crate::storage::segment::DeadSet;
 use crate::storage::time::UnixMillis;
+use crate::storage::tuning::Tuning;
 use crate::storage::view::{Moment, Table, View};
 use crate::storage::witness::Witness;
 use arc_swap::Guard;
 use ebbdb_index::{Key, Keys, Position};
 use ebbdb_wal::LogRecord;
 use std::sync::Arc;
+
+/// Work that may be split is committed at about this size, which bounds memory and lets other
+/// writers and the sweeper in between.
+pub const COMMIT_BYTES: usize = 4 << 20;
 
 pub struct Batch {
     /// The published view, or a private copy once an effect has changed it.
@@ -65,7 +71,8 @@ pub struct BatchState {
     /// The highest time before the small steps back that the histories have outlasted.
     pub before_steps: Option<UnixMillis>,
     /// How far eviction from a capped collection has come.
-    pub evicted: Option<(CollectionId, Resume)>,
+    pub capped_through: Option<(CollectionId, Resume)>,
+    pub eviction: EvictionState,
     /// See [`Batch::note_returned`].
     pub returned: Option<UnixMillis>,
 }
@@ -83,6 +90,10 @@ pub struct CommitSummary {
     pub ends: bool,
     /// How many expired versions it kills.
     pub expired: u64,
+    /// How many live documents it deletes for a size limit.
+    pub evicted: u64,
+    /// The size of the versions that it adds, less that of those it kills.
+    pub growth: i64,
     /// Whether it creates or changes any definition.
     pub defines: bool,
     /// The collection whose definition it changed last.
@@ -136,10 +147,12 @@ impl Batch {
         self.state.record.payload().len()
     }
 
-    /// The size of the log record, and the memory of the keys that it adds. A long write ends its commit
-    /// by this.
-    pub fn weight(&self) -> usize {
-        self.bytes() + self.state.summary.key_load as usize
+    /// How much of one commit's worth it has. A long write ends its commit at 1.
+    pub fn fullness_in(&self, tuning: &Tuning) -> f64 {
+        let CommitSummary { load, key_load, .. } = self.state.summary;
+        let of_budget = self.budget(tuning).map(|it| 2.0 * load as f64 / it.memtable_bytes as f64);
+        let of_memory = (self.bytes() as u64 + key_load) as f64 / COMMIT_BYTES as f64;
+        of_memory.max(of_budget.unwrap_or(0.0))
     }
 
     pub(in crate::storage) fn workload(&self) -> Option<Workload> {
@@ -201,6 +214,7 @@ impl BatchState {
     /// Lets everything stand, now that it is in the log. Adds the tables that it drops to `dropped`.
     pub fn confirm(&mut self, dropped: &mut Vec<Arc<Table>>) {
         self.committed = self.seq();
+        self.eviction.headroom.iter_mut().for_each(|(_, left)| *left -= self.summary.growth);
         let (seq, since) = (self.committed, self.witnessed);
         for step in self.steps.drain(..) {
             match step {
@@ -227,11 +241,12 @@ impl BatchState {
         self.steps.shrink_to(1 << 14);
         self.record.clear();
         (self.changes, self.events) = Default::default();
+        (self.eviction.written, self.eviction.spared) = Default::default();
         self.summary = CommitSummary::default();
     }
 
     fn undo_to(&mut self, steps: usize) {
-        self.evicted = None;
+        self.capped_through = None;
         for step in self.steps.drain(steps..).rev() {
             match step {
                 Step::Added(memtable, position) => memtable.retract(position, self.committed),

@@ -41,14 +41,17 @@ pub struct Committer {
     pub(super) files: Arc<StoreFiles>,
     pub(super) timeline: Arc<Timeline>,
     pub(super) journal: Arc<Journal>,
-    counters: Arc<Counters>,
+    pub(super) counters: Arc<Counters>,
     /// In a replica set, held from planning a commit until it is applied. Taken before `writer`.
     pub(super) planning: FairLock<()>,
     pub search_turns: Turns,
     /// The writer lock.
     writer: FairLock<Writer>,
-    /// A copy of the writer's [`Unflushed::load`], for those who must not wait for its lock.
+    /// Copies of the writer's [`Unflushed::load`] and surcharge, for those who must not wait for its lock.
     load: AtomicU64,
+    surcharge: AtomicU64,
+    /// The surcharge of the memtables whose flush has not ended. Their log is still in the directory.
+    frozen_surcharge: AtomicU64,
     flush_signal: Arc<Signal>,
     /// Whether a buffered commit has been logged since the syncer's last sync began.
     has_buffered: AtomicBool,
@@ -119,13 +122,15 @@ impl Committer {
             search_turns: Turns::default(),
             writer,
             load,
+            surcharge: 0.into(),
+            frozen_surcharge: 0.into(),
             flush_signal,
             has_buffered: false.into(),
             sync_signal: Arc::default(),
             catalog_signal,
             arrivals,
         };
-        committer.note_load(unflushed.load);
+        committer.note_load(&unflushed);
         committer
     }
 
@@ -144,11 +149,17 @@ impl Committer {
 
     pub(super) fn begin_commit(&self, caller: Caller<'_>) -> Result<CommitGuard<'_>> {
         self.files.log()?;
-        if let Caller::User(throttle, _) = caller {
+        let guard = loop {
+            let Caller::User(throttle, _) = caller else { break self.lock_and_read_clock(caller)? };
             self.health.check_open()?;
             throttle()?;
-        }
-        let guard = self.lock_and_read_clock(caller)?;
+            let had_room = !self.is_overfull();
+            let guard = self.lock_and_read_clock(caller)?;
+            // Many writers may have passed the throttle together, and each would add its commit.
+            if !(had_room && self.is_overfull()) {
+                break guard;
+            }
+        };
         if guard.pending.stepped_back_to.is_none() {
             return Ok(guard);
         }
@@ -184,7 +195,9 @@ impl Committer {
     ) -> Result<T> {
         let mut batch = guard.writer.begin(self.timeline.view(), guard.pending.now);
         let outcome = batch.attempt(|batch| {
-            plan(batch).and_then(|value| batch.store_events(&self.config).map(|()| value))
+            let value = plan(batch)?;
+            batch.keep_to_limits(&self.config.tuning)?;
+            batch.store_events(&self.config).map(|()| value)
         });
         self.config.tuning.pause_at(pause);
         // Even if `plan` failed, since its error may tell of a commit that is not durable yet.
@@ -207,7 +220,7 @@ impl Committer {
         batch: Batch,
     ) -> Result<()> {
         let _halt = self.files.halt_guard();
-        let CommitSummary { expired, is_awaited, defines, .. } = batch.state.summary;
+        let CommitSummary { expired, evicted, is_awaited, defines, .. } = batch.state.summary;
         let (now, durability) = (batch.state.witnessed, batch.durability);
         let view = self.log_batch(&mut writer, batch)?;
         let (seq, logged_to, needed) =
@@ -231,6 +244,7 @@ impl Committer {
             }
         }
         self.counters.expired_and_gone.add(expired);
+        self.counters.evicted.add(evicted);
         if is_awaited {
             self.arrivals.ring();
         }
@@ -260,7 +274,7 @@ impl Committer {
             }
             Ok(None) | Err(_) => writer.undo(batch),
         };
-        self.note_load(writer.unflushed.load);
+        self.note_load(&writer.unflushed);
         appended.map(|_| view)
     }
 
@@ -293,12 +307,13 @@ impl Committer {
 
     /// Called under the writer lock whenever the memtables' load changes.
     #[inline]
-    pub(super) fn note_load(&self, load: u64) {
+    pub(super) fn note_load(&self, unflushed: &Unflushed) {
         let full = self.config.tuning.memtable_bytes;
-        if self.load() < full && load >= full {
+        if self.charge() < full && unflushed.charge() >= full {
             self.flush_signal.wake();
         }
-        self.load.store(load, Relaxed);
+        self.load.store(unflushed.load, Relaxed);
+        self.surcharge.store(unflushed.surcharge, Relaxed);
     }
 }
 
@@ -315,9 +330,14 @@ impl Committer {
     pub fn freeze_with(&self, change: impl FnOnce(&mut View) -> Result<()>) -> Result<()> {
         let mut writer = self.lock_writer();
         self.replace_view_locked(&mut writer, change)?;
-        writer.unflushed = Unflushed::default();
-        self.note_load(0);
+        self.frozen_surcharge.fetch_add(std::mem::take(&mut writer.unflushed).surcharge, Relaxed);
+        self.note_load(&writer.unflushed);
         Ok(())
+    }
+
+    /// The log of the frozen memtables has been removed.
+    pub fn note_flushed(&self) {
+        self.frozen_surcharge.store(0, Relaxed);
     }
 
     fn replace_view_locked(
@@ -341,6 +361,18 @@ impl Committer {
     /// The memory that the memtables take, frozen ones aside. It waits for nothing.
     pub fn load(&self) -> u64 {
         self.load.load(Relaxed)
+    }
+
+    /// See [`Unflushed::charge`]. It waits for nothing.
+    #[inline]
+    pub fn charge(&self) -> u64 {
+        self.load() + self.surcharge.load(Relaxed)
+    }
+
+    /// Whether writers must wait for a flush.
+    #[inline]
+    pub fn is_overfull(&self) -> bool {
+        self.charge() + self.frozen_surcharge.load(Relaxed) >= 2 * self.config.tuning.memtable_bytes
     }
 
     #[inline]

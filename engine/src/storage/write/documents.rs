@@ -9,7 +9,7 @@ use crate::storage::ids::{CollectionId, Order, Seq};
 use crate::storage::read::{Found, Reader, Snapshot};
 use crate::storage::segment::Scratch;
 use crate::storage::valid_document::{ValidDocument, id_key, id_of};
-use crate::storage::view::{Located, Table};
+use crate::storage::view::{Located, Table, View};
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::{Keys, Value};
 
@@ -68,7 +68,7 @@ impl Batch {
         let table = self.view.table(collection)?;
         let locate = if in_segments { Table::locate } else { Table::locate_in_memory };
         let is_new = locate(table, &valid.hashed_id(), Seq::LATEST)?.is_none();
-        if is_new && !is_constrained(table, &valid) {
+        if is_new && !is_constrained(&self.view, table, &valid) {
             return self.state.put(table, valid, Order::default(), None);
         }
         let snapshot = self.snapshot();
@@ -130,7 +130,7 @@ impl Batch {
         if self.revokes_by_clock(reader.def(), &valid) {
             return self.replace_and_end(reader, old, valid, event);
         }
-        if is_constrained(reader.table, &valid) {
+        if is_constrained(&self.view, reader.table, &valid) {
             self.attempt(|batch| batch.write(reader, valid, Some(&old.located())))?;
         } else {
             self.state.put(reader.table, valid, Order::default(), Some(&old.located()))?;
@@ -176,7 +176,7 @@ impl Batch {
         self.state.keys = keys;
 
         let order = match (def.cap, old) {
-            (None, _) => Order::default(),
+            (None, _) => self.number(def, &valid)?,
             (Some(_), Some(old)) => old.record.order,
             (Some(_), None) => {
                 self.evict_for(reader, valid.document().as_bytes().len() as u64)?;
@@ -221,6 +221,9 @@ pub(super) fn constrains(index: &IndexDef, valid: &ValidDocument) -> bool {
     index.unique || index.might_refuse(valid.document())
 }
 
-fn is_constrained(table: &Table, valid: &ValidDocument) -> bool {
-    table.def.cap.is_some() || table.def.secondary().iter().any(|index| constrains(index, valid))
+#[inline]
+fn is_constrained(view: &View, table: &Table, valid: &ValidDocument) -> bool {
+    table.def.cap.is_some()
+        || view.limits.cover(&table.def)
+        || table.def.secondary().iter().any(|index| constrains(index, valid))
 }

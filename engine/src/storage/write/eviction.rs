@@ -1,58 +1,206 @@
-//! Deleting a capped collection's oldest documents.
+//! Keeping collections and the store to their size limits.
+//!
+//! A commit that passes a limit deletes other documents at its end, so no reader sees the limit passed. Those
+//! nearest their deadline go first, and then those that were written first. What has expired and is not yet
+//! erased thereby goes before anything live. The deletes are ordinary effects, so recovery, replicas, erasure
+//! and watchers need to know nothing of limits.
 
 use super::batch::Batch;
-use super::documents::reader;
-use crate::Result;
-use crate::storage::ids::{CollectionId, IndexId};
+use crate::storage::catalog::{CollectionDef, MAX_BYTES};
+use crate::storage::ids::{CollectionId, Order};
 use crate::storage::read::Reader;
-use crate::storage::view::Part;
-use ebbdb_index::{Direction, KeyRange};
+use crate::storage::system_collections::SystemCollection;
+use crate::storage::tuning::Tuning;
+use crate::storage::valid_document::ValidDocument;
+use crate::storage::view::{Budget, Located, Part, Standing, Table, View, excess};
+use crate::{Code, Error, Result};
+use bson::Document;
+use ebbdb_wal::Access;
+use smallvec::SmallVec;
+use std::cmp::Reverse;
+use std::collections::BinaryHeap;
 
-/// How many documents an insert evicts beyond the room that it takes itself. There are any only after
-/// the limits have been lowered.
-const SURPLUS_PER_COMMIT: u64 = 4096;
+/// Finding the first document to evict takes a look at every part. So a commit evicts up to a thousandth of
+/// the limit ahead of need, and at most this much.
+const MAX_AHEAD_BYTES: u64 = 64 << 10;
+
+/// What is kept for eviction from one commit to the next.
+#[derive(Default)]
+pub struct EvictionState {
+    /// The highest insertion number in the store, once it has been looked up.
+    pub last_order: Option<Order>,
+    /// How much the store may grow before its size must be measured again, in a view of this generation.
+    pub headroom: Option<(u64, i64)>,
+    /// The collections with a limit of their own that the present commit has written to.
+    pub written: SmallVec<[CollectionId; 2]>,
+    /// The number of the last version that the present commit has written. That one stays, or a full
+    /// cache would forget a short-lived entry before its writer could read it.
+    pub spared: Option<Order>,
+}
+
+/// The collections that count towards the store's limit.
+fn counted(view: &View) -> impl Iterator<Item = &Table> {
+    view.tables.values().map(|table| &**table).filter(|table| !SystemCollection::is(&table.def))
+}
+
+fn own_excess(table: &Table, tuning: &Tuning) -> i64 {
+    table.def.max_bytes.map_or(0, |limit| excess([table].into_iter(), limit, tuning))
+}
+
+/// Whether the store or one of its collections is larger than its limit.
+pub fn is_over_a_limit(view: &View, tuning: &Tuning) -> bool {
+    !view.limits.is_empty()
+        && (counted(view).any(|table| own_excess(table, tuning) > 0)
+            || view.limits.store.is_some_and(|limit| excess(counted(view), limit, tuning) > 0))
+}
 
 impl Batch {
-    /// Evicts until one more document of `incoming` bytes fits, and says whether it does. It stops short
-    /// of that only after it has freed those bytes, and [`SURPLUS_PER_COMMIT`] documents more.
-    pub(super) fn evict_for(&mut self, reader: Reader<'_>, incoming: u64) -> Result<bool> {
-        let (table, id) = (reader.table, reader.def().id);
-        let Some(cap) = table.def.cap else { return Ok(true) };
-        let (mut documents, mut bytes) = (table.parts.iter().map(Part::not_dead))
-            .fold((1, incoming), |(documents, bytes), part| {
-                (documents + u64::from(part.0), bytes + part.1)
-            });
-        let fits = |documents, bytes| documents <= cap.documents && bytes <= cap.bytes;
-        if fits(documents, bytes) {
-            return Ok(true);
+    /// Sets the store's limit. `Evictor::evict` then brings the store down to it.
+    pub fn set_store_limit(&mut self, max_bytes: Option<u64>) -> Result<()> {
+        if self.view.limits.store == max_bytes {
+            return Ok(());
         }
-        let (everything, as_before, mut surplus) = ([KeyRange::all()], bytes - incoming, 0);
-        let after = self.state.evicted.take().filter(|(other, _)| *other == id).map(|(_, at)| at);
-        let mut oldest =
-            reader.scan(IndexId::NATURAL, &everything, Direction::Ascending, after.as_ref())?;
-        while !fits(documents, bytes)
-            && surplus < SURPLUS_PER_COMMIT
-            && let Some(found) = oldest.next()?
-        {
-            self.remove(reader, &found)?;
-            surplus += u64::from(bytes <= as_before);
-            documents -= 1;
-            bytes = bytes.saturating_sub(found.document.as_bytes().len() as u64);
-        }
-        self.state.evicted = oldest.resume()?.map(|at| (id, at));
-        Ok(fits(documents, bytes) || surplus < SURPLUS_PER_COMMIT)
+        let option = max_bytes.map(|bytes| (MAX_BYTES.to_owned(), bytes.cast_signed().into()));
+        // A limit is a way out of a full disk.
+        self.using_reserve(|batch| {
+            let settings = SystemCollection::Settings.existing_or_new(batch)?;
+            batch.set_options(settings, Document::from_iter(option))
+        })
     }
 
-    /// Evicts one commit's worth from a collection that is far over its limits, and says whether it was.
-    /// What one insert can evict is left to the next, as in MongoDB.
-    pub fn evict_surplus(&mut self, collection: CollectionId) -> Result<bool> {
-        let snapshot = self.snapshot();
-        let reader = reader(&snapshot, collection)?;
-        // The `Err` without a cause takes the evictions back.
-        let evicted = self.attempt(|batch| match batch.evict_for(reader, 0)? {
-            true => Err(None),
-            false => Ok(true),
-        });
-        evicted.or_else(|failure| failure.map_or(Ok(false), Err))
+    /// The budget that this commit comes under, if it has written to a limited collection.
+    #[inline]
+    pub(super) fn budget(&self, tuning: &Tuning) -> Option<Budget> {
+        let applies = self.view.limits.store.is_some() || !self.state.eviction.written.is_empty();
+        applies.then(|| self.view.limits.budget(tuning))?
+    }
+
+    /// The insertion number for a new version in a collection that is not capped. Refuses one that would
+    /// leave room for nothing else, and still not fit.
+    pub(super) fn number(&mut self, def: &CollectionDef, valid: &ValidDocument) -> Result<Order> {
+        if !self.view.limits.cover(def) {
+            return Ok(Order::default());
+        }
+        let limits =
+            def.max_bytes.into_iter().chain(self.view.limits.store.filter(|_| def.is_evictable));
+        let bytes = valid.document().as_bytes().len() as u64;
+        if let Some(limit) = limits.min().filter(|&limit| limit < bytes) {
+            let message = format!(
+                "the document takes {bytes} bytes, and the size limit over {:?} is {limit}: raise \
+                 `{MAX_BYTES}`, or store it elsewhere",
+                def.namespace.to_string()
+            );
+            return Err(Error::refused(Code::BSON_OBJECT_TOO_LARGE, message));
+        }
+        let parts = self.view.tables.values().flat_map(|table| &table.parts);
+        let highest = || parts.map(Part::last_order).max().unwrap_or_default();
+        let last = self.state.eviction.last_order.get_or_insert_with(highest);
+        Ok(*self.state.eviction.spared.insert(Order(last.0.saturating_add(1))))
+    }
+
+    /// Evicts one commit's worth wherever a limit is exceeded.
+    pub(in crate::storage) fn evict_everywhere(&mut self, tuning: &Tuning) -> Result<()> {
+        let limited = counted(&self.view).filter(|table| table.def.max_bytes.is_some());
+        self.state.eviction.written = limited.map(|table| table.def.id).collect();
+        self.state.eviction.headroom = None;
+        self.evict_where_needed(tuning)
+    }
+
+    /// Comes after the planning of a commit, and before its events are stored.
+    #[inline]
+    pub(super) fn keep_to_limits(&mut self, tuning: &Tuning) -> Result<()> {
+        self.state.eviction.spared.map_or(Ok(()), |_| self.evict_where_needed(tuning))
+    }
+
+    fn evict_where_needed(&mut self, tuning: &Tuning) -> Result<()> {
+        // By the witnessed time, so that what only a clock in doubt hides is evicted, and not delivered.
+        let snapshot = self.snapshot_at(self.witnessed(), None);
+        let own_load = self.state.summary.load;
+        for id in self.state.eviction.written.clone() {
+            if let Some(reader) = snapshot.table_by_id(id)
+                && let Some(limit) = reader.def().max_bytes
+            {
+                let excess = own_excess(reader.table, tuning);
+                self.evict(&[reader], Need { limit, excess, own_load }, tuning)?;
+            }
+        }
+        let Some(limit) = self.view.limits.store else { return Ok(()) };
+        let (generation, growth) = (self.view.generation, self.state.summary.growth);
+        let is_enough = |(measured_in, headroom)| measured_in == generation && growth <= headroom;
+        if self.state.eviction.headroom.is_some_and(is_enough) {
+            return Ok(());
+        }
+        let excess = excess(counted(&self.view), limit, tuning);
+        self.state.eviction.headroom = Some((generation, growth - excess));
+        if excess <= 0 {
+            return Ok(());
+        }
+        let evictable = snapshot.collections().filter(|def| def.is_evictable);
+        let readers: Vec<_> = evictable.filter_map(|def| snapshot.table_by_id(def.id)).collect();
+        self.evict(&readers, Need { limit, excess, own_load }, tuning)
+    }
+
+    /// Merges the queues of all parts of these collections, and deletes from the front.
+    fn evict(&mut self, from: &[Reader<'_>], need: Need, tuning: &Tuning) -> Result<()> {
+        let Ok(excess @ 1..) = u64::try_from(need.excess) else { return Ok(()) };
+        let parts = from.iter().flat_map(|it| it.table.parts.iter().map(move |part| (*it, part)));
+        let (parts, mut fronts): (Vec<_>, _) = (parts.collect(), BinaryHeap::new());
+        let next_of = |at: usize| {
+            let (reader, part): (Reader<'_>, &Part) = parts[at];
+            let next = unless_damaged(part.eviction_queue.lock().next(part, reader.def()))?;
+            let in_turn =
+                |Standing { deadline, order, position }| Reverse((deadline, order, at, position));
+            Ok::<_, Error>(next.flatten().map(in_turn))
+        };
+        for (at, (reader, part)) in parts.iter().enumerate() {
+            let rewound =
+                part.eviction_queue.lock().rewind(part, reader.def(), self.state.committed);
+            if unless_damaged(rewound)?.is_some() {
+                fronts.extend(next_of(at)?);
+            }
+        }
+        let (most, mut freed) = (excess + MAX_AHEAD_BYTES.min(need.limit / 1024), 0);
+        while let Some(Reverse((_, order, at, position))) = fronts.pop() {
+            let (reader, part) = parts[at];
+            if self.state.eviction.spared != Some(order) {
+                let version =
+                    Located { part, position, record: part.record(position, Access::Lookup)? };
+                let bytes = version.record.bytes() as u64;
+                // After a limit has been lowered, one commit does only its share.
+                let has_done_its_share = freed > need.own_load && self.fullness_in(tuning) >= 1.0;
+                if (freed >= excess && freed + bytes > most) || has_done_its_share {
+                    break;
+                }
+                self.evict_version(reader, &version)?;
+                freed += bytes;
+            }
+            fronts.extend(next_of(at)?);
+        }
+        Ok(())
+    }
+
+    fn evict_version(&mut self, reader: Reader<'_>, version: &Located<'_>) -> Result<()> {
+        let Some(found) = reader.live(version.borrowed()) else {
+            return self.remove_expired(reader, version);
+        };
+        self.state.summary.evicted += 1;
+        self.remove(reader, &found)
+    }
+}
+
+/// How far one limit is exceeded.
+#[derive(Clone, Copy)]
+struct Need {
+    limit: u64,
+    excess: i64,
+    /// The load of the commit before it began to evict.
+    own_load: u64,
+}
+
+/// A damaged segment is passed over, or it would fail every write. Whoever reads it reports it.
+fn unless_damaged<T>(outcome: Result<T>) -> Result<Option<T>> {
+    match outcome {
+        Err(Error::Damaged { .. }) => Ok(None),
+        outcome => outcome.map(Some),
     }
 }

@@ -13,7 +13,8 @@
 //! | `backlog` | the commits that move documents for `expireInto` |
 //! | `proposal` | the steps that take the place of logging in a replica set |
 //! | `batch` | a commit while it is planned, and undoing it |
-//! | `documents`, `definitions`, `expiry`, `delivery`, `revocation`, `eviction` | planning each kind of change |
+//! | `documents`, `definitions`, `expiry`, `delivery`, `revocation` | planning each kind of change |
+//! | `capped`, `eviction` | keeping a capped collection to its limits, and others to their size limits |
 //! | `events`, `history` | what change streams are told, and storing that |
 //! | `system` | the store's own collections |
 //! | `effect`, `apply` | what a log record holds, and what each effect does |
@@ -21,6 +22,7 @@
 mod apply;
 pub mod backlog;
 mod batch;
+mod capped;
 pub mod clock_step;
 mod commit;
 mod definitions;
@@ -41,10 +43,11 @@ pub mod transaction;
 mod turns;
 mod writer;
 
-pub use batch::{Batch, Workload};
+pub use batch::{Batch, COMMIT_BYTES, Workload};
 pub use commit::{Caller, Committer};
 pub use delivery::WRAPPER_BYTES;
 pub use effect::Effect;
+pub use eviction::is_over_a_limit;
 pub use open_transaction::OpenTransaction;
 pub use turns::Turn;
 pub use writer::Writer;

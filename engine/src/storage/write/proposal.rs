@@ -66,7 +66,7 @@ pub(super) fn propose(
     let check_room = || committer.files.reserve().with_reserve_kept(unflushed, adding, || Ok(()));
     let refusal = writer.refusal_of(&batch).or_else(|| summary.grows.then(check_room)?.err());
     writer.undo(batch);
-    committer.note_load(writer.unflushed.load);
+    committer.note_load(&writer.unflushed);
     // Readers that meet a deadline wait for this commit, as they do for one that waits for a sync.
     let _proposed = pending.propose();
     drop(writer);
@@ -77,7 +77,9 @@ pub(super) fn propose(
             // A store that has halted may have planned on a broken state. Its own log would refuse
             // the commit, but the other members would not.
             committer.files.check_writable()?;
-            planning.consensus.commit(planning.base, effects)
+            planning.consensus.commit(planning.base, effects)?;
+            committer.counters.evicted.add(summary.evicted);
+            Ok(())
         }
     }
 }

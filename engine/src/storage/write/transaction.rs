@@ -30,6 +30,7 @@ pub fn commit<T, E: From<Error>>(
     let outcome = batch.attempt(|batch| {
         let value = plan(batch)?;
         health.check_process()?;
+        batch.keep_to_limits(&config.tuning)?;
         batch.store_events(config)?;
         let now = pending.insert(timeline.begin_pending()).now;
         if tracker.earliest() <= now {

@@ -38,12 +38,21 @@ pub struct Writer {
 pub struct Unflushed {
     /// The memory that it ties up. Versions that were undone count too.
     pub load: u64,
-    /// The part of that which was committed, and so needs room on disk when it is flushed.
+    /// Under a size limit the memtables are full sooner. This is what has to be added to `load` for that.
+    pub surcharge: u64,
+    /// The part of `load` which was committed, and so needs room on disk when it is flushed.
     pub committed: u64,
     pub first_write: Option<UnixMillis>,
     /// Since when it has held an owed version, a deleted `_id` or a dropped collection. No memtable has a
     /// deadline for those, so this is what brings about the flush that erases them.
     pub deleted_since: Option<UnixMillis>,
+}
+
+impl Unflushed {
+    /// The memtables are full when this has reached `Tuning::memtable_bytes`.
+    pub fn charge(&self) -> u64 {
+        self.load + self.surcharge
+    }
 }
 
 impl Writer {
@@ -71,6 +80,7 @@ impl Writer {
         (state.committed, state.planned) = (self.seq, Some(state.witnessed));
         let Config { compile, durability, ref consensus, .. } = *self.config;
         (state.is_replicated, state.changes) = (consensus.is_some(), self.journal.begin());
+        state.history_bytes = self.history_bytes(&view);
         let witness = Arc::clone(&self.witness);
         Batch { view, now, durability, witness, tracker: None, compile, state, private: None }
     }
@@ -79,8 +89,17 @@ impl Writer {
         let mut state = Box::<BatchState>::default();
         // A seed serves once, or the `_id`s would repeat after a panic.
         state.delivery_ids = DeliveryIds::new(self.delivery_id_seed.take());
-        state.history_bytes = self.config.tuning.history_bytes;
         state
+    }
+
+    /// The histories do not count towards the store's limit, so they share a part of its allowance.
+    #[inline]
+    fn history_bytes(&self, view: &View) -> u64 {
+        let tuning = &self.config.tuning;
+        let watched = view.watched.as_ref().filter(|_| view.limits.store.is_some());
+        let share = watched
+            .and_then(|all| Some(view.limits.budget(tuning)?.allowance / 5 / all.0.len() as u64));
+        tuning.history_bytes.min(share.unwrap_or(u64::MAX))
     }
 
     /// Makes `batch` the last commit, now that it is in the log, and gives its view.
@@ -105,8 +124,13 @@ impl Writer {
     }
 
     /// Undoes whatever `batch` has done and not confirmed, and gives its view.
-    pub(super) fn undo(&mut self, Batch { view, mut state, .. }: Batch) -> Arc<View> {
-        self.unflushed.load += state.summary.load;
+    pub(super) fn undo(&mut self, batch: Batch) -> Arc<View> {
+        let (tuning, load) = (&self.config.tuning, batch.state.summary.load);
+        if let Some(budget) = batch.budget(tuning) {
+            self.unflushed.surcharge += load * tuning.memtable_bytes / budget.memtable_bytes - load;
+        }
+        let Batch { view, mut state, .. } = batch;
+        self.unflushed.load += load;
         state.reset();
         self.spare = Some(state);
         view

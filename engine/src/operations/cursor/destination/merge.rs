@@ -64,7 +64,7 @@ fn commit_some(
                 .and_then(|step| step.take(Target { access, ..target }, when_not_matched, guard));
             if taken.is_err()
                 || turn.turn_is_over()
-                || batch.borrow().weight() >= 2 * super::PORTION_BYTES
+                || batch.borrow().fullness_in(&access.engine.config.tuning) >= 1.0
             {
                 return Ok(taken);
             }

@@ -1,11 +1,12 @@
 //! Serializing a value of any depth without overflowing the stack.
 //!
 //! serde recurses once a level, and the BSON serializer sets no limit. The wrappers here pass
-//! every call through and count the levels on the way down.
+//! every call through and count the levels on the way down. They can also turn lists of bytes into binary values.
 
+use super::byte_lists::as_byte;
 use crate::error::Result;
 use ebbdb_index::{Invalid, MAX_DEPTH};
-use serde::ser::{self, Serialize, Serializer};
+use serde::ser::{self, Serialize, SerializeSeq, Serializer};
 use std::cell::Cell;
 
 /// Dates and other BSON scalars pass through serde as small structs, so this is a little over the
@@ -15,11 +16,20 @@ const MAX_LEVELS: usize = MAX_DEPTH + 4;
 /// `Some` and newtypes make no level in BSON, yet a chain of them recurses all the same.
 const MAX_WRAPPERS: usize = 8 * MAX_DEPTH;
 
+/// How a `Vec<u8>` and its like are stored.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum ByteLists {
+    /// As serde has it, and so as MongoDB's driver does.
+    AsArrays,
+    AsBinary,
+}
+
 #[derive(Clone, Copy)]
 struct Depth<'a> {
     levels: usize,
     wrappers: usize,
     exceeded: &'a Cell<bool>,
+    byte_lists: ByteLists,
 }
 
 impl<'a> Depth<'a> {
@@ -41,10 +51,11 @@ impl<T> DepthLimited<'_, T> {
     /// Gives `serialize` a stand-in for `value`, and fails if it went too deep.
     pub fn serialize_with<R>(
         value: &T,
+        byte_lists: ByteLists,
         serialize: impl FnOnce(&DepthLimited<T>) -> R,
     ) -> Result<R> {
         let exceeded = Cell::new(false);
-        let depth = Depth { levels: 0, wrappers: 0, exceeded: &exceeded };
+        let depth = Depth { levels: 0, wrappers: 0, exceeded: &exceeded, byte_lists };
         let serialized = serialize(&DepthLimited { value, depth });
         if exceeded.get() { Err(Invalid::TooDeep(MAX_DEPTH).into()) } else { Ok(serialized) }
     }
@@ -141,6 +152,23 @@ impl<'a, S: Serializer> Serializer for Counting<'a, S> {
         serialize_struct(name: Name, len: usize) -> SerializeStruct;
         serialize_struct_variant(name: Name, index: u32, variant: Name, len: usize)
             -> SerializeStructVariant;
+    }
+
+    fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Result<S::Ok, S::Error> {
+        let (mut items, mut bytes) = (items.into_iter().peekable(), Vec::new());
+        while self.depth.byte_lists == ByteLists::AsBinary
+            && let Some(byte) = items.peek().and_then(as_byte)
+        {
+            bytes.push(byte);
+            items.next();
+        }
+        if !bytes.is_empty() && items.peek().is_none() {
+            return self.inner.serialize_bytes(&bytes);
+        }
+        let mut list = self.serialize_seq(None)?;
+        bytes.iter().try_for_each(|byte| list.serialize_element(byte))?;
+        items.try_for_each(|item| list.serialize_element(&item))?;
+        list.end()
     }
 
     fn is_human_readable(&self) -> bool {

@@ -3,12 +3,18 @@
 //! `Document` and `RawDocumentBuf` do not go through serde, which is slower for them and would
 //! read a stored `{"$numberLong": "5"}` as the number 5.
 
-use super::depth_limit::DepthLimited;
+mod byte_lists;
+mod bytes_as_lists;
+mod depth_limit;
+
+pub(super) use bytes_as_lists::BytesAsLists;
+
 use crate::calls::settings::Wanted;
 use crate::error::{Code, Error, Result};
 use crate::operations::values::encode_request;
 use crate::operations::write::DateGuard;
 use bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
+use depth_limit::{ByteLists, DepthLimited};
 use ebbdb_index::{MAX_DEPTH, MAX_DOCUMENT_BYTES, OwnedValue, Value, check_depth, fields};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -29,13 +35,30 @@ pub(super) fn encode<T: Serialize + 'static>(value: &T) -> Result<RawDocumentBuf
         check_depth(document, MAX_DEPTH)?;
         return Ok(RawDocumentBuf::try_from(document)?);
     }
+    let encoded = serialize(value, ByteLists::AsArrays, type_name::<T>())?;
+    byte_lists::check_size(&encoded, type_name::<T>()).map(|()| encoded)
+}
+
+/// As [`encode`], with each list of `u8` as a binary value. [`BytesAsLists`] reads those back.
+pub(super) fn encode_joining_bytes(
+    value: &impl Serialize,
+    type_name: &str,
+) -> Result<RawDocumentBuf> {
+    serialize(value, ByteLists::AsBinary, type_name)
+}
+
+fn serialize(
+    value: &impl Serialize,
+    byte_lists: ByteLists,
+    type_name: &str,
+) -> Result<RawDocumentBuf> {
     let mut bytes = Vec::with_capacity(256);
-    DepthLimited::serialize_with(value, |limited| {
+    DepthLimited::serialize_with(value, byte_lists, |limited| {
         bson::ser::serialize_to_buffer(limited, &mut bytes)
     })?
     .and_then(|()| RawDocumentBuf::from_bytes(bytes))
     .map_err(|cause| {
-        let message = format!("a `{}` cannot be stored as a document: {cause}", type_name::<T>());
+        let message = format!("a `{type_name}` cannot be stored as a document: {cause}");
         Error::refused(Code::INVALID_BSON, message)
     })
 }
@@ -57,15 +80,19 @@ pub(super) fn decode<T: DeserializeOwned + Send + 'static>(stored: RawDocumentBu
     } else if let Some(document) = slot.downcast_mut::<Option<Document>>() {
         *document = Some(Document::try_from(&*stored)?);
     } else {
-        return deserialize(&stored);
+        return deserialize(&stored, type_name::<T>());
     }
     Ok(decoded.unwrap_or_else(|| unreachable!("a branch above filled the slot")))
 }
 
-fn deserialize<T: DeserializeOwned + Send>(stored: &RawDocument) -> Result<T> {
+/// An error names `type_name`.
+pub(super) fn deserialize<T: DeserializeOwned + Send>(
+    stored: &RawDocument,
+    type_name: &str,
+) -> Result<T> {
     let run = || {
         bson::deserialize_from_slice(stored.as_bytes()).map_err(|cause| {
-            let message = format!("a stored document is not a `{}`: {cause}", type_name::<T>());
+            let message = format!("a stored document is not a `{type_name}`: {cause}");
             Error::refused(Code::TYPE_MISMATCH, message)
         })
     };
