@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 ROOT = Path(__file__).resolve().parent.parent
 NAMES = {"ebbdb": "EbbDB", "sqlite": "SQLite", "redb": "redb", "fjall": "fjall", "lmdb": "LMDB",
-         "rocksdb": "RocksDB", "mongodb": "mongod", "sqlite-secure": "SQLite", "valkey": "Valkey"}
+         "rocksdb": "RocksDB", "mongodb": "mongod", "sqlite-secure": "SQLite", "valkey": "Valkey",
+         "diskcache": "diskcache"}
 
 
 class Row(NamedTuple):
@@ -201,6 +202,22 @@ def replica_set() -> str:
     return table(lines)
 
 
+def cache() -> str:
+    sizes = {100: "100 B", 50_000: "50 kB"}
+    calls = {"get": "get", "set": "unsynced set", "synced-set": "synced set", "mixed": "mixed"}
+    rows = [Row(f"{'4 processes: ' if processes > 1 else ''}{label}, {size}", "cache", f"{call}-{length}-{processes}")
+            for processes in [1, 4] for length, size in sizes.items() for call, label in calls.items()
+            if processes > 1 or call != "mixed"]
+    return comparison([*rows, Row("4 processes: the slowest one's get, 100 B", "cache", "get-100-4", "slowest_s")])
+
+
+def hit_rate() -> str:
+    columns = [("Hit rate", "hits_pct", "%"), ("Largest directory", "disk_mb", " MB"), ("Requests", "ops_s", "/s")]
+    figures = [(Row("", "cache", "hit-rate", metric).medians(), unit) for _, metric, unit in columns]
+    lines = [[NAMES[store], *(shown(values[store], unit) for values, unit in figures)] for store in figures[0][0]]
+    return table([["", *(title for title, _, _ in columns)], *lines])
+
+
 def chart(rows: list[Row]) -> str:
     """A bar for each row's ratio, from 1 to the right for a lead and to the left for a loss."""
     def x(ratio: float) -> int:
@@ -228,7 +245,8 @@ def main() -> None:
               "wire": lambda: comparison(WIRE), "steady": steady, "set": replica_set, "cpu": lambda: comparison(CPU),
               "shapes": lambda: comparison(SHAPES), "indexed": lambda: alone(INDEXED), "day": lambda: alone(DAY),
               "deletes": lambda: comparison(DELETES), "increments": increments, "bounds": lambda: alone(BOUNDS),
-              "dashboard": dashboard, "agenda": lambda: comparison(AGENDA), "processes": lambda: comparison(PROCESSES)}
+              "dashboard": dashboard, "agenda": lambda: comparison(AGENDA), "processes": lambda: comparison(PROCESSES),
+              "cache": cache, "hit rate": hit_rate}
     for page in [ROOT / "docs/benchmarks.md", ROOT / "docs/replica-sets.md"]:
         marked = r"(<!-- report.py: (.+) -->\n\n)(\|.*\n)+"
         page.write_text(re.sub(marked, lambda found: found[1] + tables[found[2]](), page.read_text()))

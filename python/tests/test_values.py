@@ -5,7 +5,9 @@ import datetime as dt
 import enum
 import json
 import pickle
+import shutil
 from decimal import Decimal
+from pathlib import Path
 from zoneinfo import ZoneInfo
 
 import bson
@@ -115,3 +117,9 @@ def test_drivers_see_and_write_the_same_entries(ebbdb_store, cache, clock):
     deadline = clock.now() + dt.timedelta(seconds=1)
     assert entries.find_one({"value.n": 1}) == {"_id": "ours", "value": {"n": [1]}, "expiresAt": deadline}
     assert cache["theirs"] == clock.now()
+
+
+def test_what_an_earlier_build_stored_comes_back(tmp_path):
+    """`tests/fixtures/make-features` made it."""
+    shutil.copytree(Path(__file__).parents[2] / "tests/fixtures/format-2-features", tmp_path / "store")
+    assert ebbdb.Cache(tmp_path / "store")["date"] == dt.date(2090, 1, 2)

@@ -2,7 +2,7 @@
 
 use bson::{Bson, DateTime, Document, doc};
 use ebbdb::simulation::{self, Steps, Tuning};
-use ebbdb::{Code, ManualClock, Options, Store};
+use ebbdb::{Code, ManualClock, Options, Store, WatchOptions};
 use ebbdb_tests::disk::{Fault, SimDisk, When};
 use ebbdb_tests::fixture;
 use ebbdb_wal::Header;
@@ -99,4 +99,35 @@ fn every_kind_of_piece_of_format_2_unpacks() {
     let events = open(&disk, options).unwrap().database("test").collection::<Document>("events");
     let found = events.find(doc! { "inner.at": { "$gt": DateTime::from_millis(0) } }).unwrap();
     assert_eq!(Vec::from_iter(found.map(Result::unwrap)), [1, 2, 3, 4, 6, 7, 8, 9].map(event));
+}
+
+/// `tests/fixtures/make-features` made it.
+#[test]
+fn the_options_limits_caches_and_histories_of_format_2_open() {
+    let clock = ManualClock::new(DateTime::parse_rfc3339_str("2089-01-01T00:00:01Z").unwrap());
+    let (disk, options) = (fixture("format-2-features"), Options::default().clock(clock.clone()));
+    assert_eq!(simulation::verify(disk.mount(), options.clone()).unwrap().damage, []);
+    let store = open(&disk, options).unwrap();
+    let [names, readings, latest] = ["names", "readings", "latest"]
+        .map(|name| store.database("test").collection::<Document>(name));
+
+    assert!(names.get("ADA").unwrap().is_some() && names.insert_one(doc! { "age": -1 }).is_err());
+    assert!(names.list_index_names().unwrap().contains(&"about_text".to_owned()));
+    let token = names.get("token").unwrap().unwrap().get_document("token").unwrap().clone();
+    let mut changes = latest.watch_with([], WatchOptions::default().start_after(token)).unwrap();
+    let events =
+        [(); 2].map(|()| changes.try_next().unwrap().unwrap().remove("documentKey").unwrap());
+    assert_eq!(events, [1, 9].map(|id| Bson::from(doc! { "_id": id })));
+
+    latest.insert_one(doc! { "_id": 0 }).unwrap();
+    assert_eq!(latest.distinct("_id", doc! {}).unwrap(), [0, 1, 7].map(Bson::from));
+    assert_eq!(store.stats().unwrap().max_bytes, Some(1_000_000));
+    let cache = store.cache::<Vec<u8>>("default");
+    assert_eq!(cache.get("bytes").unwrap(), Some(vec![1, 255]));
+    let holder = cache.lock("job").holder().unwrap().unwrap();
+
+    assert_eq!(readings.count_documents(doc! {}).unwrap(), 1);
+    clock.set(DateTime::parse_rfc3339_str("2090-01-01T00:01:00Z").unwrap());
+    assert_eq!((readings.get(1).unwrap(), cache.get("bytes").unwrap()), (None, None));
+    assert!(cache.lock("job").acquire(None).unwrap().token() > holder);
 }

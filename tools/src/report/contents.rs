@@ -15,8 +15,9 @@ pub(crate) fn contents(inspection: &Inspection<Contents>) -> Vec<String> {
         return vec!["No collections.".into()];
     }
     let rows = collections.iter().flat_map(|collection| {
-        let capped = if collection.capped { " (capped)" } else { "" };
-        let row = usage_row(format!("{}{capped}", collection.namespace), &collection.usage);
+        let limit = collection.max_bytes.map(|bytes| format!(" (up to {})", size(bytes)));
+        let limit = if collection.capped { " (capped)".into() } else { limit.unwrap_or_default() };
+        let row = usage_row(format!("{}{limit}", collection.namespace), &collection.usage);
         let lost = inspection.unreadable.iter().filter(|it| it.namespace == collection.namespace);
         [row].into_iter().chain(lost.map(|segment| {
             let mut row: [String; 9] = Default::default();

@@ -61,6 +61,12 @@ pub(crate) fn top(dir: &Path, stats: &Stats, before: &Stats, elapsed: Duration) 
             size(rate(written[0], written[1]))
         ),
     ]);
+    if stats.max_bytes.is_some() || now.documents_evicted > 0 {
+        let limit =
+            stats.max_bytes.map(|bytes| format!(", for the store's limit of {}", size(bytes)));
+        let evicting = count(rate(now.documents_evicted, then.documents_evicted));
+        lines.push(format!("Evicting:      {evicting} a second{}", limit.unwrap_or_default()));
+    }
     lines
 }
 
