@@ -52,6 +52,23 @@ async fn a_write_that_waits_and_the_drop_of_a_lease_leave_the_runtime_running() 
     assert!(cache.lock("k").acquire(MINUTE).await.unwrap().release().await.unwrap());
 }
 
+#[tokio::test]
+async fn a_close_does_not_overtake_the_release_of_a_dropped_lease() {
+    let (dir, clock, store) = open().await;
+    let (cache, mut leases) = (store.cache::<()>("c"), Vec::new());
+    for name in 0..50 {
+        leases.push(cache.lock(name).acquire(None).await.unwrap());
+    }
+
+    drop(leases);
+    store.close().await.unwrap();
+
+    let store = Store::open_with(dir.path(), Options::default().clock(clock)).await.unwrap();
+    for name in 0..50 {
+        assert_eq!(store.cache::<()>("c").lock(name).holder().await.unwrap(), None);
+    }
+}
+
 #[test]
 fn waiting_for_events_and_locks_takes_no_thread_from_other_calls() {
     let runtime =

@@ -3,11 +3,11 @@
 //! Only the exact types that BSON has are written as they are. For any other the package's `pack` gives a name
 //! and a simpler value, which are stored as `{__type__: NAME, value: VALUE}`. Or else it refuses.
 
-use crate::error::{NotPlainError, exception};
+use crate::error::{NotPlainError, TooLargeError, exception};
 use bson::spec::ElementType;
 use bson::{Bson, RawDocumentBuf};
 use ebbdb_index::{MAX_DEPTH, MAX_DOCUMENT_BYTES};
-use pyo3::exceptions::{PyTypeError, PyValueError};
+use pyo3::exceptions::PyTypeError;
 use pyo3::prelude::*;
 use pyo3::types::{PyBool, PyBytes, PyDict, PyFloat, PyInt, PyList, PyString};
 use std::io::Write;
@@ -136,7 +136,7 @@ impl<'a> Encoder<'a> {
     fn element(&mut self, kind: ElementType, name: &str, payload: &[&[u8]]) -> PyResult<()> {
         let size = name.len() + 2 + payload.iter().map(|piece| piece.len()).sum::<usize>();
         if self.bytes.len() + size > MAX_DOCUMENT_BYTES {
-            return Err(PyValueError::new_err(
+            return Err(TooLargeError::new_err(
                 "an entry may take 16 MiB with its key: store this one in parts",
             ));
         }

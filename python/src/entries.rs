@@ -115,9 +115,14 @@ impl Entries {
     }
 
     fn pop<'py>(&self, key: &Object<'py>) -> PyResult<Option<Details<'py>>> {
+        // It is read first, so that an entry which cannot be read stays.
+        let Some(seen) = self.find(key)? else { return Ok(None) };
+        let details = self.details_of(key.py(), &seen)?;
         let filter = doc! { "_id": id_of(&self.pack, key)? };
-        let entry = released(key.py(), || self.documents.find_one_and_delete(filter))?;
-        entry.map(|entry| self.details_of(key.py(), &entry)).transpose()
+        match released(key.py(), || self.documents.find_one_and_delete(filter))? {
+            Some(entry) if entry == seen => Ok(Some(details)),
+            other => other.map(|entry| self.details_of(key.py(), &entry)).transpose(),
+        }
     }
 
     fn delete(&self, key: &Object<'_>) -> PyResult<bool> {
@@ -138,13 +143,21 @@ impl Entries {
         released(py, || self.documents.count_documents(doc! {}))
     }
 
-    /// Its items are keys, or with `with_values` pairs.
-    fn cursor(this: Bound<'_, Self>, with_values: bool, reverse: bool) -> PyResult<Cursor> {
-        let options = if reverse {
-            FindOptions::default().sort(doc! { "_id": -1 })
+    /// Its items are keys, or with `with_values` pairs. One that `is_fixed` meets no key that is added later.
+    fn cursor(
+        this: Bound<'_, Self>,
+        with_values: bool,
+        reverse: bool,
+        is_fixed: bool,
+    ) -> PyResult<Cursor> {
+        // No index serves a sort by a field that is missing, so the cursor lists its entries at the start.
+        let mut order = if is_fixed {
+            doc! { "missing": 1 }
         } else {
-            FindOptions::default()
+            doc! {}
         };
+        order.insert("_id", if reverse { -1 } else { 1 });
+        let options = FindOptions::default().sort(order);
         let documents = &this.get().documents;
         let cursor = released(this.py(), || documents.find_with(doc! {}, options))?;
         Ok(Cursor { cursor: cursor.into(), with_values, entries: this.unbind() })

@@ -6,6 +6,7 @@ use pyo3::{PyErr, PyResult, Python, import_exception};
 
 import_exception!(ebbdb._errors, Error);
 import_exception!(ebbdb._errors, NotPlainError);
+import_exception!(ebbdb._errors, TooLargeError);
 import_exception!(ebbdb._errors, UnconfirmedError);
 
 /// Runs `call` without the GIL.
@@ -26,9 +27,8 @@ pub fn exception(error: impl Into<ebbdb::Error>) -> PyErr {
         }
         Code::TYPE_MISMATCH => PyTypeError::new_err(message),
         Code::OVERFLOW => PyOverflowError::new_err(message),
-        Code::BAD_VALUE | Code::BSON_OBJECT_TOO_LARGE | Code::INVALID_NAMESPACE => {
-            PyValueError::new_err(message)
-        }
+        Code::BSON_OBJECT_TOO_LARGE => TooLargeError::new_err(message),
+        Code::BAD_VALUE | Code::INVALID_NAMESPACE => PyValueError::new_err(message),
         _ => Error::new_err((message, code.0)),
     }
 }

@@ -22,7 +22,13 @@ impl Lock {
 impl Lock {
     fn try_acquire(&self, py: Python<'_>, expire: Option<f64>) -> PyResult<Option<u64>> {
         let lifetime = lifetime(expire)?;
-        released(py, || Ok(self.lock.try_acquire(lifetime)?.map(|lease| lease.detach().0)))
+        let lease = released(py, || self.lock.try_acquire(lifetime))?;
+        // A Ctrl-C during the call would be raised before the caller has the token to release it with.
+        if let Err(interruption) = py.check_signals() {
+            py.detach(|| drop(lease));
+            return Err(interruption);
+        }
+        Ok(lease.map(|lease| lease.detach().0))
     }
 
     fn holder(&self, py: Python<'_>) -> PyResult<Option<u64>> {

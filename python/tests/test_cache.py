@@ -160,3 +160,45 @@ def test_memoize_goes_by_the_arguments_that_count(cache, clock):
         total({1, 2})
     with pytest.raises(TypeError, match=r"memoize\(\)"):
         cache.memoize(total)
+
+
+def test_memoize_passes_over_what_is_too_large(ebbdb_store, caplog):
+    cache = ebbdb_store.cache(size_limit=1000)
+    doubled = cache.memoize()(lambda text: text * 2)
+
+    assert [len(doubled("x" * size)) for size in [1, 1000, 17 << 20]] == [2, 2000, 34 << 20]
+    assert (len(cache), caplog.text.count("is not memoized")) == (1, 2)
+
+
+def test_an_iteration_gives_what_was_there_at_its_start_and_still_is(cache, clock):
+    cache.update({number: 0 for number in range(1000)})
+    cache.touch(998, 1)
+    seen = {}
+    for key, value in cache.items():
+        seen[key] = value
+        cache.update({key + 0.5: 0, key + 1000: 0})
+        if key == 0:
+            cache[997] = "changed"
+            del cache[999]
+            clock.advance(1)
+
+    assert seen == dict.fromkeys(range(997), 0) | {997: "changed"}
+
+
+def test_pop_leaves_an_entry_that_it_cannot_read(ebbdb_store, cache):
+    pickling = ebbdb_store.cache(serializer=pickle)
+    pickling["k"] = {1}
+    with pytest.raises(ebbdb.NotPlainError, match="serializer"):
+        cache.pop("k")
+    assert pickling.pop("k") == {1} and "k" not in cache
+
+
+def test_advancing_by_a_lifetime_ends_it(cache, clock):
+    cache.set("k", 1, expire=1 / 3)
+    clock.advance(1 / 3)
+    assert "k" not in cache
+
+
+def test_a_uri_is_no_directory():
+    with pytest.raises(ValueError, match="URI"):
+        ebbdb.MongoClient("mongodb://localhost/app")

@@ -9,6 +9,7 @@ from django.conf import settings
 from django.contrib.sessions.backends.cache import SessionStore
 from django.core.cache import cache as default_cache
 from django.core.exceptions import ImproperlyConfigured
+from django.db.models import TextChoices
 from django.http import JsonResponse
 from django.template import engines
 from django.template.response import SimpleTemplateResponse
@@ -21,6 +22,10 @@ settings.configure(
     TEMPLATES=[{"BACKEND": "django.template.backends.django.DjangoTemplates"}],
 )
 django.setup()
+
+
+class Level(TextChoices):
+    LOW = "1"
 
 
 def backend(store, **options):
@@ -77,7 +82,7 @@ def test_pages_fragments_and_sessions_need_no_pickle(cache, clock):
         calls.append(request.path)
         if request.path == "/template":
             return SimpleTemplateResponse(engine.from_string("<p>{{ n }}</p>"), {"n": len(calls)})
-        return JsonResponse({"n": len(calls)}, headers={"X-Own": "1"})
+        return JsonResponse({"n": len(calls)}, headers={"X-Own": Level.LOW})
 
     def get(path):
         response = view(RequestFactory().get(path))
@@ -95,6 +100,12 @@ def test_pages_fragments_and_sessions_need_no_pickle(cache, clock):
     assert SessionStore(session.session_key)["user"] == "ada"
     clock.advance(10)
     assert get("/json").content == b'{"n": 3}'
+
+
+def test_a_value_that_is_too_large_takes_the_old_one_away_and_fails_no_request(cache, caplog):
+    cache.set("page", b"old")
+    cache.set("page", bytes(17 << 20))
+    assert cache.get("page") is None and "16 MiB" in caplog.text
 
 
 def test_other_objects_need_the_option(ebbdb_store, cache):

@@ -1,5 +1,6 @@
 """The lock, within one process."""
 
+import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
 import ebbdb
@@ -18,6 +19,28 @@ def test_a_holder_whose_lease_has_lapsed_cannot_touch_the_next(cache, clock):
         assert not slow.renew() and not slow.release() and not slow.release()
         assert slow.locked()
     assert not slow.locked() and following.token is None
+
+
+def test_a_release_after_a_failed_attempt_leaves_the_holder_alone(cache):
+    with ebbdb.Lock(cache, "job"):
+        other = ebbdb.Lock(cache, "job")
+        assert not other.acquire(blocking=False) and not other.release() and other.locked()
+
+
+def test_a_task_whose_lease_has_lapsed_cannot_touch_that_of_another(cache, clock):
+    lock = ebbdb.Lock(cache, "job", expire=30)
+
+    async def following():
+        lock.acquire()
+        return lock.token
+
+    async def slow():
+        lock.acquire()
+        clock.advance(30)
+        assert await asyncio.create_task(following()) > lock.token
+        assert not lock.renew() and not lock.release() and lock.locked()
+
+    asyncio.run(slow())
 
 
 def test_threads_share_one_object(cache):

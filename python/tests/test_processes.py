@@ -101,3 +101,29 @@ def test_a_daemon_that_uses_only_a_driver_keeps_the_store_after_its_parent(run_s
             print(client.app.items.insert_one({"_id": 7}).inserted_id)
     """)
     assert printed == "7"
+
+
+def test_a_cache_works_in_an_exit_handler_and_in_a_thread_that_outlasts_its_worker(run_script, tmp_path):
+    run_script("""
+        import atexit
+        atexit.register(lambda: cache.set("handler", 1))
+        import multiprocessing, threading, ebbdb
+        from concurrent.futures import ThreadPoolExecutor
+        cache = ebbdb.Cache("store")
+
+        def late():
+            threading.main_thread().join()
+            for _ in range(20):
+                cache.incr("thread")
+
+        def work():
+            global idle
+            idle = ThreadPoolExecutor()
+            idle.submit(cache.get, "k").result()
+            threading.Thread(target=late).start()
+
+        worker = multiprocessing.get_context("fork").Process(target=work)
+        worker.start()
+        worker.join()
+    """)
+    assert dict(ebbdb.Cache(tmp_path / "store")) == {"handler": 1, "thread": 20}

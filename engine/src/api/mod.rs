@@ -23,7 +23,7 @@ pub use crate::operations::cursor::MAX_CURSOR_FILES;
 pub use crate::operations::indexes::TtlPreview;
 pub use cache::{Cache, FencingToken, Key, Lease, Lock, Ttl};
 #[cfg(feature = "tokio")]
-pub(crate) use cache::{Pauses, Turn};
+pub(crate) use cache::{NextStep, Pauses};
 pub use collection::Collection;
 pub use cursor::Cursor;
 pub use database::{ClientId, Database};

@@ -2,7 +2,7 @@
 
 use super::handle::{Handle, forward};
 use super::{Collection, Lock};
-use crate::api::{Pauses, Turn};
+use crate::api::{NextStep, Pauses};
 use crate::{Durability, Error, Key, Result, Ttl};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -72,17 +72,17 @@ impl<V: Serialize + DeserializeOwned + Send> Cache<V> {
         let (key, lifetime, mut pauses) = (key.into(), lifetime.into(), Pauses::default());
         let claim = loop {
             let key = key.clone();
-            match self.0.run(move |cache| cache.turn(&key)).await? {
-                Turn::Take(value) => return Ok(value),
-                Turn::Compute(claim) => break claim,
-                Turn::Wait => tokio::time::sleep(pauses.next()).await,
+            match self.0.run(move |cache| cache.next_step(&key)).await? {
+                NextStep::Take(value) => return Ok(value),
+                NextStep::Compute(claim) => break claim,
+                NextStep::Wait => tokio::time::sleep(pauses.next()).await,
             }
         };
         let value = compute.await?;
         let store = move |cache: &crate::Cache<V>| {
-            let stored = cache.set(key, &value, lifetime);
+            let stored = cache.offer(&key, value, lifetime);
             claim.release();
-            stored.map(|()| value)
+            stored
         };
         Ok(self.0.run(store).await?)
     }

@@ -4,7 +4,20 @@ use super::handle::{Handle, forward};
 use crate::api::Pauses;
 use crate::{FencingToken, Result};
 use parking_lot::Mutex;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
+
+/// A lease until it is released, which happens under this lock.
+type Held = Mutex<Option<crate::Lease>>;
+
+/// The leases of any store that have been dropped, and whose release may still be on its way.
+static DROPPED: Mutex<Vec<Weak<Held>>> = Mutex::new(Vec::new());
+
+/// Returns when every lease that has been dropped is released. A store's close would otherwise overtake that.
+pub(super) fn release_dropped() {
+    let dropped = DROPPED.lock().clone();
+    dropped.iter().filter_map(Weak::upgrade).for_each(|held| *held.lock() = None);
+}
 
 /// A [lock](crate::Lock).
 #[derive(Clone, Debug)]
@@ -16,7 +29,26 @@ pub struct Lock(Handle<crate::Lock>);
 pub struct Lease {
     lock: Lock,
     token: FencingToken,
-    held: Handle<Mutex<Option<crate::Lease>>>,
+    held: Handle<Releasing>,
+}
+
+#[derive(Debug)]
+struct Releasing(Arc<Held>);
+
+impl Drop for Releasing {
+    fn drop(&mut self) {
+        *self.0.lock() = None;
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        let mut dropped = DROPPED.lock();
+        if dropped.len() == dropped.capacity() {
+            dropped.retain(|held| held.strong_count() > 0);
+        }
+        dropped.push(Arc::downgrade(&self.held.0));
+    }
 }
 
 impl From<crate::Lock> for Lock {
@@ -36,7 +68,7 @@ impl Lock {
         let wrap = |lease: crate::Lease| Lease {
             lock,
             token: lease.token(),
-            held: Handle::new(Some(lease).into()),
+            held: Handle::new(Releasing(Arc::new(Some(lease).into()))),
         };
         self.0.run(move |lock| Ok(lock.try_acquire(lifetime)?.map(wrap))).await
     }
@@ -72,12 +104,12 @@ impl Lease {
 
     /// See [`crate::Lease::release`].
     pub async fn release(self) -> Result<bool> {
-        self.held.run(|held| held.lock().take().map_or(Ok(false), crate::Lease::release)).await
+        self.held.run(|held| held.0.lock().take().map_or(Ok(false), crate::Lease::release)).await
     }
 
     /// See [`crate::Lease::detach`].
     pub fn detach(self) -> FencingToken {
         // `lock` still keeps the store open, so this blocks on nothing.
-        self.held.lock().take().map_or(self.token, crate::Lease::detach)
+        self.held.0.lock().take().map_or(self.token, crate::Lease::detach)
     }
 }

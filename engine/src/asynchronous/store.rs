@@ -81,7 +81,11 @@ impl Store {
     /// See [`crate::Store::close`]. Call it before the program ends, since a close that a drop begins
     /// may not finish by then.
     pub async fn close(self) -> Result<()> {
-        self.0.run(|store| store.clone().close()).await
+        let close = |store: &crate::Store| {
+            super::lock::release_dropped();
+            store.clone().close()
+        };
+        self.0.run(close).await
     }
 }
 

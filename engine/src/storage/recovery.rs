@@ -270,6 +270,7 @@ fn load(dir: &Directory, manifest: Manifest, now: UnixMillis, fault: OnFault<'_>
         view.define(def)?;
         view.edit(id, |table| table.parts = parts)?;
     }
+    view.limits = view.limits.measured(&view);
     Ok(view)
 }
 

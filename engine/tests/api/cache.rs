@@ -44,9 +44,7 @@ fn a_lifetime_is_rounded_up_and_may_be_anything() {
 
     assert_eq!(left(Duration::ZERO), None);
     assert_eq!(left(Duration::from_nanos(1_000_001)), Some(Ttl::Left(Duration::from_millis(2))));
-    assert!(
-        matches!(left(Duration::MAX), Some(Ttl::Left(left)) if left > Duration::from_hours(8_000_000))
-    );
+    assert_eq!(left(Duration::MAX), Some(Ttl::Left(Duration::from_hours(500 * 365 * 24))));
 }
 
 #[test]
@@ -146,6 +144,17 @@ fn of_many_who_ask_at_once_one_computes() {
     });
     let leases = fixture.store.database("cache_locks").collection::<Document>("c");
     assert_eq!(leases.count_documents(doc! { "expiresAt": { "$exists": true } }).unwrap(), 0);
+}
+
+#[test]
+fn a_value_that_is_set_during_a_computation_stays() {
+    let fixture = Fixture::new();
+    let cache = fixture.store.cache::<i32>("c");
+    let overtaken = || cache.set("k", 2, None).map(|()| 1);
+
+    assert_eq!(cache.try_get_or_insert_with("k", MINUTE, overtaken).unwrap(), 2);
+
+    assert_eq!((cache.get("k").unwrap(), cache.ttl("k").unwrap()), (Some(2), Some(Ttl::Unlimited)));
 }
 
 /// The clock stands still, so a claim that was left behind would keep the last call waiting for ever.

@@ -79,6 +79,43 @@ fn bytes_are_stored_as_bytes_wherever_they_lie() {
 }
 
 #[test]
+fn lists_and_binary_values_are_told_apart_where_serde_reads_ahead() {
+    #[derive(Serialize, Deserialize, PartialEq, Debug)]
+    #[serde(tag = "kind")]
+    enum Tagged {
+        File { id: Uuid, hash: Binary, body: Vec<u8>, parts: Vec<Untagged> },
+    }
+    #[derive(Serialize, Deserialize, PartialEq, Debug)]
+    #[serde(untagged)]
+    enum Untagged {
+        Numbers(Vec<u8>),
+        Blob(serde_bytes::ByteBuf),
+    }
+    #[derive(Serialize, Deserialize, PartialEq, Debug)]
+    struct Flat {
+        body: Vec<u8>,
+        #[serde(flatten)]
+        rest: Document,
+    }
+    let part =
+        |n| if n % 3 == 0 { Untagged::Blob(vec![7].into()) } else { Untagged::Numbers(vec![7]) };
+    let hash = Binary { subtype: BinarySubtype::Generic, bytes: vec![7] };
+
+    let file = stored(Tagged::File {
+        id: Uuid::new(),
+        hash,
+        body: vec![7],
+        parts: (0..20).map(part).collect(),
+    });
+
+    assert_eq!(file.as_document().unwrap().get_array("parts").unwrap(), &vec![binary(&[7]); 20]);
+    assert_eq!(
+        stored(Flat { body: vec![7], rest: doc! { "hash": binary(&[7]) } }),
+        doc! { "body": binary(&[7]), "hash": binary(&[7]) }.into()
+    );
+}
+
+#[test]
 fn other_values_are_stored_as_a_collection_would() {
     #[derive(Serialize, Deserialize, PartialEq, Debug)]
     #[serde(untagged)]

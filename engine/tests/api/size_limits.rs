@@ -82,6 +82,29 @@ fn what_has_expired_makes_room_before_anything_live_and_is_still_delivered() {
 }
 
 #[test]
+fn a_delivery_that_makes_no_room_neither_passes_a_limit_nor_costs_the_write_that_caused_it() {
+    for limits_store in [true, false] {
+        let fixture = Fixture::expiring();
+        let lapsed = fixture.db.collection::<Document>("lapsed");
+        fixture.items.set_expire_into(Some("lapsed")).unwrap();
+        lapsed.insert_one(item(0, None)).unwrap();
+        if limits_store {
+            fixture.store.set_max_bytes(2500).unwrap();
+        } else {
+            fixture.items.set_max_bytes(1500).unwrap();
+            lapsed.set_max_bytes(1500).unwrap();
+        }
+        fixture.items.insert_one(item(1, Some(10))).unwrap();
+        fixture.advance_ms(10);
+
+        fixture.items.insert_one(item(2, Some(20))).unwrap();
+
+        let left = lapsed.find(doc! {}).unwrap().map(|it| it.unwrap().contains_key("document"));
+        assert_eq!((ids_in(&fixture.items), Vec::from_iter(left)), (vec![2], vec![true]));
+    }
+}
+
+#[test]
 fn the_order_follows_a_change_of_lifetimes() {
     let fixture = Fixture::expiring();
     fixture.items.set_max_bytes(3100).unwrap();

@@ -11,7 +11,7 @@ Any number of threads and processes may use one directory.
 from typing import TYPE_CHECKING, Any
 
 from ._cache import Cache
-from ._errors import Error, NotPlainError, UnconfirmedError
+from ._errors import Error, NotPlainError, TooLargeError, UnconfirmedError
 from ._lock import Lock
 from ._uri import uri
 from ._values import Serializer
@@ -29,4 +29,14 @@ else:
         raise AttributeError(f"module 'ebbdb' has no attribute {name!r}")
 
 
-__all__ = ["Cache", "Error", "Lock", "MongoClient", "NotPlainError", "Serializer", "UnconfirmedError", "uri"]
+__all__ = [
+    "Cache",
+    "Error",
+    "Lock",
+    "MongoClient",
+    "NotPlainError",
+    "Serializer",
+    "TooLargeError",
+    "UnconfirmedError",
+    "uri",
+]

@@ -64,7 +64,7 @@ class Cache(MutableMapping[Any, Any]):
     def _opened(self) -> Entries:
         entries = self._entries
         if entries is None:
-            store, codec = _stores.open_store(self._directory), self._codec
+            store, codec = _stores.open_store(self._directory, user=self), self._codec
             entries = self._entries = Entries(store, self._name, self._durable, codec.pack, codec.unpack)
         return entries
 
@@ -152,7 +152,8 @@ class Cache(MutableMapping[Any, Any]):
         """Adds `delta` to the number that `key` has, atomically, and gives the sum.
 
         An entry keeps its deadline. A missing one begins at `default` and lasts for `expire` seconds, or raises
-        KeyError if `default` is None. So `cache.incr(user, expire=60) <= 100` is a rate limit.
+        KeyError if `default` is None. So `hits.incr(user, expire=60) <= 100` is a rate limit. Keep that in a cache
+        without a size limit, which would evict the counters first.
         """
         total = (self._entries or self._opened()).increment(key, delta, default, expire)
         if total is None:
@@ -202,7 +203,7 @@ class Cache(MutableMapping[Any, Any]):
 
     def popitem(self) -> tuple[Any, Any]:
         """Deletes some entry, and gives its key and its value."""
-        for key in self:
+        for key in self._opened().cursor(with_values=False, reverse=False, is_fixed=False):
             if (value := self.pop(key, _MISSING)) is not _MISSING:
                 return key, value
         raise KeyError("the cache is empty")
@@ -233,8 +234,8 @@ class Cache(MutableMapping[Any, Any]):
         self._entries = None
 
     def iterkeys(self, reverse: bool = False) -> Iterator[Any]:
-        """The keys in their own order. Writes may go on meanwhile, and no key comes twice."""
-        return self._opened().cursor(False, reverse)
+        """The keys that are there now, in their own order. Writes may go on meanwhile."""
+        return self._opened().cursor(with_values=False, reverse=reverse, is_fixed=True)
 
     def items(self) -> ItemsView[Any, Any]:
         return _Items(self)
@@ -298,7 +299,7 @@ class _Items(ItemsView[Any, Any]):
     _mapping: Cache
 
     def __iter__(self) -> Iterator[tuple[Any, Any]]:
-        return self._mapping._opened().cursor(True, False)
+        return self._mapping._opened().cursor(with_values=True, reverse=False, is_fixed=True)
 
 
 class _Values(ValuesView[Any]):

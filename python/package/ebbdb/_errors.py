@@ -18,3 +18,7 @@ class UnconfirmedError(Error):
 
 class NotPlainError(TypeError):
     """A value would not come back as it went in, so it needs a serializer."""
+
+
+class TooLargeError(ValueError):
+    """An entry would take more than 16 MiB, or more than the size limit."""

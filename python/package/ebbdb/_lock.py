@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import asyncio
 import os
 import random
 import threading
 import time
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from . import _native
 from ._cache import Cache
@@ -20,7 +21,7 @@ _jitter = random.SystemRandom()
 
 
 class Lock:
-    """A lock by the name `key`, to be used in a `with` statement. Threads may share one object.
+    """A lock by the name `key`, to be used in a `with` statement. Threads and tasks may share one object.
 
     Its holder has a lease, which lapses after `expire` seconds unless it is renewed. Without `expire` it never
     lapses, not even if its holder dies. A lease is always synced, and neither `clear` nor a size limit ends it.
@@ -35,13 +36,12 @@ class Lock:
         if expire is not None and not expire > 0:
             raise ValueError(f"`expire` is {expire}, so the lock would keep nobody out: give more than 0")
         self._cache, self._key, self._expire = cache, key, expire
-        # By process and thread. A forked child does not hold what its parent does.
-        self._tokens: dict[tuple[int, int], int] = {}
-        self._has_acquired = False
+        self._tokens: dict[_Caller, int] = {}
+        self._has_tried = False
 
     def acquire(self, blocking: bool = True, timeout: float | None = None) -> bool:
         """Takes the lock, and says whether it did. It waits for `timeout` seconds at most, or with None for good."""
-        lock, pause = self._native(), _SHORTEST_PAUSE
+        lock, pause, self._has_tried = self._native(), _SHORTEST_PAUSE, True
         end = time.monotonic() + (float("inf") if timeout is None or timeout < 0 else timeout)
         while (token := lock.try_acquire(self._expire)) is None:
             left = end - time.monotonic()
@@ -49,17 +49,18 @@ class Lock:
                 return False
             time.sleep(min(left, pause * _jitter.uniform(0.5, 1)))
             pause = min(2 * pause, _LONGEST_PAUSE)
-        self._tokens[_caller()], self._has_acquired = token, True
+        self._tokens[_caller()] = token
         return True
 
     def release(self) -> bool:
         """Frees the lock. False if the lease had lapsed, which leaves a later holder's alone.
 
-        An object that has never acquired the lock frees it whoever holds it. That serves a lock which one
-        process takes and another releases, or whose holder has died.
+        As with `threading.Lock`, a thread may release what another has taken with the same object. An object
+        that has never tried to take the lock frees it whoever holds it. That serves a lock which one process
+        takes and another releases, or whose holder has died.
         """
         lock = self._native()
-        token = self._tokens.pop(self._holder(), None) if self._has_acquired else lock.holder()
+        token = self._tokens.pop(self._holder(), None) if self._has_tried else lock.holder()
         return token is not None and lock.release(token)
 
     def renew(self) -> bool:
@@ -86,11 +87,26 @@ class Lock:
     def _native(self) -> _native.Lock:
         return self._cache._opened().lock(self._key)
 
-    def _holder(self) -> tuple[int, int]:
-        """The calling thread, unless it acts for another one that has taken the lock."""
+    def _holder(self) -> _Caller:
+        """The caller, unless it acts for another in this process that has taken the lock."""
         own, holders = _caller(), list(self._tokens)
-        return own if own in holders else next((it for it in reversed(holders) if it[0] == own[0]), own)
+        return (
+            own
+            if own in holders
+            else next((it for it in reversed(holders) if it.process == own.process), own)
+        )
 
 
-def _caller() -> tuple[int, int]:
-    return os.getpid(), threading.get_ident()
+class _Caller(NamedTuple):
+    """A forked child does not hold what its parent does, nor a task what another on its thread does."""
+
+    process: int
+    thread_or_task: int
+
+
+def _caller() -> _Caller:
+    try:
+        task = asyncio.current_task()
+    except RuntimeError:
+        task = None
+    return _Caller(os.getpid(), threading.get_ident() if task is None else id(task))

@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import hashlib
 import inspect
-from collections.abc import Callable, Collection
+import logging
+from collections.abc import Callable, Collection, Iterator
 from typing import TYPE_CHECKING, Any, ParamSpec, TypeVar, cast
 
-from ._errors import NotPlainError
+from ._errors import NotPlainError, TooLargeError
 
 if TYPE_CHECKING:
     from ._cache import Cache
@@ -37,15 +39,28 @@ def memoized(
 
     @functools.wraps(function)
     def remembering(*args: _P.args, **kwargs: _P.kwargs) -> _R:
-        key = key_of(*args, **kwargs)
-        result = cache.get(key, _MISSING)
+        key, result = None, _MISSING
+        with _unless_too_large(prefix):
+            key = key_of(*args, **kwargs)
+            result = cache.get(key, _MISSING)
         if result is _MISSING:
             result = function(*args, **kwargs)
-            cache.set(key, result, expire, tag=tag)
+            if key is not None:
+                with _unless_too_large(prefix):
+                    cache.set(key, result, expire, tag=tag)
         return cast(_R, result)
 
     cast(Any, remembering).__cache_key__ = key_of
     return remembering
+
+
+@contextlib.contextmanager
+def _unless_too_large(name: str) -> Iterator[None]:
+    """A call must not fail only because its arguments or its result are too large to be kept."""
+    try:
+        yield
+    except TooLargeError as error:
+        logging.getLogger("ebbdb").warning("a call of %r is not memoized: %s", name, error)
 
 
 def _digest(cache: Cache, arguments: list[Any]) -> str:

@@ -7,8 +7,10 @@ its calls would go through the store's socket. A store is closed when its last u
 import logging
 import multiprocessing.util
 import os
+import re
 import threading
 import weakref
+from typing import Protocol
 
 from ._errors import Error
 from ._native import Store
@@ -20,19 +22,32 @@ _open: weakref.WeakValueDictionary[tuple[str, int], Store] = weakref.WeakValueDi
 _opening = threading.RLock()
 
 
+class _Reopening(Protocol):
+    def close(self) -> None:
+        """Lets go of its store, and opens that again at the next call."""
+
+
+# Those that are told of the close at the exit, since an `atexit` handler or a daemon thread may use them later.
+_users: weakref.WeakSet[_Reopening] = weakref.WeakSet()
+
+
 def resolve(directory: Directory) -> str:
     """The path that still leads to the directory after a `chdir`."""
     path = os.fsdecode(directory)
     if not path:
         raise ValueError("the store's directory is an empty string: give a path")
+    if re.match(r"[a-z][a-z+]+://", path):
+        raise ValueError("an embedded store is named by its directory, and not by a URI: give a path")
     return os.path.realpath(os.path.expanduser(path))
 
 
-def open_store(path: str, *, has_test_clock: bool = False) -> Store:
+def open_store(path: str, *, user: _Reopening | None = None, has_test_clock: bool = False) -> Store:
     """The store at a resolved path. It is made if there is none."""
     os.makedirs(path, 0o700, exist_ok=True)
     identity = (path, os.stat(path).st_ino)
     with _opening:
+        if user is not None:
+            _users.add(user)
         store = _open.get(identity)
         if store is None or has_test_clock:
             store = _open[identity] = Store(path, has_test_clock)
@@ -49,16 +64,39 @@ def close(store: Store) -> None:
 
 def _close_all() -> None:
     """Without a close the other processes would see this one die, which can fail a write of theirs."""
-    for store in list(_open.values()):
-        try:
-            close(store)
-        except Error as error:
-            logging.getLogger("ebbdb").error("a store was closed after a failure: %s", error)
+    with _opening:
+        stores = list(_open.values())
+        for user in list(_users):
+            user.close()
+        for store in stores:
+            try:
+                close(store)
+            except Error as error:
+                logging.getLogger("ebbdb").error("a store was closed after a failure: %s", error)
+
+
+def _awaited_threads() -> list[threading.Thread]:
+    ending = (threading.current_thread(), threading.main_thread())
+    return [it for it in threading.enumerate() if it.is_alive() and not it.daemon and it not in ending]
+
+
+def _close_after_threads() -> None:
+    while threads := _awaited_threads():
+        threads[0].join()
+    _close_all()
+
+
+def _on_exit() -> None:
+    """A worker of `multiprocessing` comes here before it waits for its threads."""
+    if _open and _awaited_threads():
+        threading.Thread(target=_close_after_threads, name="ebbdb-exit", daemon=False).start()
+    else:
+        _close_all()
 
 
 def _close_at_exit(_: object = None) -> None:
     """This serves any process. `atexit` would not, since a worker of `multiprocessing` skips that."""
-    multiprocessing.util.Finalize(None, _close_all, exitpriority=-1000)
+    multiprocessing.util.Finalize(None, _on_exit, exitpriority=-1000)
 
 
 def _after_fork() -> None:

@@ -14,6 +14,7 @@ What Django itself stores still works: sessions, template fragments, and the res
 
 import functools
 import importlib
+import logging
 import uuid
 from typing import Any
 
@@ -24,6 +25,7 @@ from django.http import HttpResponse
 from django.utils.safestring import SafeString
 
 from ._cache import Cache
+from ._errors import TooLargeError
 from ._values import PLAIN, TUPLE, Codec, Packing, Serializer
 
 __all__ = ["DjangoCache"]
@@ -35,8 +37,9 @@ def _pack_response(response: HttpResponse) -> dict[str, Any]:
     return {
         "status": response.status_code,
         "reason": response.reason_phrase,
-        "headers": list(response.items()),
-        "cookies": [(name, cookie.value, dict(cookie)) for name, cookie in response.cookies.items()],
+        # A slice of a subclass of `str`, such as `TextChoices`, is a plain one.
+        "headers": [(name[:], value[:]) for name, value in response.items()],
+        "cookies": [(name[:], cookie.value[:], dict(cookie)) for name, cookie in response.cookies.items()],
         "content": response.content,
     }
 
@@ -114,7 +117,13 @@ class DjangoCache(BaseCache):
         return self._cache.get(self.make_and_validate_key(key, version), default)
 
     def set(self, key: Any, value: Any, timeout: Any = DEFAULT_TIMEOUT, version: int | None = None) -> None:
-        self._cache.set(self.make_and_validate_key(key, version), value, self._seconds(timeout))
+        stored_key = self.make_and_validate_key(key, version)
+        try:
+            self._cache.set(stored_key, value, self._seconds(timeout))
+        except TooLargeError as error:
+            # As with memcached, the page is still served, and no older value stays.
+            self._cache.delete(stored_key)
+            logging.getLogger("ebbdb").warning("a value is not cached: %s", error)
 
     def add(self, key: Any, value: Any, timeout: Any = DEFAULT_TIMEOUT, version: int | None = None) -> bool:
         return self._cache.add(self.make_and_validate_key(key, version), value, self._seconds(timeout))

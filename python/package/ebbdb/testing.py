@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import datetime
+import math
 from typing import TYPE_CHECKING, Any
 
 from . import _stores
@@ -36,7 +37,8 @@ class Clock:
         span = seconds if isinstance(seconds, datetime.timedelta) else datetime.timedelta(seconds=seconds)
         if span < datetime.timedelta(0):
             raise ValueError("a clock advances by a time that is not negative: use `set` to go back")
-        self._store.set_clock(self._store.now_millis() + round(span / _MILLISECOND))
+        # It is rounded up, as a lifetime is.
+        self._store.set_clock(self._store.now_millis() + math.ceil(span / _MILLISECOND))
 
     def set(self, time: datetime.datetime) -> None:
         """Moves it to `time`, which may be earlier. One without a zone is in UTC, as for pymongo."""

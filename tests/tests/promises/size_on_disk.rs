@@ -50,8 +50,12 @@ fn noise(rng: &mut Rng, len: usize) -> Vec<u8> {
 }
 
 #[test]
-fn a_cache_whose_entries_are_overwritten_at_random_stays_full_and_within_the_bound() {
-    let limit = |store: &Store| store.cache::<()>("c").set_max_bytes(LIMIT).unwrap();
+fn a_watched_cache_whose_entries_are_overwritten_at_random_stays_full_and_within_the_bound() {
+    let mut watcher = None;
+    let limit = |store: &Store| {
+        store.cache::<()>("c").set_max_bytes(LIMIT).unwrap();
+        watcher = Some(store.cache::<()>("c").collection::<Document>().watch().unwrap());
+    };
     let left = stays_within_bound(limit, |store, rng| {
         let (cache, value) = (store.cache::<Vec<u8>>("c"), noise(rng, 20_000));
         for _ in 0..500 {
@@ -109,4 +113,20 @@ fn a_limit_that_is_set_later_shrinks_the_files_that_are_there() {
         let (cache, value) = (store.cache::<Vec<u8>>("c"), noise(rng, 20_000));
         (0..20).for_each(|key| cache.set(key, &value, None).unwrap());
     });
+}
+
+#[test]
+fn what_may_not_be_evicted_outgrows_the_limit_in_ever_larger_files() {
+    let dir = tempfile::tempdir().unwrap();
+    let store =
+        Store::open_with(&dir, Options::default().durability(Durability::Buffered)).unwrap();
+    let (cache, value) = (store.cache::<Vec<u8>>("c"), noise(&mut Rng::new(0), 100_000));
+    cache.collection::<Document>().set_never_evict(true).unwrap();
+    store.set_max_bytes(1000).unwrap();
+
+    (0..1000).for_each(|key| cache.set(key, &value, None).unwrap());
+
+    // A limit of this size alone would have 400 kB in a segment.
+    let files = fs::read_dir(&dir).unwrap().count();
+    assert!(files < 200 && cache.get(0).unwrap().is_some(), "{files} files");
 }

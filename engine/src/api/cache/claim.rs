@@ -18,7 +18,7 @@ const CLAIM_LIFETIME: Duration = Duration::from_secs(5);
 const RENEW_EVERY: Duration = Duration::from_secs(1);
 
 /// What a caller is to do about a key.
-pub(crate) enum Turn<V> {
+pub(crate) enum NextStep<V> {
     Take(V),
     Compute(Claim),
     Wait,
@@ -62,7 +62,8 @@ impl<V: Serialize + DeserializeOwned + Send + 'static> Cache<V> {
     ///
     /// Of all threads and processes that ask at once, one computes and the others wait for its value. If that
     /// one panics, the next takes over. If its process dies or is stopped, the next does so within 5 s.
-    /// `compute` may use the cache, but must not ask for the same key in this way.
+    /// A value that is set meanwhile wins over the computed one. `compute` may use the cache, but must not ask for
+    /// the same key in this way.
     ///
     /// ```
     /// # use std::time::Duration;
@@ -92,28 +93,39 @@ impl<V: Serialize + DeserializeOwned + Send + 'static> Cache<V> {
     ) -> Result<V, E> {
         let (key, mut pauses) = (key.into(), Pauses::default());
         let claim = loop {
-            match self.turn(&key)? {
-                Turn::Take(value) => return Ok(value),
-                Turn::Compute(claim) => break claim,
-                Turn::Wait => thread::sleep(pauses.next()),
+            match self.next_step(&key)? {
+                NextStep::Take(value) => return Ok(value),
+                NextStep::Compute(claim) => break claim,
+                NextStep::Wait => thread::sleep(pauses.next()),
             }
         };
-        let outcome =
-            compute().and_then(|value| Ok(self.set(&key, &value, lifetime).map(|()| value)?));
+        let outcome = compute().and_then(|value| Ok(self.offer(&key, value, lifetime.into())?));
         claim.release();
         outcome
     }
 
-    pub(crate) fn turn(&self, key: &Key) -> Result<Turn<V>> {
+    /// Stores a computed value, and gives it. One that was written meanwhile is newer, so it stays and is given.
+    pub(crate) fn offer(&self, key: &Key, value: V, lifetime: Option<Duration>) -> Result<V> {
+        while !self.add(key, &value, lifetime)? {
+            if let Some(newer) = self.get(key)? {
+                return Ok(newer);
+            }
+        }
+        Ok(value)
+    }
+
+    pub(crate) fn next_step(&self, key: &Key) -> Result<NextStep<V>> {
         if let Some(value) = self.get(key)? {
-            return Ok(Turn::Take(value));
+            return Ok(NextStep::Take(value));
         }
         // After a power cut nobody is computing, so a claim need not survive one.
         let leases = self.leases.with_durability(Durability::Buffered);
         let lock = Lock::new(leases, doc! { "computing": &key.0 }.into());
-        let Some(lease) = lock.try_acquire(CLAIM_LIFETIME)? else { return Ok(Turn::Wait) };
+        let Some(lease) = lock.try_acquire(CLAIM_LIFETIME)? else { return Ok(NextStep::Wait) };
         // Another may have stored the value, and released its claim, since the look above.
-        self.get(key)?
-            .map_or_else(|| Claim::keep_up(lease).map(Turn::Compute), |value| Ok(Turn::Take(value)))
+        self.get(key)?.map_or_else(
+            || Claim::keep_up(lease).map(NextStep::Compute),
+            |value| Ok(NextStep::Take(value)),
+        )
     }
 }

@@ -1,7 +1,7 @@
 //! Between a cache's values and the documents that hold them.
 
 use super::Key;
-use crate::api::codec::{self, BytesAsLists};
+use crate::api::codec;
 use crate::error::{Code, Error, Result};
 use crate::operations::cache::VALUE;
 use bson::spec::BinarySubtype;
@@ -19,7 +19,7 @@ struct Written<'a, V> {
 
 #[derive(Deserialize)]
 struct Read<V> {
-    value: BytesAsLists<V>,
+    value: V,
 }
 
 /// The entry without its deadline. It is still to be validated.
@@ -53,7 +53,9 @@ pub(super) fn decode<V: DeserializeOwned + Send + 'static>(entry: &RawDocument) 
     }
     match decoded {
         Some(value) => Ok(value),
-        None => codec::deserialize(entry, type_name::<V>()).map(|read: Read<V>| read.value.0),
+        None => {
+            codec::decode_splitting_bytes(entry, type_name::<V>()).map(|read: Read<V>| read.value)
+        }
     }
 }
 

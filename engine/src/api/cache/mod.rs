@@ -6,7 +6,7 @@ mod key;
 mod lock;
 
 #[cfg(feature = "tokio")]
-pub(crate) use claim::Turn;
+pub(crate) use claim::NextStep;
 pub use key::Key;
 pub(crate) use lock::Pauses;
 pub use lock::{FencingToken, Lease, Lock};

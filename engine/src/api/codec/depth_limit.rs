@@ -1,9 +1,9 @@
 //! Serializing a value of any depth without overflowing the stack.
 //!
 //! serde recurses once a level, and the BSON serializer sets no limit. The wrappers here pass
-//! every call through and count the levels on the way down. They can also turn lists of bytes into binary values.
+//! every call through and count the levels on the way down. For a cache they hand each list to `byte_lists`.
 
-use super::byte_lists::as_byte;
+use super::byte_lists::join;
 use crate::error::Result;
 use ebbdb_index::{Invalid, MAX_DEPTH};
 use serde::ser::{self, Serialize, SerializeSeq, Serializer};
@@ -155,18 +155,11 @@ impl<'a, S: Serializer> Serializer for Counting<'a, S> {
     }
 
     fn collect_seq<I: IntoIterator<Item: Serialize>>(self, items: I) -> Result<S::Ok, S::Error> {
-        let (mut items, mut bytes) = (items.into_iter().peekable(), Vec::new());
-        while self.depth.byte_lists == ByteLists::AsBinary
-            && let Some(byte) = items.peek().and_then(as_byte)
-        {
-            bytes.push(byte);
-            items.next();
-        }
-        if !bytes.is_empty() && items.peek().is_none() {
-            return self.inner.serialize_bytes(&bytes);
+        let mut items = items.into_iter();
+        if self.depth.byte_lists == ByteLists::AsBinary {
+            return join(items, self);
         }
         let mut list = self.serialize_seq(None)?;
-        bytes.iter().try_for_each(|byte| list.serialize_element(byte))?;
         items.try_for_each(|item| list.serialize_element(&item))?;
         list.end()
     }

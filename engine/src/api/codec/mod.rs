@@ -4,10 +4,7 @@
 //! read a stored `{"$numberLong": "5"}` as the number 5.
 
 mod byte_lists;
-mod bytes_as_lists;
 mod depth_limit;
-
-pub(super) use bytes_as_lists::BytesAsLists;
 
 use crate::calls::settings::Wanted;
 use crate::error::{Code, Error, Result};
@@ -39,12 +36,12 @@ pub(super) fn encode<T: Serialize + 'static>(value: &T) -> Result<RawDocumentBuf
     byte_lists::check_size(&encoded, type_name::<T>()).map(|()| encoded)
 }
 
-/// As [`encode`], with each list of `u8` as a binary value. [`BytesAsLists`] reads those back.
+/// As [`encode`], with each list of `u8` as a binary value. [`decode_splitting_bytes`] reads those back.
 pub(super) fn encode_joining_bytes(
     value: &impl Serialize,
     type_name: &str,
 ) -> Result<RawDocumentBuf> {
-    serialize(value, ByteLists::AsBinary, type_name)
+    serialize(value, ByteLists::AsBinary, type_name).and_then(byte_lists::mark)
 }
 
 fn serialize(
@@ -80,18 +77,28 @@ pub(super) fn decode<T: DeserializeOwned + Send + 'static>(stored: RawDocumentBu
     } else if let Some(document) = slot.downcast_mut::<Option<Document>>() {
         *document = Some(Document::try_from(&*stored)?);
     } else {
-        return deserialize(&stored, type_name::<T>());
+        return deserialize(&stored, type_name::<T>(), |it| {
+            bson::deserialize_from_slice(it.as_bytes())
+        });
     }
     Ok(decoded.unwrap_or_else(|| unreachable!("a branch above filled the slot")))
 }
 
-/// An error names `type_name`.
-pub(super) fn deserialize<T: DeserializeOwned + Send>(
+/// Reads a `Vec<u8>` from a binary value too. An error names `type_name`.
+pub(super) fn decode_splitting_bytes<T: DeserializeOwned + Send>(
     stored: &RawDocument,
     type_name: &str,
 ) -> Result<T> {
+    deserialize(stored, type_name, byte_lists::deserialize_splitting)
+}
+
+fn deserialize<T: Send>(
+    stored: &RawDocument,
+    type_name: &str,
+    read: fn(&RawDocument) -> bson::error::Result<T>,
+) -> Result<T> {
     let run = || {
-        bson::deserialize_from_slice(stored.as_bytes()).map_err(|cause| {
+        read(stored).map_err(|cause| {
             let message = format!("a stored document is not a `{type_name}`: {cause}");
             Error::refused(Code::TYPE_MISMATCH, message)
         })

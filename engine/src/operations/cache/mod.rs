@@ -43,8 +43,9 @@ impl From<Option<Duration>> for Until {
 
 /// A lifetime in whole milliseconds. It is rounded up, since nothing may be gone early.
 pub(crate) fn whole_millis(lifetime: Duration) -> Duration {
-    const THOUSAND_YEARS: u128 = 1000 * 365 * 86_400_000;
-    Duration::from_millis(lifetime.as_nanos().div_ceil(1_000_000).min(THOUSAND_YEARS) as u64)
+    /// 500 years, which is less than a guest's call can carry.
+    const MAX_MILLIS: u128 = 500 * 365 * 86_400_000;
+    Duration::from_millis(lifetime.as_nanos().div_ceil(1_000_000).min(MAX_MILLIS) as u64)
 }
 
 impl Until {

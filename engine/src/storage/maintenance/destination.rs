@@ -37,15 +37,19 @@ impl<'a> Destination<'a> {
         self.share_below = u64::MAX;
     }
 
-    /// Writes one segment of about `bytes` bytes of documents, which `fill` adds until the writer is full
-    /// by the limit that it is given.
+    /// Whether a segment with about so many bytes of documents should share a file.
+    pub fn shares_file(&self, bytes: u64) -> bool {
+        bytes < self.share_below
+    }
+
+    /// Writes one segment, whose documents `fill` adds until the writer is full by the limit that it is given.
     pub fn write(
         &mut self,
         def: &CollectionDef,
-        bytes: u64,
+        shares: bool,
         fill: impl FnOnce(&mut SegmentWriter<'_, '_>, u64) -> Result<()>,
     ) -> Result<Written> {
-        let (id, shares) = ((self.new_id)()?, bytes < self.share_below);
+        let id = (self.new_id)()?;
         let mut file = match self.shared.take_if(|_| shares) {
             Some(file) => file,
             None => {

@@ -106,12 +106,12 @@ impl RewriteJob {
         }
         survivors.sort_by_key(|survivor| (survivor.deadline, survivor.order));
         // The pieces get files of their own, so that each can be rewritten by itself.
-        let bytes = if bytes > self.budgeted_bytes { u64::MAX } else { bytes };
+        let shares_file = bytes <= self.budgeted_bytes && to.shares_file(bytes);
 
         let (mut outputs, mut rest, buffer) = (Vec::new(), &survivors[..], &mut Vec::new());
         while !rest.is_empty() {
             let output = outputs.len() as u32;
-            outputs.push(to.write(&self.def, bytes, |writer, max_bytes| {
+            outputs.push(to.write(&self.def, shares_file, |writer, max_bytes| {
                 let mut taken = 0;
                 for position in (0..).map(Position) {
                     let Some((survivor, later)) = rest.split_first() else { break };

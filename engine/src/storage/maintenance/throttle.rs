@@ -106,9 +106,6 @@ impl Throttle {
         while self.committer.is_overfull() {
             self.flusher.flush_unless_busy(POLL, || self.committer.is_overfull())?;
         }
-        if self.timeline.has_limits() {
-            self.make_room();
-        }
         Ok(())
     }
 
@@ -137,13 +134,19 @@ impl Throttle {
         }
     }
 
-    /// After a commit, with no lock held: sleeps for its share of what maintenance is behind with.
+    /// After a commit, with no lock held: sleeps for its share of what maintenance is behind with. Under a size
+    /// limit it also makes room.
     #[inline]
     pub fn pace(&self, workload: Option<Workload>) {
-        if let Some(Workload { collection, load }) = workload
-            && self.pressure_on(collection) > 0.0
-            && self.is_on.load(Relaxed)
-        {
+        let Some(Workload { collection, load, is_limited }) =
+            workload.filter(|_| self.is_on.load(Relaxed))
+        else {
+            return;
+        };
+        if is_limited {
+            self.make_room();
+        }
+        if self.pressure_on(collection) > 0.0 {
             self.sleep(collection, UNPAID.replace(0) + load);
         }
     }

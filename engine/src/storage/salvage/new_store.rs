@@ -7,7 +7,7 @@
 use super::definitions::beside;
 use crate::Result;
 use crate::reports::{Misfit, SetAside};
-use crate::storage::catalog::CollectionDef;
+use crate::storage::catalog::{CollectionDef, NEVER_EVICT};
 use crate::storage::config::Config;
 use crate::storage::engine::Engine;
 use crate::storage::files::Directory;
@@ -20,7 +20,7 @@ use crate::storage::view::{Part, dropped};
 use crate::storage::witness::Witness;
 use crate::storage::write::Batch;
 use crate::storage::write::backlog::{self, Round};
-use bson::Document;
+use bson::doc;
 use ebbdb_index::{Direction, KeyRange, Keys};
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -168,7 +168,7 @@ fn place(batch: &mut Batch, version: Rescued, asides: &mut Asides) -> Result<()>
     for rival in rivals {
         asides.take(batch, def, Misfit::Conflict, rival)?;
     }
-    batch.restore(collection, valid, def.cap.map_or(Order(0), |_| order))
+    batch.restore(collection, valid, order)
 }
 
 /// The other documents that have one of `valid`'s unique keys. `None` if an index refuses it.
@@ -246,7 +246,7 @@ fn create_aside(batch: &mut Batch, from: &CollectionDef, why: Misfit) -> Result<
         Misfit::Unindexable => "unindexable",
     };
     let name = beside(&from.namespace, suffix, |name| batch.collection(name).is_some());
-    let aside = batch.create_collection(name, Document::new())?.id;
+    let aside = batch.create_collection(name, doc! { NEVER_EVICT: true })?.id;
     // Being set aside must not lengthen a document's life.
     for (index, _) in from.expiring().filter(|_| why == Misfit::Conflict) {
         let mut spec = index.spec.clone();

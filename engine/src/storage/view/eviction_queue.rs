@@ -16,7 +16,7 @@ use std::collections::BinaryHeap;
 
 /// A version's place in the queue. The least goes first.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Standing {
+pub struct Rank {
     pub deadline: UnixMillis,
     pub order: Order,
     pub position: Position,
@@ -26,23 +26,23 @@ pub struct Standing {
 pub struct EvictionQueue {
     /// Those that the deadlines were worked out with.
     lifetimes: Vec<(IndexId, Lifetime)>,
-    line: Option<Line>,
+    versions: Option<Versions>,
 }
 
-enum Line {
+enum Versions {
     Segment {
         /// `None` while the positions are in order, as they are until the lifetimes change.
         sorted: Option<Box<[Position]>>,
         /// Those before this place are dead for good.
         start: u32,
         next: u32,
-        /// The standing that was last read from a record.
-        known: Option<Standing>,
+        /// The rank that was last read from a record.
+        known: Option<Rank>,
     },
     Memory {
-        waiting: BinaryHeap<Reverse<Standing>>,
+        waiting: BinaryHeap<Reverse<Rank>>,
         /// Those that have left the heap for a commit which may not have been made.
-        passed: Vec<Standing>,
+        passed: Vec<Rank>,
         seen: u32,
     },
 }
@@ -50,27 +50,27 @@ enum Line {
 impl EvictionQueue {
     /// Goes back to the first version that is not dead for good. `committed` is the last commit that stands.
     pub fn rewind(&mut self, part: &Part, def: &CollectionDef, committed: Seq) -> Result<()> {
-        let line = match &mut self.line {
-            Some(line) if def.lifetimes().eq(self.lifetimes.iter().copied()) => line,
+        let versions = match &mut self.versions {
+            Some(versions) if def.lifetimes().eq(self.lifetimes.iter().copied()) => versions,
             stale => {
-                let line = stale.insert(Line::of(part, def)?);
+                let versions = stale.insert(Versions::of(part, def)?);
                 self.lifetimes = def.lifetimes().collect();
-                line
+                versions
             }
         };
         // In a memtable, a version that is not born yet counts as dead too.
         let has_ended = |at| part.is_dead(at, committed) && part.is_dead(at, Seq::LATEST);
-        match line {
-            Line::Segment { sorted, start, next, .. } => {
+        match versions {
+            Versions::Segment { sorted, start, next, .. } => {
                 while *start < part.len() && has_ended(position_at(sorted, *start)) {
                     *start += 1;
                 }
                 *next = *start;
             }
-            Line::Memory { waiting, passed, seen } => {
+            Versions::Memory { waiting, passed, seen } => {
                 waiting.extend(passed.drain(..).filter(|it| !has_ended(it.position)).map(Reverse));
                 for position in (*seen..part.len()).map(Position).filter(|&at| !has_ended(at)) {
-                    waiting.push(Reverse(standing_of(part, def, position)?));
+                    waiting.push(Reverse(rank_of(part, def, position)?));
                 }
                 *seen = part.len();
             }
@@ -79,21 +79,21 @@ impl EvictionQueue {
     }
 
     /// The next version since [`EvictionQueue::rewind`] that is not dead, counting the commit being planned.
-    pub fn next(&mut self, part: &Part, def: &CollectionDef) -> Result<Option<Standing>> {
-        match &mut self.line {
-            Some(Line::Segment { sorted, next, known, .. }) => {
+    pub fn next(&mut self, part: &Part, def: &CollectionDef) -> Result<Option<Rank>> {
+        match &mut self.versions {
+            Some(Versions::Segment { sorted, next, known, .. }) => {
                 while *next < part.len() {
                     let position = position_at(sorted, *next);
                     *next += 1;
                     if !part.is_dead(position, Seq::LATEST) {
                         if known.is_none_or(|known| known.position != position) {
-                            *known = Some(standing_of(part, def, position)?);
+                            *known = Some(rank_of(part, def, position)?);
                         }
                         return Ok(*known);
                     }
                 }
             }
-            Some(Line::Memory { waiting, passed, .. }) => {
+            Some(Versions::Memory { waiting, passed, .. }) => {
                 while let Some(Reverse(first)) = waiting.pop() {
                     passed.push(first);
                     if !part.is_dead(first.position, Seq::LATEST) {
@@ -107,7 +107,7 @@ impl EvictionQueue {
     }
 }
 
-impl Line {
+impl Versions {
     fn of(part: &Part, def: &CollectionDef) -> Result<Self> {
         let Body::Segment { file, .. } = &part.body else {
             return Ok(Self::Memory { waiting: BinaryHeap::new(), passed: Vec::new(), seen: 0 });
@@ -127,7 +127,7 @@ fn position_at(sorted: &Option<Box<[Position]>>, place: u32) -> Position {
     sorted.as_ref().map_or(Position(place), |sorted| sorted[place as usize])
 }
 
-fn standing_of(part: &Part, def: &CollectionDef, position: Position) -> Result<Standing> {
+fn rank_of(part: &Part, def: &CollectionDef, position: Position) -> Result<Rank> {
     let record = part.record(position, Access::Lookup)?;
-    Ok(Standing { deadline: def.deadline(&record.document), order: record.order, position })
+    Ok(Rank { deadline: def.deadline(&record.document), order: record.order, position })
 }

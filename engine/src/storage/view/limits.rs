@@ -3,17 +3,19 @@
 //! A limit is an option of its collection, and the store's is one of the system collection `Settings`. So
 //! both are logged and replicated like any definition.
 
-use super::Table;
+use super::{Table, View};
 use crate::storage::catalog::CollectionDef;
 use crate::storage::system_collections::SystemCollection;
 use crate::storage::tuning::Tuning;
 
-/// What the catalog says of size limits.
+/// The size limits that are set.
 #[derive(Clone, Copy, Default)]
 pub struct Limits {
     pub store: Option<u64>,
     /// The sum of the collections' own.
     of_collections: u128,
+    /// What the segments take whose documents the store's limit may not evict.
+    unevictable: u64,
 }
 
 /// The shares of the *allowance*, which is what the directory may take beyond a limit: a quarter of it,
@@ -48,6 +50,18 @@ impl Limits {
         }
     }
 
+    /// These limits for a new view. What may not be evicted can outgrow the store's limit, and the budget must
+    /// then grow with it, or there would be ever more small segments.
+    pub fn measured(self, view: &View) -> Self {
+        let tables = view.tables.values().take_while(|_| self.store.is_some());
+        let kept = tables.filter(|it| !it.def.is_evictable && !SystemCollection::is(&it.def));
+        let sizes = kept.flat_map(|table| table.segments()).map(|part| {
+            let (count, bytes) = part.not_dead();
+            bytes.max(part.share_of_disk(count, bytes))
+        });
+        Self { unevictable: sizes.sum(), ..self }
+    }
+
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.store.is_none() && self.of_collections == 0
@@ -67,7 +81,8 @@ impl Limits {
 
     /// The budget of all limited collections together.
     pub fn budget(&self, tuning: &Tuning) -> Option<Budget> {
-        let limit = self.store.unwrap_or(self.of_collections.min(1 << 60) as u64);
+        let limit =
+            self.store.unwrap_or(self.of_collections.min(1 << 60) as u64).max(self.unevictable);
         let allowance = limit / 4 + tuning.limit_allowance_bytes;
         (!self.is_empty()).then(|| Budget {
             limit,

@@ -16,7 +16,7 @@ mod revoked;
 mod timeline;
 mod watched;
 
-pub use eviction_queue::Standing;
+pub use eviction_queue::Rank;
 pub use gone::Expired;
 pub use id_map::IdMap;
 pub use limits::{Budget, Limits, excess};

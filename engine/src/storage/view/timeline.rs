@@ -116,10 +116,6 @@ impl Timeline {
         self.view.load_full()
     }
 
-    pub fn has_limits(&self) -> bool {
-        !self.view.load().limits.is_empty()
-    }
-
     #[inline]
     pub fn is_current(&self, view: &Arc<View>) -> bool {
         Arc::ptr_eq(&self.view.load(), view)
@@ -248,6 +244,7 @@ impl Timeline {
         seq: Seq,
         times: impl FnOnce(&View, &PendingCommits) -> (UnixMillis, UnixMillis),
     ) {
+        next.limits = next.limits.measured(&next);
         let mut pending = self.pending.lock();
         let old = self.view.load_full();
         let (highest, settled) = times(&old, &pending);

@@ -66,8 +66,10 @@ pub struct BatchState {
     /// Whether other stores apply it too, whose segments differ from this one's.
     pub is_replicated: bool,
     pub events: Events,
-    /// The size of a watch's history, and how long its entries are kept.
+    /// The size of a watch's history.
     pub history_bytes: u64,
+    /// The same for a watch of a collection with a size limit.
+    pub limited_history_bytes: u64,
     /// The highest time before the small steps back that the histories have outlasted.
     pub before_steps: Option<UnixMillis>,
     /// How far eviction from a capped collection has come.
@@ -124,6 +126,8 @@ pub enum Step {
 pub struct Workload {
     pub collection: CollectionId,
     pub load: u64,
+    /// Whether it comes under a size limit.
+    pub is_limited: bool,
 }
 
 impl Batch {
@@ -157,7 +161,7 @@ impl Batch {
 
     pub(in crate::storage) fn workload(&self) -> Option<Workload> {
         let CommitSummary { written, load, .. } = self.state.summary;
-        written.map(|collection| Workload { collection, load })
+        written.map(|collection| Workload { collection, load, is_limited: self.is_limited() })
     }
 
     /// The store as this batch has changed it. The snapshot also shows the documents that the batch

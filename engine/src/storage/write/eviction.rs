@@ -6,15 +6,12 @@
 //! and watchers need to know nothing of limits.
 
 use super::batch::Batch;
-use crate::storage::catalog::{CollectionDef, MAX_BYTES};
 use crate::storage::ids::{CollectionId, Order};
 use crate::storage::read::Reader;
 use crate::storage::system_collections::SystemCollection;
 use crate::storage::tuning::Tuning;
-use crate::storage::valid_document::ValidDocument;
-use crate::storage::view::{Budget, Located, Part, Standing, Table, View, excess};
-use crate::{Code, Error, Result};
-use bson::Document;
+use crate::storage::view::{Located, Part, Rank, Table, View, excess};
+use crate::{Error, Result};
 use ebbdb_wal::Access;
 use smallvec::SmallVec;
 use std::cmp::Reverse;
@@ -55,49 +52,6 @@ pub fn is_over_a_limit(view: &View, tuning: &Tuning) -> bool {
 }
 
 impl Batch {
-    /// Sets the store's limit. `Evictor::evict` then brings the store down to it.
-    pub fn set_store_limit(&mut self, max_bytes: Option<u64>) -> Result<()> {
-        if self.view.limits.store == max_bytes {
-            return Ok(());
-        }
-        let option = max_bytes.map(|bytes| (MAX_BYTES.to_owned(), bytes.cast_signed().into()));
-        // A limit is a way out of a full disk.
-        self.using_reserve(|batch| {
-            let settings = SystemCollection::Settings.existing_or_new(batch)?;
-            batch.set_options(settings, Document::from_iter(option))
-        })
-    }
-
-    /// The budget that this commit comes under, if it has written to a limited collection.
-    #[inline]
-    pub(super) fn budget(&self, tuning: &Tuning) -> Option<Budget> {
-        let applies = self.view.limits.store.is_some() || !self.state.eviction.written.is_empty();
-        applies.then(|| self.view.limits.budget(tuning))?
-    }
-
-    /// The insertion number for a new version in a collection that is not capped. Refuses one that would
-    /// leave room for nothing else, and still not fit.
-    pub(super) fn number(&mut self, def: &CollectionDef, valid: &ValidDocument) -> Result<Order> {
-        if !self.view.limits.cover(def) {
-            return Ok(Order::default());
-        }
-        let limits =
-            def.max_bytes.into_iter().chain(self.view.limits.store.filter(|_| def.is_evictable));
-        let bytes = valid.document().as_bytes().len() as u64;
-        if let Some(limit) = limits.min().filter(|&limit| limit < bytes) {
-            let message = format!(
-                "the document takes {bytes} bytes, and the size limit over {:?} is {limit}: raise \
-                 `{MAX_BYTES}`, or store it elsewhere",
-                def.namespace.to_string()
-            );
-            return Err(Error::refused(Code::BSON_OBJECT_TOO_LARGE, message));
-        }
-        let parts = self.view.tables.values().flat_map(|table| &table.parts);
-        let highest = || parts.map(Part::last_order).max().unwrap_or_default();
-        let last = self.state.eviction.last_order.get_or_insert_with(highest);
-        Ok(*self.state.eviction.spared.insert(Order(last.0.saturating_add(1))))
-    }
-
     /// Evicts one commit's worth wherever a limit is exceeded.
     pub(in crate::storage) fn evict_everywhere(&mut self, tuning: &Tuning) -> Result<()> {
         let limited = counted(&self.view).filter(|table| table.def.max_bytes.is_some());
@@ -113,15 +67,27 @@ impl Batch {
     }
 
     fn evict_where_needed(&mut self, tuning: &Tuning) -> Result<()> {
+        let own = OwnWork { load: self.state.summary.load, spared: self.state.eviction.spared };
+        // An expired document goes to its `expireInto` collection, and that may pass a limit in turn.
+        loop {
+            self.state.eviction.spared = None;
+            self.evict_once(own, tuning)?;
+            let is_full = self.fullness_in(tuning) >= 1.0 && self.state.summary.load > 4 * own.load;
+            if self.state.eviction.spared.is_none() || is_full {
+                return Ok(());
+            }
+        }
+    }
+
+    fn evict_once(&mut self, own: OwnWork, tuning: &Tuning) -> Result<()> {
         // By the witnessed time, so that what only a clock in doubt hides is evicted, and not delivered.
         let snapshot = self.snapshot_at(self.witnessed(), None);
-        let own_load = self.state.summary.load;
         for id in self.state.eviction.written.clone() {
             if let Some(reader) = snapshot.table_by_id(id)
                 && let Some(limit) = reader.def().max_bytes
             {
                 let excess = own_excess(reader.table, tuning);
-                self.evict(&[reader], Need { limit, excess, own_load }, tuning)?;
+                self.evict(&[reader], Need { limit, excess, own }, tuning)?;
             }
         }
         let Some(limit) = self.view.limits.store else { return Ok(()) };
@@ -137,7 +103,7 @@ impl Batch {
         }
         let evictable = snapshot.collections().filter(|def| def.is_evictable);
         let readers: Vec<_> = evictable.filter_map(|def| snapshot.table_by_id(def.id)).collect();
-        self.evict(&readers, Need { limit, excess, own_load }, tuning)
+        self.evict(&readers, Need { limit, excess, own }, tuning)
     }
 
     /// Merges the queues of all parts of these collections, and deletes from the front.
@@ -149,7 +115,7 @@ impl Batch {
             let (reader, part): (Reader<'_>, &Part) = parts[at];
             let next = unless_damaged(part.eviction_queue.lock().next(part, reader.def()))?;
             let in_turn =
-                |Standing { deadline, order, position }| Reverse((deadline, order, at, position));
+                |Rank { deadline, order, position }| Reverse((deadline, order, at, position));
             Ok::<_, Error>(next.flatten().map(in_turn))
         };
         for (at, (reader, part)) in parts.iter().enumerate() {
@@ -162,12 +128,12 @@ impl Batch {
         let (most, mut freed) = (excess + MAX_AHEAD_BYTES.min(need.limit / 1024), 0);
         while let Some(Reverse((_, order, at, position))) = fronts.pop() {
             let (reader, part) = parts[at];
-            if self.state.eviction.spared != Some(order) {
+            if need.own.spared != Some(order) {
                 let version =
                     Located { part, position, record: part.record(position, Access::Lookup)? };
                 let bytes = version.record.bytes() as u64;
                 // After a limit has been lowered, one commit does only its share.
-                let has_done_its_share = freed > need.own_load && self.fullness_in(tuning) >= 1.0;
+                let has_done_its_share = freed > need.own.load && self.fullness_in(tuning) >= 1.0;
                 if (freed >= excess && freed + bytes > most) || has_done_its_share {
                     break;
                 }
@@ -193,8 +159,14 @@ impl Batch {
 struct Need {
     limit: u64,
     excess: i64,
-    /// The load of the commit before it began to evict.
-    own_load: u64,
+    own: OwnWork,
+}
+
+/// What a commit had done before it began to evict.
+#[derive(Clone, Copy)]
+struct OwnWork {
+    load: u64,
+    spared: Option<Order>,
 }
 
 /// A damaged segment is passed over, or it would fail every write. Whoever reads it reports it.

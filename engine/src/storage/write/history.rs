@@ -129,16 +129,26 @@ impl Batch {
         for (watch, head) in heads {
             let Some(mut head) = head else { continue };
             if until.is_some() {
-                self.trim(&mut head)?;
+                self.trim(&mut head, self.max_history_bytes(watch))?;
             }
             SystemCollection::Watches.put(self, head.encode(watch)?)?;
         }
         Ok(())
     }
 
+    fn max_history_bytes(&self, watch: &Watch) -> u64 {
+        let mut limited =
+            self.state.eviction.written.iter().filter_map(|id| self.view.tables.get(id));
+        if limited.any(|table| Watch::of_collection(&table.def.namespace) == *watch) {
+            self.state.limited_history_bytes
+        } else {
+            self.state.history_bytes
+        }
+    }
+
     /// Deletes a history's oldest entries while it is too large.
-    fn trim(&mut self, head: &mut Head) -> Result<()> {
-        let first_kept = head.written.saturating_sub_unsigned(self.state.history_bytes);
+    fn trim(&mut self, head: &mut Head, max_bytes: u64) -> Result<()> {
+        let first_kept = head.written.saturating_sub_unsigned(max_bytes);
         if head.first.1 >= first_kept {
             return Ok(());
         }

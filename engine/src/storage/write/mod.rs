@@ -14,7 +14,7 @@
 //! | `proposal` | the steps that take the place of logging in a replica set |
 //! | `batch` | a commit while it is planned, and undoing it |
 //! | `documents`, `definitions`, `expiry`, `delivery`, `revocation` | planning each kind of change |
-//! | `capped`, `eviction` | keeping a capped collection to its limits, and others to their size limits |
+//! | `capped`, `limits`, `eviction` | keeping a capped collection to its limits, and others to their size limits |
 //! | `events`, `history` | what change streams are told, and storing that |
 //! | `system` | the store's own collections |
 //! | `effect`, `apply` | what a log record holds, and what each effect does |
@@ -34,6 +34,7 @@ mod eviction;
 pub mod expiry;
 mod history;
 mod journal;
+mod limits;
 mod open_transaction;
 mod private;
 pub mod proposal;

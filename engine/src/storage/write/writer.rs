@@ -80,7 +80,11 @@ impl Writer {
         (state.committed, state.planned) = (self.seq, Some(state.witnessed));
         let Config { compile, durability, ref consensus, .. } = *self.config;
         (state.is_replicated, state.changes) = (consensus.is_some(), self.journal.begin());
-        state.history_bytes = self.history_bytes(&view);
+        state.limited_history_bytes = self.limited_history_bytes(&view);
+        state.history_bytes = match view.limits.store {
+            Some(_) => state.limited_history_bytes,
+            None => self.config.tuning.history_bytes,
+        };
         let witness = Arc::clone(&self.witness);
         Batch { view, now, durability, witness, tracker: None, compile, state, private: None }
     }
@@ -92,11 +96,11 @@ impl Writer {
         state
     }
 
-    /// The histories do not count towards the store's limit, so they share a part of its allowance.
+    /// The histories do not count towards a limit, so they share a part of the allowance.
     #[inline]
-    fn history_bytes(&self, view: &View) -> u64 {
+    fn limited_history_bytes(&self, view: &View) -> u64 {
         let tuning = &self.config.tuning;
-        let watched = view.watched.as_ref().filter(|_| view.limits.store.is_some());
+        let watched = view.watched.as_ref();
         let share = watched
             .and_then(|all| Some(view.limits.budget(tuning)?.allowance / 5 / all.0.len() as u64));
         tuning.history_bytes.min(share.unwrap_or(u64::MAX))

@@ -2,39 +2,41 @@
 //!
 //! The wrappers here pass every call through, and wrap whatever goes one level further down.
 
+use super::marks::Marks;
+use bson::{RawDeserializer, RawDocument};
 use serde::de::value::SeqDeserializer;
 use serde::de::{
-    Deserialize, DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess,
+    DeserializeOwned, DeserializeSeed, Deserializer, EnumAccess, Error, MapAccess, SeqAccess,
     VariantAccess, Visitor,
 };
-use std::any::type_name;
 use std::fmt;
 
-/// A `T` in which a list of bytes may be stored as a binary value.
-pub(in crate::api) struct BytesAsLists<T>(pub T);
-
-impl<'de, T: Deserialize<'de>> Deserialize<'de> for BytesAsLists<T> {
-    fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
-        T::deserialize(Wrapped(from)).map(Self)
-    }
+/// Reads a `T` in which a list of bytes may be stored as a binary value.
+pub fn deserialize_splitting<T: DeserializeOwned>(stored: &RawDocument) -> bson::error::Result<T> {
+    T::deserialize(Wrapped(RawDeserializer::new(stored.as_bytes())?, &Marks::of(stored)))
 }
 
 /// A deserializer, a seed, or the access to a list, a map or an enum.
-struct Wrapped<T>(T);
+struct Wrapped<'m, T>(T, &'m Marks);
 
-struct Visiting<V> {
+struct Visiting<'m, V> {
     inner: V,
-    wants_list: bool,
+    marks: &'m Marks,
+    wants: Wants,
 }
 
-fn passing<V>(inner: V) -> Visiting<V> {
-    Visiting { inner, wants_list: false }
+/// What a type has asked for.
+#[derive(Clone, Copy, PartialEq)]
+enum Wants {
+    List,
+    Anything,
+    Other,
 }
 
 macro_rules! pass_requests {
     ($($method:ident($($name:ident: $kind:ty),*);)*) => {$(
-        fn $method<V: Visitor<'de>>(self, $($name: $kind,)* visitor: V) -> Result<V::Value, Self::Error> {
-            self.0.$method($($name,)* passing(visitor))
+        fn $method<V: Visitor<'de>>(self, $($name: $kind,)* inner: V) -> Result<V::Value, Self::Error> {
+            self.0.$method($($name,)* Visiting { inner, marks: self.1, wants: Wants::Other })
         }
     )*};
 }
@@ -42,20 +44,15 @@ macro_rules! pass_requests {
 type Name = &'static str;
 type Names = &'static [Name];
 
-impl<'de, D: Deserializer<'de>> Deserializer<'de> for Wrapped<D> {
+impl<'de, D: Deserializer<'de>> Deserializer<'de> for Wrapped<'_, D> {
     type Error = D::Error;
 
     fn deserialize_seq<V: Visitor<'de>>(self, inner: V) -> Result<V::Value, D::Error> {
-        self.0.deserialize_seq(Visiting { inner, wants_list: true })
+        self.0.deserialize_seq(Visiting { inner, marks: self.1, wants: Wants::List })
     }
 
-    /// A flattened struct and a tagged enum read anything into a buffer first, from which a `Vec<u8>` again
-    /// takes only a list. Most types that want bytes take a list too, but those of `bson` do not.
     fn deserialize_any<V: Visitor<'de>>(self, inner: V) -> Result<V::Value, D::Error> {
-        if type_name::<V::Value>().starts_with("bson::") {
-            return self.0.deserialize_any(inner);
-        }
-        self.0.deserialize_any(Visiting { inner, wants_list: true })
+        self.0.deserialize_any(Visiting { inner, marks: self.1, wants: Wants::Anything })
     }
 
     pass_requests! {
@@ -89,7 +86,7 @@ macro_rules! pass_values {
 macro_rules! offer_bytes {
     ($($method:ident($kind:ty);)*) => {$(
         fn $method<E: Error>(self, bytes: $kind) -> Result<V::Value, E> {
-            if self.wants_list {
+            if self.wants == Wants::List || (self.wants == Wants::Anything && self.marks.is_list(&bytes)) {
                 self.inner.visit_seq(SeqDeserializer::new(bytes.iter().copied()))
             } else {
                 self.inner.$method(bytes)
@@ -101,12 +98,12 @@ macro_rules! offer_bytes {
 macro_rules! wrap_inner {
     ($($method:ident($bound:ident);)*) => {$(
         fn $method<A: $bound<'de>>(self, inner: A) -> Result<V::Value, A::Error> {
-            self.inner.$method(Wrapped(inner))
+            self.inner.$method(Wrapped(inner, self.marks))
         }
     )*};
 }
 
-impl<'de, V: Visitor<'de>> Visitor<'de> for Visiting<V> {
+impl<'de, V: Visitor<'de>> Visitor<'de> for Visiting<'_, V> {
     type Value = V::Value;
 
     fn expecting(&self, f: &mut fmt::Formatter) -> fmt::Result {
@@ -131,26 +128,26 @@ impl<'de, V: Visitor<'de>> Visitor<'de> for Visiting<V> {
     }
 }
 
-impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Wrapped<S> {
+impl<'de, S: DeserializeSeed<'de>> DeserializeSeed<'de> for Wrapped<'_, S> {
     type Value = S::Value;
 
     fn deserialize<D: Deserializer<'de>>(self, from: D) -> Result<S::Value, D::Error> {
-        self.0.deserialize(Wrapped(from))
+        self.0.deserialize(Wrapped(from, self.1))
     }
 }
 
-impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Wrapped<A> {
+impl<'de, A: SeqAccess<'de>> SeqAccess<'de> for Wrapped<'_, A> {
     type Error = A::Error;
 
     fn next_element_seed<S: DeserializeSeed<'de>>(
         &mut self,
         seed: S,
     ) -> Result<Option<S::Value>, A::Error> {
-        self.0.next_element_seed(Wrapped(seed))
+        self.0.next_element_seed(Wrapped(seed, self.1))
     }
 }
 
-impl<'de, A: MapAccess<'de>> MapAccess<'de> for Wrapped<A> {
+impl<'de, A: MapAccess<'de>> MapAccess<'de> for Wrapped<'_, A> {
     type Error = A::Error;
 
     fn next_key_seed<S: DeserializeSeed<'de>>(
@@ -161,23 +158,23 @@ impl<'de, A: MapAccess<'de>> MapAccess<'de> for Wrapped<A> {
     }
 
     fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, A::Error> {
-        self.0.next_value_seed(Wrapped(seed))
+        self.0.next_value_seed(Wrapped(seed, self.1))
     }
 }
 
-impl<'de, A: EnumAccess<'de>> EnumAccess<'de> for Wrapped<A> {
+impl<'de, 'm, A: EnumAccess<'de>> EnumAccess<'de> for Wrapped<'m, A> {
     type Error = A::Error;
-    type Variant = Wrapped<A::Variant>;
+    type Variant = Wrapped<'m, A::Variant>;
 
     fn variant_seed<S: DeserializeSeed<'de>>(
         self,
         seed: S,
     ) -> Result<(S::Value, Self::Variant), A::Error> {
-        self.0.variant_seed(seed).map(|(name, variant)| (name, Wrapped(variant)))
+        self.0.variant_seed(seed).map(|(name, variant)| (name, Wrapped(variant, self.1)))
     }
 }
 
-impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Wrapped<A> {
+impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Wrapped<'_, A> {
     type Error = A::Error;
 
     fn unit_variant(self) -> Result<(), A::Error> {
@@ -185,7 +182,7 @@ impl<'de, A: VariantAccess<'de>> VariantAccess<'de> for Wrapped<A> {
     }
 
     fn newtype_variant_seed<S: DeserializeSeed<'de>>(self, seed: S) -> Result<S::Value, A::Error> {
-        self.0.newtype_variant_seed(Wrapped(seed))
+        self.0.newtype_variant_seed(Wrapped(seed, self.1))
     }
 
     pass_requests! {
