@@ -127,3 +127,21 @@ def test_a_cache_works_in_an_exit_handler_and_in_a_thread_that_outlasts_its_work
         worker.join()
     """)
     assert dict(ebbdb.Cache(tmp_path / "store")) == {"handler": 1, "thread": 20}
+
+
+def test_a_lock_works_on_while_the_owner_of_the_store_is_killed(run_script):
+    printed = run_script("""
+        import subprocess, sys, threading, ebbdb
+        own = "import ebbdb, sys; cache = ebbdb.Cache('store'); print(flush=True); sys.stdin.read()"
+        for _ in range(15):
+            with subprocess.Popen([sys.executable, "-c", own], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as owner:
+                owner.stdout.readline()
+                with ebbdb.Cache("store") as cache:
+                    lock = ebbdb.Lock(cache, "job")
+                    threading.Timer(0.01, owner.kill).start()
+                    while owner.poll() is None:
+                        assert lock.acquire(blocking=False)
+                        lock.release()
+                    print(lock.locked())
+    """)
+    assert printed.split() == ["False"] * 15

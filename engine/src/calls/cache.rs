@@ -62,9 +62,10 @@ impl Call<'_> for Increment {
 pub(crate) struct Acquire {
     pub key: OwnedValue,
     pub until: Until,
+    pub request: i64,
 }
 
-message!(Acquire { key, until });
+message!(Acquire { key, until, request });
 
 impl Call<'_> for Acquire {
     const NAME: &'static str = "acquire";
@@ -74,6 +75,6 @@ impl Call<'_> for Acquire {
     type Reply = Option<i64>;
 
     fn run(self, site: Site<'_>) -> Result<Self::Reply> {
-        cache::acquire(site.target()?, self.key.as_value(), self.until)
+        cache::acquire(site.target()?, self.key.as_value(), self.until, self.request)
     }
 }

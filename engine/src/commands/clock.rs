@@ -6,7 +6,10 @@ use crate::operations::refuse_inside_transaction;
 use crate::operations::values::wrong_type;
 use crate::{Code, Error, Result};
 use bson::DateTime;
-use std::time::Duration;
+use std::ops::Range;
+
+/// The times that all drivers can read. Each handshake has the clock's, so any other would lock them out.
+const READABLE_TIMES: Range<i64> = -62_135_596_800_000..253_402_300_800_000;
 
 pub(super) fn trust(request: &Request) -> Result<Reply> {
     let engine = request.store.engine();
@@ -24,17 +27,25 @@ pub(super) fn test(request: &Request) -> Result<Reply> {
     };
     let date = request.arguments.get("set");
     let date = date.map(|it| it.as_date().ok_or_else(|| wrong_type("set", "a date", it)));
-    match (date.transpose()?, request.arguments.count("advanceMillis")?) {
+    let time = match (date.transpose()?, request.arguments.count("advanceMillis")?) {
         (Some(_), Some(_)) => {
             return Err(Error::refused(
                 Code::INVALID_OPTIONS,
                 "give `set` or `advanceMillis`, not both",
             ));
         }
-        (Some(date), None) => clock.set(DateTime::from_millis(date)),
-        (None, Some(millis)) => clock.advance(Duration::from_millis(millis)),
-        (None, None) => {}
+        (Some(date), None) => Some(date),
+        (None, millis) => {
+            millis.map(|it| clock.now().timestamp_millis().saturating_add_unsigned(it))
+        }
+    };
+    if time.is_some_and(|time| !READABLE_TIMES.contains(&time)) {
+        return Err(Error::refused(
+            Code::BAD_VALUE,
+            "a test clock must stay within the years 1 to 9999",
+        ));
     }
+    time.into_iter().for_each(|time| clock.set(DateTime::from_millis(time)));
     // A test then finds the deliveries and the events of what has expired, without waiting for them.
     if !engine.is_read_only() {
         refuse_inside_transaction(engine)?;

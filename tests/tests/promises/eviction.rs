@@ -46,8 +46,7 @@ fn the_order_of_eviction_outlasts_flushes_merges_crashes_and_failed_writes() {
             let id = rng.below(80) as i32;
             let deadline =
                 if rng.below(2) == 0 { NEVER } else { now + 1000 * (1 + rng.below(6) as i64) };
-            let mut document =
-                doc! { "_id": id, "step": step, "x": "x".repeat(rng.below(600) as usize) };
+            let mut document = doc! { "_id": id, "step": step, "x": "x".repeat(rng.below(600)) };
             document.extend((deadline != NEVER).then(|| ("t".to_owned(), at(deadline).into())));
             match rng.below(40) {
                 0..6 => db.flush(),

@@ -145,5 +145,7 @@ fn only_a_server_that_was_started_with_a_test_clock_lets_a_driver_move_it() {
         tested.run_command(command).run().unwrap();
         assert_eq!(tokens.count_documents(doc! {}).run().unwrap(), left);
     }
+    let too_far = tested.run_command(doc! { "testClock": 1, "advanceMillis": i64::MAX }).run();
+    assert!(too_far.unwrap_err().to_string().contains("9999"));
     assert!(real.run_command(advance(1)).run().unwrap_err().to_string().contains("--test-clock"));
 }

@@ -4,7 +4,7 @@ use super::extend;
 use crate::api::Collection;
 use crate::api::codec::encode_value;
 use crate::calls::cache::Acquire;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::operations::cache::TOKEN;
 use bson::{Bson, Document, RawDocumentBuf, doc};
 use std::fmt;
@@ -60,7 +60,10 @@ impl Lock {
     /// its holder dies.
     pub fn try_acquire(&self, lifetime: impl Into<Option<Duration>>) -> Result<Option<Lease>> {
         let (key, until) = (encode_value(self.name.clone())?, lifetime.into().into());
-        Ok(self.leases.call(Acquire { key, until })?.map(|token| Lease {
+        // A forked child has a copy of its parent's generator, so the process's id goes in too.
+        let request = rand::random::<i64>() ^ i64::from(std::process::id());
+        let call = Acquire { key, until, request };
+        Ok(confirmed(|| self.leases.call(call.clone()))?.map(|token| Lease {
             lock: self.clone(),
             token: FencingToken(token.cast_unsigned()),
             releases_in: Some(std::process::id()),
@@ -94,16 +97,26 @@ impl Lock {
         token: FencingToken,
         lifetime: impl Into<Option<Duration>>,
     ) -> Result<bool> {
-        extend(&self.leases, self.held_with(token), lifetime.into())
+        let lifetime = lifetime.into();
+        confirmed(|| extend(&self.leases, self.held_with(token), lifetime))
     }
 
     /// [`Lease::release`], for a lease that was [detached](Lease::detach) or whose holder has died.
     pub fn release(&self, token: FencingToken) -> Result<bool> {
-        Ok(self.leases.delete_one(self.held_with(token))?.deleted_count > 0)
+        Ok(confirmed(|| self.leases.delete_one(self.held_with(token)))?.deleted_count > 0)
     }
 
     fn held_with(&self, token: FencingToken) -> Document {
         doc! { "_id": &self.name, TOKEN: token.0.cast_signed() }
+    }
+}
+
+/// Repeats a call under which the store's owner has died, or the lock could stay held by nobody. To make any of
+/// a lock's calls twice is the same as once.
+fn confirmed<T>(call: impl Fn() -> Result<T>) -> Result<T> {
+    match call() {
+        Err(first @ Error::Unconfirmed { .. }) => call().map_err(|_| first),
+        outcome => outcome,
     }
 }
 

@@ -12,14 +12,22 @@ use crate::storage::{Batch, Found, Reader, id_key};
 use ebbdb_index::{DocumentBuilder, OwnedValue, Value, field};
 
 pub(crate) const TOKEN: &str = "token";
+const REQUEST: &str = "request";
 /// The `_id` of the document that has the last token. No key is this.
 const LAST: Value<'static> = Value::MIN_KEY;
 
-/// Gives the new lease's token, or `None` if the lock is held.
-pub(crate) fn acquire(target: Target, key: Value, until: Until) -> Result<Option<i64>> {
+/// Gives the new lease's token, or `None` if another holds the lock. `request` is a random number, by which a
+/// request that is repeated finds the lease that it has been granted.
+pub(crate) fn acquire(
+    target: Target,
+    key: Value,
+    until: Until,
+    request: i64,
+) -> Result<Option<i64>> {
     Holds::Leases.write(target, |batch, reader| {
-        if reader.get(&id_key(key))?.is_some() {
-            return Ok(None);
+        if let Some(lease) = reader.get(&id_key(key))? {
+            let number = |name| integer(field(&lease.document, name)?);
+            return Ok(number(TOKEN).filter(|_| number(REQUEST) == Some(request)));
         }
         let last = reader.get(&id_key(LAST))?;
         let before = last.as_ref().and_then(|last| integer(field(&last.document, TOKEN)?));
@@ -29,6 +37,7 @@ pub(crate) fn acquire(target: Target, key: Value, until: Until) -> Result<Option
             let mut document = DocumentBuilder::new();
             document.append("_id", id);
             document.append(TOKEN, OwnedValue::from(token).as_value());
+            document.append(REQUEST, OwnedValue::from(request).as_value());
             let new = until.finish(document, batch.now())?;
             store(batch, reader, old, new)
         };

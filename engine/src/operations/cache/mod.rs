@@ -1,6 +1,6 @@
 //! The writes of a cache and of its locks that take one commit, and go by the owner's clock.
 //!
-//! An entry is the document `{_id: KEY, value, expiresAt}`, and a lease is `{_id: KEY, token, expiresAt}`.
+//! An entry is the document `{_id: KEY, value, expiresAt}`, and a lease is `{_id: KEY, token, request, expiresAt}`.
 //! Their collections are ordinary ones, so everything else is done with the ordinary operations.
 
 mod entries;
