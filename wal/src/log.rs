@@ -4,11 +4,12 @@ use crate::{Error, Header, LogNumber, LogRecord, Replay, Result, Vfs, VfsFile};
 use parking_lot::{Condvar, Mutex, MutexGuard};
 use std::sync::Arc;
 
-/// Small synced records are written over zeros that were laid ahead of them, because a sync
-/// that need not also record a new file length is about a third faster. Each helping doubles
-/// the file, up to this much.
-const ZEROS: &[u8] = &[0; 128 << 10];
-const SMALL_RECORD: u64 = 4 << 10;
+/// Synced records below this size are written over zeros that were laid ahead of them, because a
+/// sync that need not also record a new file length is up to twice as fast.
+const SMALL_RECORD: u64 = 64 << 10;
+/// Each helping of zeros doubles the file, up to room for so many records or `LEAST_ZEROS`, whichever is more.
+const RECORDS_AHEAD: u64 = 16;
+const LEAST_ZEROS: u64 = 128 << 10;
 
 /// A place in the log. Later places compare greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -138,9 +139,9 @@ impl Log {
         let len = record.payload().len() as u64;
         if sync_follows && len < SMALL_RECORD && tail.end + len > tail.zeroed_to {
             let from = tail.zeroed_to.max(tail.end);
-            let zeros = &ZEROS[..ZEROS.len().min(from as usize)];
+            let zeros = vec![0; (RECORDS_AHEAD * len).max(LEAST_ZEROS).min(from) as usize];
             // On a full disk the record may fit although the zeros do not.
-            if tail.file.write(from, zeros).is_ok() {
+            if tail.file.write(from, &zeros).is_ok() {
                 tail.zeroed_to = from + zeros.len() as u64;
             }
         }
