@@ -77,13 +77,14 @@ fn top_shows_the_operations_and_escapes_names() {
 #[test]
 fn a_program_starts_beside_an_export_that_is_held_up_and_the_export_is_whole() {
     let folder = Folder::new();
-    let document = |id| doc! { "_id": id, "text": format!("{id:0100}") };
+    // The first line is longer than a pipe holds, so the export is held up from its first byte on.
+    let document = |id| doc! { "_id": id, "text": "x".repeat(if id == 0 { 2 << 20 } else { 100 }) };
     let items = open(&folder).database("app").collection::<Document>("items");
     items.insert_many((0..5000).map(document)).unwrap();
     drop(items);
     let mut export = folder.start(&["export", "data", "app.items"]);
-    let mut lines = BufReader::new(export.stdout.take().unwrap()).lines().map(Result::unwrap);
-    let first = lines.next();
+    let mut output = BufReader::new(export.stdout.take().unwrap());
+    assert!(!output.fill_buf().unwrap().is_empty());
 
     let program = open(&folder);
     assert!(program.is_owner());
@@ -91,7 +92,7 @@ fn a_program_starts_beside_an_export_that_is_held_up_and_the_export_is_whole() {
     items.delete_many(doc! { "_id": { "$gte": 4000 } }).unwrap();
     program.compact().unwrap();
 
-    let all = Vec::from_iter(first.into_iter().chain(lines));
+    let all = Vec::from_iter(output.lines().map(Result::unwrap));
     let (status, _, stderr) = finish(export);
     assert_eq!((all.len(), BTreeSet::from_iter(&all).len(), status), (4000, 4000, 0));
     assert_holds(stderr, "later lines may show later writes");
