@@ -3,11 +3,12 @@
 use crate::*;
 use bson::spec::BinarySubtype;
 use bson::{Binary, RawDocumentBuf, rawdoc};
-use ebbdb::{Code, Error, wire};
+use ebbdb::{Clock, Code, Error, wire};
 use ebbdb_tests::Rng;
 use std::io::{Read, Write};
 use std::os::unix::fs::{MetadataExt, PermissionsExt};
 use std::os::unix::net::{UnixListener, UnixStream};
+use std::sync::Arc;
 
 fn connect(shared: &Shared) -> UnixStream {
     UnixStream::connect(shared.path().join("ebb.sock")).unwrap()
@@ -76,6 +77,23 @@ fn a_socket_that_was_removed_comes_back() {
     let _owner = shared.open();
     std::fs::remove_file(shared.path().join("ebb.sock")).unwrap();
     assert!(!shared.open().is_owner());
+}
+
+#[test]
+fn the_thread_that_listens_does_not_keep_a_closed_store_in_memory() {
+    #[derive(Debug)]
+    struct Counted(Arc<ManualClock>);
+    impl Clock for Counted {
+        fn now(&self) -> bson::DateTime {
+            self.0.now()
+        }
+    }
+    let shared = Shared::new();
+    let clock = Arc::new(shared.clock.clone());
+    for _ in 0..20 {
+        drop(shared.open_with(shared.options().clock(Counted(Arc::clone(&clock)))));
+        assert_eq!(Arc::strong_count(&clock), 1);
+    }
 }
 
 #[test]
