@@ -88,7 +88,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The document whose `_id` has this key.
-    #[inline]
+    #[inline(always)]
     pub fn get(&self, id_key: &[u8]) -> Result<Option<Found<'a>>> {
         let located = self.table.locate(&HashedKey::new(id_key), self.snapshot.seq)?;
         if self.notes_reads() {
@@ -104,7 +104,7 @@ impl<'a> Reader<'a> {
         located.and_then(|at| self.live(at)).inspect(|found| self.note_deadline(found))
     }
 
-    #[inline]
+    #[inline(always)]
     pub(in crate::storage) fn live<'r>(&self, at: Located<'r>) -> Option<Found<'r>> {
         self.fate(at.part, at.position, at.record).live()
     }
@@ -216,7 +216,7 @@ impl<'a> Reader<'a> {
     }
 
     /// The rule of expiry: a version is gone from the millisecond of its deadline.
-    #[inline]
+    #[inline(always)]
     pub(in crate::storage) fn fate<'r>(
         &self,
         part: &'r Part,

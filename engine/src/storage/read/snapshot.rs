@@ -174,7 +174,7 @@ impl Snapshot {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn table(&self, namespace: &Namespace) -> Option<Reader<'_>> {
         if self.reads.is_some() {
             self.note_name(namespace);
@@ -191,7 +191,7 @@ impl Snapshot {
         }
     }
 
-    #[inline]
+    #[inline(always)]
     pub fn table_by_id(&self, id: CollectionId) -> Option<Reader<'_>> {
         Some(Reader { snapshot: self, table: self.view.tables.get(&id)? })
     }

@@ -98,7 +98,7 @@ impl Segment {
     }
 
     /// Fails if damage is why the key passed the filter.
-    #[inline]
+    #[inline(always)]
     pub fn check_filter(&self, index: IndexId, sought: &HashedKey<'_>) -> Result<()> {
         if self.filter_of(index).is_some_and(|tree| tree.lookups.load(Relaxed) == DAMAGED)
             && let Some(filter) = self.tree(index).and_then(|tree| tree.filter)

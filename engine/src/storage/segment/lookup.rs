@@ -91,7 +91,7 @@ impl Segment {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn has_id(record: &Record<'_>, sought: &HashedKey<'_>) -> bool {
     *id_key(id_of(&record.document)) == *sought.key
 }

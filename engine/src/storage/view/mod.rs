@@ -210,7 +210,7 @@ impl Table {
     }
 
     /// The version with this `_id` that is not dead at `seq`. It may have expired.
-    #[inline]
+    #[inline(always)]
     pub fn locate(&self, sought: &HashedKey<'_>, seq: Seq) -> Result<Option<Located<'_>>> {
         if let Some(found) = self.locate_in_memory(sought, seq)? {
             return Ok(Some(found));
@@ -234,7 +234,7 @@ impl Table {
     }
 
     /// As [`Table::locate`], for an `_id` that no segment holds.
-    #[inline]
+    #[inline(always)]
     pub fn locate_in_memory(
         &self,
         sought: &HashedKey<'_>,
@@ -271,7 +271,7 @@ impl Table {
     }
 }
 
-#[inline]
+#[inline(always)]
 fn locate_among<'a>(
     parts: impl Iterator<Item = &'a Part>,
     sought: &HashedKey<'_>,
