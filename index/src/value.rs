@@ -185,9 +185,18 @@ pub fn field(document: &RawDocument, name: impl AsRef<[u8]>) -> Option<Value<'_>
 /// Equality that settles all but long names without calling `memcmp`.
 #[inline]
 pub(crate) fn same_name(a: &[u8], b: &[u8]) -> bool {
+    // Two words from the ends cover all between them.
+    fn same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
+        a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
+    }
     a.len() == b.len()
-        && a.last() == b.last()
-        && if a.len() <= 16 { a.iter().zip(b).all(|(a, b)| a == b) } else { a == b }
+        && match a.len() {
+            ..2 => a.first() == b.first(),
+            2..4 => same_ends::<2>(a, b),
+            4..8 => same_ends::<4>(a, b),
+            8..=16 => same_ends::<8>(a, b),
+            _ => same_ends::<8>(a, b) && a == b,
+        }
 }
 
 /// The first element of `bytes` as its name and value, and the bytes after it.

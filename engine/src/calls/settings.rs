@@ -10,7 +10,8 @@ use crate::query::{Context, Environment, Filter, Projection};
 use crate::{Durability, ReturnDocument};
 use bson::RawDocumentBuf;
 use ebbdb_index::OwnedValue;
-use std::sync::OnceLock;
+use std::ops::{Deref, DerefMut};
+use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
 
 /// A filter that has not been parsed yet.
@@ -25,10 +26,40 @@ message!(enum Wanted { 0 => Id(id), 1 => Matching(filter) });
 message!(enum ReturnDocument { 0 => Before, 1 => After });
 message!(enum Durability { 0 => Sync, 1 => Buffered });
 
+/// A call's options. Most calls set none, and then nothing large is moved on their way to the store.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Settings(Option<Box<SettingValues>>);
+
+impl Deref for Settings {
+    type Target = SettingValues;
+
+    #[inline]
+    fn deref(&self) -> &SettingValues {
+        static DEFAULTS: LazyLock<SettingValues> = LazyLock::new(SettingValues::default);
+        self.0.as_deref().unwrap_or_else(|| &DEFAULTS)
+    }
+}
+
+impl DerefMut for Settings {
+    fn deref_mut(&mut self) -> &mut SettingValues {
+        self.0.get_or_insert_default()
+    }
+}
+
+impl<'a> Message<'a> for Settings {
+    fn put(&self, out: &mut Vec<u8>) {
+        SettingValues::put(self, out);
+    }
+
+    fn take(from: &mut Reader<'a>) -> Result<Self> {
+        Ok(Self(Some(Box::new(from.take()?))))
+    }
+}
+
 /// All that any of the API's options can hold. Values are encoded as they are set, and an error waits
 /// for the call, so that options can be built without `?`.
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Settings {
+pub(crate) struct SettingValues {
     pub sort: Option<Result<RawDocumentBuf>>,
     pub projection: Option<Result<RawDocumentBuf>>,
     pub hint: Option<Result<OwnedValue>>,
@@ -46,7 +77,7 @@ pub(crate) struct Settings {
     pub durability: Option<Durability>,
 }
 
-message!(Settings {
+message!(SettingValues {
     sort,
     projection,
     hint,
@@ -80,7 +111,7 @@ fn checked<T>(setting: &Option<Result<T>>) -> Result<Option<&T>> {
     setting.as_ref().map(|setting| setting.as_ref().map_err(Clone::clone)).transpose()
 }
 
-impl Settings {
+impl SettingValues {
     /// The collation, and the variables.
     #[inline]
     pub(super) fn environment(&self, target: Target) -> Result<Environment> {

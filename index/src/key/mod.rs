@@ -179,9 +179,14 @@ fn put_bytes(bytes: &[u8], out: &mut impl Sink) {
     out.extend_from_slice(bytes);
 }
 
-fn put_text(text: &[u8], out: &mut impl Sink) {
+#[inline]
+fn needs_no_escape(text: &[u8]) -> bool {
     // A fold has no early exit, so it compiles to vector instructions.
-    if text.iter().fold(true, |plain, &byte| plain & (byte > ESCAPE)) {
+    text.iter().fold(true, |plain, &byte| plain & (byte > ESCAPE))
+}
+
+fn put_text(text: &[u8], out: &mut impl Sink) {
+    if needs_no_escape(text) {
         out.extend_from_slice(text);
     } else {
         for &byte in text {

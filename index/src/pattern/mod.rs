@@ -86,7 +86,10 @@ impl KeyPattern {
         out: &mut Keys,
     ) -> Result<(), KeyError> {
         out.clear();
-        if self.put_plain_key(document, sparse, out) {
+        if let Some(has_a_field) = self.put_plain_key(document, &mut out.bytes) {
+            if has_a_field || !sparse {
+                out.end_key();
+            }
             // A sort key can be many times as long as its text.
             let is_too_large = !self.collation.is_simple() && out.bytes.len() > MAX_KEY_BYTES;
             return if is_too_large {
@@ -111,6 +114,13 @@ impl KeyPattern {
         })?;
         out.sort();
         Ok(())
+    }
+
+    /// Replaces `out` with the only key of `document`. False if it has none, or a path meets an array.
+    #[inline]
+    pub fn only_key(&self, document: &RawDocument, sparse: bool, out: &mut Vec<u8>) -> bool {
+        out.clear();
+        self.put_plain_key(document, out).is_some_and(|has_a_field| has_a_field || !sparse)
     }
 
     /// Replaces `out` with the parts of the only key of `document`, one for each field and in their
@@ -171,19 +181,17 @@ impl KeyPattern {
         walked.ok().and(earliest)
     }
 
-    /// The common case: writes the only key, or returns false on meeting an array.
+    /// The common case: writes the only key, and tells whether the document has any of its fields.
+    /// `None` on meeting an array.
     #[inline]
-    fn put_plain_key(&self, document: &RawDocument, sparse: bool, out: &mut Keys) -> bool {
-        let mut is_indexed = !sparse;
+    fn put_plain_key(&self, document: &RawDocument, out: &mut Vec<u8>) -> Option<bool> {
+        let mut has_a_field = false;
         for (path, direction) in &self.fields {
-            let Reached::End(value) = follow(document, path) else { return false };
-            is_indexed |= value.is_some();
-            self.collation.encode_key(value.unwrap_or(Value::NULL), *direction, &mut out.bytes);
+            let Reached::End(value) = follow(document, path) else { return None };
+            has_a_field |= value.is_some();
+            self.collation.encode_key(value.unwrap_or(Value::NULL), *direction, out);
         }
-        if is_indexed {
-            out.end_key();
-        }
-        true
+        Some(has_a_field)
     }
 
     fn encode(&self, values: &[Option<Value<'_>>], out: &mut Vec<u8>) {

@@ -17,7 +17,9 @@ use std::sync::Arc;
 
 const MAX_CHUNK_DOCUMENTS: usize = 1024;
 const CHUNK_BYTES: usize = 1 << 20;
+/// The room that a chunk begins with. A reader that sets a limit is likely to get that many.
 const FIRST_CAPACITY: usize = 16;
+const MAX_FIRST_CAPACITY: usize = 128;
 
 /// How much is copied from one snapshot.
 #[derive(Clone, Copy)]
@@ -152,8 +154,8 @@ impl Chunk {
         size: ChunkSize,
         snapshot_id: SnapshotId,
     ) -> Result<Self> {
-        let (mut copies, mut bytes) =
-            (VecDeque::with_capacity(size.documents.min(FIRST_CAPACITY)), 0);
+        let likely = if search.has_limit() { MAX_FIRST_CAPACITY } else { FIRST_CAPACITY };
+        let (mut copies, mut bytes) = (VecDeque::with_capacity(size.documents.min(likely)), 0);
         let bookmark = search.walk(route, from, |found| {
             if passes_over(&found)? {
                 return Ok(true);
@@ -172,7 +174,7 @@ pub(super) struct ChunkReader {
     route: Route,
     chunk: Chunk,
     /// `None` if no document can be met twice.
-    given: Option<Given>,
+    given: Option<Box<Given>>,
     /// How many more documents the selection's limit allows.
     allowed: u64,
     /// The buffer was filled during this call, and needs no second look.
@@ -205,7 +207,7 @@ impl ChunkReader {
             let may_repeat = chunk.bookmark.is_some()
                 && route.can_shift(reader.def())
                 && !view.engine().is_read_only();
-            let given = may_repeat.then(|| Given::new(reader));
+            let given = may_repeat.then(|| Box::new(Given::new(reader)));
             Ok(Some((reader.def().id, context, route, chunk, given)))
         })?;
         Ok(opened.map(|(collection, context, route, chunk, given)| {
@@ -223,7 +225,7 @@ impl ChunkReader {
     pub fn held_bytes(&self) -> usize {
         let bytes = |copy: &Copied| size_of::<Copied>() + copy.document.as_bytes().len();
         self.route.held_bytes()
-            + self.given.as_ref().map_or(0, Given::held_bytes)
+            + self.given.as_deref().map_or(0, Given::held_bytes)
             + self.chunk.bookmark.as_ref().map_or(0, Bookmark::held_bytes)
             + self.chunk.copies.iter().map(bytes).sum::<usize>()
     }

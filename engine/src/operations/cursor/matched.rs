@@ -10,18 +10,19 @@ use bson::{RawDocument, RawDocumentBuf};
 
 pub(super) struct Matched {
     reader: ChunkReader,
-    projection: Option<Projection>,
+    projection: Option<Box<Projection>>,
     /// The projection of the document that `peek` showed last.
     projected: Option<RawDocumentBuf>,
 }
 
 impl Matched {
     pub fn new(reader: ChunkReader, projection: Option<Projection>) -> Self {
-        Self { reader, projection, projected: None }
+        Self { reader, projection: projection.map(Box::new), projected: None }
     }
 }
 
 impl Stream for Matched {
+    #[inline]
     fn peek(&mut self, access: Access, read_ahead: usize) -> Result<Option<&RawDocument>> {
         self.reader.settle(View::of(access), read_ahead)?;
         let (subject, Some(front)) = (&self.reader.subject, self.reader.front()) else {
@@ -33,6 +34,7 @@ impl Stream for Matched {
         Ok(Some(self.projected.insert(shaped?)))
     }
 
+    #[inline]
     fn take(&mut self) -> Option<RawDocumentBuf> {
         let whole = self.reader.take()?.document;
         self.projected.take().or(Some(whole))

@@ -73,6 +73,28 @@ trait Stream: Send {
 
     /// May be false although no result is left, if finding that out would take work.
     fn has_ended(&self) -> bool;
+
+    /// Gives `receive` the results of one call, and tells whether more may follow. Standing here, the
+    /// loop is compiled for each kind of cursor, and makes no dynamic call of its own.
+    fn deliver(
+        &mut self,
+        access: Access,
+        demand: Demand,
+        receive: &mut dyn FnMut(RawDocumentBuf),
+    ) -> Result<bool> {
+        let mut bytes = 0;
+        for delivered in 0..demand.documents {
+            let read_ahead = demand.read_ahead.saturating_sub(delivered);
+            let Some(next) = self.peek(access, read_ahead)? else { return Ok(false) };
+            bytes += next.as_bytes().len() + ELEMENT_OVERHEAD_BYTES;
+            if delivered > 0 && bytes > demand.bytes {
+                break;
+            }
+            self.take().map(&mut *receive);
+        }
+        self.end_call();
+        Ok(!self.has_ended())
+    }
 }
 
 /// Results in which nothing expires: a listing of the catalog, or a count.
@@ -103,13 +125,14 @@ pub(crate) struct Results {
 }
 
 impl Results {
-    fn new(stream: Option<impl Stream + 'static>, time_limit: TimeLimit) -> Self {
+    #[inline]
+    fn new(stream: impl Stream + 'static, time_limit: TimeLimit) -> Self {
         time_limit.pause();
-        Self { stream: stream.map(|stream| Box::new(stream) as _), time_limit }
+        Self { stream: Some(Box::new(stream)), time_limit }
     }
 
     pub fn listing(entries: Vec<RawDocumentBuf>) -> Self {
-        Self::new(Some(VecDeque::from(entries)), TimeLimit::default())
+        Self::new(VecDeque::from(entries), TimeLimit::default())
     }
 
     pub fn find(
@@ -121,8 +144,10 @@ impl Results {
         let (time_limit, view) = (selection.time_limit.clone(), View::of(target.access));
         let spill = spill(view.engine(), allows_disk && selection.sort.is_some());
         let selection = Arc::new(Selection { spill, ..selection });
-        let reader = ChunkReader::open(view, target.namespace, selection, None, first)?;
-        Ok(Self::new(reader.map(|reader| Matched::new(reader, projection)), time_limit))
+        Ok(match ChunkReader::open(view, target.namespace, selection, None, first)? {
+            Some(reader) => Self::new(Matched::new(reader, projection), time_limit),
+            None => Self { stream: None, time_limit },
+        })
     }
 
     /// Runs `pipeline` over the documents of `selection`. One that writes is done when this returns.
@@ -155,7 +180,7 @@ impl Results {
         let (time_limit, access) = (selection.time_limit.clone(), target.access);
         let spill = spill(access.engine, manner.allows_disk);
         let sources = Sources::new(target, Selection { spill, ..selection }, manner.first)?;
-        Ok(Self::new(Some(Aggregated::start(access, sources, pipeline)?), time_limit))
+        Ok(Self::new(Aggregated::start(access, sources, pipeline)?, time_limit))
     }
 
     pub fn has_ended(&self) -> bool {
@@ -183,19 +208,10 @@ impl Results {
     ) -> Result<()> {
         let Some(mut stream) = self.stream.take() else { return Ok(()) };
         self.time_limit.resume();
-        let mut bytes = 0;
-        for delivered in 0..demand.documents {
-            let read_ahead = demand.read_ahead.saturating_sub(delivered);
-            let Some(next) = stream.peek(access, read_ahead)? else { return access.confirm() };
-            bytes += next.as_bytes().len() + ELEMENT_OVERHEAD_BYTES;
-            if delivered > 0 && bytes > demand.bytes {
-                break;
-            }
-            stream.take().map(&mut receive);
+        if stream.deliver(access, demand, &mut receive)? {
+            self.time_limit.pause();
+            self.stream = Some(stream);
         }
-        stream.end_call();
-        self.time_limit.pause();
-        self.stream = Some(stream).filter(|stream| !stream.has_ended());
         access.confirm()
     }
 }

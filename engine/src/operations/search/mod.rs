@@ -81,6 +81,10 @@ impl<'a> Search<'a> {
         self.rejected.get()
     }
 
+    pub fn has_limit(&self) -> bool {
+        self.selection.limit.is_some()
+    }
+
     pub fn plan(&self) -> Result<Plan> {
         plan::choose(self.reader, self.selection)
     }

@@ -24,8 +24,8 @@ impl Search<'_> {
     ) -> Result<Option<Bookmark>> {
         let whole = plan::natural_scan(self.reader.def(), Direction::Ascending);
         let after = after.map(|place| &place.resume);
-        let documents = self.reader.scan(whole.index, &whole.ranges, whole.direction, after)?;
-        let mut documents = documents.expecting(self.expected());
+        let mut documents = self.reader.scan(whole.index, &whole.ranges, whole.direction, after)?;
+        documents.set_expected(self.expected());
         let (gather_at, mut passed, mut matched) = (self.gathering_point(), 0, 0);
         while let Some(found) = documents.next()? {
             let mut counting = |found: Found| {

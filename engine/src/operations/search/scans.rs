@@ -25,12 +25,13 @@ impl Search<'_> {
         let keys = &mut Keys::default();
         for (number, scan) in scans.iter().enumerate().skip(after.map_or(0, |place| place.scan)) {
             let after = after.filter(|place| place.scan == number).map(|place| &place.resume);
-            let documents = self.reader.scan(scan.index, &scan.ranges, scan.direction, after)?;
-            let documents = documents.of_whole_keys(scan.whole_keys);
-            let mut documents = match since {
-                Some(horizon) => documents.since(horizon),
-                None => documents.expecting(self.expected()),
-            };
+            let mut documents =
+                self.reader.scan(scan.index, &scan.ranges, scan.direction, after)?;
+            documents.set_whole_keys(scan.whole_keys);
+            match since {
+                Some(horizon) => documents.set_since(horizon),
+                None => documents.set_expected(self.expected()),
+            }
             let mut skipper = Skipper::of(self.reader, scan);
             while let Some(found) = documents.next()? {
                 let rest = match &mut skipper {

@@ -6,8 +6,9 @@ use super::tree::Name;
 use crate::Result;
 use crate::query::output::Output;
 use crate::query::path::is_short_name;
+use crate::query::value::children;
 use bson::{RawDocument, RawDocumentBuf};
-use ebbdb_index::{Value, fields};
+use ebbdb_index::{Value, field, fields};
 use smallvec::SmallVec;
 
 /// Each field of a document is compared with all of them.
@@ -32,6 +33,25 @@ impl Assignments {
     }
 
     pub fn apply(&self, old: &RawDocument) -> Result<RawDocumentBuf> {
+        self.overwrite(old).map_or_else(|| self.rebuild(old), Ok)
+    }
+
+    /// A copy of `old` with new bytes in one place, if one field gets a value of the type and size
+    /// that it had.
+    fn overwrite(&self, old: &RawDocument) -> Option<RawDocumentBuf> {
+        let mut assigned = fields(&self.0);
+        let (Some((name, new)), None) = (assigned.next(), assigned.next()) else { return None };
+        let fits =
+            |was: &Value| (was.kind(), was.payload().len()) == (new.kind(), new.payload().len());
+        // A document or an array may nest deeper than the one that it replaces.
+        let was = field(old, name).filter(fits).filter(|_| children(new).is_none())?;
+        let at = was.payload().as_ptr().addr() - old.as_bytes().as_ptr().addr();
+        let mut bytes = old.as_bytes().to_vec();
+        bytes[at..][..new.payload().len()].copy_from_slice(new.payload());
+        RawDocumentBuf::from_bytes(bytes).ok()
+    }
+
+    fn rebuild(&self, old: &RawDocument) -> Result<RawDocumentBuf> {
         let mut pending: SmallVec<[_; MAX_FIELDS]> = fields(&self.0).collect();
         let mut output = Output::like(Value::of_document(old));
         for (name, value) in fields(old) {

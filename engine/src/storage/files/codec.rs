@@ -84,6 +84,9 @@ impl<'a> Decoder<'a> {
     #[inline(always)]
     pub fn varint(&mut self) -> Option<u64> {
         let mut byte = self.u8()?;
+        if byte < 0x80 {
+            return Some(byte.into());
+        }
         let (mut value, mut shift) = (u64::from(byte & 0x7f), 0);
         while byte >= 0x80 {
             (byte, shift) = (self.u8()?, shift + 7);

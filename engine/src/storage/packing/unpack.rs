@@ -48,6 +48,10 @@ pub fn shared_values_of(
     let most = (rest.len() * MAX_GAIN).clamp(MAX_BYTES_BY_FIELDS, MAX_DOCUMENT_BYTES);
     let len = from.length().filter(|&len| len <= most && rest.end <= records.len())?;
     let order = Order(if tag & ORDERED == 0 { 0 } else { from.varint()? });
+    if out.capacity() == 0 {
+        // Growing an empty vector takes a longer way to the allocator.
+        *out = Vec::with_capacity(len + SHORT_COPY);
+    }
     out.resize(len + SHORT_COPY, 0);
     let to = Output { bytes: out, len: 0 };
     let mut unpacker = Unpacker { from, table: Table::default(), to, uses };

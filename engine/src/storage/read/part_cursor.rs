@@ -150,8 +150,21 @@ impl<'a> PartCursor<'a> {
         }
     }
 
+    /// Spares [`PartCursor::place`] reading the document again.
+    pub fn load_place(&mut self, entries: &mut Entries<'a>) -> Result<()> {
+        self.load_id();
+        self.load_key(entries)
+    }
+
     /// The present key and `_id`, even if the document has been handed out.
     pub fn place(&self, entries: &Entries<'a>) -> Result<Resume> {
+        let with_id = |key, id: &[u8]| Resume {
+            key,
+            id: if entries.keys_repeat() { id.to_vec() } else { Vec::new() },
+        };
+        if !self.key().is_empty() && !self.id.is_empty() {
+            return Ok(with_id(self.key().to_vec(), &self.id));
+        }
         let (record, mut key) =
             (self.part.record(self.position, Access::Lookup)?, self.key().to_vec());
         if let Walk::Segment(walk) = &self.walk
@@ -159,12 +172,7 @@ impl<'a> PartCursor<'a> {
         {
             walk.tree.key_of(rank, &record, &mut Default::default(), &mut key)?;
         }
-        let id = if entries.keys_repeat() {
-            id_key(id_of(&record.document)).to_vec()
-        } else {
-            Vec::new()
-        };
-        Ok(Resume { key, id })
+        Ok(with_id(key, &id_key(id_of(&record.document))))
     }
 
     pub fn part(&self) -> &'a Part {

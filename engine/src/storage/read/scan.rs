@@ -101,19 +101,18 @@ impl<'a> Scan<'a> {
     }
 
     /// Says that each range is that of one whole key, so that filters can rule segments out.
-    pub fn of_whole_keys(self, whole_keys: bool) -> Self {
-        Self { whole_keys, ..self }
+    pub fn set_whole_keys(&mut self, whole_keys: bool) {
+        self.whole_keys = whole_keys;
     }
 
     /// Says that only versions written after `horizon` are wanted, so that segments can be left out.
-    pub fn since(self, horizon: &'a Horizon) -> Self {
-        Self { since: Some(horizon), ..self }
+    pub fn set_since(&mut self, horizon: &'a Horizon) {
+        self.since = Some(horizon);
     }
 
     /// Says how many documents the caller means to take, so that they can be fetched together.
-    pub fn expecting(mut self, documents: usize) -> Self {
+    pub fn set_expected(&mut self, documents: usize) {
         self.entries.expected = documents;
-        self
     }
 
     /// The next live document.
@@ -128,6 +127,11 @@ impl<'a> Scan<'a> {
         loop {
             self.open_due_cursors()?;
             if let Some(&leader) = self.order.last() {
+                // The caller will stop here and ask for the place. Without the document, that
+                // would mean unpacking it again.
+                if self.entries.expected == 1 {
+                    self.cursors[leader].load_place(&mut self.entries)?;
+                }
                 self.entries.expected = self.entries.expected.saturating_sub(1);
                 self.given = true;
                 return Ok(self.cursors[leader].take());

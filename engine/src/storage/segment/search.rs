@@ -121,6 +121,10 @@ impl<'a> TreeReader<'a> {
             _ if stored && !self.tree.multikey => {}
             (IndexId::PRIMARY, _) => encode_key(id_of(&record.document), Direction::Ascending, key),
             (IndexId::NATURAL, _) | (_, None) => key.extend_from_slice(&record.order.key()),
+            (_, Some(index)) if !self.tree.multikey => {
+                let has_key = index.pattern.only_key(&record.document, index.sparse, key);
+                has_key.then_some(()).ok_or_else(|| self.names_no_key())?;
+            }
             (_, Some(index)) => {
                 let keyed = index.pattern.keys(&record.document, index.sparse, keys).is_ok();
                 if !stored {

@@ -11,7 +11,7 @@ use smallvec::SmallVec;
 pub const MAX_WARMED: usize = 32;
 const CACHE_LINE: usize = 64;
 /// The processor fetches the rest of a longer record by itself.
-const MAX_BYTES: usize = 3 * CACHE_LINE;
+const MAX_LINES: usize = 3;
 const PAGE_BYTES: usize = 4096;
 
 /// Fetches the first [`MAX_WARMED`] of `records`. It reads a byte of each cache line, and checks nothing.
@@ -36,7 +36,8 @@ pub fn warm_locators<'a>(trees: impl Iterator<Item = TreeReader<'a>>, probe: &Pr
 pub(super) fn fetch(bytes: &[u8]) {
     // The next page may not be needed, and not be in memory.
     let in_page = PAGE_BYTES - bytes.as_ptr().addr() % PAGE_BYTES;
-    let lines = bytes[..bytes.len().min(in_page).min(MAX_BYTES)].iter().step_by(CACHE_LINE);
+    let bytes = &bytes[..bytes.len().min(in_page)];
+    let lines = (0..MAX_LINES).filter_map(|line| bytes.get(line * CACHE_LINE));
     std::hint::black_box(lines.fold(0, |sum, byte| sum ^ byte));
 }
 
