@@ -139,4 +139,18 @@ proptest! {
             prop_assert_eq!(pattern.earliest_date(&document), least, "{}", path);
         }
     }
+
+    #[test]
+    fn the_only_key_is_that_of_a_document_without_arrays(
+        document in dated_document(),
+        sparse: bool,
+    ) {
+        let (document, mut keys, mut only) = (raw(document), Keys::default(), vec![7]);
+        for path in ["a", "b", "a.a", "a.1", "a.a.a"] {
+            let pattern = pattern(path);
+            let is_plain = pattern.keys(&document, sparse, &mut keys).is_ok() && !keys.is_multikey();
+            let found = pattern.only_key(&document, sparse, &mut only).then_some(only.as_slice());
+            prop_assert_eq!(found, keys.get(0).filter(|_| is_plain), "{}", path);
+        }
+    }
 }

@@ -5,7 +5,7 @@ use crate::{key, owned, reference};
 use bson::oid::ObjectId;
 use bson::{Bson, DateTime, bson};
 use ebbdb_index::Direction::{self, Ascending, Descending};
-use ebbdb_index::{KeyRange, OwnedValue, compare, decode_date};
+use ebbdb_index::{Key, KeyRange, OwnedValue, compare, decode_date};
 use proptest::collection::vec;
 use proptest::prelude::*;
 use std::cmp::Ordering;
@@ -135,6 +135,18 @@ fn numbers_at_the_edges_of_each_type_and_class() {
 }
 
 /// Stores on disk hold these bytes.
+#[test]
+fn the_key_of_text_is_the_same_whether_or_not_it_is_allocated() {
+    for len in 0..50 {
+        let plain = "k".repeat(len);
+        let with = |at, odd| format!("{}{odd}{}", &plain[..at], &plain[at..]);
+        let odd = (0..=len).flat_map(|at| ['\0', '\u{1}', '\u{2}', 'é'].map(|odd| with(at, odd)));
+        for text in odd.chain([plain.clone()]) {
+            assert_eq!(*Key::of(owned(&text).as_value()), *key(&text, Ascending), "{text:?}");
+        }
+    }
+}
+
 #[test]
 fn the_format_is_fixed() {
     let examples: [(Bson, &[u8]); _] = [

@@ -28,6 +28,21 @@ proptest! {
 }
 
 #[test]
+fn a_field_is_not_found_by_a_name_that_differs_in_one_byte() {
+    for len in 0..40 {
+        let name = "n".repeat(len);
+        let document = RawDocumentBuf::try_from(doc! { &name: 1 }).unwrap();
+        assert!(field(&document, &name).is_some(), "{len} bytes");
+        assert!(field(&document, format!("{name}n")).is_none(), "{len} bytes");
+        for at in 0..len {
+            let mut other = name.clone().into_bytes();
+            other[at] = b'm';
+            assert!(field(&document, other).is_none(), "byte {at} of {len}");
+        }
+    }
+}
+
+#[test]
 fn rust_values_become_their_bson() {
     let (id, date) = (ObjectId::from_bytes([7; 12]), DateTime::from_millis(-5));
     let examples: [(OwnedValue, Bson); _] = [

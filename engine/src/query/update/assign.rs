@@ -65,3 +65,29 @@ impl Assignments {
         Ok(output.into_document())
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use bson::{Bson, DateTime, bson, doc};
+
+    #[test]
+    fn overwriting_a_field_gives_what_rebuilding_does() {
+        let date = |millis| Bson::from(DateTime::from_millis(millis));
+        let numbers = [bson!(1), bson!(2), bson!(1i64), bson!(1.5), date(1), date(2)];
+        let others = bson!(["ab", "cd", "abc", true, false, null, [1], [2], { "a": 1 }]);
+        let values = [&numbers, others.as_array().unwrap().as_slice()].concat();
+        let raw = |document| RawDocumentBuf::try_from(document).unwrap();
+        let mut overwritten = 0;
+        for (was, new) in values.iter().flat_map(|was| values.iter().map(move |new| (was, new))) {
+            let old = raw(doc! { "first": was, "middle": was, "last": was });
+            for name in ["first", "middle", "last", "absent"] {
+                let set = Assignments(raw(doc! { name: new }));
+                assert_eq!(set.apply(&old).unwrap(), set.rebuild(&old).unwrap(), "{was} to {new}");
+                overwritten += usize::from(set.overwrite(&old).is_some());
+            }
+        }
+        // Four types have two values of one size, and four values have no such partner.
+        assert_eq!(overwritten, 3 * (4 * 4 + 4));
+    }
+}
