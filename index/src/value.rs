@@ -185,7 +185,7 @@ pub fn field(document: &RawDocument, name: impl AsRef<[u8]>) -> Option<Value<'_>
 /// Equality that settles all but long names without calling `memcmp`.
 #[inline]
 pub(crate) fn same_name(a: &[u8], b: &[u8]) -> bool {
-    // Two words from the ends cover all between them.
+    // Compares the first and the last N bytes. That is all of them, if the length is N to 2N.
     fn same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
         a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()
     }

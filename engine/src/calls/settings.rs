@@ -10,6 +10,7 @@ use crate::query::{Context, Environment, Filter, Projection};
 use crate::{Durability, ReturnDocument};
 use bson::RawDocumentBuf;
 use ebbdb_index::OwnedValue;
+use std::fmt;
 use std::ops::{Deref, DerefMut};
 use std::sync::{LazyLock, OnceLock};
 use std::time::Duration;
@@ -27,7 +28,7 @@ message!(enum ReturnDocument { 0 => Before, 1 => After });
 message!(enum Durability { 0 => Sync, 1 => Buffered });
 
 /// A call's options. Most calls set none, and then nothing large is moved on their way to the store.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Settings(Option<Box<SettingValues>>);
 
 impl Deref for Settings {
@@ -43,6 +44,12 @@ impl Deref for Settings {
 impl DerefMut for Settings {
     fn deref_mut(&mut self) -> &mut SettingValues {
         self.0.get_or_insert_default()
+    }
+}
+
+impl fmt::Debug for Settings {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        SettingValues::fmt(self, f)
     }
 }
 

@@ -116,7 +116,9 @@ impl KeyPattern {
         Ok(())
     }
 
-    /// Replaces `out` with the only key of `document`. False if it has none, or a path meets an array.
+    /// Replaces `out` with the only key of `document`. False if it has none, or a path meets an array:
+    /// `out` then holds nothing of use. The key's size is not checked, so this is for documents that an
+    /// index has already accepted.
     #[inline]
     pub fn only_key(&self, document: &RawDocument, sparse: bool, out: &mut Vec<u8>) -> bool {
         out.clear();

@@ -134,7 +134,6 @@ fn numbers_at_the_edges_of_each_type_and_class() {
     assert_every_pair_agrees(&beyond_doubles);
 }
 
-/// Stores on disk hold these bytes.
 #[test]
 fn the_key_of_text_is_the_same_whether_or_not_it_is_allocated() {
     for len in 0..50 {
@@ -147,6 +146,7 @@ fn the_key_of_text_is_the_same_whether_or_not_it_is_allocated() {
     }
 }
 
+/// Stores on disk hold these bytes.
 #[test]
 fn the_format_is_fixed() {
     let examples: [(Bson, &[u8]); _] = [

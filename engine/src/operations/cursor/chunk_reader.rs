@@ -17,9 +17,10 @@ use std::sync::Arc;
 
 const MAX_CHUNK_DOCUMENTS: usize = 1024;
 const CHUNK_BYTES: usize = 1 << 20;
-/// The room that a chunk begins with. A reader that sets a limit is likely to get that many.
+/// The most documents that a chunk has room for at first.
 const FIRST_CAPACITY: usize = 16;
-const MAX_FIRST_CAPACITY: usize = 128;
+/// A query with a limit usually finds as many documents as the limit allows.
+const FIRST_CAPACITY_WITH_LIMIT: usize = 128;
 
 /// How much is copied from one snapshot.
 #[derive(Clone, Copy)]
@@ -154,7 +155,7 @@ impl Chunk {
         size: ChunkSize,
         snapshot_id: SnapshotId,
     ) -> Result<Self> {
-        let likely = if search.has_limit() { MAX_FIRST_CAPACITY } else { FIRST_CAPACITY };
+        let likely = if search.has_limit() { FIRST_CAPACITY_WITH_LIMIT } else { FIRST_CAPACITY };
         let (mut copies, mut bytes) = (VecDeque::with_capacity(size.documents.min(likely)), 0);
         let bookmark = search.walk(route, from, |found| {
             if passes_over(&found)? {
@@ -223,10 +224,11 @@ impl ChunkReader {
 
     /// The memory of the route, of the buffered documents, and of knowing which were given.
     pub fn held_bytes(&self) -> usize {
-        let bytes = |copy: &Copied| size_of::<Copied>() + copy.document.as_bytes().len();
+        let bytes = |copy: &Copied| copy.document.as_bytes().len();
         self.route.held_bytes()
             + self.given.as_deref().map_or(0, Given::held_bytes)
             + self.chunk.bookmark.as_ref().map_or(0, Bookmark::held_bytes)
+            + self.chunk.copies.capacity() * size_of::<Copied>()
             + self.chunk.copies.iter().map(bytes).sum::<usize>()
     }
 

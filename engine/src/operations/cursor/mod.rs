@@ -74,8 +74,8 @@ trait Stream: Send {
     /// May be false although no result is left, if finding that out would take work.
     fn has_ended(&self) -> bool;
 
-    /// Gives `receive` the results of one call, and tells whether more may follow. Standing here, the
-    /// loop is compiled for each kind of cursor, and makes no dynamic call of its own.
+    /// Gives `receive` the results of one call, and tells whether more may follow. As a default
+    /// method it is compiled for each kind of cursor, so `peek` and `take` are not dynamic calls.
     fn deliver(
         &mut self,
         access: Access,

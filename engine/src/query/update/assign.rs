@@ -43,7 +43,7 @@ impl Assignments {
         let (Some((name, new)), None) = (assigned.next(), assigned.next()) else { return None };
         let fits =
             |was: &Value| (was.kind(), was.payload().len()) == (new.kind(), new.payload().len());
-        // A document or an array may nest deeper than the one that it replaces.
+        // A document or an array may nest deeper than the one it replaces, which `rebuild` checks.
         let was = field(old, name).filter(fits).filter(|_| children(new).is_none())?;
         let at = was.payload().as_ptr().addr() - old.as_bytes().as_ptr().addr();
         let mut bytes = old.as_bytes().to_vec();
@@ -87,7 +87,8 @@ mod tests {
                 overwritten += usize::from(set.overwrite(&old).is_some());
             }
         }
-        // Four types have two values of one size, and four values have no such partner.
+        // In each of the three fields: four scalar types have two values of one size, which makes four
+        // pairs each, and four other scalars can only replace themselves.
         assert_eq!(overwritten, 3 * (4 * 4 + 4));
     }
 }

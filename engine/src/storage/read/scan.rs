@@ -127,8 +127,8 @@ impl<'a> Scan<'a> {
         loop {
             self.open_due_cursors()?;
             if let Some(&leader) = self.order.last() {
-                // The caller will stop here and ask for the place. Without the document, that
-                // would mean unpacking it again.
+                // The caller is likely to stop here and ask for the place. Without the document,
+                // that would mean unpacking it again.
                 if self.entries.expected == 1 {
                     self.cursors[leader].load_place(&mut self.entries)?;
                 }
