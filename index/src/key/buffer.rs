@@ -27,7 +27,7 @@ impl Key {
         })
     }
 
-    /// The usual `_id`, in a third of the time that appending to a `SmallVec` takes.
+    /// The usual `_id`. Filling an array is cheaper than appending to a `SmallVec`.
     #[inline]
     fn of_short_text(value: Value<'_>) -> Option<Self> {
         let text = (value.kind() == ElementType::String).then(|| text_of(value.payload()))?;

@@ -86,8 +86,8 @@ impl KeyPattern {
         out: &mut Keys,
     ) -> Result<(), KeyError> {
         out.clear();
-        if let Some(has_a_field) = self.put_plain_key(document, &mut out.bytes) {
-            if has_a_field || !sparse {
+        if let Some(is_indexed) = self.put_plain_key(document, sparse, &mut out.bytes) {
+            if is_indexed {
                 out.end_key();
             }
             // A sort key can be many times as long as its text.
@@ -122,7 +122,7 @@ impl KeyPattern {
     #[inline]
     pub fn only_key(&self, document: &RawDocument, sparse: bool, out: &mut Vec<u8>) -> bool {
         out.clear();
-        self.put_plain_key(document, out).is_some_and(|has_a_field| has_a_field || !sparse)
+        self.put_plain_key(document, sparse, out) == Some(true)
     }
 
     /// Replaces `out` with the parts of the only key of `document`, one for each field and in their
@@ -183,17 +183,22 @@ impl KeyPattern {
         walked.ok().and(earliest)
     }
 
-    /// The common case: writes the only key, and tells whether the document has any of its fields.
+    /// The common case: writes the only key, and tells whether the index holds the document.
     /// `None` on meeting an array.
     #[inline]
-    fn put_plain_key(&self, document: &RawDocument, out: &mut Vec<u8>) -> Option<bool> {
-        let mut has_a_field = false;
+    fn put_plain_key(
+        &self,
+        document: &RawDocument,
+        sparse: bool,
+        out: &mut Vec<u8>,
+    ) -> Option<bool> {
+        let mut is_indexed = !sparse;
         for (path, direction) in &self.fields {
             let Reached::End(value) = follow(document, path) else { return None };
-            has_a_field |= value.is_some();
+            is_indexed |= value.is_some();
             self.collation.encode_key(value.unwrap_or(Value::NULL), *direction, out);
         }
-        Some(has_a_field)
+        Some(is_indexed)
     }
 
     fn encode(&self, values: &[Option<Value<'_>>], out: &mut Vec<u8>) {
