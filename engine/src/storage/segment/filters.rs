@@ -168,13 +168,12 @@ impl Segment {
         sought: &HashedKey<'_>,
     ) -> bool {
         let Some(filter) = self.tree(*index).and_then(|tree| tree.filter) else { return true };
-        let counted =
-            lookups.try_update(Relaxed, Relaxed, |n| (n <= LOOKUPS_BEFORE_TRUST).then_some(n + 1));
-        if counted == Ok(LOOKUPS_BEFORE_HEADS) && *index == IndexId::PRIMARY {
+        let counted = count_lookup(lookups);
+        if counted == Some(LOOKUPS_BEFORE_HEADS) && *index == IndexId::PRIMARY {
             // Damage is for those to report who need the documents.
             let _ = self.primary().heads(&mut Scratch::default());
         }
-        if counted == Ok(LOOKUPS_BEFORE_TRUST) {
+        if counted == Some(LOOKUPS_BEFORE_TRUST) {
             self.file().prefetch(in_file.clone());
             if self.checked(|bytes| bytes.get(filter.at, filter.byte_len())).is_ok() {
                 lookups.store(TRUSTED, Relaxed);
@@ -182,5 +181,27 @@ impl Segment {
         }
         let answer = self.checked(|bytes| filter.may_contain(bytes, &sought.probe));
         answer.inspect_err(|_| lookups.store(DAMAGED, Relaxed)).unwrap_or(true)
+    }
+}
+
+/// Counts a lookup and gives the number before it, unless counting has ended. Another thread may
+/// have ended it since the caller looked.
+fn count_lookup(lookups: &AtomicU32) -> Option<u32> {
+    lookups.try_update(Relaxed, Relaxed, |n| (n <= LOOKUPS_BEFORE_TRUST).then(|| n + 1)).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lookup_is_not_counted_once_another_thread_has_judged_the_filter() {
+        for state in [LOOKUPS_BEFORE_TRUST + 1, DAMAGED, TRUSTED] {
+            let lookups = AtomicU32::new(state);
+            assert_eq!((count_lookup(&lookups), lookups.into_inner()), (None, state));
+        }
+        let lookups = AtomicU32::new(LOOKUPS_BEFORE_TRUST);
+        assert_eq!(count_lookup(&lookups), Some(LOOKUPS_BEFORE_TRUST));
+        assert_eq!(count_lookup(&lookups), None);
     }
 }
