@@ -122,7 +122,7 @@ impl SegmentEntry {
         let documents = from.u32().filter(|&documents| documents <= MAX_DOCUMENTS)?;
         let expiry = ExpiryMarks { since: time(from)?, marks: marks(from)?, buried: Vec::new() };
         let bytes = from.u64().filter(|&bytes| bytes <= len as u64)?;
-        let mut words = Bitmap::full(documents).words().to_vec();
+        let mut words: Vec<_> = Bitmap::full(documents).words().collect();
         for words in words.chunks_mut(64) {
             let mask = from.u64()?;
             for (index, word) in words.iter_mut().enumerate() {
@@ -159,7 +159,7 @@ fn encode_set(set: &Bitmap, out: &mut Vec<u8>) {
     let runs: Vec<_> = set.runs_in(0..64 * words.len()).take(4 * words.len()).collect();
     if runs.len() == 4 * words.len() {
         out.varint(0);
-        return words.iter().for_each(|&word| out.u64(word));
+        return words.for_each(|word| out.u64(word));
     }
     out.varint(runs.len() as u64 + 1);
     let mut end = 0;
@@ -172,11 +172,8 @@ fn encode_set(set: &Bitmap, out: &mut Vec<u8>) {
 
 fn decode_set(from: &mut Decoder<'_>, len: u32) -> Option<Bitmap> {
     let Some(runs) = from.varint()?.checked_sub(1) else {
-        let words = Bitmap::full(len)
-            .words()
-            .iter()
-            .map(|all| Some(all & from.u64()?))
-            .collect::<Option<_>>();
+        let words =
+            Bitmap::full(len).words().map(|all| Some(all & from.u64()?)).collect::<Option<_>>();
         return words.map(Bitmap::from_words);
     };
     let (mut set, mut end) = (Bitmap::empty(len), 0_usize);

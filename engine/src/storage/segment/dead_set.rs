@@ -12,6 +12,7 @@ use crate::storage::ids::{Seq, SharedSeq};
 use crate::storage::invariant;
 use ebbdb_index::Position;
 use parking_lot::Mutex;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::SeqCst};
 
 /// Up to this many are searched one by one.
@@ -31,8 +32,10 @@ impl Dead {
 }
 
 pub struct DeadSet {
-    /// Changed only under the lock on `state`.
-    bits: Box<[AtomicU64]>,
+    /// Changed only under the lock on `state`. They are made at the first death.
+    bits: OnceLock<Box<[AtomicU64]>>,
+    /// How many words they take.
+    room: usize,
     /// No death is later than this.
     latest: SharedSeq,
     state: Mutex<State>,
@@ -72,9 +75,13 @@ impl State {
 
 impl DeadSet {
     pub fn new(dead: &Dead) -> Self {
-        let bits = dead.positions.words().iter().map(|&word| word.into()).collect();
         let state = State { count: dead.positions.count(), bytes: dead.bytes, ..State::default() };
-        Self { bits, latest: SharedSeq::default(), state: state.into() }
+        let (words, bits) = (dead.positions.words(), OnceLock::new());
+        let room = words.len();
+        if state.count > 0 {
+            bits.get_or_init(|| words.map(AtomicU64::new).collect());
+        }
+        Self { bits, room, latest: SharedSeq::default(), state: state.into() }
     }
 
     #[inline]
@@ -90,8 +97,13 @@ impl DeadSet {
 
     #[inline]
     fn bit(&self, position: Position) -> bool {
-        let word = self.bits.get(position.index() / 64);
+        let word = self.bits.get().and_then(|bits| bits.get(position.index() / 64));
         word.is_some_and(|word| word.load(SeqCst) >> (position.0 % 64) & 1 == 1)
+    }
+
+    fn word_to_change(&self, position: Position) -> &AtomicU64 {
+        let none_dead = || (0..self.room).map(|_| AtomicU64::new(0)).collect();
+        &self.bits.get_or_init(none_dead)[position.index() / 64]
     }
 
     /// Marks a living version of `bytes` bytes dead from commit `seq` on.
@@ -102,7 +114,7 @@ impl DeadSet {
         state.count += 1;
         state.bytes += u64::from(bytes);
         self.latest.set(seq);
-        self.bits[position.index() / 64].fetch_or(1 << (position.0 % 64), SeqCst);
+        self.word_to_change(position).fetch_or(1 << (position.0 % 64), SeqCst);
     }
 
     /// Undoes the last [`DeadSet::kill`] that still stands, whose commit is not made after all.
@@ -114,7 +126,7 @@ impl DeadSet {
         state.by_position.remove(&position);
         state.count -= 1;
         state.bytes -= u64::from(bytes);
-        self.bits[position.index() / 64].fetch_and(!(1 << (position.0 % 64)), SeqCst);
+        self.word_to_change(position).fetch_and(!(1 << (position.0 % 64)), SeqCst);
     }
 
     /// How many documents and bytes are dead as of commit `seq`.
@@ -127,8 +139,11 @@ impl DeadSet {
 
     pub fn as_of(&self, seq: Seq) -> Dead {
         let state = self.state.lock();
-        let words = self.bits.iter().map(|word| word.load(SeqCst)).collect();
-        let mut dead = Dead { positions: Bitmap::from_words(words), bytes: state.bytes };
+        let positions = match self.bits.get() {
+            Some(bits) => Bitmap::from_words(bits.iter().map(|word| word.load(SeqCst)).collect()),
+            None => Bitmap::with_room(self.room),
+        };
+        let mut dead = Dead { positions, bytes: state.bytes };
         for death in state.deaths_after(seq) {
             dead.positions.set(death.position, false);
             dead.bytes -= u64::from(death.bytes);

@@ -78,6 +78,6 @@ impl Part {
         let Body::Segment { file, dead } = &self.body else { return false };
         let mut dead = dead.as_of(seq).positions;
         dead.remove_all(&file.blanks().positions);
-        file.owed.among(&dead) != dead
+        file.owed.among(&dead).count() < dead.count()
     }
 }
