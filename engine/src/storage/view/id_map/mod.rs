@@ -5,6 +5,7 @@
 //! fills it for a large collection whose segments overlap, once that is being searched. Segments
 //! that it lacks are asked through their filters.
 
+mod bucket;
 mod table;
 
 pub use table::{IdMap, SegmentSlot};

@@ -4,27 +4,15 @@
 //! one thread at a time adds. When a segment goes, its entries stay until their room is needed,
 //! so that expiry still costs nothing for each document.
 
+use super::bucket::Bucket;
 use crate::storage::record::IdHash;
 use parking_lot::Mutex;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU16, Ordering::Relaxed};
 
-const ENTRIES: usize = 31;
 /// A new id map has this many keys to a bucket, and a full one that many. Then one bucket in a
 /// hundred overflows.
 const NEW_LOAD: u64 = 14;
 const FULL_LOAD: u64 = 20;
-/// No slot has the number 0.
-const FREE: u16 = 0;
-
-/// One cache line.
-#[derive(Default)]
-#[repr(align(64))]
-struct Bucket {
-    entries: [AtomicU16; ENTRIES],
-    /// Not 0 once a key has found no room.
-    overflowed: AtomicU16,
-}
 
 pub struct IdMap {
     buckets: Box<[Bucket]>,
@@ -108,17 +96,13 @@ impl IdMap {
     #[inline]
     pub fn slots(&self, hash: IdHash) -> Option<impl Iterator<Item = u8>> {
         let bucket = self.bucket(hash);
-        let entries = bucket.entries.iter().map(|entry| entry.load(Relaxed).to_le_bytes());
-        let matching = entries.filter(move |&[_, bits]| bits == hash.0 as u8);
-        (bucket.overflowed.load(Relaxed) == 0).then_some(matching.map(|[slot, _]| slot))
+        (!bucket.has_overflowed()).then(|| bucket.slots(hash.0 as u8))
     }
 
     /// Fetches the buckets of these hashes together.
     #[inline]
     pub fn warm(&self, hashes: impl Iterator<Item = IdHash>) {
-        std::hint::black_box(
-            hashes.fold(0, |sum, h| sum ^ self.bucket(h).overflowed.load(Relaxed)),
-        );
+        std::hint::black_box(hashes.fold(false, |any, h| any ^ self.bucket(h).has_overflowed()));
     }
 
     /// Gives the keys with these hashes a slot, if there is room. Publishing a view with the slot
@@ -133,12 +117,9 @@ impl IdMap {
             self.warm(group.iter().copied());
             for &hash in group {
                 let bucket = self.bucket(hash);
-                match bucket.entries.iter().find(|entry| entry.load(Relaxed) == FREE) {
-                    Some(free) => {
-                        free.store(u16::from_le_bytes([slot.number, hash.0 as u8]), Relaxed)
-                    }
-                    None => overflowed += usize::from(bucket.overflowed.swap(1, Relaxed) == 0),
-                }
+                let had_overflowed = bucket.has_overflowed();
+                bucket.add(slot.number, hash.0 as u8);
+                overflowed += usize::from(bucket.has_overflowed() != had_overflowed);
             }
         }
         let mut state = self.state.lock();
@@ -161,11 +142,7 @@ impl IdMap {
 
     /// Frees these slots, which no view holds any more.
     fn clear(&self, is_left: [bool; 256]) {
-        for entry in self.buckets.iter().flat_map(|bucket| &bucket.entries) {
-            let bits = entry.load(Relaxed);
-            // Always storing is several times as fast as a branch that cannot be predicted.
-            entry.store(if is_left[usize::from(bits as u8)] { FREE } else { bits }, Relaxed);
-        }
+        self.buckets.iter().for_each(|bucket| bucket.free(&is_left));
         let slots = &mut self.state.lock().slots;
         slots.iter_mut().zip(is_left).filter(|(_, left)| *left).for_each(|(l, _)| *l = Use::Free);
     }
