@@ -10,6 +10,7 @@ mod collation;
 mod column;
 mod compare;
 mod decimal;
+mod encode;
 mod filter;
 mod key;
 mod locator;
@@ -26,6 +27,7 @@ pub use collation::{Collated, Collation, holds_text};
 pub use column::Column;
 pub use compare::{compare, type_rank};
 pub use decimal::Decimal;
+pub use encode::encode_usual;
 pub use filter::{FilterBlock, KeyFilter, Probe};
 pub use key::{
     Direction, Key, KeyRange, compare_keys, decode_date, encode_date, encode_key, first_value_len,

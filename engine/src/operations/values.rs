@@ -4,7 +4,8 @@ use crate::error::{Code, Error, Result};
 use crate::query::{Environment, Projection};
 use bson::{Bson, Document, RawDocument, RawDocumentBuf};
 use ebbdb_index::{
-    Collation, MAX_DEPTH, MAX_DOCUMENT_BYTES, Number, Value, check_depth, validate_within,
+    Collation, MAX_DEPTH, MAX_DOCUMENT_BYTES, Number, Value, check_depth, encode_usual,
+    validate_within,
 };
 
 /// A command wraps documents in a few levels of its own, and an update or a filter in a few more.
@@ -23,6 +24,9 @@ pub(crate) fn check_request(request: &RawDocument) -> Result<()> {
 
 /// The validated bytes of a caller's command, filter, update or option.
 pub(crate) fn encode_request(request: Document) -> Result<RawDocumentBuf> {
+    if let Some(encoded) = encode_usual(&request) {
+        return Ok(encoded);
+    }
     if let Err(too_deep) = check_depth(&request, MAX_REQUEST_DEPTH) {
         dismantle(request);
         return Err(too_deep.into());

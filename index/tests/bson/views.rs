@@ -3,8 +3,9 @@
 use crate::arbitrary::{decimal, seeded, value};
 use crate::owned;
 use bson::oid::ObjectId;
-use bson::{Bson, DateTime, RawDocumentBuf, bson, doc, rawdoc};
-use ebbdb_index::{DocumentBuilder, Number, OwnedValue, field, fields};
+use bson::spec::BinarySubtype;
+use bson::{Binary, Bson, DateTime, RawDocumentBuf, bson, doc, rawdoc};
+use ebbdb_index::{DocumentBuilder, Number, OwnedValue, encode_usual, field, fields};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
@@ -24,6 +25,44 @@ proptest! {
 
         prop_assert_eq!(copy.len(), original.as_bytes().len());
         prop_assert_eq!(copy.finish(), original);
+    }
+
+    #[test]
+    fn a_usual_document_is_encoded_byte_for_byte(first in value(), second in value()) {
+        let document = doc! { "first": first, "second": second };
+        if let Some(encoded) = encode_usual(&document) {
+            prop_assert_eq!(encoded, RawDocumentBuf::try_from(document).unwrap());
+        }
+    }
+}
+
+#[test]
+fn each_usual_type_is_encoded_into_exactly_its_room() {
+    let binary = |subtype| Binary { subtype, bytes: vec![7; 16] };
+    let document = doc! {
+        "": null, "flag": true, "int": -1, "long": -1i64, "double": -0.0, "text": "a\0ü",
+        "date": DateTime::from_millis(-1), "id": ObjectId::from_bytes([9; 12]),
+        "bytes": binary(BinarySubtype::Generic), "uuid": binary(BinarySubtype::Uuid),
+        "inner": { "empty": {}, "none": [], "list": (0..1001).collect::<Vec<_>>() },
+    };
+    let encoded = encode_usual(&document).unwrap().into_bytes();
+    assert_eq!(encoded, document.to_vec().unwrap());
+    assert_eq!(encoded.capacity(), encoded.len());
+}
+
+#[test]
+fn what_needs_a_check_is_not_encoded_as_usual() {
+    let deep = |wrap: fn(Bson) -> Bson| (0..8).fold(Bson::Null, |inner, _| wrap(inner));
+    let old_binary = Binary { subtype: BinarySubtype::BinaryOld, bytes: vec![1] };
+    for document in [
+        doc! { "a\0b": 1 },
+        doc! { "list": [{ "\0": 1 }] },
+        doc! { "deep": deep(|inner| bson!({ "a": inner })) },
+        doc! { "deep": deep(|inner| bson!([inner])) },
+        doc! { "old": old_binary },
+        doc! { "large": "x".repeat(ebbdb_index::MAX_DOCUMENT_BYTES) },
+    ] {
+        assert!(encode_usual(&document).is_none(), "{:?}", document.keys().next());
     }
 }
 

@@ -12,7 +12,9 @@ use crate::operations::values::encode_request;
 use crate::operations::write::DateGuard;
 use bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
 use depth_limit::{ByteLists, DepthLimited};
-use ebbdb_index::{MAX_DEPTH, MAX_DOCUMENT_BYTES, OwnedValue, Value, check_depth, fields};
+use ebbdb_index::{
+    MAX_DEPTH, MAX_DOCUMENT_BYTES, OwnedValue, Value, check_depth, encode_usual, fields,
+};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::any::{Any, TypeId, type_name};
@@ -29,6 +31,9 @@ pub(super) fn encode<T: Serialize + 'static>(value: &T) -> Result<RawDocumentBuf
         return Ok(raw.clone());
     }
     if let Some(document) = any.downcast_ref::<Document>() {
+        if let Some(encoded) = encode_usual(document) {
+            return Ok(encoded);
+        }
         check_depth(document, MAX_DEPTH)?;
         return Ok(RawDocumentBuf::try_from(document)?);
     }
