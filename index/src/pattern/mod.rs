@@ -5,7 +5,7 @@ mod walk;
 use crate::{Collation, Direction, Value};
 use bson::{Document, RawDocument};
 use std::ops::Range;
-use walk::{Reached, Walk, follow};
+use walk::{Reached, Walk, follow, follow_name};
 
 /// The most memory that the keys of one document in one index may take. A compound key repeats its
 /// other fields for every element of an array, so keys can far outgrow their document.
@@ -50,12 +50,15 @@ pub enum KeyError {
 pub struct KeyPattern {
     fields: Vec<(String, Direction)>,
     collation: Collation,
+    is_top_level: bool,
 }
 
 impl KeyPattern {
     /// A pattern of these paths, in order.
     pub fn new(fields: impl IntoIterator<Item = (String, Direction)>) -> Self {
-        Self { fields: fields.into_iter().collect(), collation: Collation::default() }
+        let fields: Vec<_> = fields.into_iter().collect();
+        let is_top_level = fields.iter().all(|(path, _)| !path.contains('.'));
+        Self { fields, collation: Collation::default(), is_top_level }
     }
 
     /// The same pattern, with its strings in the order of `collation`.
@@ -73,6 +76,18 @@ impl KeyPattern {
     /// The paths and their directions.
     pub fn fields(&self) -> &[(String, Direction)] {
         &self.fields
+    }
+
+    /// Whether no path has a dot.
+    #[inline]
+    pub fn is_top_level(&self) -> bool {
+        self.is_top_level
+    }
+
+    /// Follows one of its own paths.
+    #[inline(always)]
+    fn follow<'a>(&self, document: &'a RawDocument, path: &'a str) -> Reached<'a> {
+        if self.is_top_level { follow_name(document, path, None) } else { follow(document, path) }
     }
 
     /// Replaces `out` with the keys of `document`, as MongoDB makes them.
@@ -130,7 +145,7 @@ impl KeyPattern {
     pub fn key_by_field(&self, document: &RawDocument, out: &mut Keys) -> bool {
         out.clear();
         self.fields.iter().all(|(path, direction)| {
-            let Reached::End(value) = follow(document, path) else { return false };
+            let Reached::End(value) = self.follow(document, path) else { return false };
             self.collation.encode_key(value.unwrap_or(Value::NULL), *direction, &mut out.bytes);
             out.end_key();
             true
@@ -140,7 +155,7 @@ impl KeyPattern {
     /// About the length of the only key of `document`, unless a path meets an array.
     #[inline]
     pub fn plain_len(&self, document: &RawDocument) -> Option<usize> {
-        let len = |(path, _): &(String, Direction)| match follow(document, path) {
+        let len = |(path, _): &(String, Direction)| match self.follow(document, path) {
             Reached::End(value) => Some(1 + value.map_or(0, |value| value.payload().len())),
             Reached::Array(..) => None,
         };
@@ -167,7 +182,7 @@ impl KeyPattern {
     #[inline]
     pub fn earliest_date(&self, document: &RawDocument) -> Option<i64> {
         let [(path, _)] = self.fields.as_slice() else { return None };
-        match follow(document, path) {
+        match self.follow(document, path) {
             Reached::End(value) => value?.as_date(),
             Reached::Array(..) => self.earliest_date_in_arrays(document),
         }
@@ -194,7 +209,7 @@ impl KeyPattern {
     ) -> Option<bool> {
         let mut is_indexed = !sparse;
         for (path, direction) in &self.fields {
-            let Reached::End(value) = follow(document, path) else { return None };
+            let Reached::End(value) = self.follow(document, path) else { return None };
             is_indexed |= value.is_some();
             self.collation.encode_key(value.unwrap_or(Value::NULL), *direction, out);
         }

@@ -22,6 +22,16 @@ pub enum Reached<'a> {
 #[inline]
 pub fn follow<'a>(document: &'a RawDocument, path: &'a str) -> Reached<'a> {
     let (name, rest) = split_path(path);
+    follow_name(document, name, rest)
+}
+
+/// Follows a path that is split into its first name and the `rest`.
+#[inline(always)]
+pub fn follow_name<'a>(
+    document: &'a RawDocument,
+    name: &str,
+    rest: Option<&'a str>,
+) -> Reached<'a> {
     field(document, name).map_or(Reached::End(None), |value| follow_from(value, rest))
 }
 

@@ -1,10 +1,10 @@
 //! A collection's definition: its options, and what follows from them and from its indexes.
 
-use super::{BuildState, IndexDef, Namespace, PRIMARY_NAME, whole_number};
+use super::{IndexDef, Namespace, PRIMARY_NAME, whole_number};
 use crate::storage::ids::{CollectionId, IndexId};
 use crate::storage::time::{Lifetime, UnixMillis};
 use crate::{Result, collation};
-use bson::{Document, RawDocument, doc};
+use bson::{Document, RawDocument};
 use ebbdb_index::{Collation, Keys};
 use std::any::Any;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -59,12 +59,10 @@ impl CollectionDef {
         namespace: Namespace,
         options: Document,
     ) -> Result<Self> {
-        let spec = doc! { "v": 2, "key": { "_id": 1 }, "name": PRIMARY_NAME };
         let collation = collation::stored_in(&options)?;
         if !collation.is_simple() {
             HAS_SEEN_A_COLLATION.store(true, Relaxed);
         }
-        let primary = IndexDef::unfiltered(IndexId::PRIMARY, spec, BuildState::Ready)?;
         let mut def = Self {
             id,
             namespace,
@@ -75,7 +73,7 @@ impl CollectionDef {
             expire_into: None,
             max_bytes: None,
             is_evictable: false,
-            indexes: vec![Arc::new(primary)],
+            indexes: vec![IndexDef::primary()],
             unbuilt: Vec::new(),
             has_schema: false,
             derived: OnceLock::new(),

@@ -3,7 +3,8 @@
 use super::{BuildState, CollectionDef, Compile, IndexDef, Namespace, malformed, whole_number};
 use crate::Result;
 use crate::storage::ids::{CollectionId, FIRST_CATALOG_ID, IndexId};
-use bson::{Document, RawDocument, RawDocumentBuf, doc};
+use bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
+use std::mem::take;
 use std::sync::Arc;
 
 /// In the entry of an index with a collation: the version of the sort keys that order its trees.
@@ -49,26 +50,27 @@ impl CollectionDef {
     }
 
     pub(in crate::storage) fn decode(bytes: &[u8], compile: Compile) -> Result<Self> {
-        let entry = Document::try_from(readable(bytes)?)?;
+        // The options and specifications are taken out of it, which is much quicker than cloning them.
+        let mut entry = Document::try_from(readable(bytes)?)?;
         let id = |entry: &Document| {
             let id = whole_number(entry.get("id")).and_then(|id| u32::try_from(id).ok());
             id.filter(|&id| id >= FIRST_CATALOG_ID).ok_or_else(|| malformed("id"))
         };
         let namespace = Namespace::new(entry.get_str("database")?, entry.get_str("collection")?);
-        let options = entry.get_document("options")?.clone();
+        let options = take(entry.get_document_mut("options")?);
         let mut def = Self::new(CollectionId(id(&entry)?), namespace, options)?;
-        for index in entry.get_array("indexes")? {
-            let index = index.as_document().ok_or_else(|| malformed("index"))?;
+        for index in entry.get_array_mut("indexes")? {
+            let index = index.as_document_mut().ok_or_else(|| malformed("index"))?;
             let states = [BuildState::Building, BuildState::Checking, BuildState::Ready];
             let state = whole_number(index.get("state")).and_then(|n| states.get(n as usize));
             let state = *state.ok_or_else(|| malformed("build state"))?;
-            let spec = index.get_document("spec")?.clone();
+            let spec = take(index.get_document_mut("spec")?);
             let mut decoded = IndexDef::new(IndexId(id(index)?), spec, state, compile)?;
-            decoded.is_outdated =
-                decoded.keys_version().as_deref() != index.get_str(KEYS_VERSION).ok();
+            let stored_version = index.get(KEYS_VERSION).and_then(Bson::as_str);
+            decoded.is_outdated = decoded.keys_version().as_deref() != stored_version;
             def.indexes.push(Arc::new(decoded));
         }
-        for spec in entry.get_array("unbuilt").into_iter().flatten() {
+        for spec in entry.get("unbuilt").and_then(Bson::as_array).into_iter().flatten() {
             def.unbuilt.push(spec.as_document().ok_or_else(|| malformed("index"))?.clone());
         }
         Ok(def)

@@ -5,7 +5,8 @@ use crate::collation::{self, COLLATION};
 use crate::storage::ids::IndexId;
 use crate::storage::time::{Lifetime, UnixMillis};
 use crate::{Code, Error, Result};
-use bson::{Document, RawDocument, RawDocumentBuf};
+use arc_swap::ArcSwapOption;
+use bson::{Document, RawDocument, RawDocumentBuf, doc};
 use ebbdb_index::{
     Collation, Direction, KeyError, KeyPattern, KeyRange, Keys, Number, OwnedValue, first_value_len,
 };
@@ -76,7 +77,22 @@ impl IndexDef {
         Ok(index)
     }
 
-    pub(super) fn unfiltered(id: IndexId, spec: Document, state: BuildState) -> Result<Self> {
+    /// The index of `_id`, which all collections share.
+    pub(super) fn primary() -> Arc<Self> {
+        // Not a `OnceLock`, which a child would wait on for ever if it was forked while that was being set.
+        static SHARED: ArcSwapOption<IndexDef> = ArcSwapOption::const_empty();
+        SHARED.load_full().unwrap_or_else(|| {
+            let spec = doc! { "v": 2, "key": { "_id": 1 }, "name": PRIMARY_NAME };
+            let Ok(primary) = Self::unfiltered(IndexId::PRIMARY, spec, BuildState::Ready) else {
+                unreachable!("the primary index is well formed")
+            };
+            let primary = Arc::new(primary);
+            SHARED.store(Some(Arc::clone(&primary)));
+            primary
+        })
+    }
+
+    fn unfiltered(id: IndexId, spec: Document, state: BuildState) -> Result<Self> {
         let key = spec.get_document("key")?.clone();
         let fields = key.iter().map(|(path, direction)| {
             let number = OwnedValue::from_bson(direction)?.as_value().as_number();
@@ -230,7 +246,7 @@ impl IndexDef {
         // of times under a collation.
         document.as_bytes().len()
             > if self.pattern.collation().is_simple() { 1 << 20 } else { 1 << 18 }
-            || !matches!(self.pattern.fields(), [(path, _)] if !path.contains('.'))
+            || !(self.pattern.fields().len() == 1 && self.pattern.is_top_level())
     }
 
     /// The error for `document`, whose `key` another one has.
