@@ -6,6 +6,7 @@ use super::{Call, Effect, Site, state_as};
 use crate::Result;
 use crate::commands::writes_its_results;
 use crate::open_store::Operation;
+use crate::operations::Access;
 use crate::operations::cursor::{ChunkSize, Demand, Results, split_pipeline};
 use crate::query::Pipeline;
 use bson::RawDocumentBuf;
@@ -81,6 +82,17 @@ pub(crate) struct Page {
     pub rest: Vec<RawDocumentBuf>,
 }
 
+impl Page {
+    fn of_batch(results: &mut Results, access: Access) -> Result<Self> {
+        let mut page = Self::default();
+        let delivered = results.deliver(access, BATCH, |document| match page.first {
+            None => page.first = Some(document),
+            Some(_) => page.rest.push(document),
+        });
+        delivered.map(|()| page)
+    }
+}
+
 message!(Next { taken });
 message!(Page { first, rest });
 
@@ -91,16 +103,15 @@ impl Call<'_> for Next {
     #[inline]
     fn run(self, site: Site<'_>) -> Result<Page> {
         let read_ahead = (self.taken as usize).saturating_mul(2).max(FIRST_READ_AHEAD);
-        let one = Demand { documents: 1, bytes: usize::MAX, read_ahead };
-        let demand = if site.store.is_frozen() { BATCH } else { one };
-        let (results, mut page) = (state_as::<Results>(site.state)?, Page::default());
-        let delivered = results.deliver(site.access, demand, |document| match page.first {
-            None => page.first = Some(document),
-            Some(_) => page.rest.push(document),
-        });
+        let results = state_as::<Results>(site.state)?;
+        let page = if site.store.is_frozen() {
+            Page::of_batch(results, site.access)
+        } else {
+            results.next(site.access, read_ahead).map(|first| Page { first, rest: Vec::new() })
+        };
         if results.has_ended() {
             *site.state = None;
         }
-        delivered.map(|()| page)
+        page
     }
 }

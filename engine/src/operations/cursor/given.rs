@@ -6,8 +6,7 @@
 
 use super::fingerprints::{Fingerprints, fingerprint};
 use crate::error::{Error, Result};
-use crate::operations::values::id_of;
-use crate::storage::{Engine, Found, Horizon, Reader, id_key};
+use crate::storage::{Engine, Found, Horizon, Reader, id_key, id_of};
 use bson::RawDocument;
 use ebbdb_index::{DocumentBuilder, fields};
 use std::hash::RandomState;
@@ -32,6 +31,7 @@ impl Given {
         Self { opening: Horizon::of(reader), recent: None, earlier, key }
     }
 
+    #[inline]
     pub fn add(&mut self, document: &RawDocument) {
         let recent = self.recent.get_or_insert_with(|| DocumentBuilder::with_capacity(FIRST_BYTES));
         recent.append("", id_of(document));

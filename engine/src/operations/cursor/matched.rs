@@ -22,7 +22,7 @@ impl Matched {
 }
 
 impl Stream for Matched {
-    #[inline]
+    #[inline(always)]
     fn peek(&mut self, access: Access, read_ahead: usize) -> Result<Option<&RawDocument>> {
         self.reader.settle(View::of(access), read_ahead)?;
         let (subject, Some(front)) = (&self.reader.subject, self.reader.front()) else {
@@ -34,7 +34,7 @@ impl Stream for Matched {
         Ok(Some(self.projected.insert(shaped?)))
     }
 
-    #[inline]
+    #[inline(always)]
     fn take(&mut self) -> Option<RawDocumentBuf> {
         let whole = self.reader.take()?.document;
         self.projected.take().or(Some(whole))

@@ -95,6 +95,21 @@ trait Stream: Send {
         self.end_call();
         Ok(!self.has_ended())
     }
+
+    /// As [`Stream::deliver`], for a call that takes one result.
+    fn deliver_one(
+        &mut self,
+        access: Access,
+        read_ahead: usize,
+        into: &mut Option<RawDocumentBuf>,
+    ) -> Result<bool> {
+        if self.peek(access, read_ahead)?.is_none() {
+            return Ok(false);
+        }
+        *into = self.take();
+        self.end_call();
+        Ok(!self.has_ended())
+    }
 }
 
 /// Results in which nothing expires: a listing of the catalog, or a count.
@@ -206,9 +221,26 @@ impl Results {
         demand: Demand,
         mut receive: impl FnMut(RawDocumentBuf),
     ) -> Result<()> {
+        self.call(access, |stream| stream.deliver(access, demand, &mut receive))
+    }
+
+    /// The next result. A failure ends the cursor.
+    #[inline]
+    pub fn next(&mut self, access: Access, read_ahead: usize) -> Result<Option<RawDocumentBuf>> {
+        let mut next = None;
+        self.call(access, |stream| stream.deliver_one(access, read_ahead, &mut next)).map(|()| next)
+    }
+
+    /// `deliver` tells whether more results may follow.
+    #[inline]
+    fn call(
+        &mut self,
+        access: Access,
+        deliver: impl FnOnce(&mut dyn Stream) -> Result<bool>,
+    ) -> Result<()> {
         let Some(mut stream) = self.stream.take() else { return Ok(()) };
         self.time_limit.resume();
-        if stream.deliver(access, demand, &mut receive)? {
+        if deliver(&mut *stream)? {
             self.time_limit.pause();
             self.stream = Some(stream);
         }

@@ -28,6 +28,14 @@ pub struct Resume {
 /// Ranks in the trees of some segments.
 type Stretches<'a> = SmallVec<[(&'a Part, TreeReader<'a>, Range<usize>); 8]>;
 
+struct Waiting<'a> {
+    part: &'a Part,
+    tree: TreeReader<'a>,
+    /// The first and the last head that it may have, as [`Scan::in_order`] gives them.
+    first: u128,
+    last: u128,
+}
+
 pub struct Scan<'a> {
     entries: Entries<'a>,
     /// The memtables' trees as they were when the scan began.
@@ -41,10 +49,11 @@ pub struct Scan<'a> {
     /// The ranges not yet begun, and a copy of the present one while `waiting` needs it.
     pending: Range<usize>,
     range: KeyRange,
-    /// The segments that have no cursor yet, each with the first head that it may have, as
-    /// [`Scan::in_order`] gives it. The first of them comes last. Opening a cursor reads documents,
-    /// and where keys ascend with time, a short scan needs few of the segments.
-    waiting: Vec<(u128, &'a Part, TreeReader<'a>)>,
+    /// The segments that have no cursor yet, with the first of them last. Opening a cursor reads
+    /// documents, and where keys ascend with time, a short scan needs few of the segments.
+    waiting: Vec<Waiting<'a>>,
+    /// A cursor all of whose keys come before those of the waiting segments.
+    ahead_of_waiting: Option<usize>,
     cursors: Vec<PartCursor<'a>>,
     /// The cursors that have entries left, sorted so that the one with the next entry is last.
     order: SmallVec<[usize; 8]>,
@@ -94,6 +103,7 @@ impl<'a> Scan<'a> {
             pending,
             range: KeyRange::all(),
             waiting: Vec::new(),
+            ahead_of_waiting: None,
             cursors: Vec::new(),
             order: SmallVec::new(),
             given: false,
@@ -188,6 +198,7 @@ impl<'a> Scan<'a> {
             (Cow::Owned(ranges), None) => Cow::Owned(ranges[at].clone()),
         };
         self.cursors.clear();
+        self.ahead_of_waiting = None;
         if self.whole_keys {
             self.begin_key(&range)?
         } else {
@@ -259,11 +270,13 @@ impl<'a> Scan<'a> {
                 && let Some(tree) = self.tree_of(part)?
             {
                 let own = tree.heads(&mut self.entries.scratch)?;
-                let first = if self.entries.ascends() { own.start() } else { own.end() };
-                self.waiting.push((self.in_order(*first), part, tree));
+                let [start, end] = [own.start(), own.end()].map(|head| self.in_order(*head));
+                let (first, last) =
+                    if self.entries.ascends() { (start, end) } else { (end, start) };
+                self.waiting.push(Waiting { part, tree, first, last });
             }
         }
-        self.waiting.sort_unstable_by_key(|(first, ..)| Reverse(*first));
+        self.waiting.sort_unstable_by_key(|segment| Reverse(segment.first));
         self.entries.parts = self.waiting.len();
         Ok(())
     }
@@ -271,8 +284,11 @@ impl<'a> Scan<'a> {
     /// Opens the waiting segments that may have a key before the leader's.
     #[inline]
     fn open_due_cursors(&mut self) -> Result<()> {
-        while let Some(&(first, part, tree)) = self.waiting.last() {
+        while let Some(&Waiting { part, tree, first, last }) = self.waiting.last() {
             if let Some(&leader) = self.order.last() {
+                if self.ahead_of_waiting == Some(leader) {
+                    break;
+                }
                 self.cursors[leader].load_key(&mut self.entries)?;
                 if self.in_order(key_head(self.cursors[leader].key())) < first {
                     break;
@@ -284,6 +300,9 @@ impl<'a> Scan<'a> {
             if let Some(cursor) =
                 PartCursor::in_segment(part, tree, ranks, after, &mut self.entries)?
             {
+                if self.waiting.last().is_some_and(|next| last < next.first) {
+                    self.ahead_of_waiting = Some(self.cursors.len());
+                }
                 self.cursors.push(cursor);
                 self.enqueue(self.cursors.len() - 1)?;
             }

@@ -219,7 +219,9 @@ impl Extent {
 
     #[inline(always)]
     pub(super) fn number(&self, column: &Column, n: usize) -> Result<u64> {
-        self.checked(|bytes| column.get(bytes, n))
+        // Through `checked`, the reading would be a closure, which is not inlined.
+        let bytes = self.blocks.over(self.bytes(Access::Lookup));
+        column.get(bytes, n).map_err(|damage| self.damaged_block(damage))
     }
 
     /// The position at `n` in a column of them.
@@ -237,7 +239,7 @@ impl Extent {
         read: impl FnOnce(Checked<'a>) -> Result<T, Damage>,
     ) -> Result<T> {
         read(self.blocks.over(self.bytes(Access::Lookup)))
-            .map_err(|damage| self.damaged(damage.offset, "an index block fails its checksum"))
+            .map_err(|damage| self.damaged_block(damage))
     }
 
     pub(super) fn note_newest(&self, generation: &Arc<Generation>) {
@@ -260,6 +262,11 @@ impl Extent {
     #[cold]
     pub fn damaged_index(&self, cause: &str) -> Error {
         self.damaged(self.footer.index.start, cause)
+    }
+
+    #[cold]
+    fn damaged_block(&self, damage: Damage) -> Error {
+        self.damaged(damage.offset, "an index block fails its checksum")
     }
 
     pub fn lacks_tree(&self) -> Error {
