@@ -10,6 +10,9 @@ const SMALL_RECORD: u64 = 64 << 10;
 /// Each helping of zeros doubles the file, up to room for so many records or `LEAST_ZEROS`, whichever is more.
 const RECORDS_AHEAD: u64 = 16;
 const LEAST_ZEROS: u64 = 128 << 10;
+/// Zeros are written in pieces of about four records, or of this size. Linux caches a file in units as
+/// large as its writes were, and a sync goes over the whole unit that a record lies in.
+const LEAST_PIECE: u64 = 16 << 10;
 
 /// A place in the log. Later places compare greater.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -53,7 +56,7 @@ struct Progress {
     written: LogPosition,
     synced: LogPosition,
     /// The files that `synced..written` lies in, oldest first.
-    files: Vec<Arc<OpenFile>>,
+    files: Arc<[Arc<OpenFile>]>,
     syncing: bool,
     halted: Option<String>,
 }
@@ -85,6 +88,20 @@ impl OpenFile {
 impl Tail {
     fn new(file: Arc<OpenFile>, end: u64) -> Self {
         Self { file, end, zeroed_to: end, unvouched: None }
+    }
+
+    /// Writes one helping of zeros, for records of about `record_len` bytes.
+    #[cold]
+    fn lay_zeros(&mut self, record_len: u64) -> Result<()> {
+        let from = self.zeroed_to.max(self.end);
+        let to = from + (RECORDS_AHEAD * record_len).max(LEAST_ZEROS).min(from);
+        let piece = vec![0; (4 * record_len).next_power_of_two().max(LEAST_PIECE) as usize];
+        for start in (from..to).step_by(piece.len()) {
+            let zeros = &piece[..piece.len().min((to - start) as usize)];
+            self.file.write(start, zeros)?;
+            self.zeroed_to = start + zeros.len() as u64;
+        }
+        Ok(())
     }
 
     fn position(&self) -> LogPosition {
@@ -124,7 +141,7 @@ impl Log {
         let progress = Progress {
             written: tail.position(),
             synced: tail.position(),
-            files: vec![Arc::clone(&tail.file)],
+            files: [Arc::clone(&tail.file)].into(),
             syncing: false,
             halted: None,
         };
@@ -138,12 +155,8 @@ impl Log {
         let mut tail = self.tail.lock();
         let len = record.payload().len() as u64;
         if sync_follows && len < SMALL_RECORD && tail.end + len > tail.zeroed_to {
-            let from = tail.zeroed_to.max(tail.end);
-            let zeros = vec![0; (RECORDS_AHEAD * len).max(LEAST_ZEROS).min(from) as usize];
             // On a full disk the record may fit although the zeros do not.
-            if tail.file.write(from, &zeros).is_ok() {
-                tail.zeroed_to = from + zeros.len() as u64;
-            }
+            let _ = tail.lay_zeros(len);
         }
         self.write(&mut tail, record, false)?;
         tail.unvouched = Some(tail.end);
@@ -176,7 +189,7 @@ impl Log {
         *tail = Tail::new(Arc::clone(&next), Header::LEN as u64);
         let mut progress = self.progress.lock();
         progress.written = tail.position();
-        progress.files.push(next);
+        progress.files = progress.files.iter().cloned().chain([next]).collect();
         Ok(tail.file.number)
     }
 
@@ -259,7 +272,7 @@ impl Log {
             return Ok(false);
         }
         progress.syncing = true;
-        let (goal, files) = (progress.written, progress.files.clone());
+        let (goal, files) = (progress.written, Arc::clone(&progress.files));
         let synced = MutexGuard::unlocked(progress, || files.iter().try_for_each(|f| f.sync()));
         progress.syncing = false;
         self.sync_ended.notify_all();
@@ -269,7 +282,9 @@ impl Log {
             return Err(Error::Halted(cause.clone()));
         }
         progress.synced = goal;
-        progress.files.retain(|file| file.number >= goal.file);
+        if let done @ 1.. = progress.files.partition_point(|file| file.number < goal.file) {
+            progress.files = progress.files[done..].into();
+        }
         Ok(true)
     }
 }
