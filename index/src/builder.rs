@@ -2,8 +2,8 @@
 
 use crate::{Number, Value, field};
 use bson::oid::ObjectId;
-use bson::spec::ElementType;
-use bson::{Bson, DateTime, RawBson, RawDocumentBuf};
+use bson::spec::{BinarySubtype, ElementType};
+use bson::{Bson, DateTime, RawBson, RawDocumentBuf, Timestamp};
 use smallvec::SmallVec;
 
 /// A [`Value`] that owns its bytes. Numbers, dates and ObjectIds need no allocation.
@@ -18,6 +18,17 @@ impl OwnedValue {
     #[inline]
     pub fn as_value(&self) -> Value<'_> {
         Value::new(self.kind, &self.payload)
+    }
+
+    /// A generic binary value whose bytes are `parts`, one after the other.
+    #[inline]
+    pub fn binary(parts: &[&[u8]]) -> Self {
+        let len: usize = parts.iter().map(|part| part.len()).sum();
+        let mut payload = Vec::with_capacity(len + 5);
+        payload.extend_from_slice(&(len as u32).to_le_bytes());
+        payload.push(BinarySubtype::Generic.into());
+        parts.iter().for_each(|part| payload.extend_from_slice(part));
+        Self::of_payload(ElementType::Binary, payload)
     }
 
     pub(crate) fn of_payload(kind: ElementType, payload: Vec<u8>) -> Self {
@@ -77,6 +88,13 @@ impl From<bool> for OwnedValue {
 impl From<DateTime> for OwnedValue {
     fn from(date: DateTime) -> Self {
         Value::new(ElementType::DateTime, &date.timestamp_millis().to_le_bytes()).into()
+    }
+}
+
+impl From<Timestamp> for OwnedValue {
+    fn from(Timestamp { time, increment }: Timestamp) -> Self {
+        let number = u64::from(time) << 32 | u64::from(increment);
+        Value::new(ElementType::Timestamp, &number.to_le_bytes()).into()
     }
 }
 
@@ -141,6 +159,16 @@ impl DocumentBuilder {
         self.bytes.extend_from_slice(name);
         self.bytes.push(0);
         self.bytes.extend_from_slice(value.payload());
+    }
+
+    /// Adds a field that is a string.
+    #[inline]
+    pub fn append_text(&mut self, name: impl AsRef<[u8]>, text: &str) {
+        let length = text.len() as u32 + 1;
+        self.append(name, Value::new(ElementType::String, &length.to_le_bytes()));
+        self.bytes.reserve(text.len() + 2);
+        self.bytes.extend_from_slice(text.as_bytes());
+        self.bytes.push(0);
     }
 
     /// Adds the next element of an array.

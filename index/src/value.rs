@@ -74,6 +74,12 @@ impl<'a> Value<'a> {
             .then(|| text_of(self.payload))
     }
 
+    /// The bytes of a binary value, after its subtype.
+    #[inline]
+    pub fn as_bytes(self) -> Option<&'a [u8]> {
+        self.payload_of(ElementType::Binary)?.get(5..)
+    }
+
     /// The boolean.
     #[inline]
     pub fn as_bool(self) -> Option<bool> {

@@ -111,3 +111,17 @@ fn an_accessor_answers_only_for_its_own_type() {
     assert_eq!(owned(5i64).as_value().as_date(), None);
     assert_eq!(owned(DateTime::MAX).as_value().as_number(), None);
 }
+
+#[test]
+fn text_bytes_and_timestamps_are_built_as_the_crate_builds_them() {
+    let (mut built, stamp) = (DocumentBuilder::new(), bson::Timestamp { time: 1, increment: 2 });
+    built.append_text("text", "a\0ü");
+    built.append("bytes", OwnedValue::binary(&[&[1, 2], &[], &[3]]).as_value());
+    built.append("stamp", OwnedValue::from(stamp).as_value());
+    let bytes = Binary { subtype: BinarySubtype::Generic, bytes: vec![1, 2, 3] };
+    let expected = doc! { "text": "a\0ü", "bytes": bytes, "stamp": stamp };
+    let built = built.finish();
+    assert_eq!(built.as_bytes(), expected.to_vec().unwrap());
+    assert_eq!(field(&built, "bytes").unwrap().as_bytes(), Some(&[1, 2, 3][..]));
+    assert_eq!(field(&built, "text").unwrap().as_bytes(), None);
+}

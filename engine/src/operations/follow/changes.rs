@@ -7,12 +7,15 @@ use crate::operations::search::context_at;
 use crate::operations::{names, refuse_inside_transaction};
 use crate::query::{Environment, Pipeline};
 use crate::storage::{Engine, Entry, Follower, LOCAL_DATABASE, Namespace, Watch, id_key};
-use bson::{DateTime, RawDocument, RawDocumentBuf, Timestamp, rawdoc};
-use ebbdb_index::{DocumentBuilder, MAX_DOCUMENT_BYTES, Value, field, fields};
+use bson::{DateTime, RawDocument, RawDocumentBuf, Timestamp};
+use ebbdb_index::{DocumentBuilder, MAX_DOCUMENT_BYTES, OwnedValue, Value, field, fields};
 
 /// The stages that look at one event at a time.
 const STAGES: [&str; 7] =
     ["$match", "$project", "$set", "$addFields", "$unset", "$replaceRoot", "$replaceWith"];
+
+/// Room for what an event gains when it is read: its token and its times.
+const ADDED_BYTES: usize = 128;
 
 /// What a stream follows.
 #[derive(Clone, Copy)]
@@ -104,21 +107,17 @@ impl Changes {
         entry: &Entry,
         token: Token,
     ) -> Result<Option<RawDocumentBuf>> {
-        let (token, time) = (token.encode(), DateTime::from(entry.time));
-        let seconds = time.timestamp_millis().div_euclid(1000) as u32;
-        let cluster_time =
-            Timestamp { time: seconds, increment: entry.place_after().number as u32 };
-        let times = rawdoc! { "clusterTime": cluster_time, "wallTime": time };
+        let token = token.encode();
         let body = entry.body.as_deref().ok_or_else(too_large)?;
-        let is_update = body.get_str("operationType")? == "update";
-        let looks_up = is_update && self.full_document == FullDocument::Lookup;
+        let looks_up = self.full_document == FullDocument::Lookup && is(entry, "update");
         let current = looks_up.then(|| look_up(engine, body)).transpose()?;
 
-        let (mut event, mut rest) = (DocumentBuilder::new(), fields(body));
+        let mut event = DocumentBuilder::with_capacity(body.as_bytes().len() + ADDED_BYTES);
+        let mut rest = fields(body);
         event.append("_id", Value::of_document(&token));
-        for (name, value) in rest.next().into_iter().chain(fields(&times)).chain(rest) {
-            event.append(name, value);
-        }
+        rest.by_ref().take(1).for_each(|(name, operation)| event.append(name, operation));
+        append_times(entry, &mut event);
+        rest.for_each(|(name, value)| event.append(name, value));
         if let Some(current) = current {
             event
                 .append("fullDocument", current.as_deref().map_or(Value::NULL, Value::of_document));
@@ -133,6 +132,18 @@ impl Changes {
         }
         Ok(Some(event))
     }
+}
+
+fn is(entry: &Entry, operation: &str) -> bool {
+    let own = entry.body.as_ref().and_then(|body| field(body, "operationType")?.as_text());
+    own == Some(operation.as_bytes())
+}
+
+fn append_times(entry: &Entry, event: &mut DocumentBuilder) {
+    let seconds = entry.time.0.div_euclid(1000) as u32;
+    let cluster_time = Timestamp { time: seconds, increment: entry.place_after().number as u32 };
+    event.append("clusterTime", OwnedValue::from(cluster_time).as_value());
+    event.append("wallTime", OwnedValue::from(DateTime::from(entry.time)).as_value());
 }
 
 fn too_large() -> Error {
@@ -179,8 +190,7 @@ impl Endless for Changes {
             && !batch.is_full()
             && let Some(entry) = history.entry_at(self.follower.place)?
         {
-            let operation = entry.body.as_ref().and_then(|body| body.get_str("operationType").ok());
-            let is_invalidated = operation == Some("invalidate");
+            let is_invalidated = is(&entry, "invalidate");
             let token = Token { place: entry.place_after(), is_invalidated };
             if self.event(engine, &entry, token)?.is_some_and(|event| !batch.offer(event)) {
                 break;

@@ -2,7 +2,6 @@
 
 use crate::query::value::{bad_value, elements, whole_number, wrong_type};
 use crate::{Code, Error, Result};
-use bson::spec::ElementType;
 use ebbdb_index::Value;
 use std::collections::BTreeMap;
 
@@ -19,7 +18,7 @@ pub(crate) struct Bits {
 
 impl Bits {
     pub(super) fn parse(operator: &str, operand: Value) -> Result<Self> {
-        let mut mask = if let Some(bytes) = binary(operand) {
+        let mut mask = if let Some(bytes) = operand.as_bytes() {
             (0..bytes.len().div_ceil(8)).map(|place| (place, word(bytes, place))).collect()
         } else if let Some(positions) = elements(operand) {
             mask_of_positions(operator, positions)?
@@ -37,7 +36,7 @@ impl Bits {
 
     /// A number goes on with its sign for ever, and binary data with zeros.
     pub(super) fn accepts(&self, value: Value) -> bool {
-        match (whole_number(value), binary(value)) {
+        match (whole_number(value), value.as_bytes()) {
             (Some(number), _) => {
                 self.holds(|place| if place == 0 { number } else { number >> 63 }.cast_unsigned())
             }
@@ -69,11 +68,6 @@ fn mask_of_positions<'a>(
         *words.entry(position as usize / 64).or_default() |= 1 << (position % 64);
     }
     Ok(words.into_iter().collect())
-}
-
-/// The bytes after the length and the subtype.
-fn binary(value: Value<'_>) -> Option<&[u8]> {
-    value.payload().get(5..).filter(|_| value.kind() == ElementType::Binary)
 }
 
 fn word(bytes: &[u8], place: usize) -> u64 {

@@ -16,6 +16,11 @@ impl Namespace {
         Self { full: [database, ".", collection].concat().into(), dot: database.len() }
     }
 
+    /// Both names, with a dot between them.
+    pub fn full(&self) -> &str {
+        &self.full
+    }
+
     pub fn database(&self) -> &str {
         &self.full[..self.dot]
     }

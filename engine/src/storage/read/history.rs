@@ -14,10 +14,8 @@ use crate::storage::valid_document::{ValidDocument, id_key};
 use crate::storage::view::{View, Watch};
 use crate::{Code, Error, Result};
 use bson::oid::ObjectId;
-use bson::raw::RawBinaryRef;
-use bson::spec::BinarySubtype::Generic;
-use bson::{DateTime, RawBson, RawDocument, RawDocumentBuf, cstr, rawdoc};
-use ebbdb_index::{Key, OwnedValue, field};
+use bson::{DateTime, RawBson, RawDocument, RawDocumentBuf, rawdoc};
+use ebbdb_index::{DocumentBuilder, Fields, Key, Number, OwnedValue, Value, fields};
 
 /// Tells one opening of a store from another.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -64,16 +62,14 @@ pub struct Entry {
 }
 
 impl Place {
-    fn id(self) -> RawDocumentBuf {
-        let bytes = [&self.history.bytes()[..], &self.number.to_be_bytes()].concat();
-        let mut id = RawDocumentBuf::new();
-        id.append(cstr!("_id"), RawBinaryRef { subtype: Generic, bytes: &bytes });
-        id
+    /// The `_id` of the entry that comes next.
+    fn id(self) -> OwnedValue {
+        OwnedValue::binary(&[&self.history.bytes()[..], &self.number.to_be_bytes()])
     }
 
-    /// The key of the `_id` of the entry that comes next.
+    /// The key of that `_id`.
     pub(in crate::storage) fn key(self) -> Key {
-        field(&self.id(), "_id").map(id_key).unwrap_or_default()
+        id_key(self.id().as_value())
     }
 }
 
@@ -85,14 +81,19 @@ impl Head {
             return Ok(None);
         };
         let Some(found) = reader.get(&key)? else { return Ok(None) };
-        let number = |name| found.document.get_i64(name);
-        let history = found.document.get_object_id("history")?;
-        Ok(Some(Self {
-            end: Place { history, number: number("next")?, after: RunId(number("run")?) },
-            written: number("written")?,
-            first: (number("first")?, number("firstOffset")?),
-            left: found.document.get_datetime("left").ok().map(UnixMillis::from),
-        }))
+        Self::decode(&found.document).ok_or_else(history_lost).map(Some)
+    }
+
+    fn decode(stored: &RawDocument) -> Option<Self> {
+        let mut stored = InOrder(fields(stored));
+        let history = ObjectId::from_bytes(stored.value("history")?.payload().try_into().ok()?);
+        let (number, after) = (stored.number("next")?, RunId(stored.number("run")?));
+        Some(Self {
+            end: Place { history, number, after },
+            written: stored.number("written")?,
+            first: (stored.number("first")?, stored.number("firstOffset")?),
+            left: stored.time("left"),
+        })
     }
 
     pub(in crate::storage) fn encode(&self, watch: &Watch) -> Result<ValidDocument> {
@@ -130,36 +131,65 @@ impl History {
 }
 
 impl Entry {
+    /// The most that one takes besides its event.
+    pub const BYTES: usize = 128;
+
     pub fn place_after(&self) -> Place {
         Place { number: self.place.number.saturating_add(1), after: self.run, ..self.place }
     }
 
     pub(in crate::storage) fn decode(history: ObjectId, stored: &RawDocument) -> Result<Self> {
-        let number = stored.get_binary("_id")?.bytes.last_chunk().ok_or_else(history_lost)?;
-        let (number, after) = (i64::from_be_bytes(*number), RunId(stored.get_i64("after")?));
-        let body = stored.get_binary("event").ok().map(|body| body.bytes.to_vec());
-        Ok(Self {
-            place: Place { history, number, after },
-            run: RunId(stored.get_i64("run")?),
-            offset: stored.get_i64("offset")?,
-            time: stored.get_datetime("time")?.into(),
-            body: body.map(checked_body).transpose()?,
-        })
+        let mut stored = InOrder(fields(stored));
+        let mut without_body = || {
+            let number = i64::from_be_bytes(*stored.value("_id")?.as_bytes()?.last_chunk()?);
+            Some(Self {
+                place: Place { history, number, after: RunId(stored.number("after")?) },
+                run: RunId(stored.number("run")?),
+                offset: stored.number("offset")?,
+                time: stored.time("time")?,
+                body: None,
+            })
+        };
+        let entry = without_body().ok_or_else(history_lost)?;
+        let body = stored.value("event").and_then(Value::as_bytes).map(checked_body).transpose()?;
+        Ok(Self { body, ..entry })
     }
 
     /// The body is stored as bytes, since it nests a little deeper than a document may.
     pub(in crate::storage) fn encode(&self, until: UnixMillis) -> RawDocumentBuf {
-        let mut stored = self.place.id();
-        stored.append(cstr!("after"), self.place.after.0);
-        stored.append(cstr!("run"), self.run.0);
-        stored.append(cstr!("offset"), self.offset);
-        stored.append(cstr!("time"), DateTime::from(self.time));
-        stored.append(cstr!("until"), DateTime::from(until));
-        if let Some(body) = &self.body {
-            stored
-                .append(cstr!("event"), RawBinaryRef { subtype: Generic, bytes: body.as_bytes() });
+        let body = self.body.as_ref().map(|body| body.as_bytes());
+        let mut stored = DocumentBuilder::with_capacity(Self::BYTES + body.map_or(0, <[u8]>::len));
+        stored.append("_id", self.place.id().as_value());
+        for (name, number) in
+            [("after", self.place.after.0), ("run", self.run.0), ("offset", self.offset)]
+        {
+            stored.append(name, OwnedValue::from(number).as_value());
         }
-        stored
+        for (name, time) in [("time", self.time), ("until", until)] {
+            stored.append(name, OwnedValue::from(DateTime::from(time)).as_value());
+        }
+        body.iter().for_each(|body| stored.append("event", OwnedValue::binary(&[body]).as_value()));
+        stored.finish()
+    }
+}
+
+/// The fields of a head or an entry, which must be asked for in the order in which they were written.
+struct InOrder<'a>(Fields<'a>);
+
+impl<'a> InOrder<'a> {
+    #[inline]
+    fn value(&mut self, name: &str) -> Option<Value<'a>> {
+        self.0.find(|(other, _)| *other == name.as_bytes()).map(|(_, value)| value)
+    }
+
+    #[inline]
+    fn number(&mut self, name: &str) -> Option<i64> {
+        let Number::Long(number) = self.value(name)?.as_number()? else { return None };
+        Some(number)
+    }
+
+    fn time(&mut self, name: &str) -> Option<UnixMillis> {
+        self.value(name)?.as_date().map(UnixMillis)
     }
 }
 
@@ -170,9 +200,8 @@ pub fn last_deadline_of_entries(view: &View) -> Option<UnixMillis> {
     table.parts.iter().filter_map(|part| part.last_unswept_date(index)).max()
 }
 
-fn checked_body(bytes: Vec<u8>) -> Result<RawDocumentBuf> {
-    ebbdb_index::validate_within(&bytes, usize::MAX, ebbdb_index::MAX_DEPTH + 3)?;
-    Ok(RawDocumentBuf::from_bytes(bytes)?)
+fn checked_body(bytes: &[u8]) -> Result<RawDocumentBuf> {
+    Ok(ebbdb_index::validate_within(bytes, usize::MAX, ebbdb_index::MAX_DEPTH + 3)?.to_owned())
 }
 
 fn history_lost() -> Error {

@@ -27,7 +27,7 @@ impl Watch {
     }
 
     pub fn of_collection(namespace: &Namespace) -> Self {
-        Self(namespace.to_string().into())
+        Self(namespace.full().into())
     }
 
     /// A database's name has no dot, so the three kinds never share a name.
@@ -60,7 +60,7 @@ impl Watched {
             return SmallVec::new();
         }
         let mut watches = self.covering_database(namespace.database());
-        watches.extend(self.0.get(namespace.to_string().as_str()).cloned());
+        watches.extend(self.0.get(namespace.full()).cloned());
         watches
     }
 

@@ -14,6 +14,10 @@ use crate::storage::valid_document::{id_key, id_of};
 use crate::storage::view::{Moment, Table, Timeline};
 use crate::{Error, Result};
 
+/// A prompt round begins with a commit of this size, and doubles it each time. So when many documents
+/// expire at once, a watcher reads the first events while the later ones are being written.
+const FIRST_PROMPT_COMMIT_BYTES: u64 = 256 << 10;
+
 /// How one call of [`deliver`] goes about its work.
 #[derive(Clone, Copy)]
 pub struct Round<'a> {
@@ -111,17 +115,19 @@ fn deliver_through(
     let snapshot = Snapshot::ignoring_clock(&committer.timeline);
     let Some(reader) = snapshot.table_by_id(from) else { return Ok(false) };
     let (mut ids, mut bytes, mut commits) = (Vec::new(), 0, 0);
+    let most_bytes = committer.config.tuning.memtable_bytes / 8;
+    let mut commit_bytes = if round.sweeps { most_bytes } else { FIRST_PROMPT_COMMIT_BYTES };
     for version in reader.undelivered(now)? {
         let document = version?.record.document;
         ids.push(id_key(id_of(&document)));
         bytes += document.as_bytes().len() as u64 + Memtable::OVERHEAD_BYTES;
-        if bytes < committer.config.tuning.memtable_bytes / 8 {
+        if bytes < commit_bytes.min(most_bytes) {
             continue;
         }
         round.throttle.map_or(Ok(()), |throttle| throttle())?;
         commit_at_highest_time(committer, |batch| batch.deliver(from, &ids))?;
         ids.clear();
-        (bytes, commits) = (0, commits + 1);
+        (bytes, commits, commit_bytes) = (0, commits + 1, 2 * commit_bytes);
         if commits == round.max_commits || is_late() {
             return Ok(true);
         }

@@ -11,6 +11,9 @@ use bson::{DateTime, RawDocument, RawDocumentBuf};
 use ebbdb_index::{DocumentBuilder, OwnedValue, Value};
 use smallvec::SmallVec;
 
+/// Room for an event that quotes only an `_id`.
+const USUAL_BODY_BYTES: usize = 192;
+
 /// What has happened to a document.
 pub enum Happened<'a> {
     Inserted,
@@ -53,14 +56,17 @@ impl Events {
 }
 
 fn body(operation: &str, namespace: Option<RawDocumentBuf>) -> DocumentBuilder {
-    let mut body = DocumentBuilder::new();
-    body.append("operationType", OwnedValue::from(operation).as_value());
+    let mut body = DocumentBuilder::with_capacity(USUAL_BODY_BYTES);
+    body.append_text("operationType", operation);
     namespace.iter().for_each(|namespace| body.append("ns", Value::of_document(namespace)));
     body
 }
 
 fn names(namespace: &Namespace) -> RawDocumentBuf {
-    bson::rawdoc! { "db": namespace.database(), "coll": namespace.collection() }
+    let mut names = DocumentBuilder::new();
+    names.append_text("db", namespace.database());
+    names.append_text("coll", namespace.collection());
+    names.finish()
 }
 
 impl Batch {

@@ -15,8 +15,6 @@ use std::collections::BTreeMap;
 
 /// Beginning or ending a watch logs the list of them all.
 const MAX_WATCHES: usize = 1000;
-/// What an entry takes besides its event.
-const ENTRY_BYTES: usize = 128;
 
 impl Batch {
     /// Has the history of `watch` kept from now on, unless it is already. Gives its end.
@@ -119,7 +117,7 @@ impl Batch {
             let mut entry = Entry { place: head.end, run, offset: head.written, time, body: None };
             head.end = entry.place_after();
             if let Some((body, until)) = body.as_ref().zip(until) {
-                let fits = body.as_bytes().len() + ENTRY_BYTES <= MAX_DOCUMENT_BYTES;
+                let fits = body.as_bytes().len() + Entry::BYTES <= MAX_DOCUMENT_BYTES;
                 entry.body = fits.then(|| body.clone());
                 let stored = entry.encode(until);
                 head.written = head.written.saturating_add(stored.as_bytes().len() as i64);
