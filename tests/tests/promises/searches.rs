@@ -54,3 +54,48 @@ fn every_key_of_a_large_tree_is_found() {
         assert_eq!(db.count(doc! { "u": DOCUMENTS + u }), 0);
     }
 }
+
+/// A scan opens a segment only when its keys are due, and compares none while it is in a segment that
+/// lies wholly before the unopened ones.
+#[test]
+fn segments_are_merged_in_order_whether_their_keys_are_apart_touch_or_overlap() {
+    for seed in 0..40 {
+        let (db, rng) = (TestStore::default(), &mut Rng::new(seed));
+        db.index("u", doc! {});
+        let (mut entries, mut high) = (Vec::new(), 0);
+        for part in 0..6 {
+            let low = high + rng.pick(&[1, 1, 0, 0, -2, -5]);
+            high = low + rng.pick(&[0, 3, 6]);
+            // Equal keys are ordered by `_id`, which must not follow the order of the segments.
+            for u in (low..=high).flat_map(|u| [u, u]) {
+                let id = 100 * rng.below(100) as i32 + entries.len() as i32;
+                db.insert(doc! { "_id": id, "u": u });
+                entries.push((u, id));
+            }
+            // The last part stays in the memtable.
+            if part < 5 {
+                db.flush();
+            }
+        }
+        entries.sort_unstable();
+
+        for (gaps, direction) in [0, 1, 3].into_iter().flat_map(|gaps| [(gaps, 1), (gaps, -1)]) {
+            let gaps = Vec::from_iter((0..gaps).map(|_| rng.pick(&entries).0));
+            let find = doc! {
+                "find": "c", "filter": { "u": { "$nin": &gaps } }, "sort": { "u": direction },
+                "hint": "u", "batchSize": i32::MAX,
+            };
+            let plan = db.run(doc! { "explain": &find }).to_string();
+            assert!(!plan.contains(r#""SORT""#), "a sort would hide the scan's order: {plan}");
+
+            let found = db.first_batch(find);
+            let found = found.iter().map(|it| ["u", "_id"].map(|name| it.get_i32(name).unwrap()));
+            let mut found = Vec::from_iter(found.map(<(i32, i32)>::from));
+            if direction < 0 {
+                found.reverse();
+            }
+            let wanted = Vec::from_iter(entries.iter().copied().filter(|(u, _)| !gaps.contains(u)));
+            assert_eq!(found, wanted, "seed {seed}, direction {direction}, without {gaps:?}");
+        }
+    }
+}
