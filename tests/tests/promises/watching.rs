@@ -2,8 +2,9 @@
 
 use bson::{Document, doc};
 use ebbdb::simulation::{Pause, Steps};
-use ebbdb::{Code, Durability, Error, Feed, Options, WatchOptions};
+use ebbdb::{Code, Durability, Error, Feed, Index, ManualClock, Options, Store, WatchOptions};
 use ebbdb_tests::{TestStore, at, noise};
+use std::time::Duration;
 
 /// What there is to hear now, as "operation _id". An expiry is `expire`.
 fn heard(stream: &mut Feed) -> Vec<String> {
@@ -274,4 +275,23 @@ fn a_mass_expiry_is_told_of_only_while_that_leaves_time_to_erase_it() {
         assert_eq!(told.map_err(|error| error.code()), expected);
         assert!(db.recoveries_at(0).iter().all(|db| db.ids().is_empty()));
     }
+}
+
+#[test]
+fn a_burst_of_expiries_that_takes_several_commits_is_heard_whole_and_in_order() {
+    let (dir, clock) = (tempfile::tempdir().unwrap(), ManualClock::new(at(0)));
+    let store = Store::open_with(dir.path(), Options::default().clock(clock.clone())).unwrap();
+    let sessions = store.database("d").collection::<Document>("c");
+    sessions.create_index(Index::new(doc! { "t": 1 }).expire_after(Duration::ZERO)).unwrap();
+    let session =
+        |id: i32| doc! { "_id": id, "t": at(1000 - i64::from(id)), "data": noise(id, 2000) };
+    sessions.insert_many((0..1000).map(session)).unwrap();
+    let mut stream = sessions.watch().unwrap();
+    clock.set(at(1000));
+
+    let id = |event: Document| event.get_document("documentKey").unwrap().get_i32("_id").unwrap();
+    let expired: Vec<_> = stream.by_ref().take(1000).map(|event| id(event.unwrap())).collect();
+    assert_eq!(expired, (0..1000).rev().collect::<Vec<_>>());
+    store.sweep().unwrap();
+    assert_eq!(heard(&mut stream), [""; 0]);
 }
