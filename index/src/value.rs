@@ -76,7 +76,7 @@ impl<'a> Value<'a> {
 
     /// The bytes of a binary value, after its subtype.
     #[inline]
-    pub fn as_bytes(self) -> Option<&'a [u8]> {
+    pub fn as_binary(self) -> Option<&'a [u8]> {
         self.payload_of(ElementType::Binary)?.get(5..)
     }
 

@@ -10,8 +10,8 @@ const SMALL_RECORD: u64 = 64 << 10;
 /// Each helping of zeros doubles the file, up to room for so many records or `LEAST_ZEROS`, whichever is more.
 const RECORDS_AHEAD: u64 = 16;
 const LEAST_ZEROS: u64 = 128 << 10;
-/// Zeros are written in pieces of about four records, or of this size. Linux caches a file in units as
-/// large as its writes were, and a sync goes over the whole unit that a record lies in.
+/// Zeros are written in pieces of about four records or of this size, whichever is more. Linux caches a
+/// file in units as large as its writes were, and a sync goes over the whole unit that a record lies in.
 const LEAST_PIECE: u64 = 16 << 10;
 
 /// A place in the log. Later places compare greater.

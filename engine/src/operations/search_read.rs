@@ -4,9 +4,8 @@
 //! job of a queue then has no conflict with those who add jobs behind it.
 
 use super::Selection;
-use super::values::id_of;
 use crate::query::{Context, Filter, Sort};
-use crate::storage::{Found, Predicate, Reader, id_key};
+use crate::storage::{Found, Predicate, Reader, id_key, id_of};
 use bson::RawDocument;
 use parking_lot::Mutex;
 use std::sync::Arc;

@@ -84,11 +84,6 @@ pub(crate) fn same_document(a: &RawDocument, b: &RawDocument) -> bool {
     ebbdb_index::compare(Value::of_document(a), Value::of_document(b)).is_eq()
 }
 
-/// The `_id` of a stored document.
-pub(crate) fn id_of(document: &RawDocument) -> Value<'_> {
-    ebbdb_index::field(document, "_id").unwrap_or(Value::NULL)
-}
-
 pub(crate) fn wrong_type(name: &str, expected: &str, found: Value) -> Error {
     Error::refused(
         Code::TYPE_MISMATCH,

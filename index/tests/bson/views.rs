@@ -122,6 +122,6 @@ fn text_bytes_and_timestamps_are_built_as_the_crate_builds_them() {
     let expected = doc! { "text": "a\0ü", "bytes": bytes, "stamp": stamp };
     let built = built.finish();
     assert_eq!(built.as_bytes(), expected.to_vec().unwrap());
-    assert_eq!(field(&built, "bytes").unwrap().as_bytes(), Some(&[1, 2, 3][..]));
-    assert_eq!(field(&built, "text").unwrap().as_bytes(), None);
+    assert_eq!(field(&built, "bytes").unwrap().as_binary(), Some(&[1, 2, 3][..]));
+    assert_eq!(field(&built, "text").unwrap().as_binary(), None);
 }

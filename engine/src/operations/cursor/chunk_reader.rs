@@ -5,10 +5,10 @@ use super::view::View;
 use crate::error::{Code, Error, Result};
 use crate::operations::Selection;
 use crate::operations::search::{Bookmark, Place, Route, Search, context_at};
-use crate::operations::values::{ELEMENT_OVERHEAD_BYTES, id_of};
+use crate::operations::values::ELEMENT_OVERHEAD_BYTES;
 use crate::query::Context;
 use crate::storage::{
-    CollectionId, Engine, Found, Namespace, Reader, Snapshot, SnapshotId, UnixMillis, id_key,
+    CollectionId, Engine, Found, Namespace, Reader, Snapshot, SnapshotId, UnixMillis, id_key, id_of,
 };
 use bson::RawDocumentBuf;
 use ebbdb_index::{MAX_DOCUMENT_BYTES, Value};

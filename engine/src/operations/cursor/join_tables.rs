@@ -9,12 +9,11 @@ use crate::error::Result;
 use crate::operations::Selection;
 use crate::operations::plan::Path;
 use crate::operations::search::Search;
-use crate::operations::values::id_of;
 use crate::query::{
     Comparison, Context, Demand, Filter, SHELF_MEMORY_BYTES, Shelf, ShelfReader, SpillingSorter,
     Test, take_array,
 };
-use crate::storage::{CollectionId, Reader, id_key};
+use crate::storage::{CollectionId, Reader, id_key, id_of};
 use bson::spec::ElementType;
 use ebbdb_index::{Collation, Value, field};
 use std::hash::BuildHasher;

@@ -109,7 +109,7 @@ impl Changes {
     ) -> Result<Option<RawDocumentBuf>> {
         let token = token.encode();
         let body = entry.body.as_deref().ok_or_else(too_large)?;
-        let looks_up = self.full_document == FullDocument::Lookup && is(entry, "update");
+        let looks_up = self.full_document == FullDocument::Lookup && has_operation(entry, "update");
         let current = looks_up.then(|| look_up(engine, body)).transpose()?;
 
         let mut event = DocumentBuilder::with_capacity(body.as_bytes().len() + ADDED_BYTES);
@@ -134,7 +134,7 @@ impl Changes {
     }
 }
 
-fn is(entry: &Entry, operation: &str) -> bool {
+fn has_operation(entry: &Entry, operation: &str) -> bool {
     let own = entry.body.as_ref().and_then(|body| field(body, "operationType")?.as_text());
     own == Some(operation.as_bytes())
 }
@@ -190,7 +190,7 @@ impl Endless for Changes {
             && !batch.is_full()
             && let Some(entry) = history.entry_at(self.follower.place)?
         {
-            let is_invalidated = is(&entry, "invalidate");
+            let is_invalidated = has_operation(&entry, "invalidate");
             let token = Token { place: entry.place_after(), is_invalidated };
             if self.event(engine, &entry, token)?.is_some_and(|event| !batch.offer(event)) {
                 break;

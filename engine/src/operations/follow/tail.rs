@@ -3,10 +3,9 @@
 use super::{Arrivals, Endless};
 use crate::error::{Code, Error, Result};
 use crate::operations::search::context_at;
-use crate::operations::values::id_of;
 use crate::operations::{Selection, Target};
 use crate::query::{Filter, Projection};
-use crate::storage::{CollectionId, Engine, Found, IndexId, Order, id_key};
+use crate::storage::{CollectionId, Engine, Found, IndexId, Order, id_key, id_of};
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::{Direction, DocumentBuilder, KeyRange, OwnedValue, field};
 

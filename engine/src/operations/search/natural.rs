@@ -4,8 +4,7 @@ use super::Search;
 use super::route::{Bookmark, Gathered, IdList, Place};
 use crate::error::Result;
 use crate::operations::plan::{self, Path};
-use crate::operations::values::id_of;
-use crate::storage::{Found, id_key};
+use crate::storage::{Found, id_key, id_of};
 use ebbdb_index::Direction;
 
 /// Reading every document in `_id` order costs several times as much as reading them where they

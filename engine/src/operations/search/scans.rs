@@ -8,8 +8,7 @@ use super::route::{Bookmark, IdList, Place};
 use super::skipper::Skipper;
 use crate::error::Result;
 use crate::operations::plan::IndexScan;
-use crate::operations::values::id_of;
-use crate::storage::{Found, Horizon, id_key};
+use crate::storage::{Found, Horizon, id_key, id_of};
 use bson::RawDocument;
 use ebbdb_index::{Keys, is_in_ranges};
 

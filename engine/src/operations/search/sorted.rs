@@ -5,9 +5,8 @@
 
 use super::{Bookmark, Route, Search};
 use crate::error::Result;
-use crate::operations::values::id_of;
 use crate::query::{SHELF_MEMORY_BYTES, Shelf, ShelfReader, Sort, SpillingSorter};
-use crate::storage::Found;
+use crate::storage::{Found, id_of};
 use ebbdb_index::{Direction, encode_key};
 
 pub(in crate::operations) struct SortedIds {

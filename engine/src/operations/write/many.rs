@@ -8,10 +8,9 @@ use super::{Change, Outcome};
 use crate::error::{Code, Error, Result};
 use crate::operations::Target;
 use crate::operations::search::{Search, context_at};
-use crate::operations::values::id_of;
 use crate::query::{Context, WorkMark};
-use crate::storage::COMMIT_BYTES;
 use crate::storage::{Batch, CollectionId, Reader, id_key};
+use crate::storage::{COMMIT_BYTES, id_of};
 use ebbdb_index::Key;
 
 const GROUP_DOCUMENTS: usize = 4096;

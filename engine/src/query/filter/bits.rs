@@ -18,7 +18,7 @@ pub(crate) struct Bits {
 
 impl Bits {
     pub(super) fn parse(operator: &str, operand: Value) -> Result<Self> {
-        let mut mask = if let Some(bytes) = operand.as_bytes() {
+        let mut mask = if let Some(bytes) = operand.as_binary() {
             (0..bytes.len().div_ceil(8)).map(|place| (place, word(bytes, place))).collect()
         } else if let Some(positions) = elements(operand) {
             mask_of_positions(operator, positions)?
@@ -36,7 +36,7 @@ impl Bits {
 
     /// A number goes on with its sign for ever, and binary data with zeros.
     pub(super) fn accepts(&self, value: Value) -> bool {
-        match (whole_number(value), value.as_bytes()) {
+        match (whole_number(value), value.as_binary()) {
             (Some(number), _) => {
                 self.holds(|place| if place == 0 { number } else { number >> 63 }.cast_unsigned())
             }

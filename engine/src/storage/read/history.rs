@@ -81,12 +81,12 @@ impl Head {
             return Ok(None);
         };
         let Some(found) = reader.get(&key)? else { return Ok(None) };
-        Self::decode(&found.document).ok_or_else(history_lost).map(Some)
+        Self::decode(&found.document).ok_or_else(|| malformed("head")).map(Some)
     }
 
     fn decode(stored: &RawDocument) -> Option<Self> {
         let mut stored = InOrder(fields(stored));
-        let history = ObjectId::from_bytes(stored.value("history")?.payload().try_into().ok()?);
+        let history = stored.value("history")?.to_bson().as_object_id()?;
         let (number, after) = (stored.number("next")?, RunId(stored.number("run")?));
         Some(Self {
             end: Place { history, number, after },
@@ -132,7 +132,7 @@ impl History {
 
 impl Entry {
     /// The most that one takes besides its event.
-    pub const BYTES: usize = 128;
+    pub const OVERHEAD_BYTES: usize = 128;
 
     pub fn place_after(&self) -> Place {
         Place { number: self.place.number.saturating_add(1), after: self.run, ..self.place }
@@ -141,7 +141,7 @@ impl Entry {
     pub(in crate::storage) fn decode(history: ObjectId, stored: &RawDocument) -> Result<Self> {
         let mut stored = InOrder(fields(stored));
         let mut without_body = || {
-            let number = i64::from_be_bytes(*stored.value("_id")?.as_bytes()?.last_chunk()?);
+            let number = i64::from_be_bytes(*stored.value("_id")?.as_binary()?.last_chunk()?);
             Some(Self {
                 place: Place { history, number, after: RunId(stored.number("after")?) },
                 run: RunId(stored.number("run")?),
@@ -150,15 +150,17 @@ impl Entry {
                 body: None,
             })
         };
-        let entry = without_body().ok_or_else(history_lost)?;
-        let body = stored.value("event").and_then(Value::as_bytes).map(checked_body).transpose()?;
+        let entry = without_body().ok_or_else(|| malformed("entry"))?;
+        let body =
+            stored.value("event").and_then(Value::as_binary).map(checked_body).transpose()?;
         Ok(Self { body, ..entry })
     }
 
     /// The body is stored as bytes, since it nests a little deeper than a document may.
     pub(in crate::storage) fn encode(&self, until: UnixMillis) -> RawDocumentBuf {
         let body = self.body.as_ref().map(|body| body.as_bytes());
-        let mut stored = DocumentBuilder::with_capacity(Self::BYTES + body.map_or(0, <[u8]>::len));
+        let mut stored =
+            DocumentBuilder::with_capacity(Self::OVERHEAD_BYTES + body.map_or(0, <[u8]>::len));
         stored.append("_id", self.place.id().as_value());
         for (name, number) in
             [("after", self.place.after.0), ("run", self.run.0), ("offset", self.offset)]
@@ -204,8 +206,41 @@ fn checked_body(bytes: &[u8]) -> Result<RawDocumentBuf> {
     Ok(ebbdb_index::validate_within(bytes, usize::MAX, ebbdb_index::MAX_DEPTH + 3)?.to_owned())
 }
 
+/// Checksums have passed, so it was written that way.
+fn malformed(part: &str) -> Error {
+    let message = format!(
+        "a watch's history has a malformed {part}: `ebb backup` copies the store without its histories"
+    );
+    Error::refused(Code::DATA_CORRUPTION_DETECTED, message)
+}
+
 fn history_lost() -> Error {
     let message = "the changes that come next are no longer kept: they are older than half of \
                    `erase_within`, or were too many. Read the data again, and watch from now on";
     Error::refused(Code::CHANGE_STREAM_HISTORY_LOST, message)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_is_read_as_it_was_written_and_one_that_lacks_a_field_is_damage() {
+        let place = Place { history: ObjectId::from_bytes([7; 12]), number: 3, after: RunId(4) };
+        let body = Some(rawdoc! { "operationType": "drop" });
+        let entry = Entry { place, run: RunId(5), offset: 6, time: UnixMillis(7), body };
+        let stored = entry.encode(UnixMillis(8));
+        let overhead = stored.as_bytes().len() - entry.body.as_ref().unwrap().as_bytes().len();
+        assert!(overhead <= Entry::OVERHEAD_BYTES);
+        let parts = |it: Entry| (it.place, it.run, it.offset, it.time, it.body);
+        assert_eq!(parts(Entry::decode(place.history, &stored).unwrap()), parts(entry));
+
+        for lacking in ["_id", "after", "run", "offset", "time"] {
+            let mut rest = DocumentBuilder::new();
+            let kept = fields(&stored).filter(|(name, _)| *name != lacking.as_bytes());
+            kept.for_each(|(name, value)| rest.append(name, value));
+            let code = Entry::decode(place.history, &rest.finish()).err().map(|it| it.code());
+            assert_eq!(code, Some(Code::DATA_CORRUPTION_DETECTED), "{lacking}");
+        }
+    }
 }

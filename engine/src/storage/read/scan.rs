@@ -49,10 +49,10 @@ pub struct Scan<'a> {
     /// The ranges not yet begun, and a copy of the present one while `waiting` needs it.
     pending: Range<usize>,
     range: KeyRange,
-    /// The segments that have no cursor yet, with the first of them last. Opening a cursor reads
-    /// documents, and where keys ascend with time, a short scan needs few of the segments.
+    /// The segments that have no cursor yet. The one that is due first comes last. Opening a cursor
+    /// reads documents, and where keys ascend with time, a short scan needs few of the segments.
     waiting: Vec<Waiting<'a>>,
-    /// A cursor all of whose keys come before those of the waiting segments.
+    /// The place in `cursors` of one whose keys all come before those of the waiting segments.
     ahead_of_waiting: Option<usize>,
     cursors: Vec<PartCursor<'a>>,
     /// The cursors that have entries left, sorted so that the one with the next entry is last.

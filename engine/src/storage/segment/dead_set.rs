@@ -32,7 +32,7 @@ impl Dead {
 }
 
 pub struct DeadSet {
-    /// Changed only under the lock on `state`. They are made at the first death.
+    /// Changed only under the lock on `state`. They are not made until some version is dead.
     bits: OnceLock<Box<[AtomicU64]>>,
     /// How many words they take.
     room: usize,

@@ -14,8 +14,8 @@ use crate::storage::valid_document::{id_key, id_of};
 use crate::storage::view::{Moment, Table, Timeline};
 use crate::{Error, Result};
 
-/// A prompt round begins with a commit of this size, and doubles it each time. So when many documents
-/// expire at once, a watcher reads the first events while the later ones are being written.
+/// A prompt round begins with a commit of this size, and doubles that until it has the usual size. So
+/// when many documents expire at once, a watcher reads the first events while the rest are being written.
 const FIRST_PROMPT_COMMIT_BYTES: u64 = 256 << 10;
 
 /// How one call of [`deliver`] goes about its work.

@@ -117,7 +117,7 @@ impl Batch {
             let mut entry = Entry { place: head.end, run, offset: head.written, time, body: None };
             head.end = entry.place_after();
             if let Some((body, until)) = body.as_ref().zip(until) {
-                let fits = body.as_bytes().len() + Entry::BYTES <= MAX_DOCUMENT_BYTES;
+                let fits = body.as_bytes().len() + Entry::OVERHEAD_BYTES <= MAX_DOCUMENT_BYTES;
                 entry.body = fits.then(|| body.clone());
                 let stored = entry.encode(until);
                 head.written = head.written.saturating_add(stored.as_bytes().len() as i64);
