@@ -94,27 +94,39 @@ impl<T> DerefMut for FairGuard<'_, T> {
     }
 }
 
+#[cfg(target_os = "linux")]
 #[cfg(test)]
 mod tests {
     use super::*;
+    use std::path::Path;
+    use std::sync::mpsc;
+    use std::{fs, thread};
+
+    fn is_asleep(thread: &Path) -> bool {
+        fs::read_to_string(thread.join("status")).unwrap().contains("State:\tS")
+    }
 
     #[test]
     fn a_thread_that_has_waited_for_long_goes_before_the_one_that_unlocks() {
         let lock = FairLock::new(Vec::new());
         for _ in 0..20 {
-            std::thread::scope(|scope| {
+            let (tell, told) = mpsc::channel();
+            thread::scope(|scope| {
                 let held = lock.lock();
-                scope.spawn(|| lock.lock().push("waiter"));
-                while lock.starving.load(Relaxed) == 0 {
-                    std::thread::yield_now();
+                scope.spawn(|| {
+                    tell.send(fs::canonicalize("/proc/thread-self").unwrap()).unwrap();
+                    lock.lock().push("waiter");
+                });
+                // It counts itself first, and is in line only once it sleeps again.
+                let waiter = told.recv().unwrap();
+                while lock.starving.load(Relaxed) == 0 || !is_asleep(&waiter) {
+                    thread::yield_now();
                 }
-                // It counts itself a moment before it is in line.
-                (0..100).for_each(|_| std::thread::yield_now());
                 drop(held);
                 lock.lock().push("holder");
             });
         }
         let firsts = lock.lock().iter().step_by(2).filter(|it| **it == "waiter").count();
-        assert!(firsts > 10, "the waiter was first {firsts} times");
+        assert!(firsts > 15, "the waiter was first {firsts} times");
     }
 }
