@@ -10,8 +10,8 @@ const SMALL_RECORD: u64 = 64 << 10;
 /// Each helping of zeros doubles the file, up to room for so many records or `LEAST_ZEROS`, whichever is more.
 const RECORDS_AHEAD: u64 = 16;
 const LEAST_ZEROS: u64 = 128 << 10;
-/// Zeros are written in pieces of about four records or of this size, whichever is more. Linux caches a
-/// file in units as large as its writes were, and a sync goes over the whole unit that a record lies in.
+/// Zeros are written in pieces of a few records or of this size, whichever is more. Linux caches a file in
+/// units as large as the writes that filled it, and a sync goes over the whole unit that a record lies in.
 const LEAST_PIECE: u64 = 16 << 10;
 
 /// A place in the log. Later places compare greater.
@@ -32,7 +32,9 @@ pub struct Log {
     tail: Mutex<Tail>,
     /// Never held across I/O.
     progress: Mutex<Progress>,
-    sync_ended: Condvar,
+    /// Threads wait for sync number n at index n % 2. Only the present sync and the next have waiters, and
+    /// the end of one need not wake all who wait for the other.
+    waiting: [Condvar; 2],
 }
 
 /// An empty, durable file that the log can go on in.
@@ -57,7 +59,10 @@ struct Progress {
     synced: LogPosition,
     /// The files that `synced..written` lies in, oldest first.
     files: Arc<[Arc<OpenFile>]>,
-    syncing: bool,
+    /// How far the sync that is under way goes.
+    syncing: Option<LogPosition>,
+    /// The number of that sync, or else of the next.
+    sync_number: u64,
     halted: Option<String>,
 }
 
@@ -142,10 +147,11 @@ impl Log {
             written: tail.position(),
             synced: tail.position(),
             files: [Arc::clone(&tail.file)].into(),
-            syncing: false,
+            syncing: None,
+            sync_number: 0,
             halted: None,
         };
-        Self { vfs, tail: tail.into(), progress: progress.into(), sync_ended: Condvar::new() }
+        Self { vfs, tail: tail.into(), progress: progress.into(), waiting: Default::default() }
     }
 
     /// Appends a record and returns the place after it. `sync_follows` is only a hint.
@@ -203,8 +209,9 @@ impl Log {
     /// One caller syncs on behalf of all who have appended by then, and the others wait for it.
     pub fn sync(&self, through: LogPosition) -> Result<()> {
         let mut progress = self.progress.lock();
+        assert!(through <= progress.written, "only what has been written can be synced");
         while progress.synced < through {
-            self.sync_or_wait(&mut progress)?;
+            self.sync_or_wait(&mut progress, Some(through))?;
         }
         Ok(())
     }
@@ -260,22 +267,37 @@ impl Log {
             self.halt(error.to_string());
         }
         let mut progress = self.progress.lock();
-        while !self.sync_or_wait(&mut progress)? {}
+        while !self.sync_or_wait(&mut progress, None)? {}
         Ok(())
     }
 
-    /// Syncs and returns true, or waits for the sync that is under way and returns false.
-    fn sync_or_wait(&self, progress: &mut MutexGuard<'_, Progress>) -> Result<bool> {
-        progress.check()?;
-        if progress.syncing {
-            self.sync_ended.wait(progress);
+    /// Syncs and returns true, or else waits and returns false. It waits for the sync that is under way if
+    /// that goes as far as `needed`, and otherwise for the next one, or for its turn to make that.
+    /// `None` needs a sync that has not begun yet.
+    fn sync_or_wait(
+        &self,
+        progress: &mut MutexGuard<'_, Progress>,
+        needed: Option<LogPosition>,
+    ) -> Result<bool> {
+        let number = progress.sync_number;
+        if let Some(goal) = progress.syncing {
+            progress.check()?;
+            let is_covered = needed.is_some_and(|needed| needed <= goal);
+            self.waiting_for(if is_covered { number } else { number + 1 }).wait(progress);
             return Ok(false);
         }
-        progress.syncing = true;
+        if let Err(halted) = progress.check() {
+            // The last sync woke only one of those who wait for the next, which now will never be made.
+            self.waiting_for(number).notify_all();
+            return Err(halted);
+        }
         let (goal, files) = (progress.written, Arc::clone(&progress.files));
+        progress.syncing = Some(goal);
         let synced = MutexGuard::unlocked(progress, || files.iter().try_for_each(|f| f.sync()));
-        progress.syncing = false;
-        self.sync_ended.notify_all();
+        (progress.syncing, progress.sync_number) = (None, number + 1);
+        // One thread is woken to make the next sync. It comes before the others, so that the disk does not idle.
+        self.waiting_for(number + 1).notify_one();
+        self.waiting_for(number).notify_all();
         if let Err(error) = synced {
             // The system may have dropped the pages, and would report success next time.
             let cause = progress.halted.get_or_insert(error.to_string());
@@ -286,6 +308,10 @@ impl Log {
             progress.files = progress.files[done..].into();
         }
         Ok(true)
+    }
+
+    fn waiting_for(&self, sync_number: u64) -> &Condvar {
+        &self.waiting[(sync_number % 2) as usize]
     }
 }
 

@@ -141,6 +141,35 @@ fn concurrent_writers_all_reach_the_log() {
 }
 
 #[test]
+fn a_halt_reaches_all_who_wait_for_a_sync() {
+    for halt_after in 1..30 {
+        let (dir, log) = Dir::with_log();
+        let write_until_halted = |writer| {
+            let mut durable = Vec::new();
+            loop {
+                let (text, mut record) =
+                    (format!("{writer}.{}", durable.len()), LogRecord::default());
+                record.extend(text.as_bytes());
+                match log.append(&mut record, true).and_then(|end| log.sync(end)) {
+                    Ok(()) => durable.push(text),
+                    Err(Error::Halted(_)) => return durable,
+                    Err(other) => panic!("{other}"),
+                }
+                if durable.len() == halt_after {
+                    log.halt("stopped".into());
+                }
+            }
+        };
+        let durable: Vec<_> = std::thread::scope(|scope| {
+            let writers = [0, 1, 2, 3, 4, 5].map(|it| scope.spawn(move || write_until_halted(it)));
+            writers.into_iter().flat_map(|writer| writer.join().unwrap()).collect()
+        });
+        let records = dir.records().unwrap();
+        assert!(durable.len() >= halt_after && durable.iter().all(|text| records.contains(text)));
+    }
+}
+
+#[test]
 fn a_newer_format_is_named() {
     let (dir, _log) = Dir::with_log();
     dir.change(1, |bytes| bytes[8] = 9);
