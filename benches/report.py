@@ -114,6 +114,9 @@ BOUNDS = [Row(f"10,000 collections: {label}", "bounds", "many-collections", metr
     Row("queue: p99, nothing expiring", "erasure", "queue", "calm_p99_us", " µs"),
     Row("queue: p99, jobs expiring", "erasure", "queue", "expiring_p99_us", " µs"),
 ]
+EVENTS = [Row(label, "events", "expiry-events", metric, " ms") for label, metric in [
+    ("20,000 deadlines within three seconds", "spread_ms"), ("20,000 with one deadline", "at_once_ms"),
+    ("200,000 with one deadline", "many_at_once_ms")]]
 WIRE = [Row(label, "wire", f"wire-{name}", "ops_per_cpu_s") for label, name in [
     ("get", "get"), ("extend a deadline", "touch"), ("insert", "insert"), ("synced insert", "insert-durable")]]
 DASHBOARD = [Row(label, "dashboard", "dashboard", f"{name}_cpu_ms", " ms") for label, name in [
@@ -246,7 +249,7 @@ def main() -> None:
               "shapes": lambda: comparison(SHAPES), "indexed": lambda: alone(INDEXED), "day": lambda: alone(DAY),
               "deletes": lambda: comparison(DELETES), "increments": increments, "bounds": lambda: alone(BOUNDS),
               "dashboard": dashboard, "agenda": lambda: comparison(AGENDA), "processes": lambda: comparison(PROCESSES),
-              "cache": cache, "hit rate": hit_rate}
+              "cache": cache, "hit rate": hit_rate, "events": lambda: alone(EVENTS)}
     for page in [ROOT / "docs/benchmarks.md", ROOT / "docs/replica-sets.md"]:
         marked = r"(<!-- report.py: (.+) -->\n\n)(\|.*\n)+"
         page.write_text(re.sub(marked, lambda found: found[1] + tables[found[2]](), page.read_text()))

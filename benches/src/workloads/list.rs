@@ -58,6 +58,7 @@ pub const ALL: &[Workload] = &[
     special("many-collections", |it| it.many_collections()).of(EBBDB),
     special("multikey", |it| it.multikey()).of(EBBDB),
     special("queue", |it| it.queue()).of(EBBDB),
+    special("expiry-events", |it| it.expiry_events()).of(EBBDB),
     special("day", |it| it.day()).of(EBBDB),
     special("deletes", |it| it.deletes()).of(WITH_DELETES),
     special("increments", |it| it.increments(true)).of(EBBDB),

@@ -12,6 +12,7 @@ mod processes;
 mod queries;
 mod queue;
 mod steady;
+mod watching;
 
 pub use list::{ALL, Workload};
 
