@@ -37,6 +37,9 @@ pub(super) struct Arguments<'a> {
     /// Where the document is, for messages.
     place: &'static str,
     document: &'a RawDocument,
+    /// The [`bit_of`] each name. A command is asked for many more options than it has, and most of those
+    /// questions are answered from here.
+    names: u64,
 }
 
 impl<'a> Arguments<'a> {
@@ -45,13 +48,24 @@ impl<'a> Arguments<'a> {
         for (name, value) in fields(document).skip(1) {
             check_field(place, &[&command.shape, &GENERIC], name, value)?;
         }
-        misplaced::check(place, document)?;
-        Ok(Self { place, document })
+        let arguments = Self::new(place, document);
+        misplaced::check(place, arguments).map(|()| arguments)
     }
 
     pub fn nested(place: &'static str, shape: &Shape, document: &'a RawDocument) -> Result<Self> {
         fields(document).try_for_each(|(name, value)| check_field(place, &[shape], name, value))?;
-        Ok(Self { place, document })
+        Ok(Self::new(place, document))
+    }
+
+    fn new(place: &'static str, document: &'a RawDocument) -> Self {
+        let names = fields(document).fold(0, |names, (name, _)| names | bit_of(name));
+        Self { place, document, names }
+    }
+
+    /// The field as it was given, even if it is null.
+    #[inline]
+    pub fn given(self, name: &str) -> Option<Value<'a>> {
+        if self.names & bit_of(name.as_bytes()) == 0 { None } else { field(self.document, name) }
     }
 
     /// The size of the whole document.
@@ -59,13 +73,14 @@ impl<'a> Arguments<'a> {
         self.document.as_bytes().len()
     }
 
+    #[inline]
     pub fn get(self, name: &str) -> Option<Value<'a>> {
-        field(self.document, name).filter(|value| value.kind() != ElementType::Null)
+        self.given(name).filter(|value| value.kind() != ElementType::Null)
     }
 
     /// Whether the field is there and null, which to `get` is the same as absent.
     pub fn is_null(self, name: &str) -> bool {
-        field(self.document, name).is_some_and(|value| value.kind() == ElementType::Null)
+        self.given(name).is_some_and(|value| value.kind() == ElementType::Null)
     }
 
     /// The field `name`, read with one of the methods below.
@@ -76,6 +91,7 @@ impl<'a> Arguments<'a> {
         })
     }
 
+    #[inline]
     fn typed<T>(
         self,
         name: &str,
@@ -100,7 +116,7 @@ impl<'a> Arguments<'a> {
 
     /// As `document`, but null is an error. A filter that is null by mistake must not match all.
     pub fn document_not_null(self, name: &str) -> Result<Option<&'a RawDocument>> {
-        match field(self.document, name) {
+        match self.given(name) {
             Some(null) if null.kind() == ElementType::Null => {
                 Err(self.wrong_type(name, "a document", null))
             }
@@ -152,6 +168,14 @@ impl<'a> Arguments<'a> {
         };
         self.integer(name)?.map(|number| u64::try_from(number).map_err(negative)).transpose()
     }
+}
+
+/// One of 64 bits, which different names may share.
+#[inline]
+fn bit_of(name: &[u8]) -> u64 {
+    let [first, last]: [usize; 2] =
+        [name.first(), name.last()].map(|byte| byte.map_or(0, |&it| it.into()));
+    1 << ((5 * name.len() + 3 * first + last) % 64)
 }
 
 fn check_field(place: &str, shapes: &[&Shape], name: &[u8], value: Value) -> Result<()> {

@@ -1,7 +1,7 @@
 //! Fields that MongoDB knows, given to a command in which they would do nothing.
 
+use super::arguments::Arguments;
 use crate::error::{Code, Error, Result};
-use bson::RawDocument;
 use ebbdb_index::{Value, field};
 
 #[rustfmt::skip]
@@ -20,14 +20,14 @@ fn invalid(message: String) -> Result<()> {
     Err(Error::refused(Code::INVALID_OPTIONS, message))
 }
 
-pub(super) fn check(command: &str, document: &RawDocument) -> Result<()> {
-    let concern = |name| field(document, name).and_then(Value::as_document);
+pub(super) fn check(command: &str, arguments: Arguments) -> Result<()> {
+    let concern = |name| arguments.given(name).and_then(Value::as_document);
     if ONLY_READ.contains(&command) && concern("writeConcern").is_some() {
         return invalid(format!("`{command}` writes nothing: leave out `writeConcern`"));
     }
     let level = concern("readConcern").and_then(|concern| field(concern, "level")?.as_str());
     // In a transaction it is that of the whole, whatever the first command is.
-    let level = level.filter(|_| field(document, "autocommit").is_none());
+    let level = level.filter(|_| arguments.given("autocommit").is_none());
     match level.filter(|level| *level != "local" && ONLY_LOCAL.contains(&command)) {
         Some(level) => invalid(format!("`{command}` has no read concern {level:?}: leave it out")),
         None => Ok(()),
