@@ -52,7 +52,8 @@ pub struct Request<'a> {
 impl Request<'_> {
     /// The command's name, which is that of its first field. Empty if it has none.
     pub fn name(&self) -> &str {
-        self.command.iter_elements().flatten().next().map_or("", |first| first.key().as_str())
+        let first = ebbdb_index::fields(&self.command).next();
+        first.and_then(|(name, _)| str::from_utf8(name).ok()).unwrap_or_default()
     }
 }
 

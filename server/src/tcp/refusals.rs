@@ -117,6 +117,10 @@ impl Refusals {
         reply: &RawDocument,
     ) {
         // A `bulkWrite` has them among its results.
+        // Nearly every reply has neither, and a failed lookup below builds an error.
+        if !ebbdb_index::fields(reply).any(|(name, _)| matches!(name, b"writeErrors" | b"cursor")) {
+            return;
+        }
         let results = || reply.get_document("cursor").and_then(|it| it.get_array("firstBatch"));
         let failures = reply.get_array("writeErrors").or_else(|_| results()).into_iter().flatten();
         for failure in failures.filter_map(|failure| failure.ok()?.as_document()) {

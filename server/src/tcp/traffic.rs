@@ -32,8 +32,10 @@ pub(super) struct Traffic {
 impl Traffic {
     /// A write counts once for each of its documents or statements, whether or not it succeeds.
     pub fn count_command(&self, name: &str, command: &RawDocument) {
-        let statements = |field| {
-            command.get_array(field).map_or(0, |all| all.into_iter().map_while(Result::ok).count())
+        let statements = |list| {
+            ebbdb_index::field(command, list)
+                .and_then(|all| all.as_array())
+                .map_or(0, Iterator::count)
         };
         match name {
             "insert" => self.inserts.add(statements("documents")),
