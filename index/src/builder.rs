@@ -3,7 +3,7 @@
 use crate::{Number, Value, field};
 use bson::oid::ObjectId;
 use bson::spec::{BinarySubtype, ElementType};
-use bson::{Bson, DateTime, RawBson, RawDocumentBuf, Timestamp};
+use bson::{Bson, DateTime, RawBson, RawDocument, RawDocumentBuf, Timestamp};
 use smallvec::SmallVec;
 
 /// A [`Value`] that owns its bytes. Numbers, dates and ObjectIds need no allocation.
@@ -149,6 +149,14 @@ impl DocumentBuilder {
         Self { bytes, pushed: 0 }
     }
 
+    /// A copy of `document` to add fields to, with room for `bytes` bytes in all.
+    pub fn extending(document: &RawDocument, bytes: usize) -> Self {
+        let mut bytes = Vec::with_capacity(bytes);
+        bytes.extend_from_slice(document.as_bytes());
+        bytes.pop();
+        Self { bytes, pushed: 0 }
+    }
+
     /// Adds a field. The name must hold no zero byte, which would end it early.
     #[inline]
     pub fn append(&mut self, name: impl AsRef<[u8]>, value: Value<'_>) {
@@ -169,6 +177,24 @@ impl DocumentBuilder {
         self.bytes.reserve(text.len() + 2);
         self.bytes.extend_from_slice(text.as_bytes());
         self.bytes.push(0);
+    }
+
+    /// Adds a field that is a document or an array, as `kind` says, and has `fill` build it in place.
+    #[inline]
+    pub fn append_nested<T>(
+        &mut self,
+        name: impl AsRef<[u8]>,
+        kind: ElementType,
+        fill: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        assert!(matches!(kind, ElementType::EmbeddedDocument | ElementType::Array));
+        self.append(name, Value::new(kind, &[0; Self::LENGTH_BYTES]));
+        let start = self.bytes.len() - Self::LENGTH_BYTES;
+        let pushed = std::mem::take(&mut self.pushed);
+        let outcome = fill(self);
+        self.pushed = pushed;
+        self.close(start);
+        outcome
     }
 
     /// Adds the next element of an array.
@@ -199,9 +225,14 @@ impl DocumentBuilder {
     }
 
     fn into_bytes(mut self) -> Vec<u8> {
-        self.bytes.push(0);
-        let length = self.bytes.len() as u32;
-        self.bytes[..Self::LENGTH_BYTES].copy_from_slice(&length.to_le_bytes());
+        self.close(0);
         self.bytes
+    }
+
+    /// Ends the document that begins at `start`.
+    fn close(&mut self, start: usize) {
+        self.bytes.push(0);
+        let length = (self.bytes.len() - start) as u32;
+        self.bytes[start..][..Self::LENGTH_BYTES].copy_from_slice(&length.to_le_bytes());
     }
 }

@@ -19,6 +19,9 @@ const AWAIT_DATA_FOR: Duration = Duration::from_secs(1);
 /// Leaves room for the rest of the reply within 16 MiB.
 const MAX_BATCH_BYTES: usize = MAX_DOCUMENT_BYTES - 1024;
 
+/// More than a cursor's reply takes besides its documents and its namespace.
+const CURSOR_FRAME_BYTES: usize = 256;
+
 /// How many documents a batch may have.
 #[derive(Clone, Copy)]
 pub(super) struct BatchSize(pub usize);
@@ -116,11 +119,16 @@ pub(super) fn arrivals(
 }
 
 fn cursor_reply(id: CursorId, namespace: &str, name: &str, page: Page) -> Reply {
-    let mut cursor = Reply::new().with(name, page.documents);
-    if let Some(token) = page.resume_token {
-        cursor = cursor.with("postBatchResumeToken", token);
-    }
-    Reply::new().with("cursor", cursor.with("id", id.0).with("ns", namespace).into_part())
+    let documents = page.documents.as_value();
+    let room = documents.payload().len() + namespace.len() + CURSOR_FRAME_BYTES;
+    Reply::with_capacity(room).with_document("cursor", |cursor| {
+        cursor.append(name, documents);
+        if let Some(token) = &page.resume_token {
+            cursor.append("postBatchResumeToken", Value::of_document(token));
+        }
+        cursor.append("id", OwnedValue::from(id.0).as_value());
+        cursor.append_text("ns", namespace);
+    })
 }
 
 /// Replies with the first batch, and leaves the cursor open if there may be more.

@@ -41,7 +41,7 @@ pub(super) fn find(request: &Request) -> Result<Reply> {
     let (selection, projection, size) = parse_find(request)?;
     let results =
         Results::find(request.target(&namespace), selection, projection, manner(request, size)?)?;
-    first_batch(request, &namespace.to_string(), results, size)
+    first_batch(request, namespace.full(), results, size)
 }
 
 fn manner(request: &Request, size: BatchSize) -> Result<Manner> {
@@ -141,7 +141,7 @@ pub(super) fn aggregate(request: &Request) -> Result<Reply> {
         pipeline,
         manner(request, size)?,
     )?;
-    first_batch(request, &namespace.to_string(), results, size)
+    first_batch(request, namespace.full(), results, size)
 }
 
 /// What stands for the collection in `{aggregate: 1}`.

@@ -1,6 +1,7 @@
 //! Building the reply to a command that succeeded.
 
 use crate::error::Result;
+use bson::spec::ElementType;
 use bson::{Document, RawDocumentBuf};
 use ebbdb_index::{DocumentBuilder, OwnedValue, Value, fields};
 
@@ -9,6 +10,10 @@ pub(super) struct Reply(DocumentBuilder);
 impl Reply {
     pub fn new() -> Self {
         Self(DocumentBuilder::new())
+    }
+
+    pub fn with_capacity(bytes: usize) -> Self {
+        Self(DocumentBuilder::with_capacity(bytes))
     }
 
     pub fn of(document: &Document) -> Result<Self> {
@@ -27,6 +32,11 @@ impl Reply {
         self
     }
 
+    pub fn with_document(mut self, name: &str, fill: impl FnOnce(&mut DocumentBuilder)) -> Self {
+        self.0.append_nested(name, ElementType::EmbeddedDocument, fill);
+        self
+    }
+
     /// MongoDB writes a count as an int32 when it fits.
     pub fn with_count(self, name: &str, count: impl TryInto<i64>) -> Self {
         let count = count.try_into().unwrap_or(i64::MAX);
@@ -34,13 +44,14 @@ impl Reply {
     }
 
     pub fn with_array(
-        self,
+        mut self,
         name: &str,
         elements: impl IntoIterator<Item: Into<OwnedValue>>,
     ) -> Self {
-        let mut array = DocumentBuilder::new();
-        elements.into_iter().for_each(|element| array.push(element.into().as_value()));
-        self.with(name, array.finish_array())
+        self.0.append_nested(name, ElementType::Array, |array| {
+            elements.into_iter().for_each(|element| array.push(element.into().as_value()));
+        });
+        self
     }
 
     /// The fields so far, as a part of another reply.

@@ -1,7 +1,8 @@
 //! MongoDB's messages: OP_MSG, and the OP_QUERY and OP_REPLY that some drivers greet with.
 
-use bson::raw::CStr;
-use bson::{RawArrayBuf, RawDocument, RawDocumentBuf};
+use bson::spec::ElementType;
+use bson::{RawDocument, RawDocumentBuf};
+use ebbdb_index::{DocumentBuilder, Value, field, fields};
 use std::borrow::Cow;
 use std::io::{self, Read};
 
@@ -52,7 +53,7 @@ pub struct Request<'a> {
 impl Request<'_> {
     /// The command's name, which is that of its first field. Empty if it has none.
     pub fn name(&self) -> &str {
-        let first = ebbdb_index::fields(&self.command).next();
+        let first = fields(&self.command).next();
         first.and_then(|(name, _)| str::from_utf8(name).ok()).unwrap_or_default()
     }
 }
@@ -152,11 +153,13 @@ fn parse_message<'a>(message: &'a [u8], envelope: &mut Envelope) -> Result<Reque
         }
         rest = Bytes(sections);
     }
-    let (mut body, mut sequences) = (None, Vec::new());
+    let (mut body, mut sequences) = (None, [None; MAX_SEQUENCES]);
     while let Some(kind) = rest.0.split_off_first() {
         match kind {
             0 if body.is_none() => body = Some(rest.document()?),
-            1 if sequences.len() < MAX_SEQUENCES => sequences.push(parse_sequence(rest.sized()?)?),
+            1 if let Some(free) = sequences.iter_mut().find(|it| it.is_none()) => {
+                *free = Some(rest.sized()?);
+            }
             _ => {
                 return Err(malformed(format!(
                     "the message has an unexpected section of kind {kind}"
@@ -165,26 +168,29 @@ fn parse_message<'a>(message: &'a [u8], envelope: &mut Envelope) -> Result<Reque
         }
     }
     let body = body.ok_or_else(|| malformed("the message has no body"))?;
-    let database =
-        body.get_str("$db").map_err(|cause| malformed(format!("the command's `$db`: {cause}")))?;
-    let mut command = Cow::Borrowed(body);
-    for (name, documents) in sequences {
-        command.to_mut().append(name, documents);
+    let database = field(body, "$db").and_then(Value::as_str).ok_or_else(|| {
+        malformed("the command has no `$db` that is a string, or is not BSON up to there")
+    })?;
+    if sequences[0].is_none() {
+        return Ok(Request { database, command: Cow::Borrowed(body) });
     }
-    Ok(Request { database, command })
+    let mut command = DocumentBuilder::extending(body, message.len());
+    sequences.into_iter().flatten().try_for_each(|section| join(section, &mut command))?;
+    Ok(Request { database, command: Cow::Owned(command.finish()) })
 }
 
 /// No command has more than two arrays that can travel beside its body.
 const MAX_SEQUENCES: usize = 2;
 
-fn parse_sequence(section: &[u8]) -> Result<(&CStr, RawArrayBuf), Fault> {
+/// Adds the sequence of documents in `section` to `command`, as an array.
+fn join(section: &[u8], command: &mut DocumentBuilder) -> Result<(), Fault> {
     let mut rest = Bytes(section.get(4..).ok_or_else(cut_short)?);
-    let name = rest.text()?.try_into().map_err(malformed)?;
-    let mut documents = RawArrayBuf::new();
-    while !rest.0.is_empty() {
-        documents.push(rest.document()?);
-    }
-    Ok((name, documents))
+    command.append_nested(rest.text()?, ElementType::Array, |array| {
+        while !rest.0.is_empty() {
+            array.push(Value::of_document(rest.document()?));
+        }
+        Ok(())
+    })
 }
 
 fn parse_query(mut rest: Bytes<'_>) -> Result<Request<'_>, Fault> {

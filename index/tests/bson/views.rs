@@ -3,7 +3,7 @@
 use crate::arbitrary::{decimal, seeded, value};
 use crate::owned;
 use bson::oid::ObjectId;
-use bson::spec::BinarySubtype;
+use bson::spec::{BinarySubtype, ElementType};
 use bson::{Binary, Bson, DateTime, RawDocumentBuf, bson, doc, rawdoc};
 use ebbdb_index::{DocumentBuilder, Number, OwnedValue, encode_usual, field, fields};
 use proptest::collection::vec;
@@ -25,6 +25,23 @@ proptest! {
 
         prop_assert_eq!(copy.len(), original.as_bytes().len());
         prop_assert_eq!(copy.finish(), original);
+    }
+
+    #[test]
+    fn what_is_nested_in_place_is_encoded_byte_for_byte(values in vec(value(), 0..13)) {
+        let elements = || values.iter().cloned().map(owned);
+        let mut builder = DocumentBuilder::extending(&rawdoc! { "first": 1 }, 0);
+        builder.append_nested("outer", ElementType::EmbeddedDocument, |outer| {
+            for name in ["one", "two"] {
+                outer.append_nested(name, ElementType::Array, |list| {
+                    elements().for_each(|element| list.push(element.as_value()));
+                });
+            }
+        });
+        builder.append_text("last", "z");
+
+        let expected = doc! { "first": 1, "outer": { "one": &values, "two": &values }, "last": "z" };
+        prop_assert_eq!(builder.finish(), RawDocumentBuf::try_from(expected).unwrap());
     }
 
     #[test]

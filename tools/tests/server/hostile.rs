@@ -24,6 +24,13 @@ fn command(flags: u32, mut command: Document) -> Vec<u8> {
     message(OP_MSG, &[&flags.to_le_bytes(), &[0], &command.to_vec().unwrap()])
 }
 
+/// A section that holds `documents` beside the body.
+fn sequence(name: &str, documents: &[Document]) -> Vec<u8> {
+    let documents: Vec<u8> = documents.iter().flat_map(|it| it.to_vec().unwrap()).collect();
+    let size = (4 + name.len() + 1 + documents.len()) as u32;
+    [&[1][..], &size.to_le_bytes(), name.as_bytes(), &[0], &documents].concat()
+}
+
 impl Socket {
     pub fn to(served: &Served) -> Self {
         Self::at(served.server.address())
@@ -101,13 +108,40 @@ fn a_checksum_is_checked() {
 }
 
 #[test]
+fn two_sequences_may_stand_on_either_side_of_the_body_and_a_third_may_not() {
+    let served = Served::new();
+    let body = doc! { "bulkWrite": 1, "errorsOnly": true, "$db": "admin" }.to_vec().unwrap();
+    let inserts: Vec<_> =
+        (0..12).map(|id| doc! { "insert": id % 2, "document": { "_id": id } }).collect();
+    let ops = sequence("ops", &inserts);
+    let names = sequence("nsInfo", &[doc! { "ns": "app.even" }, doc! { "ns": "app.odd" }]);
+    let send = |last: &[u8]| {
+        let whole = message(OP_MSG, &[&[0; 4], &ops, &[0], &body, &names, last]);
+        Socket::to(&served).send(&whole).reply().unwrap()
+    };
+
+    assert_eq!(send(&sequence("more", &[])).get_i32("code").unwrap(), 17);
+    assert_eq!(send(&[]).get_i32("nInserted").unwrap(), 12);
+    assert_eq!(Socket::to(&served).run(doc! { "count": "odd" }), doc! { "n": 6, "ok": 1.0 });
+}
+
+#[test]
+fn a_command_without_a_database_is_refused() {
+    let served = Served::new();
+    for body in [doc! { "ping": 1 }, doc! { "ping": 1, "$db": 1 }] {
+        let whole = message(OP_MSG, &[&[0; 5], &body.to_vec().unwrap()]);
+        let refusal = Socket::to(&served).send(&whole).reply().unwrap();
+        assert!(refusal.get_str("errmsg").unwrap().contains("`$db`"), "{refusal}");
+    }
+}
+
+#[test]
 fn no_change_to_a_message_harms_another_connection() {
     let served = Served::new();
     let mut bystander = Socket::to(&served);
     let body = doc! { "insert": "c", "$db": "app" }.to_vec().unwrap();
-    let document = doc! { "a": [1, { "b": "text" }] }.to_vec().unwrap();
-    let size = (document.len() as u32 + 14).to_le_bytes();
-    let whole = message(OP_MSG, &[&[0; 5], &body, &[1], &size, b"documents\0", &document]);
+    let documents = sequence("documents", &[doc! { "a": [1, { "b": "text" }] }]);
+    let whole = message(OP_MSG, &[&[0; 5], &body, &documents]);
     assert_eq!(Socket::to(&served).send(&whole).reply(), Some(doc! { "n": 1, "ok": 1.0 }));
 
     for (at, change) in (0..whole.len()).flat_map(|at| [(at, 1), (at, 0xff)]) {
