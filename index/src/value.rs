@@ -188,9 +188,9 @@ pub fn field(document: &RawDocument, name: impl AsRef<[u8]>) -> Option<Value<'_>
     fields(document).find(|(name, _)| same_name(name, wanted)).map(|(_, value)| value)
 }
 
-/// Equality that settles all but long names without calling `memcmp`.
+/// Whether two field names are equal. It settles all but long ones without calling `memcmp`.
 #[inline]
-pub(crate) fn same_name(a: &[u8], b: &[u8]) -> bool {
+pub fn same_name(a: &[u8], b: &[u8]) -> bool {
     // Compares the first and the last N bytes. That is all of them, if the length is N to 2N.
     fn same_ends<const N: usize>(a: &[u8], b: &[u8]) -> bool {
         a.first_chunk::<N>() == b.first_chunk() && a.last_chunk::<N>() == b.last_chunk()

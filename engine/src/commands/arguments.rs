@@ -7,7 +7,7 @@ use crate::error::{Code, Error, Result};
 use crate::operations::values::{flag, integer, parse_collation, wrong_type};
 use bson::RawDocument;
 use bson::spec::ElementType;
-use ebbdb_index::{Collation, Fields, Value, field, fields};
+use ebbdb_index::{Collation, Fields, Value, field, fields, same_name};
 
 /// The fields that a document may have.
 pub(super) struct Shape {
@@ -45,21 +45,15 @@ pub(super) struct Arguments<'a> {
 impl<'a> Arguments<'a> {
     pub fn of_command(command: &Command, document: &'a RawDocument) -> Result<Self> {
         let place = command.name();
-        for (name, value) in fields(document).skip(1) {
-            check_field(place, &[&command.shape, &GENERIC], name, value)?;
-        }
-        let arguments = Self::new(place, document);
+        let mut given = fields(document);
+        let first = given.next().map_or(0, |(name, _)| bit_of(name));
+        let names = first | check_fields(place, &[&command.shape, &GENERIC], given)?;
+        let arguments = Self { place, document, names };
         misplaced::check(place, arguments).map(|()| arguments)
     }
 
     pub fn nested(place: &'static str, shape: &Shape, document: &'a RawDocument) -> Result<Self> {
-        fields(document).try_for_each(|(name, value)| check_field(place, &[shape], name, value))?;
-        Ok(Self::new(place, document))
-    }
-
-    fn new(place: &'static str, document: &'a RawDocument) -> Self {
-        let names = fields(document).fold(0, |names, (name, _)| names | bit_of(name));
-        Self { place, document, names }
+        Ok(Self { place, document, names: check_fields(place, &[shape], fields(document))? })
     }
 
     /// The field as it was given, even if it is null.
@@ -178,13 +172,24 @@ fn bit_of(name: &[u8]) -> u64 {
     1 << ((5 * name.len() + 3 * first + last) % 64)
 }
 
-fn check_field(place: &str, shapes: &[&Shape], name: &[u8], value: Value) -> Result<()> {
-    let lists = |names: &[&str]| names.iter().any(|listed| listed.as_bytes() == name);
-    if shapes.iter().any(|shape| lists(shape.takes)) {
-        return Ok(());
-    }
+/// Refuses a field that none of `shapes` takes. Gives the [`bit_of`] each name.
+fn check_fields(place: &str, shapes: &[&Shape], mut given: Fields) -> Result<u64> {
+    given.try_fold(0, |names, (name, value)| {
+        if !shapes.iter().any(|shape| lists(shape.takes, name)) {
+            check_unlisted(place, shapes, name, value)?;
+        }
+        Ok(names | bit_of(name))
+    })
+}
+
+fn lists(names: &[&str], name: &[u8]) -> bool {
+    names.iter().any(|listed| same_name(listed.as_bytes(), name))
+}
+
+#[cold]
+fn check_unlisted(place: &str, shapes: &[&Shape], name: &[u8], value: Value) -> Result<()> {
     let shown = String::from_utf8_lossy(name);
-    if !shapes.iter().any(|shape| lists(shape.refuses)) {
+    if !shapes.iter().any(|shape| lists(shape.refuses, name)) {
         if shapes.iter().any(|shape| shape.takes == [ANY_FIELD]) {
             return Ok(());
         }
@@ -193,8 +198,8 @@ fn check_field(place: &str, shapes: &[&Shape], name: &[u8], value: Value) -> Res
         return Err(Error::refused(Code::IDL_UNKNOWN_FIELD, message));
     }
     let asks_for_nothing = value.kind() == ElementType::Null
-        || (lists(SWITCHES) && flag(value) == Some(false))
-        || (lists(LISTS) && value.as_document().is_some_and(RawDocument::is_empty));
+        || (lists(SWITCHES, name) && flag(value) == Some(false))
+        || (lists(LISTS, name) && value.as_document().is_some_and(RawDocument::is_empty));
     if asks_for_nothing {
         Ok(())
     } else {

@@ -22,7 +22,7 @@ fn invalid(message: String) -> Result<()> {
 
 pub(super) fn check(command: &str, arguments: Arguments) -> Result<()> {
     let concern = |name| arguments.given(name).and_then(Value::as_document);
-    if ONLY_READ.contains(&command) && concern("writeConcern").is_some() {
+    if concern("writeConcern").is_some() && ONLY_READ.contains(&command) {
         return invalid(format!("`{command}` writes nothing: leave out `writeConcern`"));
     }
     let level = concern("readConcern").and_then(|concern| field(concern, "level")?.as_str());

@@ -4,6 +4,7 @@
 use crate::logging::RateLimit;
 use bson::RawDocument;
 use ebbdb::{Code, Error};
+use ebbdb_index::{Value, field};
 use parking_lot::Mutex;
 use std::collections::{HashMap, HashSet};
 use std::hash::{BuildHasher, Hash, RandomState};
@@ -117,13 +118,9 @@ impl Refusals {
         reply: &RawDocument,
     ) {
         // A `bulkWrite` has them among its results.
-        // Nearly every reply has neither, and a failed lookup below builds an error.
-        if !ebbdb_index::fields(reply).any(|(name, _)| matches!(name, b"writeErrors" | b"cursor")) {
-            return;
-        }
-        let results = || reply.get_document("cursor").and_then(|it| it.get_array("firstBatch"));
-        let failures = reply.get_array("writeErrors").or_else(|_| results()).into_iter().flatten();
-        for failure in failures.filter_map(|failure| failure.ok()?.as_document()) {
+        let results = || field(field(reply, "cursor")?.as_document()?, "firstBatch");
+        let failures = field(reply, "writeErrors").or_else(results).and_then(Value::as_array);
+        for failure in failures.into_iter().flatten().filter_map(|(_, it)| it.as_document()) {
             let (Ok(code), Ok(message)) =
                 (failure.get_i32("code").map(Code), failure.get_str("errmsg"))
             else {
