@@ -22,16 +22,19 @@ pub(crate) fn check_request(request: &RawDocument) -> Result<()> {
     Ok(())
 }
 
-/// The validated bytes of a caller's command, filter, update or option.
-pub(crate) fn encode_request(request: Document) -> Result<RawDocumentBuf> {
-    if let Some(encoded) = encode_usual(&request) {
+/// The bytes of `document`, unless it has more than `max_depth` levels.
+#[inline]
+pub(crate) fn encode_within(document: &Document, max_depth: usize) -> Result<RawDocumentBuf> {
+    if let Some(encoded) = encode_usual(document) {
         return Ok(encoded);
     }
-    if let Err(too_deep) = check_depth(&request, MAX_REQUEST_DEPTH) {
-        dismantle(request);
-        return Err(too_deep.into());
-    }
-    let encoded = RawDocumentBuf::try_from(&request)?;
+    check_depth(document, max_depth)?;
+    Ok(document.try_into()?)
+}
+
+/// The validated bytes of a caller's command, filter, update or option.
+pub(crate) fn encode_request(request: Document) -> Result<RawDocumentBuf> {
+    let encoded = encode_within(&request, MAX_REQUEST_DEPTH).inspect_err(|_| dismantle(request))?;
     // What the encoder writes is well formed, so only its size is left to check.
     if encoded.as_bytes().len() > MAX_REQUEST_BYTES {
         check_request(&encoded)?;

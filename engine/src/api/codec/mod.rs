@@ -8,13 +8,11 @@ mod depth_limit;
 
 use crate::calls::settings::Wanted;
 use crate::error::{Code, Error, Result};
-use crate::operations::values::encode_request;
+use crate::operations::values::{encode_request, encode_within};
 use crate::operations::write::DateGuard;
 use bson::{Bson, Document, RawDocument, RawDocumentBuf, doc};
 use depth_limit::{ByteLists, DepthLimited};
-use ebbdb_index::{
-    MAX_DEPTH, MAX_DOCUMENT_BYTES, OwnedValue, Value, check_depth, encode_usual, fields,
-};
+use ebbdb_index::{MAX_DEPTH, MAX_DOCUMENT_BYTES, OwnedValue, Value, fields};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use std::any::{Any, TypeId, type_name};
@@ -31,11 +29,7 @@ pub(super) fn encode<T: Serialize + 'static>(value: &T) -> Result<RawDocumentBuf
         return Ok(raw.clone());
     }
     if let Some(document) = any.downcast_ref::<Document>() {
-        if let Some(encoded) = encode_usual(document) {
-            return Ok(encoded);
-        }
-        check_depth(document, MAX_DEPTH)?;
-        return Ok(RawDocumentBuf::try_from(document)?);
+        return encode_within(document, MAX_DEPTH);
     }
     let encoded = serialize(value, ByteLists::AsArrays, type_name::<T>())?;
     byte_lists::check_size(&encoded, type_name::<T>()).map(|()| encoded)

@@ -3,13 +3,11 @@
 use super::unbuilt::{self, Kind, Unbuilt, WILDCARD};
 use crate::collation::{self, COLLATION};
 use crate::error::{Code, Error, Result};
-use crate::operations::values::{flag, integer, same_document, wrong_type, zero};
+use crate::operations::values::{encode_within, flag, integer, same_document, wrong_type, zero};
 use crate::query::Filter;
 use crate::storage::PRIMARY_NAME;
 use bson::{Document, RawDocument, RawDocumentBuf, doc};
-use ebbdb_index::{
-    Collation, Invalid, MAX_DEPTH, Value, encode_usual, field, fields, validate_within,
-};
+use ebbdb_index::{Collation, Invalid, MAX_DEPTH, Value, field, fields, validate_within};
 
 const MAX_KEY_FIELDS: usize = 32;
 const TOO_MANY_KEY_FIELDS: Code = Code(13103);
@@ -71,7 +69,7 @@ impl IndexSpec {
 
     /// An index that exists is not held to the limits, so that it can be changed and dropped.
     pub(super) fn of(stored: &Document) -> Result<Self> {
-        let encoded = encode_usual(stored).map_or_else(|| stored.try_into(), Ok)?;
+        let encoded = encode_within(stored, usize::MAX)?;
         let spec = Self::read(&encoded, UnknownOptions::Refuse)?;
         Ok(Self { collation: Some(spec.collation()), ..spec })
     }
