@@ -101,6 +101,28 @@ fn a_failed_sync_stops_writes_until_the_store_is_reopened() {
 }
 
 #[test]
+fn a_failed_sync_fails_all_the_writers_who_wait_for_the_next() {
+    let db = &TestStore::default();
+    db.insert(doc! { "_id": 0 });
+    let logged = || db.store().stats().unwrap().activity.log_bytes_written;
+    let held = db.disk.hold_next_sync("");
+    std::thread::scope(|scope| {
+        for id in 1..=6 {
+            let before = logged();
+            scope.spawn(move || assert!(db.collection().insert_one(&doc! { "_id": id }).is_err()));
+            held.wait_until_reached();
+            while logged() == before {
+                std::thread::yield_now();
+            }
+        }
+        db.disk.fail(Fault::Io, When::Next(Call::Sync, ""));
+        drop(held);
+    });
+    assert_eq!(db.ids(), [0]);
+    assert!(matches!(db.store().check_health(), Err(Error::Halted { .. })));
+}
+
+#[test]
 fn a_closed_store_reserves_no_room_for_commits() {
     let reserve_after_inserting = |documents| {
         let db = TestStore::default();
