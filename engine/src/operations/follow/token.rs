@@ -24,7 +24,7 @@ impl Token {
         let bytes = [&history.bytes()[..], &number.to_be_bytes(), &after.0.to_be_bytes(), &[end]];
         // A token is made twice for each event, and `format!` would take as long as all the rest.
         let mut digits = [[0; 2]; BYTES];
-        for (pair, byte) in digits.iter_mut().zip(bytes.concat()) {
+        for (pair, byte) in digits.iter_mut().zip(bytes.into_iter().flatten()) {
             *pair = [byte >> 4, byte & 15].map(|half| HEX[usize::from(half)]);
         }
         let mut token = DocumentBuilder::with_capacity(3 * BYTES);

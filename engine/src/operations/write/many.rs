@@ -9,8 +9,7 @@ use crate::error::{Code, Error, Result};
 use crate::operations::Target;
 use crate::operations::search::{Search, context_at};
 use crate::query::{Context, WorkMark};
-use crate::storage::{Batch, CollectionId, Reader, id_key};
-use crate::storage::{COMMIT_BYTES, id_of};
+use crate::storage::{Batch, COMMIT_BYTES, CollectionId, Reader, id_key, id_of};
 use ebbdb_index::Key;
 
 const GROUP_DOCUMENTS: usize = 4096;

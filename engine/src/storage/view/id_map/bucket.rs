@@ -39,14 +39,19 @@ impl Bucket {
         })
     }
 
-    /// Adds an entry, or else notes that there was no room.
+    /// Adds an entry, or else notes that there was no room. True if that is its first overflow.
     #[inline]
-    pub fn add(&self, slot: u8, hash_bits: u8) {
+    pub fn add(&self, slot: u8, hash_bits: u8) -> bool {
         match self.slots.places_of(FREE).trailing_zeros() as usize {
-            ENTRIES.. => self.hash_bits.set(ENTRIES, 1),
+            ENTRIES.. => {
+                let is_first = !self.has_overflowed();
+                self.hash_bits.set(ENTRIES, 1);
+                is_first
+            }
             free => {
                 self.hash_bits.set(free, hash_bits);
                 self.slots.set(free, slot);
+                false
             }
         }
     }
@@ -102,7 +107,7 @@ mod tests {
     fn a_lookup_gives_exactly_the_entries_with_its_bits() {
         let bits_of = |slot: u8| [0, 1, 0x7F, 0x80, 0x81, 0xFF, 0xFF][usize::from(slot) % 7];
         let (bucket, slots) = (Bucket::default(), 1..=ENTRIES as u8);
-        slots.clone().for_each(|slot| bucket.add(slot, bits_of(slot)));
+        slots.clone().for_each(|slot| assert!(!bucket.add(slot, bits_of(slot))));
         assert!(!bucket.has_overflowed());
         for bits in 0..=u8::MAX {
             let expected: Vec<_> = slots.clone().filter(|&slot| bits_of(slot) == bits).collect();
@@ -113,12 +118,12 @@ mod tests {
     #[test]
     fn a_freed_entry_is_used_again_and_a_full_bucket_overflows() {
         let bucket = Bucket::default();
-        (1..=ENTRIES as u8).for_each(|slot| bucket.add(slot, slot));
+        (1..=ENTRIES as u8).for_each(|slot| assert!(!bucket.add(slot, slot)));
         bucket.free(&std::array::from_fn(|slot| slot == 9));
         bucket.add(200, 77);
         assert_eq!([9, 10, 77].map(|bits| held(&bucket, bits)), [vec![], vec![10], vec![200]]);
         assert!(!bucket.has_overflowed());
-        bucket.add(201, 78);
+        assert_eq!([bucket.add(201, 78), bucket.add(202, 79)], [true, false]);
         assert!(bucket.has_overflowed() && held(&bucket, 78).is_empty());
     }
 }

@@ -116,10 +116,7 @@ impl IdMap {
         for group in hashes.chunks(64) {
             self.warm(group.iter().copied());
             for &hash in group {
-                let bucket = self.bucket(hash);
-                let had_overflowed = bucket.has_overflowed();
-                bucket.add(slot.number, hash.0 as u8);
-                overflowed += usize::from(bucket.has_overflowed() != had_overflowed);
+                overflowed += usize::from(self.bucket(hash).add(slot.number, hash.0 as u8));
             }
         }
         let mut state = self.state.lock();
