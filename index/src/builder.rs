@@ -180,6 +180,7 @@ impl DocumentBuilder {
     }
 
     /// Adds a field that is a document or an array, as `kind` says, and has `fill` build it in place.
+    /// Like [`append`](Self::append), it does not count as an element that was pushed.
     #[inline]
     pub fn append_nested<T>(
         &mut self,

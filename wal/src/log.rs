@@ -207,6 +207,7 @@ impl Log {
     /// Returns once everything before `through` is durable.
     ///
     /// One caller syncs on behalf of all who have appended by then, and the others wait for it.
+    /// Panics if `through` is past the end of the log.
     pub fn sync(&self, through: LogPosition) -> Result<()> {
         let mut progress = self.progress.lock();
         assert!(through <= progress.written, "only what has been written can be synced");

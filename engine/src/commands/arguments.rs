@@ -37,8 +37,8 @@ pub(super) struct Arguments<'a> {
     /// Where the document is, for messages.
     place: &'static str,
     document: &'a RawDocument,
-    /// The [`bit_of`] each name. A command is asked for many more options than it has, and most of those
-    /// questions are answered from here.
+    /// The union of [`bit_of`] over its names. A command is asked for many more options than it has, and
+    /// a clear bit proves that one is absent.
     names: u64,
 }
 
@@ -172,7 +172,7 @@ fn bit_of(name: &[u8]) -> u64 {
     1 << ((5 * name.len() + 3 * first + last) % 64)
 }
 
-/// Refuses a field that none of `shapes` takes. Gives the [`bit_of`] each name.
+/// Refuses a field that none of `shapes` takes. Gives the union of [`bit_of`] over the names.
 fn check_fields(place: &str, shapes: &[&Shape], mut given: Fields) -> Result<u64> {
     given.try_fold(0, |names, (name, value)| {
         if !shapes.iter().any(|shape| lists(shape.takes, name)) {

@@ -25,6 +25,7 @@ pub(crate) fn check_request(request: &RawDocument) -> Result<()> {
 /// The bytes of `document`, unless it has more than `max_depth` levels.
 #[inline]
 pub(crate) fn encode_within(document: &Document, max_depth: usize) -> Result<RawDocumentBuf> {
+    debug_assert!(max_depth >= MAX_DEPTH, "`encode_usual` takes a few levels unasked");
     if let Some(encoded) = encode_usual(document) {
         return Ok(encoded);
     }

@@ -168,15 +168,20 @@ fn parse_message<'a>(message: &'a [u8], envelope: &mut Envelope) -> Result<Reque
         }
     }
     let body = body.ok_or_else(|| malformed("the message has no body"))?;
-    let database = field(body, "$db").and_then(Value::as_str).ok_or_else(|| {
-        malformed("the command has no `$db` that is a string, or is not BSON up to there")
-    })?;
+    let database =
+        database_of(body).ok_or_else(|| malformed("the command has no `$db` that is a string"))?;
     if sequences[0].is_none() {
         return Ok(Request { database, command: Cow::Borrowed(body) });
     }
-    let mut command = DocumentBuilder::extending(body, message.len());
+    // In an array each document gains a name of a few bytes. Only tiny ones outgrow this room.
+    let mut command = DocumentBuilder::extending(body, message.len() + message.len() / 4);
     sequences.into_iter().flatten().try_for_each(|section| join(section, &mut command))?;
     Ok(Request { database, command: Cow::Owned(command.finish()) })
+}
+
+/// `body` is not yet validated, so the string may lack its terminator.
+fn database_of(body: &RawDocument) -> Option<&str> {
+    field(body, "$db").filter(|name| matches!(name.payload(), [_, _, _, _, .., 0]))?.as_str()
 }
 
 /// No command has more than two arrays that can travel beside its body.

@@ -5,7 +5,7 @@ use crate::owned;
 use bson::oid::ObjectId;
 use bson::spec::{BinarySubtype, ElementType};
 use bson::{Binary, Bson, DateTime, RawDocumentBuf, bson, doc, rawdoc};
-use ebbdb_index::{DocumentBuilder, Number, OwnedValue, encode_usual, field, fields};
+use ebbdb_index::{DocumentBuilder, Number, OwnedValue, Value, encode_usual, field, fields};
 use proptest::collection::vec;
 use proptest::prelude::*;
 
@@ -51,6 +51,15 @@ proptest! {
             prop_assert_eq!(encoded, RawDocumentBuf::try_from(document).unwrap());
         }
     }
+}
+
+#[test]
+fn an_array_that_is_nested_in_place_counts_its_own_elements() {
+    let mut builder = DocumentBuilder::new();
+    builder.push(Value::NULL);
+    builder.append_nested("a", ElementType::Array, |it| (0..3).for_each(|_| it.push(Value::NULL)));
+    builder.push(Value::NULL);
+    assert_eq!(builder.finish(), rawdoc! { "0": null, "a": [null, null, null], "1": null });
 }
 
 #[test]

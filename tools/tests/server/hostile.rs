@@ -2,7 +2,7 @@
 
 use crate::Served;
 use ebbdb_server::Limits;
-use mongodb::bson::{Document, doc};
+use mongodb::bson::{Bson, Document, doc};
 use std::io::{Read, Write};
 use std::net::{SocketAddr, TcpStream};
 use std::time::Duration;
@@ -128,10 +128,14 @@ fn two_sequences_may_stand_on_either_side_of_the_body_and_a_third_may_not() {
 #[test]
 fn a_command_without_a_database_is_refused() {
     let served = Served::new();
-    for body in [doc! { "ping": 1 }, doc! { "ping": 1, "$db": 1 }] {
-        let whole = message(OP_MSG, &[&[0; 5], &body.to_vec().unwrap()]);
-        let refusal = Socket::to(&served).send(&whole).reply().unwrap();
+    let ping = |database: Bson| doc! { "ping": 1, "$db": database }.to_vec().unwrap();
+    let mut unterminated = ping("app".into());
+    *unterminated.iter_mut().nth_back(1).unwrap() = b'x';
+    for body in [doc! { "ping": 1 }.to_vec().unwrap(), ping(1.into()), unterminated] {
+        let mut socket = Socket::to(&served);
+        let refusal = socket.send(&message(OP_MSG, &[&[0; 5], &body])).reply().unwrap();
         assert!(refusal.get_str("errmsg").unwrap().contains("`$db`"), "{refusal}");
+        assert_eq!((refusal.get_i32("code").unwrap(), socket.reply()), (17, None));
     }
 }
 

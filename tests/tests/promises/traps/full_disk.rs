@@ -109,9 +109,11 @@ fn a_failed_sync_fails_all_the_writers_who_wait_for_the_next() {
     std::thread::scope(|scope| {
         for id in 1..=6 {
             let before = logged();
-            scope.spawn(move || assert!(db.collection().insert_one(&doc! { "_id": id }).is_err()));
+            let writer =
+                scope.spawn(move || db.collection().insert_one(&doc! { "_id": id }).unwrap_err());
             held.wait_until_reached();
             while logged() == before {
+                assert!(!writer.is_finished(), "it has not waited for the sync");
                 std::thread::yield_now();
             }
         }
