@@ -85,3 +85,42 @@ fn a_plain_set_gives_what_the_tree_of_operators_does() {
         assert_eq!(update(doc! { "$set": set }, &old).unwrap(), general);
     }
 }
+
+#[test]
+fn a_plain_inc_gives_what_the_tree_of_operators_does() {
+    let decimal = |text: &str| Bson::Decimal128(text.parse().unwrap());
+    let values = bson::bson!([
+        0,
+        1,
+        i32::MAX,
+        0_i64,
+        i64::MAX,
+        0.0,
+        -0.0,
+        1.5,
+        f64::NAN,
+        decimal("0.00"),
+        decimal("1.0"),
+        null,
+        "1",
+        [1]
+    ]);
+    let values = values.as_array().unwrap();
+    let outcome = |update: Document, old: &RawDocumentBuf| {
+        let update = Update::parse(owned(update).as_value(), None, &Environment::default())?;
+        let new = update.apply(old, &Filter::default(), &CONTEXT)?;
+        Ok((update.describe(old, &new.document), new.document, new.counts_as_change))
+    };
+    let in_words = |outcome: Result<_>| outcome.map_err(|it| (it.code(), it.to_string()));
+    for (was, by) in values.iter().flat_map(|was| values.iter().map(move |by| (was, by))) {
+        let old = raw(&doc! { "_id": 1, "n": was, "z": 1 });
+        for name in ["n", "new", "_id", "", "$n"] {
+            let general = doc! { "$inc": { name: by }, "$unset": { "absent": 1 } };
+            assert_eq!(
+                in_words(outcome(doc! { "$inc": { name: by } }, &old)),
+                in_words(outcome(general, &old)),
+                "{name}: {was} + {by}"
+            );
+        }
+    }
+}

@@ -20,7 +20,7 @@ use super::work::Budget;
 use super::{Context, Environment, Filter};
 use crate::{Code, Error, Result};
 use apply::Pass;
-use assign::Assignments;
+use assign::{Assignments, Increment};
 use bson::{RawDocument, RawDocumentBuf};
 use ebbdb_index::{Collation, Value, compare, field, fields};
 use modifier::Modifier;
@@ -44,6 +44,7 @@ enum Form {
     Pipeline(Vec<Transform>),
     Operators(Operators),
     Assignments(Assignments),
+    Increment(Increment),
 }
 
 #[derive(Clone, Debug, Default)]
@@ -72,8 +73,13 @@ impl Update {
         let document = update.as_document().ok_or_else(|| {
             wrong_type(Code::FAILED_TO_PARSE, "an update", "a document or an array", Some(update))
         })?;
-        if let Some(assignments) = Assignments::of(document).filter(|_| array_filters.is_empty()) {
-            return Ok(Self(Form::Assignments(assignments)));
+        if array_filters.is_empty() {
+            if let Some(assignments) = Assignments::of(document) {
+                return Ok(Self(Form::Assignments(assignments)));
+            }
+            if let Some(increment) = Increment::of(document) {
+                return Ok(Self(Form::Increment(increment)));
+            }
         }
         Ok(Self(match leading_operator(update) {
             Some(_) => {
@@ -145,6 +151,9 @@ impl Update {
         };
         let (new, counts_as_change) = match &self.0 {
             Form::Assignments(assignments) => (assignments.apply(old)?, false),
+            Form::Increment(increment) => {
+                increment.apply(old)?.map_or_else(|| (old.to_owned(), false), |new| (new, true))
+            }
             Form::Replacement(new) => {
                 fields(new).try_for_each(|(name, _)| check_top_level_name(name))?;
                 replaced_by(new)?

@@ -104,10 +104,7 @@ impl Modifier {
     /// Whether MongoDB leaves `old` in place, and counts no change, where the result is `new`.
     fn leaves(&self, old: Value, new: Value) -> bool {
         match self {
-            // So -0.0 plus 0 stays -0.0, and a decimal keeps its number of digits.
-            Self::Arithmetic(..) => {
-                old.kind() == new.kind() && compare(old, new).is_eq() && !number::is_nan(new)
-            }
+            Self::Arithmetic(..) => is_same_number(old, new),
             Self::CurrentDate(_) => false,
             Self::Push(push) if push.acts_on(old) => false,
             _ => identical(old, new),
@@ -124,7 +121,7 @@ impl Leaf {
             Modifier::Remove(_) if matches!(place, Place::Absent) => return Ok(Change::Keep),
             Modifier::Set(value) | Modifier::SetOnInsert(value) => value.clone(),
             Modifier::Arithmetic(operation, operand) => {
-                self.calculate(*operation, old, *operand)?
+                calculate(*operation, &self.path, old, *operand)?
             }
             Modifier::Extreme(wanted, value) => {
                 if old.is_some_and(|old| pass.collation().compare(value.as_value(), old) != *wanted)
@@ -157,30 +154,10 @@ impl Leaf {
         }
     }
 
-    fn wrong_type(&self, code: Code, wanted: &str, old: Option<Value>) -> Error {
-        wrong_type(code, &format!("the update of {:?}", self.path), wanted, old)
-    }
-
     /// The elements of the old array. A missing one counts as empty.
     fn array<'a>(&self, old: Option<Value<'a>>, code: Code) -> Result<Vec<Value<'a>>> {
         let elements = old.map_or(Some(Vec::new()), |old| Some(elements(old)?.collect()));
-        elements.ok_or_else(|| self.wrong_type(code, "an array", old))
-    }
-
-    fn calculate(
-        &self,
-        operation: Operation,
-        old: Option<Value>,
-        operand: Number,
-    ) -> Result<OwnedValue> {
-        let number = match old {
-            None if operation == Operation::Add => return Ok(operand.into()),
-            None => Some(Number::Int(0)),
-            Some(old) => old.as_number(),
-        };
-        let number = number.ok_or_else(|| self.wrong_type(Code::TYPE_MISMATCH, "a number", old))?;
-        let overflow = || bad_value(format!("the update of {:?} overflows a long", self.path));
-        Ok(operation.checked(number, operand).ok_or_else(overflow)?.into())
+        elements.ok_or_else(|| wrong_type_at(&self.path, code, "an array", old))
     }
 
     fn change_bits(
@@ -194,8 +171,37 @@ impl Leaf {
             let result = operate(number::as_integer(bits?)?, number::as_integer(operand)?);
             Some(number::integer(result, both_ints))
         });
-        Ok(changed.ok_or_else(|| self.wrong_type(Code::BAD_VALUE, "an int or a long", old))?.into())
+        Ok(changed
+            .ok_or_else(|| wrong_type_at(&self.path, Code::BAD_VALUE, "an int or a long", old))?
+            .into())
     }
+}
+
+/// What `$inc` or `$mul` makes of the `old` value at `path`.
+pub(super) fn calculate(
+    operation: Operation,
+    path: &str,
+    old: Option<Value>,
+    operand: Number,
+) -> Result<OwnedValue> {
+    let number = match old {
+        None if operation == Operation::Add => return Ok(operand.into()),
+        None => Some(Number::Int(0)),
+        Some(old) => old.as_number(),
+    };
+    let number = number.ok_or_else(|| wrong_type_at(path, Code::TYPE_MISMATCH, "a number", old))?;
+    let overflow = || bad_value(format!("the update of {path:?} overflows a long"));
+    Ok(operation.checked(number, operand).ok_or_else(overflow)?.into())
+}
+
+/// Whether a calculation leaves `old` in place. So -0.0 plus 0 stays -0.0, and a decimal keeps its
+/// number of digits.
+pub(super) fn is_same_number(old: Value, new: Value) -> bool {
+    old.kind() == new.kind() && compare(old, new).is_eq() && !number::is_nan(new)
+}
+
+fn wrong_type_at(path: &str, code: Code, wanted: &str, old: Option<Value>) -> Error {
+    wrong_type(code, &format!("the update of {path:?}"), wanted, old)
 }
 
 fn number_for(operator: &str, operand: Value) -> Result<Number> {
