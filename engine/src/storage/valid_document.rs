@@ -4,7 +4,9 @@ use super::record::HashedKey;
 use crate::{Code, Error, Result};
 use bson::spec::ElementType;
 use bson::{RawDocument, RawDocumentBuf};
-use ebbdb_index::{DocumentBuilder, Invalid, Key, Probe, Value, field, fields, new_object_id};
+use ebbdb_index::{
+    DocumentBuilder, Invalid, Key, MAX_DOCUMENT_BYTES, Probe, Value, field, fields, new_object_id,
+};
 
 /// Where a stored document has the name of its first field: after its length and the field's type.
 pub(super) const ID_NAME_AT: usize = 5;
@@ -25,7 +27,11 @@ impl ValidDocument {
         ebbdb_index::validate(document.as_bytes())?;
         if !document.as_bytes().get(ID_NAME_AT..).is_some_and(|name| name.starts_with(b"_id\0")) {
             document = with_id_first(&document);
-            ebbdb_index::validate(document.as_bytes())?;
+            // Of all that was checked, only the size can have changed.
+            let (bytes, limit) = (document.as_bytes().len(), MAX_DOCUMENT_BYTES);
+            if bytes > limit {
+                return Err(Invalid::TooLarge { bytes, limit }.into());
+            }
         }
         let id = id_of(&document);
         check_id(id)?;
