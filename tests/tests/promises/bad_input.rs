@@ -50,6 +50,18 @@ fn a_document_past_a_limit_takes_its_whole_batch_with_it() {
 }
 
 #[test]
+fn the_id_that_a_document_is_given_counts_towards_its_size() {
+    let (frame_bytes, id_bytes) = (doc! { "text": "" }.to_vec().unwrap().len(), 17);
+    let without_id = |bytes: usize| doc! { "text": "x".repeat(bytes - id_bytes - frame_bytes) };
+    let db = TestStore::default();
+
+    db.collection().insert_one(without_id(LIMIT_BYTES)).unwrap();
+    let error = db.collection().insert_one(without_id(LIMIT_BYTES + 1)).unwrap_err();
+
+    assert!(error.to_string().contains("too large: 16777217 bytes"), "{error}");
+}
+
+#[test]
 fn an_update_cannot_take_a_document_past_a_limit() {
     let db = TestStore::default();
     db.insert(doc! { "_id": 1, "key": "x".repeat(LIMIT_BYTES / 2) });
