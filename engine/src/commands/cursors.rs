@@ -131,6 +131,12 @@ fn cursor_reply(id: CursorId, namespace: &str, name: &str, page: Page) -> Reply 
     })
 }
 
+/// The reply whose first batch, the array `documents`, is also its last.
+pub(super) fn whole_reply(namespace: &str, documents: OwnedValue) -> Reply {
+    let page = Page { documents, resume_token: None };
+    cursor_reply(CursorId::default(), namespace, "firstBatch", page)
+}
+
 /// Replies with the first batch, and leaves the cursor open if there may be more.
 pub(super) fn open(
     request: &Request,

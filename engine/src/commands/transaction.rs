@@ -2,7 +2,7 @@
 
 use super::reply::Reply;
 use super::session::Numbered;
-use super::{CommandKind, Request};
+use super::{CommandKind, Request, cursors};
 use crate::error::{Code, Error, Result};
 use crate::operations::cursor::{Demand, Results};
 use ebbdb_index::{DocumentBuilder, MAX_DOCUMENT_BYTES, Value};
@@ -58,6 +58,5 @@ pub(super) fn single_batch(
                        projection or a narrower filter";
         return Err(Error::refused(Code::BSON_OBJECT_TOO_LARGE, message));
     }
-    let cursor = Reply::new().with("firstBatch", batch.finish_array()).with("id", 0_i64);
-    Ok(Reply::new().with("cursor", cursor.with("ns", namespace).into_part()))
+    Ok(cursors::whole_reply(namespace, batch.finish_array()))
 }
