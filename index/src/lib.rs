@@ -41,4 +41,4 @@ pub use tree::{Entry, KeyedTree, MutableTree, Position, TreeCursor};
 pub use validate::{
     Invalid, MAX_DEPTH, MAX_DOCUMENT_BYTES, check_depth, validate, validate_within,
 };
-pub use value::{Fields, Value, field, fields, same_name};
+pub use value::{Fields, Value, field, fields, only_field, same_name};

@@ -188,6 +188,14 @@ pub fn field(document: &RawDocument, name: impl AsRef<[u8]>) -> Option<Value<'_>
     fields(document).find(|(name, _)| same_name(name, wanted)).map(|(_, value)| value)
 }
 
+/// The field `name`, if `document` has no other.
+#[inline]
+pub fn only_field(document: &RawDocument, name: impl AsRef<[u8]>) -> Option<Value<'_>> {
+    let mut all = fields(document);
+    let (first, value) = all.next()?;
+    (same_name(first, name.as_ref()) && all.next().is_none()).then_some(value)
+}
+
 /// Whether two field names are equal. It settles all but long ones without calling `memcmp`.
 #[inline]
 pub fn same_name(a: &[u8], b: &[u8]) -> bool {

@@ -9,7 +9,7 @@ use crate::operations::cursor::Results;
 use crate::operations::follow::{ChangeOptions, Changes, FullDocument, Start, Tail, Watched};
 use crate::operations::values::{integer, parse_projection, wrong_type};
 use bson::RawDocument;
-use ebbdb_index::{Value, field, fields};
+use ebbdb_index::{Value, field, only_field};
 
 const CHANGE_STREAM: Shape = Shape {
     takes: &[
@@ -69,8 +69,7 @@ fn stages(command: &RawDocument) -> impl Iterator<Item = Value<'_>> {
 
 /// The operand of the `$changeStream` with which the pipeline of `command` begins.
 pub(super) fn stream_options(command: &RawDocument) -> Option<Value<'_>> {
-    let first = stages(command).next()?.as_document()?;
-    field(first, "$changeStream").filter(|_| fields(first).count() == 1)
+    only_field(stages(command).next()?.as_document()?, "$changeStream")
 }
 
 pub(super) fn aggregate(request: &Request) -> Result<Reply> {

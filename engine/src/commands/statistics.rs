@@ -11,7 +11,7 @@ use crate::query::Pipeline;
 use crate::stats::{ClockDoubt, CollectionStats, Failure, OperationStats, Usage};
 use crate::storage::MAX_BYTES;
 use bson::{Bson, Document, RawDocumentBuf, doc};
-use ebbdb_index::{DocumentBuilder, Value, field, fields};
+use ebbdb_index::{DocumentBuilder, Value, field, only_field};
 use std::time::Duration;
 
 /// The unit that sizes are given in, in bytes.
@@ -173,9 +173,10 @@ pub(super) fn run_stage(request: &Request, stages: Value) -> Result<Option<Pipel
         Shape { takes: &["storageStats", "count"], refuses: &["latencyStats", "queryExecStats"] };
     const STORAGE: Shape = Shape { takes: &["scale"], refuses: &[] };
     let mut stages = stages.as_array().into_iter().flatten().map(|(_, stage)| stage);
-    let first =
-        stages.next().and_then(Value::as_document).filter(|first| fields(first).count() == 1);
-    let Some(options) = first.and_then(|first| field(first, "$collStats")) else { return Ok(None) };
+    let first = stages.next().and_then(Value::as_document);
+    let Some(options) = first.and_then(|first| only_field(first, "$collStats")) else {
+        return Ok(None);
+    };
     let options =
         options.as_document().ok_or_else(|| wrong_type("$collStats", "a document", options))?;
     // An empty document asks for these, so it must not pass as asking for nothing.

@@ -11,7 +11,7 @@ use crate::query::output::Output;
 use crate::query::path::is_short_name;
 use crate::query::value::{children, text};
 use bson::{RawDocument, RawDocumentBuf};
-use ebbdb_index::{Number, Value, field, fields};
+use ebbdb_index::{Number, Value, field, fields, only_field};
 use smallvec::{SmallVec, smallvec};
 
 /// Each field of a document is compared with all of them.
@@ -32,7 +32,7 @@ pub(super) struct Increment {
 impl Assignments {
     /// `None` unless `update` is only such a `$set`, and no fault can be found with its names.
     pub fn of(update: &RawDocument) -> Option<Self> {
-        let operand = only_operand(update, b"$set")?;
+        let operand = only_field(update, "$set")?.as_document()?;
         let mut names = fields(operand).map(|(name, _)| name).enumerate();
         names
             .all(|(count, name)| count < MAX_FIELDS && is_plain(name))
@@ -40,8 +40,8 @@ impl Assignments {
     }
 
     pub fn apply(&self, old: &RawDocument) -> Result<RawDocumentBuf> {
-        let overwritten =
-            only_field(&self.0).and_then(|(name, new)| overwrite(old, field(old, name)?, new));
+        let overwritten = single_assignment(&self.0)
+            .and_then(|(name, new)| overwrite(old, field(old, name)?, new));
         overwritten.map_or_else(|| rebuild(old, fields(&self.0).collect()), Ok)
     }
 }
@@ -49,7 +49,7 @@ impl Assignments {
 impl Increment {
     /// `None` unless `update` is only such an `$inc`, and no fault can be found with it.
     pub fn of(update: &RawDocument) -> Option<Self> {
-        let (name, by) = only_field(only_operand(update, b"$inc")?)?;
+        let (name, by) = single_assignment(only_field(update, "$inc")?.as_document()?)?;
         let by = by.as_number().filter(|_| is_plain(name))?;
         Some(Self { name: text(name).into(), by })
     }
@@ -69,13 +69,9 @@ impl Increment {
     }
 }
 
-fn only_field(document: &RawDocument) -> Option<(&[u8], Value<'_>)> {
-    let mut all = fields(document);
+fn single_assignment(operand: &RawDocument) -> Option<(&[u8], Value<'_>)> {
+    let mut all = fields(operand);
     all.next().filter(|_| all.next().is_none())
-}
-
-fn only_operand<'a>(update: &'a RawDocument, operator: &[u8]) -> Option<&'a RawDocument> {
-    only_field(update).filter(|(name, _)| *name == operator)?.1.as_document()
 }
 
 fn is_plain(name: &[u8]) -> bool {

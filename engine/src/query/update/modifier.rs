@@ -9,7 +9,7 @@ use crate::query::value::{bad_value, document_for, elements, identical, is_array
 use crate::{Code, Error, Result};
 use bson::spec::ElementType;
 use bson::{DateTime, RawDocument};
-use ebbdb_index::{Collation, Number, OwnedValue, Value, compare, field, fields};
+use ebbdb_index::{Collation, Number, OwnedValue, Value, compare, field, fields, only_field};
 use std::cmp::Ordering;
 
 /// One operator with its operand.
@@ -210,8 +210,7 @@ fn number_for(operator: &str, operand: Value) -> Result<Number> {
 }
 
 fn parse_current_date(operand: Value) -> Result<Modifier> {
-    let options = operand.as_document().filter(|options| fields(options).count() == 1);
-    match options.and_then(|options| field(options, "$type")?.as_str()) {
+    match operand.as_document().and_then(|options| only_field(options, "$type")?.as_str()) {
         Some("timestamp") => Ok(Modifier::CurrentDate(timestamp)),
         Some("date") => Ok(Modifier::CurrentDate(Into::into)),
         _ if operand.as_bool().is_some() => Ok(Modifier::CurrentDate(Into::into)),
