@@ -67,6 +67,9 @@ impl Filter {
     }
 
     pub(crate) fn parse_in(filter: &RawDocument, environment: &Environment) -> Result<Self> {
+        if filter.is_empty() {
+            return Ok(Self::everything(environment));
+        }
         let root = Parser::in_environment(environment.clone()).filter(filter)?.simplified();
         Ok(Self { root, source_bytes: filter.as_bytes().len(), ..Self::everything(environment) })
     }
