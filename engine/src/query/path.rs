@@ -56,6 +56,13 @@ impl Path {
         Ok(path)
     }
 
+    /// Whether [`Path::strict`] takes it.
+    pub(super) fn check_strict(dotted: &str) -> Result<()> {
+        let is_plain =
+            |name: &[u8]| is_short_name(name) && name.first().is_some_and(|&b| b != b'$');
+        if is_plain(dotted.as_bytes()) { Ok(()) } else { Self::strict(dotted).map(drop) }
+    }
+
     pub(crate) fn as_str(&self) -> &str {
         match &self.0 {
             Parts::Name([name]) => name,

@@ -18,22 +18,21 @@ use ebbdb_index::{Collation, Direction, KeyError, KeyPattern, Keys, Value, field
 #[derive(Clone, Debug)]
 pub(crate) struct Sort {
     pattern: KeyPattern,
-    paths: Vec<Path>,
 }
 
 impl Sort {
     pub(crate) fn parse(order: &RawDocument, collation: &Collation) -> Result<Self> {
-        let (mut paths, mut named) = (Vec::new(), Vec::new());
+        let mut named = Vec::new();
         for (name, value) in fields(order) {
-            if paths.len() == MAX_SORT_FIELDS {
+            if named.len() == MAX_SORT_FIELDS {
                 let message = format!("a sort may have at most {MAX_SORT_FIELDS} fields");
                 return Err(Error::refused(Code(13103), message));
             }
             let name = text(name);
             named.push((name.to_string(), direction(&name, value)?));
-            paths.push(Path::strict(&name)?);
+            Path::check_strict(&name)?;
         }
-        Ok(Self { pattern: KeyPattern::new(named).under(collation.clone()), paths })
+        Ok(Self { pattern: KeyPattern::new(named).under(collation.clone()) })
     }
 
     pub(crate) fn fields(&self) -> &[(String, Direction)] {
@@ -48,8 +47,8 @@ impl Sort {
     /// Appends the document's key: the first that an index of this order would hold for it.
     pub(crate) fn key(&self, document: &RawDocument, out: &mut Vec<u8>) -> Result<()> {
         let start = out.len();
-        for (path, (_, direction)) in self.paths.iter().zip(self.fields()) {
-            let Some(value) = without_arrays(document, path) else {
+        for (path, direction) in self.fields() {
+            let Some(value) = self.without_arrays(document, path) else {
                 out.truncate(start);
                 return self.key_through_arrays(document, out);
             };
@@ -72,14 +71,20 @@ impl Sort {
         out.extend_from_slice(keys.iter().next().unwrap_or_default());
         Ok(())
     }
-}
 
-/// The value at the path, null if there is none, or `None` if the path meets an array.
-fn without_arrays<'a>(document: &'a RawDocument, path: &Path) -> Option<Value<'a>> {
-    path.parts().iter().try_fold(Value::of_document(document), |value, part| {
-        let child = value.as_document().and_then(|document| field(document, part));
-        Some(child.unwrap_or(Value::NULL)).filter(|child| !is_array(*child))
-    })
+    /// The value at the path, null if there is none, or `None` if the path meets an array.
+    #[inline]
+    fn without_arrays<'a>(&self, document: &'a RawDocument, path: &str) -> Option<Value<'a>> {
+        let child = |value: Value<'a>, name: &str| {
+            let child = value.as_document().and_then(|document| field(document, name));
+            Some(child.unwrap_or(Value::NULL)).filter(|child| !is_array(*child))
+        };
+        let whole = Value::of_document(document);
+        if self.pattern.is_top_level() {
+            return child(whole, path);
+        }
+        path.split('.').try_fold(whole, child)
+    }
 }
 
 fn direction(name: &str, value: Value) -> Result<Direction> {
