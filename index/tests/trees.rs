@@ -65,6 +65,8 @@ proptest! {
             };
             prop_assert!(walk(Direction::Ascending).eq(model.range(&probe..).cloned()));
             prop_assert!(walk(Direction::Descending).eq(model.range(..&probe).rev().cloned()));
+            prop_assert_eq!(tree.first(Direction::Ascending), model.first());
+            prop_assert_eq!(tree.first(Direction::Descending), model.last());
         }
     }
 }

@@ -215,7 +215,7 @@ pub use health::Work;
 pub use ids::{CollectionId, IndexId, Order};
 pub use inspect::{DeadVersion, Inspector, VersionInfo};
 pub use maintenance::{Build, Follower};
-pub use read::{Entry, Found, Horizon, Place, Reader, Resume, RunId, Snapshot, SnapshotId};
+pub use read::{Entry, Found, Horizon, Place, Reader, Resume, RunId, Scan, Snapshot, SnapshotId};
 pub use recovery::OnFault;
 #[cfg(feature = "simulation")]
 pub use salvage::unpacked;

@@ -113,6 +113,18 @@ impl MutableTree {
         Arc::make_mut(&mut self.root).remove(entry);
     }
 
+    /// The entry that a walk of the whole tree in `direction` begins with.
+    pub fn first(&self, direction: Direction) -> Option<&Entry> {
+        fn edge<T>(items: &[T], direction: Direction) -> Option<&T> {
+            if direction == Direction::Ascending { items.first() } else { items.last() }
+        }
+        let mut node = &self.root;
+        while let Some(child) = edge(&node.children, direction) {
+            node = child;
+        }
+        edge(&node.entries, direction)
+    }
+
     /// Walks in `direction` from the boundary between the entries that are `before` and the rest.
     pub fn seek(&self, before: impl Fn(&Entry) -> bool, direction: Direction) -> TreeCursor {
         let (mut path, mut node) = (Vec::with_capacity(4), &self.root);

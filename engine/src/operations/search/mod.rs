@@ -13,7 +13,7 @@ use super::plan::{self, Path, Plan};
 use super::search_read::SearchRead;
 use crate::error::{Error, Result};
 use crate::query::{Context, WorkMark};
-use crate::storage::{Found, Reader, UnixMillis};
+use crate::storage::{Found, Reader, Scan, UnixMillis};
 use route::Gathered;
 use std::cell::Cell;
 use std::sync::Arc;
@@ -27,8 +27,8 @@ pub(super) struct Search<'a> {
     repeats: Cell<u64>,
     rejected: Cell<u64>,
     defers_errors: bool,
-    /// How many documents the caller means to take, if it knows better than the selection.
-    wanted: Cell<Option<u64>>,
+    /// The caller takes one match, whatever the selection's limit, and never goes on from there.
+    takes_one: Cell<bool>,
     /// `None` outside an open transaction.
     read: Option<Arc<SearchRead>>,
     /// Whether an open transaction depends on how long the matches that are found now live.
@@ -53,7 +53,7 @@ impl<'a> Search<'a> {
             repeats: Cell::new(0),
             rejected: Cell::new(0),
             defers_errors: false,
-            wanted: Cell::new(None),
+            takes_one: Cell::new(false),
             read: SearchRead::begin(reader, selection, context),
             notes_deadlines: Cell::new(reader.notes_reads()),
             patience: None,
@@ -181,7 +181,7 @@ impl<'a> Search<'a> {
     pub fn first<T>(&self, take: impl FnOnce(Found) -> Result<T>) -> Result<Option<T>> {
         let mut to_skip = self.selection.skip;
         let route = self.route(Some(to_skip.saturating_add(1)))?;
-        self.wanted.set(Some(to_skip.saturating_add(1)));
+        self.takes_one.set(true);
         let (mut take, mut taken) = (Some(take), None);
         self.walk(&route, None, |found| {
             if to_skip > 0 {
@@ -211,13 +211,15 @@ impl<'a> Search<'a> {
         }
     }
 
-    /// How many documents a walk is likely to pass.
-    fn expected(&self) -> usize {
-        self.wanted
-            .get()
-            .or(self.selection.needed())
-            .and_then(|needed| needed.try_into().ok())
-            .unwrap_or(usize::MAX)
+    /// Tells `documents` how many of them the walk is likely to pass, and whether it may go on later.
+    fn prepare(&self, documents: &mut Scan) {
+        let needed = if self.takes_one.get() {
+            documents.forgo_resume();
+            Some(self.selection.skip.saturating_add(1))
+        } else {
+            self.selection.needed()
+        };
+        documents.set_expected(needed.and_then(|it| it.try_into().ok()).unwrap_or(usize::MAX));
     }
 
     fn among(

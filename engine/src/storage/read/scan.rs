@@ -28,12 +28,22 @@ pub struct Resume {
 /// Ranks in the trees of some segments.
 type Stretches<'a> = SmallVec<[(&'a Part, TreeReader<'a>, Range<usize>); 8]>;
 
+/// A part that has no cursor yet. Heads are as [`Scan::in_order`] gives them.
 struct Waiting<'a> {
-    part: &'a Part,
-    tree: TreeReader<'a>,
-    /// The first and the last head that it may have, as [`Scan::in_order`] gives them.
+    /// The first head that it may have.
     first: u128,
-    last: u128,
+    tree: WaitingTree<'a>,
+}
+
+#[derive(Clone, Copy)]
+enum WaitingTree<'a> {
+    Segment {
+        part: &'a Part,
+        tree: TreeReader<'a>,
+        last_head: u128,
+    },
+    /// A place in [`Scan::trees`].
+    Memory(usize),
 }
 
 pub struct Scan<'a> {
@@ -49,16 +59,17 @@ pub struct Scan<'a> {
     /// The ranges not yet begun, and a copy of the present one while `waiting` needs it.
     pending: Range<usize>,
     range: KeyRange,
-    /// The segments that have no cursor yet. The one that is due first comes last. Opening a cursor
-    /// reads documents, and where keys ascend with time, a short scan needs few of the segments.
+    /// The part that is due first comes last. Opening a cursor reads documents, and where keys ascend
+    /// with time, a short scan needs few of the parts.
     waiting: Vec<Waiting<'a>>,
-    /// The place in `cursors` of one whose keys all come before those of the waiting segments.
+    /// The place in `cursors` of one whose keys all come before those of the waiting parts.
     ahead_of_waiting: Option<usize>,
     cursors: Vec<PartCursor<'a>>,
     /// The cursors that have entries left, sorted so that the one with the next entry is last.
     order: SmallVec<[usize; 8]>,
     /// Whether the last of `order` stands on the document that was just given out.
     given: bool,
+    is_resumable: bool,
 }
 
 impl<'a> Scan<'a> {
@@ -107,6 +118,7 @@ impl<'a> Scan<'a> {
             cursors: Vec::new(),
             order: SmallVec::new(),
             given: false,
+            is_resumable: true,
         })
     }
 
@@ -125,6 +137,11 @@ impl<'a> Scan<'a> {
         self.entries.expected = documents;
     }
 
+    /// Says that the caller will not go on later, so that its place need not be worked out.
+    pub fn forgo_resume(&mut self) {
+        self.is_resumable = false;
+    }
+
     /// The next live document.
     #[inline]
     pub fn next(&mut self) -> Result<Option<Found<'a>>> {
@@ -139,7 +156,7 @@ impl<'a> Scan<'a> {
             if let Some(&leader) = self.order.last() {
                 // The caller is likely to stop here and ask for the place. Without the document,
                 // that would mean unpacking it again.
-                if self.entries.expected == 1 {
+                if self.entries.expected == 1 && self.is_resumable {
                     self.cursors[leader].load_place(&mut self.entries)?;
                 }
                 self.entries.expected = self.entries.expected.saturating_sub(1);
@@ -170,7 +187,13 @@ impl<'a> Scan<'a> {
     }
 
     /// The place after the document just given. If there is none, the place where the scan began.
+    /// `None` after [`Scan::forgo_resume`].
+    #[inline]
     pub fn resume(&self) -> Result<Option<Resume>> {
+        if self.is_resumable { self.place() } else { Ok(None) }
+    }
+
+    fn place(&self) -> Result<Option<Resume>> {
         let Some(&leader) = self.order.last().filter(|_| self.given) else {
             return Ok(self.after.clone());
         };
@@ -204,11 +227,11 @@ impl<'a> Scan<'a> {
         } else {
             self.line_up_segments(&range)?
         }
-        let after = self.after.as_ref().filter(|after| range.contains(&after.key));
-        for &(part, memtable, ref tree) in &self.trees {
-            let cursor =
-                PartCursor::in_memory((part, memtable), tree, &range, after, &mut self.entries);
-            self.cursors.extend(cursor?);
+        for at in 0..self.trees.len() {
+            if !self.line_up_memtable(at) {
+                let cursor = self.memory_cursor(at, &range)?;
+                self.cursors.extend(cursor);
+            }
         }
         if !self.waiting.is_empty() {
             self.range = range.into_owned();
@@ -271,9 +294,10 @@ impl<'a> Scan<'a> {
             {
                 let own = tree.heads(&mut self.entries.scratch)?;
                 let [start, end] = [own.start(), own.end()].map(|head| self.in_order(*head));
-                let (first, last) =
+                let (first, last_head) =
                     if self.entries.ascends() { (start, end) } else { (end, start) };
-                self.waiting.push(Waiting { part, tree, first, last });
+                let tree = WaitingTree::Segment { part, tree, last_head };
+                self.waiting.push(Waiting { first, tree });
             }
         }
         self.waiting.sort_unstable_by_key(|segment| Reverse(segment.first));
@@ -281,10 +305,28 @@ impl<'a> Scan<'a> {
         Ok(())
     }
 
-    /// Opens the waiting segments that may have a key before the leader's.
+    /// Has one of `trees` wait if another part is due before it, and says whether it did.
+    #[inline]
+    fn line_up_memtable(&mut self, at: usize) -> bool {
+        let Some(soonest) = self.waiting.last() else { return false };
+        let entry = self.trees[at].2.tree.first(self.entries.direction);
+        let first = entry.map(|entry| self.in_order(key_head(entry.key())));
+        let Some(first) = first.filter(|first| *first > soonest.first) else { return false };
+        let place = self.waiting.partition_point(|other| other.first > first);
+        self.waiting.insert(place, Waiting { first, tree: WaitingTree::Memory(at) });
+        true
+    }
+
+    fn memory_cursor(&mut self, at: usize, range: &KeyRange) -> Result<Option<PartCursor<'a>>> {
+        let after = self.after.as_ref().filter(|after| range.contains(&after.key));
+        let (part, memtable, ref tree) = self.trees[at];
+        PartCursor::in_memory((part, memtable), tree, range, after, &mut self.entries)
+    }
+
+    /// Opens the waiting parts that may have a key before the leader's.
     #[inline]
     fn open_due_cursors(&mut self) -> Result<()> {
-        while let Some(&Waiting { part, tree, first, last }) = self.waiting.last() {
+        while let Some(&Waiting { first, tree }) = self.waiting.last() {
             if let Some(&leader) = self.order.last() {
                 if self.ahead_of_waiting == Some(leader) {
                     break;
@@ -295,12 +337,19 @@ impl<'a> Scan<'a> {
                 }
             }
             self.waiting.pop();
-            let ranks = tree.ranks(&self.range, &mut self.entries.scratch)?;
-            let after = self.after.as_ref().filter(|after| self.range.contains(&after.key));
-            if let Some(cursor) =
-                PartCursor::in_segment(part, tree, ranks, after, &mut self.entries)?
-            {
-                if self.waiting.last().is_some_and(|next| last < next.first) {
+            let (cursor, last_head) = match tree {
+                WaitingTree::Segment { part, tree, last_head } => {
+                    let ranks = tree.ranks(&self.range, &mut self.entries.scratch)?;
+                    let after = self.after.as_ref().filter(|it| self.range.contains(&it.key));
+                    let entries = &mut self.entries;
+                    (PartCursor::in_segment(part, tree, ranks, after, entries)?, last_head)
+                }
+                WaitingTree::Memory(at) => {
+                    (self.memory_cursor(at, &self.range.clone())?, u128::MAX)
+                }
+            };
+            if let Some(cursor) = cursor {
+                if self.waiting.last().is_some_and(|next| last_head < next.first) {
                     self.ahead_of_waiting = Some(self.cursors.len());
                 }
                 self.cursors.push(cursor);

@@ -5,5 +5,6 @@ mod commits_in_flight;
 mod cursors;
 mod full_disk;
 mod log_damage;
+mod merged_parts;
 mod rewrites;
 mod unique_keys;
