@@ -56,7 +56,7 @@ impl Path {
         Ok(path)
     }
 
-    /// Whether [`Path::strict`] takes it.
+    /// Fails as [`Path::strict`] does, and allocates nothing for a plain name.
     pub(super) fn check_strict(dotted: &str) -> Result<()> {
         let is_plain =
             |name: &[u8]| is_short_name(name) && name.first().is_some_and(|&b| b != b'$');

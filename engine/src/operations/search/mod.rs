@@ -27,7 +27,8 @@ pub(super) struct Search<'a> {
     repeats: Cell<u64>,
     rejected: Cell<u64>,
     defers_errors: bool,
-    /// The caller takes one match, whatever the selection's limit, and never goes on from there.
+    /// Set while [`Search::first`] walks. That takes one match, whatever the selection's limit, and
+    /// needs no bookmark.
     takes_one: Cell<bool>,
     /// `None` outside an open transaction.
     read: Option<Arc<SearchRead>>,
@@ -183,15 +184,16 @@ impl<'a> Search<'a> {
         let route = self.route(Some(to_skip.saturating_add(1)))?;
         self.takes_one.set(true);
         let (mut take, mut taken) = (Some(take), None);
-        self.walk(&route, None, |found| {
+        let walked = self.walk(&route, None, |found| {
             if to_skip > 0 {
                 to_skip -= 1;
                 return Ok(true);
             }
             taken = take.take().map(|take| take(found)).transpose()?;
             Ok(false)
-        })?;
-        Ok(taken)
+        });
+        self.takes_one.set(false);
+        walked.map(|_| taken)
     }
 
     fn along_path(
@@ -212,7 +214,7 @@ impl<'a> Search<'a> {
     }
 
     /// Tells `documents` how many of them the walk is likely to pass, and whether it may go on later.
-    fn prepare(&self, documents: &mut Scan) {
+    fn announce_walk(&self, documents: &mut Scan) {
         let needed = if self.takes_one.get() {
             documents.forgo_resume();
             Some(self.selection.skip.saturating_add(1))

@@ -24,7 +24,7 @@ impl Search<'_> {
         let whole = plan::natural_scan(self.reader.def(), Direction::Ascending);
         let after = after.map(|place| &place.resume);
         let mut documents = self.reader.scan(whole.index, &whole.ranges, whole.direction, after)?;
-        self.prepare(&mut documents);
+        self.announce_walk(&mut documents);
         let (gather_at, mut passed, mut matched) = (self.gathering_point(), 0, 0);
         while let Some(found) = documents.next()? {
             let mut counting = |found: Found| {

@@ -29,7 +29,7 @@ impl Search<'_> {
             documents.set_whole_keys(scan.whole_keys);
             match since {
                 Some(horizon) => documents.set_since(horizon),
-                None => self.prepare(&mut documents),
+                None => self.announce_walk(&mut documents),
             }
             let mut skipper = Skipper::of(self.reader, scan);
             while let Some(found) = documents.next()? {

@@ -18,6 +18,8 @@ use ebbdb_index::{Collation, Direction, KeyError, KeyPattern, Keys, Value, field
 #[derive(Clone, Debug)]
 pub(crate) struct Sort {
     pattern: KeyPattern,
+    /// The fields' paths, split once. Empty if none has a dot.
+    split: Vec<Path>,
 }
 
 impl Sort {
@@ -32,7 +34,13 @@ impl Sort {
             named.push((name.to_string(), direction(&name, value)?));
             Path::check_strict(&name)?;
         }
-        Ok(Self { pattern: KeyPattern::new(named).under(collation.clone()) })
+        let pattern = KeyPattern::new(named).under(collation.clone());
+        let split = if pattern.is_top_level() {
+            Vec::new()
+        } else {
+            pattern.fields().iter().map(|(path, _)| Path::new(path)).collect::<Result<_>>()?
+        };
+        Ok(Self { pattern, split })
     }
 
     pub(crate) fn fields(&self) -> &[(String, Direction)] {
@@ -47,8 +55,9 @@ impl Sort {
     /// Appends the document's key: the first that an index of this order would hold for it.
     pub(crate) fn key(&self, document: &RawDocument, out: &mut Vec<u8>) -> Result<()> {
         let start = out.len();
-        for (path, direction) in self.fields() {
-            let Some(value) = self.without_arrays(document, path) else {
+        for (at, (name, direction)) in self.fields().iter().enumerate() {
+            let parts = self.split.get(at).map_or(std::slice::from_ref(name), Path::parts);
+            let Some(value) = without_arrays(document, parts) else {
                 out.truncate(start);
                 return self.key_through_arrays(document, out);
             };
@@ -71,20 +80,14 @@ impl Sort {
         out.extend_from_slice(keys.iter().next().unwrap_or_default());
         Ok(())
     }
+}
 
-    /// The value at the path, null if there is none, or `None` if the path meets an array.
-    #[inline]
-    fn without_arrays<'a>(&self, document: &'a RawDocument, path: &str) -> Option<Value<'a>> {
-        let child = |value: Value<'a>, name: &str| {
-            let child = value.as_document().and_then(|document| field(document, name));
-            Some(child.unwrap_or(Value::NULL)).filter(|child| !is_array(*child))
-        };
-        let whole = Value::of_document(document);
-        if self.pattern.is_top_level() {
-            return child(whole, path);
-        }
-        path.split('.').try_fold(whole, child)
-    }
+/// The value at the path, null if there is none, or `None` if the path meets an array.
+fn without_arrays<'a>(document: &'a RawDocument, path: &[String]) -> Option<Value<'a>> {
+    path.iter().try_fold(Value::of_document(document), |value, part| {
+        let child = value.as_document().and_then(|document| field(document, part));
+        Some(child.unwrap_or(Value::NULL)).filter(|child| !is_array(*child))
+    })
 }
 
 fn direction(name: &str, value: Value) -> Result<Direction> {

@@ -12,6 +12,7 @@ mod scan;
 mod searches;
 mod snapshot;
 mod undelivered;
+mod waiting;
 
 pub use history::{Entry, Head, History, Place, RunId, last_deadline_of_entries};
 pub use horizon::Horizon;

@@ -2,11 +2,12 @@
 
 use super::entries::Entries;
 use super::part_cursor::PartCursor;
+use super::waiting::{Waiting, WaitingParts};
 use super::{Found, Horizon, Reader};
 use crate::Result;
 use crate::storage::ids::IndexId;
 use crate::storage::memtable::{Memtable, TreeAt};
-use crate::storage::record::{HashedKey, key_head};
+use crate::storage::record::HashedKey;
 use crate::storage::segment::{TreeReader, heads_of, warm, warm_locators};
 use crate::storage::time::UnixMillis;
 use crate::storage::view::Part;
@@ -14,8 +15,8 @@ use ebbdb_index::{Direction, KeyRange, compare_keys, ranges_below};
 use ebbdb_wal::Access;
 use smallvec::SmallVec;
 use std::borrow::Cow;
-use std::cmp::{Ordering, Reverse};
-use std::ops::Range;
+use std::cmp::Ordering;
+use std::ops::{Range, RangeInclusive};
 
 /// A place in a scan. It names no file or position, so it holds across flushes and rewrites.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,24 +28,6 @@ pub struct Resume {
 
 /// Ranks in the trees of some segments.
 type Stretches<'a> = SmallVec<[(&'a Part, TreeReader<'a>, Range<usize>); 8]>;
-
-/// A part that has no cursor yet. Heads are as [`Scan::in_order`] gives them.
-struct Waiting<'a> {
-    /// The first head that it may have.
-    first: u128,
-    tree: WaitingTree<'a>,
-}
-
-#[derive(Clone, Copy)]
-enum WaitingTree<'a> {
-    Segment {
-        part: &'a Part,
-        tree: TreeReader<'a>,
-        last_head: u128,
-    },
-    /// A place in [`Scan::trees`].
-    Memory(usize),
-}
 
 pub struct Scan<'a> {
     entries: Entries<'a>,
@@ -59,9 +42,7 @@ pub struct Scan<'a> {
     /// The ranges not yet begun, and a copy of the present one while `waiting` needs it.
     pending: Range<usize>,
     range: KeyRange,
-    /// The part that is due first comes last. Opening a cursor reads documents, and where keys ascend
-    /// with time, a short scan needs few of the parts.
-    waiting: Vec<Waiting<'a>>,
+    waiting: WaitingParts<'a>,
     /// The place in `cursors` of one whose keys all come before those of the waiting parts.
     ahead_of_waiting: Option<usize>,
     cursors: Vec<PartCursor<'a>>,
@@ -113,7 +94,7 @@ impl<'a> Scan<'a> {
             rest: None,
             pending,
             range: KeyRange::all(),
-            waiting: Vec::new(),
+            waiting: WaitingParts::new(direction),
             ahead_of_waiting: None,
             cursors: Vec::new(),
             order: SmallVec::new(),
@@ -222,16 +203,21 @@ impl<'a> Scan<'a> {
         };
         self.cursors.clear();
         self.ahead_of_waiting = None;
-        if self.whole_keys {
-            self.begin_key(&range)?
-        } else {
-            self.line_up_segments(&range)?
+        // For a whole key no part waits.
+        let sought = (!self.whole_keys).then(|| heads_of(&range));
+        match &sought {
+            Some(sought) => self.line_up_segments(sought)?,
+            None => self.begin_key(&range)?,
         }
-        for at in 0..self.trees.len() {
-            if !self.line_up_memtable(at) {
-                let cursor = self.memory_cursor(at, &range)?;
-                self.cursors.extend(cursor);
+        let after = self.after.as_ref().filter(|after| range.contains(&after.key));
+        for (number, &(part, memtable, ref at)) in self.trees.iter().enumerate() {
+            if sought.as_ref().is_some_and(|it| self.waiting.put_off_memtable(number, &at.tree, it))
+            {
+                continue;
             }
+            let cursor =
+                PartCursor::in_memory((part, memtable), at, &range, after, &mut self.entries);
+            self.cursors.extend(cursor?);
         }
         if !self.waiting.is_empty() {
             self.range = range.into_owned();
@@ -286,72 +272,33 @@ impl<'a> Scan<'a> {
         Ok(())
     }
 
-    fn line_up_segments(&mut self, range: &KeyRange) -> Result<()> {
-        let (sought, id) = (heads_of(range), self.entries.id);
+    fn line_up_segments(&mut self, sought: &RangeInclusive<u128>) -> Result<()> {
         for part in self.entries.reader.table.segments() {
-            if part.as_segment().is_some_and(|file| file.may_overlap(id, &sought))
+            if part.as_segment().is_some_and(|file| file.may_overlap(self.entries.id, sought))
                 && let Some(tree) = self.tree_of(part)?
             {
-                let own = tree.heads(&mut self.entries.scratch)?;
-                let [start, end] = [own.start(), own.end()].map(|head| self.in_order(*head));
-                let (first, last_head) =
-                    if self.entries.ascends() { (start, end) } else { (end, start) };
-                let tree = WaitingTree::Segment { part, tree, last_head };
-                self.waiting.push(Waiting { first, tree });
+                self.waiting.add_segment(part, tree, tree.heads(&mut self.entries.scratch)?);
             }
         }
-        self.waiting.sort_unstable_by_key(|segment| Reverse(segment.first));
+        self.waiting.sort();
         self.entries.parts = self.waiting.len();
         Ok(())
-    }
-
-    /// Has one of `trees` wait if another part is due before it, and says whether it did.
-    #[inline]
-    fn line_up_memtable(&mut self, at: usize) -> bool {
-        let Some(soonest) = self.waiting.last() else { return false };
-        let entry = self.trees[at].2.tree.first(self.entries.direction);
-        let first = entry.map(|entry| self.in_order(key_head(entry.key())));
-        let Some(first) = first.filter(|first| *first > soonest.first) else { return false };
-        let place = self.waiting.partition_point(|other| other.first > first);
-        self.waiting.insert(place, Waiting { first, tree: WaitingTree::Memory(at) });
-        true
-    }
-
-    fn memory_cursor(&mut self, at: usize, range: &KeyRange) -> Result<Option<PartCursor<'a>>> {
-        let after = self.after.as_ref().filter(|after| range.contains(&after.key));
-        let (part, memtable, ref tree) = self.trees[at];
-        PartCursor::in_memory((part, memtable), tree, range, after, &mut self.entries)
     }
 
     /// Opens the waiting parts that may have a key before the leader's.
     #[inline]
     fn open_due_cursors(&mut self) -> Result<()> {
-        while let Some(&Waiting { first, tree }) = self.waiting.last() {
+        while !self.waiting.is_empty() {
             if let Some(&leader) = self.order.last() {
                 if self.ahead_of_waiting == Some(leader) {
                     break;
                 }
                 self.cursors[leader].load_key(&mut self.entries)?;
-                if self.in_order(key_head(self.cursors[leader].key())) < first {
+                if !self.waiting.is_due_at(self.cursors[leader].key()) {
                     break;
                 }
             }
-            self.waiting.pop();
-            let (cursor, last_head) = match tree {
-                WaitingTree::Segment { part, tree, last_head } => {
-                    let ranks = tree.ranks(&self.range, &mut self.entries.scratch)?;
-                    let after = self.after.as_ref().filter(|it| self.range.contains(&it.key));
-                    let entries = &mut self.entries;
-                    (PartCursor::in_segment(part, tree, ranks, after, entries)?, last_head)
-                }
-                WaitingTree::Memory(at) => {
-                    (self.memory_cursor(at, &self.range.clone())?, u128::MAX)
-                }
-            };
-            if let Some(cursor) = cursor {
-                if self.waiting.last().is_some_and(|next| last_head < next.first) {
-                    self.ahead_of_waiting = Some(self.cursors.len());
-                }
+            if let Some(cursor) = self.open_next_waiting()? {
                 self.cursors.push(cursor);
                 self.enqueue(self.cursors.len() - 1)?;
             }
@@ -360,10 +307,27 @@ impl<'a> Scan<'a> {
         Ok(())
     }
 
-    /// A number that rises as the scan goes on, for a key's head.
+    /// `None` if that part has no live document in the range.
     #[inline]
-    fn in_order(&self, head: u128) -> u128 {
-        if self.entries.ascends() { head } else { !head }
+    fn open_next_waiting(&mut self) -> Result<Option<PartCursor<'a>>> {
+        let Self { range, entries, .. } = self;
+        let after = self.after.as_ref().filter(|after| range.contains(&after.key));
+        match self.waiting.pop() {
+            Some(Waiting::Segment(segment)) => {
+                let ranks = segment.tree.ranks(range, &mut entries.scratch)?;
+                let cursor =
+                    PartCursor::in_segment(segment.part, segment.tree, ranks, after, entries)?;
+                if cursor.is_some() && self.waiting.come_after(&segment) {
+                    self.ahead_of_waiting = Some(self.cursors.len());
+                }
+                Ok(cursor)
+            }
+            Some(Waiting::Memtable(number)) => {
+                let (part, memtable, ref at) = self.trees[number];
+                PartCursor::in_memory((part, memtable), at, range, after, entries)
+            }
+            None => Ok(None),
+        }
     }
 
     /// `None` for a segment that the scan leaves out.

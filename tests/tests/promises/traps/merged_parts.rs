@@ -6,15 +6,27 @@ use ebbdb_tests::{Rng, TestStore};
 
 const PER_PART: i32 = 12;
 
-/// A document's `rank` and `_id`.
+/// A document's rank and `_id`.
 type Row = (i32, i32);
 
+/// Parts are placed by 16 bytes of their keys. These end before the rank, within it, or after it.
+const PREFIXES: [&str; 3] = ["the-same-long-beginning-", "of-14-letters-", ""];
+
+fn key(prefix: &str, rank: i32) -> String {
+    format!("{prefix}{rank:02}")
+}
+
 /// Adds documents with ranks from a window that may lie before, among or after the others.
-fn add_part(to: &Collection<Document, impl Scope>, rows: &mut Vec<Row>, rng: &mut Rng) {
+fn add_part(
+    to: &Collection<Document, impl Scope>,
+    prefix: &str,
+    rows: &mut Vec<Row>,
+    rng: &mut Rng,
+) {
     let (low, width) = (rng.pick(&[0, 9, 10, 20, 30, 40]), rng.pick(&[1, 10, 10, 40]));
     for _ in 0..PER_PART {
         let (rank, id) = (low + rng.below(width) as i32, rng.next_u64() as i32);
-        to.insert_one(doc! { "_id": id, "rank": rank }).unwrap();
+        to.insert_one(doc! { "_id": id, "rank": rank, "key": key(prefix, rank) }).unwrap();
         rows.push((rank, id));
     }
 }
@@ -26,20 +38,23 @@ fn row(document: &Document) -> Row {
 /// Three segments, the memtable, and that of an open transaction.
 #[test]
 fn parts_are_merged_in_order_wherever_their_keys_lie() {
-    for seed in 0..60 {
+    for seed in 0..90 {
         let (db, rng, mut rows) = (TestStore::default(), &mut Rng::new(seed), Vec::new());
-        db.index("rank", doc! {});
+        let prefix = rng.pick(&PREFIXES);
+        db.index("key", doc! {});
         for _ in 0..3 {
-            add_part(&db.collection(), &mut rows, rng);
+            add_part(&db.collection(), prefix, &mut rows, rng);
             db.flush();
         }
-        add_part(&db.collection(), &mut rows, rng);
+        add_part(&db.collection(), prefix, &mut rows, rng);
         let (direction, low) = (rng.pick(&[1, -1]), rng.pick(&[0, 0, 5, 25]));
-        let filter = doc! { "rank": { "$gte": low, "$lt": low + 45 } };
-        let sort = doc! { "rank": direction, "_id": direction };
+        let (high, hole) = (low + rng.pick(&[15, 45, 90]).min(99 - low), rng.pick(&[9, 20, 99]));
+        let [from, to, except] = [low, high, hole].map(|rank| key(prefix, rank));
+        let filter = doc! { "key": { "$gte": from, "$lt": to, "$ne": except } };
+        let sort = doc! { "key": direction, "_id": direction };
         let expected = |rows: &[Row]| {
             let mut within = rows.to_vec();
-            within.retain(|(rank, _)| (low..low + 45).contains(rank));
+            within.retain(|(rank, _)| (low..high).contains(rank) && *rank != hole);
             within.sort_by(|a, b| if direction == 1 { a.cmp(b) } else { b.cmp(a) });
             within
         };
@@ -55,7 +70,7 @@ fn parts_are_merged_in_order_wherever_their_keys_lie() {
 
         let transaction = db.store().begin_transaction().unwrap();
         let queue = transaction.collection(&db.collection());
-        add_part(&queue, &mut rows, rng);
+        add_part(&queue, prefix, &mut rows, rng);
         let sorted = || FindOptions::default().sort(sort.clone());
         let all = queue.find_with(filter.clone(), sorted()).unwrap();
         assert_eq!(Vec::from_iter(all.map(|it| row(&it.unwrap()))), expected(&rows), "seed {seed}");
