@@ -120,4 +120,6 @@ pub enum Pause {
     Building,
     /// An index build is about to look for duplicates.
     Validating,
+    /// A change stream has been asked for, and is about to wait for its commit.
+    StreamAsked,
 }

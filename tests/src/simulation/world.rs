@@ -275,6 +275,10 @@ impl World {
             self.process.moved += 1;
             return self.tally.note(Event::DeliveryCommit);
         }
+        // The model has one stream, and opens it in one step.
+        if pause == Pause::StreamAsked {
+            return;
+        }
         if pause == Pause::TimeHeld {
             assert!(
                 self.state().may_be_watched
@@ -293,7 +297,8 @@ impl World {
         match pause {
             Pause::Planned => self.reach_commit(),
             Pause::Frozen => self.tally.note(Event::Flush),
-            Pause::Moved | Pause::TimeHeld | Pause::Written | Pause::Mapped | Pause::Prepared => {}
+            Pause::Moved | Pause::TimeHeld | Pause::StreamAsked => {}
+            Pause::Written | Pause::Mapped | Pause::Prepared => {}
             Pause::Blanking => {
                 self.tally.note(Event::Blanking);
                 self.process.is_blanking = true;

@@ -49,6 +49,57 @@ fn each_kind_of_stream_hears_what_concerns_it_and_ends_with_it() {
     assert_eq!(streams.each_ref().map(Feed::has_ended), [true, true, false]);
 }
 
+/// Servers that start together each open a stream and then announce themselves, as socket.io's do.
+#[test]
+fn a_stream_hears_the_writes_that_overtake_its_opening_and_none_from_before() {
+    let pasts: [fn(&TestStore); 3] = [
+        |_| {},
+        |db| drop(db.collection().watch().unwrap()),
+        |db| drop(db.database().watch().unwrap()),
+    ];
+    for (past, is_history_ended) in pasts.iter().flat_map(|past| [(past, false), (past, true)]) {
+        let db = TestStore::default();
+        past(&db);
+        db.insert(doc! { "_id": 1 });
+        let overtake = move |db: &TestStore| {
+            if is_history_ended {
+                for now in [1, 60_000] {
+                    db.set_clock(now);
+                    db.sweep();
+                }
+            }
+            let other = db.collection().watch().unwrap();
+            (2..=3).for_each(|id| db.insert(doc! { "_id": id }));
+            other
+        };
+        let (mut stream, _other) =
+            db.interrupt(|db| db.collection().watch().unwrap(), Pause::StreamAsked, overtake);
+        db.insert(doc! { "_id": 4 });
+        assert_eq!(heard(&mut stream), ["insert 2", "insert 3", "insert 4"]);
+    }
+}
+
+#[test]
+fn a_stream_whose_opening_outlasts_the_events_that_overtook_it_begins_after_them() {
+    for is_watched_before in [false, true] {
+        let db = TestStore::default();
+        let _earlier = is_watched_before.then(|| db.collection().watch().unwrap());
+        let (mut stream, _other) = db.interrupt(
+            |db| db.collection().watch().unwrap(),
+            Pause::StreamAsked,
+            |db| {
+                let other = db.collection().watch().unwrap();
+                db.insert(doc! { "_id": 1 });
+                db.set_clock(60_000);
+                db.sweep();
+                other
+            },
+        );
+        db.insert(doc! { "_id": 2 });
+        assert_eq!(heard(&mut stream), ["insert 2"]);
+    }
+}
+
 #[test]
 fn an_expiry_is_heard_once_however_it_becomes_final() {
     let ways: [fn(&TestStore); 5] = [

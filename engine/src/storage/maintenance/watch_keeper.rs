@@ -7,6 +7,7 @@ use super::Dependencies;
 use crate::storage::config::Config;
 use crate::storage::read::{Head, History, Place, Snapshot, last_deadline_of_entries};
 use crate::storage::time::UnixMillis;
+use crate::storage::tuning::Pause;
 use crate::storage::view::{Timeline, Watch};
 use crate::storage::write::{Batch, Caller, Committer};
 use crate::{Code, Error, Result};
@@ -43,14 +44,18 @@ impl WatchKeeper {
     pub fn follow(self: &Arc<Self>, watch: Watch, place: Option<Place>) -> Result<Follower> {
         // A stream begins when it is asked for, also if other writes overtake its commit.
         let asked_at = Head::of(&Snapshot::ignoring_clock(&self.timeline), &watch)?;
+        self.config.tuning.pause_at(Pause::StreamAsked);
         // Even resuming takes a commit, so that the watch cannot be in the middle of being ended.
         self.committer.commit(Caller::User(&|| Ok(()), None), |batch| {
+            let history = |of: &Batch| History::of(of.snapshot().as_of(UnixMillis::MIN), &watch);
             if let Some(place) = place {
-                History::of(batch.snapshot().as_of(UnixMillis::MIN), &watch)?.entry_at(place)?;
+                history(batch)?.entry_at(place)?;
             }
-            let end = batch.begin_watch(&watch)?;
-            let asked_at = asked_at.map(|head| head.end).filter(|at| at.history == end.history);
-            let place = place.or(asked_at).unwrap_or(end);
+            batch.begin_watch(&watch)?;
+            let place = match place {
+                Some(place) => place,
+                None => history(batch)?.start_of_stream(asked_at.map(|head| head.end))?,
+            };
             *self.streams.lock().entry(watch.clone()).or_default() += 1;
             Ok(Follower { keeper: Arc::clone(self), watch, place })
         })

@@ -122,11 +122,23 @@ impl History {
         if place == self.end {
             return Ok(None);
         }
-        let entries = self.snapshot.table(&SystemCollection::Changes.namespace());
-        let entries = entries.filter(|_| place.history == self.end.history);
-        let found = entries.map(|reader| reader.get(&place.key())).transpose()?.flatten();
-        let entry = found.map(|found| Entry::decode(place.history, &found.document)).transpose()?;
+        let entry = self.numbered(place.number)?;
         entry.filter(|entry| entry.place == place).ok_or_else(history_lost).map(Some)
+    }
+
+    /// Where a new stream begins, given where the watch's history ended when it was asked for.
+    /// That is the end if the first event since then is no longer kept.
+    pub fn start_of_stream(&self, asked_at: Option<Place>) -> Result<Place> {
+        // A history that has been begun since then holds only later events.
+        let first = asked_at.filter(|at| at.history == self.end.history).map_or(0, |at| at.number);
+        Ok(self.numbered(first)?.map_or(self.end, |entry| entry.place))
+    }
+
+    fn numbered(&self, number: i64) -> Result<Option<Entry>> {
+        let entries = self.snapshot.table(&SystemCollection::Changes.namespace());
+        let key = Place { number, ..self.end }.key();
+        let found = entries.as_ref().map(|reader| reader.get(&key)).transpose()?.flatten();
+        found.map(|found| Entry::decode(self.end.history, &found.document)).transpose()
     }
 }
 

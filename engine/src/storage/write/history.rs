@@ -17,11 +17,10 @@ use std::collections::BTreeMap;
 const MAX_WATCHES: usize = 1000;
 
 impl Batch {
-    /// Has the history of `watch` kept from now on, unless it is already. Gives its end.
-    pub(in crate::storage) fn begin_watch(&mut self, watch: &Watch) -> Result<Place> {
+    /// Has the history of `watch` kept from now on, unless it is already.
+    pub(in crate::storage) fn begin_watch(&mut self, watch: &Watch) -> Result<()> {
         if let Some(head) = Head::of(&self.snapshot(), watch)? {
-            let end = head.end;
-            return self.set_left(watch, head, None).map(|()| end);
+            return self.set_left(watch, head, None);
         }
         let mut watched = self.view.watched.as_deref().cloned().unwrap_or_default();
         if watched.0.insert(watch.clone()) && watched.0.len() > MAX_WATCHES {
@@ -36,7 +35,7 @@ impl Batch {
         SystemCollection::Changes.existing_or_new(self)?;
         SystemCollection::Watches
             .put(self, Head { end, written: 0, first: (0, 0), left: None }.encode(watch)?)?;
-        self.set_watched(&watched).map(|()| end)
+        self.set_watched(&watched)
     }
 
     /// Records since when no stream has followed a watch, or that one does.
