@@ -49,54 +49,66 @@ fn each_kind_of_stream_hears_what_concerns_it_and_ends_with_it() {
     assert_eq!(streams.each_ref().map(Feed::has_ended), [true, true, false]);
 }
 
+/// Opens a stream, and runs `overtake` after it has been asked for and before its commit.
+fn open_overtaken(db: &TestStore, overtake: fn(&TestStore)) -> Feed {
+    db.interrupt(|db| db.collection().watch().unwrap(), Pause::StreamAsked, overtake).0
+}
+
+fn begin_history(db: &TestStore) {
+    db.collection().watch().unwrap();
+}
+
 /// Servers that start together each open a stream and then announce themselves, as socket.io's do.
 #[test]
-fn a_stream_hears_the_writes_that_overtake_its_opening_and_none_from_before() {
-    let pasts: [fn(&TestStore); 3] = [
-        |_| {},
-        |db| drop(db.collection().watch().unwrap()),
-        |db| drop(db.database().watch().unwrap()),
-    ];
-    for (past, is_history_ended) in pasts.iter().flat_map(|past| [(past, false), (past, true)]) {
+fn a_stream_hears_what_enters_the_history_while_it_opens_and_nothing_from_before() {
+    for is_watched_before in [false, true] {
         let db = TestStore::default();
-        past(&db);
+        if is_watched_before {
+            begin_history(&db);
+        }
         db.insert(doc! { "_id": 1 });
-        let overtake = move |db: &TestStore| {
-            if is_history_ended {
-                for now in [1, 60_000] {
-                    db.set_clock(now);
-                    db.sweep();
-                }
-            }
-            let other = db.collection().watch().unwrap();
-            (2..=3).for_each(|id| db.insert(doc! { "_id": id }));
-            other
-        };
-        let (mut stream, _other) =
-            db.interrupt(|db| db.collection().watch().unwrap(), Pause::StreamAsked, overtake);
-        db.insert(doc! { "_id": 4 });
-        assert_eq!(heard(&mut stream), ["insert 2", "insert 3", "insert 4"]);
+        let mut stream = open_overtaken(&db, |db| {
+            begin_history(db);
+            db.insert(doc! { "_id": 2 });
+            db.collection().drop().unwrap();
+        });
+        assert_eq!(heard(&mut stream), ["insert 2", "drop", "invalidate"]);
     }
 }
 
 #[test]
-fn a_stream_whose_opening_outlasts_the_events_that_overtook_it_begins_after_them() {
+fn a_history_that_ends_and_begins_again_while_a_stream_opens_is_heard_from_its_start() {
+    let db = TestStore::default();
+    begin_history(&db);
+    db.insert(doc! { "_id": 1 });
+    let mut stream = open_overtaken(&db, |db| {
+        // The first sweep notes that no stream is left, and the second ends the history.
+        for now in [1, 60_000] {
+            db.set_clock(now);
+            db.sweep();
+        }
+        db.insert(doc! { "_id": 2 });
+        begin_history(db);
+        db.insert(doc! { "_id": 3 });
+    });
+    assert_eq!(heard(&mut stream), ["insert 3"]);
+}
+
+#[test]
+fn a_stream_whose_opening_outlasts_its_first_event_fails() {
     for is_watched_before in [false, true] {
         let db = TestStore::default();
-        let _earlier = is_watched_before.then(|| db.collection().watch().unwrap());
-        let (mut stream, _other) = db.interrupt(
-            |db| db.collection().watch().unwrap(),
-            Pause::StreamAsked,
-            |db| {
-                let other = db.collection().watch().unwrap();
-                db.insert(doc! { "_id": 1 });
-                db.set_clock(60_000);
-                db.sweep();
-                other
-            },
-        );
-        db.insert(doc! { "_id": 2 });
-        assert_eq!(heard(&mut stream), ["insert 2"]);
+        if is_watched_before {
+            begin_history(&db);
+        }
+        let mut stream = open_overtaken(&db, |db| {
+            let _other = db.collection().watch().unwrap();
+            db.insert(doc! { "_id": 1 });
+            db.set_clock(60_000);
+            db.sweep();
+            db.insert(doc! { "_id": 2 });
+        });
+        assert_eq!(stream.try_next().unwrap_err().code(), Code::CHANGE_STREAM_HISTORY_LOST);
     }
 }
 

@@ -42,7 +42,11 @@ impl WatchKeeper {
 
     /// Follows `watch` from `place`, or else from now on.
     pub fn follow(self: &Arc<Self>, watch: Watch, place: Option<Place>) -> Result<Follower> {
-        // A stream begins when it is asked for, also if other writes overtake its commit.
+        // A secondary may lag, and be the primary by the time of the commit.
+        if !self.config.leads() {
+            return Err(Error::not_primary());
+        }
+        // Noted before the commit, so that the stream gets the events of writes that overtake it.
         let asked_at = Head::of(&Snapshot::ignoring_clock(&self.timeline), &watch)?;
         self.config.tuning.pause_at(Pause::StreamAsked);
         // Even resuming takes a commit, so that the watch cannot be in the middle of being ended.

@@ -127,11 +127,12 @@ impl History {
     }
 
     /// Where a new stream begins, given where the watch's history ended when it was asked for.
-    /// That is the end if the first event since then is no longer kept.
     pub fn start_of_stream(&self, asked_at: Option<Place>) -> Result<Place> {
-        // A history that has been begun since then holds only later events.
-        let first = asked_at.filter(|at| at.history == self.end.history).map_or(0, |at| at.number);
-        Ok(self.numbered(first)?.map_or(self.end, |entry| entry.place))
+        if let Some(place) = asked_at.filter(|at| at.history == self.end.history) {
+            return Ok(place);
+        }
+        // This history has been begun since then, so all its events are later.
+        Ok(self.numbered(0)?.map_or(Place { number: 0, ..self.end }, |first| first.place))
     }
 
     fn numbered(&self, number: i64) -> Result<Option<Entry>> {
