@@ -100,6 +100,8 @@ pub trait Steps {
     fn expire(&self) -> Result<()>;
     /// Tells watchers and queues of what is due, as the notifier does between two sweeps.
     fn tell_of_expiry(&self);
+    /// Whether a commit has woken the notifier since the last call.
+    fn was_notifier_woken(&self) -> bool;
     /// Moves the memtables into segments, and removes the log behind them.
     fn flush(&self) -> Result<()>;
     /// Flushes, unlinks, erases and merges, as far as any of that is due.
@@ -139,6 +141,10 @@ impl Steps for Store {
     fn tell_of_expiry(&self) {
         let sweeper = &self.owned().engine().maintenance.sweeper;
         sweeper.tell_of_expiry(&sweeper.collections_to_tell_of());
+    }
+
+    fn was_notifier_woken(&self) -> bool {
+        self.owned().engine().maintenance.sweeper.was_notifier_woken()
     }
 
     fn flush(&self) -> Result<()> {

@@ -54,12 +54,13 @@ impl Signal {
         let _ = futex::wake(&self.0, futex::Flags::PRIVATE, 1);
     }
 
-    pub fn wait(&self, at_most: Duration) {
+    /// Says whether it was woken.
+    pub fn wait(&self, at_most: Duration) -> bool {
         use rustix::thread::futex;
         let at_most = futex::Timespec::try_from(at_most).ok();
         // Being woken, interrupted or out of time all come to the same: the thread looks for work.
         let _ = futex::wait(&self.0, futex::Flags::PRIVATE, 0, at_most.as_ref());
-        self.0.swap(0, std::sync::atomic::Ordering::SeqCst);
+        self.0.swap(0, std::sync::atomic::Ordering::SeqCst) == 1
     }
 }
 
@@ -75,9 +76,10 @@ impl Signal {
         self.1.notify_one();
     }
 
-    pub fn wait(&self, at_most: Duration) {
+    /// Says whether it was woken.
+    pub fn wait(&self, at_most: Duration) -> bool {
         let mut woken = self.0.lock();
         self.1.wait_while_for(&mut woken, |woken| !*woken, at_most);
-        *woken = false;
+        std::mem::take(&mut *woken)
     }
 }

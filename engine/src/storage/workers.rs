@@ -64,7 +64,7 @@ impl Workers {
             engine.committer.flush_signal().wake();
             engine.maintenance.rewriter.compact_signal().wake();
         })?;
-        self.spawn(engine, "ebbdb-notifier", Arc::clone(&engine.committer.catalog_signal), notify)?;
+        self.spawn(engine, "ebbdb-notifier", Arc::clone(&engine.committer.notify_signal), notify)?;
         let rhythm =
             Rhythm::every(|config| 2 * config.tick()).or_at(engine.committer.flush_signal());
         self.repeat(engine, "ebbdb-flusher", rhythm, |Engine { maintenance, .. }| {

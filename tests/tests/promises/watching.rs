@@ -147,6 +147,40 @@ fn an_expiry_is_heard_once_however_it_becomes_final() {
     }
 }
 
+/// Each wake-up costs the writer a system call, and the notifier a look at every collection.
+#[test]
+fn the_notifier_is_woken_only_when_it_may_have_a_further_collection_to_tell_of() {
+    type Change = fn(&TestStore);
+    let watch_other: Change = |db| drop(db.database().collection::<Document>("o").watch().unwrap());
+    let watch_database: Change = |db| drop(db.database().watch().unwrap());
+    let deliver: Change = |db| db.collection().set_expire_into(Some("lapsed")).unwrap();
+    let rename: Change = |db| {
+        let [from, to] = ["c", "o"].map(|name| format!("{}.{name}", db.database().name()));
+        db.store()
+            .database("admin")
+            .run_command(doc! { "renameCollection": from, "to": to })
+            .unwrap();
+    };
+    let ttl: Change = TestStore::expire_at_t;
+    let cases: [(&[Change], Change, bool); 8] = [
+        (&[], ttl, false),
+        (&[watch_other], ttl, false),
+        (&[begin_history], ttl, true),
+        (&[|db| db.insert(doc! {}), deliver], ttl, true),
+        (&[ttl], begin_history, true),
+        (&[ttl, watch_other], watch_database, true),
+        (&[ttl], deliver, true),
+        (&[ttl, watch_other], rename, true),
+    ];
+    for (number, (before, change, wakes)) in cases.into_iter().enumerate() {
+        let db = TestStore::default();
+        before.iter().for_each(|change| change(&db));
+        db.store().was_notifier_woken();
+        change(&db);
+        assert_eq!(db.store().was_notifier_woken(), wakes, "case {number}");
+    }
+}
+
 #[test]
 fn a_lookup_shows_no_document_that_has_expired() {
     let db = TestStore::default();

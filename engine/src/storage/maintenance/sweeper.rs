@@ -106,6 +106,11 @@ impl Sweeper {
         told.map(|def| def.id).collect()
     }
 
+    #[cfg(feature = "simulation")]
+    pub fn was_notifier_woken(&self) -> bool {
+        self.committer.notify_signal.wait(std::time::Duration::ZERO)
+    }
+
     /// Tells of what has just expired, between two sweeps. A failure is left for the next sweep to meet.
     pub fn tell_of_expiry(&self, collections: &[CollectionId]) {
         let throttle = || self.throttle.wait();

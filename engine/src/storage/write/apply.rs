@@ -257,9 +257,10 @@ impl Batch {
                 self.owe_all_dead(def.id)?;
             }
         }
-        self.state.summary.defines = true;
         let entry = def.encode()?;
         self.state.log(Effect::Define { entry: entry.as_bytes() }, entry.as_bytes().len())?;
+        self.state.summary.wakes_notifier |= self.view.tells_of_expiry(&def)
+            || SystemCollection::of(&def) == Some(SystemCollection::Watches);
         self.edit_view().define(Arc::new(def))
     }
 

@@ -96,8 +96,8 @@ pub struct CommitSummary {
     pub evicted: u64,
     /// The size of the versions that it adds, less that of those it kills.
     pub growth: i64,
-    /// Whether it creates or changes any definition.
-    pub defines: bool,
+    /// Whether it may add to the collections where somebody is told of expiry.
+    pub wakes_notifier: bool,
     /// The collection whose definition it changed last.
     pub redefined: Option<CollectionId>,
     /// The collection whose documents it changed last.

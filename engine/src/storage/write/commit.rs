@@ -57,8 +57,8 @@ pub struct Committer {
     has_buffered: AtomicBool,
     /// Is woken when that becomes so.
     pub sync_signal: Arc<Signal>,
-    /// Is woken when a collection has been redefined.
-    pub catalog_signal: Arc<Signal>,
+    /// Is woken when somebody may have to be told of expiry in a further collection.
+    pub notify_signal: Arc<Signal>,
     /// Rings when a commit is published that a change stream or a tailable cursor may be waiting for.
     pub arrivals: Bell,
 }
@@ -110,7 +110,7 @@ impl Committer {
     ) -> Self {
         let journal = Arc::clone(&writer.journal);
         let (unflushed, writer) = (writer.unflushed, FairLock::new(writer));
-        let (planning, load, flush_signal, catalog_signal, arrivals) = Default::default();
+        let (planning, load, flush_signal, notify_signal, arrivals) = Default::default();
         let committer = Self {
             config,
             health,
@@ -127,7 +127,7 @@ impl Committer {
             flush_signal,
             has_buffered: false.into(),
             sync_signal: Arc::default(),
-            catalog_signal,
+            notify_signal,
             arrivals,
         };
         committer.note_load(&unflushed);
@@ -220,7 +220,8 @@ impl Committer {
         batch: Batch,
     ) -> Result<()> {
         let _halt = self.files.halt_guard();
-        let CommitSummary { expired, evicted, is_awaited, defines, .. } = batch.state.summary;
+        let CommitSummary { expired, evicted, is_awaited, wakes_notifier, .. } =
+            batch.state.summary;
         let (now, durability) = (batch.state.witnessed, batch.durability);
         let view = self.log_batch(&mut writer, batch)?;
         let (seq, logged_to, needed) =
@@ -248,8 +249,8 @@ impl Committer {
         if is_awaited {
             self.arrivals.ring();
         }
-        if defines {
-            self.catalog_signal.wake();
+        if wakes_notifier {
+            self.notify_signal.wake();
         }
         Ok(())
     }
