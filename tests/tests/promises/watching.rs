@@ -162,8 +162,10 @@ fn the_notifier_is_woken_only_when_it_may_have_a_further_collection_to_tell_of()
             .unwrap();
     };
     let ttl: Change = TestStore::expire_at_t;
-    let cases: [(&[Change], Change, bool); 8] = [
+    let cases: [(&[Change], Change, bool); 10] = [
         (&[], ttl, false),
+        (&[watch_database], |db| db.insert(doc! {}), false),
+        (&[watch_database], ttl, true),
         (&[watch_other], ttl, false),
         (&[begin_history], ttl, true),
         (&[|db| db.insert(doc! {}), deliver], ttl, true),

@@ -98,12 +98,10 @@ impl Sweeper {
         }
     }
 
-    /// Those in which documents expire, and somebody is told of that.
     pub fn collections_to_tell_of(&self) -> Vec<CollectionId> {
         let view = self.timeline.view();
         let defs = view.tables.values().map(|table| &table.def);
-        let told = defs.filter(|def| def.expiring().next().is_some() && view.tells_of_expiry(def));
-        told.map(|def| def.id).collect()
+        defs.filter(|def| view.has_expiry_to_tell_of(def)).map(|def| def.id).collect()
     }
 
     #[cfg(feature = "simulation")]

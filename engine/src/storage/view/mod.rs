@@ -106,6 +106,11 @@ impl View {
         def.expire_into.is_some() || self.watches(def)
     }
 
+    /// Whether documents expire in a collection, and somebody is told of that.
+    pub fn has_expiry_to_tell_of(&self, def: &CollectionDef) -> bool {
+        def.expiring().next().is_some() && self.tells_of_expiry(def)
+    }
+
     /// Whether some watch covers a collection.
     #[inline]
     pub fn watches(&self, def: &CollectionDef) -> bool {

@@ -259,7 +259,7 @@ impl Batch {
         }
         let entry = def.encode()?;
         self.state.log(Effect::Define { entry: entry.as_bytes() }, entry.as_bytes().len())?;
-        self.state.summary.wakes_notifier |= self.view.tells_of_expiry(&def)
+        self.state.summary.wakes_notifier |= self.view.has_expiry_to_tell_of(&def)
             || SystemCollection::of(&def) == Some(SystemCollection::Watches);
         self.edit_view().define(Arc::new(def))
     }
