@@ -1,17 +1,19 @@
-//! What no public call shows: what follows a broken invariant, that a forged file breaks none, and whose
-//! writers are slowed.
+//! What no public call shows: what follows a broken invariant, that a forged file breaks none, whose
+//! writers are slowed, and what an election at an awkward moment does.
 
 use super::manifest::Manifest;
+use super::tuning::Pause;
 use super::{
-    Batch, Consensus, Directory, Engine, Namespace, StateVersion, Tuning, ValidDocument, id_key,
+    Batch, Consensus, Directory, Engine, Namespace, StateVersion, Tuning, ValidDocument, Watch,
+    id_key,
 };
-use crate::{Error, Options, Result};
+use crate::{Code, Error, Options, Result};
 use bson::{Document, rawdoc};
 use ebbdb_index::OwnedValue;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::Path;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst};
 
 fn namespace() -> Namespace {
     Namespace::new("app", "tokens")
@@ -81,7 +83,10 @@ fn it_does_so_even_if_a_transaction_catches_the_panic_and_commits() {
 
 /// A set of one that notes what is proposed to it, and applies nothing.
 #[derive(Default)]
-struct Proposals(AtomicUsize);
+struct Proposals {
+    count: AtomicUsize,
+    is_secondary: AtomicBool,
+}
 
 impl Consensus for Proposals {
     fn filling(&self) -> Option<u64> {
@@ -89,7 +94,7 @@ impl Consensus for Proposals {
     }
 
     fn leads(&self) -> bool {
-        true
+        !self.is_secondary.load(SeqCst)
     }
 
     fn confirm(&self) -> bool {
@@ -101,7 +106,7 @@ impl Consensus for Proposals {
     }
 
     fn commit(&self, _: StateVersion, _: Vec<u8>) -> Result<()> {
-        self.0.fetch_add(1, SeqCst);
+        self.count.fetch_add(1, SeqCst);
         Ok(())
     }
 }
@@ -117,7 +122,25 @@ fn a_primary_that_has_halted_proposes_nothing_more() {
 
     assert!(catch_unwind(AssertUnwindSafe(|| engine.write(delete_twice))).is_err());
     assert!(matches!(insert(&engine, 3), Err(Error::Halted { .. })));
-    assert_eq!(proposals.0.load(SeqCst), 1);
+    assert_eq!(proposals.count.load(SeqCst), 1);
+}
+
+/// A secondary may lag. A stream that began where it stands would give events from before it was asked for.
+#[test]
+fn a_stream_asked_of_a_secondary_is_refused_even_if_that_is_about_to_be_elected() {
+    let (dir, set) = (tempfile::tempdir().unwrap(), Arc::new(Proposals::default()));
+    set.is_secondary.store(true, SeqCst);
+    let mut config = Options::default().on_disk(dir.path()).unwrap();
+    config.consensus = Some(set.clone());
+    config.tuning.pause = Some(Arc::new(move |point| {
+        if point == Pause::StreamAsked {
+            set.is_secondary.store(false, SeqCst);
+        }
+    }));
+    let engine = Engine::open(config).unwrap();
+
+    let refusal = engine.maintenance.watch_keeper.follow(Watch::of_store(), None).err();
+    assert_eq!(refusal.map(|error| error.code()), Some(Code::NOT_WRITABLE_PRIMARY));
 }
 
 #[test]
